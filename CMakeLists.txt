@@ -1,0 +1,19 @@
+cmake_minimum_required(VERSION 3.22)
+project(bigdir VERSION 0.1.0 LANGUAGES CXX
+  DESCRIPTION "A filesystem that stays fast with a hundred million files in one directory")
+
+option(BIGDIR_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(BIGDIR_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+include(cmake/Dependencies.cmake)
+include(cmake/Layer.cmake)
+
+add_subdirectory(src)
+if(BIGDIR_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

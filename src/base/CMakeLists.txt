@@ -1,0 +1,2 @@
+bigdir_layer(base Threads::Threads fmt::fmt PkgConfig::xxhash
+  absl::btree absl::flat_hash_map absl::flat_hash_set absl::function_ref absl::inlined_vector)

@@ -1,0 +1,30 @@
+#include "base/result.h"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <system_error>
+
+#include "base/log.h"
+
+namespace bigdir {
+
+Error::Error(int code, std::string message)
+    : code_(code), message_(std::make_shared<const std::string>(std::move(message))) {}
+
+Error Error::from_errno(std::string_view what) { return Error(errno).within(what); }
+
+std::string Error::message() const {
+  return message_ ? *message_ : std::generic_category().message(code_);
+}
+
+Error Error::within(std::string_view what) const {
+  return {code_, fmt::format("{}: {}", what, message())};
+}
+
+void check_failed(const char* condition, const char* file, int line) {
+  log_line(fmt::format("internal error at {}:{}: expected {}", file, line, condition));
+  std::abort();
+}
+
+}  // namespace bigdir

@@ -1,0 +1,136 @@
+#pragma once
+
+#include <absl/functional/function_ref.h>
+#include <fcntl.h>
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+#include "base/stats.h"
+#include "fs/types.h"
+
+namespace bigdir {
+
+// Who makes a new inode. Permissions are not checked at this level: the kernel does that.
+struct Caller {
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  uint32_t umask = 0;
+};
+
+struct NewInode {
+  uint32_t mode = 0;  // Type and permissions, before the umask.
+  uint64_t device = 0;
+  std::string_view symlink_target;
+};
+
+// As a value in AttrChange: the time of the change.
+inline constexpr Time kTimeNow{0, UTIME_NOW};
+
+struct AttrChange {
+  std::optional<uint32_t> mode;
+  std::optional<uint32_t> uid;
+  std::optional<uint32_t> gid;
+  std::optional<uint64_t> size;
+  std::optional<Time> atime;
+  std::optional<Time> mtime;
+  std::optional<Time> ctime;
+};
+
+enum class RenameMode : uint8_t { kReplace, kNoReplace, kExchange };
+enum class XattrMode : uint8_t { kSet, kCreate, kReplace };
+
+enum class Detail : uint8_t {
+  kNames,
+  kAttributes,
+  kLookups,  // Attributes, and each entry that is taken with them counts as a lookup.
+};
+
+// Valid only during the call that receives it.
+struct ListedEntry {
+  std::string_view name;
+  Position position;
+  Ino ino;
+  FileType type;
+  const Attr* attr;  // Null for kNames, for "." and "..", and where attributes cannot be had.
+};
+
+// Returns false if it has no room: the entry is then not taken. It must not call the filesystem.
+using EntrySink = absl::FunctionRef<bool(const ListedEntry&)>;
+
+// An open directory, which keeps the listing contract of docs/architecture.md. One thread at a
+// time.
+class Listing {
+ public:
+  virtual ~Listing() = default;
+
+  // Offers the entries beyond `after` in order, "." and ".." first, until the sink is full or the
+  // listing ends. It may stop sooner, but offers none only at the end. kListingStart rewinds.
+  virtual Status read(Position after, Detail detail, EntrySink sink) = 0;
+  virtual Status sync() = 0;
+};
+
+// An open file, for filesystems whose Traits ask for them. Destroying it closes the file.
+class OpenFile {
+ public:
+  virtual ~OpenFile() = default;
+};
+
+// What a front end must know to present a filesystem.
+struct Traits {
+  bool read_only = false;
+  bool xattrs = false;
+};
+
+// Operations on inodes, with the results and errors of the system calls that they serve.
+// Any thread may call; whatever may wait does so inside a BlockingScope.
+//
+// Each inode returned by lookup, make, link or a kLookups listing is *held* once more. A held inode
+// stays usable, even without a name, until `forget` has released every hold.
+class Filesystem {
+ public:
+  virtual ~Filesystem() = default;
+
+  virtual Traits traits() const = 0;
+
+  virtual Result<Attr> lookup(Ino dir, std::string_view name) = 0;
+  virtual void forget(Ino ino, uint64_t holds) = 0;
+  virtual Result<Attr> get_attr(Ino ino) = 0;
+  virtual Result<Attr> set_attr(Ino ino, const AttrChange& change) = 0;
+
+  virtual Result<Attr> make(const Caller& caller, Ino dir, std::string_view name,
+                            const NewInode& what) = 0;
+  virtual Result<Attr> link(Ino ino, Ino dir, std::string_view name) = 0;
+  virtual Status unlink(Ino dir, std::string_view name) = 0;
+  virtual Status rmdir(Ino dir, std::string_view name) = 0;
+  virtual Status rename(Ino from_dir, std::string_view from_name, Ino to_dir,
+                        std::string_view to_name, RenameMode mode) = 0;
+  virtual Result<std::string> read_link(Ino ino) = 0;
+  virtual Result<std::unique_ptr<Listing>> open_dir(Ino dir) = 0;
+
+  virtual Result<size_t> read(Ino ino, uint64_t offset, std::span<char> into) = 0;
+  virtual Result<size_t> write(Ino ino, uint64_t offset, std::string_view bytes) = 0;
+  // `mode` is that of fallocate(2).
+  virtual Status fallocate(Ino ino, int mode, uint64_t offset, uint64_t length) = 0;
+  virtual Result<uint64_t> seek(Ino ino, uint64_t offset, Seek what) = 0;
+  virtual Status sync(Ino ino) = 0;
+
+  virtual Result<std::string> get_xattr(Ino ino, std::string_view name) = 0;
+  virtual Result<std::vector<std::string>> list_xattrs(Ino ino) = 0;
+  virtual Status set_xattr(Ino ino, std::string_view name, std::string_view value,
+                           XattrMode mode) = 0;
+  virtual Status remove_xattr(Ino ino, std::string_view name) = 0;
+
+  virtual Result<Usage> usage() = 0;
+  virtual void report(Stats& stats) = 0;
+
+  // Releases every hold, makes everything durable and lets go of the source. The last call.
+  virtual Status close() = 0;
+};
+
+}  // namespace bigdir

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <cstdint>
+#include <limits>
+
+#include "base/environment.h"
+#include "base/units.h"
+
+namespace bigdir {
+
+// An inode's number. Numbers are never reused.
+enum class Ino : uint64_t {};
+inline constexpr Ino kNoIno{0};
+inline constexpr Ino kRootIno{1};
+
+// An entry's place in its directory's listing.
+enum class Position : uint64_t {};
+inline constexpr Position kListingStart{0};
+inline constexpr Position kDotPosition{1};
+inline constexpr Position kDotDotPosition{2};
+inline constexpr Position kFirstNamePosition{3};
+
+// The type bits of a mode, with the values of `d_type`.
+enum class FileType : uint8_t {
+  kFifo = 1,
+  kCharDevice = 2,
+  kDirectory = 4,
+  kBlockDevice = 6,
+  kRegular = 8,
+  kSymlink = 10,
+  kSocket = 12,
+};
+
+constexpr FileType type_of_mode(uint32_t mode) {
+  return static_cast<FileType>((mode & S_IFMT) >> 12);
+}
+
+inline constexpr uint64_t kMaxNameBytes = 255;
+inline constexpr uint64_t kMaxSymlinkBytes = 4095;
+inline constexpr uint64_t kMaxFileBytes = std::numeric_limits<int64_t>::max();
+// The unit in which files hold data or holes.
+inline constexpr uint64_t kPageBytes = 4096;
+
+struct Attr {
+  Ino ino = kNoIno;
+  uint32_t mode = 0;
+  uint32_t links = 0;
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  uint64_t device = 0;
+  uint64_t size = 0;
+  uint64_t blocks = 0;  // Of 512 bytes.
+  Time atime;
+  Time mtime;
+  Time ctime;
+
+  FileType type() const { return type_of_mode(mode); }
+  bool is_directory() const { return S_ISDIR(mode); }
+  friend bool operator==(const Attr&, const Attr&) = default;
+};
+
+// What statfs reports.
+struct Usage {
+  uint64_t total_bytes = 0;
+  uint64_t free_bytes = 0;
+  uint64_t inodes = 0;
+  uint64_t free_inodes = 0;
+};
+
+// What lseek looks for.
+enum class Seek : uint8_t { kData, kHole };
+
+}  // namespace bigdir

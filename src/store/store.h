@@ -1,0 +1,136 @@
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+#include "base/stats.h"
+#include "fs/types.h"
+
+namespace bigdir {
+
+// Counts the names ever added to a directory. An entry is born with the count of its time.
+enum class Stamp : uint64_t {};
+inline constexpr Stamp kFirstStamp{raw(kFirstNamePosition)};
+
+// What an entry adds to its directory's size, beyond its name.
+inline constexpr uint64_t kEntryOverheadBytes = 8;
+
+// Something of variable length that an inode may have. Empty means absent.
+enum class Property : uint8_t { kSymlinkTarget, kXattrs };
+inline constexpr uint64_t kMaxPropertyBytes = 128 * kKiB;
+
+struct Inode {
+  Attr attr;
+  // The directory that last gave it a name. Exact for directories and for files never linked twice.
+  Ino parent = kNoIno;
+  bool has_xattrs = false;  // Kept by set_property.
+
+  // Directories only. The store keeps `entries`, `next_stamp` and `attr.size`.
+  bool holds_linked_file = false;  // Some entry has or had a second link. Never cleared.
+  uint64_t entries = 0;
+  Stamp next_stamp = kFirstStamp;
+
+  Ino ino() const { return attr.ino; }
+  friend bool operator==(const Inode&, const Inode&) = default;
+};
+
+struct Entry {
+  std::string_view name;  // From `find`, the caller's own string; in a visit, valid for the visit.
+  Position position{};
+  Ino ino = kNoIno;
+  FileType type{};
+};
+
+// Returns whether to go on. It may read through the transaction, but not change anything.
+using EntryVisitor = absl::FunctionRef<Result<bool>(const Entry&)>;
+
+// The room that a change needs. One that frees space is admitted even when the store is full.
+struct Demand {
+  uint64_t bytes = 0;  // File data or property bytes to be written; records are allowed for.
+  bool frees_space = false;
+};
+
+// Sole access to a store, for one atomic step. It has three phases, in this order:
+//
+//   1. Reads, and `admit` if anything is to change. Any of these may fail.
+//   2. At most one `write` or `punch`, which happens whole or fails with no effect.
+//   3. Changes that return nothing, and cannot fail.
+//
+// Pass every error up unchanged: some only mean that the store must fetch something, after which it
+// runs the step again. A step therefore leaves no trace before phase 2, or else resumes from it.
+//
+// A call that takes `Inode&` updates that copy. The caller must `put` it before the step ends.
+class Transaction {
+ public:
+  // ESTALE if there is no such inode.
+  virtual Result<Inode> inode(Ino ino) = 0;
+  virtual Result<std::optional<Entry>> find(const Inode& dir, std::string_view name) = 0;
+  // Visits, in order, the entries beyond `after` that were born before `horizon`.
+  virtual Status list(const Inode& dir, Position after, Stamp horizon, EntryVisitor visit) = 0;
+  // Like `list`, for subdirectories alone, at a cost that does not depend on the other entries.
+  virtual Status list_subdirectories(const Inode& dir, Position after, EntryVisitor visit) = 0;
+  virtual Result<std::string> property(const Inode& inode, Property which) = 0;
+  // The range lies within the file. `into` is filled by the time that `transact` returns.
+  virtual Status read(const Inode& file, uint64_t offset, std::span<char> into) = 0;
+  // The first offset at or after `offset` (which is below the size) that is in data, or in a hole.
+  // The file's size if there is none.
+  virtual Result<uint64_t> seek(const Inode& file, uint64_t offset, Seek what) = 0;
+  // The lowest orphan beyond `after`, or kNoIno.
+  virtual Result<Ino> next_orphan(Ino after) = 0;
+  // Fails with EROFS or ENOSPC, or holds the caller back while the store catches up.
+  virtual Status admit(Demand demand) = 0;
+
+  // Keeps `attr.blocks`, and raises `attr.size` to cover the bytes.
+  virtual Status write(Inode& file, uint64_t offset, std::string_view bytes) = 0;
+  // Makes [offset, end) read as zeros and frees the pages that it covers; an `end` at or past the
+  // size covers the last page. Keeps `attr.blocks`, not the size. Do this before lowering a size.
+  virtual Status punch(Inode& file, uint64_t offset, uint64_t end) = 0;
+
+  // A number above all earlier ones; kRootIno in a new store. The inode exists from its first
+  // `put`.
+  virtual Ino new_ino() = 0;
+  virtual void put(const Inode& inode) = 0;
+  // Drops an inode with its data and properties. A directory must be empty.
+  virtual void destroy(const Inode& inode) = 0;
+  virtual void set_property(Inode& inode, Property which, std::string_view value) = 0;
+  // `find` has just reported the name absent.
+  virtual void add_entry(Inode& dir, std::string_view name, Ino ino, FileType type) = 0;
+  // Points an entry at another inode. Its position and birth stay.
+  virtual void retarget_entry(const Inode& dir, const Entry& entry, Ino ino, FileType type) = 0;
+  virtual void remove_entry(Inode& dir, const Entry& entry) = 0;
+  // Records an inode that has no name, so that it can be reclaimed after a crash.
+  virtual void add_orphan(Ino ino) = 0;
+  virtual void remove_orphan(Ino ino) = 0;
+
+ protected:
+  ~Transaction() = default;
+};
+
+// Keeps inodes, entries and bytes, and knows no POSIX rules. A new store holds nothing, not even a
+// root. Any thread may call.
+class Store {
+ public:
+  virtual ~Store() = default;
+
+  // Runs `step`, perhaps more than once. Steps never overlap, so they may share state without a
+  // lock.
+  virtual Status transact(absl::FunctionRef<Status(Transaction&)> step) = 0;
+  // Returns once every earlier step is durable.
+  virtual Status sync() = 0;
+
+  virtual bool read_only() const = 0;
+  // Whether any inode was ever given extended attributes.
+  virtual bool holds_xattrs() const = 0;
+  virtual Result<Usage> usage() = 0;
+  virtual void report(Stats& stats) = 0;
+
+  // Makes everything durable and lets go of the storage. The last call.
+  virtual Status close() = 0;
+};
+
+}  // namespace bigdir

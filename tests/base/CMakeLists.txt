@@ -1,0 +1,1 @@
+bigdir_tests(base bigdir_base)
