@@ -12,6 +12,7 @@
 
 #include "base/result.h"
 #include "base/stats.h"
+#include "fs/open_file.h"
 #include "fs/types.h"
 
 namespace bigdir {
@@ -55,7 +56,7 @@ enum class Detail : uint8_t {
 struct ListedEntry {
   std::string_view name;
   Position position;
-  Ino ino;
+  Ino ino;  // As Attr::shown_ino.
   FileType type;
   const Attr* attr;  // Null for kNames, for "." and "..", and where attributes cannot be had.
 };
@@ -75,16 +76,34 @@ class Listing {
   virtual Status sync() = 0;
 };
 
-// An open file, for filesystems whose Traits ask for them. Destroying it closes the file.
-class OpenFile {
+struct CreatedFile {
+  Attr attr;
+  std::unique_ptr<OpenFile> file;
+};
+
+// What a front end has kept of a shared filesystem's replies. Any thread may call.
+class FrontCache {
  public:
-  virtual ~OpenFile() = default;
+  virtual ~FrontCache() = default;
+
+  // These two take effect before they return. Only the second may wait.
+  virtual void drop_attributes(Ino ino) = 0;
+  virtual void drop_contents(Ino ino) = 0;  // And attributes.
+
+  // These two only queue the work. The first has the name looked up again at its next use; the
+  // second also gives up the holds that came with it.
+  virtual void expire_name(Ino dir, std::string_view name) = 0;
+  virtual void release_name(Ino dir, std::string_view name) = 0;
 };
 
 // What a front end must know to present a filesystem.
 struct Traits {
   bool read_only = false;
   bool xattrs = false;
+  // Others change the files too, and their owner checks permissions and keeps locks. A front end
+  // then uses the last group of Filesystem's calls, keeps no reply beyond its `Attr::lifetime`, and
+  // keeps no failed lookup at all.
+  bool shared = false;
 };
 
 // Operations on inodes, with the results and errors of the system calls that they serve.
@@ -131,6 +150,26 @@ class Filesystem {
 
   // Releases every hold, makes everything durable and lets go of the source. The last call.
   virtual Status close() = 0;
+
+  // For shared filesystems only. Of these, a held inode without a name stays usable only while it
+  // is open, and `close` returns in bounded time even if the source hangs.
+
+  // `flags` are those of open(2). ESTALE: the name leads elsewhere by now, so look it up again.
+  virtual Result<std::unique_ptr<OpenFile>> open(Ino /*ino*/, int /*flags*/) {
+    return Error(ENOSYS);
+  }
+  // open(2) with O_CREAT, as one step. The inode is held once more.
+  virtual Result<CreatedFile> create(const Caller& /*caller*/, Ino /*dir*/,
+                                     std::string_view /*name*/, uint32_t /*mode*/, int /*flags*/) {
+    return Error(ENOSYS);
+  }
+  // `mask` is that of access(2).
+  virtual Status access(Ino /*ino*/, int /*mask*/) { return Error(ENOSYS); }
+  // Null detaches, and returns once no call to the old one is under way.
+  virtual void attach(FrontCache* /*front*/) {}
+  // Drops all that is known at and below `path`, here and in the front cache. The path starts at
+  // the root, for which it is empty, and need not exist.
+  virtual void drop_cached(std::string_view /*path*/) {}
 };
 
 }  // namespace bigdir

@@ -43,6 +43,14 @@ inline constexpr uint64_t kMaxFileBytes = std::numeric_limits<int64_t>::max();
 // The unit in which files hold data or holes.
 inline constexpr uint64_t kPageBytes = 4096;
 
+// How long a reply may be reused without asking again. It is no property of the file, so it never
+// makes two replies unequal.
+struct Lifetime {
+  Duration left = Duration::max();
+
+  friend bool operator==(const Lifetime& /*a*/, const Lifetime& /*b*/) { return true; }
+};
+
 struct Attr {
   Ino ino = kNoIno;
   uint32_t mode = 0;
@@ -55,7 +63,12 @@ struct Attr {
   Time atime;
   Time mtime;
   Time ctime;
+  // Only shared filesystems set these two.
+  Ino source_ino = kNoIno;
+  Lifetime lifetime;
 
+  // The number that stat and listings show.
+  Ino shown_ino() const { return source_ino == kNoIno ? ino : source_ino; }
   FileType type() const { return type_of_mode(mode); }
   bool is_directory() const { return S_ISDIR(mode); }
   friend bool operator==(const Attr&, const Attr&) = default;
