@@ -53,6 +53,9 @@ using EntryVisitor = absl::FunctionRef<Result<bool>(const Entry&)>;
 struct Demand {
   uint64_t bytes = 0;  // File data or property bytes to be written; records are allowed for.
   bool frees_space = false;
+  // It adds no name, inode or property, and lengthens none. A store that overwrites in place can
+  // admit it when full, and leave it to `write` to refuse bytes that need more room.
+  bool in_place = false;
 };
 
 // Sole access to a store, for one atomic step. It has three phases, in this order:
