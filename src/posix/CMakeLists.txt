@@ -1,0 +1,1 @@
+bigdir_layer(posix bigdir_base)

@@ -1,0 +1,107 @@
+#include "posix/posix_filesystem.h"
+
+namespace bigdir::posix {
+namespace {
+
+// Other callers get their turn after this many entries.
+constexpr uint64_t kEntriesPerStep = 256;
+
+// One call of Listing::read. It notes each entry as it is taken, so a step that is run again goes
+// on from there.
+class ListingPass {
+ public:
+  ListingPass(Holds& holds, Position after, Detail detail, EntrySink sink)
+      : holds_(holds), after_(after), detail_(detail), sink_(sink) {}
+
+  bool finished() const { return finished_; }
+  bool took_any() const { return took_any_; }
+
+  Status step(Transaction& tx, Ino ino, std::optional<Stamp>& horizon) {
+    Result<Inode> found = tx.inode(ino);
+    // A removed directory has no entries, not even the dots.
+    if (found.code() == ESTALE || (found.ok() && found->attr.links == 0)) return finish();
+    const Inode dir = TRY(found);
+    if (!horizon) horizon = dir.next_stamp;
+
+    if (!offer_dots(".", kDotPosition, ino) || !offer_dots("..", kDotDotPosition, dir.parent)) {
+      return finish();
+    }
+    uint64_t taken = 0;
+    TRY(tx.list(dir, after_, *horizon, [&](const Entry& entry) -> Result<bool> {
+      return TRY(offer_entry(tx, entry)) && ++taken < kEntriesPerStep;
+    }));
+    return taken < kEntriesPerStep ? finish() : Status();
+  }
+
+ private:
+  Status finish() {
+    finished_ = true;
+    return {};
+  }
+
+  bool offer(const ListedEntry& entry) {
+    if (!sink_(entry)) return false;
+    if (entry.attr != nullptr && detail_ == Detail::kLookups) holds_.add(entry.ino);
+    after_ = entry.position;
+    took_any_ = true;
+    return true;
+  }
+
+  bool offer_dots(std::string_view name, Position position, Ino ino) {
+    return position <= after_ || offer({name, position, ino, FileType::kDirectory, nullptr});
+  }
+
+  Result<bool> offer_entry(Transaction& tx, const Entry& entry) {
+    ListedEntry listed{entry.name, entry.position, entry.ino, entry.type, nullptr};
+    if (detail_ == Detail::kNames) return offer(listed);
+
+    const Result<Inode> inode = tx.inode(entry.ino);
+    if (inode.ok()) {
+      listed.attr = &inode->attr;
+    } else if (inode.code() != EIO && inode.code() != ESTALE) {
+      return inode.error();
+    }
+    return offer(listed);  // A damaged inode hides neither its name nor its neighbours.
+  }
+
+  Holds& holds_;
+  Position after_;
+  const Detail detail_;
+  const EntrySink sink_;
+  bool took_any_ = false;
+  bool finished_ = false;
+};
+
+class StoreListing final : public Listing {
+ public:
+  StoreListing(Store& store, Holds& holds, Ino dir) : store_(store), holds_(holds), dir_(dir) {}
+
+  Status read(Position after, Detail detail, EntrySink sink) override {
+    if (after == kListingStart) horizon_.reset();
+    ListingPass pass(holds_, after, detail, sink);
+    while (!pass.finished()) {
+      const Status stepped =
+          store_.transact([&](Transaction& tx) { return pass.step(tx, dir_, horizon_); });
+      // What was taken may be held, so it must reach the caller. The next read meets the error.
+      if (!stepped.ok()) return pass.took_any() ? Status() : stepped;
+    }
+    return {};
+  }
+
+  Status sync() override { return store_.sync(); }
+
+ private:
+  Store& store_;
+  Holds& holds_;
+  const Ino dir_;
+  std::optional<Stamp> horizon_;  // Set by the first read, and by each rewind.
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Listing>> PosixFilesystem::open_dir(Ino dir) {
+  if (!TRY(get_attr(dir)).is_directory()) return Error(ENOTDIR);
+  return std::make_unique<StoreListing>(*store_, holds_, dir);
+}
+
+}  // namespace bigdir::posix

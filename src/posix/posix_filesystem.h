@@ -1,0 +1,95 @@
+#pragma once
+
+#include <absl/container/btree_set.h>
+
+#include <memory>
+
+#include "posix/holds.h"
+#include "posix/posix.h"
+
+namespace bigdir::posix {
+
+// Each operation is one step of the store, and keeps to its phases: every read and check comes
+// first, and nothing changes, here or there, until nothing more can fail.
+class PosixFilesystem final : public Filesystem {
+ public:
+  PosixFilesystem(std::unique_ptr<Store> store, const PosixOptions& options,
+                  Environment& environment);
+
+  // posix.cpp
+  Status start();
+  Traits traits() const override { return traits_; }
+  Status sync(Ino ino) override;
+  Result<Usage> usage() override;
+  void report(Stats& stats) override;
+  Status close() override;
+
+  // names.cpp
+  Result<Attr> lookup(Ino dir, std::string_view name) override;
+  Result<Attr> make(const Caller& caller, Ino dir, std::string_view name,
+                    const NewInode& what) override;
+  Result<Attr> link(Ino ino, Ino dir, std::string_view name) override;
+
+  // removal.cpp
+  Status unlink(Ino dir, std::string_view name) override;
+  Status rmdir(Ino dir, std::string_view name) override;
+  void forget(Ino ino, uint64_t holds) override;
+
+  // rename.cpp
+  Status rename(Ino from_dir, std::string_view from_name, Ino to_dir, std::string_view to_name,
+                RenameMode mode) override;
+
+  // listing.cpp
+  Result<std::unique_ptr<Listing>> open_dir(Ino dir) override;
+
+  // attributes.cpp
+  Result<Attr> get_attr(Ino ino) override;
+  Result<Attr> set_attr(Ino ino, const AttrChange& change) override;
+
+  // contents.cpp
+  Result<std::string> read_link(Ino ino) override;
+  Result<size_t> read(Ino ino, uint64_t offset, std::span<char> into) override;
+  Result<size_t> write(Ino ino, uint64_t offset, std::string_view bytes) override;
+  Status fallocate(Ino ino, int mode, uint64_t offset, uint64_t length) override;
+  Result<uint64_t> seek(Ino ino, uint64_t offset, Seek what) override;
+
+  // xattrs.cpp
+  Result<std::string> get_xattr(Ino ino, std::string_view name) override;
+  Result<std::vector<std::string>> list_xattrs(Ino ino) override;
+  Status set_xattr(Ino ino, std::string_view name, std::string_view value, XattrMode mode) override;
+  Status remove_xattr(Ino ino, std::string_view name) override;
+
+ private:
+  // Runs a step that gives a value.
+  template <class T, class Step>
+  Result<T> transact(Step step) {
+    T value{};
+    TRY(store_->transact([&](Transaction& tx) -> Status {
+      value = TRY(step(tx));
+      return {};
+    }));
+    return value;
+  }
+
+  Status ensure_root();
+  Status remove_name(Transaction& tx, Inode& dir, const Entry& entry);
+  // Puts an inode that has just lost a name, or destroys it if nothing else leads to it.
+  void drop_link(Transaction& tx, Inode& inode);
+  // Failures are logged, and the orphan waits for the next mount.
+  void reclaim_orphan(Ino ino);
+  void reclaim_all_orphans();
+  // Sets an attribute, or removes it if there is no value.
+  Status change_xattr(Ino ino, std::string_view name, std::optional<std::string_view> value,
+                      XattrMode mode);
+
+  const std::unique_ptr<Store> store_;
+  const PosixOptions options_;
+  const Traits traits_;
+  Environment& environment_;
+
+  // Touched only inside steps, which never overlap.
+  Holds holds_;
+  absl::btree_set<Ino> held_orphans_;  // Spares `forget` a read of the inode.
+};
+
+}  // namespace bigdir::posix

@@ -1,0 +1,92 @@
+// Taking names away, and the end of an inode's life.
+
+#include <fmt/core.h>
+
+#include "base/log.h"
+#include "posix/posix_filesystem.h"
+#include "posix/rules.h"
+
+namespace bigdir::posix {
+
+Status PosixFilesystem::unlink(Ino dir, std::string_view name) {
+  return store_->transact([&](Transaction& tx) -> Status {
+    Inode parent = TRY(live_directory(tx, dir));
+    if (is_dots(name)) return Error(EISDIR);
+    const Entry entry = TRY(existing_entry(tx, parent, name));
+    if (entry.type == FileType::kDirectory) return Error(EISDIR);
+    return remove_name(tx, parent, entry);
+  });
+}
+
+Status PosixFilesystem::rmdir(Ino dir, std::string_view name) {
+  return store_->transact([&](Transaction& tx) -> Status {
+    Inode parent = TRY(live_directory(tx, dir));
+    if (is_dots(name)) return Error(name == "." ? EINVAL : ENOTEMPTY);
+    const Entry entry = TRY(existing_entry(tx, parent, name));
+    if (entry.type != FileType::kDirectory) return Error(ENOTDIR);
+    return remove_name(tx, parent, entry);
+  });
+}
+
+Status PosixFilesystem::remove_name(Transaction& tx, Inode& dir, const Entry& entry) {
+  Inode child = TRY(tx.inode(entry.ino));
+  if (child.entries > 0) return Error(ENOTEMPTY);
+  TRY(tx.admit({.frees_space = true}));
+
+  tx.remove_entry(dir, entry);
+  note_departure(dir, child, environment_.now());
+  tx.put(dir);
+  drop_link(tx, child);
+  return {};
+}
+
+void PosixFilesystem::drop_link(Transaction& tx, Inode& inode) {
+  if (!inode.attr.is_directory() && inode.attr.links > 1) {
+    --inode.attr.links;
+    tx.put(inode);
+  } else if (holds_.contains(inode.ino())) {
+    inode.attr.links = 0;
+    tx.put(inode);
+    tx.add_orphan(inode.ino());
+    held_orphans_.insert(inode.ino());
+  } else {
+    tx.destroy(inode);
+  }
+}
+
+void PosixFilesystem::forget(Ino ino, uint64_t holds) {
+  const Result<bool> unreachable = transact<bool>([&](Transaction&) -> Result<bool> {
+    holds_.release(ino, holds);
+    return held_orphans_.contains(ino) && !holds_.contains(ino) && held_orphans_.erase(ino) > 0;
+  });
+  // With neither a name nor a hold, nothing can hold it again between the two steps.
+  if (unreachable.ok() && *unreachable) reclaim_orphan(ino);
+}
+
+void PosixFilesystem::reclaim_orphan(Ino ino) {
+  const Status reclaimed = store_->transact([&](Transaction& tx) -> Status {
+    const Inode orphan = TRY(tx.inode(ino));
+    if (orphan.attr.links > 0 || orphan.entries > 0) return Error(EIO, "it is still in use");
+    TRY(tx.admit({.frees_space = true}));
+    tx.destroy(orphan);
+    tx.remove_orphan(ino);
+    return {};
+  });
+  if (!reclaimed.ok()) {
+    log_line(
+        fmt::format("cannot free deleted inode {}: {}", raw(ino), reclaimed.error().message()));
+  }
+}
+
+void PosixFilesystem::reclaim_all_orphans() {
+  if (store_->read_only()) return;
+  for (Ino last = kNoIno;;) {
+    const Result<Ino> next = transact<Ino>([&](Transaction& tx) { return tx.next_orphan(last); });
+    if (!next.ok()) log_line(next.error().within("cannot look for deleted inodes").message());
+    if (!next.ok() || *next <= last) return;
+    last = *next;
+    reclaim_orphan(last);
+  }
+}
+
+}  // namespace bigdir::posix

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string_view>
+
+#include "store/store.h"
+
+// Small rules that several families of operations share.
+namespace bigdir::posix {
+
+inline constexpr uint32_t kPermissionBits = ALLPERMS;
+
+inline bool is_dots(std::string_view name) { return name == "." || name == ".."; }
+
+// A directory in which names can be looked up and made: one that has not been removed.
+Result<Inode> live_directory(Transaction& tx, Ino ino);
+// A file that has contents to read and write.
+Result<Inode> regular_file(Transaction& tx, Ino ino);
+
+// These refuse a string that cannot be a name.
+Result<std::optional<Entry>> find_entry(Transaction& tx, const Inode& dir, std::string_view name);
+Result<Entry> existing_entry(Transaction& tx, const Inode& dir, std::string_view name);
+Status check_absent(Transaction& tx, const Inode& dir, std::string_view name);
+
+inline void mark_modified(Inode& inode, Time now) { inode.attr.mtime = inode.attr.ctime = now; }
+
+// What giving `child` an entry in `dir`, or taking it away, means for the two inodes. The child's
+// own link count is left to the caller.
+void note_arrival(Inode& dir, Inode& child, Time now);
+void note_departure(Inode& dir, Inode& child, Time now);
+
+}  // namespace bigdir::posix

@@ -1,0 +1,105 @@
+// The operations on extended attributes, ACLs among them.
+
+#include "posix/acl.h"
+#include "posix/posix_filesystem.h"
+#include "posix/xattr_set.h"
+
+namespace bigdir::posix {
+namespace {
+
+constexpr std::string_view kUserPrefix = "user.";
+
+bool is_acl_name(std::string_view name) {
+  return name == kAccessAclName || name == kDefaultAclName;
+}
+
+Status check_xattr_name(const Traits& traits, std::string_view name) {
+  if (!traits.xattrs) return Error(EOPNOTSUPP);
+  if (name.empty() || name.size() > kMaxXattrNameBytes) return Error(ERANGE);
+  if (name.find('\0') != std::string_view::npos) return Error(EINVAL);
+  if (is_acl_name(name)) return {};
+  for (const std::string_view prefix : {kUserPrefix, {"trusted."}, {"security."}}) {
+    if (name == prefix) return Error(EINVAL);
+    if (name.starts_with(prefix)) return {};
+  }
+  return Error(EOPNOTSUPP);
+}
+
+Status change_plain_xattr(const Attr& attr, XattrSet& xattrs, std::string_view name,
+                          std::optional<std::string_view> value, XattrMode mode) {
+  // The modes of other types say who may use a device or a pipe, not who may fill the disk.
+  if (name.starts_with(kUserPrefix) && !S_ISREG(attr.mode) && !attr.is_directory()) {
+    return Error(EPERM);
+  }
+  const bool exists = xattrs.get(name).has_value();
+  if (exists && mode == XattrMode::kCreate) return Error(EEXIST);
+  if (!exists && mode == XattrMode::kReplace) return Error(ENODATA);
+  xattrs.set(name, value);
+  return {};
+}
+
+// As in Linux, it does not matter whether the ACL exists already.
+Status change_acl(Attr& attr, XattrSet& xattrs, std::string_view name, std::string_view value) {
+  std::optional<Acl> acl = TRY(Acl::parse(value));
+  if (S_ISLNK(attr.mode)) return Error(EOPNOTSUPP);
+  if (acl && name == kDefaultAclName && !attr.is_directory()) return Error(EACCES);
+  if (acl && name == kAccessAclName) {
+    attr.mode = (attr.mode & ~ACCESSPERMS) | acl->permissions();
+    if (!acl->is_extended()) acl.reset();
+  }
+  xattrs.set(name, acl ? std::optional(acl->encode()) : std::nullopt);
+  return {};
+}
+
+}  // namespace
+
+Result<std::string> PosixFilesystem::get_xattr(Ino ino, std::string_view name) {
+  TRY(check_xattr_name(traits_, name));
+  return transact<std::string>([&](Transaction& tx) -> Result<std::string> {
+    const Inode inode = TRY(tx.inode(ino));
+    if (S_ISLNK(inode.attr.mode) && is_acl_name(name)) return Error(EOPNOTSUPP);
+    const XattrSet xattrs = TRY(XattrSet::load(tx, inode));
+    const std::optional<std::string_view> value = xattrs.get(name);
+    if (!value) return Error(ENODATA);
+    return std::string(*value);
+  });
+}
+
+Result<std::vector<std::string>> PosixFilesystem::list_xattrs(Ino ino) {
+  using Names = std::vector<std::string>;
+  if (!traits_.xattrs) return Error(EOPNOTSUPP);
+  return transact<Names>([&](Transaction& tx) -> Result<Names> {
+    const Inode inode = TRY(tx.inode(ino));
+    return TRY(XattrSet::load(tx, inode)).names();
+  });
+}
+
+Status PosixFilesystem::set_xattr(Ino ino, std::string_view name, std::string_view value,
+                                  XattrMode mode) {
+  if (value.size() > kMaxXattrValueBytes) return Error(E2BIG);
+  return change_xattr(ino, name, value, mode);
+}
+
+Status PosixFilesystem::remove_xattr(Ino ino, std::string_view name) {
+  return change_xattr(ino, name, std::nullopt, XattrMode::kReplace);
+}
+
+Status PosixFilesystem::change_xattr(Ino ino, std::string_view name,
+                                     std::optional<std::string_view> value, XattrMode mode) {
+  TRY(check_xattr_name(traits_, name));
+  return store_->transact([&](Transaction& tx) -> Status {
+    Inode inode = TRY(tx.inode(ino));
+    XattrSet xattrs = TRY(XattrSet::load(tx, inode));
+    TRY(is_acl_name(name) ? change_acl(inode.attr, xattrs, name, value.value_or(""))
+                          : change_plain_xattr(inode.attr, xattrs, name, value, mode));
+    const std::string encoded = TRY(xattrs.encode());
+    TRY(tx.admit({.bytes = encoded.size(), .frees_space = !value}));
+
+    tx.set_property(inode, Property::kXattrs, encoded);
+    inode.attr.ctime = environment_.now();
+    tx.put(inode);
+    return {};
+  });
+}
+
+}  // namespace bigdir::posix
