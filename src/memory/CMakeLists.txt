@@ -1,0 +1,1 @@
+bigdir_layer(memory bigdir_base)
