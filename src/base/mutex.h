@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/base/thread_annotations.h>
+
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
@@ -10,6 +12,7 @@
 #else
 #define BIGDIR_LOCKING(...)
 #endif
+#undef GUARDED_BY  // Older releases of Abseil define it too.
 #define GUARDED_BY(mutex) BIGDIR_LOCKING(guarded_by(mutex))
 #define REQUIRES(...) BIGDIR_LOCKING(requires_capability(__VA_ARGS__))
 #define EXCLUDES(...) BIGDIR_LOCKING(locks_excluded(__VA_ARGS__))
