@@ -1,0 +1,1 @@
+bigdir_layer(control bigdir_base)
