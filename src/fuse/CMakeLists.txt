@@ -1,0 +1,1 @@
+bigdir_layer(fuse bigdir_control PkgConfig::fuse3)

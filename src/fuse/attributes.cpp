@@ -1,0 +1,62 @@
+#include "fuse/operations.h"
+#include "fuse/request.h"
+
+namespace bigdir::fuse {
+namespace {
+
+Time time_of(const timespec& time) { return {time.tv_sec, static_cast<uint32_t>(time.tv_nsec)}; }
+
+AttrChange change_of(const struct stat& wanted, int fields) {
+  const auto has = [&](int field) { return (fields & field) != 0; };
+  AttrChange change;
+  if (has(FUSE_SET_ATTR_MODE)) change.mode = wanted.st_mode & ALLPERMS;
+  if (has(FUSE_SET_ATTR_UID)) change.uid = wanted.st_uid;
+  if (has(FUSE_SET_ATTR_GID)) change.gid = wanted.st_gid;
+  if (has(FUSE_SET_ATTR_SIZE)) change.size = wanted.st_size;
+  if (has(FUSE_SET_ATTR_ATIME)) change.atime = time_of(wanted.st_atim);
+  if (has(FUSE_SET_ATTR_MTIME)) change.mtime = time_of(wanted.st_mtim);
+  if (has(FUSE_SET_ATTR_CTIME)) change.ctime = time_of(wanted.st_ctim);
+  if (has(FUSE_SET_ATTR_ATIME_NOW)) change.atime = kTimeNow;
+  if (has(FUSE_SET_ATTR_MTIME_NOW)) change.mtime = kTimeNow;
+  return change;
+}
+
+Status on_getattr(Request& request, fuse_ino_t ino, fuse_file_info* /*file*/) {
+  request.reply_attr(TRY(request.fs.get_attr(Ino{ino})));
+  return {};
+}
+
+Status on_setattr(Request& request, fuse_ino_t ino, struct stat* wanted, int fields,
+                  fuse_file_info* /*file*/) {
+  request.reply_attr(TRY(request.fs.set_attr(Ino{ino}, change_of(*wanted, fields))));
+  return {};
+}
+
+// The kernel asks only where it does not check permissions itself.
+Status on_access(Request& request, fuse_ino_t ino, int mask) {
+  return request.fs.access(Ino{ino}, mask);
+}
+
+Status on_statfs(Request& request, fuse_ino_t /*ino*/) {
+  const Usage usage = TRY(request.fs.usage());
+  struct statvfs figures{};
+  figures.f_bsize = figures.f_frsize = kPageBytes;
+  figures.f_blocks = usage.total_bytes / kPageBytes;
+  figures.f_bfree = figures.f_bavail = usage.free_bytes / kPageBytes;
+  figures.f_files = usage.inodes;
+  figures.f_ffree = usage.free_inodes;
+  figures.f_namemax = kMaxNameBytes;
+  request.reply(fuse_reply_statfs, &figures);
+  return {};
+}
+
+}  // namespace
+
+void add_attribute_operations(fuse_lowlevel_ops& operations) {
+  operations.getattr = handle<on_getattr>;
+  operations.setattr = handle<on_setattr>;
+  operations.access = handle<on_access>;
+  operations.statfs = handle<on_statfs>;
+}
+
+}  // namespace bigdir::fuse

@@ -1,0 +1,61 @@
+#include "fuse/commands.h"
+
+#include "base/text.h"
+
+namespace bigdir::fuse {
+namespace {
+
+void report_process(Stats& stats) {
+  constexpr std::pair<std::string_view, const char*> kFigures[] = {
+      {"VmRSS:", "server.resident_bytes"}, {"VmHWM:", "server.peak_resident_bytes"}};
+  const Result<std::string> status = read_text_file("/proc/self/status");
+  if (!status.ok()) return;
+  for (const std::string_view line : split(*status, '\n')) {
+    for (const auto& [label, name] : kFigures) {
+      if (line.starts_with(label))
+        stats[name] = std::strtoull(&line[label.size()], nullptr, 10) * kKiB;
+    }
+  }
+}
+
+Status send_stats(Context& context, const ControlCall& call) {
+  Stats stats;
+  context.fs.report(stats);
+  context.latencies.report(stats);
+  context.kernel_inodes.report(stats);
+  context.advisor.report(stats);
+  report_process(stats);
+  stats["server.pid"] = ::getpid();
+  stats["kernel.protocol_minor"] = context.protocol_minor;
+  stats["kernel.open_directories"] = context.directories.size();
+  if (context.traits.shared) stats["kernel.open_files"] = context.files.size();
+  if (const Result<Usage> usage = context.fs.usage(); usage.ok()) {
+    stats["space.total_bytes"] = usage->total_bytes;
+    stats["space.free_bytes"] = usage->free_bytes;
+    stats["space.used_inodes"] = usage->inodes - usage->free_inodes;
+  }
+  for (const auto& [name, value] : stats) TRY(call.output({name, std::to_string(value)}));
+  return {};
+}
+
+Status drop_cached(Context& context, Notifier& notifier, const ControlCall& call) {
+  if (!context.traits.shared) {
+    return Error(ENOTSUP, "nothing to forget: only a mounted directory can change elsewhere");
+  }
+  if (call.arguments().size() != 1) return Error(EINVAL);
+  context.fs.drop_cached(call.arguments()[0]);
+  notifier.flush_names();
+  return {};
+}
+
+}  // namespace
+
+std::vector<ControlCommand> filesystem_commands(Context& context, Notifier& notifier) {
+  return {
+      {"stats", [&](const ControlCall& call) { return send_stats(context, call); }},
+      {"sync", [&](const ControlCall&) { return context.fs.sync(kRootIno); }},
+      {"forget", [&](const ControlCall& call) { return drop_cached(context, notifier, call); }},
+  };
+}
+
+}  // namespace bigdir::fuse

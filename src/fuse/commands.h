@@ -1,0 +1,19 @@
+#pragma once
+
+#include <vector>
+
+#include "control/server.h"
+#include "fuse/context.h"
+#include "fuse/notifier.h"
+
+namespace bigdir::fuse {
+
+// What a ControlClient can ask of a mount. A command that changes files behind the kernel's back
+// must tell the notifier, and flush it, before it returns.
+//
+//   stats        outputs NAME VALUE for each counter
+//   sync         makes everything durable
+//   forget PATH  drops what is cached of a shared filesystem at and below PATH
+std::vector<ControlCommand> filesystem_commands(Context& context, Notifier& notifier);
+
+}  // namespace bigdir::fuse

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <atomic>
+
+#include "fs/filesystem.h"
+#include "fuse/handles.h"
+#include "fuse/kernel_inodes.h"
+#include "fuse/latency.h"
+#include "fuse/listing_advisor.h"
+#include "fuse/options.h"
+
+namespace bigdir::fuse {
+
+// The kernel never reads one open directory from two threads at once.
+struct OpenDirectory {
+  std::unique_ptr<Listing> listing;
+  uint64_t bare_run = 0;  // Names given without attributes since the last that had them.
+};
+
+// What all the requests of one mount share.
+struct Context {
+  Context(Filesystem& filesystem, Options mount_options)
+      : fs(filesystem),
+        traits(filesystem.traits()),
+        options(std::move(mount_options)),
+        kernel_inodes(options.max_kernel_inodes) {}
+
+  // Takes back holds of the kernel's, also those of a reply that it never got.
+  void forget(Ino ino, uint64_t holds) {
+    kernel_inodes.release(ino, holds);
+    fs.forget(ino, holds);
+  }
+
+  Filesystem& fs;
+  const Traits traits;
+  const Options options;
+
+  // Set by INIT, before there is a second thread.
+  unsigned protocol_minor = 0;
+  bool init_reply_lacks_parallel_dirops = false;
+
+  KernelInodes kernel_inodes;
+  ListingAdvisor advisor;
+  RequestLatencies latencies;
+  Handles<OpenDirectory> directories;
+  Handles<OpenFile> files;
+  std::atomic<bool> ending = false;
+};
+
+}  // namespace bigdir::fuse

@@ -1,0 +1,78 @@
+#include "fuse/kernel_inodes.h"
+
+#include <algorithm>
+
+namespace bigdir::fuse {
+
+void KernelInodes::hold(std::span<const Ino> inos) {
+  const Lock lock(mutex_);
+  for (const Ino ino : inos) {
+    Holds& holds = held_.try_emplace(held_.end(), ino)->second;
+    // Two, because some victims are in use and stay.
+    if (holds.count++ == 0 && held_.size() > cap_) victims_owed_ += 2;
+    holds.recent = 1;
+  }
+  if (victims_are_due()) changed_.notify_one();
+}
+
+void KernelInodes::release(Ino ino, uint64_t holds) {
+  const Lock lock(mutex_);
+  const auto found = held_.find(ino);
+  if (found == held_.end()) return;
+  if (found->second.count > holds) {
+    found->second.count -= holds;
+    return;
+  }
+  held_.erase(found);
+  if (held_.size() <= cap_) victims_owed_ = 0;
+}
+
+std::vector<Ino> KernelInodes::list(Ino after, size_t limit) const {
+  const Lock lock(mutex_);
+  std::vector<Ino> inos;
+  for (auto at = held_.upper_bound(after); at != held_.end() && inos.size() < limit; ++at) {
+    inos.push_back(at->first);
+  }
+  return inos;
+}
+
+size_t KernelInodes::batch_size() const { return std::clamp<uint64_t>(cap_ / 16, 1, 1024); }
+
+bool KernelInodes::victims_are_due() const { return victims_owed_ >= batch_size(); }
+
+std::vector<Ino> KernelInodes::await_victims() {
+  // Bounds the time under the lock, where a whole lap finds only recent inodes.
+  constexpr size_t kMaxSteps = 16384;
+  std::vector<Ino> victims;
+  while (victims.empty()) {
+    const Lock lock(mutex_);
+    while (!stopped_ && !victims_are_due()) changed_.wait(mutex_);
+    if (stopped_) break;
+    auto at = held_.upper_bound(clock_hand_);
+    for (size_t steps = std::min(kMaxSteps, held_.size());
+         steps > 0 && victims.size() < batch_size(); --steps, ++at) {
+      if (at == held_.end()) at = held_.begin();
+      if (at->second.recent == 0) victims.push_back(at->first);
+      at->second.recent = 0;
+      clock_hand_ = at->first;
+    }
+    victims_owed_ -= victims.size();
+    victims_ += victims.size();
+  }
+  return victims;
+}
+
+void KernelInodes::stop() {
+  const Lock lock(mutex_);
+  stopped_ = true;
+  changed_.notify_all();
+}
+
+void KernelInodes::report(Stats& stats) const {
+  const Lock lock(mutex_);
+  stats["kernel.inodes"] = held_.size();
+  stats["kernel.max_inodes"] = cap_;
+  stats["kernel.prune_requests"] = victims_;
+}
+
+}  // namespace bigdir::fuse

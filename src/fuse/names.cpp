@@ -1,0 +1,121 @@
+#include <cstdio>
+
+#include "fuse/operations.h"
+#include "fuse/request.h"
+
+namespace bigdir::fuse {
+namespace {
+
+// The kernel leaves `dirsync` to us.
+Status settle(Request& request, fuse_ino_t dir) {
+  return request.context.options.dirsync ? request.fs.sync(Ino{dir}) : Status();
+}
+
+Status reply_new_name(Request& request, fuse_ino_t dir, const Attr& attr) {
+  Status settled = settle(request, dir);
+  if (settled.ok()) {
+    request.reply_entry(attr);
+  } else {
+    request.fs.forget(attr.ino, 1);
+  }
+  return settled;
+}
+
+Status make(Request& request, fuse_ino_t dir, const char* name, const NewInode& what) {
+  return reply_new_name(request, dir, TRY(request.fs.make(request.caller(), Ino{dir}, name, what)));
+}
+
+Status on_lookup(Request& request, fuse_ino_t dir, const char* name) {
+  const Result<Attr> found = request.fs.lookup(Ino{dir}, name);
+  if (found.ok()) {
+    request.context.advisor.looked_up(Ino{dir}, found->type());
+    request.reply_entry(*found);
+    return {};
+  }
+  if (found.code() != ENOENT || request.context.traits.shared) return found.error();
+  // Unlike ENOENT, the kernel remembers this.
+  const fuse_entry_param absent{.ino = 0, .entry_timeout = kForeverSeconds};
+  request.reply(fuse_reply_entry, &absent);
+  return {};
+}
+
+Status on_batch_forget(Request& request, size_t count, fuse_forget_data* items) {
+  // Each may free a file that has lost its last name.
+  const BulkScope bulk(count * kKiB);
+  for (const fuse_forget_data& item : std::span(items, count)) {
+    request.context.forget(Ino{item.ino}, item.nlookup);
+  }
+  request.reply([](fuse_req_t unanswered) { return fuse_reply_none(unanswered), 0; });
+  return {};
+}
+
+Status on_forget(Request& request, fuse_ino_t ino, uint64_t holds) {
+  fuse_forget_data item{ino, holds};
+  return on_batch_forget(request, 1, &item);
+}
+
+// Where CREATE gets ENOSYS this makes regular files too, which then cost no RELEASE.
+Status on_mknod(Request& request, fuse_ino_t dir, const char* name, mode_t mode, dev_t device) {
+  return make(request, dir, name, {.mode = mode, .device = device});
+}
+
+Status on_mkdir(Request& request, fuse_ino_t dir, const char* name, mode_t mode) {
+  return make(request, dir, name, {.mode = S_IFDIR | mode});
+}
+
+Status on_symlink(Request& request, const char* target, fuse_ino_t dir, const char* name) {
+  return make(request, dir, name, {.mode = S_IFLNK | 0777, .symlink_target = target});
+}
+
+Status on_link(Request& request, fuse_ino_t ino, fuse_ino_t dir, const char* name) {
+  return reply_new_name(request, dir, TRY(request.fs.link(Ino{ino}, Ino{dir}, name)));
+}
+
+Status on_unlink(Request& request, fuse_ino_t dir, const char* name) {
+  TRY(request.fs.unlink(Ino{dir}, name));
+  return settle(request, dir);
+}
+
+Status on_rmdir(Request& request, fuse_ino_t dir, const char* name) {
+  TRY(request.fs.rmdir(Ino{dir}, name));
+  return settle(request, dir);
+}
+
+Result<RenameMode> rename_mode_of(unsigned flags) {
+  if (flags == 0) return RenameMode::kReplace;
+  if (flags == RENAME_NOREPLACE) return RenameMode::kNoReplace;
+  if (flags == RENAME_EXCHANGE) return RenameMode::kExchange;
+  return Error(EINVAL);
+}
+
+Status on_rename(Request& request, fuse_ino_t from_dir, const char* from_name, fuse_ino_t to_dir,
+                 const char* to_name, unsigned flags) {
+  const RenameMode mode = TRY(rename_mode_of(flags));
+  TRY(request.fs.rename(Ino{from_dir}, from_name, Ino{to_dir}, to_name, mode));
+  if (from_dir != to_dir) TRY(settle(request, from_dir));
+  return settle(request, to_dir);
+}
+
+Status on_readlink(Request& request, fuse_ino_t ino) {
+  const std::string target = TRY(request.fs.read_link(Ino{ino}));
+  request.reply(fuse_reply_readlink, target.c_str());
+  return {};
+}
+
+}  // namespace
+
+void add_name_operations(fuse_lowlevel_ops& operations) {
+  operations.lookup = handle<on_lookup>;
+  operations.forget = handle<on_forget>;
+  operations.forget_multi = handle<on_batch_forget>;
+  operations.mknod = handle<on_mknod>;
+  operations.mkdir = handle<on_mkdir>;
+  operations.symlink = handle<on_symlink>;
+  operations.link = handle<on_link>;
+  operations.unlink = handle<on_unlink>;
+  operations.rmdir = handle<on_rmdir>;
+  operations.rename = handle<on_rename>;
+  operations.readlink = handle<on_readlink>;
+}
+
+}  // namespace bigdir::fuse

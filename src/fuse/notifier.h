@@ -1,0 +1,55 @@
+#pragma once
+
+#include <deque>
+#include <string>
+#include <thread>
+
+#include "fuse/context.h"
+
+namespace bigdir::fuse {
+
+// Tells the kernel what to drop from its caches, and keeps its inodes under their cap.
+//
+// A notice can wait for a lock that is held for a request, so the loop must keep serving for as
+// long as this exists, and notices about names go out from a thread that no handler waits for.
+class Notifier final : public FrontCache {
+ public:
+  Notifier(Context& context, int device);
+  ~Notifier() override;
+
+  void drop_attributes(Ino ino) override;
+  void drop_contents(Ino ino) override;
+  void expire_name(Ino dir, std::string_view name) override;
+  void release_name(Ino dir, std::string_view name) override;
+
+  // Returns once every name queued so far has been sent. Not for handlers of requests.
+  void flush_names();
+  // Has the kernel write every dirty page to us, and waits for that. syncfs would only start it.
+  void collect_dirty_pages();
+
+ private:
+  struct NameNotice {
+    Ino dir;
+    std::string name;
+    bool expire_only;
+  };
+
+  void queue(NameNotice notice);
+  void send_names();
+  void prune();
+
+  Context& context_;
+  const int device_;
+
+  Mutex mutex_;
+  Condition changed_;
+  std::deque<NameNotice> names_ GUARDED_BY(mutex_);
+  uint64_t names_queued_ GUARDED_BY(mutex_) = 0;
+  uint64_t names_sent_ GUARDED_BY(mutex_) = 0;
+  bool stopping_ GUARDED_BY(mutex_) = false;
+
+  std::thread name_sender_;
+  std::thread pruner_;
+};
+
+}  // namespace bigdir::fuse

@@ -1,0 +1,141 @@
+#include "fuse/server.h"
+
+#include <fmt/core.h>
+#include <poll.h>
+
+#include "base/log.h"
+#include "fuse/commands.h"
+#include "fuse/loop.h"
+#include "fuse/mountpoint.h"
+#include "fuse/session.h"
+
+namespace bigdir::fuse {
+namespace {
+
+// The kernel reads ahead 128 KiB unless root says otherwise, and for other users this does nothing.
+void raise_read_ahead(const std::string& device) {
+  const std::string path = fmt::format("/sys/class/bdi/{}/read_ahead_kb", device);
+  const UniqueFd setting(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
+  const std::string kib = std::to_string(kMaxTransferBytes / kKiB);
+  [[maybe_unused]] const ssize_t written = ::write(setting.get(), kib.data(), kib.size());
+}
+
+// Removes our mounts, wherever they have been moved or bound, but none that now lies on top of one.
+void detach_mounts(const std::string& device) {
+  const Result<std::vector<MountEntry>> table = read_mount_table();
+  if (!table.ok()) return log_line(table.error().message());
+  for (const MountEntry& mount : *table) {
+    if (mount.device != device) continue;
+    const Result<MountedPath> visible = find_mount(mount.mountpoint);
+    if (!visible.ok() || visible->mount.id != mount.id) continue;
+    const Status detached = unmount(mount.mountpoint, IfBusy::kDetach);
+    if (!detached.ok()) log_line(detached.error().within(mount.mountpoint).message());
+  }
+}
+
+class Server {
+ public:
+  Server(Filesystem& fs, const Options& options)
+      : fs_(fs), context_(std::make_unique<Context>(fs, options)) {}
+
+  Status start(const std::string& mountpoint) {
+    session_ = TRY(Session::mount(*context_, mountpoint));
+    Status started = start_serving(mountpoint);
+    if (!started.ok()) (void)unmount(mountpoint, IfBusy::kDetach);
+    return started;
+  }
+
+  void run(int stop_fd) {
+    std::array<pollfd, 3> waits{
+        {{loop_->ended_fd(), POLLIN}, {stop_fd, POLLIN}, {control_->listener(), POLLIN}}};
+    while (waits[0].revents == 0 && waits[1].revents == 0) {
+      if (::poll(waits.data(), waits.size(), -1) > 0 && waits[2].revents != 0) control_->accept();
+    }
+    set_stage(Stage::kClosing);
+    control_->drain();
+    // Once the connection has ended, our device number may be another mount's.
+    if (session_->connected()) detach_mounts(device_);
+    // Programs may still have files open or mapped.
+    if (session_->connected()) notifier_->collect_dirty_pages();
+  }
+
+  Status close() {
+    context_->ending = true;
+    notifier_.reset();
+    loop_.reset();
+    session_.reset();
+    context_.reset();
+    Status outcome = fs_.close();
+    set_stage(Stage::kClosed, outcome);
+    control_.reset();
+    return outcome;
+  }
+
+ private:
+  enum class Stage : uint8_t { kServing, kClosing, kClosed };
+
+  Status start_serving(const std::string& mountpoint) {
+    loop_ = TRY(Loop::start(session_->device(),
+                            [this](std::span<char> request) { session_->process(request); }));
+    notifier_ = std::make_unique<Notifier>(*context_, session_->device());
+    device_ = TRY(find_bigdir_mount(mountpoint)).mount.device;
+    raise_read_ahead(device_);
+    std::vector<ControlCommand> commands = filesystem_commands(*context_, *notifier_);
+    commands.push_back({.name = "await-close",
+                        .run = [this](const ControlCall&) { return await_close(); },
+                        .outlives_drain = true});
+    UniqueFd listener = TRY(ControlSocket::listen(device_));
+    control_ = std::make_unique<ControlServer>(std::move(listener), std::move(commands),
+                                               context_->options.allow_other);
+    return {};
+  }
+
+  void set_stage(Stage stage, const Status& outcome = {}) {
+    const Lock lock(mutex_);
+    stage_ = stage;
+    outcome_ = outcome;
+    stage_changed_.notify_all();
+  }
+
+  Status await_close() {
+    // A mount namespace that is on its way out keeps the filesystem for a moment.
+    constexpr std::chrono::seconds kGrace{1};
+    const Lock lock(mutex_);
+    while (stage_ != Stage::kClosed) {
+      const bool timed_out = !stage_changed_.wait_for(mutex_, kGrace);
+      if (timed_out && stage_ == Stage::kServing && session_->connected()) return Error(EBUSY);
+    }
+    return outcome_.code() == EBUSY ? Error(EIO, outcome_.error().message()) : outcome_;
+  }
+
+  Filesystem& fs_;
+  std::string device_;
+
+  Mutex mutex_;
+  Condition stage_changed_;
+  Stage stage_ GUARDED_BY(mutex_) = Stage::kServing;
+  Status outcome_ GUARDED_BY(mutex_);
+
+  // Each needs those above it.
+  std::unique_ptr<Context> context_;
+  std::unique_ptr<Session> session_;
+  std::unique_ptr<Loop> loop_;
+  std::unique_ptr<Notifier> notifier_;
+  std::unique_ptr<ControlServer> control_;
+};
+
+}  // namespace
+
+Status serve(Filesystem& fs, const std::string& mountpoint, const Options& options, int stop_fd,
+             absl::FunctionRef<void()> on_ready) {
+  Server server(fs, options);
+  if (const Status started = server.start(mountpoint); !started.ok()) {
+    (void)server.close();
+    return started.error().within(mountpoint);
+  }
+  on_ready();
+  server.run(stop_fd);
+  return server.close();
+}
+
+}  // namespace bigdir::fuse

@@ -1,0 +1,119 @@
+#include "fuse/session.h"
+
+#include <linux/fuse.h>
+#include <poll.h>
+
+#include "fuse/loop.h"
+#include "fuse/mountpoint.h"
+#include "fuse/operations.h"
+#include "fuse/stderr_capture.h"
+
+namespace bigdir::fuse {
+namespace {
+
+fuse_lowlevel_ops operations_for(const Traits& traits) {
+  fuse_lowlevel_ops operations{};
+  add_init(operations);
+  add_name_operations(operations);
+  add_attribute_operations(operations);
+  add_listing_operations(operations);
+  add_content_operations(operations);
+  if (traits.xattrs) add_xattr_operations(operations);
+  if (traits.shared) {
+    add_open_operations(operations);
+    add_lock_operations(operations);
+  }
+  return operations;
+}
+
+std::string mount_argument(const Context& context) {
+  std::string argument = "-onosuid,nodev,subtype=bigdir";
+  const auto add = [&](std::string_view option) {
+    argument += ',';
+    for (const char c : option) argument.append(c == ',' || c == '\\' ? 1 : 0, '\\').push_back(c);
+  };
+  add("fsname=" + context.options.source_name);
+  for (const std::string& flag : context.options.kernel_flags) add(flag);
+  if (context.options.allow_other) add("allow_other");
+  if (context.traits.read_only) add("ro");
+  if (!context.traits.shared) add("default_permissions");
+  return argument;
+}
+
+// Before 3.17, libfuse forgets to send PARALLEL_DIROPS, and so the kernel would let only one lookup
+// at a time into a directory. The bit is set here, on its way out.
+ssize_t write_reply(int device, iovec* parts, int count, void* userdata) {
+  Context& context = *static_cast<Context*>(userdata);
+  if (context.init_reply_lacks_parallel_dirops && count == 2) {
+    static_cast<fuse_init_out*>(parts[1].iov_base)->flags |= FUSE_PARALLEL_DIROPS;
+    context.init_reply_lacks_parallel_dirops = false;
+  }
+  return ::writev(device, parts, count);
+}
+
+ssize_t read_device(int device, void* buffer, size_t bytes, void* /*userdata*/) {
+  return TEMP_FAILURE_RETRY(::read(device, buffer, bytes));
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Session>> Session::mount(Context& context, const std::string& mountpoint) {
+  std::string program = "bigdir";
+  std::string argument = mount_argument(context);
+  std::array<char*, 3> words{program.data(), argument.data(), nullptr};
+  fuse_args arguments = FUSE_ARGS_INIT(2, words.data());
+  const fuse_lowlevel_ops operations = operations_for(context.traits);
+
+  StderrCapture capture;
+  fuse_session* created = fuse_session_new(&arguments, &operations, sizeof operations, &context);
+  fuse_opt_free_args(&arguments);
+  if (created == nullptr) return Error(EINVAL, capture.take("libfuse refused the options"));
+  std::unique_ptr<Session> session(new Session(context, created));
+  if (fuse_session_mount(created, mountpoint.c_str()) != 0) {
+    return Error(EPERM, capture.take("cannot mount"));
+  }
+  if (const Status greeted = session->shake_hands(); !greeted.ok()) {
+    session.reset();
+    (void)unmount(mountpoint, IfBusy::kDetach);
+    return Error(greeted.code(), capture.take(greeted.error().message()));
+  }
+  return session;
+}
+
+Status Session::shake_hands() {
+  const fuse_custom_io io{.writev = write_reply, .read = read_device};
+  if (const int code = fuse_session_custom_io(session_, &io, device())) return Error(-code);
+  const auto buffer = std::make_unique_for_overwrite<char[]>(kRequestBufferBytes);
+  const ssize_t size = read_device(device(), buffer.get(), kRequestBufferBytes, nullptr);
+  if (size < 0) return Error::from_errno("/dev/fuse");
+  process({buffer.get(), static_cast<size_t>(size)});
+  if (context_.protocol_minor < 23 || fuse_session_exited(session_) != 0) {
+    return Error(EPROTO, "this kernel's FUSE is too old");
+  }
+  return {};
+}
+
+Session::~Session() {
+  // This is how libfuse frees its copy of the mountpoint. It would also unmount whatever is at that
+  // path by now, but not once the device reports that the connection has ended.
+  if (device() >= 0 && !connected()) fuse_session_unmount(session_);
+  fuse_session_destroy(session_);
+}
+
+int Session::device() const { return fuse_session_fd(session_); }
+
+bool Session::connected() const {
+  pollfd state{.fd = device()};
+  return ::poll(&state, 1, 0) <= 0;
+}
+
+void Session::process(std::span<char> request) {
+  Environment& clock = Environment::system();
+  const Duration start = clock.uptime();
+  const uint32_t opcode = reinterpret_cast<const fuse_in_header*>(request.data())->opcode;
+  const fuse_buf buffer{.size = request.size(), .mem = request.data()};
+  fuse_session_process_buf(session_, &buffer);
+  context_.latencies.record(opcode, clock.uptime() - start);
+}
+
+}  // namespace bigdir::fuse

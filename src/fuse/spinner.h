@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "base/environment.h"
+
+namespace bigdir::fuse {
+
+// Decides how long a thread that has just replied should poll for the next request before it
+// sleeps. Polling saves a wake-up, which is most of a round trip, but only pays while callers come
+// back at once and the core would otherwise be idle. One thread uses it.
+class Spinner {
+ public:
+  static constexpr Duration kSpin = std::chrono::microseconds(200);
+
+  // `crowded` says whether more tasks want to run right now than there are cores.
+  explicit Spinner(std::function<bool()> crowded) : crowded_(std::move(crowded)) {}
+
+  // kSpin or zero. After kSpin, report how it went.
+  Duration allowance(Duration now);
+  void found_request() { misses_ = 0; }
+  void found_nothing();
+
+ private:
+  std::function<bool()> crowded_;
+  Duration next_sample_{};
+  unsigned crowded_samples_ = 0;  // The latest is the lowest bit.
+  unsigned misses_ = 0;           // In a row.
+  unsigned turns_to_skip_ = 0;
+};
+
+// The probe that a Spinner should use on this machine.
+std::function<bool()> crowding_probe();
+
+}  // namespace bigdir::fuse

@@ -1,0 +1,70 @@
+#include <sys/xattr.h>
+
+#include "fuse/operations.h"
+#include "fuse/request.h"
+
+namespace bigdir::fuse {
+namespace {
+
+// A caller with no room is asking how much it needs.
+Status reply_sized(Request& request, std::string_view bytes, size_t room) {
+  if (room == 0) {
+    request.reply(fuse_reply_xattr, bytes.size());
+    return {};
+  }
+  if (bytes.size() > room) return Error(ERANGE);
+  request.reply(fuse_reply_buf, bytes.data(), bytes.size());
+  return {};
+}
+
+Status on_getxattr(Request& request, fuse_ino_t ino, const char* name, size_t room) {
+  return reply_sized(request, TRY(request.fs.get_xattr(Ino{ino}, name)), room);
+}
+
+Status on_listxattr(Request& request, fuse_ino_t ino, size_t room) {
+  const std::vector<std::string> names = TRY(request.fs.list_xattrs(Ino{ino}));
+  // The kernel guards the values of these, but leaves hiding their names to us.
+  const bool sees_trusted = request.caller().uid == 0;
+  std::string list;
+  for (const std::string& name : names) {
+    if (sees_trusted || !name.starts_with("trusted.")) list.append(name).push_back('\0');
+  }
+  return reply_sized(request, list, room);
+}
+
+// As with chmod, an owner outside a file's group may not keep its set-gid bit. The kernel would say
+// so only through a newer request than libfuse knows.
+Status drop_foreign_set_gid(Request& request, Ino ino) {
+  const Attr attr = TRY(request.fs.get_attr(ino));
+  if ((attr.mode & S_ISGID) == 0 || request.caller().uid == 0 || request.in_group(attr.gid)) {
+    return {};
+  }
+  TRY(request.fs.set_attr(ino, {.mode = attr.mode & ALLPERMS & ~S_ISGID}));
+  return {};
+}
+
+Status on_setxattr(Request& request, fuse_ino_t ino, const char* name, const char* value,
+                   size_t size, int flags) {
+  const XattrMode mode = (flags & XATTR_CREATE) != 0    ? XattrMode::kCreate
+                         : (flags & XATTR_REPLACE) != 0 ? XattrMode::kReplace
+                                                        : XattrMode::kSet;
+  if (!request.context.traits.shared && std::string_view(name) == "system.posix_acl_access") {
+    TRY(drop_foreign_set_gid(request, Ino{ino}));
+  }
+  return request.fs.set_xattr(Ino{ino}, name, {value, size}, mode);
+}
+
+Status on_removexattr(Request& request, fuse_ino_t ino, const char* name) {
+  return request.fs.remove_xattr(Ino{ino}, name);
+}
+
+}  // namespace
+
+void add_xattr_operations(fuse_lowlevel_ops& operations) {
+  operations.getxattr = handle<on_getxattr>;
+  operations.listxattr = handle<on_listxattr>;
+  operations.setxattr = handle<on_setxattr>;
+  operations.removexattr = handle<on_removexattr>;
+}
+
+}  // namespace bigdir::fuse
