@@ -1,0 +1,108 @@
+#include <sys/resource.h>
+
+#include <csignal>
+
+#include "cli/daemon.h"
+#include "cli/mount_options.h"
+#include "cli/verbs.h"
+#include "fuse/mountpoint.h"
+#include "fuse/server.h"
+
+namespace bigdir::cli {
+namespace {
+
+constexpr const char* kMountNotes =
+    R"(Returns when the mount is ready. Mount options:
+  ro                  read only; any number of these can share a volume
+  size=SIZE           the most that it may hold (mem: takes half the RAM by default)
+  memory=SIZE         the server's caches and tables (by default an eighth of the RAM)
+  xattr               extended attributes and POSIX ACLs
+  allow_other         let other users in, as the modes permit
+  writeback           let the kernel gather small writes
+  suid, dev, noexec, sync, dirsync and the others of mount(8)
+For a volume:
+  dirty=SIZE          the most that may wait to be written
+  dirhash_min=SIZE    directories smaller than this are searched without an index
+  dirhash_max=SIZE    memory for the indexes of all directories
+For a directory:
+  stale=SECONDS       how late a change made elsewhere may show (30)
+  timeout=SECONDS     how long to wait for the source (30)
+  threads=N           requests to the source at one time (16)
+  noahead             fetch nothing before it is asked for)";
+
+// Each file that a program has open in a mounted directory is open in the server too.
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+Status serve_source(const Source& source, const std::string& mountpoint,
+                    const MountOptions& options, absl::FunctionRef<void()> on_ready) {
+  raise_descriptor_limit();
+  (void)std::signal(SIGPIPE, SIG_IGN);
+  // Until here a signal ends the process, which matters while it waits for an old server.
+  const std::unique_ptr<Filesystem> fs = TRY(open_source(source, options.source));
+  const Result<int> stop_fd = catch_stop_signals();
+  if (stop_fd.ok()) return fuse::serve(*fs, mountpoint, options.fuse, *stop_fd, on_ready);
+  (void)fs->close();
+  return stop_fd.error();
+}
+
+class Mount final : public Verb {
+ public:
+  Syntax syntax() override {
+    return {.name = "mount",
+            .summary = "Mount memory, a volume or an existing directory",
+            .parameters = {{"SOURCE", &source_, "mem:, a volume file, or a directory"},
+                           {"MOUNTPOINT", &mountpoint_, "An existing directory"},
+                           {"--create", &create_, "Make the volume if it does not exist"},
+                           {"-f,--foreground", &foreground_, "Stay until it is unmounted"},
+                           {"-o,--options", &option_lists_, "Mount options, with commas between",
+                            "LIST"}},
+            .notes = kMountNotes,
+            .example = "bigdir mount --create -o memory=1G data.bigdir mnt"};
+  }
+
+  Result<int> run(const Console& /*console*/) override {
+    const std::string mountpoint = TRY(fuse::check_mountpoint(mountpoint_));
+    const Source source = TRY(parse_source(source_));
+    const MountOptions options = TRY(parse_mount_options(source, option_lists_));
+    TRY(check_source_mountpoint(source, mountpoint));
+    const bool created = TRY(create_if_missing(source, options.source));
+
+    const auto service = [&](absl::FunctionRef<void()> on_ready) {
+      bool was_ready = false;
+      Status outcome = serve_source(source, mountpoint, options, [&] {
+        was_ready = true;
+        on_ready();
+      });
+      // EBUSY: another mount got to the new volume first, and it is theirs now.
+      if (created && !was_ready && outcome.code() != EBUSY) remove_source(source);
+      return outcome;
+    };
+    TRY(foreground_ ? service([] {}) : run_as_daemon(service));
+    return kExitSuccess;
+  }
+
+ private:
+  Result<bool> create_if_missing(const Source& source, const SourceOptions& options) const {
+    if (source_exists(source)) return false;
+    if (!create_) return Error(ENOENT, source.name + ": no such volume; --create makes one");
+    TRY(create_source(source, options));
+    return true;
+  }
+
+  std::string source_;
+  std::string mountpoint_;
+  bool create_ = false;
+  bool foreground_ = false;
+  std::vector<std::string> option_lists_;
+};
+
+}  // namespace
+
+std::unique_ptr<Verb> mount_verb() { return std::make_unique<Mount>(); }
+
+}  // namespace bigdir::cli

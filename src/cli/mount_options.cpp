@@ -1,0 +1,127 @@
+#include "cli/mount_options.h"
+
+#include <algorithm>
+#include <span>
+
+#include "base/machine.h"
+
+namespace bigdir::cli {
+namespace {
+
+// In these lists, a name that ends in "=" or "-" stands for every option that starts with it.
+
+constexpr std::string_view kKernelOptions[] = {
+    "suid",  "nosuid",  "dev",     "nodev",    "exec",       "noexec",      "sync",
+    "async", "dirsync", "noatime", "context=", "fscontext=", "defcontext=", "rootcontext=",
+};
+
+// These speak to mount(8) or systemd, or about access times, which reading never changes here.
+constexpr std::string_view kOptionsWithoutEffect[] = {
+    "defaults",
+    "auto",
+    "noauto",
+    "nofail",
+    "_netdev",
+    "user",
+    "user=",
+    "users",
+    "nouser",
+    "owner",
+    "group",
+    "comment=",
+    "x-",
+    "X-",
+    "silent",
+    "loud",
+    "nomand",
+    "iversion",
+    "noiversion",
+    "atime",
+    "diratime",
+    "nodiratime",
+    "relatime",
+    "norelatime",
+    "strictatime",
+    "nostrictatime",
+    "lazytime",
+    "nolazytime",
+    "default_permissions",
+};
+
+bool is_among(std::string_view option, std::span<const std::string_view> names) {
+  return std::ranges::any_of(names, [&](std::string_view name) {
+    return name.ends_with('=') || name.ends_with('-') ? option.starts_with(name) : option == name;
+  });
+}
+
+// An SELinux context is quoted, since it may hold commas.
+std::vector<std::string> options_in(const std::vector<std::string>& lists) {
+  std::vector<std::string> options;
+  for (const std::string& list : lists) {
+    bool quoted = false;
+    options.emplace_back();
+    for (const char c : list) {
+      quoted ^= c == '"';
+      if (c == ',' && !quoted) {
+        options.emplace_back();
+      } else {
+        options.back() += c;
+      }
+    }
+  }
+  std::erase(options, "");
+  return options;
+}
+
+Status apply_mount_option(MountOptions& options, SourceKind kind, const std::string& option) {
+  const bool is_directory = kind == SourceKind::kDirectory;
+  if (option == "allow_other") {
+    if (is_directory) {
+      return Error(EINVAL,
+                   "option 'allow_other' is refused for a directory: other users would "
+                   "reach it with your rights");
+    }
+    options.fuse.allow_other = true;
+  } else if (option == "writeback") {
+    if (is_directory) {
+      return Error(EINVAL,
+                   "option 'writeback' is refused for a directory: the kernel would "
+                   "overwrite changes that were made elsewhere");
+    }
+    options.fuse.writeback = true;
+  } else if (is_among(option, kKernelOptions)) {
+    options.fuse.kernel_flags.push_back(option);
+  } else if (!is_among(option, kOptionsWithoutEffect)) {
+    TRY(apply_source_option(options.source, kind, option));
+  }
+  return {};
+}
+
+bool wants_dirsync(const std::vector<std::string>& flags) {
+  bool sync = false;
+  for (const std::string& flag : flags) {
+    if (flag == "dirsync") return true;
+    if (flag == "sync" || flag == "async") sync = flag == "sync";
+  }
+  return sync;
+}
+
+}  // namespace
+
+Result<MountOptions> parse_mount_options(const Source& source,
+                                         const std::vector<std::string>& lists) {
+  MountOptions options{.fuse = {.source_name = source.location}};
+  for (const std::string& option : options_in(lists)) {
+    TRY(apply_mount_option(options, source.kind, option));
+  }
+  if (options.source.read_only) options.fuse.kernel_flags.emplace_back("ro");
+  options.fuse.dirsync = wants_dirsync(options.fuse.kernel_flags);
+  // A mounted directory has the kernel release inodes as its own cache fills.
+  if (source.kind != SourceKind::kDirectory) {
+    options.fuse.max_kernel_inodes =
+        max_held_inodes(memory_budget(options.source, usable_memory_bytes()));
+  }
+  return options;
+}
+
+}  // namespace bigdir::cli

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "fuse/options.h"
+#include "source/source.h"
+
+namespace bigdir::cli {
+
+struct MountOptions {
+  SourceOptions source;
+  fuse::Options fuse;
+};
+
+// Reads the comma-separated lists that follow -o. Of two options that conflict, the later wins.
+Result<MountOptions> parse_mount_options(const Source& source,
+                                         const std::vector<std::string>& lists);
+
+}  // namespace bigdir::cli

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "cli/verb.h"
+
+namespace bigdir::cli {
+
+std::unique_ptr<Verb> create_verb();
+std::unique_ptr<Verb> mount_verb();
+std::unique_ptr<Verb> umount_verb();
+std::unique_ptr<Verb> stats_verb();
+std::unique_ptr<Verb> forget_verb();
+
+// In the order that --help shows them.
+inline constexpr std::unique_ptr<Verb> (*kVerbs[])() = {
+    create_verb, mount_verb, umount_verb, stats_verb, forget_verb,
+};
+
+}  // namespace bigdir::cli

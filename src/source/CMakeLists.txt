@@ -1,0 +1,1 @@
+bigdir_layer(source bigdir_posix bigdir_memory)

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "base/environment.h"
+#include "base/result.h"
+
+namespace bigdir {
+
+enum class SourceKind : uint8_t { kMemory, kVolume, kDirectory };
+
+// "mem:", "a volume" or "a directory".
+std::string_view describe(SourceKind kind);
+
+// docs/usage.md says what each means. Those left empty get defaults that suit the machine.
+struct SourceOptions {
+  bool read_only = false;
+  bool xattrs = false;
+  std::optional<uint64_t> size_bytes;
+  std::optional<uint64_t> memory_bytes;
+
+  std::optional<uint64_t> dirty_bytes;
+  std::optional<uint64_t> dirhash_min_bytes;
+  std::optional<uint64_t> dirhash_max_bytes;
+
+  std::optional<Duration> stale;
+  std::optional<Duration> timeout;
+  std::optional<unsigned> threads;
+  bool read_ahead = true;
+};
+
+// Applies one option, written NAME or NAME=VALUE. Refuses one that is unknown, has a bad value, or
+// means nothing to this kind of source.
+Status apply_source_option(SourceOptions& options, SourceKind kind, std::string_view option);
+
+// The `memory=` in force, on a machine that lets this process use `usable_bytes`.
+uint64_t memory_budget(const SourceOptions& options, uint64_t usable_bytes);
+
+// How many inodes a front end may hold within `budget_bytes`. Their records take the share of it
+// that `cache_budget` leaves out, and the kernel spends about as much as the whole on its side.
+uint64_t max_held_inodes(uint64_t budget_bytes);
+uint64_t cache_budget(uint64_t budget_bytes);
+
+}  // namespace bigdir

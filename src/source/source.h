@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "fs/filesystem.h"
+#include "source/options.h"
+
+namespace bigdir {
+
+// Where files are kept.
+struct Source {
+  SourceKind kind;
+  std::string name;      // As it was given, for messages.
+  std::string location;  // The same from any working directory.
+};
+
+// Reads `mem:`, an existing directory, or else the path of a volume, which need not exist.
+Result<Source> parse_source(const std::string& text);
+
+bool source_exists(const Source& source);
+// Refuses a mountpoint from which `source` cannot be served.
+Status check_source_mountpoint(const Source& source, const std::string& mountpoint);
+
+// Makes an empty volume whose root belongs to this user. Never touches an existing file.
+Status create_source(const Source& source, const SourceOptions& options);
+// Undoes create_source.
+void remove_source(const Source& source);
+
+// May start threads, so fork first. Close the result before destroying it.
+Result<std::unique_ptr<Filesystem>> open_source(const Source& source, const SourceOptions& options);
+
+}  // namespace bigdir
