@@ -1,8 +1,8 @@
 #include "memory/memory_store.h"
 
 #include <algorithm>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "memory/directory.h"
 #include "memory/file_data.h"
 #include "memory/heap.h"
@@ -189,7 +189,7 @@ class MemoryStore final : public Store {
   MemoryStore(const MemoryOptions& options, uint64_t hash_key) : contents_(options, hash_key) {}
 
   Status transact(absl::FunctionRef<Status(Transaction&)> step) override {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     return step(contents_);
   }
 
@@ -197,25 +197,25 @@ class MemoryStore final : public Store {
   bool read_only() const override { return false; }
 
   bool holds_xattrs() const override {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     return contents_.holds_xattrs();
   }
 
   Result<Usage> usage() override {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     return contents_.usage();
   }
 
   void report(Stats& stats) override {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     contents_.report(stats);
   }
 
   Status close() override { return {}; }
 
  private:
-  mutable std::mutex mutex_;
-  Contents contents_;
+  mutable Mutex mutex_;
+  Contents contents_ GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -40,9 +40,11 @@ Status change_plain_xattr(const Attr& attr, XattrSet& xattrs, std::string_view n
 
 // As in Linux, it does not matter whether the ACL exists already.
 Status change_acl(Attr& attr, XattrSet& xattrs, std::string_view name, std::string_view value) {
-  std::optional<Acl> acl = TRY(Acl::parse(value));
   if (S_ISLNK(attr.mode)) return Error(EOPNOTSUPP);
-  if (acl && name == kDefaultAclName && !attr.is_directory()) return Error(EACCES);
+  Result<std::optional<Acl>> parsed = Acl::parse(value);
+  const bool removes = parsed.ok() && !parsed->has_value();
+  if (name == kDefaultAclName && !attr.is_directory() && !removes) return Error(EACCES);
+  std::optional<Acl> acl = TRY(std::move(parsed));
   if (acl && name == kAccessAclName) {
     attr.mode = (attr.mode & ~ACCESSPERMS) | acl->permissions();
     if (!acl->is_extended()) acl.reset();
