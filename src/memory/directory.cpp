@@ -1,6 +1,7 @@
 #include "memory/directory.h"
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 
 #include "base/hash.h"
@@ -11,6 +12,7 @@ namespace {
 // So many misses in a row mean that the small positions are nearly all taken.
 constexpr int kAttemptsAtSmallPositions = 64;
 constexpr int kLargePositionBits = 62;
+constexpr size_t kListBatchEntries = 32;
 
 // The position that the top `bits` of a hash stand for. The highest is left out: some programs
 // take 2^31 - 1 for the end of a listing.
@@ -66,11 +68,19 @@ std::optional<Entry> Directory::find(const NameHasher& hasher, std::string_view 
   return std::nullopt;
 }
 
-Status Directory::list(Position after, Stamp horizon, EntryVisitor visit) const {
-  for (auto next = entries_.upper_bound(after); next != entries_.end(); ++next) {
-    const auto& [position, record] = *next;
-    if (record->birth >= horizon) continue;
-    if (!TRY(visit(record->at(position)))) break;
+Status Directory::list(Position after, Stamp horizon,
+                       absl::FunctionRef<Result<bool>(std::span<const Entry>)> visit) const {
+  std::array<Entry, kListBatchEntries> batch;
+  for (auto next = entries_.upper_bound(after); next != entries_.end();) {
+    auto end = next;
+    for (size_t i = 0; i < batch.size() && end != entries_.end(); ++i, ++end) {
+      prefetch_line_pair(end->second);
+    }
+    size_t count = 0;
+    for (; next != end; ++next) {
+      if (next->second->birth < horizon) batch[count++] = next->second->at(next->first);
+    }
+    if (!TRY(visit(std::span(batch).first(count)))) break;
   }
   return {};
 }

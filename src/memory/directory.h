@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -37,7 +38,10 @@ class Directory {
   Stamp next_stamp() const { return next_stamp_; }
 
   std::optional<Entry> find(const NameHasher& hasher, std::string_view name) const;
-  Status list(Position after, Stamp horizon, EntryVisitor visit) const;
+  // Visits a few entries at a time, so that their cache misses overlap. As for EntryVisitor, the
+  // result says whether to go on.
+  Status list(Position after, Stamp horizon,
+              absl::FunctionRef<Result<bool>(std::span<const Entry>)> visit) const;
   Status list_subdirectories(Position after, EntryVisitor visit) const;
 
   // The name must be absent.

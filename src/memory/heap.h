@@ -65,6 +65,12 @@ class Heap final : public std::pmr::memory_resource {
   uint64_t footprint_bytes_ = 0;
 };
 
+// Starts to fetch a small object, which may straddle two cache lines.
+inline void prefetch_line_pair(const void* object) {
+  __builtin_prefetch(object);
+  __builtin_prefetch(static_cast<const char*>(object) + 64);
+}
+
 // B-trees whose nodes come from a Heap. They grow and shrink a node at a time, so never stall.
 template <class Key, class Value>
 using HeapMap = absl::btree_map<Key, Value, std::less<Key>,

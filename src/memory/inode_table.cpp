@@ -1,6 +1,6 @@
 #include "memory/inode_table.h"
 
-#include <algorithm>
+#include <absl/container/inlined_vector.h>
 
 namespace bigdir::memory {
 
@@ -46,9 +46,22 @@ uint64_t Node::blocks() const {
   return data == nullptr ? 0 : data->page_count() * (kPageBytes / S_BLKSIZE);
 }
 
+InodeTable::Group* InodeTable::find_group(Ino ino) const {
+  const auto block = blocks_.find(raw(ino) / kBlockInodes);
+  return block == blocks_.end() ? nullptr : group_in(*block->second, ino);
+}
+
 Node* InodeTable::find(Ino ino) const {
-  const auto group = groups_.find(raw(ino) / kGroupSize);
-  return group == groups_.end() ? nullptr : (*group->second)[raw(ino) % kGroupSize];
+  Group* group = find_group(ino);
+  return group == nullptr ? nullptr : node_in(*group, ino);
+}
+
+void InodeTable::prefetch(std::span<const Entry> entries) const {
+  absl::InlinedVector<Node**, 32> slots;
+  for (const Entry& entry : entries) {
+    __builtin_prefetch(slots.emplace_back(&node_in(*find_group(entry.ino), entry.ino)));
+  }
+  for (Node** slot : slots) prefetch_line_pair(*slot);
 }
 
 Node& InodeTable::at(Ino ino) const {
@@ -58,9 +71,11 @@ Node& InodeTable::at(Ino ino) const {
 }
 
 void InodeTable::put(const Inode& inode) {
-  Group*& group = groups_[raw(inode.ino()) / kGroupSize];
+  Block*& block = blocks_[raw(inode.ino()) / kBlockInodes];
+  if (block == nullptr) block = heap_.make<Block>();
+  Group*& group = group_in(*block, inode.ino());
   if (group == nullptr) group = heap_.make<Group>();
-  Node*& node = (*group)[raw(inode.ino()) % kGroupSize];
+  Node*& node = node_in(*group, inode.ino());
   if (node == nullptr) {
     node = heap_.make<Node>();
     ++size_;
@@ -76,12 +91,7 @@ void InodeTable::put(const Inode& inode) {
 }
 
 void InodeTable::erase(Ino ino) {
-  const auto found = groups_.find(raw(ino) / kGroupSize);
-  CHECK(found != groups_.end());
-  Group& group = *found->second;
-  Node* node = std::exchange(group[raw(ino) % kGroupSize], nullptr);
-  CHECK(node != nullptr);
-
+  Node* node = &at(ino);
   if (S_ISDIR(node->mode)) {
     CHECK(node->directory->size() == 0);
     heap_.destroy(node->directory);
@@ -91,10 +101,14 @@ void InodeTable::erase(Ino ino) {
   heap_.destroy(node);
   --size_;
 
-  if (std::ranges::all_of(group, [](const Node* other) { return other == nullptr; })) {
-    heap_.destroy(&group);
-    groups_.erase(found);
-  }
+  Block* block = blocks_.at(raw(ino) / kBlockInodes);
+  Group*& group = group_in(*block, ino);
+  node_in(*group, ino) = nullptr;
+  if (*group != Group{}) return;
+  heap_.destroy(std::exchange(group, nullptr));
+  if (*block != Block{}) return;
+  heap_.destroy(block);
+  blocks_.erase(raw(ino) / kBlockInodes);
 }
 
 }  // namespace bigdir::memory

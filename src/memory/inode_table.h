@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <span>
 
 #include "memory/directory.h"
 #include "memory/file_data.h"
@@ -33,26 +34,37 @@ struct Node {
 };
 static_assert(sizeof(Node) == 80, "most of what an empty file costs");
 
-// Owns the nodes and their contents. Numbers are given out in order, so neighbours share one key
+// Owns the nodes and their contents. Numbers are given out in order, so thousands share one key
 // of the tree, which stays small enough for the processor's cache.
 class InodeTable {
  public:
-  explicit InodeTable(Heap& heap) : heap_(heap), groups_(&heap) {}
+  explicit InodeTable(Heap& heap) : heap_(heap), blocks_(&heap) {}
 
   uint64_t size() const { return size_; }
   Node* find(Ino ino) const;
   // The inode must exist.
   Node& at(Ino ino) const;
+  // Starts to fetch the nodes that the entries lead to.
+  void prefetch(std::span<const Entry> entries) const;
 
   void put(const Inode& inode);
   void erase(Ino ino);
 
  private:
-  static constexpr uint64_t kGroupSize = 32;
-  using Group = std::array<Node*, kGroupSize>;
+  // Two levels of small arrays, so that a lone survivor of many deletes keeps little alive.
+  static constexpr uint64_t kGroupInodes = 32;
+  static constexpr uint64_t kBlockInodes = 64 * kGroupInodes;
+  using Group = std::array<Node*, kGroupInodes>;
+  using Block = std::array<Group*, kBlockInodes / kGroupInodes>;
+
+  static Group*& group_in(Block& block, Ino ino) {
+    return block[raw(ino) % kBlockInodes / kGroupInodes];
+  }
+  static Node*& node_in(Group& group, Ino ino) { return group[raw(ino) % kGroupInodes]; }
+  Group* find_group(Ino ino) const;
 
   Heap& heap_;
-  HeapMap<uint64_t, Group*> groups_;
+  HeapMap<uint64_t, Block*> blocks_;
   uint64_t size_ = 0;
 };
 

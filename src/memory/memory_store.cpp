@@ -25,6 +25,7 @@ class Contents final : public Transaction {
       : size_bytes_(options.size_bytes), hasher_(hash_key, options.hash_bits) {}
 
   Result<Inode> inode(Ino ino) override {
+    inode_was_read_ = true;
     const Node* node = inodes_.find(ino);
     if (node == nullptr) return Error(ESTALE);
     return node->unpack(ino);
@@ -35,7 +36,14 @@ class Contents final : public Transaction {
   }
 
   Status list(const Inode& dir, Position after, Stamp horizon, EntryVisitor visit) override {
-    return entries_of(dir).list(after, horizon, visit);
+    return entries_of(dir).list(after, horizon, [&](std::span<const Entry> batch) -> Result<bool> {
+      // A visitor that read inodes in one batch will want those of the next.
+      if (std::exchange(inode_was_read_, false)) inodes_.prefetch(batch);
+      for (const Entry& entry : batch) {
+        if (!TRY(visit(entry))) return false;
+      }
+      return true;
+    });
   }
 
   Status list_subdirectories(const Inode& dir, Position after, EntryVisitor visit) override {
@@ -182,6 +190,7 @@ class Contents final : public Transaction {
   const FileData no_data_{&heap_};
   uint64_t next_ino_ = raw(kRootIno);
   bool holds_xattrs_ = false;
+  bool inode_was_read_ = false;
 };
 
 class MemoryStore final : public Store {
