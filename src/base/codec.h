@@ -1,0 +1,125 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <string_view>
+
+#include "base/check.h"
+
+namespace bigdir {
+
+static_assert(std::endian::native == std::endian::little, "stored integers are little-endian");
+
+inline constexpr size_t kMaxNumberBytes = 10;
+
+// How many bytes `value` needs as a fixed-width integer.
+constexpr size_t width_of(uint64_t value) { return (std::bit_width(value) + 7) / 8; }
+
+// Builds a short record on the stack. Going past the capacity is a bug.
+template <size_t Capacity>
+class Encoder {
+ public:
+  void byte(uint8_t value) {
+    CHECK(size_ < Capacity);
+    buffer_[size_++] = static_cast<char>(value);
+  }
+
+  // Seven bits to a byte, lowest first; the top bit says that more follow.
+  void number(uint64_t value) {
+    CHECK(size_ <= Capacity);
+    size_t size = size_;
+    for (; value >= 0x80; value >>= 7) buffer_[size++] = static_cast<char>(value | 0x80);
+    buffer_[size] = static_cast<char>(value);
+    size_ = size + 1;
+  }
+
+  void signed_number(int64_t value) {
+    number((static_cast<uint64_t>(value) << 1) ^ static_cast<uint64_t>(value >> 63));
+  }
+
+  void fixed(uint64_t value, size_t width) {
+    CHECK(size_ <= Capacity);
+    std::memcpy(&buffer_[size_], &value, sizeof value);
+    size_ += width;
+  }
+
+  void bytes(std::string_view value) {
+    CHECK(size_ + value.size() <= Capacity);
+    size_ += value.copy(&buffer_[size_], value.size());
+  }
+
+  size_t size() const { return size_; }
+  std::string_view view() const { return {buffer_.data(), size_}; }
+
+ private:
+  size_t size_ = 0;
+  std::array<char, Capacity + kMaxNumberBytes> buffer_;
+};
+
+// Reads what an Encoder wrote, from bytes that may be hostile. After a fault every call gives zero
+// or nothing, so one look at `ok` or `done` at the end is enough.
+class Decoder {
+ public:
+  explicit Decoder(std::string_view input) : input_(input) {}
+
+  uint8_t byte() {
+    const std::string_view one = bytes(1);
+    return one.empty() ? 0 : static_cast<uint8_t>(one[0]);
+  }
+
+  template <class T = uint64_t>
+  T number() {
+    uint64_t value = 0;
+    for (size_t i = 0; i < input_.size() && i < kMaxNumberBytes; ++i) {
+      const auto next = static_cast<uint8_t>(input_[i]);
+      value |= uint64_t{next & 0x7fU} << (7 * i);
+      if (next >= 0x80) continue;
+      if (value > std::numeric_limits<T>::max()) break;
+      input_.remove_prefix(i + 1);
+      return static_cast<T>(value);
+    }
+    fail();
+    return 0;
+  }
+
+  int64_t signed_number() {
+    const uint64_t value = number();
+    return static_cast<int64_t>((value >> 1) ^ (0 - (value & 1)));
+  }
+
+  uint64_t fixed(size_t width) {
+    uint64_t value = 0;
+    bytes(width).copy(reinterpret_cast<char*>(&value), sizeof value);
+    return value;
+  }
+
+  std::string_view bytes(uint64_t count) {
+    if (count > input_.size()) {
+      fail();
+      return {};
+    }
+    const std::string_view taken(input_.data(), count);
+    input_.remove_prefix(count);
+    return taken;
+  }
+
+  std::string_view rest() { return bytes(input_.size()); }
+  size_t remaining() const { return input_.size(); }
+
+  void fail() {
+    ok_ = false;
+    input_ = {};
+  }
+  bool ok() const { return ok_; }
+  // Whether all of the input was read, without a fault.
+  bool done() const { return ok_ && input_.empty(); }
+
+ private:
+  std::string_view input_;
+  bool ok_ = true;
+};
+
+}  // namespace bigdir
