@@ -1,0 +1,1 @@
+bigdir_layer(backend bigdir_base)

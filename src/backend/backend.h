@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/environment.h"
+#include "base/result.h"
+#include "base/stats.h"
+#include "base/units.h"
+
+namespace bigdir {
+
+// A file finds a segment by its slot, which is reused. A bucket names it by its serial, which never
+// is. Serials start at 1.
+struct SegmentId {
+  uint32_t slot = 0;
+  uint64_t serial = 0;
+
+  friend bool operator==(const SegmentId&, const SegmentId&) = default;
+};
+
+// Writes start and end on this boundary, so that a synced sector is never written again.
+inline constexpr uint64_t kSectorBytes = 4 * kKiB;
+inline constexpr uint64_t kMinSegmentBytes = 32 * kKiB;
+inline constexpr uint64_t kMaxSegmentBytes = 64 * kMiB;
+inline constexpr uint64_t kMaxRootBytes = 2 * kKiB;
+
+enum class OpenMode : uint8_t {
+  kWrite,     // Alone.
+  kRead,      // Beside other readers.
+  kSnapshot,  // Beside anybody. Only what is pinned stays in place.
+};
+
+enum class PinMode : uint8_t { kNone, kShared, kExclusive };
+
+struct BackendTraits {
+  // Whether a segment can grow after a sync. If not, each commit seals what it wrote.
+  bool appends = true;
+  // The size to give the segments of a new volume.
+  uint64_t best_segment_bytes = 0;
+  // How long a change may wait for its commit to begin.
+  Duration commit_delay{};
+  // How many log blocks a mount may have to read, one after another.
+  uint64_t max_log_blocks = 0;
+  // How long a dead segment must stay, for readers that cannot pin it.
+  Duration grace{};
+};
+
+// Where a volume's segments and its root are kept. It knows nothing of what they hold.
+// Any thread may call; one thread at a time writes a given segment, or syncs, or writes the root.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual BackendTraits traits() const = 0;
+  // For messages.
+  virtual const std::string& name() const = 0;
+  virtual uint64_t segment_bytes() const = 0;
+  // The first call on a backend that was just created. The volume exists from its first root.
+  virtual void format(uint64_t segment_bytes) = 0;
+
+  virtual Result<std::string> read_root() = 0;
+  // Replaces the root atomically and durably.
+  virtual Status write_root(std::string_view root) = 0;
+
+  // Fills all of `into`, or fails. What was written can be read at once.
+  virtual Status read(SegmentId segment, uint64_t offset, std::span<char> into) = 0;
+  // Adds whole sectors to the end of a segment. `offset` is its length so far.
+  virtual Status write(SegmentId segment, uint64_t offset, std::string_view bytes) = 0;
+  // Nothing more will be written to this segment.
+  virtual Status seal(SegmentId segment) = 0;
+  // Makes sealed segments durable and, if the backend appends, all the others.
+  virtual Status sync() = 0;
+  // No root refers to this segment any more.
+  virtual Status remove(SegmentId segment) = 0;
+  // Removes what a crash left behind. `keep` is in order of slot.
+  virtual Status remove_all_but(std::span<const SegmentId> keep) = 0;
+
+  // Sets space aside so that filling the slot cannot fail for lack of it, or gives ENOSPC.
+  virtual Status reserve(uint32_t slot) = 0;
+  // Gives back a slot's space from `offset` on.
+  virtual Status release(uint32_t slot, uint64_t offset) = 0;
+  // Gives back all slots from `slot` on.
+  virtual Status release_from(uint32_t slot) = 0;
+  virtual Result<uint64_t> free_bytes() = 0;
+
+  // A reader pins a snapshot shared, and the writer pins it exclusively to delete it. EBUSY if
+  // another process holds a pin that conflicts.
+  virtual Status pin(uint64_t snapshot, PinMode mode) = 0;
+  // Tells whoever opens the volume next that waiting is worth it.
+  virtual void begin_closing() = 0;
+  virtual void report(Stats& stats) = 0;
+};
+
+}  // namespace bigdir

@@ -1,0 +1,186 @@
+#include "backend/host_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/uio.h>
+
+#include <atomic>
+
+#include "base/blocking.h"
+#include "base/unique_fd.h"
+
+namespace bigdir {
+namespace {
+
+// Writes of this size go to the device at once, so that the next sync has little left to wait for.
+constexpr size_t kEagerWriteBytes = 64 * kKiB;
+
+template <class Call>
+auto uninterrupted(Call call) {
+  auto result = call();
+  while (result < 0 && errno == EINTR) result = call();
+  return result;
+}
+
+struct flock lock_request(uint64_t lock, PinMode mode) {
+  struct flock request{};
+  request.l_type = mode == PinMode::kExclusive ? F_WRLCK
+                   : mode == PinMode::kShared  ? F_RDLCK
+                                               : F_UNLCK;
+  request.l_start = static_cast<off_t>(lock);
+  request.l_len = 1;
+  return request;
+}
+
+Status sync_directory_of(const std::string& path) {
+  const size_t slash = path.rfind('/');
+  const std::string directory = slash == std::string::npos ? "." : path.substr(0, slash + 1);
+  const UniqueFd fd(::open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  // A directory may be writable without being readable, and not every filesystem can sync one.
+  if (fd.valid() && ::fsync(fd.get()) != 0 && errno != EINVAL) return Error::from_errno("sync");
+  return {};
+}
+
+class HostFile final : public Disk {
+ public:
+  HostFile(std::string path, UniqueFd fd, bool is_new)
+      : path_(std::move(path)), fd_(std::move(fd)), is_new_(is_new) {}
+
+  ~HostFile() override {
+    if (is_new_) ::unlink(path_.c_str());
+  }
+
+  Result<size_t> read(uint64_t offset, std::span<char> into) override {
+    size_t done = read_cached(offset, into);
+    if (done == into.size()) return done;
+    const BlockingScope blocking;
+    while (done < into.size()) {
+      const ssize_t count = uninterrupted([&] {
+        return ::pread(fd_.get(), &into[done], into.size() - done,
+                       static_cast<off_t>(offset + done));
+      });
+      if (count < 0) return Error::from_errno("read");
+      if (count == 0) break;
+      done += count;
+    }
+    return done;
+  }
+
+  Status write(uint64_t offset, std::string_view bytes) override {
+    const BlockingScope blocking;
+    for (size_t done = 0; done < bytes.size();) {
+      const ssize_t count = uninterrupted([&] {
+        return ::pwrite(fd_.get(), &bytes[done], bytes.size() - done,
+                        static_cast<off_t>(offset + done));
+      });
+      if (count < 0) return Error::from_errno("write");
+      done += count;
+    }
+    if (bytes.size() >= kEagerWriteBytes) {
+      // Only a hint: without a wait flag it leaves errors for the sync to report.
+      ::sync_file_range(fd_.get(), static_cast<off_t>(offset), static_cast<off_t>(bytes.size()),
+                        SYNC_FILE_RANGE_WRITE);
+    }
+    return {};
+  }
+
+  Status sync() override {
+    const BlockingScope blocking;
+    if (::fdatasync(fd_.get()) != 0) return Error::from_errno("sync");
+    if (is_new_) TRY(sync_directory_of(path_));
+    is_new_ = false;
+    return {};
+  }
+
+  Status allocate(uint64_t offset, uint64_t length) override {
+    if (change_space(0, offset, length)) return {};
+    if (errno != EOPNOTSUPP) return Error::from_errno("reserve space");
+    // This host cannot promise space. Keeping well clear of its end is the next best thing.
+    constexpr uint64_t kMarginBytes = 256 * kMiB;
+    if (TRY(free_bytes()) < length + kMarginBytes) return Error(ENOSPC);
+    return {};
+  }
+
+  Status punch(uint64_t offset, uint64_t length) override {
+    if (change_space(FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, length)) return {};
+    return errno == EOPNOTSUPP ? Status() : Error::from_errno("release space");
+  }
+
+  Status truncate(uint64_t size) override {
+    const BlockingScope blocking;
+    if (::ftruncate(fd_.get(), static_cast<off_t>(size)) != 0) return Error::from_errno("truncate");
+    return {};
+  }
+
+  Result<uint64_t> size() override {
+    struct stat status{};
+    if (::fstat(fd_.get(), &status) != 0) return Error::from_errno("stat");
+    return status.st_size;
+  }
+
+  Result<uint64_t> free_bytes() override {
+    struct statvfs status{};
+    if (::fstatvfs(fd_.get(), &status) != 0) return Error::from_errno("statfs");
+    return status.f_bavail * status.f_frsize;
+  }
+
+  Result<bool> try_lock(uint64_t lock, PinMode mode) override {
+    struct flock request = lock_request(lock, mode);
+    if (::fcntl(fd_.get(), F_OFD_SETLK, &request) == 0) return true;
+    if (errno == EAGAIN || errno == EACCES) return false;
+    return Error::from_errno("lock");
+  }
+
+  Result<bool> locked_by_another(uint64_t lock) override {
+    struct flock request = lock_request(lock, PinMode::kExclusive);
+    if (::fcntl(fd_.get(), F_OFD_GETLK, &request) != 0) return Error::from_errno("lock");
+    return request.l_type != F_UNLCK;
+  }
+
+ private:
+  // As much as the host has in memory. Most reads end here, and hold nobody up.
+  size_t read_cached(uint64_t offset, std::span<char> into) {
+    if (!reads_without_waiting_.load(std::memory_order_relaxed)) return 0;
+    const iovec buffer{into.data(), into.size()};
+    const ssize_t count = ::preadv2(fd_.get(), &buffer, 1, static_cast<off_t>(offset), RWF_NOWAIT);
+    if (count < 0 && errno == EOPNOTSUPP) reads_without_waiting_ = false;
+    return count < 0 ? 0 : count;
+  }
+
+  bool change_space(int mode, uint64_t offset, uint64_t length) {
+    return uninterrupted([&] {
+             return ::fallocate(fd_.get(), mode, static_cast<off_t>(offset),
+                                static_cast<off_t>(length));
+           }) == 0;
+  }
+
+  const std::string path_;
+  const UniqueFd fd_;
+  bool is_new_;
+  std::atomic<bool> reads_without_waiting_ = true;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Disk>> open_host_file(const std::string& path, bool writable) {
+  // Without O_NONBLOCK, opening a FIFO by mistake would hang.
+  UniqueFd fd(
+      ::open(path.c_str(), (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  struct stat status{};
+  if (!fd.valid() || ::fstat(fd.get(), &status) != 0) return Error::from_errno(path);
+  if (!S_ISREG(status.st_mode)) {
+    return Error(EINVAL, path + ": not a bigdir volume: not a regular file");
+  }
+  if (::fcntl(fd.get(), F_SETFL, 0) != 0) return Error::from_errno(path);
+  return std::make_unique<HostFile>(path, std::move(fd), /*is_new=*/false);
+}
+
+Result<std::unique_ptr<Disk>> create_host_file(const std::string& path) {
+  // Whoever can read the volume can read every file in it, whatever their modes.
+  UniqueFd fd(::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (!fd.valid()) return Error::from_errno(path);
+  return std::make_unique<HostFile>(path, std::move(fd), /*is_new=*/true);
+}
+
+}  // namespace bigdir
