@@ -1,0 +1,1 @@
+bigdir_layer(segment bigdir_backend PkgConfig::zstd)

@@ -1,0 +1,144 @@
+#include "segment/slot_pool.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace bigdir {
+namespace {
+
+uint64_t slots_within(uint64_t cap_bytes, uint64_t segment_bytes) {
+  const uint64_t most = std::numeric_limits<int32_t>::max();
+  if (cap_bytes == 0) return most;
+  // The root takes the place of one.
+  return std::clamp<uint64_t>(cap_bytes / segment_bytes, 1, most) - 1;
+}
+
+bool is_lack_of_space(const Status& status) {
+  return status.code() == ENOSPC || status.code() == EDQUOT || status.code() == EFBIG;
+}
+
+}  // namespace
+
+SlotPool::SlotPool(Backend& backend, uint64_t cap_bytes, uint64_t next_serial,
+                   std::span<const SegmentId> used)
+    : backend_(backend),
+      segment_bytes_(backend.segment_bytes()),
+      cap_slots_(slots_within(cap_bytes, segment_bytes_)),
+      next_serial_(next_serial),
+      used_count_(used.size()) {
+  for (const SegmentId& segment : used) known_.insert(segment.slot);
+}
+
+Status SlotPool::reserve(uint64_t bytes) {
+  const Lock host(host_mutex_);
+  return reserve_up_to(bytes);
+}
+
+Status SlotPool::reserve_up_to(uint64_t bytes) {
+  while (room_bytes() < bytes) {
+    {
+      const Lock lock(mutex_);
+      if (used_count_ + ready_.size() >= cap_slots_) break;
+    }
+    const Status reserved = reserve_one();
+    if (is_lack_of_space(reserved)) break;
+    TRY(reserved);
+  }
+  return {};
+}
+
+Status SlotPool::reserve_one() {
+  uint32_t slot = 0;
+  {
+    const Lock lock(mutex_);
+    slot = claim_free_slot();
+  }
+  Status reserved = backend_.reserve(slot);
+  // A reservation that fails may still have taken some space.
+  if (!reserved.ok()) (void)backend_.release(slot, 0);
+  const Lock lock(mutex_);
+  if (reserved.ok()) {
+    ready_.insert(slot);
+    recount();
+  } else {
+    forget(slot);
+  }
+  return reserved;
+}
+
+uint32_t SlotPool::claim_free_slot() {
+  // On a full host, loose slots hold the only space that there is.
+  if (!loose_.empty()) return loose_.extract(loose_.begin()).value();
+  for (auto it = known_.lower_bound(all_known_below_);
+       it != known_.end() && *it == all_known_below_; ++it) {
+    ++all_known_below_;
+  }
+  known_.insert(all_known_below_);
+  return all_known_below_++;
+}
+
+Status SlotPool::trim(uint64_t room, uint64_t spare) {
+  {
+    const Lock host(host_mutex_);
+    if (spare == 0) {
+      // Keep the lowest slots, so that the file can shrink.
+      const Lock lock(mutex_);
+      loose_.merge(ready_);
+      recount();
+    }
+    TRY(reserve_up_to(room));
+  }
+  for (;;) {
+    const Lock host(host_mutex_);
+    uint32_t slot = 0;
+    uint32_t end = 0;
+    {
+      const Lock lock(mutex_);
+      if (loose_.size() * segment_bytes_ <= spare) return {};
+      slot = loose_.extract(std::prev(loose_.end())).value();
+      forget(slot);
+      end = known_.empty() ? 0 : *known_.rbegin() + 1;
+    }
+    TRY(slot >= end ? backend_.release_from(end) : backend_.release(slot, 0));
+  }
+}
+
+Result<SegmentId> SlotPool::take() {
+  for (;;) {
+    if (const std::optional<SegmentId> segment = take_ready()) return *segment;
+    const Lock host(host_mutex_);
+    TRY(reserve_one());
+  }
+}
+
+std::optional<SegmentId> SlotPool::take_ready() {
+  const Lock lock(mutex_);
+  if (ready_.empty()) return std::nullopt;
+  const uint32_t slot = ready_.extract(ready_.begin()).value();
+  ++used_count_;
+  recount();
+  open_bytes_ += segment_bytes_;
+  return SegmentId{slot, next_serial_++};
+}
+
+Status SlotPool::give_back(SegmentId segment) {
+  {
+    const Lock lock(mutex_);
+    loose_.insert(segment.slot);
+    --used_count_;
+    recount();
+  }
+  return backend_.remove(segment);
+}
+
+void SlotPool::forget(uint32_t slot) {
+  known_.erase(slot);
+  all_known_below_ = std::min(all_known_below_, slot);
+}
+
+void SlotPool::recount() {
+  const uint64_t allowed = cap_slots_ - std::min(cap_slots_, used_count_.load());
+  ready_bytes_ = std::min<uint64_t>(ready_.size(), allowed) * segment_bytes_;
+}
+
+}  // namespace bigdir

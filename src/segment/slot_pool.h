@@ -1,0 +1,66 @@
+#pragma once
+
+#include <absl/container/btree_set.h>
+
+#include <atomic>
+#include <span>
+
+#include "backend/backend.h"
+#include "base/mutex.h"
+
+namespace bigdir {
+
+// Hands out segments, and holds the host's space for them ahead of need. Any thread may call.
+//
+// A slot is *used* by a segment, *ready* with its space reserved, *loose* when it is free but may
+// still take up space, or else unknown to the pool.
+class SlotPool {
+ public:
+  // A cap of zero leaves the limit to the host.
+  SlotPool(Backend& backend, uint64_t cap_bytes, uint64_t next_serial,
+           std::span<const SegmentId> used);
+
+  // The bytes that can be written without asking the host, or passing the cap. It takes no lock.
+  uint64_t room_bytes() const { return ready_bytes_ + open_bytes_; }
+  uint64_t used_bytes() const { return used_count_ * segment_bytes_; }
+  uint64_t next_serial() const { return next_serial_; }
+
+  // Raises the room to `bytes`, or as far as the cap and the host allow.
+  Status reserve(uint64_t bytes);
+  // Gives the host back all but `room` bytes of room and `spare` bytes of loose slots.
+  Status trim(uint64_t room, uint64_t spare);
+
+  // A new segment. Its bytes count as room until they are `consume`d. If no slot is ready this
+  // passes the cap, since work that has been accepted must be finished.
+  Result<SegmentId> take();
+  void consume(uint64_t bytes) { open_bytes_ -= bytes; }
+  // No root refers to the segment any more.
+  Status give_back(SegmentId segment);
+
+ private:
+  Status reserve_one() REQUIRES(host_mutex_) EXCLUDES(mutex_);
+  Status reserve_up_to(uint64_t bytes) REQUIRES(host_mutex_) EXCLUDES(mutex_);
+  std::optional<SegmentId> take_ready() EXCLUDES(mutex_);
+  uint32_t claim_free_slot() REQUIRES(mutex_);
+  void forget(uint32_t slot) REQUIRES(mutex_);
+  void recount() REQUIRES(mutex_);
+
+  Backend& backend_;
+  const uint64_t segment_bytes_;
+  const uint64_t cap_slots_;
+
+  // Held while the host is asked for space or given it back. Taken before `mutex_`.
+  Mutex host_mutex_;
+  Mutex mutex_;
+  absl::btree_set<uint32_t> known_ GUARDED_BY(mutex_);
+  absl::btree_set<uint32_t> ready_ GUARDED_BY(mutex_);
+  absl::btree_set<uint32_t> loose_ GUARDED_BY(mutex_);
+  uint32_t all_known_below_ GUARDED_BY(mutex_) = 0;
+
+  std::atomic<uint64_t> next_serial_;
+  std::atomic<uint64_t> used_count_;
+  std::atomic<uint64_t> ready_bytes_ = 0;
+  std::atomic<uint64_t> open_bytes_ = 0;
+};
+
+}  // namespace bigdir
