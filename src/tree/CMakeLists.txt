@@ -1,0 +1,1 @@
+bigdir_layer(tree bigdir_segment)
