@@ -1,0 +1,1 @@
+bigdir_layer(engine bigdir_tree)

@@ -1,0 +1,160 @@
+// Running a step, fetching what it misses, and making its changes.
+
+#include "engine/access.h"
+
+#include <algorithm>
+
+namespace bigdir {
+namespace {
+
+// Far more than a step needs at once, unless it is a scan that resumes where it stopped.
+constexpr size_t kMaxFetched = 256;
+
+}  // namespace
+
+Status Access::run(Core& core, Step step) {
+  core.mutex.lock();
+  Access access(core, core.state);
+  for (;; core.mutex.lock()) {
+    access.generation_ = core.state.checkpoint.generation;
+    access.page_reads_.clear();
+    Status status = step(access);
+    core.mutex.unlock();
+
+    if (status.code() == kRestart) {
+      CHECK(!access.changed_);
+      if (access.errand_) TRY(std::exchange(access.errand_, nullptr)());
+      continue;
+    }
+    if (!status.ok() || access.page_reads_.empty()) return status;
+    CHECK(!access.changed_);
+    Pointer culprit;
+    status = read_pages(core.backend, access.page_reads_, culprit);
+    if (status.ok()) return status;
+    if (!access.overtaken()) return core.report_unreadable(culprit, status.error());
+  }
+}
+
+Error Access::restart(std::function<Status()> errand) {
+  errand_ = std::move(errand);
+  return Error(kRestart);
+}
+
+// Readers hold no claim on segments. If one is reused under them, its checksum says so.
+bool Access::overtaken() {
+  const Lock lock(core_.mutex);
+  return core_.state.checkpoint.generation != generation_;
+}
+
+const Access::Fetched* Access::fetched(const Pointer& pointer) const {
+  const auto found = std::find_if(fetched_.begin(), fetched_.end(),
+                                  [&](const Fetched& block) { return block.pointer == pointer; });
+  return found == fetched_.end() ? nullptr : &*found;
+}
+
+Status Access::fetch(const Pointer& pointer, BlockKind kind) {
+  Fetched block{pointer};
+  const Status status = [&]() -> Status {
+    if (kind == BlockKind::kNode) {
+      block.node = TRY(read_node(core_.backend, pointer, kind));
+      core_.cache.insert(pointer, block.node);
+      return {};
+    }
+    std::string buffer;
+    block.page = TRY(read_block(core_.backend, pointer, kind, buffer)).payload;
+    return block.page.size() > kMaxPageBytes ? damaged("page: it is too long") : Status();
+  }();
+  if (!status.ok()) {
+    if (overtaken()) return {};
+    // The step meets the error where it needs the block, and may be able to do without.
+    block.error = core_.report_unreadable(pointer, status.error());
+  }
+  fetched_.push_front(std::move(block));
+  if (fetched_.size() > kMaxFetched) fetched_.pop_back();
+  return {};
+}
+
+Result<NodeRef> Access::node(const Pointer& pointer) {
+  // The newest first, so that a fetch and the try after it count as one use of the cache.
+  if (!fetched_.empty() && fetched_.front().pointer == pointer && fetched_.front().node) {
+    return fetched_.front().node;
+  }
+  if (NodeRef cached = core_.cache.find(pointer)) return cached;
+  const Fetched* block = fetched(pointer);
+  if (block == nullptr)
+    return restart([this, pointer] { return fetch(pointer, BlockKind::kNode); });
+  if (block->node) return block->node;
+  return block->error.value_or(damaged("tree: a page stands for a node"));
+}
+
+Result<std::optional<std::string_view>> Access::page(Key key) {
+  const std::optional<Found> found = TRY(find(key));
+  if (!found) return std::nullopt;
+  if (found->is_dirty_page) return found->bytes;
+  const Pointer pointer = TRY(parse_pointer(found->bytes));
+  const Fetched* block = fetched(pointer);
+  if (block == nullptr)
+    return restart([this, pointer] { return fetch(pointer, BlockKind::kPage); });
+  if (block->error) return *block->error;
+  return block->page;
+}
+
+Result<std::optional<Pointer>> Access::page_pointer(Key key) {
+  const std::optional<Found> found = TRY(find(key));
+  if (!found || found->is_dirty_page) return std::nullopt;
+  return TRY(parse_pointer(found->bytes));
+}
+
+Status Access::read(Key first, size_t skip, std::span<char> into) {
+  size_t filled = 0;
+  const auto fill_hole_to = [&](size_t end) {
+    copy_page({}, 0, into.subspan(filled, end - filled));
+  };
+  const Key end = first.at(first.offset + divide_up(skip + into.size(), kMaxPageBytes));
+  TRY(scan_layers({first, end}, [&](Key key, const Found& found) -> Result<bool> {
+    const size_t page_skip = key == first ? skip : 0;
+    const size_t start = (key.offset - first.offset) * kMaxPageBytes + page_skip - skip;
+    const std::span<char> part =
+        into.subspan(start, std::min(kMaxPageBytes - page_skip, into.size() - start));
+    fill_hole_to(start);
+    filled = start + part.size();
+    if (found.is_dirty_page) {
+      copy_page(found.bytes, page_skip, part);
+    } else {
+      page_reads_.push_back({TRY(parse_pointer(found.bytes)), page_skip, part});
+    }
+    return true;
+  }));
+  fill_hole_to(into.size());
+  return {};
+}
+
+void Access::apply(const LogRecord& record, Logged logged) {
+  changed_ = true;
+  state_.active->apply(record, logged);
+}
+
+void Access::put(Key key, std::string_view value, Logged logged) {
+  apply({LogRecord::Op::kPut, key, value}, logged);
+}
+
+void Access::insert(Key key, std::string_view value) {
+  apply({LogRecord::Op::kInsert, key, value}, Logged::kYes);
+}
+
+void Access::erase(Key key) {
+  if (key.is_page()) state_.pages->erase(key);
+  apply({LogRecord::Op::kErase, key}, Logged::kYes);
+}
+
+void Access::erase(KeyRange range, Logged logged) {
+  if (range.begin.is_page()) state_.pages->erase(range);
+  apply({.op = LogRecord::Op::kEraseRange, .key = range.begin, .end = range.end}, logged);
+}
+
+void Access::write_page(Key key, std::string_view old, size_t offset, std::string_view bytes) {
+  changed_ = true;
+  state_.active->set_dirty_page(key, state_.pages->write(key, old, offset, bytes));
+}
+
+}  // namespace bigdir

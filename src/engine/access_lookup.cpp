@@ -1,0 +1,98 @@
+// Seeing the two memtables and the tree as one ordered map.
+
+#include <algorithm>
+
+#include "engine/access.h"
+
+namespace bigdir {
+
+Result<const Subtree*> Access::leaf_for(Key key) {
+  Subtree& recent = state_.recent_leaves[key.kind() % state_.recent_leaves.size()];
+  if (recent.node == nullptr || !recent.range.contains(key)) {
+    recent = TRY(find_leaf(state_.checkpoint.tree, key,
+                           [this](const Pointer& pointer) { return node(pointer); }));
+  }
+  return &recent;
+}
+
+Result<std::optional<Access::Found>> Access::find(Key key) {
+  for (const Memtable* layer : {state_.active.get(), state_.frozen.get()}) {
+    if (layer == nullptr) break;
+    if (const Change* change = layer->changes().find(key)) {
+      if (change->state == Change::State::kErased) return std::nullopt;
+      return Found{change->bytes(), change->state == Change::State::kDirtyPage};
+    }
+    if (layer->changes().hidden_until(key)) return std::nullopt;
+  }
+  const Node* leaf = TRY(leaf_for(key))->node.get();
+  if (leaf == nullptr) return std::nullopt;
+  const size_t index = leaf->lower_bound(key);
+  if (index == leaf->size() || leaf->key(index) != key) return std::nullopt;
+  return Found{leaf->value(index), false};
+}
+
+Result<std::optional<std::string_view>> Access::get(Key key) {
+  const std::optional<Found> found = TRY(find(key));
+  if (!found) return std::nullopt;
+  return found->bytes;
+}
+
+std::optional<Key> Access::hidden_until(Key key) const {
+  const std::optional<Key> end = state_.active->changes().hidden_until(key);
+  return end || !state_.frozen ? end : state_.frozen->changes().hidden_until(key);
+}
+
+Status Access::scan(KeyRange range, Visitor visit) {
+  return scan_layers(range, [&](Key key, const Found& found) { return visit(key, found.bytes); });
+}
+
+Status Access::scan_layers(KeyRange range, FoundVisitor visit) {
+  static const ChangeSet kNoChanges;
+  const ChangeSet& active = state_.active->changes();
+  ChangeSet::Cursor newer(active, range.begin);
+  ChangeSet::Cursor older(state_.frozen ? state_.frozen->changes() : kNoChanges, range.begin);
+
+  // Without a leaf, `in_tree` is only a bound: a leaf is read no sooner than it is needed.
+  Key in_tree = range.begin;
+  Subtree leaf;
+  size_t index = 0;
+  const auto move_in_leaf = [&](size_t to) {
+    index = to;
+    if (leaf.node && index == leaf.node->size()) leaf.node = nullptr;
+    in_tree = leaf.node ? leaf.node->key(index) : leaf.range.end;
+  };
+
+  for (;;) {
+    const Key key = std::min({newer.key(), older.key(), in_tree});
+    if (!(key < range.end)) return {};
+    if (key == in_tree) {
+      if (const std::optional<Key> end = hidden_until(key)) {
+        leaf.node = nullptr;
+        in_tree = *end;
+        continue;
+      }
+      if (leaf.node == nullptr) {
+        leaf = *TRY(leaf_for(key));
+        move_in_leaf(leaf.node ? leaf.node->lower_bound(key) : 0);
+        continue;
+      }
+    }
+
+    std::optional<Found> found;
+    if (key != newer.key() && key != older.key()) {
+      found = Found{leaf.node->value(index), false};
+    } else if (key == newer.key() || !active.hidden_until(key)) {
+      const Change& change = key == newer.key() ? newer.change() : older.change();
+      if (change.state != Change::State::kErased) {
+        found = Found{change.bytes(), change.state == Change::State::kDirtyPage};
+      }
+    }
+    if (found && !TRY(visit(key, *found))) return {};
+
+    if (key == newer.key()) newer.next();
+    if (key == older.key()) older.next();
+    if (key == in_tree) move_in_leaf(index + 1);
+  }
+}
+
+}  // namespace bigdir

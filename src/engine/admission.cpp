@@ -1,0 +1,137 @@
+#include "engine/admission.h"
+
+#include <fmt/core.h>
+
+#include "base/blocking.h"
+#include "base/log.h"
+
+namespace bigdir {
+namespace {
+
+// Enough for the records of any one step.
+constexpr uint64_t kStepBytes = 2 * kKiB;
+// How many rounds of cleaning may pass without a gain.
+constexpr int kPatience = 8;
+
+double fraction(uint64_t part, uint64_t whole) {
+  return static_cast<double>(part) / static_cast<double>(whole);
+}
+
+}  // namespace
+
+Status Admission::admit(Access& access, uint64_t bytes, Intent intent) {
+  State& state = access.state();
+  if (state.failure) {
+    return Error(EROFS, "the volume is read-only after an error: " + state.failure->message());
+  }
+  TRY(admit_to_memory(access, bytes));
+  TRY(admit_to_disk(access, bytes + bytes / 32 + kStepBytes, intent));
+  housekeeper_.expect_change(state);
+  return {};
+}
+
+Status Admission::admit_to_memory(Access& access, uint64_t bytes) {
+  const State& state = access.state();
+  const uint64_t memtable_bytes = state.active->memory_bytes();
+  if (memtable_bytes >= core_.settings.memtable_bytes) {
+    ++stalls_;
+    return access.restart([this] { return drain_memtable(); });
+  }
+  const uint64_t dirty_limit = bytes == 0 ? 0 : housekeeper_.dirty_limit_bytes();
+  if (bytes > 0 && state.pages->memory_bytes() > 0 && state.dirty_bytes() >= dirty_limit) {
+    ++stalls_;
+    return access.restart([this] { return committer_.commit(); });
+  }
+  if (!core_.settings.pacing || !core_.settings.threads || access.ticket().paced) return {};
+
+  Duration pause{};
+  if (bytes > 0) {
+    const std::chrono::duration<double> cost(fraction(bytes, committer_.bytes_per_second()));
+    pause += page_pacer_.charge(std::chrono::duration_cast<Duration>(cost),
+                                fraction(state.dirty_bytes(), dirty_limit));
+  }
+  if (state.frozen) {
+    // What a checkpoint spends on a step when most leaves are changed by only a few.
+    constexpr Duration kMergeCost = std::chrono::microseconds(2);
+    pause +=
+        memtable_pacer_.charge(kMergeCost, fraction(memtable_bytes, core_.settings.memtable_bytes));
+  }
+  access.ticket().paced = true;
+  if (pause == Duration::zero()) return {};
+  paused_ += pause;
+  return access.restart([this, pause] {
+    const BlockingScope blocking;
+    core_.environment.sleep(pause);
+    return Status();
+  });
+}
+
+Status Admission::drain_memtable() {
+  const BlockingScope blocking;
+  const Lock checkpointing(checkpointer_.mutex);
+  {
+    const Lock lock(core_.mutex);
+    if (core_.state.active->memory_bytes() < core_.settings.memtable_bytes) return {};
+  }
+  return checkpointer_.checkpoint();
+}
+
+Status Admission::admit_to_disk(Access& access, uint64_t bytes, Intent intent) {
+  const Room room = housekeeper_.room();
+  const uint64_t wanted =
+      bytes + (intent == Intent::kGrow ? room.grow_bytes() : room.delete_bytes());
+  const uint64_t least = bytes + room.floor_bytes();
+  const uint64_t owed = owed_bytes(access.state(), core_.settings);
+  if (slots_.room_bytes() >= owed + (access.ticket().may_use_reserve ? least : wanted)) return {};
+
+  return access.restart([this, &access, intent, wanted, least, owed]() -> Status {
+    // A little more than is needed now, so that the next caller need not ask.
+    TRY(slots_.reserve(owed + wanted + 2 * core_.backend.segment_bytes()));
+    if (slots_.room_bytes() >= owed + wanted || TRY(make_room(wanted))) return {};
+    if (intent == Intent::kGrow) return Error(ENOSPC);
+    if (slots_.room_bytes() < least) return no_space_to_delete();
+    access.ticket().may_use_reserve = true;
+    return {};
+  });
+}
+
+Result<bool> Admission::make_room(uint64_t bytes) {
+  const BlockingScope blocking;
+  const Lock checkpointing(checkpointer_.mutex);
+  const auto generation = [this] {
+    const Lock lock(core_.mutex);
+    return core_.state.checkpoint.generation;
+  };
+  if (checkpointer_.has_changes()) TRY(checkpointer_.checkpoint());
+  uint64_t best = 0;
+  for (int fruitless = 0; fruitless < kPatience; ++fruitless) {
+    TRY(slots_.reserve(bytes));
+    if (slots_.room_bytes() >= bytes) return true;
+    if (slots_.room_bytes() > best) {
+      best = slots_.room_bytes();
+      fruitless = 0;
+    }
+    if (exhausted_at_ == generation() || !TRY(cleaner_.clean({.max_live_percent = 96}))) break;
+  }
+  exhausted_at_ = generation();
+  TRY(slots_.reserve(bytes));
+  return slots_.room_bytes() >= bytes;
+}
+
+Error Admission::no_space_to_delete() {
+  const Lock checkpointing(checkpointer_.mutex);
+  if (!checkpointer_.ledger().snapshots().empty() && !told_of_snapshots_.exchange(true)) {
+    log_line(
+        fmt::format("{}: the volume is full, and snapshots hold the space that deleting would "
+                    "free; delete a snapshot",
+                    core_.backend.name()));
+  }
+  return Error(ENOSPC);
+}
+
+void Admission::report(Stats& stats) const {
+  stats["dirty.paused_us"] = paused_ / std::chrono::microseconds(1);
+  stats["dirty.stalls"] = stalls_;
+}
+
+}  // namespace bigdir

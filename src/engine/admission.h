@@ -1,0 +1,50 @@
+#pragma once
+
+#include "engine/access.h"
+#include "engine/housekeeper.h"
+#include "engine/intent.h"
+#include "engine/pacer.h"
+
+namespace bigdir {
+
+// Lets a change in only when it is sure to fit, in memory and on disk. That is why ENOSPC comes at
+// the write and not from a later commit. A caller that must wait does the work that it waits for.
+class Admission {
+ public:
+  Admission(Core& core, SlotPool& slots, Committer& committer, Checkpointer& checkpointer,
+            Cleaner& cleaner, Housekeeper& housekeeper)
+      : core_(core),
+        slots_(slots),
+        committer_(committer),
+        checkpointer_(checkpointer),
+        cleaner_(cleaner),
+        housekeeper_(housekeeper) {}
+
+  Status admit(Access& access, uint64_t bytes, Intent intent) REQUIRES(core_.mutex);
+  void report(Stats& stats) const REQUIRES(core_.mutex);
+
+ private:
+  Status admit_to_memory(Access& access, uint64_t bytes) REQUIRES(core_.mutex);
+  Status admit_to_disk(Access& access, uint64_t bytes, Intent intent) REQUIRES(core_.mutex);
+  Status drain_memtable();
+  // Whether `bytes` of room could be had, on top of nothing owed.
+  Result<bool> make_room(uint64_t bytes);
+  Error no_space_to_delete();
+
+  Core& core_;
+  SlotPool& slots_;
+  Committer& committer_;
+  Checkpointer& checkpointer_;
+  Cleaner& cleaner_;
+  Housekeeper& housekeeper_;
+
+  Pacer page_pacer_ GUARDED_BY(core_.mutex);
+  Pacer memtable_pacer_ GUARDED_BY(core_.mutex);
+  Duration paused_ GUARDED_BY(core_.mutex){};
+  uint64_t stalls_ GUARDED_BY(core_.mutex) = 0;
+  // The generation at which cleaning last did no good. It will do none until something changes.
+  std::optional<Generation> exhausted_at_ GUARDED_BY(checkpointer_.mutex);
+  std::atomic<bool> told_of_snapshots_ = false;
+};
+
+}  // namespace bigdir

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <atomic>
+
+#include "engine/committer.h"
+#include "engine/ledger.h"
+
+namespace bigdir {
+
+// What a checkpoint does beyond merging the memtable.
+struct CheckpointPlan {
+  // The nodes on the way to these keys move to a new segment.
+  std::vector<Key> touched;
+  std::vector<Key> touched_in_ledger;
+  // Start new segments afterwards, so that the present ones can be cleaned or freed.
+  bool seal_segments = false;
+  std::optional<std::string> new_snapshot;
+  std::optional<Generation> old_snapshot;
+};
+
+// Merges the memtable into the tree, keeps the ledger, and frees the segments that nothing needs.
+// Callers go on working meanwhile: the merge reads only what no longer changes.
+class Checkpointer {
+ public:
+  Checkpointer(Core& core, SlotPool& slots, Committer& committer, Ledger ledger, Codec codec);
+
+  // Held for the whole of a checkpoint, and by whoever reads the ledger. While it is held no
+  // segment is freed. Taken before the committer's.
+  Mutex mutex;
+
+  // Any failure turns the volume read-only.
+  Status checkpoint(CheckpointPlan plan = {}) REQUIRES(mutex);
+  // Whether anything has changed since the last one.
+  bool has_changes();
+
+  Ledger& ledger() REQUIRES(mutex) { return ledger_; }
+  // Whether a stream may still have written to it after the ledger's counts were taken.
+  bool is_open(SegmentId segment) const REQUIRES(mutex);
+
+  // As of the last checkpoint: the bytes that the tree and the snapshots need.
+  uint64_t needed_bytes() const { return needed_bytes_; }
+  void report(Stats& stats) const;
+
+ private:
+  class TreeWriter;
+
+  Status run(CheckpointPlan& plan) REQUIRES(mutex);
+  void install(const Checkpoint& checkpoint);
+  void count_needed_bytes() REQUIRES(mutex);
+
+  Core& core_;
+  SlotPool& slots_;
+  Committer& committer_;
+  Ledger ledger_ GUARDED_BY(mutex);
+  Stream nodes_ GUARDED_BY(mutex);
+  std::vector<SegmentId> open_ GUARDED_BY(mutex);
+  std::atomic<uint64_t> needed_bytes_ = 0;
+  std::atomic<uint64_t> checkpoints_ = 0;
+};
+
+}  // namespace bigdir

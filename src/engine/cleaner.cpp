@@ -1,0 +1,125 @@
+#include "engine/cleaner.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "engine/access.h"
+#include "engine/room.h"
+
+namespace bigdir {
+namespace {
+
+constexpr size_t kMaxVictims = 256;
+
+}  // namespace
+
+std::vector<Cleaner::Victim> Cleaner::candidates(const Policy& policy) {
+  const Ledger& ledger = checkpointer_.ledger();
+  const uint64_t segment_bytes = core_.backend.segment_bytes();
+  const int64_t grace_start =
+      core_.environment.now().seconds -
+      std::chrono::ceil<std::chrono::seconds>(core_.backend.traits().grace).count();
+  std::vector<Victim> victims;
+  uint64_t gain = 0;
+  for (const auto& [slot, segment] : ledger.segments()) {
+    const SegmentId id{slot, segment.serial};
+    if (segment.used_bytes() * 100 > segment_bytes * policy.max_live_percent || segment.stuck ||
+        segment.serial >= policy.below_serial || segment.unneeded_since >= grace_start ||
+        checkpointer_.is_open(id) || ledger.held_by_snapshot(segment)) {
+      continue;
+    }
+    victims.push_back({id, segment});
+    gain += segment_bytes - segment.used_bytes();
+  }
+  if (gain < policy.min_gain_bytes) return {};
+  std::sort(victims.begin(), victims.end(), [](const Victim& a, const Victim& b) {
+    return std::pair(a.segment.used_bytes(), a.id.serial) <
+           std::pair(b.segment.used_bytes(), b.id.serial);
+  });
+  victims.resize(std::min(victims.size(), kMaxVictims));
+  return victims;
+}
+
+Result<bool> Cleaner::has_room_for(uint64_t bytes) {
+  uint64_t needed = bytes + Room(core_, slots_).floor_bytes();
+  {
+    const Lock lock(core_.mutex);
+    needed += owed_bytes(core_.state, core_.settings);
+  }
+  TRY(slots_.reserve(needed));
+  return slots_.room_bytes() >= needed;
+}
+
+Result<bool> Cleaner::clean(const Policy& policy) {
+  TRY(core_.check_healthy());
+  CheckpointPlan plan;
+  std::vector<uint32_t> emptied;
+  uint64_t moving = 0;
+  uint64_t touched_bytes = 0;
+  for (const Victim& victim : candidates(policy)) {
+    const uint64_t bytes = victim.segment.used_bytes();
+    if (!emptied.empty() && moving + bytes > core_.settings.dirty_bytes / 2) break;
+    // The first may dip into the floor: it gives back more than it takes, and nothing else would.
+    if (!TRY(has_room_for(touched_bytes + (emptied.empty() ? 0 : bytes))) && bytes > 0) break;
+    const size_t touched_before = plan.touched.size();
+    if (const Status status = evacuate(victim, plan); !status.ok()) {
+      log_line(fmt::format("{}: cannot clean segment {}: {}", core_.backend.name(),
+                           victim.id.serial, status.error().message()));
+    }
+    touched_bytes += (plan.touched.size() - touched_before) * core_.settings.node_bytes;
+    moving += bytes;
+    emptied.push_back(victim.id.slot);
+  }
+  if (emptied.empty()) return false;
+
+  TRY(checkpointer_.checkpoint(std::move(plan)));
+  moved_bytes_ += moving;
+  Ledger& ledger = checkpointer_.ledger();
+  for (const uint32_t slot : emptied) {
+    const auto left = ledger.segments().find(slot);
+    if (left != ledger.segments().end() && left->second.used_bytes() > 0) ledger.mark_stuck(slot);
+  }
+  return true;
+}
+
+Status Cleaner::evacuate(const Victim& victim, CheckpointPlan& plan) {
+  if (victim.segment.used_bytes() == 0) return {};
+  std::string contents(victim.segment.length, '\0');
+  TRY(core_.backend.read(victim.id, 0, contents));
+  const Pointer tree = [&] {
+    const Lock lock(core_.mutex);
+    return core_.state.checkpoint.tree;
+  }();
+  return for_each_block(contents, [&](const Candidate& block) -> Status {
+    if (block.kind == BlockKind::kPage && block.owner.is_page()) {
+      return move_page(block.owner, victim.id, block.offset, contents);
+    }
+    if (block.kind == BlockKind::kLedgerNode && victim.segment.ledger_bytes > 0) {
+      plan.touched_in_ledger.push_back(block.owner);
+    } else if (block.kind == BlockKind::kNode &&
+               TRY(leads_through(tree, block.owner, victim.id, block.offset,
+                                 [&](const Pointer& node) { return core_.node(node); }))) {
+      // A damaged node stays where it is, or it would fail the checkpoint.
+      TRY(find_leaf(tree, block.owner, [&](const Pointer& node) { return core_.node(node); }));
+      plan.touched.push_back(block.owner);
+    }
+    return {};
+  });
+}
+
+Status Cleaner::move_page(Key key, SegmentId segment, uint64_t offset, std::string_view contents) {
+  std::string scratch;
+  return Access::run(core_, [&](Access& access) -> Status {
+    const std::optional<Pointer> pointer = TRY(access.page_pointer(key));
+    if (!pointer || pointer->segment != segment || pointer->offset != offset) return {};
+    const Block block = TRY(decode_block(*pointer, contents.substr(offset, pointer->length),
+                                         BlockKind::kPage, scratch));
+    if (block.payload.size() > kMaxPageBytes) return damaged("page: it is too long");
+    access.write_page(key, {}, 0, block.payload);
+    return {};
+  });
+}
+
+}  // namespace bigdir

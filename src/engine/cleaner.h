@@ -1,0 +1,47 @@
+#pragma once
+
+#include "engine/checkpointer.h"
+
+namespace bigdir {
+
+// Frees segments that are mostly dead. Their pages are made dirty again and their nodes are
+// touched, so the ordinary commit and checkpoint move them. Segments that a snapshot holds stay,
+// since moving a shared block would mean rewriting the snapshot.
+class Cleaner {
+ public:
+  // Which segments are worth emptying.
+  struct Policy {
+    uint64_t max_live_percent = 0;
+    // Do nothing unless those segments have this much dead space between them.
+    uint64_t min_gain_bytes = 0;
+    // Only segments older than this.
+    uint64_t below_serial = ~uint64_t{0};
+  };
+
+  Cleaner(Core& core, SlotPool& slots, Checkpointer& checkpointer)
+      : core_(core), slots_(slots), checkpointer_(checkpointer) {}
+
+  // Empties a few of the emptiest segments, with a checkpoint. False if there was nothing to do, or
+  // no room to do it.
+  Result<bool> clean(const Policy& policy) REQUIRES(checkpointer_.mutex);
+
+  uint64_t moved_bytes() const { return moved_bytes_; }
+
+ private:
+  struct Victim {
+    SegmentId id;
+    Segment segment;
+  };
+
+  std::vector<Victim> candidates(const Policy& policy) REQUIRES(checkpointer_.mutex);
+  Result<bool> has_room_for(uint64_t bytes);
+  Status evacuate(const Victim& victim, CheckpointPlan& plan);
+  Status move_page(Key key, SegmentId segment, uint64_t offset, std::string_view contents);
+
+  Core& core_;
+  SlotPool& slots_;
+  Checkpointer& checkpointer_;
+  std::atomic<uint64_t> moved_bytes_ = 0;
+};
+
+}  // namespace bigdir

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <atomic>
+
+#include "engine/core.h"
+#include "segment/stream.h"
+
+namespace bigdir {
+
+// What a checkpoint starts from: a frozen memtable, all of which is in the durable log.
+struct Handover {
+  const Memtable* memtable = nullptr;
+  Counters counters{};
+  uint64_t log_end = 0;
+  std::vector<Extent> extents;    // Written since the last handover.
+  std::optional<SegmentId> open;  // Where later commits go on writing.
+};
+
+// Makes epochs durable, and is the only writer of the root. Any thread may call.
+//
+// A commit freezes the open epoch, writes its pages and then its log, syncs, and replaces the root.
+// Meanwhile the next epoch fills. Any failure turns the volume read-only.
+class Committer {
+ public:
+  // `extents` are those that the log in `root` refers to.
+  Committer(Core& core, SlotPool& slots, const Root& root, std::vector<Extent> extents);
+
+  // Returns once every earlier change is durable. Callers that wait together share one commit.
+  Status commit();
+  // Commits, and freezes the memtable at that very point.
+  Result<Handover> hand_over(bool seal_segments);
+  // Makes the checkpoint durable, and drops the log that it includes.
+  Status commit_checkpoint(const Checkpoint& checkpoint, uint64_t log_end);
+  Status mark_closed(bool closed);
+
+  // Since the last handover.
+  uint64_t log_blocks() const { return log_blocks_; }
+  uint64_t written_bytes() const { return written_bytes_; }
+  // How fast recent commits have been.
+  uint64_t bytes_per_second() const { return bytes_per_second_; }
+  void report(Stats& stats) const;
+
+ private:
+  struct Epoch {
+    uint64_t number = 0;
+    Memtable* memtable = nullptr;
+    std::unique_ptr<PageCache> pages;
+    std::vector<std::string_view> log;
+    Counters counters{};
+    uint64_t bytes = 0;
+    std::vector<Pointer> pointers;  // Of the pages, once they are written.
+  };
+
+  Result<Epoch> freeze(bool with_memtable) REQUIRES(mutex_);
+  Status finish(Epoch& epoch) REQUIRES(mutex_);
+  Status write(Epoch& epoch) REQUIRES(mutex_);
+  Status write_root() REQUIRES(mutex_);
+  void publish(const Epoch& epoch);
+  void measure(uint64_t bytes, Duration took);
+
+  Core& core_;
+  SlotPool& slots_;
+
+  // Held for the whole of a commit. Taken before the core's.
+  Mutex mutex_;
+  Root root_ GUARDED_BY(mutex_);
+  Stream data_ GUARDED_BY(mutex_);
+  Stream long_logs_ GUARDED_BY(mutex_);
+  std::vector<Extent> recovered_extents_ GUARDED_BY(mutex_);
+  uint64_t durable_epoch_ GUARDED_BY(mutex_) = 0;
+  // The pages of a commit that failed, which are still being read.
+  std::unique_ptr<PageCache> unwritten_ GUARDED_BY(mutex_);
+
+  std::atomic<uint64_t> log_blocks_;
+  std::atomic<uint64_t> written_bytes_ = 0;
+  std::atomic<uint64_t> bytes_per_second_ = 100 * kMiB;
+  std::atomic<uint64_t> commits_ = 0;
+};
+
+}  // namespace bigdir

@@ -1,0 +1,49 @@
+#include "engine/core.h"
+
+#include <fmt/core.h>
+
+#include "base/log.h"
+
+namespace bigdir {
+
+Core::Core(Backend& storage, EngineSettings chosen, Environment& world)
+    : backend(storage),
+      settings(std::move(chosen)),
+      environment(world),
+      cache(settings.cache_bytes),
+      state{.active = std::make_unique<Memtable>(chunks),
+            .pages = std::make_unique<PageCache>(chunks)} {}
+
+Error Core::fail(const Error& error) {
+  {
+    const Lock lock(mutex);
+    if (state.failure) return error;
+    state.failure = error;
+  }
+  log_line(fmt::format("{}: {}; the volume is now read-only", backend.name(), error.message()));
+  return error;
+}
+
+Status Core::check_healthy() {
+  const Lock lock(mutex);
+  return state.failure ? Status(*state.failure) : Status();
+}
+
+Error Core::report_unreadable(const Pointer& pointer, const Error& error) {
+  constexpr size_t kRemembered = 4096;
+  bool is_news = false;
+  {
+    const Lock lock(mutex);
+    if (reported_.size() == kRemembered) reported_.clear();
+    is_news = reported_.insert(pointer.checksum).second;
+  }
+  if (is_news) log_line(fmt::format("{}: {}", backend.name(), error.message()));
+  return {error.code() == ESTALE ? ESTALE : EIO, error.message()};
+}
+
+Result<NodeRef> Core::node(const Pointer& pointer) {
+  if (NodeRef cached = cache.find(pointer)) return cached;
+  return read_node(backend, pointer, BlockKind::kNode);
+}
+
+}  // namespace bigdir

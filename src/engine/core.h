@@ -1,0 +1,65 @@
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+
+#include <array>
+#include <memory>
+#include <optional>
+
+#include "engine/memtable.h"
+#include "engine/page_cache.h"
+#include "engine/settings.h"
+#include "segment/root.h"
+#include "tree/node_cache.h"
+#include "tree/tree.h"
+
+namespace bigdir {
+
+// The volume's present contents: `active` lies over `frozen`, which lies over the tree.
+struct State {
+  std::unique_ptr<Memtable> active;
+  std::unique_ptr<Memtable> frozen;  // What a running checkpoint is merging, or null.
+  std::unique_ptr<PageCache> pages;  // Dirtied in the open epoch.
+  Checkpoint checkpoint;
+  Counters counters{};
+  // The leaf last used for each kind of record, since the next use is usually nearby.
+  std::array<Subtree, 8> recent_leaves;
+
+  // An epoch is the changes that one commit makes durable.
+  uint64_t epoch = 1;
+  std::optional<Duration> epoch_began;  // Unless it is still empty.
+  uint64_t committing_bytes = 0;        // The pages and log of the commit that is running.
+  // Once set, nothing more is written.
+  std::optional<Error> failure;
+
+  uint64_t dirty_bytes() const { return pages->memory_bytes() + committing_bytes; }
+};
+
+// What the parts of the engine share.
+class Core {
+ public:
+  Core(Backend& storage, EngineSettings chosen, Environment& world);
+
+  // Turns the volume read-only, since what was stored is no longer known. Returns `error`.
+  Error fail(const Error& error) EXCLUDES(mutex);
+  Status check_healthy() EXCLUDES(mutex);
+  // Logs a block that could not be read, once. Returns the error for the caller.
+  Error report_unreadable(const Pointer& pointer, const Error& error) EXCLUDES(mutex);
+  // A node of the tree, from the cache or else the backend, without being cached.
+  Result<NodeRef> node(const Pointer& pointer) EXCLUDES(mutex);
+
+  Backend& backend;
+  const EngineSettings settings;
+  Environment& environment;
+  ChunkPool chunks;
+  NodeCache cache;
+
+  // Never held across I/O or a wait.
+  Mutex mutex;
+  State state GUARDED_BY(mutex);
+
+ private:
+  absl::flat_hash_set<uint64_t> reported_ GUARDED_BY(mutex);
+};
+
+}  // namespace bigdir

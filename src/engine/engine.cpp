@@ -1,0 +1,98 @@
+#include "engine/engine.h"
+
+#include "engine/writer.h"
+
+namespace bigdir {
+
+Engine::Engine(std::unique_ptr<Backend> backend, const EngineSettings& settings,
+               Environment& environment)
+    : backend_(std::move(backend)), core_(*backend_, settings, environment) {}
+
+Engine::~Engine() = default;
+
+Status Engine::create(Backend& backend, uint64_t segment_bytes, const Root& root) {
+  backend.format(segment_bytes);
+  const Status written = backend.write_root(encode_root(root));
+  return written.ok() ? written : written.error().within(backend.name());
+}
+
+Result<std::unique_ptr<Engine>> Engine::open(std::unique_ptr<Backend> backend,
+                                             const EngineSettings& settings,
+                                             Environment& environment) {
+  CHECK(settings.read_only || (settings.snapshot.empty() && !settings.tolerate_damage));
+  std::unique_ptr<Engine> engine(new Engine(std::move(backend), settings, environment));
+  const Status started = engine->start();
+  if (!started.ok()) return started.error().within(engine->name());
+  return engine;
+}
+
+Status Engine::start() {
+  Recovered recovered = TRY(recover(core_));
+  losses_ = recovered.losses;
+  if (core_.settings.read_only) {
+    snapshots_ = recovered.ledger.list_snapshots();
+    for (const auto& [slot, segment] : recovered.ledger.segments())
+      stored_bytes_ += segment.used_bytes();
+    return {};
+  }
+  writer_ = std::make_unique<Writer>(core_, std::move(recovered));
+  return writer_->open();
+}
+
+Result<Writer*> Engine::writer() {
+  if (read_only()) return Error(EROFS);
+  return writer_.get();
+}
+
+Status Engine::admit(Access& access, uint64_t bytes, Intent intent) {
+  return read_only() ? Error(EROFS) : writer_->admit(access, bytes, intent);
+}
+
+Status Engine::sync() { return read_only() ? Status() : writer_->sync(); }
+
+void Engine::tend() {
+  if (!read_only()) writer_->tend();
+}
+
+Status Engine::checkpoint() { return TRY(writer())->checkpoint(); }
+
+Status Engine::compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on) {
+  return TRY(writer())->compact(go_on);
+}
+
+Status Engine::close() {
+  begin_closing();
+  const Status closed = read_only() ? Status() : writer_->close();
+  return closed.ok() ? closed : closed.error().within(name());
+}
+
+Status Engine::create_snapshot(const std::string& name) {
+  return TRY(writer())->create_snapshot(name);
+}
+Status Engine::delete_snapshot(const std::string& name) {
+  return TRY(writer())->delete_snapshot(name);
+}
+std::vector<Snapshot> Engine::snapshots() {
+  return read_only() ? snapshots_ : writer_->snapshots();
+}
+
+Result<Space> Engine::space() {
+  if (read_only()) return Space{stored_bytes_, 0};
+  uint64_t total = writer_->held_bytes() + TRY(backend_->free_bytes());
+  if (writer_->cap_bytes() != 0) total = std::min(total, writer_->cap_bytes());
+  return Space{total, total - std::min(total, writer_->taken_bytes())};
+}
+
+void Engine::report(Stats& stats) {
+  backend_->report(stats);
+  core_.cache.report(stats);
+  if (!read_only()) writer_->report(stats);
+  const Lock lock(core_.mutex);
+  const State& state = core_.state;
+  stats["dirty.bytes"] = state.dirty_bytes();
+  stats["memtable.bytes"] =
+      state.active->memory_bytes() + (state.frozen ? state.frozen->memory_bytes() : 0);
+  stats["space.tree_bytes"] = state.checkpoint.tree_bytes;
+}
+
+}  // namespace bigdir

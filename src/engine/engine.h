@@ -1,0 +1,70 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/access.h"
+#include "engine/intent.h"
+#include "engine/ledger.h"
+
+namespace bigdir {
+
+class Writer;
+
+struct Space {
+  uint64_t total_bytes = 0;
+  uint64_t free_bytes = 0;
+};
+
+// A durable ordered map of short records and of pages, which knows nothing of files. After a crash
+// it shows a prefix of its steps, with all that came before the last sync. Any thread may call.
+class Engine {
+ public:
+  // Writes the root of an empty volume to a backend that was just created.
+  static Status create(Backend& backend, uint64_t segment_bytes, const Root& root);
+  static Result<std::unique_ptr<Engine>> open(std::unique_ptr<Backend> backend,
+                                              const EngineSettings& settings,
+                                              Environment& environment);
+  // Without `close`, this is as a crash.
+  ~Engine();
+
+  Status run(Access::Step step) { return Access::run(core_, step); }
+  // A step calls this before it changes anything. `bytes` is its pages and long records.
+  Status admit(Access& access, uint64_t bytes, Intent intent);
+  Status sync();
+  // Does the background work that is due, for an engine without threads.
+  void tend();
+  Status checkpoint();
+  // Empties every segment that has dead space, for as long as `go_on` agrees.
+  Status compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on);
+  // Tells the next user to wait. Call it before any long work that leads up to `close`.
+  void begin_closing() { backend_->begin_closing(); }
+  Status close();
+
+  Status create_snapshot(const std::string& name);
+  Status delete_snapshot(const std::string& name);
+  // Oldest first.
+  std::vector<Snapshot> snapshots();
+
+  const std::string& name() const { return backend_->name(); }
+  bool read_only() const { return writer_ == nullptr; }
+  // See Recovered.
+  const std::vector<std::string>& losses() const { return losses_; }
+  Result<Space> space();
+  void report(Stats& stats);
+
+ private:
+  Engine(std::unique_ptr<Backend> backend, const EngineSettings& settings,
+         Environment& environment);
+  Status start();
+  Result<Writer*> writer();
+
+  const std::unique_ptr<Backend> backend_;
+  Core core_;
+  std::unique_ptr<Writer> writer_;
+  std::vector<std::string> losses_;
+  // What a read-only engine keeps of the ledger.
+  std::vector<Snapshot> snapshots_;
+  uint64_t stored_bytes_ = 0;
+};
+
+}  // namespace bigdir

@@ -1,0 +1,145 @@
+#include "engine/housekeeper.h"
+
+namespace bigdir {
+namespace {
+
+using namespace std::chrono_literals;
+
+// After so long without a change the volume counts as idle.
+constexpr Duration kIdleTime = 3s;
+// Space is freed only by checkpoints, so there is one at least this often.
+constexpr Duration kLongestCheckpointGap = 30s;
+constexpr uint64_t kSegmentsPerCheckpoint = 256;
+// While the volume is busy, freed slots are kept for reuse rather than given back.
+constexpr uint64_t kSpareSegments = 64;
+
+}  // namespace
+
+Housekeeper::Housekeeper(Core& core, SlotPool& slots, Committer& committer,
+                         Checkpointer& checkpointer, Cleaner& cleaner, uint64_t cap_bytes)
+    : core_(core),
+      slots_(slots),
+      committer_(committer),
+      checkpointer_(checkpointer),
+      cleaner_(cleaner),
+      traits_(core.backend.traits()),
+      cap_bytes_(cap_bytes),
+      last_change_(core.environment.uptime()),
+      last_checkpoint_(core.environment.uptime()) {}
+
+void Housekeeper::start() {
+  commit_worker_.start("bigdir-commit", [this] { return commit_turn(); });
+  checkpoint_worker_.start("bigdir-tidy", [this] { return checkpoint_turn(); });
+}
+
+void Housekeeper::stop() {
+  commit_worker_.stop();
+  checkpoint_worker_.stop();
+}
+
+void Housekeeper::tend() {
+  commit_turn();
+  while (checkpoint_turn() == Duration::zero()) {
+  }
+}
+
+uint64_t Housekeeper::dirty_limit_bytes() const {
+  const uint64_t most = core_.settings.dirty_bytes;
+  const uint64_t in_time = committer_.bytes_per_second() / 1000 * (traits_.commit_delay / 1ms);
+  return std::clamp(in_time, std::min(most, 4 * kMiB), most);
+}
+
+bool Housekeeper::commit_is_urgent(const State& state) const {
+  return state.pages->memory_bytes() >= dirty_limit_bytes() / 4;
+}
+
+bool Housekeeper::checkpoint_is_urgent(const State& state) const {
+  return state.active->memory_bytes() >= core_.settings.memtable_bytes / 2 ||
+         committer_.log_blocks() >= traits_.max_log_blocks ||
+         committer_.written_bytes() >= kSegmentsPerCheckpoint * core_.backend.segment_bytes();
+}
+
+void Housekeeper::expect_change(State& state) {
+  if (!state.epoch_began) {
+    const Duration now = core_.environment.uptime();
+    state.epoch_began = now;
+    commit_worker_.wake();
+    // Otherwise it is awake already, watching for the volume to fall idle.
+    if (now - std::exchange(last_change_, now) >= kIdleTime) checkpoint_worker_.wake();
+  }
+  if (urged_epoch_ != state.epoch && commit_is_urgent(state)) {
+    urged_epoch_ = state.epoch;
+    commit_worker_.wake();
+  }
+  if (!urged_checkpoint_ && !state.frozen && checkpoint_is_urgent(state)) {
+    urged_checkpoint_ = true;
+    checkpoint_worker_.wake();
+  }
+}
+
+NextTurn Housekeeper::commit_turn() {
+  {
+    const Lock lock(core_.mutex);
+    const State& state = core_.state;
+    if (!state.epoch_began || state.failure) return std::nullopt;
+    const Duration left = *state.epoch_began + traits_.commit_delay - core_.environment.uptime();
+    if (left > Duration::zero() && !commit_is_urgent(state)) return left;
+  }
+  return committer_.commit().ok() ? NextTurn(Duration::zero()) : std::nullopt;
+}
+
+NextTurn Housekeeper::checkpoint_turn() {
+  const Result<NextTurn> next = keep_house();
+  if (next.ok()) return *next;
+  (void)core_.fail(next.error());
+  return std::nullopt;
+}
+
+Result<NextTurn> Housekeeper::keep_house() {
+  const Lock checkpointing(checkpointer_.mutex);
+  TRY(core_.check_healthy());
+  const Duration now = core_.environment.uptime();
+  bool idle = false;
+  bool urgent = false;
+  {
+    const Lock lock(core_.mutex);
+    idle = now - last_change_ >= kIdleTime;
+    urgent = checkpoint_is_urgent(core_.state);
+    urged_checkpoint_ = false;
+  }
+
+  const uint64_t segment_bytes = core_.backend.segment_bytes();
+  // Cleaning beside a busy writer is often wasted, since what it moves is about to die.
+  const Cleaner::Policy policy =
+      idle ? Cleaner::Policy{75, 4 * segment_bytes}
+           : Cleaner::Policy{50, std::max(64 * segment_bytes, slots_.used_bytes() / 4)};
+  bool worked = true;
+  if (urgent ||
+      ((idle || now - last_checkpoint_ >= kLongestCheckpointGap) && checkpointer_.has_changes())) {
+    TRY(checkpointer_.checkpoint());
+    TRY(cleaner_.clean(policy));
+  } else {
+    worked = TRY(cleaner_.clean(policy));
+  }
+  if (worked) last_checkpoint_ = now;
+
+  uint64_t wanted_room = room().grow_bytes();
+  {
+    const Lock lock(core_.mutex);
+    wanted_room += owed_bytes(core_.state, core_.settings);
+    idle = idle && !core_.state.epoch_began;
+  }
+  const bool resting = idle && !worked;
+  TRY(slots_.trim(wanted_room, resting ? 0 : kSpareSegments * segment_bytes));
+  if (!resting) return NextTurn(worked ? 0s : 1s);
+  core_.chunks.trim();
+  return has_segments_in_grace() ? NextTurn(traits_.grace / 4) : std::nullopt;
+}
+
+bool Housekeeper::has_segments_in_grace() {
+  const Ledger::Segments& segments = checkpointer_.ledger().segments();
+  return std::any_of(segments.begin(), segments.end(),
+                     [](const auto& entry) { return entry.second.unneeded_since != 0; });
+}
+
+}  // namespace bigdir

@@ -1,0 +1,181 @@
+#include "engine/ledger.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "engine/ledger_records.h"
+#include "tree/merge.h"
+
+namespace bigdir {
+
+class Ledger::Writer final : public MergeHost {
+ public:
+  Writer(Ledger& ledger, Backend& backend, Stream& stream)
+      : ledger_(ledger), backend_(backend), stream_(stream) {}
+
+  Result<NodeRef> read(const Pointer& node) override {
+    return read_node(backend_, node, BlockKind::kLedgerNode);
+  }
+
+  Result<Pointer> write(Key first, std::string_view payload) override {
+    const Pointer node = TRY(stream_.append({BlockKind::kLedgerNode, first, payload}));
+    TRY(ledger_.note({node.segment, node.end()}))->ledger_bytes += node.length;
+    return node;
+  }
+
+  Status drop_node(const Pointer& node) override {
+    TRY(ledger_.holder_of(node))->ledger_bytes -= node.length;
+    return {};
+  }
+
+  Status drop_page(const Pointer& /*page*/) override { return damaged("ledger"); }
+  Status add_page(const Pointer& /*page*/) override { return damaged("ledger"); }
+
+ private:
+  Ledger& ledger_;
+  Backend& backend_;
+  Stream& stream_;
+};
+
+Status Ledger::load(Backend& backend, const Pointer& root) {
+  std::vector<Pointer> nodes;
+  TRY(for_each_node(
+      root, [&](const Pointer& node) { return read_node(backend, node, BlockKind::kLedgerNode); },
+      [&](const Subtree& subtree) -> Status {
+        nodes.push_back(subtree.pointer);
+        const Node& node = *subtree.node;
+        for (size_t i = 0; node.level() == 0 && i < node.size(); ++i)
+          TRY(load_record(node.key(i), node.value(i)));
+        return {};
+      }));
+  for (const Pointer& node : nodes)
+    TRY(note({node.segment, node.end()}))->ledger_bytes += node.length;
+  const bool fits = std::all_of(segments_.begin(), segments_.end(), [&](const auto& entry) {
+    return entry.second.length <= backend.segment_bytes() &&
+           entry.second.used_bytes() <= entry.second.length;
+  });
+  return fits ? Status() : damaged("ledger: a segment is overfull");
+}
+
+Status Ledger::load_record(Key key, std::string_view value) {
+  Decoder in(value);
+  if (key == segment_key(key.offset)) {
+    if ((segments_[key.offset] = decode_segment(in)).serial == 0) in.fail();
+  } else if (const Generation generation{key.offset}; key == snapshot_key(generation)) {
+    snapshots_[generation] = decode_snapshot(generation, in);
+  } else {
+    in.fail();
+  }
+  return in.done() ? Status() : damaged("ledger record");
+}
+
+Result<Pointer> Ledger::save(Backend& backend, Stream& stream, const Pointer& root,
+                             std::span<const Key> touched, size_t node_bytes) {
+  ChangeSet changes;
+  std::deque<std::string> values;
+  for (const Key key : std::exchange(unsaved_, {})) {
+    std::string& value = values.emplace_back();
+    if (key.kind() == kSegmentRecord) {
+      if (const auto found = segments_.find(key.offset); found != segments_.end())
+        value = encode_segment(found->second);
+    } else if (const auto found = snapshots_.find(Generation{key.offset});
+               found != snapshots_.end()) {
+      value = encode_snapshot(found->second);
+    }
+    *changes.emplace(key).first = {value.data(), static_cast<uint16_t>(value.size()),
+                                   value.empty() ? Change::State::kErased : Change::State::kValue};
+  }
+  Writer writer(*this, backend, stream);
+  return merge_tree(root, changes, touched, node_bytes, writer);
+}
+
+std::vector<Snapshot> Ledger::list_snapshots() const {
+  std::vector<Snapshot> list;
+  list.reserve(snapshots_.size());
+  for (const auto& [generation, snapshot] : snapshots_) list.push_back(snapshot);
+  return list;
+}
+
+const Snapshot* Ledger::find_snapshot(std::string_view name) const {
+  const auto found = std::find_if(snapshots_.begin(), snapshots_.end(),
+                                  [&](const auto& entry) { return entry.second.name == name; });
+  return found == snapshots_.end() ? nullptr : &found->second;
+}
+
+bool Ledger::held_by_snapshot(const Segment& segment) const {
+  if (segment.born == Generation{}) return false;
+  const auto first_since = snapshots_.lower_bound(segment.born);
+  return first_since != snapshots_.end() &&
+         (segment.live_bytes > 0 || first_since->first < segment.died);
+}
+
+Result<Segment*> Ledger::note(const Extent& extent) {
+  Segment& segment =
+      segments_.try_emplace(extent.segment.slot, Segment{extent.segment.serial}).first->second;
+  if (segment.serial != extent.segment.serial) return damaged("ledger: two segments share a slot");
+  if (extent.length > segment.length) {
+    segment.length = extent.length;
+    unsaved_.insert(segment_key(extent.segment.slot));
+  }
+  return &segment;
+}
+
+Result<Segment*> Ledger::holder_of(const Pointer& block) {
+  const auto found = segments_.find(block.segment.slot);
+  if (found == segments_.end() || found->second.serial != block.segment.serial) {
+    return damaged("ledger: a segment is missing");
+  }
+  return &found->second;
+}
+
+Status Ledger::add(const Pointer& block, Generation now) {
+  Segment& segment = *TRY(note({block.segment, block.end()}));
+  segment.live_bytes += block.length;
+  if (segment.born == Generation{}) segment.born = now;
+  unsaved_.insert(segment_key(block.segment.slot));
+  return {};
+}
+
+Status Ledger::drop(const Pointer& block, Generation now) {
+  Segment& segment = *TRY(holder_of(block));
+  if (segment.live_bytes < block.length) return damaged("ledger: a segment's count is too low");
+  segment.live_bytes -= block.length;
+  if (segment.live_bytes == 0) segment.died = now;
+  unsaved_.insert(segment_key(block.segment.slot));
+  return {};
+}
+
+void Ledger::add_snapshot(const Snapshot& snapshot) {
+  snapshots_[snapshot.checkpoint.generation] = snapshot;
+  unsaved_.insert(snapshot_key(snapshot.checkpoint.generation));
+}
+
+void Ledger::remove_snapshot(Generation generation) {
+  snapshots_.erase(generation);
+  unsaved_.insert(snapshot_key(generation));
+}
+
+std::vector<SegmentId> Ledger::retire(std::span<const SegmentId> open, Time now, Duration grace) {
+  const int64_t grace_seconds = std::chrono::ceil<std::chrono::seconds>(grace).count();
+  std::vector<SegmentId> retired;
+  for (auto& [slot, segment] : segments_) {
+    const SegmentId id{slot, segment.serial};
+    if (segment.used_bytes() > 0 || held_by_snapshot(segment) ||
+        std::find(open.begin(), open.end(), id) != open.end()) {
+      continue;
+    }
+    if (segment.unneeded_since == 0) {
+      segment.unneeded_since = std::max<int64_t>(now.seconds, 1);
+      unsaved_.insert(segment_key(slot));
+    }
+    if (grace_seconds == 0 || now.seconds - grace_seconds > segment.unneeded_since)
+      retired.push_back(id);
+  }
+  for (const SegmentId& id : retired) {
+    segments_.erase(id.slot);
+    unsaved_.insert(segment_key(id.slot));
+  }
+  return retired;
+}
+
+}  // namespace bigdir

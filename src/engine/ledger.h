@@ -1,0 +1,84 @@
+#pragma once
+
+#include <absl/container/btree_map.h>
+#include <absl/container/btree_set.h>
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "segment/root.h"
+#include "segment/stream.h"
+
+namespace bigdir {
+
+struct Segment {
+  uint64_t serial = 0;
+  uint32_t length = 0;
+  uint32_t live_bytes = 0;  // Of the tree's nodes and pages.
+  // The trees from `born` up to, but not including, `died` may refer to it. Zero for not yet.
+  Generation born{};
+  Generation died{};
+  // When nothing needed it any more, in seconds since 1970, or zero. Its grace runs from here.
+  int64_t unneeded_since = 0;
+
+  // These two are not stored.
+  uint32_t ledger_bytes = 0;
+  bool stuck = false;  // The cleaner could not empty it.
+
+  uint64_t used_bytes() const { return uint64_t{live_bytes} + ledger_bytes; }
+};
+
+inline constexpr size_t kMaxSnapshotNameBytes = 255;
+
+struct Snapshot {
+  std::string name;
+  Time created;
+  Checkpoint checkpoint;  // Without a ledger.
+  Counters counters{};
+};
+
+// The segments in use and the snapshots, as of a checkpoint. One thread at a time.
+//
+// It is stored as a tree of its own. That tree cannot count its own nodes, so loading does.
+class Ledger {
+ public:
+  using Segments = absl::btree_map<uint32_t, Segment>;  // By slot.
+
+  Status load(Backend& backend, const Pointer& root);
+  // Writes what has changed, and returns the new root. Nodes on the way to `touched` move too.
+  Result<Pointer> save(Backend& backend, Stream& stream, const Pointer& root,
+                       std::span<const Key> touched, size_t node_bytes);
+
+  const Segments& segments() const { return segments_; }
+  const std::map<Generation, Snapshot>& snapshots() const { return snapshots_; }
+  // Oldest first.
+  std::vector<Snapshot> list_snapshots() const;
+  const Snapshot* find_snapshot(std::string_view name) const;
+  bool held_by_snapshot(const Segment& segment) const;
+
+  // Records that a segment exists, and is at least so long.
+  Result<Segment*> note(const Extent& extent);
+  // The tree of generation `now` gains or loses a block.
+  Status add(const Pointer& block, Generation now);
+  Status drop(const Pointer& block, Generation now);
+  void mark_stuck(uint32_t slot) { segments_[slot].stuck = true; }
+  void add_snapshot(const Snapshot& snapshot);
+  void remove_snapshot(Generation generation);
+
+  // Takes out, and returns, the segments that nothing has needed for `grace`, except the `open`.
+  std::vector<SegmentId> retire(std::span<const SegmentId> open, Time now, Duration grace);
+
+ private:
+  class Writer;
+
+  Status load_record(Key key, std::string_view value);
+  Result<Segment*> holder_of(const Pointer& block);
+
+  Segments segments_;
+  std::map<Generation, Snapshot> snapshots_;
+  absl::btree_set<Key> unsaved_;
+};
+
+}  // namespace bigdir

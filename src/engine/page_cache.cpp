@@ -1,0 +1,26 @@
+#include "engine/page_cache.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace bigdir {
+
+std::span<char> PageCache::write(Key key, std::string_view old, size_t offset,
+                                 std::string_view bytes) {
+  const size_t size = std::max(old.size(), offset + bytes.size());
+  CHECK(size <= kMaxPageBytes);
+  Page& page = pages_.try_emplace(pages_.end(), key)->second;
+  if (page.data == nullptr || page.capacity < size) {
+    // Most small files are written once. A page that grows once will grow again. No two pages may
+    // share an address, since the memtable knows them by it.
+    page.capacity = page.data == nullptr ? std::max<size_t>(size, 1) : kMaxPageBytes;
+    page.data = arena_.allocate(page.capacity);
+  }
+  if (old.data() != page.data) old.copy(page.data, old.size());
+  if (offset > old.size()) std::memset(page.data + old.size(), 0, offset - old.size());
+  bytes.copy(page.data + offset, bytes.size());
+  page.size = size;
+  return {page.data, size};
+}
+
+}  // namespace bigdir

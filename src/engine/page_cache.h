@@ -1,0 +1,47 @@
+#pragma once
+
+#include <absl/container/btree_map.h>
+
+#include <span>
+
+#include "engine/arena.h"
+#include "segment/key.h"
+
+namespace bigdir {
+
+inline constexpr size_t kMaxPageBytes = 4 * kKiB;
+
+// The pages that one commit will write, in the order of file and offset, so that they are stored in
+// the order in which they will be read. A page is as long as its last byte requires.
+class PageCache {
+ public:
+  struct Page {
+    char* data = nullptr;
+    uint16_t size = 0;
+    uint16_t capacity = 0;
+
+    std::string_view bytes() const { return {data, size}; }
+  };
+
+  explicit PageCache(ChunkPool& pool) : arena_(pool) {}
+
+  const absl::btree_map<Key, Page>& pages() const { return pages_; }
+  // Erased pages count until the commit.
+  uint64_t memory_bytes() const { return arena_.bytes() + pages_.size() * kBytesPerPage; }
+
+  // Makes the page `old`, with `bytes` laid over it at `offset` and zeros in any gap.
+  std::span<char> write(Key key, std::string_view old, size_t offset, std::string_view bytes);
+  void erase(Key key) { pages_.erase(key); }
+  void erase(KeyRange range) {
+    pages_.erase(pages_.lower_bound(range.begin), pages_.lower_bound(range.end));
+  }
+
+ private:
+  // The map's share here; on disk, the block's header and its record in the log.
+  static constexpr uint64_t kBytesPerPage = 80;
+
+  Arena arena_;
+  absl::btree_map<Key, Page> pages_;
+};
+
+}  // namespace bigdir

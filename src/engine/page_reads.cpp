@@ -1,0 +1,55 @@
+#include "engine/page_reads.h"
+
+#include <algorithm>
+
+#include "segment/block.h"
+
+namespace bigdir {
+namespace {
+
+constexpr uint64_t kMaxRequestBytes = 256 * kKiB;
+
+// How many of the reads, from the first, one request can serve.
+size_t stretch_length(std::span<const PageRead> reads) {
+  const Pointer& first = reads.front().pointer;
+  size_t count = 1;
+  for (; count < reads.size(); ++count) {
+    const Pointer& next = reads[count].pointer;
+    const uint64_t gap = next.offset - reads[count - 1].pointer.end();
+    if (next.segment != first.segment || gap > kSectorBytes ||
+        next.end() - first.offset > kMaxRequestBytes)
+      break;
+  }
+  return count;
+}
+
+}  // namespace
+
+void copy_page(std::string_view page, size_t skip, std::span<char> into) {
+  const size_t copied = skip < page.size() ? page.copy(into.data(), into.size(), skip) : 0;
+  std::fill(into.begin() + static_cast<ptrdiff_t>(copied), into.end(), '\0');
+}
+
+Status read_pages(Backend& backend, std::span<const PageRead> reads, Pointer& culprit) {
+  thread_local std::string buffer;
+  std::string scratch;
+  for (const PageRead& read : reads) TRY(check_pointer(backend, culprit = read.pointer));
+  while (!reads.empty()) {
+    const std::span<const PageRead> stretch = reads.first(stretch_length(reads));
+    reads = reads.subspan(stretch.size());
+    const Pointer& first = culprit = stretch.front().pointer;
+    const uint64_t start = first.offset;
+    const uint64_t length = stretch.back().pointer.end() - start;
+    if (buffer.size() < length) buffer.resize(length);
+    TRY(backend.read(first.segment, start, std::span(buffer).first(length)));
+    for (const PageRead& read : stretch) {
+      culprit = read.pointer;
+      const std::string_view stored(&buffer[read.pointer.offset - start], read.pointer.length);
+      copy_page(TRY(decode_block(read.pointer, stored, BlockKind::kPage, scratch)).payload,
+                read.skip, read.into);
+    }
+  }
+  return {};
+}
+
+}  // namespace bigdir

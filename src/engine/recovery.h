@@ -1,0 +1,21 @@
+#pragma once
+
+#include "engine/core.h"
+#include "engine/ledger.h"
+
+namespace bigdir {
+
+struct Recovered {
+  Root root;
+  Ledger ledger;
+  std::vector<Extent> log_extents;  // What the log and its pages occupy.
+  std::vector<SegmentId> segments;  // All that are in use, by slot.
+  // Under `tolerate_damage`, one line for each part that could not be read.
+  std::vector<std::string> losses;
+};
+
+// Loads the newest committed state, or the chosen snapshot, into an empty core. It writes nothing:
+// recovery from a crash is no more than replaying the log into the memtable.
+Result<Recovered> recover(Core& core);
+
+}  // namespace bigdir

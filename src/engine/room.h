@@ -1,0 +1,47 @@
+#pragma once
+
+#include <algorithm>
+
+#include "engine/core.h"
+#include "segment/slot_pool.h"
+
+namespace bigdir {
+
+// How much will be written for the changes that have been accepted, by commits and checkpoints.
+inline uint64_t owed_bytes(const State& state, const EngineSettings& settings) {
+  constexpr uint64_t kBytesPerChange = 32;  // A key and, for a page, its pointer.
+  uint64_t owed = state.dirty_bytes() + state.active->uncommitted_log_bytes();
+  for (const Memtable* memtable : {state.active.get(), state.frozen.get()}) {
+    if (memtable == nullptr) break;
+    const ChangeSet& changes = memtable->changes();
+    // A leaf for each place, and an allowance for its parents and neighbours.
+    const uint64_t rewritten =
+        std::min(changes.places() * settings.node_bytes * 3 / 2, state.checkpoint.tree_bytes);
+    owed += rewritten + memtable->value_bytes() + changes.size() * kBytesPerChange;
+  }
+  return owed;
+}
+
+// How much room must be left, beyond what is owed, for each kind of work to be accepted.
+class Room {
+ public:
+  Room(const Core& core, const SlotPool& slots, uint64_t cap_bytes = 0)
+      : segment_bytes_(core.backend.segment_bytes()),
+        size_bytes_(cap_bytes != 0 ? cap_bytes : slots.used_bytes()) {}
+
+  // For anything at all: each of the three streams may have to start a segment.
+  uint64_t floor_bytes() const { return 3 * segment_bytes_; }
+  // For deleting, without first trying to make room.
+  uint64_t delete_bytes() const { return floor_bytes() + 2 * segment_bytes_; }
+  // For growing. The share of the size means that by the time deletes have used it up, some
+  // segments are dead enough to be worth cleaning.
+  uint64_t grow_bytes() const {
+    return delete_bytes() + 2 * segment_bytes_ + std::min(size_bytes_ / 20, 256 * kMiB);
+  }
+
+ private:
+  uint64_t segment_bytes_;
+  uint64_t size_bytes_;
+};
+
+}  // namespace bigdir

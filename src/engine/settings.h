@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+
+#include "base/units.h"
+
+namespace bigdir {
+
+struct EngineSettings {
+  bool read_only = false;
+  // The snapshot to open instead of the present state.
+  std::string snapshot;
+  // Open a damaged volume read-only, as far as it can be read, instead of refusing it.
+  bool tolerate_damage = false;
+  // Overrides the stored cap while the volume is open. Zero keeps it.
+  uint64_t cap_bytes = 0;
+
+  uint64_t cache_bytes = 64 * kMiB;
+  // The most file data that may wait to be written.
+  uint64_t dirty_bytes = 32 * kMiB;
+  // The most that one memtable holds. There are two during a checkpoint.
+  uint64_t memtable_bytes = 16 * kMiB;
+  uint64_t node_bytes = 8 * kKiB;
+  // Off only to measure what it is worth: writers then run until they hit the limit.
+  bool pacing = true;
+  // Without threads, background work is done only by `tend` and by callers that cannot go on.
+  bool threads = true;
+};
+
+}  // namespace bigdir
