@@ -1,0 +1,1 @@
+bigdir_layer(volume bigdir_engine)

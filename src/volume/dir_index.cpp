@@ -1,0 +1,46 @@
+#include "volume/dir_index.h"
+
+namespace bigdir {
+
+void Filters::keep(const Run& run, uint64_t shard, std::string_view stored) {
+  shards_.resize(run.shards);
+  if (shards_[shard] != nullptr) return;
+  shards_[shard] = std::make_unique_for_overwrite<Filter>();
+  std::memcpy(shards_[shard]->blocks.data(), stored.data(), sizeof(Filter));
+  ++kept_;
+}
+
+uint64_t DirIndex::memory_bytes() const {
+  constexpr uint64_t kContainerBytes = 128;
+  uint64_t bytes = sizeof(DirIndex) + kContainerBytes + tail.memory_bytes();
+  for (const Filters& of_run : filters)
+    bytes += sizeof(Run) + sizeof(Filters) + of_run.memory_bytes();
+  for (const Sealed& waiting : sealed) bytes += waiting.table->memory_bytes();
+  return bytes;
+}
+
+uint64_t DirIndex::stored_names() const {
+  uint64_t names = 0;
+  for (const Run& run : manifest.runs) names += run.names;
+  return names;
+}
+
+void DirIndex::seal() {
+  sealed.push_back({std::make_shared<const NameTable>(std::exchange(tail, {})), indexed_to});
+}
+
+std::vector<Filters> DirIndex::replace_runs(size_t at, size_t count, const Run& run,
+                                            Filters of_run) {
+  if (count == 0) sealed.erase(sealed.begin());
+  purge_asked = false;
+  const auto replace = [&](auto& list, auto item) {
+    const auto first = list.begin() + at;
+    std::vector replaced(std::make_move_iterator(first), std::make_move_iterator(first + count));
+    list.insert(list.erase(first, first + count), std::move(item));
+    return replaced;
+  };
+  replace(manifest.runs, run);
+  return replace(filters, std::move(of_run));
+}
+
+}  // namespace bigdir

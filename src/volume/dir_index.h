@@ -1,0 +1,69 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "volume/run.h"
+
+namespace bigdir {
+
+// The filters of one run that are in memory, by shard.
+class Filters {
+ public:
+  const Filter* find(uint64_t shard) const {
+    return shard < shards_.size() ? shards_[shard].get() : nullptr;
+  }
+  void keep(const Run& run, uint64_t shard, std::string_view stored);
+  uint64_t memory_bytes() const {
+    return shards_.size() * sizeof(shards_[0]) + kept_ * sizeof(Filter);
+  }
+  // What `keep` would add.
+  uint64_t cost(const Run& run) const {
+    return sizeof(Filter) + (shards_.empty() ? run.shards * sizeof(shards_[0]) : 0);
+  }
+
+ private:
+  std::vector<std::unique_ptr<Filter>> shards_;
+  uint64_t kept_ = 0;
+};
+
+// What is in memory of one directory's index. It covers the positions below `indexed_to`, in three
+// stretches: the stored runs, then the sealed tables that wait to become runs, then the tail.
+//
+// It may hold records of entries that are gone, but never lacks one. Guarded by the engine's lock.
+struct DirIndex {
+  struct Sealed {
+    std::shared_ptr<const NameTable> table;
+    Position end;
+  };
+
+  Ino dir = kNoIno;
+  Manifest manifest;
+  std::vector<Filters> filters;  // One for each run.
+  std::vector<Sealed> sealed;
+  NameTable tail;
+  Position indexed_to = kFirstNamePosition;
+
+  uint64_t entries = 0;  // In the directory, when last seen.
+  Position last_found{};
+  bool found_in_order = false;
+  uint64_t filters_missed = 0;
+  bool purge_asked = false;
+  bool rebuilt = false;  // It took the place of one that was damaged.
+
+  // Kept by IndexCache.
+  uint8_t score = 0;
+  uint64_t counted_bytes = 0;
+  bool queued = false;
+  bool dropped = false;
+
+  uint64_t memory_bytes() const;
+  uint64_t stored_names() const;
+  // Ends the tail at `indexed_to`, and starts another.
+  void seal();
+  // Puts `run` in the place of `count` runs or, if that is zero, of the oldest sealed table.
+  // Returns the filters that are no longer needed.
+  std::vector<Filters> replace_runs(size_t at, size_t count, const Run& run, Filters of_run);
+};
+
+}  // namespace bigdir

@@ -1,0 +1,137 @@
+#include "volume/file_pages.h"
+
+#include <algorithm>
+
+namespace bigdir {
+namespace {
+
+static_assert(kPageBytes == kMaxPageBytes);
+constexpr uint64_t kBlocksPerPage = kPageBytes / 512;
+// How far a walk goes before it lets other callers in.
+constexpr uint64_t kPagesPerTurn = 16384;
+
+uint64_t pages_in(const Inode& file) { return divide_up(file.attr.size, kPageBytes); }
+bool has_no_holes(const Inode& file) { return file.attr.blocks == pages_in(file) * kBlocksPerPage; }
+
+Result<std::optional<std::string_view>> stored_page(Access& access, const Inode& file,
+                                                    uint64_t page) {
+  if (page >= pages_in(file) || file.attr.blocks == 0) return std::nullopt;
+  return access.page(page_key(file.ino(), page));
+}
+
+// The part of one page that lies in a range of bytes.
+struct Overlap {
+  size_t begin;
+  size_t end;
+
+  Overlap(uint64_t page, uint64_t from, uint64_t to)
+      : begin(std::max(from, page * kPageBytes) - page * kPageBytes),
+        end(std::min(to - page * kPageBytes, kPageBytes)) {}
+};
+
+void zero_within_page(Access& access, Key key, std::string_view page, Overlap part) {
+  static constexpr std::array<char, kPageBytes> kZeros{};
+  if (part.begin >= page.size()) return;
+  if (part.end >= page.size()) return access.write_page(key, page.substr(0, part.begin), 0, {});
+  access.write_page(key, page, part.begin, {kZeros.data(), part.end - part.begin});
+}
+
+}  // namespace
+
+Status FilePages::write(Access& access, Inode& file, uint64_t offset, std::string_view bytes) {
+  if (bytes.empty()) return {};
+  const uint64_t end = offset + bytes.size();
+  const uint64_t first = offset / kPageBytes;
+  const uint64_t last = (end - 1) / kPageBytes;
+
+  const auto bytes_to_keep = [&](uint64_t page) -> Result<std::string_view> {
+    const Overlap part(page, offset, end);
+    if (part.begin == 0 && (part.end == kPageBytes || end >= file.attr.size))
+      return std::string_view();
+    return TRY(stored_page(access, file, page)).value_or("");
+  };
+  const std::string_view old_first = TRY(bytes_to_keep(first));
+  const std::string_view old_last = last == first ? old_first : TRY(bytes_to_keep(last));
+  const uint64_t existing = TRY(count(access, file, first, last + 1, /*stop_at_hole=*/false));
+
+  for (uint64_t page = first; page <= last; ++page) {
+    const Overlap part(page, offset, end);
+    const std::string_view old = page == first  ? old_first
+                                 : page == last ? old_last
+                                                : std::string_view();
+    access.write_page(page_key(file.ino(), page), old, part.begin,
+                      bytes.substr(page * kPageBytes + part.begin - offset, part.end - part.begin));
+  }
+  file.attr.blocks += (last + 1 - first - existing) * kBlocksPerPage;
+  file.attr.size = std::max(file.attr.size, end);
+  return {};
+}
+
+Status FilePages::punch(Access& access, Inode& file, uint64_t offset, uint64_t end) {
+  if (end >= file.attr.size) end = pages_in(file) * kPageBytes;
+  if (offset >= end) return {};
+  const uint64_t head = offset / kPageBytes;
+  const uint64_t tail = end / kPageBytes;
+  const uint64_t first_whole = divide_up(offset, kPageBytes);
+
+  const uint64_t freed = TRY(count(access, file, first_whole, tail, /*stop_at_hole=*/false));
+  std::optional<std::string_view> head_page;
+  std::optional<std::string_view> tail_page;
+  if (offset % kPageBytes != 0) head_page = TRY(stored_page(access, file, head));
+  if (end % kPageBytes != 0 && tail >= first_whole)
+    tail_page = TRY(stored_page(access, file, tail));
+
+  if (head_page)
+    zero_within_page(access, page_key(file.ino(), head), *head_page, {head, offset, end});
+  if (tail_page)
+    zero_within_page(access, page_key(file.ino(), tail), *tail_page, {tail, offset, end});
+  if (freed > 0)
+    access.erase(KeyRange{page_key(file.ino(), first_whole), page_key(file.ino(), tail)});
+  file.attr.blocks -= std::min(file.attr.blocks, freed * kBlocksPerPage);
+  return {};
+}
+
+void FilePages::destroy(Access& access, const Inode& file) {
+  if (file.attr.blocks == 0) return;
+  const Key first = page_key(file.ino(), 0);
+  if (pages_in(file) == 1) return access.erase(first);
+  access.erase(KeyRange::from(first));
+}
+
+Result<uint64_t> FilePages::seek(Access& access, const Inode& file, uint64_t offset, Seek what) {
+  const uint64_t first = offset / kPageBytes;
+  uint64_t found = pages_in(file);
+  if (what == Seek::kHole) {
+    found = first + TRY(count(access, file, first, pages_in(file), /*stop_at_hole=*/true));
+  } else {
+    TRY(access.scan({page_key(file.ino(), first), page_key(file.ino(), found)},
+                    [&](Key key, std::string_view /*value*/) -> Result<bool> {
+                      found = key.offset;
+                      return false;
+                    }));
+  }
+  return std::clamp(found * kPageBytes, offset, file.attr.size);
+}
+
+Result<uint64_t> FilePages::count(Access& access, const Inode& file, uint64_t first, uint64_t end,
+                                  bool stop_at_hole) {
+  end = std::min(end, pages_in(file));
+  if (first >= end || file.attr.blocks == 0) return 0;
+  if (has_no_holes(file)) return end - first;
+  if (first == 0 && end == pages_in(file) && !stop_at_hole)
+    return file.attr.blocks / kBlocksPerPage;
+
+  if (!walk_ || walk_->file != file || walk_->first != first) walk_ = Walk{file, first, first};
+  const uint64_t turn_ends = walk_->pages + kPagesPerTurn;
+  TRY(access.scan({page_key(file.ino(), walk_->next), page_key(file.ino(), end)},
+                  [&](Key key, std::string_view /*value*/) -> Result<bool> {
+                    if (stop_at_hole && key.offset != walk_->next) return false;
+                    if (walk_->pages == turn_ends) return access.restart();
+                    walk_->next = key.offset + 1;
+                    ++walk_->pages;
+                    return true;
+                  }));
+  return walk_->pages;
+}
+
+}  // namespace bigdir

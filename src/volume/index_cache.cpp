@@ -1,0 +1,87 @@
+#include "volume/index_cache.h"
+
+namespace bigdir {
+
+DirIndex* IndexCache::find(Ino dir) {
+  const auto found = places_.find(dir);
+  return found == places_.end() ? nullptr : found->second->get();
+}
+
+DirIndex& IndexCache::add(Ino dir, Manifest manifest) {
+  const auto place = ring_.insert(ring_.end(), std::make_shared<DirIndex>());
+  places_[dir] = place;
+  DirIndex& index = **place;
+  index.dir = dir;
+  index.manifest = std::move(manifest);
+  index.filters.resize(index.manifest.runs.size());
+  index.indexed_to = index.manifest.mark();
+  recount(index);
+  return index;
+}
+
+void IndexCache::drop(DirIndex& index) {
+  index.dropped = true;
+  bytes_ -= index.counted_bytes;
+  ring_.erase(places_.extract(index.dir).mapped());
+}
+
+void IndexCache::recount(DirIndex& index) {
+  const uint64_t now = index.memory_bytes();
+  bytes_ += now - std::exchange(index.counted_bytes, now);
+}
+
+bool IndexCache::make_room(uint64_t bytes, const DirIndex* keep, uint64_t effort) {
+  while (bytes_ + bytes > limits_.budget_bytes) {
+    if (ring_.empty() || effort == 0) return false;
+    --effort;
+    ring_.splice(ring_.end(), ring_, ring_.begin());
+    DirIndex& index = *ring_.back();
+    if (&index == keep) continue;
+    if (index.score > 0) {
+      index.score /= 2;
+      continue;
+    }
+    seal_if_worth_storing(index);
+    // Background work holds a reference for as long as it lasts.
+    if (ring_.back().use_count() == 1) {
+      ++evictions_;
+      drop(index);
+    } else {
+      for (Filters& filters : index.filters) filters = {};
+      recount(index);
+    }
+  }
+  return true;
+}
+
+bool IndexCache::make_room_for_filter(uint64_t bytes, const DirIndex& index) {
+  constexpr uint64_t kEffort = 4;
+  return make_room(bytes + 2 * NameTable::memory_bytes_for(limits_.max_table_names), &index,
+                   kEffort);
+}
+
+void IndexCache::seal_if_worth_storing(DirIndex& index) {
+  if (!limits_.can_store) return;
+  if (index.tail.size() >= limits_.min_run_names) index.seal();
+  if (!index.sealed.empty()) queue(index);
+}
+
+void IndexCache::queue(DirIndex& index) {
+  if (std::exchange(index.queued, true)) return;
+  queue_.push_back(*places_.at(index.dir));
+  on_queued_();
+}
+
+void IndexCache::queue_all() {
+  for (const IndexRef& index : ring_) seal_if_worth_storing(*index);
+}
+
+IndexRef IndexCache::take_queued() {
+  if (queue_.empty()) return nullptr;
+  IndexRef index = std::move(queue_.front());
+  queue_.pop_front();
+  index->queued = false;
+  return index;
+}
+
+}  // namespace bigdir

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "base/hash.h"
+#include "fs/types.h"
+
+namespace bigdir {
+
+// The leading bits of a name's keyed hash. Enough to make a false match rare among billions.
+enum class NameHash : uint64_t {};
+inline constexpr int kNameHashBits = 40;
+
+inline NameHash name_hash(std::string_view name, uint64_t key) {
+  return NameHash{keyed_hash(name, key) >> (64 - kNameHashBits)};
+}
+
+struct IndexRecord {
+  NameHash hash{};
+  Position position{};
+
+  friend auto operator<=>(const IndexRecord&, const IndexRecord&) = default;
+};
+
+// An open-addressing table from hash to position, for one stretch of a directory's positions.
+// It holds no names, so every match must be checked against the entry.
+class NameTable {
+ public:
+  // Whether `position` is near enough to the others to be stored.
+  bool can_hold(Position position) const {
+    return size_ == 0 || raw(position) - base_ <= kPositionMask;
+  }
+  uint64_t size() const { return size_; }
+  uint64_t memory_bytes() const { return slots_.size() * sizeof(uint64_t); }
+  static uint64_t memory_bytes_for(uint64_t names) { return slots_for(names) * sizeof(uint64_t); }
+
+  void reserve(uint64_t names);
+  // Positions must rise.
+  void insert(IndexRecord record);
+  void erase(IndexRecord record);
+  std::vector<IndexRecord> sorted() const;
+
+  void prefetch(NameHash hash) const {
+    if (!slots_.empty()) __builtin_prefetch(&slots_[home(hash)]);
+  }
+
+  template <class Positions>
+  void find(NameHash hash, Positions& matches) const {
+    if (slots_.empty()) return;
+    for (size_t i = home(hash); slots_[i] != 0; i = after(i)) {
+      if (hash_of(slots_[i]) == hash) matches.push_back(position_of(slots_[i]));
+    }
+  }
+
+ private:
+  // A slot is the hash, then the position's distance from `base_`, which is never zero.
+  static constexpr int kPositionBits = 64 - kNameHashBits;
+  static constexpr uint64_t kPositionMask = (uint64_t{1} << kPositionBits) - 1;
+
+  static uint64_t slots_for(uint64_t names);
+  static NameHash hash_of(uint64_t slot) { return NameHash{slot >> kPositionBits}; }
+  Position position_of(uint64_t slot) const { return Position{base_ + (slot & kPositionMask)}; }
+  size_t home(NameHash hash) const { return raw(hash) * slots_.size() >> kNameHashBits; }
+  size_t after(size_t index) const { return (index + 1) & (slots_.size() - 1); }
+  void place(uint64_t slot);
+  void resize(uint64_t slots);
+
+  std::vector<uint64_t> slots_;
+  uint64_t size_ = 0;
+  uint64_t base_ = 0;
+};
+
+}  // namespace bigdir

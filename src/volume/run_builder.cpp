@@ -1,0 +1,28 @@
+#include "volume/run_builder.h"
+
+namespace bigdir {
+
+RunBuilder::RunBuilder(Ino dir, Run run, uint64_t most_names) : dir_(dir), run_(run) {
+  run_.shards = std::max<uint64_t>(divide_up(most_names, kNamesPerShard), 1);
+}
+
+Status RunBuilder::move_to(uint64_t bucket) {
+  // A keyed hash never leaves so many buckets empty in a row.
+  constexpr uint64_t kMaxGap = 4096;
+  if (bucket < bucket_ || bucket - bucket_ > kMaxGap)
+    return damaged("name index: it is out of order");
+  while (bucket_ < bucket) {
+    items_.push_back({run_.bucket_key(dir_, bucket_), run_.encode_bucket(records_)});
+    if (items_.back().value.size() > kMaxValueBytes)
+      return damaged("name index: a bucket is overfull");
+    run_.names += records_.size();
+    records_.clear();
+    if (++bucket_ % kBucketsPerShard != 0) continue;
+    items_.push_back({run_.filter_key(dir_, bucket_ / kBucketsPerShard - 1),
+                      std::string(reinterpret_cast<const char*>(&filter_), sizeof filter_)});
+    filter_ = {};
+  }
+  return {};
+}
+
+}  // namespace bigdir

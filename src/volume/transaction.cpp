@@ -1,0 +1,174 @@
+#include "volume/transaction.h"
+
+namespace bigdir {
+namespace {
+
+// A property is stored in pieces of this size, which are numbered.
+constexpr uint64_t kPieceBytes = 2 * kKiB;
+
+KeyRange property_range(Ino ino, Property which) {
+  const auto start = [&](uint64_t number) {
+    return record_key(RecordKind::kProperty, ino, number << 8);
+  };
+  static_assert(kMaxPropertyBytes / kPieceBytes <= 1 << 8);
+  return {start(raw(which)), start(raw(which) + 1)};
+}
+
+Key subdirectory_key(Ino dir, Position position) {
+  return record_key(RecordKind::kSubdirectory, dir, raw(position));
+}
+Key orphan_key(Ino ino) { return record_key(RecordKind::kOrphan, kNoIno, raw(ino)); }
+
+// Any number may be given as a place in a listing.
+Position first_beyond(Position after) {
+  return next_position(std::clamp(after, kDotDotPosition, Position{kPositionLimit}));
+}
+
+}  // namespace
+
+Status VolumeTransaction::run(absl::FunctionRef<Status(Transaction&)> step) {
+  return engine_.run([&](Access& access) {
+    access_ = &access;
+    return step(*this);
+  });
+}
+
+Result<Inode> VolumeTransaction::inode(Ino ino) {
+  if (raw(ino) >= kInoLimit) return Error(ESTALE);
+  const std::optional<std::string_view> value = TRY(access_->get(inode_key(ino)));
+  if (!value) return Error(ESTALE);
+  return decode_inode(ino, *value);
+}
+
+Result<std::optional<Entry>> VolumeTransaction::find(const Inode& dir, std::string_view name) {
+  return dirhash_.find(*access_, dir, name, scans_);
+}
+
+Status VolumeTransaction::list(const Inode& dir, Position after, Stamp horizon,
+                               EntryVisitor visit) {
+  const Position end = std::min(Position{raw(horizon)}, end_position(dir));
+  return access_->scan({entry_key(dir.ino(), first_beyond(after)), entry_key(dir.ino(), end)},
+                       [&](Key key, std::string_view value) -> Result<bool> {
+                         return visit(TRY(decode_entry(key, value)));
+                       });
+}
+
+Status VolumeTransaction::list_subdirectories(const Inode& dir, Position after,
+                                              EntryVisitor visit) {
+  return access_->scan(KeyRange::from(subdirectory_key(dir.ino(), first_beyond(after))),
+                       [&](Key marker, std::string_view /*value*/) -> Result<bool> {
+                         const Key key = entry_key(dir.ino(), Position{marker.offset});
+                         // A copy, since the visitor may read other entries.
+                         const std::string value(TRY(access_->get(key)).value_or(""));
+                         return visit(TRY(decode_entry(key, value)));
+                       });
+}
+
+Result<std::string> VolumeTransaction::property(const Inode& inode, Property which) {
+  std::string whole;
+  if (which == Property::kXattrs && !inode.has_xattrs) return whole;
+  TRY(access_->scan(property_range(inode.ino(), which),
+                    [&](Key /*key*/, std::string_view piece) -> Result<bool> {
+                      if (whole.append(piece).size() > kMaxPropertyBytes)
+                        return damaged("property: it is too long");
+                      return true;
+                    }));
+  return whole;
+}
+
+Status VolumeTransaction::read(const Inode& file, uint64_t offset, std::span<char> into) {
+  return into.empty()
+             ? Status()
+             : access_->read(page_key(file.ino(), offset / kPageBytes), offset % kPageBytes, into);
+}
+
+Result<uint64_t> VolumeTransaction::seek(const Inode& file, uint64_t offset, Seek what) {
+  return pages_.seek(*access_, file, offset, what);
+}
+
+Result<Ino> VolumeTransaction::next_orphan(Ino after) {
+  Ino found = kNoIno;
+  TRY(access_->scan({orphan_key(Ino{raw(after) + 1}), orphan_key(Ino{kInoLimit})},
+                    [&](Key key, std::string_view /*value*/) -> Result<bool> {
+                      found = Ino{key.offset};
+                      return false;
+                    }));
+  return found;
+}
+
+Status VolumeTransaction::admit(Demand demand) {
+  return engine_.admit(*access_, demand.bytes, demand.frees_space ? Intent::kFree : Intent::kGrow);
+}
+
+Status VolumeTransaction::write(Inode& file, uint64_t offset, std::string_view bytes) {
+  return pages_.write(*access_, file, offset, bytes);
+}
+
+Status VolumeTransaction::punch(Inode& file, uint64_t offset, uint64_t end) {
+  return pages_.punch(*access_, file, offset, end);
+}
+
+Ino VolumeTransaction::new_ino() {
+  ++access_->counters()[kInodeCount];
+  return Ino{access_->counters()[kNextIno]++};
+}
+
+void VolumeTransaction::put(const Inode& inode) {
+  access_->put(inode_key(inode.ino()), encode_inode(inode).view());
+}
+
+void VolumeTransaction::destroy(const Inode& inode) {
+  access_->erase(inode_key(inode.ino()));
+  --access_->counters()[kInodeCount];
+  FilePages::destroy(*access_, inode);
+  if (inode.has_xattrs || inode.attr.type() == FileType::kSymlink) {
+    access_->erase(KeyRange::from(record_key(RecordKind::kProperty, inode.ino())));
+  }
+}
+
+void VolumeTransaction::set_property(Inode& inode, Property which, std::string_view value) {
+  CHECK(value.size() <= kMaxPropertyBytes);
+  const KeyRange range = property_range(inode.ino(), which);
+  // A link's target is set only once.
+  if (which == Property::kXattrs) {
+    if (std::exchange(inode.has_xattrs, !value.empty())) access_->erase(range);
+    if (!value.empty()) access_->counters()[kHoldsXattrs] = holds_xattrs_ = true;
+  }
+  for (uint64_t piece = 0; piece * kPieceBytes < value.size(); ++piece) {
+    access_->put(range.begin.at(range.begin.offset + piece),
+                 value.substr(piece * kPieceBytes, kPieceBytes));
+  }
+}
+
+void VolumeTransaction::add_entry(Inode& dir, std::string_view name, Ino ino, FileType type) {
+  const Position position = end_position(dir);
+  access_->insert(entry_key(dir.ino(), position), encode_entry(name, ino, type).view());
+  if (type == FileType::kDirectory) access_->insert(subdirectory_key(dir.ino(), position), {});
+  dir.next_stamp = Stamp{raw(position) + 1};
+  ++dir.entries;
+  dir.attr.size += name.size() + kEntryOverheadBytes;
+  dirhash_.added(dir, name, position);
+}
+
+void VolumeTransaction::retarget_entry(const Inode& dir, const Entry& entry, Ino ino,
+                                       FileType type) {
+  access_->put(entry_key(dir.ino(), entry.position), encode_entry(entry.name, ino, type).view());
+  if (type == entry.type) return;
+  if (type == FileType::kDirectory) access_->put(subdirectory_key(dir.ino(), entry.position), {});
+  if (entry.type == FileType::kDirectory)
+    access_->erase(subdirectory_key(dir.ino(), entry.position));
+}
+
+void VolumeTransaction::remove_entry(Inode& dir, const Entry& entry) {
+  access_->erase(entry_key(dir.ino(), entry.position));
+  if (entry.type == FileType::kDirectory)
+    access_->erase(subdirectory_key(dir.ino(), entry.position));
+  --dir.entries;
+  dir.attr.size -= std::min(dir.attr.size, entry.name.size() + kEntryOverheadBytes);
+  dirhash_.removed(*access_, dir, entry);
+}
+
+void VolumeTransaction::add_orphan(Ino ino) { access_->put(orphan_key(ino), {}); }
+void VolumeTransaction::remove_orphan(Ino ino) { access_->erase(orphan_key(ino)); }
+
+}  // namespace bigdir

@@ -1,0 +1,43 @@
+#include "volume/rig/sim_volume.h"
+
+#include "backend/file_backend.h"
+#include "posix/posix.h"
+
+namespace bigdir::test {
+
+VolumeOptions tiny_options() {
+  return {.dirty_bytes = 64 * kKiB,
+          .dirhash_min_bytes = 32,
+          .tuning = {.node_bytes = 512,
+                     .memtable_bytes = 32 * kKiB,
+                     .cache_bytes = 8 * kKiB,
+                     .min_run_names = 2,
+                     .max_table_names = 4,
+                     .threads = false}};
+}
+
+uint64_t OpenVolume::stat(const std::string& name) const {
+  Stats stats;
+  fs->report(stats);
+  return stats.at(name);
+}
+
+Result<std::shared_ptr<SimDisk>> make_sim_volume(const NewVolume& what, Environment& environment) {
+  auto disk = std::make_shared<SimDisk>();
+  TRY(create_volume(*TRY(create_disk_backend(disk->open(), "sim")), what, environment));
+  TRY(TRY(open_sim_volume(*disk, tiny_options(), environment)).fs->close());
+  return disk;
+}
+
+Result<OpenVolume> open_sim_volume(SimDisk& disk, const VolumeOptions& options,
+                                   Environment& environment) {
+  const OpenMode mode = !options.snapshot.empty()                      ? OpenMode::kSnapshot
+                        : options.read_only || options.tolerate_damage ? OpenMode::kRead
+                                                                       : OpenMode::kWrite;
+  auto volume = TRY(open_volume(TRY(open_disk_backend(disk.open(), "sim", mode, environment)),
+                                options, environment));
+  Volume* borrowed = volume.get();
+  return OpenVolume{TRY(open_posix(std::move(volume), {.xattrs = true}, environment)), borrowed};
+}
+
+}  // namespace bigdir::test

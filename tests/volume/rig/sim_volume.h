@@ -1,0 +1,27 @@
+#pragma once
+
+#include "fs/filesystem.h"
+#include "volume/rig/sim_disk.h"
+#include "volume/volume.h"
+
+namespace bigdir::test {
+
+// Sizes so small that a few hundred operations cross checkpoints, cleaning and index merges, and
+// nearly every read misses the cache. There are no threads.
+inline constexpr NewVolume kTinyVolume{.segment_bytes = kMinSegmentBytes};
+VolumeOptions tiny_options();
+
+// A volume under the POSIX rules, with xattrs on. Dropping it without `fs->close()` is a kill.
+struct OpenVolume {
+  std::unique_ptr<Filesystem> fs;
+  Volume* volume = nullptr;  // Owned by `fs`.
+
+  uint64_t stat(const std::string& name) const;
+};
+
+// A new disk that holds an empty volume, with its root directory.
+Result<std::shared_ptr<SimDisk>> make_sim_volume(const NewVolume& what, Environment& environment);
+Result<OpenVolume> open_sim_volume(SimDisk& disk, const VolumeOptions& options,
+                                   Environment& environment);
+
+}  // namespace bigdir::test
