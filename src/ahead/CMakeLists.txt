@@ -1,0 +1,1 @@
+bigdir_layer(ahead bigdir_base)

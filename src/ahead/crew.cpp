@@ -1,0 +1,76 @@
+#include "ahead/crew.h"
+
+#include <algorithm>
+#include <csignal>
+#include <system_error>
+
+namespace bigdir::ahead {
+
+Crew::~Crew() {
+  std::vector<std::thread> threads;
+  {
+    const Lock lock(mutex_);
+    while (unfinished_ > 0 && !threads_.empty()) idle_.wait(mutex_);
+    dismissed_ = true;
+    threads.swap(threads_);
+  }
+  has_work_.notify_all();
+  for (std::thread& thread : threads) thread.join();
+}
+
+uint64_t Crew::posted() const {
+  const Lock lock(mutex_);
+  return posted_;
+}
+
+size_t Crew::unfinished() const {
+  const Lock lock(mutex_);
+  return unfinished_;
+}
+
+bool Crew::wait_until_idle(Duration limit) {
+  const Lock lock(mutex_);
+  return Deadline(limit).wait(idle_, mutex_, [&] {
+    mutex_.assume_held();
+    return unfinished_ == 0;
+  });
+}
+
+void Crew::post(Job job, Urgency urgency) {
+  const Lock lock(mutex_);
+  jobs_[urgency].push_back(std::move(job));
+  ++posted_;
+  ++unfinished_;
+  has_work_.notify_one();
+  if (unfinished_ <= threads_.size() || threads_.size() == max_threads_) return;
+  try {
+    threads_.emplace_back([this] { work(); });
+  } catch (const std::system_error&) {
+    // Out of threads: the job waits for one that exists, or for the next attempt.
+  }
+}
+
+void Crew::work() {
+  // A signal would cut a call to the source short, and SIGXFSZ would end the process.
+  sigset_t signals;
+  sigfillset(&signals);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+
+  const Lock lock(mutex_);
+  while (!dismissed_) {
+    auto* const queue = std::ranges::find_if(jobs_, [](const auto& jobs) { return !jobs.empty(); });
+    if (queue == jobs_.end()) {
+      has_work_.wait(mutex_);
+      continue;
+    }
+    Job job = std::move(queue->front());
+    queue->pop_front();
+    mutex_.unlock();
+    job();
+    job = nullptr;
+    mutex_.lock();
+    if (--unfinished_ == 0) idle_.notify_all();
+  }
+}
+
+}  // namespace bigdir::ahead

@@ -1,0 +1,116 @@
+#include "ahead/names.h"
+
+#include "ahead/file.h"
+
+namespace bigdir::ahead {
+namespace {
+
+// A change that failed may have been half done, or may have failed because the cache is wrong.
+template <class T>
+Result<T> or_doubt(Core& core, Ino dir, std::string_view name, Result<T> result) {
+  if (!result.ok()) {
+    const Lock lock(core.mutex);
+    core.cache.doubt_name(core.node(dir), name);
+  }
+  return result;
+}
+
+// The turn's first need is the name.
+Result<Attr> finish_making(Core& core, Turn& turn, Ino dir, std::string_view name, Status made) {
+  const Result<Attr> found = made.ok() ? core.source->stat(turn.places[0]) : made.error();
+  TRY(or_doubt(core, dir, name, found));
+  const Lock lock(core.mutex);
+  Node& node = core.cache.created(core.node(dir), name, *found, turn.since);
+  if (node.directory) core.cache.created_empty(node, turn.since);
+  return core.hand_over(turn, node, turn.since.expires);
+}
+
+// A listing under way must be told what is moved, and whether the new name is new.
+void know_name(Core& core, Turn& turn, size_t need, Ino dir, std::string_view name) {
+  {
+    const Lock lock(core.mutex);
+    const Directory::Child* child = Tree::child(core.node(dir), name);
+    if (child != nullptr ? core.cache.now() < child->expires
+                         : core.cache.is_absent(core.node(dir), name)) {
+      return;
+    }
+  }
+  (void)core.fetch_name(turn, need, dir, name, false);
+}
+
+}  // namespace
+
+Result<Attr> make_name(Core& core, Ino dir, std::string_view name, const NewInode& what,
+                       uint32_t umask) {
+  return core.ask(
+      {{Need::kNameChange, dir, name}},
+      [=, &core, name = std::string(name), target = std::string(what.symlink_target)](Turn& turn) {
+        const Status made =
+            core.source->make(turn.places[0].path, {what.mode, what.device, target}, umask);
+        return finish_making(core, turn, dir, name, made);
+      });
+}
+
+Result<CreatedFile> create_file(Core& core, Ino dir, std::string_view name, uint32_t mode,
+                                uint32_t umask, int flags) {
+  return core.ask(
+      {{Need::kNameChange, dir, name}},
+      [=, &core, name = std::string(name)](Turn& turn) -> Result<CreatedFile> {
+        auto file = core.source->open(turn.places[0].path, flags | O_CREAT, mode, umask);
+        Result<Attr> found = file.ok() ? (*file)->stat() : file.error();
+        if (found.ok() && !S_ISREG(found->mode)) found = Error(ESTALE);
+        TRY(or_doubt(core, dir, name, found));
+        const Lock lock(core.mutex);
+        Node& node = core.cache.created(core.node(dir), name, *found, turn.since);
+        if ((flags & O_TRUNC) != 0) core.cache.modified(node);
+        std::unique_ptr<OpenFile> opened = adopt_file(core, node, flags, file.take());
+        return CreatedFile{core.hand_over(turn, node, turn.since.expires), std::move(opened)};
+      });
+}
+
+Result<Attr> link_name(Core& core, Ino ino, Ino dir, std::string_view name) {
+  return core.ask({{Need::kNameChange, dir, name}, {Need::kInode, ino}},
+                  [=, &core, name = std::string(name)](Turn& turn) {
+                    const Status made = core.source->link(turn.places[1], turn.places[0].path);
+                    {
+                      const Lock lock(core.mutex);
+                      core.cache.modified(core.node(ino));
+                      turn.since = core.cache.begin();
+                    }
+                    return finish_making(core, turn, dir, name, made);
+                  });
+}
+
+Status remove_name(Core& core, Ino dir, std::string_view name, bool directory) {
+  return core.ask({{Need::kNameChange, dir, name}},
+                  [=, &core, name = std::string(name)](Turn& turn) -> Status {
+                    secure_open_files(core, dir, name, turn.places[0].path);
+                    const Status removed = core.source->remove(turn.places[0].path, directory);
+                    TRY(or_doubt(core, dir, name, removed));
+                    const Lock lock(core.mutex);
+                    core.cache.removed(core.node(dir), name, turn.since);
+                    return {};
+                  });
+}
+
+Status move_name(Core& core, Ino from_dir, std::string_view from_name, Ino to_dir,
+                 std::string_view to_name, RenameMode mode) {
+  return core.ask(
+      {{Need::kNameChange, from_dir, from_name}, {Need::kNameChange, to_dir, to_name}},
+      [=, &core, from_name = std::string(from_name),
+       to_name = std::string(to_name)](Turn& turn) -> Status {
+        know_name(core, turn, 0, from_dir, from_name);
+        know_name(core, turn, 1, to_dir, to_name);
+        if (mode == RenameMode::kReplace) {
+          secure_open_files(core, to_dir, to_name, turn.places[1].path);
+        }
+        const Status moved = core.source->rename(turn.places[0].path, turn.places[1].path, mode);
+        TRY(or_doubt(core, to_dir, to_name, or_doubt(core, from_dir, from_name, moved)));
+        const Lock lock(core.mutex);
+        core.cache.moved(core.node(from_dir), from_name, core.node(to_dir), to_name, mode,
+                         turn.since);
+        return {};
+      });
+}
+
+}  // namespace bigdir::ahead

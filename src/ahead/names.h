@@ -1,0 +1,18 @@
+#pragma once
+
+#include "ahead/core.h"
+
+// The operations of Filesystem that change a directory.
+
+namespace bigdir::ahead {
+
+Result<Attr> make_name(Core& core, Ino dir, std::string_view name, const NewInode& what,
+                       uint32_t umask);
+Result<CreatedFile> create_file(Core& core, Ino dir, std::string_view name, uint32_t mode,
+                                uint32_t umask, int flags);
+Result<Attr> link_name(Core& core, Ino ino, Ino dir, std::string_view name);
+Status remove_name(Core& core, Ino dir, std::string_view name, bool directory);
+Status move_name(Core& core, Ino from_dir, std::string_view from_name, Ino to_dir,
+                 std::string_view to_name, RenameMode mode);
+
+}  // namespace bigdir::ahead
