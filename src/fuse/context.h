@@ -25,10 +25,10 @@ struct Context {
         options(std::move(mount_options)),
         kernel_inodes(options.max_kernel_inodes) {}
 
-  // Takes back holds of the kernel's, also those of a reply that it never got.
-  void forget(Ino ino, uint64_t holds) {
-    kernel_inodes.release(ino, holds);
-    fs.forget(ino, holds);
+  // Accounts for the holds in a reply that has been sent, or takes them back if it was not taken.
+  void settle_holds(std::span<const Ino> inos, bool taken) {
+    if (taken) return kernel_inodes.hold(inos);
+    for (const Ino ino : inos) fs.forget(ino, 1);
   }
 
   Filesystem& fs;

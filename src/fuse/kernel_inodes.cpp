@@ -6,24 +6,21 @@ namespace bigdir::fuse {
 
 void KernelInodes::hold(std::span<const Ino> inos) {
   const Lock lock(mutex_);
-  for (const Ino ino : inos) {
-    Holds& holds = held_.try_emplace(held_.end(), ino)->second;
-    // Two, because some victims are in use and stay.
-    if (holds.count++ == 0 && held_.size() > cap_) victims_owed_ += 2;
-    holds.recent = 1;
-  }
+  for (const Ino ino : inos) add(ino, 1);
   if (victims_are_due()) changed_.notify_one();
 }
 
 void KernelInodes::release(Ino ino, uint64_t holds) {
   const Lock lock(mutex_);
-  const auto found = held_.find(ino);
-  if (found == held_.end()) return;
-  if (found->second.count > holds) {
-    found->second.count -= holds;
-    return;
-  }
-  held_.erase(found);
+  add(ino, -static_cast<int64_t>(holds));
+}
+
+void KernelInodes::add(Ino ino, int64_t holds) {
+  const auto at = held_.try_emplace(held_.end(), ino);
+  // Two for each newcomer, because some victims are in use and stay.
+  if (at->second.count == 0) victims_owed_ += 2;
+  at->second = {.count = at->second.count + holds, .recent = true};
+  if (at->second.count == 0) held_.erase(at);
   if (held_.size() <= cap_) victims_owed_ = 0;
 }
 
@@ -52,8 +49,8 @@ std::vector<Ino> KernelInodes::await_victims() {
     for (size_t steps = std::min(kMaxSteps, held_.size());
          steps > 0 && victims.size() < batch_size(); --steps, ++at) {
       if (at == held_.end()) at = held_.begin();
-      if (at->second.recent == 0) victims.push_back(at->first);
-      at->second.recent = 0;
+      if (!at->second.recent) victims.push_back(at->first);
+      at->second.recent = false;
       clock_hand_ = at->first;
     }
     victims_owed_ -= victims.size();

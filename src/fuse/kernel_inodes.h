@@ -17,7 +17,7 @@ class KernelInodes {
  public:
   explicit KernelInodes(uint64_t cap) : cap_(cap) {}
 
-  // Call before the reply that gives the kernel these, since their FORGET may follow at once.
+  // Called after the reply, to keep the caller from waiting, so a release may overtake its hold.
   void hold(std::span<const Ino> inos);
   void release(Ino ino, uint64_t holds);
 
@@ -34,10 +34,11 @@ class KernelInodes {
 
  private:
   struct Holds {
-    uint64_t count : 63 = 0;
-    uint64_t recent : 1 = 0;
+    int64_t count : 63 = 0;
+    bool recent : 1 = false;
   };
 
+  void add(Ino ino, int64_t holds) REQUIRES(mutex_);
   size_t batch_size() const;
   bool victims_are_due() const REQUIRES(mutex_);
 

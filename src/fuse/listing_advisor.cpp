@@ -5,8 +5,11 @@
 namespace bigdir::fuse {
 namespace {
 
-// A thread that stats everything thus looks up under 1% of its entries one by one.
+// Enough for a small directory, since most programs list only one.
+constexpr uint64_t kFirstCredit = 128;
+// A thread that stats everything looks up under 1% of its entries, and fewer as it goes on.
 constexpr uint64_t kCreditPerFile = 128;
+constexpr uint64_t kMaxCreditPerFile = 2048;
 // Every walk looks up its subdirectories, so they earn only what their LOOKUP would have saved.
 constexpr uint64_t kCreditPerDirectory = 6;
 constexpr uint64_t kMaxCredit = 4'000'000;
@@ -23,15 +26,16 @@ ListingAdvisor::Lister& ListingAdvisor::lister(pid_t thread) {
   return *found;
 }
 
-uint64_t ListingAdvisor::credit(pid_t thread) {
+bool ListingAdvisor::has_credit(pid_t thread) {
   const Lock lock(mutex_);
-  return lister(thread).credit;
+  return lister(thread).credit > 0;
 }
 
 void ListingAdvisor::gave_attributes(pid_t thread, uint64_t entries) {
   const Lock lock(mutex_);
-  uint64_t& credit = lister(thread).credit;
-  credit -= std::min(credit, entries);
+  Lister& given = lister(thread);
+  given.credit -= std::min(given.credit, entries);
+  given.spent += entries;
   given_with_attributes_ += entries;
 }
 
@@ -45,12 +49,15 @@ void ListingAdvisor::gave_names(pid_t thread, Ino dir, uint64_t entries) {
 }
 
 void ListingAdvisor::looked_up(Ino dir, FileType found) {
-  const uint64_t earned = found == FileType::kDirectory ? kCreditPerDirectory : kCreditPerFile;
   const Lock lock(mutex_);
   // Whichever thread asks: many programs list in one thread and stat in others.
   for (Lister& candidate : listers_) {
     if (candidate.dir != dir || candidate.bare_names == 0) continue;
-    --candidate.bare_names;
+    // Only a thread that has looked up all but the last few of its bare names earns the most.
+    const bool thorough = --candidate.bare_names < kCreditPerFile;
+    const uint64_t per_file =
+        std::clamp(thorough ? candidate.spent / 32 : 0, kCreditPerFile, kMaxCreditPerFile);
+    const uint64_t earned = found == FileType::kDirectory ? kCreditPerDirectory : per_file;
     candidate.credit = std::min(candidate.credit + earned, kMaxCredit);
   }
 }

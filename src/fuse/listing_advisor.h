@@ -19,11 +19,8 @@ namespace bigdir::fuse {
 // pays once. Any thread may call.
 class ListingAdvisor {
  public:
-  // Enough for most directories, since most programs list only one.
-  static constexpr uint64_t kFirstCredit = 128;
-
-  // How many entries `thread` should next get with attributes. If none, it gets bare names.
-  uint64_t credit(pid_t thread);
+  // Whether `thread` should next get attributes. A new one does, for a page.
+  bool has_credit(pid_t thread);
   void gave_attributes(pid_t thread, uint64_t entries);
   void gave_names(pid_t thread, Ino dir, uint64_t entries);
   void looked_up(Ino dir, FileType found);
@@ -36,6 +33,7 @@ class ListingAdvisor {
     Ino dir = kNoIno;
     uint64_t bare_names = 0;  // Given from `dir`, less those looked up since.
     uint64_t credit = 0;
+    uint64_t spent = 0;
     uint64_t last_use = 0;
   };
 

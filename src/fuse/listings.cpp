@@ -12,6 +12,8 @@ namespace {
 // Bare names come in runs that start this short and double, so that a caller who does want
 // attributes shows it after few lookups.
 constexpr uint64_t kShortestBareRun = 192;
+// The kernel's inodes for this many are still in the CPU's cache when the caller stats them.
+constexpr uint64_t kLongestFullRun = 384;
 
 // Packs the records of one reply to READDIR or READDIRPLUS.
 class Page {
@@ -28,9 +30,7 @@ class Page {
   }
 
   void send() {
-    request_.context.kernel_inodes.hold(held_);
-    if (request_.reply(fuse_reply_buf, buffer_.data(), used_)) return;
-    for (const Ino ino : held_) request_.context.forget(ino, 1);
+    request_.context.settle_holds(held_, request_.reply(fuse_reply_buf, buffer_.data(), used_));
   }
 
   uint64_t entries() const { return entries_; }
@@ -97,10 +97,9 @@ Status on_readdirplus(Request& request, fuse_ino_t dir, size_t size, off_t offse
   OpenDirectory& opened = directory_of(info);
   ListingAdvisor& advisor = request.context.advisor;
   Page page(request, size, true);
-  if (const uint64_t credit = advisor.credit(request.thread()); credit > 0) {
-    const BulkScope bulk(size);
+  if (advisor.has_credit(request.thread())) {
     TRY(page.fill(*opened.listing, position_of(offset), Detail::kLookups,
-                  std::max(credit, ListingAdvisor::kFirstCredit)));
+                  kLongestFullRun));
     advisor.gave_attributes(request.thread(), page.entries());
     opened.bare_run = 0;
   } else {

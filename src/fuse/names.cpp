@@ -43,7 +43,8 @@ Status on_batch_forget(Request& request, size_t count, fuse_forget_data* items) 
   // Each may free a file that has lost its last name.
   const BulkScope bulk(count * kKiB);
   for (const fuse_forget_data& item : std::span(items, count)) {
-    request.context.forget(Ino{item.ino}, item.nlookup);
+    request.context.kernel_inodes.release(Ino{item.ino}, item.nlookup);
+    request.fs.forget(Ino{item.ino}, item.nlookup);
   }
   request.reply([](fuse_req_t unanswered) { return fuse_reply_none(unanswered), 0; });
   return {};

@@ -59,10 +59,9 @@ bool Request::in_group(gid_t group) const {
 
 bool Request::reply_entry(const Attr& attr, const fuse_file_info* opened) {
   const fuse_entry_param entry = entry_of(attr);
-  context.kernel_inodes.hold({&attr.ino, 1});
   const bool taken = opened != nullptr ? reply(fuse_reply_create, &entry, opened)
                                        : reply(fuse_reply_entry, &entry);
-  if (!taken) context.forget(attr.ino, 1);
+  context.settle_holds({&attr.ino, 1}, taken);
   return taken;
 }
 
