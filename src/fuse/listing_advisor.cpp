@@ -6,13 +6,14 @@ namespace bigdir::fuse {
 namespace {
 
 // Enough for a small directory, since most programs list only one.
-constexpr uint64_t kFirstCredit = 128;
+constexpr int64_t kFirstCredit = 128;
 // A thread that stats everything looks up under 1% of its entries, and fewer as it goes on.
-constexpr uint64_t kCreditPerFile = 128;
-constexpr uint64_t kMaxCreditPerFile = 2048;
+constexpr int64_t kCreditPerFile = 128;
+constexpr int64_t kMaxCreditPerFile = 2048;
 // Every walk looks up its subdirectories, so they earn only what their LOOKUP would have saved.
-constexpr uint64_t kCreditPerDirectory = 6;
-constexpr uint64_t kMaxCredit = 4'000'000;
+constexpr int64_t kCreditPerDirectory = 6;
+constexpr uint64_t kLastFewNames = 96;
+constexpr int64_t kMaxCredit = 4'000'000;
 
 }  // namespace
 
@@ -34,8 +35,8 @@ bool ListingAdvisor::has_credit(pid_t thread) {
 void ListingAdvisor::gave_attributes(pid_t thread, uint64_t entries) {
   const Lock lock(mutex_);
   Lister& given = lister(thread);
-  given.credit -= std::min(given.credit, entries);
-  given.spent += entries;
+  given.credit -= static_cast<int64_t>(entries);
+  given.spent += static_cast<int64_t>(entries);
   given_with_attributes_ += entries;
 }
 
@@ -54,10 +55,10 @@ void ListingAdvisor::looked_up(Ino dir, FileType found) {
   for (Lister& candidate : listers_) {
     if (candidate.dir != dir || candidate.bare_names == 0) continue;
     // Only a thread that has looked up all but the last few of its bare names earns the most.
-    const bool thorough = --candidate.bare_names < kCreditPerFile;
-    const uint64_t per_file =
+    const bool thorough = --candidate.bare_names < kLastFewNames;
+    const int64_t per_file =
         std::clamp(thorough ? candidate.spent / 32 : 0, kCreditPerFile, kMaxCreditPerFile);
-    const uint64_t earned = found == FileType::kDirectory ? kCreditPerDirectory : per_file;
+    const int64_t earned = found == FileType::kDirectory ? kCreditPerDirectory : per_file;
     candidate.credit = std::min(candidate.credit + earned, kMaxCredit);
   }
 }

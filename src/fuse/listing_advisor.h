@@ -32,8 +32,8 @@ class ListingAdvisor {
     pid_t thread = -1;
     Ino dir = kNoIno;
     uint64_t bare_names = 0;  // Given from `dir`, less those looked up since.
-    uint64_t credit = 0;
-    uint64_t spent = 0;
+    int64_t credit = 0;       // A page may overdraw it.
+    int64_t spent = 0;
     uint64_t last_use = 0;
   };
 

@@ -98,8 +98,7 @@ Status on_readdirplus(Request& request, fuse_ino_t dir, size_t size, off_t offse
   ListingAdvisor& advisor = request.context.advisor;
   Page page(request, size, true);
   if (advisor.has_credit(request.thread())) {
-    TRY(page.fill(*opened.listing, position_of(offset), Detail::kLookups,
-                  kLongestFullRun));
+    TRY(page.fill(*opened.listing, position_of(offset), Detail::kLookups, kLongestFullRun));
     advisor.gave_attributes(request.thread(), page.entries());
     opened.bare_run = 0;
   } else {

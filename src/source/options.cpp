@@ -13,8 +13,6 @@ namespace bigdir {
 namespace {
 
 constexpr uint64_t kLeastMemoryBytes = 16 * kMiB;
-constexpr uint64_t kBudgetBytesPerHeldInode = 1024;
-constexpr uint64_t kRecordBytesPerHeldInode = 64;
 
 constexpr unsigned bit(SourceKind kind) { return 1U << raw(kind); }
 constexpr unsigned kForVolumes = bit(SourceKind::kVolume);
@@ -109,12 +107,6 @@ uint64_t memory_budget(const SourceOptions& options, uint64_t usable_bytes) {
   // The kernel's inodes and pages come on top, and so do the programs that use the mount.
   return options.memory_bytes.value_or(
       std::clamp(usable_bytes / 8, 2 * kLeastMemoryBytes, 4 * kGiB));
-}
-
-uint64_t max_held_inodes(uint64_t budget_bytes) { return budget_bytes / kBudgetBytesPerHeldInode; }
-
-uint64_t cache_budget(uint64_t budget_bytes) {
-  return budget_bytes - max_held_inodes(budget_bytes) * kRecordBytesPerHeldInode;
 }
 
 }  // namespace bigdir

@@ -37,9 +37,8 @@ Status apply_source_option(SourceOptions& options, SourceKind kind, std::string_
 // The `memory=` in force, on a machine that lets this process use `usable_bytes`.
 uint64_t memory_budget(const SourceOptions& options, uint64_t usable_bytes);
 
-// How many inodes a front end may hold within `budget_bytes`. Their records take the share of it
-// that `cache_budget` leaves out, and the kernel spends about as much as the whole on its side.
-uint64_t max_held_inodes(uint64_t budget_bytes);
-uint64_t cache_budget(uint64_t budget_bytes);
+// How many inodes a front end may hold. Their records fit the eighth of the budget that a volume
+// leaves free, and on its side the kernel spends about as much on them as the whole budget.
+constexpr uint64_t max_held_inodes(uint64_t budget_bytes) { return budget_bytes / 1024; }
 
 }  // namespace bigdir
