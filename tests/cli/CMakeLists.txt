@@ -1,0 +1,1 @@
+bigdir_tests(cli bigdir_cli)

@@ -1,0 +1,1 @@
+bigdir_tests(control bigdir_control)

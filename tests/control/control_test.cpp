@@ -1,0 +1,90 @@
+#include <gtest/gtest.h>
+#include <poll.h>
+
+#include <future>
+
+#include "control/client.h"
+#include "control/server.h"
+#include "support/expect.h"
+
+namespace bigdir {
+namespace {
+
+using test::must;
+
+class Control : public testing::Test {
+ protected:
+  void start(std::vector<ControlCommand> commands) {
+    server_.emplace(must(ControlSocket::listen(mount_.device)), std::move(commands), false);
+  }
+
+  ControlClient connect() {
+    auto client = std::async(std::launch::async, ControlClient::connect, mount_);
+    pollfd knock{.fd = server_->listener(), .events = POLLIN};
+    EXPECT_EQ(::poll(&knock, 1, 60'000), 1);
+    server_->accept();
+    return must(client.get());
+  }
+
+  MountEntry mount_{.device = "test-" + std::to_string(::getpid()),
+                    .options = "user_id=" + std::to_string(::geteuid())};
+  std::optional<ControlServer> server_;
+};
+
+TEST_F(Control, ACommandKnowsItsCallerAndReturnsOutputAndAnError) {
+  start({{"echo", [](const ControlCall& call) -> Status {
+            TRY(call.output({call.arguments().begin(), call.arguments().end()}));
+            TRY(call.output(
+                {std::to_string(call.peer().uid), std::to_string(call.peer().groups.size())}));
+            return Error(EDOM, "as planned");
+          }}});
+  std::vector<std::string> heard;
+  const Status outcome = connect().call({"echo", "", "two\nlines"}, [&](auto words) {
+    heard.insert(heard.end(), words.begin(), words.end());
+  });
+  EXPECT_EQ(heard, (std::vector<std::string>{"", "two\nlines", std::to_string(::geteuid()),
+                                             std::to_string(::getgroups(0, nullptr))}));
+  EXPECT_EQ(outcome.code(), EDOM);
+  EXPECT_EQ(outcome.error().message(), "as planned");
+}
+
+TEST_F(Control, BadCallsFailAndLeaveTheConnectionUsable) {
+  start({{"ok", [](const ControlCall&) { return Status(); }}});
+  const ControlClient client = connect();
+  EXPECT_EQ(client.call({"unknown"}).code(), ENOTSUP);
+  EXPECT_EQ(client.call({"ok", std::string(100'000, 'x')}).code(), EMSGSIZE);
+  EXPECT_EQ(client.call({"ok"}).code(), 0);
+}
+
+TEST_F(Control, AServerOfAnotherUserIsNotBelieved) {
+  start({});
+  mount_.options = "user_id=" + std::to_string(::geteuid() + 1);
+  EXPECT_EQ(ControlClient::connect(mount_).code(), ECONNREFUSED);
+}
+
+TEST_F(Control, DrainingCancelsWorkAndAdmitsOnlyWhatOutlivesIt) {
+  std::promise<void> started;
+  bool finished = false;
+  const auto work = [&](const ControlCall& call) {
+    started.set_value();
+    while (!call.cancelled()) std::this_thread::yield();
+    finished = true;
+    return Status();
+  };
+  start({{"work", work},
+         {.name = "last",
+          .run = [](const ControlCall&) { return Status(); },
+          .outlives_drain = true}});
+  const ControlClient busy = connect();
+  const ControlClient idle = connect();
+  auto cut_short = std::async(std::launch::async, [&] { return busy.call({"work"}).code(); });
+  started.get_future().wait();
+  server_->drain();
+  EXPECT_TRUE(finished);
+  EXPECT_EQ(cut_short.get(), ECONNRESET);
+  EXPECT_EQ(idle.call({"work"}).code(), ESHUTDOWN);
+  EXPECT_EQ(idle.call({"last"}).code(), 0);
+}
+
+}  // namespace
+}  // namespace bigdir

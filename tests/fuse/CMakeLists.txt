@@ -1,0 +1,1 @@
+bigdir_tests(fuse bigdir_fuse)

@@ -1,0 +1,1 @@
+bigdir_tests(source bigdir_source)
