@@ -1,1 +1,1 @@
-bigdir_layer(source bigdir_posix bigdir_memory)
+bigdir_layer(source bigdir_ahead bigdir_posix bigdir_memory bigdir_volume)

@@ -1,12 +1,17 @@
 #include "source/source.h"
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <filesystem>
 
+#include "ahead/ahead.h"
+#include "backend/file_backend.h"
 #include "base/machine.h"
+#include "base/size.h"
 #include "memory/memory_store.h"
 #include "posix/posix.h"
+#include "volume/volume.h"
 
 namespace bigdir {
 namespace {
@@ -23,6 +28,60 @@ Result<std::unique_ptr<Filesystem>> with_posix_rules(std::unique_ptr<Store> stor
 Result<std::unique_ptr<Filesystem>> open_memory_source(const SourceOptions& options) {
   const uint64_t size_bytes = options.size_bytes.value_or(usable_memory_bytes() / 2);
   return with_posix_rules(open_memory({.size_bytes = size_bytes}, Environment::system()), options);
+}
+
+// The volume would lower it without a word.
+Status check_share(std::string_view name, std::optional<uint64_t> bytes, uint64_t most_bytes) {
+  if (bytes.value_or(0) <= most_bytes) return {};
+  return Error(
+      EINVAL,
+      fmt::format("option '{}' is a share of 'memory', and can be at most {} unless that is raised",
+                  name, format_size(most_bytes)));
+}
+
+Result<VolumeOptions> volume_options(const SourceOptions& options) {
+  VolumeOptions volume{.read_only = options.read_only,
+                       .cap_bytes = options.size_bytes.value_or(0),
+                       .memory_bytes = memory_budget(options, usable_memory_bytes()),
+                       .dirty_bytes = options.dirty_bytes,
+                       .dirhash_max_bytes = options.dirhash_max_bytes};
+  if (options.dirhash_min_bytes) volume.dirhash_min_bytes = *options.dirhash_min_bytes;
+  if (volume.cap_bytes != 0 && volume.cap_bytes < kMinCapBytes) {
+    return Error(EINVAL, "the size of a volume must be at least " + format_size(kMinCapBytes));
+  }
+  TRY(check_share("dirty", volume.dirty_bytes, volume.memory_bytes / 4));
+  TRY(check_share("dirhash_max", volume.dirhash_max_bytes, volume.memory_bytes / 16 * 7));
+  return volume;
+}
+
+Result<std::unique_ptr<Filesystem>> open_volume_source(const Source& source,
+                                                       const SourceOptions& options) {
+  const VolumeOptions wanted = TRY(volume_options(options));
+  const OpenMode mode = options.read_only ? OpenMode::kRead : OpenMode::kWrite;
+  auto backend = TRY(open_file_backend(source.location, mode));
+  return with_posix_rules(TRY(open_volume(std::move(backend), wanted, Environment::system())),
+                          options);
+}
+
+// The first opening gives a volume its root directory.
+Status format_volume(std::unique_ptr<Backend> backend, uint64_t cap_bytes) {
+  Environment& environment = Environment::system();
+  TRY(create_volume(*backend, {.cap_bytes = cap_bytes}, environment));
+  auto volume =
+      TRY(open_volume(std::move(backend), {.memory_bytes = kMinMemoryBytes}, environment));
+  return TRY(with_posix_rules(std::move(volume), {}))->close();
+}
+
+Result<std::unique_ptr<Filesystem>> open_directory_source(const Source& source,
+                                                          const SourceOptions& options) {
+  const AheadOptions defaults;
+  return open_ahead(source.location, {.stale = options.stale.value_or(defaults.stale),
+                                      .timeout = options.timeout.value_or(defaults.timeout),
+                                      .memory_bytes = memory_budget(options, usable_memory_bytes()),
+                                      .threads = options.threads.value_or(defaults.threads),
+                                      .read_ahead = options.read_ahead,
+                                      .read_only = options.read_only,
+                                      .xattrs = options.xattrs});
 }
 
 }  // namespace
@@ -49,15 +108,27 @@ bool source_exists(const Source& source) {
          errno != ENOENT;
 }
 
-Status check_source_mountpoint(const Source&, const std::string&) { return {}; }
-Status create_source(const Source&, const SourceOptions&) { return Error(ENOTSUP); }
+Status check_source_mountpoint(const Source& source, const std::string& mountpoint) {
+  if (source.kind != SourceKind::kDirectory) return {};
+  return check_ahead_mountpoint(source.location, mountpoint);
+}
+
+Status create_source(const Source& source, const SourceOptions& options) {
+  if (source.kind == SourceKind::kMemory)
+    return Error(EINVAL, "mem: needs no creating; just mount it");
+  const uint64_t cap_bytes = TRY(volume_options(options)).cap_bytes;
+  Status formatted = format_volume(TRY(create_file_backend(source.location)), cap_bytes);
+  if (!formatted.ok()) remove_source(source);
+  return formatted;
+}
 
 void remove_source(const Source& source) { ::unlink(source.location.c_str()); }
 
 Result<std::unique_ptr<Filesystem>> open_source(const Source& source,
                                                 const SourceOptions& options) {
   if (source.kind == SourceKind::kMemory) return open_memory_source(options);
-  return Error(ENOTSUP, source.name + ": this kind of source is not built in");
+  if (source.kind == SourceKind::kVolume) return open_volume_source(source, options);
+  return open_directory_source(source, options);
 }
 
 }  // namespace bigdir
