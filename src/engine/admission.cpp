@@ -42,7 +42,7 @@ Status Admission::admit_to_memory(Access& access, uint64_t bytes) {
     ++stalls_;
     return access.restart([this] { return committer_.commit(); });
   }
-  if (!core_.settings.pacing || !core_.settings.threads || access.ticket().paced) return {};
+  if (!core_.settings.threads || access.ticket().paced) return {};
 
   Duration pause{};
   if (bytes > 0) {

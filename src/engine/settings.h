@@ -21,8 +21,6 @@ struct EngineSettings {
   // The most that one memtable holds. There are two during a checkpoint.
   uint64_t memtable_bytes = 16 * kMiB;
   uint64_t node_bytes = 8 * kKiB;
-  // Off only to measure what it is worth: writers then run until they hit the limit.
-  bool pacing = true;
   // Without threads, background work is done only by `tend` and by callers that cannot go on.
   bool threads = true;
 };

@@ -145,7 +145,6 @@ Result<std::unique_ptr<Volume>> open_volume(std::unique_ptr<Backend> backend,
       .dirty_bytes = budget.dirty,
       .memtable_bytes = budget.memtable,
       .node_bytes = options.tuning.node_bytes,
-      .pacing = options.tuning.pacing,
       .threads = options.tuning.threads};
   std::unique_ptr<Engine> engine = TRY(Engine::open(std::move(backend), settings, environment));
   const Counters counters = TRY(EngineVolume::read_counters(*engine));

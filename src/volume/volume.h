@@ -20,7 +20,7 @@ struct NewVolume {
   uint64_t segment_bytes = 0;  // For tests. Zero suits it to the cap and the backend.
 };
 
-// Lets tests reach every mechanism with little data, and benchmarks turn one off.
+// Lets tests reach every mechanism with little data.
 struct VolumeTuning {
   uint64_t node_bytes = 8 * kKiB;
   std::optional<uint64_t> memtable_bytes;
@@ -30,7 +30,6 @@ struct VolumeTuning {
   uint64_t max_table_names = 256 * 1024;
   // Compare every lookup with a scan, and abort if they differ.
   bool verify_lookups = false;
-  bool pacing = true;
   // Without threads a run can be replayed exactly. Call `tend` to let background work happen.
   bool threads = true;
 };

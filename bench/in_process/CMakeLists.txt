@@ -1,0 +1,1 @@
+bigdir_bench_program(in_process bigdir_volume bigdir_posix bigdir_memory lmdb sqlite3)

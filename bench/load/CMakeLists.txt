@@ -1,0 +1,1 @@
+bigdir_bench_program(load bigdir_base gdbm)

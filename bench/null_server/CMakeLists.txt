@@ -1,0 +1,1 @@
+bigdir_bench_program(null_server PkgConfig::fuse3)
