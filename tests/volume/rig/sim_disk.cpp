@@ -40,6 +40,7 @@ class SimDisk::Handle final : public Disk {
     if (!allowed.ok()) bytes = bytes.substr(0, bytes.size() / kPage / 2 * kPage);
     const Lock lock(disk_.mutex_);
     TRY(disk_.allocate(offset, bytes.size()));
+    disk_.last_write_offset_ = offset;
     for (size_t done = 0; done < bytes.size(); done += kPage) {
       auto page = std::make_shared<std::array<char, kPage>>();
       bytes.copy(page->data(), kPage, done);
@@ -51,6 +52,7 @@ class SimDisk::Handle final : public Disk {
   Status sync() override {
     TRY(disk_.before(DiskOp::kSync));
     const Lock lock(disk_.mutex_);
+    if (std::exchange(disk_.skips_sync_, false)) return {};
     disk_.history_.clear();
     disk_.synced_size_ = disk_.size_;
     return {};
@@ -164,6 +166,12 @@ std::shared_ptr<SimDisk> SimDisk::crash(uint64_t seed) {
     }
     image->pages_[number] = std::move(torn);
   }
+  // Space that was given back may be another file's by now, so a hole must stay one.
+  for (const auto& [number, earlier] : history_) {
+    if (!pages_.contains(number) && image->pages_.size() * kPage > capacity_) {
+      image->pages_.erase(number);
+    }
+  }
   image->size_ = image->synced_size_ = random() % 2 == 0 ? size_ : synced_size_;
   image->drop_pages(divide_up(image->size_, kPage), ~uint64_t{0});
   image->history_.clear();
@@ -182,6 +190,21 @@ void SimDisk::flip_bit(uint64_t offset, int bit) {
       std::make_shared<std::array<char, kPage>>(page ? *page : std::array<char, kPage>{});
   (*changed)[offset % kPage] = static_cast<char>((*changed)[offset % kPage] ^ 1 << bit);
   page = std::move(changed);
+}
+
+void SimDisk::skip_next_sync() {
+  const Lock lock(mutex_);
+  skips_sync_ = true;
+}
+
+bool SimDisk::is_synced() {
+  const Lock lock(mutex_);
+  return history_.empty() && size_ == synced_size_;
+}
+
+uint64_t SimDisk::last_write_offset() {
+  const Lock lock(mutex_);
+  return last_write_offset_;
 }
 
 uint64_t SimDisk::allocated_bytes() {

@@ -32,7 +32,11 @@ class SimDisk : public std::enable_shared_from_this<SimDisk> {
   void set_hook(Hook hook) { hook_ = std::move(hook); }
   void set_capacity(uint64_t bytes);
   void flip_bit(uint64_t offset, int bit);
+  // The next sync reports success, and does nothing.
+  void skip_next_sync();
 
+  bool is_synced();
+  uint64_t last_write_offset();
   uint64_t allocated_bytes();
   // The offsets of the 4 KiB pages that hold data.
   std::vector<uint64_t> written_pages();
@@ -56,6 +60,8 @@ class SimDisk : public std::enable_shared_from_this<SimDisk> {
   std::map<uint64_t, std::vector<Page>> history_ GUARDED_BY(mutex_);
   uint64_t size_ GUARDED_BY(mutex_) = 0;
   uint64_t synced_size_ GUARDED_BY(mutex_) = 0;
+  uint64_t last_write_offset_ GUARDED_BY(mutex_) = 0;
+  bool skips_sync_ GUARDED_BY(mutex_) = false;
   uint64_t capacity_ GUARDED_BY(mutex_) = uint64_t{1} << 40;
   std::map<uint64_t, std::map<const Handle*, PinMode>> locks_ GUARDED_BY(mutex_);
 };

@@ -22,22 +22,25 @@ uint64_t OpenVolume::stat(const std::string& name) const {
   return stats.at(name);
 }
 
-Result<std::shared_ptr<SimDisk>> make_sim_volume(const NewVolume& what, Environment& environment) {
+Result<std::shared_ptr<SimDisk>> make_sim_volume(const NewVolume& what, Environment& environment,
+                                                 Environment* clock) {
   auto disk = std::make_shared<SimDisk>();
   TRY(create_volume(*TRY(create_disk_backend(disk->open(), "sim")), what, environment));
-  TRY(TRY(open_sim_volume(*disk, tiny_options(), environment)).fs->close());
+  TRY(TRY(open_sim_volume(*disk, tiny_options(), environment, clock)).fs->close());
   return disk;
 }
 
 Result<OpenVolume> open_sim_volume(SimDisk& disk, const VolumeOptions& options,
-                                   Environment& environment) {
+                                   Environment& environment, Environment* clock) {
   const OpenMode mode = !options.snapshot.empty()                      ? OpenMode::kSnapshot
                         : options.read_only || options.tolerate_damage ? OpenMode::kRead
                                                                        : OpenMode::kWrite;
   auto volume = TRY(open_volume(TRY(open_disk_backend(disk.open(), "sim", mode, environment)),
                                 options, environment));
   Volume* borrowed = volume.get();
-  return OpenVolume{TRY(open_posix(std::move(volume), {.xattrs = true}, environment)), borrowed};
+  return OpenVolume{
+      TRY(open_posix(std::move(volume), {.xattrs = true}, clock != nullptr ? *clock : environment)),
+      borrowed};
 }
 
 }  // namespace bigdir::test

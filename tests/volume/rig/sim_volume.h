@@ -19,9 +19,11 @@ struct OpenVolume {
   uint64_t stat(const std::string& name) const;
 };
 
-// A new disk that holds an empty volume, with its root directory.
-Result<std::shared_ptr<SimDisk>> make_sim_volume(const NewVolume& what, Environment& environment);
+// A new disk that holds an empty volume, with its root directory. Files take their times from
+// `clock`, if it is given.
+Result<std::shared_ptr<SimDisk>> make_sim_volume(const NewVolume& what, Environment& environment,
+                                                 Environment* clock = nullptr);
 Result<OpenVolume> open_sim_volume(SimDisk& disk, const VolumeOptions& options,
-                                   Environment& environment);
+                                   Environment& environment, Environment* clock = nullptr);
 
 }  // namespace bigdir::test

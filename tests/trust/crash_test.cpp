@@ -1,0 +1,43 @@
+#include "support/expect.h"
+#include "trust/harness/campaigns.h"
+
+namespace bigdir::test {
+namespace {
+
+TEST(Crash, LeavesAPrefixOfEveryWorkloadOfUpToTwoSteps) {
+  for (uint64_t number = 0; number < short_script_count(2); ++number) {
+    EXPECT_GT(must(run_trial(short_trial(number)))["crashes"], 0);
+  }
+}
+
+TEST(Crash, LeavesAPrefixOfWorkloadsOfThreeSteps) {
+  // The soak runs them all.
+  for (uint64_t number = short_script_count(2); number < short_script_count(3); number += 47) {
+    EXPECT_GT(must(run_trial(short_trial(number)))["crashes"], 0);
+  }
+}
+
+TEST(Crash, LeavesAPrefixOfLongWorkloadsThatReachEveryMechanism) {
+  Stats total;
+  for (uint64_t seed = 1; seed <= 4; ++seed) {
+    add_counts(total, must(run_trial(random_trial(seed, 200))));
+  }
+  for (const char* name : {"crashes", "interleaved", "checkpoint.count", "space.cleaned_bytes",
+                           "dirhash.runs_stored", "dirhash.merges"}) {
+    EXPECT_GT(total[name], 0) << name;
+  }
+}
+
+TEST(Crash, TheHarnessCatchesAMissingSync) {
+  for (const Sabotage sabotage : {Sabotage::kSyncBeforeRoot, Sabotage::kSyncAfterRoot}) {
+    Trial trial = random_trial(1, 250);
+    trial.sabotage = sabotage;
+    const Result<Stats> result = run_trial(trial);
+    ASSERT_FALSE(result.ok());
+    EXPECT_NE(result.error().message().find("after a crash"), std::string::npos)
+        << result.error().message();
+  }
+}
+
+}  // namespace
+}  // namespace bigdir::test

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "trust/harness/script.h"
+#include "volume/rig/sim_volume.h"
+
+namespace bigdir::test {
+
+// One of the disk's operations fails.
+struct Fault {
+  DiskOp op{};
+  uint64_t nth = 0;  // Counts from 0, within the script.
+  int code = EIO;
+  bool lasts = false;  // All later ones of its kind fail too, until the volume is next opened.
+};
+
+// A sync that the disk reports as done without doing it, which a trial must notice.
+enum class Sabotage : uint8_t { kNone, kSyncBeforeRoot, kSyncAfterRoot };
+
+// A script to run on a simulated volume and on a model of it. Each operation must give the same
+// result on both, and each crash must leave a prefix of them that has all that was synced and all
+// that is a second old. The same trial always runs the same way.
+struct Trial {
+  uint64_t seed = 1;
+  Script setup;  // Runs first, without crashes or faults.
+  Script script;
+  NewVolume volume = kTinyVolume;
+  VolumeOptions options = tiny_options();
+
+  // How many of the ways to lose power are tried at each change to the disk.
+  int crashes_per_change = 1;
+  // Whether operations also run in the middle of commits, checkpoints and index merges.
+  bool interleave = false;
+  std::optional<uint64_t> host_bytes;
+  std::optional<Fault> fault;
+  Sabotage sabotage = Sabotage::kNone;
+};
+
+// A long trial whose script and settings follow from the seed.
+Trial random_trial(uint64_t seed, size_t operations);
+Trial short_trial(uint64_t number);
+
+// Counts of "crashes", "interleaved", "refused" (operations), "faults", "disk.N" (calls, for each
+// DiskOp), and the sums of the volume's own counters. An error says what went wrong, and where.
+Result<Stats> run_trial(const Trial& trial);
+
+inline std::string disk_counter(DiskOp op) { return "disk." + std::to_string(raw(op)); }
+
+}  // namespace bigdir::test

@@ -1,0 +1,56 @@
+// Runs simulated trials, by number, for as long as it is asked to. See docs/trust.md.
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "base/text.h"
+#include "trust/harness/campaigns.h"
+
+namespace bigdir::test {
+namespace {
+
+Result<Stats> soak_short(uint64_t number) {
+  Trial trial = short_trial(number);
+  trial.crashes_per_change = 8;
+  return run_trial(trial);
+}
+
+Result<Stats> soak_long(uint64_t seed) {
+  return run_trial(random_trial(seed, 100 + seed % 5 * 100));
+}
+
+Result<Stats> soak_faults(uint64_t seed) {
+  Stats total;
+  for (const DiskOp op : kDiskOps) add_counts(total, TRY(fail_in_turn(random_trial(seed, 60), op)));
+  return total;
+}
+
+int soak(const std::vector<std::string_view>& arguments) {
+  const std::map<std::string_view, Result<Stats> (*)(uint64_t)> kinds = {
+      {"short", soak_short}, {"long", soak_long}, {"faults", soak_faults}};
+  const auto number = [&](size_t i) { return parse_number<uint64_t>(arguments[i]); };
+  if (arguments.size() != 3 || !kinds.contains(arguments[0]) || !number(1) || !number(2)) {
+    fmt::print(stderr, "usage: bigdir_soak short|long|faults FIRST COUNT\n");
+    return 2;
+  }
+  Stats total;
+  for (uint64_t i = *number(1); i < *number(1) + *number(2); ++i) {
+    const Result<Stats> counts = kinds.at(arguments[0])(i);
+    if (counts.ok()) {
+      add_counts(total, *counts);
+    } else {
+      ++total["failures"];
+      fmt::print(stderr, "{} {}: {}\n", arguments[0], i, counts.error().message());
+    }
+  }
+  for (const char* name : {"crashes", "interleaved", "trials", "refused", "failures"}) {
+    if (total[name] > 0) fmt::print("{} {}\n", name, total[name]);
+  }
+  return total["failures"] == 0 ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace bigdir::test
+
+int main(int count, char** words) { return bigdir::test::soak({words + 1, words + count}); }
