@@ -46,6 +46,9 @@ struct BackendTraits {
   uint64_t max_log_blocks = 0;
   // How long a dead segment must stay, for readers that cannot pin it.
   Duration grace{};
+  // Unless this is zero, a writer elsewhere may replace the root, which is worth reading this
+  // often.
+  Duration poll_gap{};
 };
 
 // Where a volume's segments and its root are kept. It knows nothing of what they hold.

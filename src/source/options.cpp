@@ -60,6 +60,13 @@ Status set_threads(SourceOptions& options, OptionValue value) {
   return {};
 }
 
+Status set_snapshot(SourceOptions& options, OptionValue value) {
+  if (value.value_or("").empty()) return Error(EINVAL, "needs the name of a snapshot");
+  options.snapshot = *value;
+  options.read_only = true;
+  return {};
+}
+
 struct OptionRule {
   std::string_view name;
   unsigned kinds;
@@ -77,8 +84,11 @@ constexpr OptionRule kOptionRules[] = {
     {"dirty", kForVolumes, set_size<&SourceOptions::dirty_bytes, kMiB>},
     {"dirhash_min", kForVolumes, set_size<&SourceOptions::dirhash_min_bytes, 0>},
     {"dirhash_max", kForVolumes, set_size<&SourceOptions::dirhash_max_bytes, 0>},
+    {"snapshot", kForVolumes, set_snapshot},
+    {"lease", kForVolumes, set_seconds<&SourceOptions::lease, false>},
+    {"grace", kForVolumes, set_seconds<&SourceOptions::grace, true>},
     {"stale", kForDirectories, set_seconds<&SourceOptions::stale, true>},
-    {"timeout", kForDirectories, set_seconds<&SourceOptions::timeout, false>},
+    {"timeout", kForVolumes | kForDirectories, set_seconds<&SourceOptions::timeout, false>},
     {"threads", kForDirectories, set_threads},
     {"noahead", kForDirectories, set_switch<&SourceOptions::read_ahead, false>},
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "base/environment.h"
@@ -23,6 +24,9 @@ struct SourceOptions {
   std::optional<uint64_t> dirty_bytes;
   std::optional<uint64_t> dirhash_min_bytes;
   std::optional<uint64_t> dirhash_max_bytes;
+  std::string snapshot;
+  std::optional<Duration> lease;
+  std::optional<Duration> grace;
 
   std::optional<Duration> stale;
   std::optional<Duration> timeout;

@@ -1,17 +1,15 @@
 #include "source/source.h"
 
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <filesystem>
 
 #include "ahead/ahead.h"
-#include "backend/file_backend.h"
 #include "base/machine.h"
-#include "base/size.h"
 #include "memory/memory_store.h"
 #include "posix/posix.h"
-#include "volume/volume.h"
+#include "s3/address.h"
+#include "source/volumes.h"
 
 namespace bigdir {
 namespace {
@@ -28,39 +26,6 @@ Result<std::unique_ptr<Filesystem>> with_posix_rules(std::unique_ptr<Store> stor
 Result<std::unique_ptr<Filesystem>> open_memory_source(const SourceOptions& options) {
   const uint64_t size_bytes = options.size_bytes.value_or(usable_memory_bytes() / 2);
   return with_posix_rules(open_memory({.size_bytes = size_bytes}, Environment::system()), options);
-}
-
-// The volume would lower it without a word.
-Status check_share(std::string_view name, std::optional<uint64_t> bytes, uint64_t most_bytes) {
-  if (bytes.value_or(0) <= most_bytes) return {};
-  return Error(
-      EINVAL,
-      fmt::format("option '{}' is a share of 'memory', and can be at most {} unless that is raised",
-                  name, format_size(most_bytes)));
-}
-
-Result<VolumeOptions> volume_options(const SourceOptions& options) {
-  VolumeOptions volume{.read_only = options.read_only,
-                       .cap_bytes = options.size_bytes.value_or(0),
-                       .memory_bytes = memory_budget(options, usable_memory_bytes()),
-                       .dirty_bytes = options.dirty_bytes,
-                       .dirhash_max_bytes = options.dirhash_max_bytes};
-  if (options.dirhash_min_bytes) volume.dirhash_min_bytes = *options.dirhash_min_bytes;
-  if (volume.cap_bytes != 0 && volume.cap_bytes < kMinCapBytes) {
-    return Error(EINVAL, "the size of a volume must be at least " + format_size(kMinCapBytes));
-  }
-  TRY(check_share("dirty", volume.dirty_bytes, volume.memory_bytes / 4));
-  TRY(check_share("dirhash_max", volume.dirhash_max_bytes, volume.memory_bytes / 16 * 7));
-  return volume;
-}
-
-Result<std::unique_ptr<Filesystem>> open_volume_source(const Source& source,
-                                                       const SourceOptions& options) {
-  const VolumeOptions wanted = TRY(volume_options(options));
-  const OpenMode mode = options.read_only ? OpenMode::kRead : OpenMode::kWrite;
-  auto backend = TRY(open_file_backend(source.location, mode));
-  return with_posix_rules(TRY(open_volume(std::move(backend), wanted, Environment::system())),
-                          options);
 }
 
 // The first opening gives a volume its root directory.
@@ -86,11 +51,16 @@ Result<std::unique_ptr<Filesystem>> open_directory_source(const Source& source,
 
 }  // namespace
 
+bool Source::in_bucket() const { return location.starts_with(s3::kScheme); }
+
 Result<Source> parse_source(const std::string& text) {
   if (text == kMemoryName) return Source{SourceKind::kMemory, text, text};
   if (text.empty()) return Error(EINVAL, "the source is empty");
   if (text.starts_with(kMemoryName)) {
     return Error(EINVAL, text + ": nothing may follow mem: (for a file, write ./" + text + ")");
+  }
+  if (text.starts_with(s3::kScheme)) {
+    return Source{SourceKind::kVolume, text, TRY(s3::parse_address(text)).text()};
   }
   if (const size_t mark = text.find("://"); mark != std::string::npos && text.find('/') > mark) {
     return Error(ENOTSUP, text + ": unknown kind of source");
@@ -103,6 +73,7 @@ Result<Source> parse_source(const std::string& text) {
 }
 
 bool source_exists(const Source& source) {
+  if (source.in_bucket()) return open_backend(source, {}, OpenMode::kRead).code() != ENOENT;
   struct stat status{};
   return source.kind != SourceKind::kVolume || ::lstat(source.location.c_str(), &status) == 0 ||
          errno != ENOENT;
@@ -116,19 +87,22 @@ Status check_source_mountpoint(const Source& source, const std::string& mountpoi
 Status create_source(const Source& source, const SourceOptions& options) {
   if (source.kind == SourceKind::kMemory)
     return Error(EINVAL, "mem: needs no creating; just mount it");
-  const uint64_t cap_bytes = TRY(volume_options(options)).cap_bytes;
-  Status formatted = format_volume(TRY(create_file_backend(source.location)), cap_bytes);
+  std::unique_ptr<Backend> backend = TRY(create_backend(source, options));
+  Status formatted =
+      format_volume(std::move(backend), TRY(volume_options(source, options)).cap_bytes);
   if (!formatted.ok()) remove_source(source);
   return formatted;
 }
 
-void remove_source(const Source& source) { ::unlink(source.location.c_str()); }
+void remove_source(const Source& source) {
+  if (!source.in_bucket()) ::unlink(source.location.c_str());
+}
 
 Result<std::unique_ptr<Filesystem>> open_source(const Source& source,
                                                 const SourceOptions& options) {
   if (source.kind == SourceKind::kMemory) return open_memory_source(options);
-  if (source.kind == SourceKind::kVolume) return open_volume_source(source, options);
-  return open_directory_source(source, options);
+  if (source.kind == SourceKind::kDirectory) return open_directory_source(source, options);
+  return with_posix_rules(TRY(open_source_volume(source, options)), options);
 }
 
 }  // namespace bigdir

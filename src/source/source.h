@@ -13,9 +13,12 @@ struct Source {
   SourceKind kind;
   std::string name;      // As it was given, for messages.
   std::string location;  // The same from any working directory.
+
+  bool in_bucket() const;
 };
 
-// Reads `mem:`, an existing directory, or else the path of a volume, which need not exist.
+// Reads `mem:`, an existing directory, or else a volume, which need not exist: s3://BUCKET/PREFIX,
+// or a path.
 Result<Source> parse_source(const std::string& text);
 
 bool source_exists(const Source& source);
@@ -24,7 +27,7 @@ Status check_source_mountpoint(const Source& source, const std::string& mountpoi
 
 // Makes an empty volume whose root belongs to this user. Never touches an existing file.
 Status create_source(const Source& source, const SourceOptions& options);
-// Undoes create_source.
+// Undoes create_source. An empty volume in a bucket stays, since another may be opening it.
 void remove_source(const Source& source);
 
 // May start threads, so fork first. Close the result before destroying it.

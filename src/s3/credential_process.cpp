@@ -1,0 +1,113 @@
+#include "s3/credential_process.h"
+
+#include <absl/time/time.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <json/reader.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+
+#include "base/unique_fd.h"
+#include "base/units.h"
+
+namespace bigdir::s3 {
+namespace {
+
+// Time enough to type a one-time password.
+constexpr int kSilenceLimitMs = 60'000;
+constexpr size_t kMaxOutputBytes = 64 * kKiB;
+
+Result<pid_t> spawn_shell(std::string command, int output) {
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  ::posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+  // The calling thread may have every signal blocked.
+  posix_spawnattr_t attributes;
+  sigset_t none;
+  sigemptyset(&none);
+  ::posix_spawnattr_init(&attributes);
+  ::posix_spawnattr_setsigmask(&attributes, &none);
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+
+  std::string shell = "/bin/sh";
+  std::string flag = "-c";
+  const std::array<char*, 4> arguments{shell.data(), flag.data(), command.data(), nullptr};
+  pid_t child = 0;
+  const int code =
+      ::posix_spawn(&child, shell.c_str(), &actions, &attributes, arguments.data(), environ);
+  ::posix_spawnattr_destroy(&attributes);
+  ::posix_spawn_file_actions_destroy(&actions);
+  if (code != 0) return Error(code);
+  return child;
+}
+
+Result<std::string> read_to_end(int fd) {
+  std::string text;
+  for (std::array<char, 4096> buffer{}; text.size() <= kMaxOutputBytes;) {
+    pollfd wait{fd, POLLIN};
+    if (TEMP_FAILURE_RETRY(::poll(&wait, 1, kSilenceLimitMs)) == 0) {
+      return Error(ETIMEDOUT, "it gave no answer");
+    }
+    const ssize_t count = TEMP_FAILURE_RETRY(::read(fd, buffer.data(), buffer.size()));
+    if (count < 0) return Error(errno);
+    if (count == 0) return text;
+    text.append(buffer.data(), count);
+  }
+  return Error(EINVAL, "it printed too much");
+}
+
+Result<std::string> output_of(const std::string& command) {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return Error(errno);
+  const UniqueFd from_child(ends[0]);
+  const pid_t child = TRY(spawn_shell(command, UniqueFd(ends[1]).get()));
+  Result<std::string> output = read_to_end(from_child.get());
+  if (!output.ok()) ::kill(child, SIGKILL);
+  int status = 0;
+  TEMP_FAILURE_RETRY(::waitpid(child, &status, 0));
+  if (!output.ok() || status == 0) return output;
+  return Error(EACCES,
+               fmt::format("it failed with status {}",
+                           WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status)));
+}
+
+Result<Credentials> parse_credentials(const std::string& text, const std::string& origin) {
+  Json::Value json;
+  bool parsed = false;
+  try {
+    parsed = Json::Reader().parse(text, json);
+  } catch (const Json::Exception&) {
+    // It was nested too deeply.
+  }
+  if (!parsed || !json.isObject()) return Error(EINVAL, "it did not print a JSON object");
+  if (!json["Version"].isInt() || json["Version"].asInt() != 1) {
+    return Error(EINVAL, "it did not print \"Version\": 1");
+  }
+  const auto field = [&](const char* name) {
+    return json[name].isString() ? json[name].asString() : "";
+  };
+  Credentials keys{field("AccessKeyId"), field("SecretAccessKey"), field("SessionToken"),
+                   std::nullopt, origin};
+  if (keys.key_id.empty()) return Error(EINVAL, "it printed no AccessKeyId");
+  if (field("Expiration").empty()) return keys;
+  absl::Time expires;
+  if (!absl::ParseTime(absl::RFC3339_full, field("Expiration"), &expires, nullptr)) {
+    return Error(EINVAL, "its Expiration is not a time like 2030-01-31T12:00:00Z");
+  }
+  keys.expires = Time{absl::ToUnixSeconds(expires)};
+  return keys;
+}
+
+}  // namespace
+
+Result<Credentials> run_credential_process(const std::string& command, const std::string& origin) {
+  const Result<std::string> output = output_of(command);
+  Result<Credentials> keys = output.ok() ? parse_credentials(*output, origin) : output.error();
+  return keys.ok() ? keys : keys.error().within(origin);
+}
+
+}  // namespace bigdir::s3

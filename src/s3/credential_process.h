@@ -1,0 +1,10 @@
+#pragma once
+
+#include "s3/aws_config.h"
+
+namespace bigdir::s3 {
+
+// Runs `command` in a shell, and reads the JSON that it prints. Errors repeat neither of the two.
+Result<Credentials> run_credential_process(const std::string& command, const std::string& origin);
+
+}  // namespace bigdir::s3

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <atomic>
+
+#include "base/worker.h"
+#include "s3/root_object.h"
+
+namespace bigdir::s3 {
+
+// For requests that somebody can do without, or that a wrong setting would make wait in vain.
+inline constexpr Duration kBriefPatience = std::chrono::seconds(5);
+
+// The right to replace the root. Any thread may call.
+//
+// Every write of the root is conditional on the version before it, and that alone keeps a volume
+// safe: once another writer has written, all of ours fail. Time only decides when another may try.
+class Lease {
+ public:
+  enum class Purpose : uint8_t { kOpen, kCreate };
+
+  Lease(Client& client, std::string volume_name, Duration length, Duration patience,
+        Environment& environment);
+
+  // The first call. EBUSY, naming the holder, unless the last lease has ended. Returns the root
+  // object that was there, which for kCreate can only be that of an unfinished volume.
+  Result<RootObject> acquire(Purpose purpose);
+  // From here on a thread renews it whenever nothing else has.
+  void keep();
+  RootObject object();
+
+  Status write_root(std::string_view root, uint64_t segment_bytes);
+  // Succeeds only if there was no other writer up to this moment.
+  Status renew();
+  // Renews it if it has run out, as after a pause.
+  Status renew_if_lapsed();
+  // Tells the next writer to wait, unless the end comes first.
+  void begin_closing();
+  // The last call. If this fails, the lease runs out by itself.
+  void release();
+
+ private:
+  Result<FetchedRoot> await_vacancy(Purpose purpose);
+  Duration time_left(const FetchedRoot& found) const;
+  Status store(Duration patience) REQUIRES(mutex_);
+  // After a refusal. Returns whether `sent` is there; if not, `etag_` is ready for another try.
+  Result<bool> read_back(const std::string& sent, Duration patience) REQUIRES(mutex_);
+  NextTurn renewal_turn();
+
+  Client& client_;
+  const std::string volume_name_;
+  const Duration length_;
+  const Duration patience_;
+  Environment& environment_;
+
+  // Held across each write, since the next needs its ETag.
+  Mutex mutex_;
+  RootObject object_ GUARDED_BY(mutex_);
+  std::string etag_ GUARDED_BY(mutex_);
+  std::optional<Error> lost_ GUARDED_BY(mutex_);
+
+  std::atomic<Duration> renewed_at_{};
+  std::atomic<Duration> renewal_due_{};
+  std::atomic<bool> closing_ = false;
+  Worker renewer_;
+};
+
+}  // namespace bigdir::s3

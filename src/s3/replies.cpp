@@ -1,0 +1,147 @@
+#include "s3/replies.h"
+
+#include <absl/time/time.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <pugixml.hpp>
+
+#include "base/text.h"
+
+namespace bigdir::s3 {
+namespace {
+
+// The other elements of an error can echo the request, token and all, so they are never shown.
+struct Complaint {
+  std::string code;
+  std::string message;
+  std::string region;
+};
+
+std::optional<Complaint> complaint_in(const HttpReply& reply) {
+  // No object of a volume begins like XML, though a range of one can.
+  const size_t start = reply.body.find_first_not_of(" \t\r\n");
+  if (reply.status == 206 || start == std::string::npos || reply.body[start] != '<') return {};
+  pugi::xml_document document;
+  document.load_buffer(&reply.body[start], reply.body.size() - start);
+  const pugi::xml_node error = document.child("Error");
+  if (error.empty()) return {};
+  return Complaint{error.child_value("Code"), error.child_value("Message"),
+                   error.child_value("Region")};
+}
+
+bool is_transient(int status, const std::string& code) {
+  if (status == 501) return false;
+  // A 409 is a conditional write that met another. A body that fails its hash was hurt on the way.
+  return status < 300 || status >= 500 || status == 307 || status == 408 || status == 409 ||
+         status == 429 || code == "RequestTimeout" || code == "IncompleteBody" ||
+         code == "XAmzContentSHA256Mismatch";
+}
+
+std::optional<Error> refusal_of_keys(int status, const std::string& code, const Asker& asker) {
+  const std::string& origin = asker.keys.origin;
+  const auto refusal = [](std::string why) { return Error(EACCES, std::move(why)); };
+  if (code == "ExpiredToken" || code == "TokenRefreshRequired") {
+    return Error(EKEYEXPIRED, fmt::format("the token from {} has expired", origin));
+  }
+  if (code == "InvalidToken") return refusal(fmt::format("the token from {} is wrong", origin));
+  if (code == "InvalidAccessKeyId") {
+    return refusal(
+        fmt::format("{} does not know the access key from {}", asker.request.url.host, origin));
+  }
+  if (code == "SignatureDoesNotMatch") {
+    return refusal(fmt::format("the secret key from {} is wrong", origin));
+  }
+  if (code == "RequestTimeTooSkewed") {
+    return refusal("this machine's clock is too far from the service's");
+  }
+  if (status != 401 && status != 403) return {};
+  if (asker.keys.key_id.empty()) {
+    return refusal(
+        fmt::format("access denied, and there is no key in the environment "
+                    "(AWS_ACCESS_KEY_ID) or in {}",
+                    origin));
+  }
+  return refusal(fmt::format("access denied: the key from {} may not {} {}", origin,
+                             asker.request.method, asker.request.url.path));
+}
+
+std::optional<absl::Time> time_in(const HttpReply& reply, std::string_view header) {
+  // From the day of the month on, since the name of the day adds nothing.
+  const std::string text = reply.header(header);
+  absl::Time time;
+  if (!absl::ParseTime("%d %b %Y %H:%M:%S GMT", text.substr(text.find(',') + 1), &time, nullptr)) {
+    return {};
+  }
+  return time;
+}
+
+}  // namespace
+
+Status outcome_of(const HttpReply& reply, const Asker& asker) {
+  const std::optional<Complaint> found = complaint_in(reply);
+  const int status = reply.status;
+  if (status / 100 == 2 && !found) return {};
+
+  const Complaint complaint = found.value_or(Complaint{});
+  const std::string& host = asker.request.url.host;
+  if (complaint.code == "NoSuchBucket") {
+    return Error(ENXIO, fmt::format("there is no bucket named '{}' at {}", asker.bucket, host));
+  }
+  const std::string region =
+      complaint.region.empty() ? reply.header("x-amz-bucket-region") : complaint.region;
+  if ((status == 301 || status == 400) && !region.empty() && region != asker.region) {
+    return Error(ENXIO, fmt::format("bucket '{}' is in region {}, not {}; set AWS_REGION",
+                                    asker.bucket, region, asker.region));
+  }
+  if (const std::optional<Error> refusal = refusal_of_keys(status, complaint.code, asker)) {
+    return *refusal;
+  }
+
+  std::string text = fmt::format("{} answered {}", host, status);
+  if (found) text += fmt::format(" {} ({})", complaint.code, complaint.message);
+  if (status == 404) return Error(ENOENT, text);
+  if (status == 412 || complaint.code == "PreconditionFailed") return Error(EEXIST, text);
+  if (status == 416) return Error(ERANGE, text);
+  if (status == 501) return Error(ENOTSUP, text);
+  return Error(is_transient(status, complaint.code) ? EAGAIN : EIO, text);
+}
+
+Result<Object> object_in(HttpReply reply, std::optional<ByteRange> range) {
+  Object object{.size = reply.body.size(), .etag = reply.header("etag")};
+  object.bytes = std::move(reply.body);
+  const std::optional<absl::Time> now = time_in(reply, "date");
+  const std::optional<absl::Time> written = time_in(reply, "last-modified");
+  if (now && written) object.age = absl::ToChronoNanoseconds(*now - *written);
+  if (!range) return object;
+
+  if (reply.status != 206) {  // A service may ignore the range.
+    object.bytes = object.bytes.substr(std::min(range->offset, object.size), range->length);
+    return object;
+  }
+  const std::string sent = reply.header("content-range");
+  object.size = parse_number<uint64_t>(sent.substr(sent.find('/') + 1)).value_or(0);
+  if (!sent.starts_with(fmt::format("bytes {}-", range->offset)) || object.size <= range->offset ||
+      object.bytes.size() != std::min(range->length, object.size - range->offset)) {
+    return Error(EAGAIN, "the service sent another range than was asked for");
+  }
+  return object;
+}
+
+Result<ListPage> list_page_in(const HttpReply& reply) {
+  const Error malformed(EAGAIN, "the service sent a malformed listing");
+  pugi::xml_document document;
+  if (!document.load_buffer(reply.body.data(), reply.body.size())) return malformed;
+  const pugi::xml_node result = document.child("ListBucketResult");
+  if (result.empty()) return malformed;
+  ListPage page;
+  for (const pugi::xml_node object : result.children("Contents")) {
+    page.keys.emplace_back(object.child_value("Key"));
+  }
+  if (!result.child("IsTruncated").text().as_bool()) return page;
+  page.next_token = result.child_value("NextContinuationToken");
+  if (page.next_token.empty()) return malformed;
+  return page;
+}
+
+}  // namespace bigdir::s3

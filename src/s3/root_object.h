@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+
+#include "s3/client.h"
+
+namespace bigdir::s3 {
+
+inline const std::string kRootName = "bigdir.root";
+
+// The writer that has the volume, or had it last.
+struct Holder {
+  enum class State : uint8_t { kGone, kWriting, kClosing };
+
+  State state = State::kGone;
+  uint64_t id = 0;  // Drawn anew by each writer.
+  std::string host;
+  uint64_t pid_space = 0;  // Equal for processes that can see each other. Zero for unknown.
+  uint32_t pid = 0;
+  Duration lease{};
+  int64_t renewed = 0;  // In seconds since 1970, by its own clock.
+
+  // "process 4711 on HOST".
+  std::string describe() const;
+};
+
+// The one object that is ever replaced. docs/buckets.md has the bytes.
+struct RootObject {
+  // Part of each segment's name, so that no name is reused even if the volume is made again.
+  uint64_t volume_id = 0;
+  // Rises with each write, so that no two versions have one ETag.
+  uint64_t sequence = 0;
+  uint64_t segment_bytes = 0;
+  Holder holder;
+  std::string root;  // Empty until the volume is complete.
+};
+
+std::string encode(const RootObject& object);
+
+struct FetchedRoot {
+  RootObject object;
+  std::string etag;
+  std::optional<Duration> age;
+};
+
+// ENOENT if there is none.
+Result<FetchedRoot> fetch_root(Client& client, Duration patience);
+
+// What the names of a volume's segments begin with.
+std::string segment_folder(uint64_t volume_id);
+std::string segment_name(uint64_t volume_id, uint64_t serial);
+
+}  // namespace bigdir::s3

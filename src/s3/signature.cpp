@@ -1,0 +1,63 @@
+#include "s3/signature.h"
+
+#include <absl/strings/escaping.h>
+#include <absl/time/time.h>
+#include <fmt/core.h>
+#include <openssl/hmac.h>
+#include <openssl/sha.h>
+
+#include "base/text.h"
+
+namespace bigdir::s3 {
+namespace {
+
+const unsigned char* bytes_of(std::string_view text) {
+  return reinterpret_cast<const unsigned char*>(text.data());
+}
+
+std::string hmac(std::string_view key, std::string_view text) {
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  CHECK(HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), bytes_of(text), text.size(),
+             reinterpret_cast<unsigned char*>(digest.data()), nullptr) != nullptr);
+  return digest;
+}
+
+}  // namespace
+
+std::string sha256(std::string_view bytes) {
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  CHECK(SHA256(bytes_of(bytes), bytes.size(), reinterpret_cast<unsigned char*>(digest.data())) !=
+        nullptr);
+  return absl::BytesToHexString(digest);
+}
+
+void sign(HttpRequest& request, const std::string& body_hash, const Credentials& keys,
+          const std::string& region, Time now) {
+  const std::string moment =
+      absl::FormatTime("%Y%m%dT%H%M%SZ", absl::FromUnixSeconds(now.seconds), absl::UTCTimeZone());
+  request.headers["host"] = request.url.host;
+  request.headers["x-amz-content-sha256"] = body_hash;
+  request.headers["x-amz-date"] = moment;
+  if (!keys.token.empty()) request.headers["x-amz-security-token"] = keys.token;
+
+  std::string lines;
+  std::string names;
+  for (const auto& [name, value] : request.headers) {
+    lines += fmt::format("{}:{}\n", name, value);
+    names += (names.empty() ? "" : ";") + name;
+  }
+  const std::string canonical =
+      fmt::format("{}\n{}\n{}\n{}\n{}\n{}", request.method, request.url.path, request.url.query,
+                  lines, names, body_hash);
+
+  const std::string scope = fmt::format("{}/{}/s3/aws4_request", moment.substr(0, 8), region);
+  std::string key = "AWS4" + keys.secret;
+  for (const std::string_view part : split(scope, '/')) key = hmac(key, part);
+  const std::string signature =
+      hmac(key, fmt::format("AWS4-HMAC-SHA256\n{}\n{}\n{}", moment, scope, sha256(canonical)));
+  request.headers["authorization"] =
+      fmt::format("AWS4-HMAC-SHA256 Credential={}/{}, SignedHeaders={}, Signature={}", keys.key_id,
+                  scope, names, absl::BytesToHexString(signature));
+}
+
+}  // namespace bigdir::s3

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "s3/aws_config.h"
+#include "s3/http.h"
+
+namespace bigdir::s3 {
+
+// In lower-case hexadecimal.
+std::string sha256(std::string_view bytes);
+
+// Adds the headers of AWS Signature Version 4, which then covers all the others. `body_hash` is the
+// sha256 of the body, so the service also checks what it received. The query must be sorted.
+void sign(HttpRequest& request, const std::string& body_hash, const Credentials& keys,
+          const std::string& region, Time now);
+
+}  // namespace bigdir::s3
