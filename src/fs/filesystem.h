@@ -17,6 +17,8 @@
 
 namespace bigdir {
 
+class Bulk;
+
 // Who makes a new inode. Permissions are not checked at this level: the kernel does that.
 struct Caller {
   uint32_t uid = 0;
@@ -116,6 +118,8 @@ class Filesystem {
   virtual ~Filesystem() = default;
 
   virtual Traits traits() const = 0;
+  // Null for a shared filesystem.
+  virtual Bulk* bulk() { return nullptr; }
 
   virtual Result<Attr> lookup(Ino dir, std::string_view name) = 0;
   virtual void forget(Ino ino, uint64_t holds) = 0;

@@ -80,6 +80,20 @@ uint32_t Acl::permissions() const {
          rules_.back().permissions;
 }
 
+bool Acl::grants(const Credentials& who, uint32_t file_group, int mask) const {
+  const auto covers = [&](const Rule& rule) { return (mask & ~rule.permissions) == 0; };
+  const bool within_mask = covers(rules_[rules_.size() - 2]);
+  bool in_some_group = false;
+  for (const Rule& rule : rules_) {
+    if (rule.tag == ACL_USER && rule.id == who.uid) return covers(rule) && within_mask;
+    if (rule.tag != ACL_GROUP_OBJ && rule.tag != ACL_GROUP) continue;
+    if (!who.in_group(rule.tag == ACL_GROUP ? rule.id : file_group)) continue;
+    if (covers(rule)) return within_mask;
+    in_some_group = true;
+  }
+  return !in_some_group && covers(rules_.back());
+}
+
 void Acl::set_permissions(uint32_t mode) {
   rules_.front().permissions = mode >> 6 & kAllAclPermissions;
   rules_[rules_.size() - 2].permissions = mode >> 3 & kAllAclPermissions;

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/result.h"
+#include "fs/bulk.h"
 
 namespace bigdir::posix {
 
@@ -24,6 +24,8 @@ class Acl {
   // The nine bits that a mode shares with it: the owner, the mask (or else the group), and others.
   uint32_t permissions() const;
   void set_permissions(uint32_t mode);
+  // Whether it gives all of `mask` to someone other than the owner of a file of this group.
+  bool grants(const Credentials& who, uint32_t file_group, int mask) const;
 
  private:
   struct Rule {

@@ -62,6 +62,7 @@ Result<Attr> PosixFilesystem::set_attr(Ino ino, const AttrChange& change) {
     apply_change(change, environment_.now(), inode.attr);
     if (!xattrs.empty()) tx.set_property(inode, Property::kXattrs, xattrs);
     tx.put(inode);
+    surveys_.note_change(ino);
     return inode.attr;
   });
 }

@@ -33,12 +33,12 @@ class ListingPass {
     return taken < kEntriesPerStep ? finish() : Status();
   }
 
- private:
   Status finish() {
     finished_ = true;
     return {};
   }
 
+ private:
   bool offer(const ListedEntry& entry) {
     if (!sink_(entry)) return false;
     if (entry.attr != nullptr && detail_ == Detail::kLookups) holds_.add(entry.ino);
@@ -74,14 +74,16 @@ class ListingPass {
 
 class StoreListing final : public Listing {
  public:
-  StoreListing(Store& store, Holds& holds, Ino dir) : store_(store), holds_(holds), dir_(dir) {}
+  StoreListing(Store& store, Holds& holds, const Reclaimer& reclaimer, Ino dir)
+      : store_(store), holds_(holds), reclaimer_(reclaimer), dir_(dir) {}
 
   Status read(Position after, Detail detail, EntrySink sink) override {
     if (after == kListingStart) horizon_.reset();
     ListingPass pass(holds_, after, detail, sink);
     while (!pass.finished()) {
-      const Status stepped =
-          store_.transact([&](Transaction& tx) { return pass.step(tx, dir_, horizon_); });
+      const Status stepped = store_.transact([&](Transaction& tx) {
+        return reclaimer_.is_detached(dir_) ? pass.finish() : pass.step(tx, dir_, horizon_);
+      });
       // What was taken may be held, so it must reach the caller. The next read meets the error.
       if (!stepped.ok()) return pass.took_any() ? Status() : stepped;
     }
@@ -93,6 +95,7 @@ class StoreListing final : public Listing {
  private:
   Store& store_;
   Holds& holds_;
+  const Reclaimer& reclaimer_;
   const Ino dir_;
   std::optional<Stamp> horizon_;  // Set by the first read, and by each rewind.
 };
@@ -101,7 +104,7 @@ class StoreListing final : public Listing {
 
 Result<std::unique_ptr<Listing>> PosixFilesystem::open_dir(Ino dir) {
   if (!TRY(get_attr(dir)).is_directory()) return Error(ENOTDIR);
-  return std::make_unique<StoreListing>(*store_, holds_, dir);
+  return std::make_unique<StoreListing>(*store_, holds_, reclaimer_, dir);
 }
 
 }  // namespace bigdir::posix

@@ -21,7 +21,9 @@ PosixFilesystem::PosixFilesystem(std::unique_ptr<Store> store, const PosixOption
     : store_(std::move(store)),
       options_(options),
       traits_{.read_only = store_->read_only(), .xattrs = options.xattrs || store_->holds_xattrs()},
-      environment_(environment) {}
+      environment_(environment),
+      reclaimer_(*store_, environment,
+                 [this](Transaction& tx, Inode& inode) { drop_link(tx, inode); }) {}
 
 Status PosixFilesystem::start() {
   if (const Status root = ensure_root(); !root.ok()) {
@@ -64,12 +66,14 @@ void PosixFilesystem::report(Stats& stats) {
     stats["holds.inodes"] = holds_.inodes();
     stats["holds.bytes"] = holds_.bytes();
     stats["holds.orphans"] = held_orphans_.size();
+    reclaimer_.report(stats);
     return {};
   });
   store_->report(stats);
 }
 
 Status PosixFilesystem::close() {
+  reclaimer_.stop();
   reclaim_all_orphans();
   return store_->close();
 }

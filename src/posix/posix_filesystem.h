@@ -4,14 +4,17 @@
 
 #include <memory>
 
+#include "fs/bulk.h"
 #include "posix/holds.h"
 #include "posix/posix.h"
+#include "posix/reclaimer.h"
+#include "posix/survey.h"
 
 namespace bigdir::posix {
 
 // Each operation is one step of the store, and keeps to its phases: every read and check comes
 // first, and nothing changes, here or there, until nothing more can fail.
-class PosixFilesystem final : public Filesystem {
+class PosixFilesystem final : public Filesystem, private Bulk {
  public:
   PosixFilesystem(std::unique_ptr<Store> store, const PosixOptions& options,
                   Environment& environment);
@@ -19,6 +22,7 @@ class PosixFilesystem final : public Filesystem {
   // posix.cpp
   Status start();
   Traits traits() const override { return traits_; }
+  Bulk* bulk() override { return this; }
   Status sync(Ino ino) override;
   Result<Usage> usage() override;
   void report(Stats& stats) override;
@@ -60,6 +64,34 @@ class PosixFilesystem final : public Filesystem {
   Status remove_xattr(Ino ino, std::string_view name) override;
 
  private:
+  struct Slot;
+  struct Removal;
+
+  // bulk_reads.cpp
+  Status check_access(const Credentials& who, Ino ino, int mask) override;
+  Result<Attr> peek(const Credentials& who, Ino dir, std::string_view name) override;
+  Result<uint64_t> count_entries(Ino dir) override;
+  void read_files(std::span<FileRead> reads, std::string& buffer) override;
+  // Lays the contents end to end from `offset` on, and returns where they end.
+  Result<size_t> read_group(Transaction& tx, std::span<FileRead> reads, std::string& buffer,
+                            size_t offset);
+
+  // placement.cpp
+  Result<Placed> put(const Credentials& who, const Destination& to, const NewFile& file) override;
+  Result<Ino> draft(const Credentials& who, Ino dir, const NewFile& file) override;
+  Result<Placed> publish(const Credentials& who, const Destination& to, Ino draft) override;
+  Result<Placed> add_name(const Credentials& who, const Destination& to, Ino ino) override;
+  Result<Slot> find_slot(Transaction& tx, const Credentials& who, const Destination& to);
+  Placed fill_slot(Transaction& tx, Slot& slot, const Destination& to, Inode& child, Time now);
+
+  // tree_removal.cpp
+  Result<Freed> remove(const Credentials& who, Ino dir, std::string_view name, Reach reach,
+                       RemovalObserver& observer) override;
+  Status reclaim(absl::FunctionRef<Status(uint64_t files)> on_progress) override;
+  Status advance(Transaction& tx, Removal& removal);
+  // A live directory that is not part of a removed tree either.
+  Result<Inode> attached_directory(Transaction& tx, Ino ino);
+
   // Runs a step that gives a value.
   template <class T, class Step>
   Result<T> transact(Step step) {
@@ -72,6 +104,8 @@ class PosixFilesystem final : public Filesystem {
   }
 
   Status ensure_root();
+  // The last checks before a hard link, and then its first changes. The caller must `put` the file.
+  Status count_new_link(Transaction& tx, Inode& file, Ino new_dir);
   Status remove_name(Transaction& tx, Inode& dir, const Entry& entry);
   // Puts an inode that has just lost a name, or destroys it if nothing else leads to it.
   void drop_link(Transaction& tx, Inode& inode);
@@ -90,6 +124,9 @@ class PosixFilesystem final : public Filesystem {
   // Touched only inside steps, which never overlap.
   Holds holds_;
   absl::btree_set<Ino> held_orphans_;  // Spares `forget` a read of the inode.
+  Surveys surveys_;
+
+  Reclaimer reclaimer_;  // Last, since its thread uses the others.
 };
 
 }  // namespace bigdir::posix

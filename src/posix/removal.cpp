@@ -10,7 +10,7 @@ namespace bigdir::posix {
 
 Status PosixFilesystem::unlink(Ino dir, std::string_view name) {
   return store_->transact([&](Transaction& tx) -> Status {
-    Inode parent = TRY(live_directory(tx, dir));
+    Inode parent = TRY(attached_directory(tx, dir));
     if (is_dots(name)) return Error(EISDIR);
     const Entry entry = TRY(existing_entry(tx, parent, name));
     if (entry.type == FileType::kDirectory) return Error(EISDIR);
@@ -20,7 +20,7 @@ Status PosixFilesystem::unlink(Ino dir, std::string_view name) {
 
 Status PosixFilesystem::rmdir(Ino dir, std::string_view name) {
   return store_->transact([&](Transaction& tx) -> Status {
-    Inode parent = TRY(live_directory(tx, dir));
+    Inode parent = TRY(attached_directory(tx, dir));
     if (is_dots(name)) return Error(name == "." ? EINVAL : ENOTEMPTY);
     const Entry entry = TRY(existing_entry(tx, parent, name));
     if (entry.type != FileType::kDirectory) return Error(ENOTDIR);
@@ -64,14 +64,18 @@ void PosixFilesystem::forget(Ino ino, uint64_t holds) {
 }
 
 void PosixFilesystem::reclaim_orphan(Ino ino) {
+  bool is_tree = false;
   const Status reclaimed = store_->transact([&](Transaction& tx) -> Status {
     const Inode orphan = TRY(tx.inode(ino));
-    if (orphan.attr.links > 0 || orphan.entries > 0) return Error(EIO, "it is still in use");
+    if (orphan.attr.links > 0) return Error(EIO, "it is still in use");
+    is_tree = orphan.entries > 0;
+    if (is_tree) return {};
     TRY(tx.admit({.frees_space = true}));
     tx.destroy(orphan);
     tx.remove_orphan(ino);
     return {};
   });
+  if (is_tree) reclaimer_.add_tree(ino);
   if (!reclaimed.ok()) {
     log_line(
         fmt::format("cannot free deleted inode {}: {}", raw(ino), reclaimed.error().message()));

@@ -74,9 +74,9 @@ Status PosixFilesystem::rename(Ino from_dir, std::string_view from_name, Ino to_
   const bool crosses = from_dir != to_dir;
   const bool exchange = mode == RenameMode::kExchange;
   return store_->transact([&](Transaction& tx) -> Status {
-    Inode first_dir = TRY(live_directory(tx, from_dir));
+    Inode first_dir = TRY(attached_directory(tx, from_dir));
     Inode second_dir;
-    if (crosses) second_dir = TRY(live_directory(tx, to_dir));
+    if (crosses) second_dir = TRY(attached_directory(tx, to_dir));
     if (is_dots(from_name)) return Error(EBUSY);
     if (is_dots(to_name)) return Error(mode == RenameMode::kNoReplace ? EEXIST : EBUSY);
 
@@ -107,6 +107,10 @@ Status PosixFilesystem::rename(Ino from_dir, std::string_view from_name, Ino to_
     }
     tx.put(first_dir);
     if (crosses) tx.put(second_dir);
+    for (const RenameEnd* end : {&from, &to}) {
+      surveys_.note_change(end->dir.ino());
+      if (crosses && end->is_directory()) surveys_.note_move(end->inode.ino());
+    }
     return {};
   });
 }

@@ -38,6 +38,11 @@ Result<Entry> existing_entry(Transaction& tx, const Inode& dir, std::string_view
   return *entry;
 }
 
+Result<Inode> inode_named(Transaction& tx, const Inode& dir, std::string_view name) {
+  if (is_dots(name)) return tx.inode(name == "." ? dir.ino() : dir.parent);
+  return tx.inode(TRY(existing_entry(tx, dir, name)).ino);
+}
+
 Status check_absent(Transaction& tx, const Inode& dir, std::string_view name) {
   if (is_dots(name) || TRY(find_entry(tx, dir, name))) return Error(EEXIST);
   return {};

@@ -19,6 +19,8 @@ Result<Inode> regular_file(Transaction& tx, Ino ino);
 // These refuse a string that cannot be a name.
 Result<std::optional<Entry>> find_entry(Transaction& tx, const Inode& dir, std::string_view name);
 Result<Entry> existing_entry(Transaction& tx, const Inode& dir, std::string_view name);
+// Also follows "." and "..".
+Result<Inode> inode_named(Transaction& tx, const Inode& dir, std::string_view name);
 Status check_absent(Transaction& tx, const Inode& dir, std::string_view name);
 
 inline void mark_modified(Inode& inode, Time now) { inode.attr.mtime = inode.attr.ctime = now; }

@@ -100,6 +100,7 @@ Status PosixFilesystem::change_xattr(Ino ino, std::string_view name,
     tx.set_property(inode, Property::kXattrs, encoded);
     inode.attr.ctime = environment_.now();
     tx.put(inode);
+    surveys_.note_change(ino);
     return {};
   });
 }

@@ -67,6 +67,9 @@ struct Demand {
 // Pass every error up unchanged: some only mean that the store must fetch something, after which it
 // runs the step again. A step therefore leaves no trace before phase 2, or else resumes from it.
 //
+// A step may also make a file and fill it: `new_ino`, `put`, then a `write` of admitted bytes. That
+// write needs nothing fetched; if it fails, the step destroys the file and ends.
+//
 // A call that takes `Inode&` updates that copy. The caller must `put` it before the step ends.
 class Transaction {
  public:
