@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "base/hash.h"
+
 namespace bigdir::ahead {
 namespace {
 
@@ -63,7 +65,7 @@ void Scan::extend(std::vector<SourceEntry> batch) {
     // What this mount has done to a name is newer than what the source lists.
     if (const auto known = index_.find(std::string_view(entry.name)); known != index_.end()) {
       (*this)[*known].awaited = false;
-    } else if (trimmed_while_awaited_.erase(entry.name) == 0) {
+    } else if (!trimmed_while_awaited_.contains(checksum(entry.name))) {
       append({.name = std::move(entry.name), .ino = entry.ino, .type = entry.type});
     }
   }
@@ -78,12 +80,12 @@ void Scan::put(std::string_view name, Ino ino, FileType type, bool existed) {
   // It may have been listed and trimmed already, and must not come twice.
   if (existed && first_ > 0) return;
   const bool seen_before = index_.erase(name) != 0;
-  const bool awaited = existed && !complete_ && !seen_before;
+  const bool yet_to_come = existed && !complete_ && !seen_before;
   append({.name = std::string(name),
           .ino = ino,
-          .birth = awaited ? 0 : ++births_,
+          .birth = yet_to_come ? 0 : ++births_,
           .type = type,
-          .awaited = awaited});
+          .awaited = !complete_});
 }
 
 void Scan::remove(std::string_view name) {
@@ -103,7 +105,10 @@ void Scan::trim(Ordinal limit, uint64_t bytes) {
     if (const auto found = index_.find(first_); found != index_.end() && *found == first_) {
       index_.erase(found);
     }
-    if (entry.awaited) trimmed_while_awaited_.insert(entry.name);
+    if (entry.awaited && !entry.gone &&
+        trimmed_while_awaited_.insert(checksum(entry.name)).second) {
+      charge(2 * sizeof(uint64_t));
+    }
     charge(-bytes_of(entry));
     entries_.pop_front();
   }

@@ -23,7 +23,7 @@ class Scan {
     uint32_t birth = 0;  // Zero if it was there when the scan began.
     FileType type = kUnknownType;
     bool gone = false;
-    bool awaited = false;  // The source has yet to list it.
+    bool awaited = false;  // Put here by this mount, and the source may yet list it.
     bool guessed = false;  // As a directory that a walk will come to.
   };
 
@@ -98,8 +98,8 @@ class Scan {
   std::atomic<uint64_t>& total_bytes_;
   uint64_t bytes_ = 0;
   std::deque<Entry> entries_;
-  absl::flat_hash_set<Ordinal, ByName, ByName> index_;  // The latest entry of each name.
-  absl::flat_hash_set<std::string> trimmed_while_awaited_;
+  absl::flat_hash_set<Ordinal, ByName, ByName> index_;   // The latest entry of each name.
+  absl::flat_hash_set<uint64_t> trimmed_while_awaited_;  // Hashes of names.
   std::array<Ranking, kOrders.size()> rankings_;
   std::array<std::vector<Ordinal>, kOrders.size()> subdirectories_;
   Ordinal first_ = 0;
