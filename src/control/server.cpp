@@ -45,7 +45,8 @@ ControlServer::~ControlServer() {
 
 void ControlServer::accept() {
   UniqueFd fd(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-  if (!fd.valid()) return;
+  // Out of descriptors, the listener stays readable, and the caller would come straight back.
+  if (!fd.valid()) return std::this_thread::sleep_for(std::chrono::milliseconds(10));
   ControlSocket socket(std::move(fd));
   Result<Peer> peer = socket.peer();
   if (!peer.ok()) return;
@@ -59,7 +60,11 @@ void ControlServer::accept() {
   const Status admitted = admit(trusted);
   if (!socket.send_outcome(admitted).ok() || !admitted.ok()) return;
   clients_.push_back({.socket = std::move(socket), .peer = peer.take(), .trusted = trusted});
-  clients_.back().thread = std::thread(&ControlServer::serve, this, std::ref(clients_.back()));
+  try {
+    clients_.back().thread = std::thread(&ControlServer::serve, this, std::ref(clients_.back()));
+  } catch (const std::system_error&) {
+    clients_.pop_back();
+  }
 }
 
 Status ControlServer::admit(bool trusted) {

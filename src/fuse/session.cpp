@@ -11,6 +11,9 @@
 namespace bigdir::fuse {
 namespace {
 
+// Linux 4.20, the first to let us bound the size of a request.
+constexpr unsigned kOldestProtocol = 28;
+
 fuse_lowlevel_ops operations_for(const Traits& traits) {
   fuse_lowlevel_ops operations{};
   add_init(operations);
@@ -87,7 +90,7 @@ Status Session::shake_hands() {
   const ssize_t size = read_device(device(), buffer.get(), kRequestBufferBytes, nullptr);
   if (size < 0) return Error::from_errno("/dev/fuse");
   process({buffer.get(), static_cast<size_t>(size)});
-  if (context_.protocol_minor < 23 || fuse_session_exited(session_) != 0) {
+  if (context_.protocol_minor < kOldestProtocol || fuse_session_exited(session_) != 0) {
     return Error(EPROTO, "this kernel's FUSE is too old");
   }
   return {};
