@@ -58,6 +58,14 @@ ssize_t read_device(int device, void* buffer, size_t bytes, void* /*userdata*/) 
   return TEMP_FAILURE_RETRY(::read(device, buffer, bytes));
 }
 
+bool replace_with_broken_pipe(int fd) {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return false;
+  const UniqueFd read_end(ends[0]);
+  const UniqueFd write_end(ends[1]);
+  return ::dup3(write_end.get(), fd, O_CLOEXEC) == fd;
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Session>> Session::mount(Context& context, const std::string& mountpoint) {
@@ -97,9 +105,9 @@ Status Session::shake_hands() {
 }
 
 Session::~Session() {
-  // This is how libfuse frees its copy of the mountpoint. It would also unmount whatever is at that
-  // path by now, but not once the device reports that the connection has ended.
-  if (device() >= 0 && !connected()) fuse_session_unmount(session_);
+  // Only by unmounting does libfuse free its copy of the mountpoint. It must not remove whatever is
+  // at that path by now, and does not if the device polls as broken.
+  if (device() >= 0 && replace_with_broken_pipe(device())) fuse_session_unmount(session_);
   fuse_session_destroy(session_);
 }
 
