@@ -9,7 +9,7 @@ class Create final : public Verb {
   Syntax syntax() override {
     return {.name = "create",
             .summary = "Make an empty volume",
-            .parameters = {{"VOLUME", &volume_, "The file to make"},
+            .parameters = {{"VOLUME", &volume_, "The file to make, or s3://BUCKET/PREFIX"},
                            {"--size", &size_, "The most that it may grow to", "CAP"}},
             .notes =
                 "The file starts small, and grows and shrinks with its contents. An existing\n"

@@ -24,6 +24,11 @@ For a volume:
   dirty=SIZE          the most that may wait to be written
   dirhash_min=SIZE    directories smaller than this are searched without an index
   dirhash_max=SIZE    memory for the indexes of all directories
+  snapshot=NAME       that snapshot, read only, even beside the writer
+For a volume in a bucket:
+  timeout=SECONDS     how long a request is retried before it fails (120)
+  lease=SECONDS       how long a dead writer keeps the next one out (30)
+  grace=SECONDS       how long the writer leaves dead data for readers (900)
 For a directory:
   stale=SECONDS       how late a change made elsewhere may show (30)
   timeout=SECONDS     how long to wait for the source (30)
@@ -55,7 +60,8 @@ class Mount final : public Verb {
   Syntax syntax() override {
     return {.name = "mount",
             .summary = "Mount memory, a volume or an existing directory",
-            .parameters = {{"SOURCE", &source_, "mem:, a volume file, or a directory"},
+            .parameters = {{"SOURCE", &source_,
+                            "mem:, a volume file, s3://BUCKET/PREFIX, or a directory"},
                            {"MOUNTPOINT", &mountpoint_, "An existing directory"},
                            {"--create", &create_, "Make the volume if it does not exist"},
                            {"-f,--foreground", &foreground_, "Stay until it is unmounted"},

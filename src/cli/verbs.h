@@ -9,10 +9,12 @@ std::unique_ptr<Verb> mount_verb();
 std::unique_ptr<Verb> umount_verb();
 std::unique_ptr<Verb> stats_verb();
 std::unique_ptr<Verb> forget_verb();
+std::unique_ptr<Verb> snapshot_verb();
+std::unique_ptr<Verb> copy_verb();
 
 // In the order that --help shows them.
 inline constexpr std::unique_ptr<Verb> (*kVerbs[])() = {
-    create_verb, mount_verb, umount_verb, stats_verb, forget_verb,
+    create_verb, mount_verb, umount_verb, stats_verb, forget_verb, snapshot_verb, copy_verb,
 };
 
 }  // namespace bigdir::cli

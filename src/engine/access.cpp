@@ -12,9 +12,11 @@ constexpr size_t kMaxFetched = 256;
 
 }  // namespace
 
-Status Access::run(Core& core, Step step) {
+Status Access::run(Core& core, Step step) { return run(core, core.state, step); }
+
+Status Access::run(Core& core, State& state, Step step) {
   core.mutex.lock();
-  Access access(core, core.state);
+  Access access(core, state);
   for (;; core.mutex.lock()) {
     access.generation_ = core.state.checkpoint.generation;
     access.page_reads_.clear();
@@ -33,6 +35,11 @@ Status Access::run(Core& core, Step step) {
     if (status.ok()) return status;
     if (!access.overtaken()) return core.report_unreadable(culprit, status.error());
   }
+}
+
+Duration Access::lifetime() const {
+  if (state_.steady_until == Duration::max()) return Duration::max();
+  return std::max(state_.steady_until - core_.environment.uptime(), Duration::zero());
 }
 
 Error Access::restart(std::function<Status()> errand) {

@@ -27,6 +27,8 @@ class Access {
 
   // Runs `step` under the lock until it has no more need to restart.
   static Status run(Core& core, Step step);
+  // The same for another state than the core's, to read only.
+  static Status run(Core& core, State& state, Step step);
 
   // The value is valid until the next change, or the next read of the same kind of key.
   Result<std::optional<std::string_view>> get(Key key);
@@ -52,6 +54,8 @@ class Access {
   // See PageCache::write.
   void write_page(Key key, std::string_view old, size_t offset, std::string_view bytes);
 
+  // How long what this step reads stays true, unless another step here changes it.
+  Duration lifetime() const;
   State& state() { return state_; }
   Counters& counters() { return state_.counters; }
 

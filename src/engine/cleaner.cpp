@@ -18,20 +18,26 @@ constexpr size_t kMaxVictims = 256;
 std::vector<Cleaner::Victim> Cleaner::candidates(const Policy& policy) {
   const Ledger& ledger = checkpointer_.ledger();
   const uint64_t segment_bytes = core_.backend.segment_bytes();
-  const int64_t grace_start =
-      core_.environment.now().seconds -
-      std::chrono::ceil<std::chrono::seconds>(core_.backend.traits().grace).count();
+  const BackendTraits traits = core_.backend.traits();
+  const Time now = core_.environment.now();
   std::vector<Victim> victims;
   uint64_t gain = 0;
   for (const auto& [slot, segment] : ledger.segments()) {
     const SegmentId id{slot, segment.serial};
-    if (segment.used_bytes() * 100 > segment_bytes * policy.max_live_percent || segment.stuck ||
-        segment.serial >= policy.below_serial || segment.unneeded_since >= grace_start ||
-        checkpointer_.is_open(id) || ledger.held_by_snapshot(segment)) {
+    // A slot is taken whole. An object is only as long as it is, but many small ones are a cost
+    // too.
+    const uint64_t footprint = traits.appends
+                                   ? segment_bytes
+                                   : std::min(segment_bytes, segment.length + segment_bytes / 32);
+    const bool is_in_grace =
+        segment.unneeded_since != 0 && !segment.is_past_grace(now, traits.grace);
+    if (segment.used_bytes() * 100 > footprint * policy.max_live_percent || segment.stuck ||
+        segment.serial >= policy.below_serial || is_in_grace || checkpointer_.is_open(id) ||
+        ledger.held_by_snapshot(segment)) {
       continue;
     }
     victims.push_back({id, segment});
-    gain += segment_bytes - segment.used_bytes();
+    gain += footprint - segment.used_bytes();
   }
   if (gain < policy.min_gain_bytes) return {};
   std::sort(victims.begin(), victims.end(), [](const Victim& a, const Victim& b) {

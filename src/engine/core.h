@@ -25,6 +25,10 @@ struct State {
   // The leaf last used for each kind of record, since the next use is usually nearby.
   std::array<Subtree, 8> recent_leaves;
 
+  // Counts a follower's moves to a newer commit, none of which comes before `steady_until`.
+  uint64_t view = 0;
+  Duration steady_until = Duration::max();
+
   // An epoch is the changes that one commit makes durable.
   uint64_t epoch = 1;
   std::optional<Duration> epoch_began;  // Unless it is still empty.

@@ -33,6 +33,9 @@ Status Engine::start() {
     snapshots_ = recovered.ledger.list_snapshots();
     for (const auto& [slot, segment] : recovered.ledger.segments())
       stored_bytes_ += segment.used_bytes();
+    if (backend_->traits().poll_gap > Duration::zero() && core_.settings.follow) {
+      follower_ = std::make_unique<Follower>(core_, recovered.root);
+    }
     return {};
   }
   writer_ = std::make_unique<Writer>(core_, std::move(recovered));
@@ -87,6 +90,7 @@ void Engine::report(Stats& stats) {
   backend_->report(stats);
   core_.cache.report(stats);
   if (!read_only()) writer_->report(stats);
+  if (follower_) follower_->report(stats);
   const Lock lock(core_.mutex);
   const State& state = core_.state;
   stats["dirty.bytes"] = state.dirty_bytes();

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "engine/access.h"
+#include "engine/follower.h"
 #include "engine/intent.h"
 #include "engine/ledger.h"
 
@@ -27,7 +28,10 @@ class Engine {
   // Without `close`, this is as a crash.
   ~Engine();
 
-  Status run(Access::Step step) { return Access::run(core_, step); }
+  Status run(Access::Step step) {
+    if (follower_) follower_->keep_up();
+    return Access::run(core_, step);
+  }
   // A step calls this before it changes anything. `bytes` is its pages and long records.
   Status admit(Access& access, uint64_t bytes, Intent intent);
   Status sync();
@@ -46,6 +50,9 @@ class Engine {
   std::vector<Snapshot> snapshots();
 
   const std::string& name() const { return backend_->name(); }
+  Backend& backend() { return *backend_; }
+  // Null unless it follows a writer elsewhere.
+  Follower* follower() { return follower_.get(); }
   bool read_only() const { return writer_ == nullptr; }
   // See Recovered.
   const std::vector<std::string>& losses() const { return losses_; }
@@ -61,6 +68,7 @@ class Engine {
   const std::unique_ptr<Backend> backend_;
   Core core_;
   std::unique_ptr<Writer> writer_;
+  std::unique_ptr<Follower> follower_;
   std::vector<std::string> losses_;
   // What a read-only engine keeps of the ledger.
   std::vector<Snapshot> snapshots_;

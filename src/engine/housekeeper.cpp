@@ -114,7 +114,9 @@ Result<NextTurn> Housekeeper::keep_house() {
       idle ? Cleaner::Policy{75, 4 * segment_bytes}
            : Cleaner::Policy{50, std::max(64 * segment_bytes, slots_.used_bytes() / 4)};
   bool worked = true;
-  if (urgent ||
+  // Any checkpoint leaves a little to be removed after the next, so a little is no reason for one.
+  const Graves graves = count_graves();
+  if (urgent || (idle && graves.past_grace_bytes >= segment_bytes / 8) ||
       ((idle || now - last_checkpoint_ >= kLongestCheckpointGap) && checkpointer_.has_changes())) {
     TRY(checkpointer_.checkpoint());
     TRY(cleaner_.clean(policy));
@@ -133,13 +135,21 @@ Result<NextTurn> Housekeeper::keep_house() {
   TRY(slots_.trim(wanted_room, resting ? 0 : kSpareSegments * segment_bytes));
   if (!resting) return NextTurn(worked ? 0s : 1s);
   core_.chunks.trim();
-  return has_segments_in_grace() ? NextTurn(traits_.grace / 4) : std::nullopt;
+  return graves.any_in_grace ? NextTurn(traits_.grace / 4) : std::nullopt;
 }
 
-bool Housekeeper::has_segments_in_grace() {
-  const Ledger::Segments& segments = checkpointer_.ledger().segments();
-  return std::any_of(segments.begin(), segments.end(),
-                     [](const auto& entry) { return entry.second.unneeded_since != 0; });
+Housekeeper::Graves Housekeeper::count_graves() {
+  Graves graves;
+  if (traits_.grace == Duration::zero()) return graves;
+  const Time now = core_.environment.now();
+  for (const auto& [slot, segment] : checkpointer_.ledger().segments()) {
+    if (segment.is_past_grace(now, traits_.grace)) {
+      graves.past_grace_bytes += segment.length;
+    } else if (segment.unneeded_since != 0) {
+      graves.any_in_grace = true;
+    }
+  }
+  return graves;
 }
 
 }  // namespace bigdir

@@ -27,12 +27,18 @@ class Housekeeper {
   Room room() const { return {core_, slots_, cap_bytes_}; }
 
  private:
+  // The segments that are kept only for readers that cannot pin them.
+  struct Graves {
+    uint64_t past_grace_bytes = 0;
+    bool any_in_grace = false;
+  };
+
   NextTurn commit_turn();
   NextTurn checkpoint_turn();
   Result<NextTurn> keep_house();
   bool commit_is_urgent(const State& state) const;
   bool checkpoint_is_urgent(const State& state) const;
-  bool has_segments_in_grace() REQUIRES(checkpointer_.mutex);
+  Graves count_graves() REQUIRES(checkpointer_.mutex);
 
   Core& core_;
   SlotPool& slots_;

@@ -8,6 +8,11 @@
 
 namespace bigdir {
 
+bool Segment::is_past_grace(Time now, Duration grace) const {
+  const int64_t seconds = std::chrono::ceil<std::chrono::seconds>(grace).count();
+  return unneeded_since != 0 && (seconds == 0 || now.seconds - seconds > unneeded_since);
+}
+
 class Ledger::Writer final : public MergeHost {
  public:
   Writer(Ledger& ledger, Backend& backend, Stream& stream)
@@ -156,7 +161,6 @@ void Ledger::remove_snapshot(Generation generation) {
 }
 
 std::vector<SegmentId> Ledger::retire(std::span<const SegmentId> open, Time now, Duration grace) {
-  const int64_t grace_seconds = std::chrono::ceil<std::chrono::seconds>(grace).count();
   std::vector<SegmentId> retired;
   for (auto& [slot, segment] : segments_) {
     const SegmentId id{slot, segment.serial};
@@ -168,8 +172,7 @@ std::vector<SegmentId> Ledger::retire(std::span<const SegmentId> open, Time now,
       segment.unneeded_since = std::max<int64_t>(now.seconds, 1);
       unsaved_.insert(segment_key(slot));
     }
-    if (grace_seconds == 0 || now.seconds - grace_seconds > segment.unneeded_since)
-      retired.push_back(id);
+    if (segment.is_past_grace(now, grace)) retired.push_back(id);
   }
   for (const SegmentId& id : retired) {
     segments_.erase(id.slot);

@@ -28,6 +28,7 @@ struct Segment {
   bool stuck = false;  // The cleaner could not empty it.
 
   uint64_t used_bytes() const { return uint64_t{live_bytes} + ledger_bytes; }
+  bool is_past_grace(Time now, Duration grace) const;
 };
 
 inline constexpr size_t kMaxSnapshotNameBytes = 255;

@@ -14,17 +14,7 @@ constexpr uint64_t kMaxReplayedBytes = kGiB;
 
 Status replay_log(Core& core, Recovered& recovered) {
   LogContents log = TRY(read_log(core.backend, recovered.root.log));
-  auto memtable = std::make_unique<Memtable>(core.chunks);
-  for (Decoder in(log.bytes); !in.done();) {
-    const LogRecord record = decode_log_record(in);
-    if (!in.ok() || memtable->memory_bytes() > kMaxReplayedBytes) return damaged("log record");
-    memtable->apply(record, Logged::kNo);
-    if (!record.has_value() || !record.key.is_page()) continue;
-    const Pointer page = TRY(parse_pointer(record.value));
-    TRY(check_pointer(core.backend, page));
-    if (log.extents.back().segment != page.segment) log.extents.push_back({page.segment});
-    log.extents.back().length = std::max(log.extents.back().length, page.end());
-  }
+  std::unique_ptr<Memtable> memtable = TRY(replay(core, log.bytes, &log.extents));
   recovered.log_extents = std::move(log.extents);
   const Lock lock(core.mutex);
   core.state.active = std::move(memtable);
@@ -59,13 +49,7 @@ Status take_stock(Backend& backend, Recovered& recovered) {
 Result<Recovered> recover_snapshot(Core& core) {
   std::optional<Generation> pinned;
   for (;;) {
-    const std::string root = TRY(core.backend.read_root());
-    Recovered recovered{.root = TRY(decode_root(root))};
-    if (const Status loaded = recovered.ledger.load(core.backend, recovered.root.checkpoint.ledger);
-        !loaded.ok()) {
-      if (TRY(core.backend.read_root()) == root) return loaded.error();
-      continue;
-    }
+    Recovered recovered = TRY(read_ledger(core.backend));
     const Snapshot* snapshot = recovered.ledger.find_snapshot(core.settings.snapshot);
     const Error missing(ENOENT,
                         fmt::format("there is no snapshot named '{}'", core.settings.snapshot));
@@ -83,6 +67,34 @@ Result<Recovered> recover_snapshot(Core& core) {
 }
 
 }  // namespace
+
+Result<std::unique_ptr<Memtable>> replay(Core& core, std::string_view log,
+                                         std::vector<Extent>* extents) {
+  auto memtable = std::make_unique<Memtable>(core.chunks);
+  for (Decoder in(log); !in.done();) {
+    const LogRecord record = decode_log_record(in);
+    if (!in.ok() || memtable->memory_bytes() > kMaxReplayedBytes) return damaged("log record");
+    memtable->apply(record, Logged::kNo);
+    if (extents == nullptr || !record.has_value() || !record.key.is_page()) continue;
+    const Pointer page = TRY(parse_pointer(record.value));
+    TRY(check_pointer(core.backend, page));
+    if (extents->empty() || extents->back().segment != page.segment)
+      extents->push_back({page.segment});
+    extents->back().length = std::max(extents->back().length, page.end());
+  }
+  return memtable;
+}
+
+Result<Recovered> read_ledger(Backend& backend) {
+  for (;;) {
+    Recovered recovered{.root = TRY(decode_root(TRY(backend.read_root())))};
+    const Pointer ledger = recovered.root.checkpoint.ledger;
+    const Status loaded = recovered.ledger.load(backend, ledger);
+    if (loaded.ok()) return recovered;
+    if (TRY(decode_root(TRY(backend.read_root()))).checkpoint.ledger == ledger)
+      return loaded.error();
+  }
+}
 
 Result<Recovered> recover(Core& core) {
   const EngineSettings& settings = core.settings;

@@ -18,4 +18,11 @@ struct Recovered {
 // recovery from a crash is no more than replaying the log into the memtable.
 Result<Recovered> recover(Core& core);
 
+// Only the root and the ledger, which a writer may be replacing meanwhile.
+Result<Recovered> read_ledger(Backend& backend);
+
+// A memtable with the changes in `log`. `extents`, if given, gains what its pages occupy.
+Result<std::unique_ptr<Memtable>> replay(Core& core, std::string_view log,
+                                         std::vector<Extent>* extents = nullptr);
+
 }  // namespace bigdir

@@ -12,6 +12,8 @@ struct EngineSettings {
   std::string snapshot;
   // Open a damaged volume read-only, as far as it can be read, instead of refusing it.
   bool tolerate_damage = false;
+  // Whether a read-only engine moves on to what a writer elsewhere commits.
+  bool follow = false;
   // Overrides the stored cap while the volume is open. Zero keeps it.
   uint64_t cap_bytes = 0;
 

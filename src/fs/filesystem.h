@@ -13,6 +13,7 @@
 #include "base/result.h"
 #include "base/stats.h"
 #include "fs/open_file.h"
+#include "fs/snapshots.h"
 #include "fs/types.h"
 
 namespace bigdir {
@@ -106,6 +107,8 @@ struct Traits {
   // then uses the last group of Filesystem's calls, keeps no reply beyond its `Attr::lifetime`, and
   // keeps no failed lookup at all.
   bool shared = false;
+  // It shows the commits of a writer elsewhere. The same two rules on keeping replies apply.
+  bool follows = false;
 };
 
 // Operations on inodes, with the results and errors of the system calls that they serve.
@@ -149,6 +152,8 @@ class Filesystem {
                            XattrMode mode) = 0;
   virtual Status remove_xattr(Ino ino, std::string_view name) = 0;
 
+  // Null unless it is a volume.
+  virtual Snapshots* snapshots() { return nullptr; }
   virtual Result<Usage> usage() = 0;
   virtual void report(Stats& stats) = 0;
 

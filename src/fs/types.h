@@ -63,7 +63,7 @@ struct Attr {
   Time atime;
   Time mtime;
   Time ctime;
-  // Only shared filesystems set these two.
+  // Only shared filesystems set the first, and only they and followers the second.
   Ino source_ino = kNoIno;
   Lifetime lifetime;
 

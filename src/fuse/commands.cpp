@@ -48,11 +48,25 @@ Status drop_cached(Context& context, Notifier& notifier, const ControlCall& call
   return {};
 }
 
+Status manage_snapshots(Context& context, const ControlCall& call) {
+  Snapshots* snapshots = context.fs.snapshots();
+  if (snapshots == nullptr) return Error(ENOTSUP, "only a volume has snapshots");
+  const std::span<const std::string> words = call.arguments();
+  if (words.size() == 2 && words[0] == "create") return snapshots->create(words[1]);
+  if (words.size() == 2 && words[0] == "delete") return snapshots->remove(words[1]);
+  if (words.size() != 1 || words[0] != "list") return Error(EINVAL);
+  for (const auto& [name, created] : TRY(snapshots->list())) {
+    TRY(call.output({name, std::to_string(created.seconds)}));
+  }
+  return {};
+}
+
 }  // namespace
 
 std::vector<ControlCommand> filesystem_commands(Context& context, Notifier& notifier) {
   return {
       {"stats", [&](const ControlCall& call) { return send_stats(context, call); }},
+      {"snapshot", [&](const ControlCall& call) { return manage_snapshots(context, call); }},
       {"sync", [&](const ControlCall&) { return context.fs.sync(kRootIno); }},
       {"forget", [&](const ControlCall& call) { return drop_cached(context, notifier, call); }},
   };

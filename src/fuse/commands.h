@@ -14,6 +14,8 @@ namespace bigdir::fuse {
 //   stats        outputs NAME VALUE for each counter
 //   sync         makes everything durable
 //   forget PATH  drops what is cached of a shared filesystem at and below PATH
+//   snapshot create|delete NAME
+//   snapshot list  outputs NAME SECONDS_SINCE_1970 for each
 std::vector<ControlCommand> filesystem_commands(Context& context, Notifier& notifier);
 
 }  // namespace bigdir::fuse

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "fs/filesystem.h"
+#include "fuse/file_versions.h"
 #include "fuse/handles.h"
 #include "fuse/kernel_inodes.h"
 #include "fuse/latency.h"
@@ -31,6 +32,8 @@ struct Context {
     for (const Ino ino : inos) fs.forget(ino, 1);
   }
 
+  bool has_stale_pages(const Attr& attr) { return traits.follows && versions.hides_a_change(attr); }
+
   Filesystem& fs;
   const Traits traits;
   const Options options;
@@ -40,6 +43,7 @@ struct Context {
   bool init_reply_lacks_parallel_dirops = false;
 
   KernelInodes kernel_inodes;
+  FileVersions versions;
   ListingAdvisor advisor;
   RequestLatencies latencies;
   Handles<OpenDirectory> directories;

@@ -21,6 +21,8 @@ uint32_t wanted_features(const Context& context) {
   wanted |= FUSE_CAP_READDIRPLUS | FUSE_CAP_CACHE_SYMLINKS;
   // A default ACL overrides the umask, so the kernel must not apply it first.
   if (context.traits.xattrs) wanted |= FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK;
+  // The kernel takes a file's size from the server only if it does not gather writes.
+  if (context.traits.follows) return wanted | FUSE_CAP_AUTO_INVAL_DATA;
   if (context.options.writeback) wanted |= FUSE_CAP_WRITEBACK_CACHE;
   return wanted;
 }

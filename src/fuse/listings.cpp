@@ -30,6 +30,7 @@ class Page {
   }
 
   void send() {
+    for (const Ino ino : rewritten_) request_.context.versions.drop_pages(ino);
     request_.context.settle_holds(held_, request_.reply(fuse_reply_buf, buffer_.data(), used_));
   }
 
@@ -45,6 +46,7 @@ class Page {
       const fuse_entry_param attributes = entry_of(*entry.attr);
       fuse_add_direntry_plus(request_.handle(), record, bytes, "", &attributes, 0);
       held_.push_back(entry.attr->ino);
+      if (request_.context.has_stale_pages(*entry.attr)) rewritten_.push_back(entry.attr->ino);
     } else if (plus_) {
       std::memset(record, 0, sizeof(fuse_entry_out));  // Node 0: the kernel builds no inode.
     }
@@ -67,6 +69,7 @@ class Page {
   size_t used_ = 0;
   uint64_t entries_ = 0;
   std::vector<Ino> held_;
+  std::vector<Ino> rewritten_;
 };
 
 OpenDirectory& directory_of(const fuse_file_info* info) {

@@ -32,7 +32,8 @@ Status on_lookup(Request& request, fuse_ino_t dir, const char* name) {
     request.reply_entry(*found);
     return {};
   }
-  if (found.code() != ENOENT || request.context.traits.shared) return found.error();
+  const Traits& traits = request.context.traits;
+  if (found.code() != ENOENT || traits.shared || traits.follows) return found.error();
   // Unlike ENOENT, the kernel remembers this.
   const fuse_entry_param absent{.ino = 0, .entry_timeout = kForeverSeconds};
   request.reply(fuse_reply_entry, &absent);
@@ -43,6 +44,7 @@ Status on_batch_forget(Request& request, size_t count, fuse_forget_data* items) 
   // Each may free a file that has lost its last name.
   const BulkScope bulk(count * kKiB);
   for (const fuse_forget_data& item : std::span(items, count)) {
+    if (request.context.traits.follows) request.context.versions.forget(Ino{item.ino});
     request.context.kernel_inodes.release(Ino{item.ino}, item.nlookup);
     request.fs.forget(Ino{item.ino}, item.nlookup);
   }

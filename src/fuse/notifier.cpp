@@ -39,10 +39,12 @@ Notifier::Notifier(Context& context, int device)
     pruner_ = std::thread(&Notifier::prune, this);
   }
   context_.fs.attach(this);
+  context_.versions.attach(this);
 }
 
 Notifier::~Notifier() {
   context_.fs.attach(nullptr);
+  context_.versions.attach(nullptr);
   context_.kernel_inodes.stop();
   {
     const Lock lock(mutex_);

@@ -59,6 +59,7 @@ bool Request::in_group(gid_t group) const {
 
 bool Request::reply_entry(const Attr& attr, const fuse_file_info* opened) {
   const fuse_entry_param entry = entry_of(attr);
+  if (context.has_stale_pages(attr)) context.versions.drop_pages(attr.ino);
   const bool taken = opened != nullptr ? reply(fuse_reply_create, &entry, opened)
                                        : reply(fuse_reply_entry, &entry);
   context.settle_holds({&attr.ino, 1}, taken);
@@ -67,6 +68,7 @@ bool Request::reply_entry(const Attr& attr, const fuse_file_info* opened) {
 
 void Request::reply_attr(const Attr& attr) {
   const fuse_entry_param entry = entry_of(attr);
+  if (context.has_stale_pages(attr)) context.versions.drop_pages(attr.ino);
   reply(fuse_reply_attr, &entry.attr, entry.attr_timeout);
 }
 

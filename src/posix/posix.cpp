@@ -20,7 +20,9 @@ PosixFilesystem::PosixFilesystem(std::unique_ptr<Store> store, const PosixOption
                                  Environment& environment)
     : store_(std::move(store)),
       options_(options),
-      traits_{.read_only = store_->read_only(), .xattrs = options.xattrs || store_->holds_xattrs()},
+      traits_{.read_only = store_->read_only(),
+              .xattrs = options.xattrs || store_->holds_xattrs(),
+              .follows = store_->follows()},
       environment_(environment),
       reclaimer_(*store_, environment,
                  [this](Transaction& tx, Inode& inode) { drop_link(tx, inode); }) {}

@@ -24,6 +24,7 @@ class PosixFilesystem final : public Filesystem, private Bulk {
   Traits traits() const override { return traits_; }
   Bulk* bulk() override { return this; }
   Status sync(Ino ino) override;
+  Snapshots* snapshots() override { return store_->snapshots(); }
   Result<Usage> usage() override;
   void report(Stats& stats) override;
   Status close() override;

@@ -1,2 +1,1 @@
-bigdir_layer(s3 bigdir_backend CURL::libcurl OpenSSL::Crypto PkgConfig::jsoncpp PkgConfig::pugixml
-  absl::strings absl::time)
+bigdir_layer(s3 bigdir_backend CURL::libcurl OpenSSL::Crypto PkgConfig::jsoncpp PkgConfig::pugixml)

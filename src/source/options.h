@@ -25,6 +25,8 @@ struct SourceOptions {
   std::optional<uint64_t> dirhash_min_bytes;
   std::optional<uint64_t> dirhash_max_bytes;
   std::string snapshot;
+  // No option, but set by a mount. A verb that reads a bucket sees one state from start to end.
+  bool follow = false;
   std::optional<Duration> lease;
   std::optional<Duration> grace;
 

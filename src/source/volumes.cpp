@@ -73,6 +73,7 @@ Result<VolumeOptions> volume_options(const Source& source, const SourceOptions& 
   TRY(check_options(source, options));
   VolumeOptions volume{.read_only = options.read_only,
                        .snapshot = options.snapshot,
+                       .follow = options.follow,
                        .cap_bytes = options.size_bytes.value_or(0),
                        .memory_bytes = memory_budget(options, usable_memory_bytes()) -
                                        (source.in_bucket() ? bucket_share(options) : 0),

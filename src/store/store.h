@@ -9,6 +9,7 @@
 
 #include "base/result.h"
 #include "base/stats.h"
+#include "fs/snapshots.h"
 #include "fs/types.h"
 
 namespace bigdir {
@@ -130,6 +131,10 @@ class Store {
   virtual Status sync() = 0;
 
   virtual bool read_only() const = 0;
+  // Whether it moves on, between steps, to what a writer elsewhere has committed.
+  virtual bool follows() const { return false; }
+  // Null if it cannot have any.
+  virtual Snapshots* snapshots() { return nullptr; }
   // Whether any inode was ever given extended attributes.
   virtual bool holds_xattrs() const = 0;
   virtual Result<Usage> usage() = 0;

@@ -44,6 +44,7 @@ struct DirIndex {
   NameTable tail;
   Position indexed_to = kFirstNamePosition;
 
+  uint64_t view = 0;     // The follower's, when `manifest` was last compared with the stored one.
   uint64_t entries = 0;  // In the directory, when last seen.
   Position last_found{};
   bool found_in_order = false;

@@ -18,6 +18,16 @@ KeyRange entries_from(const Inode& dir, Position first) {
   return {entry_key(dir.ino(), first), entry_key(dir.ino(), end_position(dir))};
 }
 
+// For a follower that has moved on, while the writer may have merged or dropped the runs. Tables
+// stay true, since a position's name never changes.
+Result<bool> is_still_stored(Access& access, DirIndex& index) {
+  const Result<std::optional<std::string_view>> stored = access.get(Manifest::key(index.dir));
+  if (stored.code() == kRestart) return stored.error();
+  index.view = access.state().view;
+  return stored.ok() &&
+         (*stored ? **stored == encode_manifest(index.manifest) : index.manifest.runs.empty());
+}
+
 }  // namespace
 
 Dirhash::Dirhash(Engine& engine, const IndexLimits& limits, const VolumeOptions& options,
@@ -64,7 +74,10 @@ Dirhash::Found Dirhash::look_up(Access& access, const Inode& dir, std::string_vi
 
 Result<DirIndex*> Dirhash::index_for(Access& access, const Inode& dir) {
   // An index that exists is used at any size: a scan would pass all that was deleted of late.
-  if (DirIndex* index = cache_.find(dir.ino())) return index;
+  if (DirIndex* index = cache_.find(dir.ino())) {
+    if (index->view == access.state().view || TRY(is_still_stored(access, *index))) return index;
+    cache_.drop(*index);
+  }
   if (dir.attr.size < min_bytes_) return nullptr;
 
   const IndexLimits& limits = cache_.limits();
@@ -85,6 +98,7 @@ Result<DirIndex*> Dirhash::index_for(Access& access, const Inode& dir) {
   }
   const bool usable = manifest.ok() && manifest->mark() <= end_position(dir);
   DirIndex& index = cache_.add(dir.ino(), usable ? manifest.take() : Manifest{});
+  index.view = access.state().view;
   if (!index.manifest.runs.empty() && limits.can_store) cache_.queue(index);
   return &index;
 }

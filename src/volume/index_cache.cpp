@@ -67,7 +67,8 @@ void IndexCache::seal_if_worth_storing(DirIndex& index) {
 }
 
 void IndexCache::queue(DirIndex& index) {
-  if (std::exchange(index.queued, true)) return;
+  // A reader does no background work.
+  if (!limits_.can_store || std::exchange(index.queued, true)) return;
   queue_.push_back(*places_.at(index.dir));
   on_queued_();
 }

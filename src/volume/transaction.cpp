@@ -27,17 +27,33 @@ Position first_beyond(Position after) {
 }  // namespace
 
 Status VolumeTransaction::run(absl::FunctionRef<Status(Transaction&)> step) {
-  return engine_.run([&](Access& access) {
+  const auto on_access = [&](Access& access) {
     access_ = &access;
+    missing_ = kNoIno;
     return step(*this);
-  });
+  };
+  Status status = engine_.run(on_access);
+  if (status.code() != ESTALE || missing_ == kNoIno || engine_.follower() == nullptr) return status;
+  // The writer cannot know that a file is still open here, so it is read as it last was.
+  in_past_ = true;
+  return engine_.follower()->run_before_erasure(
+      inode_key(missing_),
+      [ino = missing_](const Counters& then) { return raw(ino) < then[kNextIno]; }, on_access);
 }
 
 Result<Inode> VolumeTransaction::inode(Ino ino) {
   if (raw(ino) >= kInoLimit) return Error(ESTALE);
   const std::optional<std::string_view> value = TRY(access_->get(inode_key(ino)));
-  if (!value) return Error(ESTALE);
-  return decode_inode(ino, *value);
+  if (!value) {
+    missing_ = ino;
+    return Error(ESTALE);
+  }
+  Result<Inode> inode = decode_inode(ino, *value);
+  if (!inode.ok()) return inode;
+  // The indexes in memory are those of the present.
+  if (in_past_ && inode->attr.is_directory()) return Error(ESTALE);
+  inode->attr.lifetime.left = access_->lifetime();
+  return inode;
 }
 
 Result<std::optional<Entry>> VolumeTransaction::find(const Inode& dir, std::string_view name) {

@@ -41,6 +41,8 @@ class VolumeTransaction final : public Transaction {
   Dirhash& dirhash_;
   std::atomic<bool>& holds_xattrs_;
   Access* access_ = nullptr;
+  Ino missing_ = kNoIno;  // The last inode that this try did not find.
+  bool in_past_ = false;
   FilePages pages_;
   Dirhash::Scans scans_;
 };

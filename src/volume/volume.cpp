@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "volume/snapshots.h"
 #include "volume/transaction.h"
 
 namespace bigdir {
@@ -49,6 +50,7 @@ class EngineVolume final : public Volume {
       : engine_(std::move(engine)),
         dirhash_(std::make_unique<Dirhash>(*engine_, index_limits(options, !engine_->read_only()),
                                            options, counters[kHashKey])),
+        snapshots_(*engine_),
         read_only_(engine_->read_only()),
         holds_xattrs_(counters[kHoldsXattrs] != 0) {
     if (options.tuning.threads && !read_only_) dirhash_->indexer().start();
@@ -61,6 +63,8 @@ class EngineVolume final : public Volume {
 
   Status sync() override { return engine_->sync(); }
   bool read_only() const override { return read_only_; }
+  bool follows() const override { return engine_->follower() != nullptr; }
+  Snapshots* snapshots() override { return &snapshots_; }
   bool holds_xattrs() const override { return holds_xattrs_; }
   Engine& engine() override { return *engine_; }
 
@@ -110,6 +114,7 @@ class EngineVolume final : public Volume {
  private:
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<Dirhash> dirhash_;
+  VolumeSnapshots snapshots_;
   const bool read_only_;
   std::atomic<bool> holds_xattrs_;
 };
@@ -140,6 +145,7 @@ Result<std::unique_ptr<Volume>> open_volume(std::unique_ptr<Backend> backend,
       .read_only = options.read_only || !options.snapshot.empty() || options.tolerate_damage,
       .snapshot = options.snapshot,
       .tolerate_damage = options.tolerate_damage,
+      .follow = options.follow && options.snapshot.empty(),
       .cap_bytes = options.cap_bytes,
       .cache_bytes = budget.cache,
       .dirty_bytes = budget.dirty,

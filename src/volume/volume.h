@@ -40,6 +40,8 @@ struct VolumeOptions {
   std::string snapshot;
   // Opens what can still be read of a damaged volume, read-only.
   bool tolerate_damage = false;
+  // Whether a reader of a bucket moves on to the writer's commits, or keeps the state it opened.
+  bool follow = false;
   // Replaces the stored cap while the volume is open. Zero keeps it.
   uint64_t cap_bytes = 0;
 

@@ -1,0 +1,40 @@
+#include "engine/copy.h"
+
+#include "cli/verbs.h"
+#include "source/volumes.h"
+
+namespace bigdir::cli {
+namespace {
+
+class Copy final : public Verb {
+ public:
+  Syntax syntax() override {
+    return {.name = "copy",
+            .summary = "Copy a whole volume, between files and buckets",
+            .parameters = {{"FROM", &from_, "A volume: a file, or s3://BUCKET/PREFIX"},
+                           {"TO", &to_, "Where to make the copy"}},
+            .notes =
+                "Copies segments, not files, so the time depends on bytes alone. Snapshots come\n"
+                "along. An existing volume is never overwritten, and TO is a volume only once\n"
+                "the copy is complete.",
+            .example = "bigdir copy data.bigdir s3://bucket/datasets"};
+  }
+
+  Result<int> run(const Console& /*console*/) override {
+    const Source source = TRY(parse_source(from_));
+    const Source destination = TRY(parse_source(to_));
+    const std::unique_ptr<Backend> from = TRY(open_backend(source, {}, OpenMode::kRead));
+    TRY(copy_volume(*from, *TRY(create_backend(destination, {})), Environment::system()));
+    return kExitSuccess;
+  }
+
+ private:
+  std::string from_;
+  std::string to_;
+};
+
+}  // namespace
+
+std::unique_ptr<Verb> copy_verb() { return std::make_unique<Copy>(); }
+
+}  // namespace bigdir::cli

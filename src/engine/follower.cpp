@@ -1,0 +1,154 @@
+#include "engine/follower.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/blocking.h"
+#include "base/log.h"
+#include "engine/recovery.h"
+
+namespace bigdir {
+namespace {
+
+// For a reply to reach the kernel, whose clock ticks coarsely.
+constexpr Duration kReplyMargin = std::chrono::milliseconds(100);
+// At one a poll, these outlast the usual grace period.
+constexpr size_t kMaxPastRoots = 512;
+constexpr size_t kMaxPastStates = 2;
+constexpr size_t kMaxErasedKeys = 1024;
+
+Result<bool> has_key(Core& core, State& state, Key key) {
+  bool found = false;
+  const Status status = Access::run(core, state, [&](Access& access) -> Status {
+    found = TRY(access.get(key)).has_value();
+    return {};
+  });
+  if (!status.ok()) return status.error();
+  return found;
+}
+
+}  // namespace
+
+Follower::Follower(Core& core, const Root& root)
+    : core_(core),
+      poll_gap_(core.backend.traits().poll_gap),
+      last_contact_(core.environment.uptime()),
+      root_(root),
+      log_end_(root.log.first) {
+  begin_interval();
+}
+
+void Follower::begin_interval() {
+  const Duration end = core_.environment.uptime() + poll_gap_;
+  const Lock lock(core_.mutex);
+  core_.state.steady_until = end - kReplyMargin;
+  next_poll_ = end;
+}
+
+void Follower::keep_up() {
+  const Duration overdue = core_.environment.uptime() - next_poll_.load();
+  if (overdue < Duration::zero()) return;
+  const BlockingScope blocking;
+  if (!refresh_mutex_.try_lock()) {
+    // Another is at it. That is worth waiting for only if this state is old, and it may succeed.
+    if (overdue < poll_gap_ / 2 || out_of_touch_) return;
+    refresh_mutex_.lock();
+  }
+  if (const Duration start = core_.environment.uptime(); start >= next_poll_.load()) {
+    const Status refreshed = refresh();
+    if (refreshed.ok()) last_contact_ = start;
+    if (out_of_touch_.exchange(!refreshed.ok()) == refreshed.ok()) {
+      log_line(fmt::format("{}: {}", core_.backend.name(),
+                           refreshed.ok()
+                               ? "following the writer again"
+                               : "cannot follow the writer: " + refreshed.error().message()));
+    }
+    begin_interval();
+  }
+  refresh_mutex_.unlock();
+}
+
+Status Follower::refresh() {
+  const Root root = TRY(decode_root(TRY(core_.backend.read_root())));
+  const auto progress = [](const Root& of) {
+    return std::pair(of.log.end, of.checkpoint.generation);
+  };
+  // A cache in front of the store might even give an older one.
+  if (progress(root) <= progress(root_)) return {};
+
+  const bool same_start = root.log.first == root_.log.first;
+  LogSpan unread = root.log;
+  if (same_start) unread.first = log_end_;
+  const std::string log = (same_start ? log_ : "") + TRY(read_log(core_.backend, unread)).bytes;
+  std::unique_ptr<Memtable> memtable = TRY(replay(core_, log));
+  log_ = log;
+  log_end_ = root.log.end;
+  {
+    const BlockingScope blocking;
+    const Lock lock(past_mutex_);
+    past_roots_.push_back(std::exchange(root_, root));
+    if (past_roots_.size() > kMaxPastRoots) past_roots_.pop_front();
+  }
+
+  const Lock lock(core_.mutex);
+  State& state = core_.state;
+  std::swap(state.active, memtable);
+  state.checkpoint = root.checkpoint;
+  state.counters = root.counters;
+  state.recent_leaves = {};
+  ++state.view;
+  return {};
+}
+
+Status Follower::run_before_erasure(Key key, WasMade was_made, Access::Step step) {
+  const std::shared_ptr<State> state = TRY(last_state_with(key, was_made));
+  return Access::run(core_, *state, step);
+}
+
+Result<std::shared_ptr<State>> Follower::last_state_with(Key key, WasMade was_made) {
+  const BlockingScope blocking;
+  const Lock lock(past_mutex_);
+  if (const auto known = last_roots_.find(key); known != last_roots_.end()) {
+    return past_state(known->second);
+  }
+  // Those that lack it because it was erased come last, and most often there is none of them.
+  size_t first = 0;
+  size_t end = past_roots_.size();
+  for (size_t probe = end - 1; first < end; probe = first + (end - first) / 2) {
+    bool erased = false;
+    if (was_made(past_roots_[probe].counters)) {
+      const Result<std::shared_ptr<State>> state = past_state(past_roots_[probe]);
+      const Result<bool> present = state.ok() ? has_key(core_, **state, key) : state.error();
+      // If this one is beyond the grace period, only a later one is of use.
+      erased = present.code() != ESTALE && !TRY(present);
+    }
+    (erased ? end : first) = erased ? probe : probe + 1;
+  }
+  if (end == 0 || !was_made(past_roots_[end - 1].counters)) return Error(ESTALE);
+  if (last_roots_.size() == kMaxErasedKeys) last_roots_.clear();
+  return past_state(last_roots_[key] = past_roots_[end - 1]);
+}
+
+Result<std::shared_ptr<State>> Follower::past_state(const Root& root) {
+  const auto place = std::pair(root.log.end, root.checkpoint.generation);
+  for (const auto& [log_end, state] : past_states_) {
+    if (std::pair(log_end, state->checkpoint.generation) == place) return state;
+  }
+  auto state = std::make_shared<State>();
+  state->active = TRY(replay(core_, TRY(read_log(core_.backend, root.log)).bytes));
+  state->checkpoint = root.checkpoint;
+  state->counters = root.counters;
+  past_states_.emplace_front(root.log.end, state);
+  if (past_states_.size() > kMaxPastStates) past_states_.pop_back();
+  return state;
+}
+
+void Follower::report(Stats& stats) {
+  stats["follower.since_contact_us"] =
+      (core_.environment.uptime() - last_contact_.load()) / std::chrono::microseconds(1);
+  const Lock lock(core_.mutex);
+  stats["follower.moves"] = core_.state.view;
+}
+
+}  // namespace bigdir

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+
+#include "engine/access.h"
+
+namespace bigdir {
+
+// Keeps a read-only engine up with a writer elsewhere, by moving its state from commit to commit.
+// Any thread may call.
+//
+// The state stays as it is for one `poll_gap` at a time, and steps are told when that ends. So all
+// that a front end has cached runs out together, before the next state shows. The first step after
+// that looks for a new root: an idle follower sends nothing.
+class Follower {
+ public:
+  // Whether a record had been made by the commit with these counters.
+  using WasMade = absl::FunctionRef<bool(const Counters&)>;
+
+  // `core` holds the state of `root`.
+  Follower(Core& core, const Root& root);
+
+  // Call before a step. If the newest state cannot be had, the present one stays.
+  void keep_up();
+  // Runs `step` on the last state, of those shown here, that had `key`. ESTALE if there was none,
+  // or its segments are gone. Once erased, such a key must never have come back.
+  Status run_before_erasure(Key key, WasMade was_made, Access::Step step);
+  void report(Stats& stats);
+
+ private:
+  Status refresh() REQUIRES(refresh_mutex_);
+  void begin_interval();
+  Result<std::shared_ptr<State>> last_state_with(Key key, WasMade was_made);
+  Result<std::shared_ptr<State>> past_state(const Root& root) REQUIRES(past_mutex_);
+
+  Core& core_;
+  const Duration poll_gap_;
+  std::atomic<Duration> next_poll_{};
+  std::atomic<Duration> last_contact_{};
+  std::atomic<bool> out_of_touch_ = false;
+
+  // Each of the two is held across reads, and taken before the core's.
+  Mutex refresh_mutex_;
+  Root root_ GUARDED_BY(refresh_mutex_);
+  // The log of `root_`, from its first block up to this one.
+  std::string log_ GUARDED_BY(refresh_mutex_);
+  uint64_t log_end_ GUARDED_BY(refresh_mutex_);
+
+  Mutex past_mutex_;
+  // The states that were shown before this one, oldest first.
+  std::deque<Root> past_roots_ GUARDED_BY(past_mutex_);
+  absl::btree_map<Key, Root> last_roots_ GUARDED_BY(past_mutex_);
+  // The few that were rebuilt last, newest first, by the end of their log.
+  std::deque<std::pair<uint64_t, std::shared_ptr<State>>> past_states_ GUARDED_BY(past_mutex_);
+};
+
+}  // namespace bigdir
