@@ -72,6 +72,8 @@ class Backend {
   virtual Status read(SegmentId segment, uint64_t offset, std::span<char> into) = 0;
   // Adds whole sectors to the end of a segment. `offset` is its length so far.
   virtual Status write(SegmentId segment, uint64_t offset, std::string_view bytes) = 0;
+  // A hint that what was just written will not be read soon, so it need not be cached.
+  virtual void expect_no_reads(SegmentId /*segment*/, uint64_t /*offset*/, uint64_t /*length*/) {}
   // Nothing more will be written to this segment.
   virtual Status seal(SegmentId segment) = 0;
   // Makes sealed segments durable and, if the backend appends, all the others.

@@ -16,6 +16,8 @@ class Disk {
   virtual Result<size_t> read(uint64_t offset, std::span<char> into) = 0;
   virtual Status write(uint64_t offset, std::string_view bytes) = 0;
   virtual Status sync() = 0;
+  // A hint that synced bytes need not stay in memory.
+  virtual void uncache(uint64_t /*offset*/, uint64_t /*length*/) {}
 
   // Sets space aside without changing any byte. The file grows to cover it.
   virtual Status allocate(uint64_t offset, uint64_t length) = 0;

@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <atomic>
+#include <vector>
 
 #include "backend/host_file.h"
 #include "backend/root_area.h"
+#include "base/mutex.h"
 
 namespace bigdir {
 namespace {
@@ -81,11 +83,24 @@ class FileBackend final : public Backend {
     return disk_->write(start_of(segment.slot) + offset, bytes);
   }
 
+  void expect_no_reads(SegmentId segment, uint64_t offset, uint64_t length) override {
+    const uint64_t start = start_of(segment.slot) + offset;
+    const Lock lock(mutex_);
+    if (unwanted_.empty() || unwanted_.back().second != start) unwanted_.emplace_back(start, start);
+    unwanted_.back().second += length;
+  }
+
   Status seal(SegmentId /*segment*/) override { return {}; }
 
   Status sync() override {
     ++syncs_;
-    return disk_->sync();
+    const Stretches unwanted = [this] {
+      const Lock lock(mutex_);
+      return std::exchange(unwanted_, {});
+    }();
+    TRY(disk_->sync());
+    for (const auto& [start, end] : unwanted) disk_->uncache(start, end - start);
+    return {};
   }
 
   Status remove(SegmentId /*segment*/) override { return {}; }
@@ -125,6 +140,8 @@ class FileBackend final : public Backend {
   }
 
  private:
+  using Stretches = std::vector<std::pair<uint64_t, uint64_t>>;
+
   // The root area has the place of a slot before the first.
   uint64_t start_of(uint32_t slot) const { return (uint64_t{slot} + 1) * segment_bytes_; }
 
@@ -136,6 +153,8 @@ class FileBackend final : public Backend {
   const std::string name_;
   uint64_t segment_bytes_ = 0;
   uint64_t next_sequence_ = 0;
+  Mutex mutex_;
+  Stretches unwanted_ GUARDED_BY(mutex_);  // To be dropped from the host's cache once synced.
   std::atomic<uint64_t> reads_ = 0;
   std::atomic<uint64_t> read_bytes_ = 0;
   std::atomic<uint64_t> written_bytes_ = 0;

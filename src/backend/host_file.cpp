@@ -6,15 +6,16 @@
 #include <sys/uio.h>
 
 #include <atomic>
+#include <thread>
 
+#include "backend/read_around.h"
 #include "base/blocking.h"
 #include "base/unique_fd.h"
 
 namespace bigdir {
 namespace {
 
-// Writes of this size go to the device at once, so that the next sync has little left to wait for.
-constexpr size_t kEagerWriteBytes = 64 * kKiB;
+constexpr size_t kLongBytes = 64 * kKiB;
 
 template <class Call>
 auto uninterrupted(Call call) {
@@ -42,10 +43,14 @@ Status sync_directory_of(const std::string& path) {
   return {};
 }
 
+void advise(int fd, uint64_t offset, uint64_t length, int advice) {
+  ::posix_fadvise(fd, static_cast<off_t>(offset), static_cast<off_t>(length), advice);
+}
+
 class HostFile final : public Disk {
  public:
   HostFile(std::string path, UniqueFd fd, bool is_new)
-      : path_(std::move(path)), fd_(std::move(fd)), is_new_(is_new) {}
+      : path_(std::move(path)), fd_(std::make_shared<UniqueFd>(std::move(fd))), is_new_(is_new) {}
 
   ~HostFile() override {
     if (is_new_) ::unlink(path_.c_str());
@@ -55,9 +60,12 @@ class HostFile final : public Disk {
     size_t done = read_cached(offset, into);
     if (done == into.size()) return done;
     const BlockingScope blocking;
+    // The host reads ahead of long reads by itself.
+    if (reads_without_waiting_ && into.size() < kLongBytes && read_around_.missed(offset))
+      fetch_region(offset);
     while (done < into.size()) {
       const ssize_t count = uninterrupted([&] {
-        return ::pread(fd_.get(), &into[done], into.size() - done,
+        return ::pread(fd_->get(), &into[done], into.size() - done,
                        static_cast<off_t>(offset + done));
       });
       if (count < 0) return Error::from_errno("read");
@@ -71,15 +79,16 @@ class HostFile final : public Disk {
     const BlockingScope blocking;
     for (size_t done = 0; done < bytes.size();) {
       const ssize_t count = uninterrupted([&] {
-        return ::pwrite(fd_.get(), &bytes[done], bytes.size() - done,
+        return ::pwrite(fd_->get(), &bytes[done], bytes.size() - done,
                         static_cast<off_t>(offset + done));
       });
       if (count < 0) return Error::from_errno("write");
       done += count;
     }
-    if (bytes.size() >= kEagerWriteBytes) {
-      // Only a hint: without a wait flag it leaves errors for the sync to report.
-      ::sync_file_range(fd_.get(), static_cast<off_t>(offset), static_cast<off_t>(bytes.size()),
+    if (bytes.size() >= kLongBytes) {
+      // The next sync then has little left to wait for. This is only a hint: without a wait flag it
+      // leaves errors for the sync to report.
+      ::sync_file_range(fd_->get(), static_cast<off_t>(offset), static_cast<off_t>(bytes.size()),
                         SYNC_FILE_RANGE_WRITE);
     }
     return {};
@@ -87,10 +96,14 @@ class HostFile final : public Disk {
 
   Status sync() override {
     const BlockingScope blocking;
-    if (::fdatasync(fd_.get()) != 0) return Error::from_errno("sync");
+    if (::fdatasync(fd_->get()) != 0) return Error::from_errno("sync");
     if (is_new_) TRY(sync_directory_of(path_));
     is_new_ = false;
     return {};
+  }
+
+  void uncache(uint64_t offset, uint64_t length) override {
+    advise(fd_->get(), offset, length, POSIX_FADV_DONTNEED);
   }
 
   Status allocate(uint64_t offset, uint64_t length) override {
@@ -109,32 +122,33 @@ class HostFile final : public Disk {
 
   Status truncate(uint64_t size) override {
     const BlockingScope blocking;
-    if (::ftruncate(fd_.get(), static_cast<off_t>(size)) != 0) return Error::from_errno("truncate");
+    if (::ftruncate(fd_->get(), static_cast<off_t>(size)) != 0)
+      return Error::from_errno("truncate");
     return {};
   }
 
   Result<uint64_t> size() override {
     struct stat status{};
-    if (::fstat(fd_.get(), &status) != 0) return Error::from_errno("stat");
+    if (::fstat(fd_->get(), &status) != 0) return Error::from_errno("stat");
     return status.st_size;
   }
 
   Result<uint64_t> free_bytes() override {
     struct statvfs status{};
-    if (::fstatvfs(fd_.get(), &status) != 0) return Error::from_errno("statfs");
+    if (::fstatvfs(fd_->get(), &status) != 0) return Error::from_errno("statfs");
     return status.f_bavail * status.f_frsize;
   }
 
   Result<bool> try_lock(uint64_t lock, PinMode mode) override {
     struct flock request = lock_request(lock, mode);
-    if (::fcntl(fd_.get(), F_OFD_SETLK, &request) == 0) return true;
+    if (::fcntl(fd_->get(), F_OFD_SETLK, &request) == 0) return true;
     if (errno == EAGAIN || errno == EACCES) return false;
     return Error::from_errno("lock");
   }
 
   Result<bool> locked_by_another(uint64_t lock) override {
     struct flock request = lock_request(lock, PinMode::kExclusive);
-    if (::fcntl(fd_.get(), F_OFD_GETLK, &request) != 0) return Error::from_errno("lock");
+    if (::fcntl(fd_->get(), F_OFD_GETLK, &request) != 0) return Error::from_errno("lock");
     return request.l_type != F_UNLCK;
   }
 
@@ -143,20 +157,38 @@ class HostFile final : public Disk {
   size_t read_cached(uint64_t offset, std::span<char> into) {
     if (!reads_without_waiting_.load(std::memory_order_relaxed)) return 0;
     const iovec buffer{into.data(), into.size()};
-    const ssize_t count = ::preadv2(fd_.get(), &buffer, 1, static_cast<off_t>(offset), RWF_NOWAIT);
+    const ssize_t count = ::preadv2(fd_->get(), &buffer, 1, static_cast<off_t>(offset), RWF_NOWAIT);
     if (count < 0 && errno == EOPNOTSUPP) reads_without_waiting_ = false;
     return count < 0 ? 0 : count;
   }
 
+  // Even asking takes the host a while, so a short-lived thread does it. None stays, because a
+  // process may fork with a volume open for reading.
+  void fetch_region(uint64_t offset) {
+    auto fetch = [fd = fd_, start = offset - offset % ReadAround::kRegionBytes] {
+      // The host grants only so much to one request.
+      constexpr uint64_t kPieceBytes = 128 * kKiB;
+      for (uint64_t at = 0; at < ReadAround::kRegionBytes; at += kPieceBytes) {
+        advise(fd->get(), start + at, kPieceBytes, POSIX_FADV_WILLNEED);
+      }
+    };
+    try {
+      std::thread(std::move(fetch)).detach();
+    } catch (const std::system_error&) {
+      return;  // It was only a guess.
+    }
+  }
+
   bool change_space(int mode, uint64_t offset, uint64_t length) {
     return uninterrupted([&] {
-             return ::fallocate(fd_.get(), mode, static_cast<off_t>(offset),
+             return ::fallocate(fd_->get(), mode, static_cast<off_t>(offset),
                                 static_cast<off_t>(length));
            }) == 0;
   }
 
   const std::string path_;
-  const UniqueFd fd_;
+  const std::shared_ptr<const UniqueFd> fd_;
+  ReadAround read_around_;
   bool is_new_;
   std::atomic<bool> reads_without_waiting_ = true;
 };

@@ -38,6 +38,7 @@ class Arena {
       chunks_.push_back({pool_.take()});
     }
     Chunk& chunk = chunks_.back();
+    __builtin_prefetch(chunk.data + chunk.used + 256, /*rw=*/1);
     chunk.used += size;
     bytes_ += size;
     return chunk.data + chunk.used - size;

@@ -27,6 +27,13 @@ Result<Pointer> Stream::append(const Block& block) {
     start = 0;
   }
 
+  // Readers come back to small files and to nodes. They do not to the log, nor
+  // to the middle of a file that is written in one go, which the kernel's cache holds anyway.
+  const bool continues_file =
+      block.kind == BlockKind::kPage && block.owner == last_owner_.at(last_owner_.offset + 1);
+  if (!continues_file && block.kind != BlockKind::kLog) ++wanted_blocks_;
+  last_owner_ = block.owner;
+
   const std::string_view stored = std::string_view(buffer_).substr(start);
   const Pointer pointer{*segment_, static_cast<uint32_t>(written_ + start),
                         static_cast<uint32_t>(stored.size()), checksum(stored)};
@@ -57,6 +64,9 @@ Status Stream::pad_and_write() {
 
 Status Stream::write(uint64_t bytes) {
   TRY(backend_.write(*segment_, written_, std::string_view(buffer_).substr(0, bytes)));
+  if (std::exchange(wanted_blocks_, 0) == 0 && bytes > kBufferBytes / 2) {
+    backend_.expect_no_reads(*segment_, written_, bytes);
+  }
   buffer_.erase(0, bytes);
   written_ += bytes;
   slots_.consume(bytes);

@@ -37,6 +37,8 @@ class Stream {
   std::optional<SegmentId> segment_;
   uint64_t written_ = 0;  // Of the open segment. `buffer_` follows.
   std::string buffer_;
+  Key last_owner_;
+  uint64_t wanted_blocks_ = 0;  // In the buffer, and likely to be read soon.
   std::vector<Extent> extents_;
 };
 

@@ -2,14 +2,6 @@
 
 namespace bigdir {
 
-void Filters::keep(const Run& run, uint64_t shard, std::string_view stored) {
-  shards_.resize(run.shards);
-  if (shards_[shard] != nullptr) return;
-  shards_[shard] = std::make_unique_for_overwrite<Filter>();
-  std::memcpy(shards_[shard]->blocks.data(), stored.data(), sizeof(Filter));
-  ++kept_;
-}
-
 uint64_t DirIndex::memory_bytes() const {
   constexpr uint64_t kContainerBytes = 128;
   uint64_t bytes = sizeof(DirIndex) + kContainerBytes + tail.memory_bytes();

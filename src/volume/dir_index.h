@@ -3,28 +3,33 @@
 #include <memory>
 #include <vector>
 
+#include "base/large_array.h"
 #include "volume/run.h"
 
 namespace bigdir {
 
-// The filters of one run that are in memory, by shard.
+// The filters of one run that are in memory: those of its first shards, or all.
 class Filters {
  public:
-  const Filter* find(uint64_t shard) const {
-    return shard < shards_.size() ? shards_[shard].get() : nullptr;
+  Filters() = default;
+  explicit Filters(uint64_t capacity) : shards_(make_large_array<Filter>(capacity)) {}
+
+  uint64_t size() const { return size_; }
+  uint64_t memory_bytes() const { return shards_ ? shards_.get_deleter().bytes : 0; }
+  bool full() const { return size_ * sizeof(Filter) == memory_bytes(); }
+  void append(std::string_view stored) {
+    std::memcpy(&shards_[size_++], stored.data(), sizeof(Filter));
   }
-  void keep(const Run& run, uint64_t shard, std::string_view stored);
-  uint64_t memory_bytes() const {
-    return shards_.size() * sizeof(shards_[0]) + kept_ * sizeof(Filter);
-  }
-  // What `keep` would add.
-  uint64_t cost(const Run& run) const {
-    return sizeof(Filter) + (shards_.empty() ? run.shards * sizeof(shards_[0]) : 0);
+
+  // Null if it is not in memory.
+  const Filter::Block* find(uint64_t block) const {
+    const uint64_t shard = block / Filter::kBlocks;
+    return shard < size_ ? &shards_[shard].blocks[block % Filter::kBlocks] : nullptr;
   }
 
  private:
-  std::vector<std::unique_ptr<Filter>> shards_;
-  uint64_t kept_ = 0;
+  LargeArray<Filter> shards_;
+  uint64_t size_ = 0;
 };
 
 // What is in memory of one directory's index. It covers the positions below `indexed_to`, in three

@@ -9,6 +9,9 @@ namespace {
 
 // How many entries a scan passes before it lets other callers in.
 constexpr uint64_t kEntriesPerTurn = 8192;
+// A few lookups read just the filters that they need. After that each also loads a batch, in order.
+constexpr uint64_t kMissesBeforeLoading = 64;
+constexpr uint64_t kFiltersPerLookup = 256;
 constexpr uint8_t kMaxScore = 15;
 // How many other indexes are looked at, to make room for one that could be done without, or not.
 constexpr uint64_t kSmallEffort = 2;
@@ -160,11 +163,9 @@ Dirhash::Found Dirhash::find_indexed(Access& access, DirIndex& index, std::strin
   const NameHash wanted = hash(name);
   index.tail.prefetch(wanted);
   const std::vector<Run>& runs = index.manifest.runs;
+  std::array<const Filter::Block*, Manifest::kMaxRuns> filter_blocks;
   for (size_t i = 0; i < runs.size(); ++i) {
-    const uint64_t block = runs[i].filter_block_of(wanted);
-    if (const Filter* filter = index.filters[i].find(block / Filter::kBlocks)) {
-      __builtin_prefetch(&filter->blocks[block % Filter::kBlocks]);
-    }
+    __builtin_prefetch(filter_blocks[i] = index.filters[i].find(runs[i].filter_block_of(wanted)));
   }
 
   absl::InlinedVector<Position, 4> matches;
@@ -176,6 +177,7 @@ Dirhash::Found Dirhash::find_indexed(Access& access, DirIndex& index, std::strin
   }
   // The oldest run is the largest, and so the likeliest.
   for (size_t i = 0; i < runs.size(); ++i) {
+    if (filter_blocks[i] != nullptr && !Filter::may_contain(*filter_blocks[i], wanted)) continue;
     if (const Status read = find_in_run(access, index, i, wanted); !read.ok()) {
       return read.code() == EIO ? rebuild(access, index, read.error()) : read.error();
     }
@@ -202,20 +204,30 @@ Result<bool> Dirhash::passes_filter(Access& access, DirIndex& index, size_t whic
                                     NameHash wanted) {
   const Run& run = index.manifest.runs[which];
   Filters& filters = index.filters[which];
-  const uint64_t shard = run.filter_block_of(wanted) / Filter::kBlocks;
-  const uint64_t block = run.filter_block_of(wanted) % Filter::kBlocks;
-  if (const Filter* filter = filters.find(shard))
-    return Filter::may_contain(filter->blocks[block], wanted);
-
-  const std::string_view stored = TRY(get_filter(access, index.dir, run, shard));
-  if (cache_.make_room_for_filter(filters.cost(run), index)) {
-    filters.keep(run, shard, stored);
-    cache_.recount(index);
-    if (++index.filters_missed == Indexer::kMissesBeforePreload) cache_.queue(index);
-  }
+  const uint64_t block = run.filter_block_of(wanted);
+  if (filters.find(block) == nullptr && ++index.filters_missed > kMissesBeforeLoading)
+    TRY(load_filters(access, index, which));
   Filter::Block bits;
-  std::memcpy(&bits, &stored[block * sizeof bits], sizeof bits);
+  const void* source = filters.find(block);
+  if (source == nullptr)
+    source = &TRY(get_filter(access, index.dir, run,
+                             block / Filter::kBlocks))[block % Filter::kBlocks * sizeof bits];
+  std::memcpy(&bits, source, sizeof bits);
   return Filter::may_contain(bits, wanted);
+}
+
+Status Dirhash::load_filters(Access& access, DirIndex& index, size_t which) {
+  const Run& run = index.manifest.runs[which];
+  Filters& filters = index.filters[which];
+  if (filters.memory_bytes() == 0) {
+    filters = cache_.make_filters(run, index);
+    cache_.recount(index);
+  }
+  while (!filters.full()) {
+    filters.append(TRY(get_filter(access, index.dir, run, filters.size())));
+    if (filters.size() % kFiltersPerLookup == 0) break;
+  }
+  return {};
 }
 
 Error Dirhash::rebuild(Access& access, DirIndex& index, const Error& cause) {

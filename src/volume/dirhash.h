@@ -45,6 +45,7 @@ class Dirhash {
   Found find_indexed(Access& access, DirIndex& index, std::string_view name);
   Status find_in_run(Access& access, DirIndex& index, size_t which, NameHash wanted);
   Result<bool> passes_filter(Access& access, DirIndex& index, size_t which, NameHash wanted);
+  Status load_filters(Access& access, DirIndex& index, size_t which);
   Error rebuild(Access& access, DirIndex& index, const Error& cause);
   Found scan(Access& access, const Inode& dir, std::string_view name, Position from, Scans& scans);
 

@@ -54,10 +54,14 @@ bool IndexCache::make_room(uint64_t bytes, const DirIndex* keep, uint64_t effort
   return true;
 }
 
-bool IndexCache::make_room_for_filter(uint64_t bytes, const DirIndex& index) {
+Filters IndexCache::make_filters(const Run& run, const DirIndex& index) {
   constexpr uint64_t kEffort = 4;
-  return make_room(bytes + 2 * NameTable::memory_bytes_for(limits_.max_table_names), &index,
-                   kEffort);
+  const uint64_t for_tables = 2 * NameTable::memory_bytes_for(limits_.max_table_names);
+  make_room(for_tables + run.shards * sizeof(Filter), &index, kEffort);
+  const uint64_t room = limits_.budget_bytes - std::min(limits_.budget_bytes, bytes_ + for_tables);
+  const uint64_t shards = std::min(run.shards, room / sizeof(Filter));
+  // A sliver would not help, and would keep the run from asking again.
+  return shards > run.shards / 4 ? Filters(shards) : Filters();
 }
 
 void IndexCache::seal_if_worth_storing(DirIndex& index) {

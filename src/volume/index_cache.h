@@ -45,8 +45,8 @@ class IndexCache {
 
   // Whether `bytes` more fit, after looking at up to `effort` other indexes to drop.
   bool make_room(uint64_t bytes, const DirIndex* keep, uint64_t effort);
-  // Whether a filter may be kept. Tables come first, since they cannot be done without.
-  bool make_room_for_filter(uint64_t bytes, const DirIndex& index);
+  // Space for as many of a run's filters as fit. Tables come first: they cannot be done without.
+  Filters make_filters(const Run& run, const DirIndex& index);
   // Memory that belongs to no index yet.
   void count_extra(int64_t bytes) { bytes_ += bytes; }
 

@@ -11,7 +11,7 @@ namespace bigdir {
 namespace {
 
 constexpr size_t kItemsPerLock = 128;
-constexpr uint64_t kFiltersPerLock = 32;
+
 // A merge of more names than this does not hold up closing. It starts again at the next use.
 constexpr uint64_t kShortMergeNames = 1 << 22;
 
@@ -42,7 +42,7 @@ void Indexer::tend() {
 bool Indexer::turn() {
   const Lock lock(mutex_);
   // Tables come first: they hold memory, and each slows every lookup.
-  return store_queued() || preload() || advance_merge() || begin_merge();
+  return store_queued() || advance_merge() || begin_merge();
 }
 
 Status Indexer::store_tables() {
@@ -81,15 +81,8 @@ void Indexer::locked(absl::FunctionRef<void()> work) {
 
 bool Indexer::store_queued() {
   IndexRef index;
-  bool wants_preload = false;
-  locked([&] {
-    index = cache_.take_queued();
-    wants_preload = index && index->filters_missed >= kMissesBeforePreload;
-    if (wants_preload) index->filters_missed = 0;
-  });
+  locked([&] { index = cache_.take_queued(); });
   if (index == nullptr) return false;
-  if (wants_preload) to_preload_.push_back({index});
-  if (!cache_.limits().can_store) return true;
   while (store_table(index)) {
   }
   if (std::find(to_merge_.begin(), to_merge_.end(), index) == to_merge_.end())
@@ -181,10 +174,20 @@ bool Indexer::advance_merge() {
 }
 
 Status Indexer::flush(Draft& draft, RunBuilder& builder, bool last) {
-  uint64_t bytes = 0;
-  for (const RunBuilder::Item& item : builder.items()) bytes += item.value.size();
   DirIndex& index = *draft.index;
   const Run& run = builder.run();
+  if (!draft.begun) {
+    locked([&] {
+      if (index.score > 0 && !index.dropped) draft.filters = cache_.make_filters(run, index);
+      cache_.count_extra(static_cast<int64_t>(draft.filters.memory_bytes()));
+    });
+  }
+  uint64_t bytes = 0;
+  for (const RunBuilder::Item& item : builder.items()) {
+    bytes += item.value.size();
+    if (!draft.filters.full() && item.key == run.filter_key(index.dir, draft.filters.size()))
+      draft.filters.append(item.value);
+  }
   const uint32_t other_draft = merge_ && merge_->draft.index == draft.index ? merge_->draft.id : 0;
   TRY(engine_.run([&](Access& access) -> Status {
     if (index.dropped) return Error(ECANCELED);
@@ -195,15 +198,8 @@ Status Indexer::flush(Draft& draft, RunBuilder& builder, bool last) {
           {Run::start_key(index.dir, run.id), Run::start_key(index.dir, uint64_t{run.id} + 1)},
           Logged::kNo);
     }
-    for (const RunBuilder::Item& item : builder.items()) {
+    for (const RunBuilder::Item& item : builder.items())
       access.put(item.key, item.value, Logged::kNo);
-      const uint64_t shard = item.key.offset - run.filter_key(index.dir, 0).offset;
-      if (shard >= run.shards || index.score == 0) continue;
-      const uint64_t cost = draft.filters.cost(run);
-      if (!cache_.make_room_for_filter(cost, index)) continue;
-      draft.filters.keep(run, shard, item.value);
-      cache_.count_extra(static_cast<int64_t>(cost));
-    }
     if (!last) return {};
 
     cache_.count_extra(-static_cast<int64_t>(draft.filters.memory_bytes()));
@@ -261,32 +257,6 @@ void Indexer::start_afresh(DirIndex& index, const Error& cause) {
   Manifest empty{.next_id = index.manifest.next_id};
   cache_.drop(index);
   cache_.add(dir, std::move(empty)).rebuilt = true;
-}
-
-bool Indexer::preload() {
-  if (to_preload_.empty()) return false;
-  Preload& job = to_preload_.front();
-  DirIndex& index = *job.index;
-  bool more = false;
-  uint64_t loaded = 0;
-  // An error is left for the lookup that needs the filter.
-  (void)engine_.run([&](Access& access) -> Status {
-    for (; !index.dropped && job.run < index.manifest.runs.size(); ++job.run, job.shard = 0) {
-      const Run& run = index.manifest.runs[job.run];
-      Filters& filters = index.filters[job.run];
-      for (; job.shard < run.shards; ++job.shard) {
-        if (filters.find(job.shard) != nullptr) continue;
-        more = loaded == kFiltersPerLock;
-        if (more || !cache_.make_room_for_filter(filters.cost(run), index)) return {};
-        filters.keep(run, job.shard, TRY(get_filter(access, index.dir, run, job.shard)));
-        cache_.recount(index);
-        ++loaded;
-      }
-    }
-    return {};
-  });
-  if (!more) to_preload_.pop_front();
-  return true;
 }
 
 void Indexer::report(Stats& stats) const {

@@ -6,15 +6,12 @@
 
 namespace bigdir {
 
-// The background work on indexes: it stores sealed tables as runs, merges runs, and loads filters.
+// The background work on indexes: it stores sealed tables as runs, and merges runs.
 //
 // Runs are not logged. They become durable with a checkpoint, together with the entries that they
 // cover, so after a crash an index is only shorter, and a scan of the rest completes it.
 class Indexer {
  public:
-  // After so many filters were read one by one, reading them all in order is quicker.
-  static constexpr uint64_t kMissesBeforePreload = 64;
-
   Indexer(Engine& engine, IndexCache& cache) : engine_(engine), cache_(cache) {}
 
   // Outside a step, from any thread.
@@ -55,7 +52,6 @@ class Indexer {
   bool store_queued() REQUIRES(mutex_);
   bool advance_merge() REQUIRES(mutex_);
   bool begin_merge() REQUIRES(mutex_);
-  bool preload() REQUIRES(mutex_);
 
   bool store_table(const IndexRef& index) REQUIRES(mutex_);
   // Stores what is ready. With `last`, the run then takes its place in the index.
@@ -72,12 +68,6 @@ class Indexer {
   Mutex mutex_;
   std::optional<Merge> merge_ GUARDED_BY(mutex_);
   std::deque<IndexRef> to_merge_ GUARDED_BY(mutex_);
-  struct Preload {
-    IndexRef index;
-    size_t run = 0;
-    uint64_t shard = 0;
-  };
-  std::deque<Preload> to_preload_ GUARDED_BY(mutex_);
   uint64_t longest_merge_ GUARDED_BY(mutex_) = ~uint64_t{0};
 
   // Under the engine's lock.

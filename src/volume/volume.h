@@ -27,7 +27,7 @@ struct VolumeTuning {
   std::optional<uint64_t> cache_bytes;
   // A directory's table becomes a stored run at `max` names, or at `min` if it must be dropped.
   uint64_t min_run_names = 2048;
-  uint64_t max_table_names = 256 * 1024;
+  uint64_t max_table_names = 64 * 1024;
   // Compare every lookup with a scan, and abort if they differ.
   bool verify_lookups = false;
   // Without threads a run can be replayed exactly. Call `tend` to let background work happen.
