@@ -13,7 +13,8 @@ function(bigdir_configure target)
   target_compile_definitions(${target} PRIVATE _FILE_OFFSET_BITS=64)
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wshadow -Wno-missing-field-initializers -fno-semantic-interposition
-    $<$<CXX_COMPILER_ID:Clang>:-Wthread-safety>
+    # The precise check cannot see that two references lead to one mutex.
+    $<$<CXX_COMPILER_ID:Clang>:-Wthread-safety -Wno-thread-safety-precise>
     # g++ 12 reports these inside the standard library, for correct code.
     $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized>
     $<$<BOOL:${BIGDIR_WERROR}>:-Werror>)

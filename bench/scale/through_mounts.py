@@ -1,6 +1,7 @@
 """Workloads that make system calls. Rates are a second."""
 
 import time
+from itertools import product
 
 from context import Context
 from machine import disk_bytes, memory_cgroup, run
@@ -32,6 +33,9 @@ def files(context: Context) -> None:
                 context.add_curve(peer, found)
     for phase, ratio in against_ext4.items():
         results.expect(Target(f"{phase}, against ext4", (phase, "volume"), (phase, "ext4"), ratio))
+    for peer, phase in product(("volume", "mem:"), ("create", "list-stat", "stat", "read", "unlink")):
+        label = f"{phase} on {peer}, against the do-nothing server"
+        results.expect(Target(label, (phase, peer), (phase, "null"), 0.8))
 
 
 def classic(context: Context) -> None:

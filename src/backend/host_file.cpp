@@ -1,6 +1,7 @@
 #include "backend/host_file.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/uio.h>
@@ -166,6 +167,9 @@ class HostFile final : public Disk {
   // process may fork with a volume open for reading.
   void fetch_region(uint64_t offset) {
     auto fetch = [fd = fd_, start = offset - offset % ReadAround::kRegionBytes] {
+      // A guess must not take a core from the callers that it is meant to help.
+      const sched_param no_priority{};
+      ::sched_setscheduler(0, SCHED_IDLE, &no_priority);
       // The host grants only so much to one request.
       constexpr uint64_t kPieceBytes = 128 * kKiB;
       for (uint64_t at = 0; at < ReadAround::kRegionBytes; at += kPieceBytes) {
