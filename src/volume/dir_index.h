@@ -32,6 +32,29 @@ class Filters {
   uint64_t size_ = 0;
 };
 
+// Guesses where a name is from the lookup before: callers ask for the same name again, as when they
+// unlink it, or for the next, as when they walk a listing.
+class RecentLookup {
+ public:
+  std::optional<Position> guess(NameHash hash) const {
+    if (hash == hash_) return position_;
+    return in_order_ ? std::optional(next_position(position_)) : std::nullopt;
+  }
+
+  void note(NameHash hash, const std::optional<Entry>& found) {
+    if (found && found->position == position_) return;
+    in_order_ = found && found->position == next_position(position_);
+    if (!found) return;
+    hash_ = hash;
+    position_ = found->position;
+  }
+
+ private:
+  NameHash hash_{};
+  Position position_{};
+  bool in_order_ = false;
+};
+
 // What is in memory of one directory's index. It covers the positions below `indexed_to`, in three
 // stretches: the stored runs, then the sealed tables that wait to become runs, then the tail.
 //
@@ -51,8 +74,7 @@ struct DirIndex {
 
   uint64_t view = 0;     // The follower's, when `manifest` was last compared with the stored one.
   uint64_t entries = 0;  // In the directory, when last seen.
-  Position last_found{};
-  bool found_in_order = false;
+  RecentLookup recent;
   uint64_t filters_missed = 0;
   bool purge_asked = false;
   bool rebuilt = false;  // It took the place of one that was damaged.

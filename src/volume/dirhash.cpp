@@ -68,9 +68,9 @@ Dirhash::Found Dirhash::look_up(Access& access, const Inode& dir, std::string_vi
       index->indexed_to < end_position(dir) ? catch_up(access, dir, *index) : Status();
   if (caught_up.code() == kRestart) return caught_up.error();
 
-  const std::optional<Entry> found = TRY(find_indexed(access, *index, name));
-  index->found_in_order = found && found->position == next_position(index->last_found);
-  if (found) index->last_found = found->position;
+  const NameHash wanted = hash(name);
+  const std::optional<Entry> found = TRY(find_indexed(access, *index, name, wanted));
+  index->recent.note(wanted, found);
   if (found || index->indexed_to >= end_position(dir)) return found;
   return scan(access, dir, name, index->indexed_to, scans);
 }
@@ -152,15 +152,15 @@ bool Dirhash::extend(DirIndex& index, IndexRecord record) {
   return true;
 }
 
-Dirhash::Found Dirhash::find_indexed(Access& access, DirIndex& index, std::string_view name) {
-  if (index.found_in_order) {
-    Found next = entry_named(access, index.dir, next_position(index.last_found), name);
+Dirhash::Found Dirhash::find_indexed(Access& access, DirIndex& index, std::string_view name,
+                                     NameHash wanted) {
+  if (const std::optional<Position> guess = index.recent.guess(wanted)) {
+    Found next = entry_named(access, index.dir, *guess, name);
     if (next.ok() && *next) ++shortcut_hits_;
     if (next.code() == kRestart || (next.ok() && *next)) return next;
   }
 
   // Most lookups in a growing directory fail, and touch every part. Start all their loads at once.
-  const NameHash wanted = hash(name);
   index.tail.prefetch(wanted);
   const std::vector<Run>& runs = index.manifest.runs;
   std::array<const Filter::Block*, Manifest::kMaxRuns> filter_blocks;

@@ -42,7 +42,7 @@ class Dirhash {
   Status catch_up(Access& access, const Inode& dir, DirIndex& index);
   // False if the budget does not allow it.
   bool extend(DirIndex& index, IndexRecord record);
-  Found find_indexed(Access& access, DirIndex& index, std::string_view name);
+  Found find_indexed(Access& access, DirIndex& index, std::string_view name, NameHash wanted);
   Status find_in_run(Access& access, DirIndex& index, size_t which, NameHash wanted);
   Result<bool> passes_filter(Access& access, DirIndex& index, size_t which, NameHash wanted);
   Status load_filters(Access& access, DirIndex& index, size_t which);

@@ -1,0 +1,1 @@
+bigdir_tests(tree bigdir_tree)

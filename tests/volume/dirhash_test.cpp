@@ -1,0 +1,134 @@
+#include <random>
+#include <set>
+
+#include "volume/name_table.h"
+#include "volume/scale_fixture.h"
+
+namespace bigdir::test {
+namespace {
+
+using DirhashTest = ScaledVolume;
+
+TEST(NameTable, FindsWhatIsLeftAfterErasesAmongCollisions) {
+  std::mt19937_64 random(3);
+  NameTable table;
+  std::set<IndexRecord> expected;
+  for (uint64_t position = 3; position < 2000; ++position) {
+    // Few hashes, and some so high that their probes wrap around.
+    const IndexRecord record{NameHash{(uint64_t{1} << kNameHashBits) - 1 - (random() % 64 << 34)},
+                             Position{position}};
+    table.insert(record);
+    expected.insert(record);
+    if (random() % 3 != 0) continue;
+    table.erase(expected.extract(expected.lower_bound({record.hash})).value());
+  }
+  EXPECT_EQ(table.sorted(), std::vector(expected.begin(), expected.end()));
+  for (const IndexRecord& record : expected) {
+    std::vector<Position> matches;
+    table.find(record.hash, matches);
+    ASSERT_EQ(std::ranges::count(matches, record.position), 1);
+  }
+}
+
+TEST_F(DirhashTest, AgreesWithAScanThroughChurnRemountsAndCrashes) {
+  options_ = tiny_options();
+  options_.tuning.verify_lookups = true;
+  std::mt19937_64 random(11);
+  std::set<uint64_t> present;
+  uint64_t merges = 0;
+  for (const uint64_t budget : {kMiB, kKiB, uint64_t{0}, kMiB}) {
+    options_.dirhash_max_bytes = budget;
+    mount();
+    for (int step = 0; step < 1000; ++step) {
+      const uint64_t number = random() % 200;
+      ASSERT_EQ(exists(number), present.contains(number)) << number;
+      if (present.insert(number).second) {
+        make(kRootIno, name_of(number));
+      } else {
+        must(fs().unlink(kRootIno, name_of(present.extract(number).value())));
+      }
+      if (step % 8 == 0) open_.volume->tend();
+    }
+    merges += stat("dirhash.merges");
+    must(budget == kKiB ? fs().close() : fs().sync(kRootIno));
+  }
+  EXPECT_GT(merges, 10U);
+}
+
+TEST_F(DirhashTest, ASmallDirectoryHasNoIndex) {
+  mount();
+  make_files(0, 80);
+  EXPECT_EQ(stat("dirhash.directories"), 0U);
+  make_files(80, 100);
+  EXPECT_EQ(stat("dirhash.directories"), 1U);
+}
+
+TEST_F(DirhashTest, AFailedLookupSeldomReadsABucket) {
+  mount();
+  make_files(0, 20'000);
+  ASSERT_GT(stat("dirhash.merges"), 0U);
+  EXPECT_LT(cost("dirhash.buckets_read", [&] { make_files(20'000, 22'000); }), 40U);
+  EXPECT_LT(stat("dirhash.scanned_entries"), 5000U);
+}
+
+TEST_F(DirhashTest, LookupsInListingOrderSkipTheIndex) {
+  mount();
+  make_files(0, 3000);
+  remount();
+  for (uint64_t number = 0; number < 3000; ++number) ASSERT_TRUE(exists(number));
+  EXPECT_LE(stat("dirhash.buckets_read"), 4U);
+  EXPECT_GE(stat("dirhash.shortcut_hits"), 2998U);
+}
+
+TEST_F(DirhashTest, AfterACrashOnlyTheNewestEntriesAreScanned) {
+  mount();
+  make_files(0, 20'000);
+  must(fs().sync(kRootIno));
+  mount();
+  EXPECT_TRUE(exists(19'999));
+  EXPECT_TRUE(exists(0));
+  EXPECT_LT(stat("dirhash.scanned_entries"), 3000U);
+}
+
+TEST_F(DirhashTest, ANameThatComesAndGoesLeavesNothingBehind) {
+  mount();
+  make_files(0, 1000);
+  rest();
+  const uint64_t bytes = stat("dirhash.bytes");
+  const uint64_t runs = stat("dirhash.runs_stored");
+  for (int round = 0; round < 5000; ++round) {
+    make(kRootIno, "lock");
+    must(fs().unlink(kRootIno, "lock"));
+  }
+  rest();
+  EXPECT_EQ(stat("dirhash.bytes"), bytes);
+  EXPECT_EQ(stat("dirhash.runs_stored"), runs);
+}
+
+TEST_F(DirhashTest, ASweepOverManyDirectoriesSparesTheOneInUse) {
+  options_.dirhash_max_bytes = 32 * kKiB;
+  mount();
+  std::vector<Ino> dirs;
+  for (uint64_t number = 0; number < 60; ++number) {
+    make_files(0, 100, dirs.emplace_back(make(kRootIno, name_of(number), S_IFDIR)));
+  }
+  remount();
+  ASSERT_TRUE(exists(0, dirs[0]));
+  for (size_t step = 0; step < 300; ++step) {
+    ASSERT_TRUE(exists(step % 100, dirs[1 + step % 59]));
+    ASSERT_EQ(cost("dirhash.scanned_entries", [&] { EXPECT_FALSE(exists(100, dirs[0])); }), 0U);
+    ASSERT_LE(stat("dirhash.bytes"), 32 * kKiB);
+  }
+  EXPECT_GT(stat("dirhash.evictions"), 0U);
+}
+
+TEST_F(DirhashTest, WithNoBudgetALargeDirectoryIsStillNotScanned) {
+  options_.dirhash_max_bytes = 0;
+  mount();
+  make_files(0, 10'000);
+  EXPECT_LT(cost("dirhash.scanned_entries", [&] { make_files(10'000, 11'000); }), 1000U);
+  EXPECT_LT(stat("dirhash.bytes"), 8 * kKiB);
+}
+
+}  // namespace
+}  // namespace bigdir::test
