@@ -47,6 +47,7 @@ class FileBackend final : public Backend {
     TRY(lock_for_use(*disk_, mode, environment));
     const RootRecord record = TRY(read_root_record(*disk_));
     segment_bytes_ = record.segment_bytes;
+    damaged_roots_ = record.damaged_copies;
     next_sequence_ = record.sequence + 1;
     return {};
   }
@@ -137,6 +138,7 @@ class FileBackend final : public Backend {
     stats["backend.read_bytes"] = read_bytes_;
     stats["backend.written_bytes"] = written_bytes_;
     stats["backend.syncs"] = syncs_;
+    stats["backend.damaged_roots"] = damaged_roots_;
   }
 
  private:
@@ -153,6 +155,7 @@ class FileBackend final : public Backend {
   const std::string name_;
   uint64_t segment_bytes_ = 0;
   uint64_t next_sequence_ = 0;
+  uint64_t damaged_roots_ = 0;
   Mutex mutex_;
   Stretches unwanted_ GUARDED_BY(mutex_);  // To be dropped from the host's cache once synced.
   std::atomic<uint64_t> reads_ = 0;

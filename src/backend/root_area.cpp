@@ -40,6 +40,7 @@ Result<RootRecord> read_root_record(Disk& disk) {
   std::optional<Error> unreadable;
   bool has_magic = false;
   bool truncated = false;
+  uint64_t intact = 0;
   for (uint64_t offset = 0; offset < kAreaBytes; offset += kSectorBytes) {
     std::string sector(kSectorBytes, '\0');
     const Result<size_t> count = disk.read(offset, sector);
@@ -52,10 +53,14 @@ Result<RootRecord> read_root_record(Disk& disk) {
     has_magic |= sector.starts_with(kMagic);
     truncated |= *count < kSectorBytes;
     std::optional<RootRecord> record = decode_root_record(sector);
+    intact += record ? 1 : 0;
     if (record && (!newest || record->sequence > newest->sequence)) newest = std::move(record);
   }
   if (has_magic && truncated) return Error(EIO, "the volume file is truncated");
-  if (newest) return *newest;
+  if (newest) {
+    newest->damaged_copies = kAreaBytes / kSectorBytes - intact;
+    return *newest;
+  }
   if (unreadable) return *unreadable;
   if (has_magic) return Error(EIO, "every copy of the volume's root is damaged");
   return Error(EINVAL, "not a bigdir volume");

@@ -11,6 +11,7 @@ struct RootRecord {
   uint64_t sequence = 0;
   uint64_t segment_bytes = 0;
   std::string root;
+  uint64_t damaged_copies = 0;  // Of any record, as found by reading.
 };
 
 // The intact record with the highest sequence.

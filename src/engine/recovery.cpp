@@ -117,6 +117,7 @@ Result<Recovered> recover(Core& core) {
                        "the changes since the last checkpoint are lost", settings.tolerate_damage));
   // Only a writer needs the ledger.
   const Status loaded = recovered.ledger.load(core.backend, recovered.root.checkpoint.ledger);
+  recovered.ledger_is_whole = loaded.ok();
   const Status stocked = take_stock(core.backend, recovered);
   if (!loaded.ok() && !settings.read_only) {
     return Error(loaded.code(),

@@ -31,6 +31,16 @@ constexpr Key entry_key(Ino dir, Position position) {
 constexpr Key page_key(Ino file, uint64_t page) {
   return record_key(RecordKind::kPage, file, page);
 }
+constexpr Key orphan_key(Ino ino) { return record_key(RecordKind::kOrphan, kNoIno, raw(ino)); }
+
+// A property is stored in pieces of this size, which are numbered.
+inline constexpr uint64_t kPropertyPieceBytes = 2 * kKiB;
+static_assert(kMaxPropertyBytes / kPropertyPieceBytes <= 1 << 8);
+
+constexpr KeyRange property_range(Ino ino, Property which) {
+  const Key first = record_key(RecordKind::kProperty, ino, uint64_t{raw(which)} << 8);
+  return {first, first.at(first.offset + (1 << 8))};
+}
 
 // In a volume an entry's position is its birth stamp.
 constexpr Position end_position(const Inode& dir) { return Position{raw(dir.next_stamp)}; }
@@ -38,6 +48,10 @@ constexpr Position next_position(Position position) { return Position{raw(positi
 
 // The meaning of the engine's counters.
 enum Counter : uint8_t { kNextIno, kInodeCount, kHashKey, kHoldsXattrs };
+
+constexpr bool has_sound_counters(const Counters& counters) {
+  return counters[kNextIno] != 0 && counters[kNextIno] < kInoLimit / 2;
+}
 
 Encoder<16 * kMaxNumberBytes> encode_inode(const Inode& inode);
 Result<Inode> decode_inode(Ino ino, std::string_view value);

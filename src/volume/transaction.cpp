@@ -3,21 +3,9 @@
 namespace bigdir {
 namespace {
 
-// A property is stored in pieces of this size, which are numbered.
-constexpr uint64_t kPieceBytes = 2 * kKiB;
-
-KeyRange property_range(Ino ino, Property which) {
-  const auto start = [&](uint64_t number) {
-    return record_key(RecordKind::kProperty, ino, number << 8);
-  };
-  static_assert(kMaxPropertyBytes / kPieceBytes <= 1 << 8);
-  return {start(raw(which)), start(raw(which) + 1)};
-}
-
 Key subdirectory_key(Ino dir, Position position) {
   return record_key(RecordKind::kSubdirectory, dir, raw(position));
 }
-Key orphan_key(Ino ino) { return record_key(RecordKind::kOrphan, kNoIno, raw(ino)); }
 
 // Any number may be given as a place in a listing.
 Position first_beyond(Position after) {
@@ -150,9 +138,9 @@ void VolumeTransaction::set_property(Inode& inode, Property which, std::string_v
     if (std::exchange(inode.has_xattrs, !value.empty())) access_->erase(range);
     if (!value.empty()) access_->counters()[kHoldsXattrs] = holds_xattrs_ = true;
   }
-  for (uint64_t piece = 0; piece * kPieceBytes < value.size(); ++piece) {
+  for (uint64_t piece = 0; piece * kPropertyPieceBytes < value.size(); ++piece) {
     access_->put(range.begin.at(range.begin.offset + piece),
-                 value.substr(piece * kPieceBytes, kPieceBytes));
+                 value.substr(piece * kPropertyPieceBytes, kPropertyPieceBytes));
   }
 }
 

@@ -154,8 +154,7 @@ Result<std::unique_ptr<Volume>> open_volume(std::unique_ptr<Backend> backend,
       .threads = options.tuning.threads};
   std::unique_ptr<Engine> engine = TRY(Engine::open(std::move(backend), settings, environment));
   const Counters counters = TRY(EngineVolume::read_counters(*engine));
-  if (counters[kNextIno] == 0 || counters[kNextIno] >= kInoLimit / 2)
-    return damaged("root").within(engine->name());
+  if (!has_sound_counters(counters)) return damaged("root").within(engine->name());
   return std::make_unique<EngineVolume>(std::move(engine), options, counters);
 }
 

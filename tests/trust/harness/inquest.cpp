@@ -20,6 +20,7 @@ Result<size_t> Inquest::identify(Filesystem& fs, const Promise& promise) const {
 // Narrows the promise to the state that it finds.
 Result<OpenVolume> Inquest::recover(SimDisk& image, Promise& promise, Environment& environment) {
   ++images_;
+  TRY(verify_sim_volume(image));
   OpenVolume open = TRY(open_sim_volume(image, options_, environment));
   promise.durable = promise.newest = TRY(identify(*open.fs, promise));
   return open;

@@ -1,5 +1,7 @@
 #include "volume/rig/sim_volume.h"
 
+#include <fmt/core.h>
+
 #include "backend/file_backend.h"
 #include "posix/posix.h"
 
@@ -41,6 +43,19 @@ Result<OpenVolume> open_sim_volume(SimDisk& disk, const VolumeOptions& options,
   return OpenVolume{
       TRY(open_posix(std::move(volume), {.xattrs = true}, clock != nullptr ? *clock : environment)),
       borrowed};
+}
+
+Result<Report> check_sim_volume(SimDisk& disk) {
+  return check_volume(
+      *TRY(open_disk_backend(disk.open(), "sim", OpenMode::kRead, Environment::system())));
+}
+
+Status verify_sim_volume(SimDisk& disk) {
+  const Report report = TRY(check_sim_volume(disk));
+  if (report.problems.empty()) return {};
+  const Problem& first = report.problems.front();
+  return Error(EIO, fmt::format("check found {} problems, first at '{}{}': {}",
+                                report.problem_count, first.snapshot, first.path, first.message));
 }
 
 }  // namespace bigdir::test

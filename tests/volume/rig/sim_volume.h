@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fs/filesystem.h"
+#include "check/check.h"
 #include "volume/rig/sim_disk.h"
 #include "volume/volume.h"
 
@@ -25,5 +25,9 @@ Result<std::shared_ptr<SimDisk>> make_sim_volume(const NewVolume& what, Environm
                                                  Environment* clock = nullptr);
 Result<OpenVolume> open_sim_volume(SimDisk& disk, const VolumeOptions& options,
                                    Environment& environment, Environment* clock = nullptr);
+
+Result<Report> check_sim_volume(SimDisk& disk);
+// Fails with the first problem that a check finds.
+Status verify_sim_volume(SimDisk& disk);
 
 }  // namespace bigdir::test

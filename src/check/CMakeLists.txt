@@ -1,0 +1,1 @@
+bigdir_layer(check bigdir_volume bigdir_posix)
