@@ -4,6 +4,7 @@
 
 #include "base/blocking.h"
 #include "base/log.h"
+#include "base/size.h"
 
 namespace bigdir {
 namespace {
@@ -80,7 +81,7 @@ Status Admission::admit_to_disk(Access& access, uint64_t bytes, Intent intent) {
   const Room room = housekeeper_.room();
   const uint64_t wanted =
       bytes + (intent == Intent::kGrow ? room.grow_bytes() : room.delete_bytes());
-  const uint64_t least = bytes + room.floor_bytes();
+  const uint64_t least = bytes + room.last_delete_bytes();
   const uint64_t owed = owed_bytes(access.state(), core_.settings);
   if (slots_.room_bytes() >= owed + (access.ticket().may_use_reserve ? least : wanted)) return {};
 
@@ -88,8 +89,7 @@ Status Admission::admit_to_disk(Access& access, uint64_t bytes, Intent intent) {
     // A little more than is needed now, so that the next caller need not ask.
     TRY(slots_.reserve(owed + wanted + 2 * core_.backend.segment_bytes()));
     if (slots_.room_bytes() >= owed + wanted || TRY(make_room(wanted))) return {};
-    if (intent == Intent::kGrow) return Error(ENOSPC);
-    if (slots_.room_bytes() < least) return no_space_to_delete();
+    if (intent == Intent::kGrow || slots_.room_bytes() < least) return no_space();
     access.ticket().may_use_reserve = true;
     return {};
   });
@@ -118,13 +118,20 @@ Result<bool> Admission::make_room(uint64_t bytes) {
   return slots_.room_bytes() >= bytes;
 }
 
-Error Admission::no_space_to_delete() {
+Error Admission::no_space() {
   const Lock checkpointing(checkpointer_.mutex);
-  if (!checkpointer_.ledger().snapshots().empty() && !told_of_snapshots_.exchange(true)) {
+  const Ledger& ledger = checkpointer_.ledger();
+  if (told_of_snapshots_ || ledger.snapshots().empty()) return Error(ENOSPC);
+  uint64_t held_bytes = 0;
+  for (const auto& [slot, segment] : ledger.segments()) {
+    if (ledger.held_by_snapshot(segment)) held_bytes += segment.length - segment.used_bytes();
+  }
+  told_of_snapshots_ = held_bytes >= core_.backend.segment_bytes();
+  if (told_of_snapshots_) {
     log_line(
-        fmt::format("{}: the volume is full, and snapshots hold the space that deleting would "
-                    "free; delete a snapshot",
-                    core_.backend.name()));
+        fmt::format("{}: the volume is full, and snapshots hold {} of space that deleting "
+                    "files does not free; delete a snapshot",
+                    core_.backend.name(), format_size(held_bytes)));
   }
   return Error(ENOSPC);
 }

@@ -29,7 +29,7 @@ class Admission {
   Status drain_memtable();
   // Whether `bytes` of room could be had, on top of nothing owed.
   Result<bool> make_room(uint64_t bytes);
-  Error no_space_to_delete();
+  Error no_space();
 
   Core& core_;
   SlotPool& slots_;
@@ -44,7 +44,7 @@ class Admission {
   uint64_t stalls_ GUARDED_BY(core_.mutex) = 0;
   // The generation at which cleaning last did no good. It will do none until something changes.
   std::optional<Generation> exhausted_at_ GUARDED_BY(checkpointer_.mutex);
-  std::atomic<bool> told_of_snapshots_ = false;
+  bool told_of_snapshots_ GUARDED_BY(checkpointer_.mutex) = false;
 };
 
 }  // namespace bigdir

@@ -27,12 +27,18 @@ class Room {
  public:
   Room(const Core& core, const SlotPool& slots, uint64_t cap_bytes = 0)
       : segment_bytes_(core.backend.segment_bytes()),
+        node_bytes_(core.settings.node_bytes),
         size_bytes_(cap_bytes != 0 ? cap_bytes : slots.used_bytes()) {}
 
   // For anything at all: each of the three streams may have to start a segment.
   uint64_t floor_bytes() const { return 3 * segment_bytes_; }
+  // For deleting, at the last. The rest is the cleaner's: with less to work in, a round would cost
+  // more than it frees, and a full volume would stay full for good.
+  uint64_t last_delete_bytes() const {
+    return floor_bytes() + std::max(segment_bytes_, kNodesPerRound * node_bytes_);
+  }
   // For deleting, without first trying to make room.
-  uint64_t delete_bytes() const { return floor_bytes() + 2 * segment_bytes_; }
+  uint64_t delete_bytes() const { return last_delete_bytes() + segment_bytes_; }
   // For growing. The share of the size means that by the time deletes have used it up, some
   // segments are dead enough to be worth cleaning.
   uint64_t grow_bytes() const {
@@ -40,7 +46,10 @@ class Room {
   }
 
  private:
+  static constexpr uint64_t kNodesPerRound = 64;
+
   uint64_t segment_bytes_;
+  uint64_t node_bytes_;
   uint64_t size_bytes_;
 };
 

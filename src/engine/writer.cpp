@@ -65,17 +65,19 @@ Status Writer::close() {
 }
 
 Status Writer::give_back_space() {
+  // Deleting must work even if the host fills up before the next mount. Where that is near, all of
+  // the reserve stays, and so do the unused ends of segments, which cleaning turns into more.
+  const Room room(core_, slots_);
+  if (TRY(core_.backend.free_bytes()) < kGiB) return slots_.trim(room.grow_bytes(), 0);
+
   for (const auto& [slot, segment] : checkpointer_.ledger().segments()) {
     const uint64_t end = round_up(segment.length, kSectorBytes);
     const bool has_long_tail = end + 16 * kSectorBytes < core_.backend.segment_bytes();
     if (segment.serial >= first_serial_ && has_long_tail) TRY(core_.backend.release(slot, end));
   }
-  // Deleting must work even if the host fills up before the next mount. For a small volume on a
-  // host with plenty of space, that is not worth several times its size.
-  const uint64_t reserve = housekeeper_.room().floor_bytes() + core_.backend.segment_bytes();
-  const bool worth_it =
-      slots_.used_bytes() >= 8 * reserve || TRY(core_.backend.free_bytes()) < kGiB;
-  return slots_.trim(worth_it ? reserve : 0, 0);
+  // For a small volume on a roomy host, a reserve is not worth several times its size.
+  const bool worth_it = slots_.used_bytes() >= 6 * room.delete_bytes();
+  return slots_.trim(worth_it ? room.delete_bytes() : 0, 0);
 }
 
 Status Writer::create_snapshot(const std::string& name) {

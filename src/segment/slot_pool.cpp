@@ -1,16 +1,14 @@
 #include "segment/slot_pool.h"
 
 #include <algorithm>
-#include <limits>
 
 namespace bigdir {
 namespace {
 
 uint64_t slots_within(uint64_t cap_bytes, uint64_t segment_bytes) {
-  const uint64_t most = std::numeric_limits<int32_t>::max();
-  if (cap_bytes == 0) return most;
+  if (cap_bytes == 0) return kMaxSlots;
   // The root takes the place of one.
-  return std::clamp<uint64_t>(cap_bytes / segment_bytes, 1, most) - 1;
+  return std::clamp<uint64_t>(cap_bytes / segment_bytes, 1, kMaxSlots) - 1;
 }
 
 bool is_lack_of_space(const Status& status) {
@@ -36,15 +34,29 @@ Status SlotPool::reserve(uint64_t bytes) {
 
 Status SlotPool::reserve_up_to(uint64_t bytes) {
   while (room_bytes() < bytes) {
+    bool was_loose = false;
     {
       const Lock lock(mutex_);
       if (used_count_ + ready_.size() >= cap_slots_) break;
+      was_loose = !loose_.empty();
     }
     const Status reserved = reserve_one();
-    if (is_lack_of_space(reserved)) break;
-    TRY(reserved);
+    if (!is_lack_of_space(reserved)) TRY(reserved);
+    // A loose slot with holes gives its space back as it fails, and the next may do better.
+    if (reserved.ok() || was_loose) continue;
+    if (std::exchange(has_swept_, true) || !backend_.traits().appends) break;
+    TRY(release_unknown_slots());
   }
   return {};
+}
+
+Status SlotPool::release_unknown_slots() {
+  std::vector<SegmentId> known;
+  {
+    const Lock lock(mutex_);
+    for (const uint32_t slot : known_) known.push_back({slot});
+  }
+  return backend_.remove_all_but(known);
 }
 
 Status SlotPool::reserve_one() {

@@ -10,6 +10,8 @@
 
 namespace bigdir {
 
+inline constexpr uint64_t kMaxSlots = (uint64_t{1} << 31) - 1;
+
 // Hands out segments, and holds the host's space for them ahead of need. Any thread may call.
 //
 // A slot is *used* by a segment, *ready* with its space reserved, *loose* when it is free but may
@@ -40,6 +42,8 @@ class SlotPool {
  private:
   Status reserve_one() REQUIRES(host_mutex_) EXCLUDES(mutex_);
   Status reserve_up_to(uint64_t bytes) REQUIRES(host_mutex_) EXCLUDES(mutex_);
+  // The last mount left its reserve in some of them, and on a full host that is all there is.
+  Status release_unknown_slots() REQUIRES(host_mutex_) EXCLUDES(mutex_);
   std::optional<SegmentId> take_ready() EXCLUDES(mutex_);
   uint32_t claim_free_slot() REQUIRES(mutex_);
   void forget(uint32_t slot) REQUIRES(mutex_);
@@ -51,6 +55,7 @@ class SlotPool {
 
   // Held while the host is asked for space or given it back. Taken before `mutex_`.
   Mutex host_mutex_;
+  bool has_swept_ GUARDED_BY(host_mutex_) = false;
   Mutex mutex_;
   absl::btree_set<uint32_t> known_ GUARDED_BY(mutex_);
   absl::btree_set<uint32_t> ready_ GUARDED_BY(mutex_);
