@@ -7,8 +7,8 @@
 namespace bigdir {
 namespace {
 
-// Far more than a step needs at once, unless it is a scan that resumes where it stopped.
-constexpr size_t kMaxFetched = 256;
+// Far more than most steps need at once. One that needs more keeps more, or it would never end.
+constexpr size_t kUsualFetched = 256;
 
 }  // namespace
 
@@ -20,6 +20,7 @@ Status Access::run(Core& core, State& state, Step step) {
   for (;; core.mutex.lock()) {
     access.generation_ = core.state.checkpoint.generation;
     access.page_reads_.clear();
+    access.nodes_needed_ = 0;
     Status status = step(access);
     core.mutex.unlock();
 
@@ -77,11 +78,12 @@ Status Access::fetch(const Pointer& pointer, BlockKind kind) {
     block.error = core_.report_unreadable(pointer, status.error());
   }
   fetched_.push_front(std::move(block));
-  if (fetched_.size() > kMaxFetched) fetched_.pop_back();
+  if (fetched_.size() > kUsualFetched + nodes_needed_) fetched_.pop_back();
   return {};
 }
 
 Result<NodeRef> Access::node(const Pointer& pointer) {
+  ++nodes_needed_;
   // The newest first, so that a fetch and the try after it count as one use of the cache.
   if (!fetched_.empty() && fetched_.front().pointer == pointer && fetched_.front().node) {
     return fetched_.front().node;

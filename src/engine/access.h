@@ -101,6 +101,7 @@ class Access {
   Ticket ticket_;
   std::function<Status()> errand_;
   std::list<Fetched> fetched_;
+  size_t nodes_needed_ = 0;  // By the last try.
   PageReads page_reads_;
 };
 

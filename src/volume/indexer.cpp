@@ -165,7 +165,8 @@ bool Indexer::advance_merge() {
   }();
   if (more.ok() && *more) return true;
   if (more.ok()) {
-    to_merge_.push_back(merge_->draft.index);
+    // With one run left there is no more to merge, even if a damaged count still calls for a purge.
+    if (merge_->draft.at > 0) to_merge_.push_back(merge_->draft.index);
   } else {
     abandon(merge_->draft, more.error());
   }
@@ -193,7 +194,10 @@ Status Indexer::flush(Draft& draft, RunBuilder& builder, bool last) {
     if (index.dropped) return Error(ECANCELED);
     TRY(engine_.admit(access, bytes, Intent::kGrow));
     if (!std::exchange(draft.begun, true)) {
-      // A crash may have left records under this number.
+      // A stored manifest that could not be read may list this number.
+      const Key manifest = Manifest::key(index.dir);
+      if (index.manifest.runs.empty()) access.erase({manifest, manifest.at(1)}, Logged::kNo);
+      // A crash may have left records under it.
       access.erase(
           {Run::start_key(index.dir, run.id), Run::start_key(index.dir, uint64_t{run.id} + 1)},
           Logged::kNo);

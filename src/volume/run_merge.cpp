@@ -72,6 +72,12 @@ Status RunMerge::refill(Input& input) {
       return {};
     }));
     TRY(input.run.decode_bucket(bytes, std::nullopt, input.records));
+    // Otherwise a few records could call for any amount of output.
+    if (std::ranges::any_of(input.records, [&](IndexRecord record) {
+          return input.run.bucket_of(record.hash) >= end;
+        })) {
+      return damaged("name index: a name is out of place");
+    }
     if (sieve_.empty()) continue;
     std::erase_if(input.records,
                   [&](IndexRecord record) { return !sieve_[sieve_bit(record.position)]; });
