@@ -14,12 +14,20 @@ Error::Error(int code, std::string message)
 
 Error Error::from_errno(std::string_view what) { return Error(errno).within(what); }
 
+Error Error::damage(std::string message) {
+  Error error(EIO, std::move(message));
+  error.is_damage_ = true;
+  return error;
+}
+
 std::string Error::message() const {
   return message_ ? *message_ : std::generic_category().message(code_);
 }
 
 Error Error::within(std::string_view what) const {
-  return {code_, fmt::format("{}: {}", what, message())};
+  Error error(code_, fmt::format("{}: {}", what, message()));
+  error.is_damage_ = is_damage_;
+  return error;
 }
 
 void check_failed(const char* condition, const char* file, int line) {

@@ -21,8 +21,11 @@ class Error {
 
   // The current errno, as "WHAT: reason".
   static Error from_errno(std::string_view what);
+  // EIO for stored bytes that are not what they must be. Unlike a failure to read, that lasts.
+  static Error damage(std::string message);
 
   int code() const { return code_; }
+  bool is_damage() const { return is_damage_; }
   // The line given, or else the system's text for the code.
   std::string message() const;
   // The same error, as "WHAT: message".
@@ -30,6 +33,7 @@ class Error {
 
  private:
   int code_;
+  bool is_damage_ = false;
   std::shared_ptr<const std::string> message_;
 };
 

@@ -38,7 +38,7 @@ Error Core::report_unreadable(const Pointer& pointer, const Error& error) {
     is_news = reported_.insert(pointer.checksum).second;
   }
   if (is_news) log_line(fmt::format("{}: {}", backend.name(), error.message()));
-  return {error.code() == ESTALE ? ESTALE : EIO, error.message()};
+  return error.code() == ESTALE || error.code() == EIO ? error : Error(EIO, error.message());
 }
 
 Result<NodeRef> Core::node(const Pointer& pointer) {

@@ -12,6 +12,10 @@ namespace {
 // Several times what a writer lets its two memtables reach.
 constexpr uint64_t kMaxReplayedBytes = kGiB;
 
+Error with_advice(const Error& error, std::string_view advice) {
+  return error.code() == EIO ? Error(EIO, fmt::format("{}; {}", error.message(), advice)) : error;
+}
+
 Status replay_log(Core& core, Recovered& recovered) {
   LogContents log = TRY(read_log(core.backend, recovered.root.log));
   std::unique_ptr<Memtable> memtable = TRY(replay(core, log.bytes, &log.extents));
@@ -35,6 +39,7 @@ Status take_stock(Backend& backend, Recovered& recovered) {
   for (const auto& [slot, extent] : extents) {
     if (extent.segment.serial >= recovered.root.next_serial)
       return damaged("root: it is older than a segment");
+    if (slot >= kMaxSlots) return damaged("ledger: a slot is out of range");
     recovered.segments.push_back(extent.segment);
   }
   if (extents.empty() || extents.rbegin()->second.length == 0 || !backend.traits().appends)
@@ -107,7 +112,8 @@ Result<Recovered> recover(Core& core) {
   }
   const auto unless_tolerated = [&](const Status& status, std::string_view loss,
                                     bool tolerated) -> Status {
-    if (status.ok() || !tolerated) return status;
+    if (status.ok()) return status;
+    if (!tolerated) return with_advice(status.error(), "'bigdir salvage' copies what is left");
     recovered.losses.push_back(fmt::format("{}: {}", loss, status.error().message()));
     log_line(fmt::format("{}: {}", core.backend.name(), recovered.losses.back()));
     return {};
@@ -120,8 +126,7 @@ Result<Recovered> recover(Core& core) {
   recovered.ledger_is_whole = loaded.ok();
   const Status stocked = take_stock(core.backend, recovered);
   if (!loaded.ok() && !settings.read_only) {
-    return Error(loaded.code(),
-                 loaded.error().message() + "; the volume can still be read with -o ro");
+    return with_advice(loaded.error(), "the volume can still be read with -o ro");
   }
   TRY(unless_tolerated(loaded, "the record of space and snapshots is lost", settings.read_only));
   TRY(unless_tolerated(stocked, "some segments are lost", settings.tolerate_damage));

@@ -125,6 +125,9 @@ class Filesystem {
   virtual Bulk* bulk() { return nullptr; }
 
   virtual Result<Attr> lookup(Ino dir, std::string_view name) = 0;
+  // After a lookup that met damage: holds the file, of which only the number and type are known.
+  // That is enough for the kernel to unlink it. Any other use fails.
+  virtual Result<Attr> stand_in(Ino /*dir*/, std::string_view /*name*/) { return Error(EIO); }
   virtual void forget(Ino ino, uint64_t holds) = 0;
   virtual Result<Attr> get_attr(Ino ino) = 0;
   virtual Result<Attr> set_attr(Ino ino, const AttrChange& change) = 0;

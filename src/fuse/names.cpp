@@ -26,7 +26,8 @@ Status make(Request& request, fuse_ino_t dir, const char* name, const NewInode& 
 }
 
 Status on_lookup(Request& request, fuse_ino_t dir, const char* name) {
-  const Result<Attr> found = request.fs.lookup(Ino{dir}, name);
+  Result<Attr> found = request.fs.lookup(Ino{dir}, name);
+  if (!found.ok() && found.error().is_damage()) found = request.fs.stand_in(Ino{dir}, name);
   if (found.ok()) {
     request.context.advisor.looked_up(Ino{dir}, found->type());
     request.reply_entry(*found);

@@ -1,4 +1,5 @@
 #include "posix/posix_filesystem.h"
+#include "posix/rules.h"
 
 namespace bigdir::posix {
 namespace {
@@ -28,7 +29,7 @@ class ListingPass {
     }
     uint64_t taken = 0;
     TRY(tx.list(dir, after_, *horizon, [&](const Entry& entry) -> Result<bool> {
-      return TRY(offer_entry(tx, entry)) && ++taken < kEntriesPerStep;
+      return TRY(offer_entry(tx, ino, entry)) && ++taken < kEntriesPerStep;
     }));
     return taken < kEntriesPerStep ? finish() : Status();
   }
@@ -51,11 +52,11 @@ class ListingPass {
     return position <= after_ || offer({name, position, ino, FileType::kDirectory, nullptr});
   }
 
-  Result<bool> offer_entry(Transaction& tx, const Entry& entry) {
+  Result<bool> offer_entry(Transaction& tx, Ino dir, const Entry& entry) {
     ListedEntry listed{entry.name, entry.position, entry.ino, entry.type, nullptr};
     if (detail_ == Detail::kNames) return offer(listed);
 
-    const Result<Inode> inode = tx.inode(entry.ino);
+    const Result<Inode> inode = inode_of(tx, dir, entry);
     if (inode.ok()) {
       listed.attr = &inode->attr;
     } else if (inode.code() != EIO && inode.code() != ESTALE) {

@@ -29,6 +29,20 @@ Result<Attr> PosixFilesystem::lookup(Ino dir, std::string_view name) {
   });
 }
 
+Result<Attr> PosixFilesystem::stand_in(Ino dir, std::string_view name) {
+  return transact<Attr>([&](Transaction& tx) -> Result<Attr> {
+    const Entry entry = TRY(existing_entry(tx, TRY(attached_directory(tx, dir)), name));
+    const Result<Inode> inode = tx.inode(entry.ino);
+    if (!inode.ok() && !inode.error().is_damage()) return inode.error();
+    if (inode.ok() || entry.type == FileType::kDirectory) return Error(EIO);
+    holds_.add(entry.ino);
+    return Attr{.ino = entry.ino,
+                .mode = uint32_t{raw(entry.type)} << 12,
+                .links = 1,
+                .lifetime = {Duration::zero()}};
+  });
+}
+
 Result<Attr> PosixFilesystem::make(const Caller& caller, Ino dir, std::string_view name,
                                    const NewInode& what) {
   const Attr requested = TRY(requested_attr(caller, what));

@@ -74,7 +74,7 @@ Result<PosixFilesystem::Slot> PosixFilesystem::find_slot(Transaction& tx, const 
   }
   if (!to.replaces) return Error(EEXIST);
   if (slot.entry->type == FileType::kDirectory) return Error(EISDIR);
-  slot.occupant = TRY(tx.inode(slot.entry->ino));
+  slot.occupant = TRY(inode_of(tx, slot.dir.ino(), *slot.entry));
   TRY(check_removable(tx, who, slot.dir, slot.occupant));
   return slot;
 }

@@ -31,6 +31,7 @@ class PosixFilesystem final : public Filesystem, private Bulk {
 
   // names.cpp
   Result<Attr> lookup(Ino dir, std::string_view name) override;
+  Result<Attr> stand_in(Ino dir, std::string_view name) override;
   Result<Attr> make(const Caller& caller, Ino dir, std::string_view name,
                     const NewInode& what) override;
   Result<Attr> link(Ino ino, Ino dir, std::string_view name) override;

@@ -133,13 +133,12 @@ Result<Reclaimer::Slice> Reclaimer::gather(Transaction& tx, const Cursor& cursor
   size_t seen = 0;
   const auto consider = [&](const Entry& entry) -> Result<bool> {
     if (seen++ == kFilesPerSlice) return false;
-    const Inode child = TRY(tx.inode(entry.ino));
+    const Inode child = TRY(inode_of(tx, cursor.dir, entry));
     const bool is_linked = !child.attr.is_directory() && child.attr.links > 1;
     const auto is_same = [&](const Slice::Victim& other) { return other.inode.ino() == entry.ino; };
     // The second name must see the count that the first leaves.
     if (is_linked && std::ranges::any_of(slice.victims, is_same)) return false;
     if (take == Take::kAll && child.entries > 0) {
-      if (child.parent != cursor.dir) return Error(EIO, "a directory has two parents");
       slice.full_subdirectory = entry.ino;
       return false;
     }

@@ -7,6 +7,18 @@
 #include "posix/rules.h"
 
 namespace bigdir::posix {
+namespace {
+
+// The file's space stays taken, since nothing says how much there is or who else uses it.
+Status remove_damaged_name(Transaction& tx, Inode& dir, const Entry& entry, Time now) {
+  TRY(tx.admit({.frees_space = true}));
+  tx.remove_entry(dir, entry);
+  mark_modified(dir, now);
+  tx.put(dir);
+  return {};
+}
+
+}  // namespace
 
 Status PosixFilesystem::unlink(Ino dir, std::string_view name) {
   return store_->transact([&](Transaction& tx) -> Status {
@@ -29,7 +41,11 @@ Status PosixFilesystem::rmdir(Ino dir, std::string_view name) {
 }
 
 Status PosixFilesystem::remove_name(Transaction& tx, Inode& dir, const Entry& entry) {
-  Inode child = TRY(tx.inode(entry.ino));
+  Result<Inode> found = inode_of(tx, dir.ino(), entry);
+  if (!found.ok() && found.error().is_damage() && entry.type != FileType::kDirectory) {
+    return remove_damaged_name(tx, dir, entry, environment_.now());
+  }
+  Inode child = TRY(std::move(found));
   if (child.entries > 0) return Error(ENOTEMPTY);
   TRY(tx.admit({.frees_space = true}));
 

@@ -15,7 +15,7 @@ struct RenameEnd {
 
   Status load(Transaction& tx) {
     entry = TRY(find_entry(tx, dir, name));
-    if (entry) inode = TRY(tx.inode(entry->ino));
+    if (entry) inode = TRY(inode_of(tx, dir.ino(), *entry));
     return {};
   }
   bool is_directory() const { return inode.attr.is_directory(); }

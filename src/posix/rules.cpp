@@ -38,9 +38,19 @@ Result<Entry> existing_entry(Transaction& tx, const Inode& dir, std::string_view
   return *entry;
 }
 
+Result<Inode> inode_of(Transaction& tx, Ino dir, const Entry& entry) {
+  Result<Inode> inode = tx.inode(entry.ino);
+  const auto agrees = [&] {
+    return inode->attr.type() == entry.type && inode->attr.links > 0 &&
+           (entry.type != FileType::kDirectory || (inode->parent == dir && entry.ino != dir));
+  };
+  if (inode.ok() && !agrees()) return Error::damage("a name does not match its inode");
+  return inode;
+}
+
 Result<Inode> inode_named(Transaction& tx, const Inode& dir, std::string_view name) {
   if (is_dots(name)) return tx.inode(name == "." ? dir.ino() : dir.parent);
-  return tx.inode(TRY(existing_entry(tx, dir, name)).ino);
+  return inode_of(tx, dir.ino(), TRY(existing_entry(tx, dir, name)));
 }
 
 Status check_absent(Transaction& tx, const Inode& dir, std::string_view name) {

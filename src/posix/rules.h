@@ -21,6 +21,8 @@ Result<std::optional<Entry>> find_entry(Transaction& tx, const Inode& dir, std::
 Result<Entry> existing_entry(Transaction& tx, const Inode& dir, std::string_view name);
 // Also follows "." and "..".
 Result<Inode> inode_named(Transaction& tx, const Inode& dir, std::string_view name);
+// What an entry of `dir` leads to. It is damage unless the two agree, so no walk meets a cycle.
+Result<Inode> inode_of(Transaction& tx, Ino dir, const Entry& entry);
 Status check_absent(Transaction& tx, const Inode& dir, std::string_view name);
 
 inline void mark_modified(Inode& inode, Time now) { inode.attr.mtime = inode.attr.ctime = now; }

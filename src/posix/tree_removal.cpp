@@ -61,7 +61,7 @@ Status PosixFilesystem::advance(Transaction& tx, Removal& removal) {
   Inode parent = TRY(attached_directory(tx, removal.dir));
   TRY(check_permission(tx, removal.who, parent, X_OK));
   const Entry entry = TRY(existing_entry(tx, parent, removal.name));
-  Inode child = TRY(tx.inode(entry.ino));
+  Inode child = TRY(inode_of(tx, parent.ino(), entry));
   TRY(check_removable(tx, removal.who, parent, child));
   removal.ino = entry.ino;
   if (child.entries == 0 || removal.reach == Reach::kOne) {

@@ -48,7 +48,9 @@ inline Pointer decode_pointer(Decoder& in) {
 }
 
 // The error for stored bytes that are not what they must be.
-inline Error damaged(std::string_view what) { return {EIO, "damaged " + std::string(what)}; }
+inline Error damaged(std::string_view what) {
+  return Error::damage("damaged " + std::string(what));
+}
 
 // A value that consists of one pointer, which is not null.
 inline Result<Pointer> parse_pointer(std::string_view value) {
