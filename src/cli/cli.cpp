@@ -60,11 +60,11 @@ int run_verb(Verb& verb, const std::vector<std::string>& arguments, const Consol
     return kExitSuccess;
   } catch (const CLI::ParseError& error) {
     console.complain(fmt::format("{}; see 'bigdir {} --help'", error.what(), syntax.name));
-    return kExitUsage;
+    return syntax.exit_codes.usage;
   }
   const Result<int> code = verb.run(console);
   if (!code.ok()) console.complain(code.error().message());
-  return code.ok() ? *code : kExitFailure;
+  return code.ok() ? *code : syntax.exit_codes.failure;
 }
 
 int dispatch(const std::vector<std::string>& arguments, const Console& console) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdio>
+#include <string>
 #include <string_view>
 
 namespace bigdir::cli {
@@ -8,6 +9,9 @@ namespace bigdir::cli {
 inline constexpr int kExitSuccess = 0;
 inline constexpr int kExitFailure = 1;
 inline constexpr int kExitUsage = 2;
+
+// `text` with its control characters written in octal.
+std::string one_line(std::string_view text);
 
 struct Console {
   std::FILE* out;

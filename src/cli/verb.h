@@ -21,12 +21,18 @@ struct Parameter {
   std::string value_name;
 };
 
+struct ExitCodes {
+  int failure = kExitFailure;
+  int usage = kExitUsage;
+};
+
 struct Syntax {
   std::string name;
   std::string summary;
   std::vector<Parameter> parameters;
   std::string notes;
   std::string example;
+  ExitCodes exit_codes;
 };
 
 // To add a verb, write a file with a subclass of this, and list it in verbs.h.
@@ -36,7 +42,7 @@ class Verb {
 
   // The targets are members of this object. They are filled in before `run`.
   virtual Syntax syntax() = 0;
-  // The exit code. An Error is printed, and exits with kExitFailure.
+  // The exit code. An Error is printed, and exits as a failure.
   virtual Result<int> run(const Console& console) = 0;
 };
 
