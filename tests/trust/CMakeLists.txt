@@ -1,5 +1,6 @@
 add_subdirectory(harness)
-bigdir_tests(trust bigdir_harness)
+add_subdirectory(mounts)
+bigdir_tests(trust bigdir_harness bigdir_fuzz_targets GTest::gmock)
 
 add_executable(bigdir_soak soak/main.cpp)
 bigdir_configure(bigdir_soak)

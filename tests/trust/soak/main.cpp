@@ -26,12 +26,16 @@ Result<Stats> soak_faults(uint64_t seed) {
   return total;
 }
 
-int soak(const std::vector<std::string_view>& arguments) {
+int soak(std::vector<std::string> arguments) {
+  if (arguments == std::vector<std::string>{"short"}) {
+    arguments.insert(arguments.end(), {"0", std::to_string(short_script_count(3))});
+  }
   const std::map<std::string_view, Result<Stats> (*)(uint64_t)> kinds = {
       {"short", soak_short}, {"long", soak_long}, {"faults", soak_faults}};
   const auto number = [&](size_t i) { return parse_number<uint64_t>(arguments[i]); };
   if (arguments.size() != 3 || !kinds.contains(arguments[0]) || !number(1) || !number(2)) {
-    fmt::print(stderr, "usage: bigdir_soak short|long|faults FIRST COUNT\n");
+    fmt::print(stderr,
+               "usage: bigdir_soak short [FIRST COUNT] | long FIRST COUNT | faults FIRST COUNT\n");
     return 2;
   }
   Stats total;

@@ -212,13 +212,33 @@ uint64_t SimDisk::allocated_bytes() {
   return pages_.size() * kPage;
 }
 
-std::vector<uint64_t> SimDisk::written_pages() {
-  const Lock lock(mutex_);
+std::vector<uint64_t> SimDisk::telling_offsets() {
+  constexpr uint64_t kShortGap = 4;
+  const std::string bytes = contents();
   std::vector<uint64_t> offsets;
-  for (const auto& [number, page] : pages_) {
-    if (page) offsets.push_back(number * kPage);
+  for (uint64_t offset = 0, end = 0; offset < bytes.size(); ++offset) {
+    if (bytes[offset] != 0) end = offset + kShortGap;
+    if (offset < end) offsets.push_back(offset);
   }
   return offsets;
+}
+
+std::string SimDisk::contents() {
+  const std::unique_ptr<Disk> file = open();
+  std::string bytes(*file->size(), '\0');
+  file->read(0, bytes).take();
+  return bytes;
+}
+
+std::shared_ptr<SimDisk> SimDisk::holding(std::string contents) {
+  auto disk = std::make_shared<SimDisk>();
+  const std::unique_ptr<Disk> file = disk->open();
+  const uint64_t size = contents.size();
+  contents.resize(round_up(size, kPage));
+  file->write(0, contents).take();
+  file->truncate(size).take();
+  file->sync().take();
+  return disk;
 }
 
 }  // namespace bigdir::test

@@ -38,8 +38,10 @@ class SimDisk : public std::enable_shared_from_this<SimDisk> {
   bool is_synced();
   uint64_t last_write_offset();
   uint64_t allocated_bytes();
-  // The offsets of the 4 KiB pages that hold data.
-  std::vector<uint64_t> written_pages();
+  // The offsets of the bytes that are not zero, and of the short gaps between them.
+  std::vector<uint64_t> telling_offsets();
+  std::string contents();
+  static std::shared_ptr<SimDisk> holding(std::string contents);
 
  private:
   class Handle;

@@ -45,9 +45,12 @@ Result<OpenVolume> open_sim_volume(SimDisk& disk, const VolumeOptions& options,
       borrowed};
 }
 
+Result<std::unique_ptr<Backend>> read_sim_backend(SimDisk& disk) {
+  return open_disk_backend(disk.open(), "sim", OpenMode::kRead, Environment::system());
+}
+
 Result<Report> check_sim_volume(SimDisk& disk) {
-  return check_volume(
-      *TRY(open_disk_backend(disk.open(), "sim", OpenMode::kRead, Environment::system())));
+  return check_volume(*TRY(read_sim_backend(disk)));
 }
 
 Status verify_sim_volume(SimDisk& disk) {

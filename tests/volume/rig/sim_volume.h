@@ -26,6 +26,7 @@ Result<std::shared_ptr<SimDisk>> make_sim_volume(const NewVolume& what, Environm
 Result<OpenVolume> open_sim_volume(SimDisk& disk, const VolumeOptions& options,
                                    Environment& environment, Environment* clock = nullptr);
 
+Result<std::unique_ptr<Backend>> read_sim_backend(SimDisk& disk);
 Result<Report> check_sim_volume(SimDisk& disk);
 // Fails with the first problem that a check finds.
 Status verify_sim_volume(SimDisk& disk);

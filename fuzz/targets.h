@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace bigdir::fuzz {
+
+using Seeds = std::vector<std::string>;
+
+// `run` takes any bytes, and aborts on a finding.
+struct Target {
+  std::string_view name;
+  void (*run)(std::string_view input);
+  Seeds (*seeds)();
+};
+
+extern const Target kRoot;     // The root area, and the root.
+extern const Target kLog;      // Recovery: the log's blocks and records, and the ledger.
+extern const Target kNode;     // Blocks, tree nodes, and the records of files in them.
+extern const Target kRun;      // The name index.
+extern const Target kOptions;  // What follows -o.
+extern const Target kVolume;   // A whole volume: checked, salvaged, walked and changed.
+
+inline constexpr const Target* kTargets[] = {&kRoot, &kLog, &kNode, &kRun, &kOptions, &kVolume};
+
+}  // namespace bigdir::fuzz

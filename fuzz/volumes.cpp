@@ -1,0 +1,182 @@
+// Targets that need a disk.
+
+#include <algorithm>
+
+#include "backend/file_backend.h"
+#include "base/hash.h"
+#include "engine/engine.h"
+#include "engine/ledger_records.h"
+#include "engine/recovery.h"
+#include "fs/bulk.h"
+#include "fuzz/targets.h"
+#include "memory/memory_store.h"
+#include "posix/posix.h"
+#include "support/fake_environment.h"
+#include "volume/rig/sample.h"
+
+namespace bigdir::fuzz {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A byte for the root's length, the root, and the start of the first segment.
+void fuzz_log(std::string_view input) {
+  Decoder in(input);
+  const std::string_view root = in.bytes(in.byte());
+  std::string segment(in.rest().substr(0, kMinSegmentBytes));
+  segment.resize(round_up(segment.size(), kSectorBytes));
+  const auto backend = create_disk_backend(std::make_shared<test::SimDisk>()->open(), "sim").take();
+  backend->format(kMinSegmentBytes);
+  backend->write_root(root).take();
+  backend->write({0, 1}, 0, segment).take();
+  test::FakeEnvironment environment;
+  Core core(*backend, {.read_only = true, .tolerate_damage = input.size() % 2 == 0}, environment);
+  if (!recover(core).ok()) return;
+  std::optional<Key> last;
+  (void)Access::run(core, [&](Access& access) {
+    last.reset();
+    return access.scan({}, [&](Key key, std::string_view /*value*/) -> Result<bool> {
+      CHECK(!last || *last < key);
+      last = key;
+      return true;
+    });
+  });
+}
+
+Seeds log_seeds() {
+  std::string segment;
+  const auto append = [&](BlockKind kind, Key owner, const std::string& payload) {
+    const size_t start = segment.size();
+    encode_block({kind, owner, payload}, Codec::kNone, segment);
+    return Pointer{{0, 1},
+                   static_cast<uint32_t>(start),
+                   static_cast<uint32_t>(segment.size() - start),
+                   checksum(segment.substr(start))};
+  };
+  Root root{.next_serial = 2};
+  NodeBuilder ledger;
+  ledger.add(segment_key(0), encode_segment({.serial = 1, .length = 1000}));
+  ledger.add(snapshot_key(Generation{1}), encode_snapshot({.name = "name"}));
+  root.checkpoint.ledger = append(BlockKind::kLedgerNode, {}, ledger.take(0, SIZE_MAX));
+  const std::string page(encoded(append(BlockKind::kPage, {}, "page")).view());
+  using enum LogRecord::Op;
+  for (const LogRecord& record : {LogRecord{kInsert, {1, 1}, "a"}, LogRecord{kErase, {1, 2}},
+                                  LogRecord{kPut, Key::of(Key::kPageKind, 1, 0), page},
+                                  LogRecord{kEraseRange, {1, 3}, "", {2, 0}}}) {
+    std::string payload(encoded(root.log.last).view());
+    payload.append(record.header().view()).append(record.value);
+    root.log.last = append(BlockKind::kLog, {0, root.log.end++}, payload);
+  }
+  const std::string stored = encode_root(root);
+  return {static_cast<char>(stored.size()) + stored + segment};
+}
+
+// Uses every file in every way, whatever fails.
+class Rummage {
+ public:
+  explicit Rummage(Filesystem& fs) : fs_(fs) {}
+
+  void directory(Ino dir) {
+    (void)test::add_file(fs_, dir, "new", "contents");
+    for (const std::string& name : names_in(dir)) {
+      const Result<Attr> child = fs_.lookup(dir, name);
+      CHECK(++visits_ < kMaxVisits);
+      if (child.ok()) inode(*child);
+      if (visits_ % 3 == 0)
+        (void)fs_.rename(dir, name, last_directory_, "new", RenameMode::kReplace);
+      if (visits_ % 4 != 0 && !fs_.unlink(dir, name).ok()) (void)fs_.rmdir(dir, name);
+      if (child.ok()) fs_.forget(child->ino, 1);
+    }
+  }
+
+ private:
+  // Far more than the sample has, even with some of its directories reached twice.
+  static constexpr int kMaxVisits = 20'000;
+
+  std::vector<std::string> names_in(Ino dir) {
+    std::vector<std::string> names;
+    const auto take = [&](const ListedEntry& entry) {
+      return names.emplace_back(entry.name), true;
+    };
+    const Result<std::unique_ptr<Listing>> listing = fs_.open_dir(dir);
+    if (listing.ok()) (void)(*listing)->read(kDotDotPosition, Detail::kAttributes, take);
+    std::ranges::reverse(names);
+    return names;
+  }
+
+  void inode(const Attr& attr) {
+    (void)fs_.set_xattr(attr.ino, "user.short", "other", XattrMode::kReplace);
+    if (attr.is_directory()) return directory(last_directory_ = attr.ino);
+    (void)fs_.read_link(attr.ino);
+    (void)fs_.read(attr.ino, 0, buffer_);
+    (void)fs_.seek(attr.ino, 1, Seek::kHole);
+    if (attr.size < 100) return;
+    (void)fs_.write(attr.ino, attr.size / 2, "middle");
+    (void)fs_.set_attr(attr.ino, {.size = attr.size / 3});
+  }
+
+  Filesystem& fs_;
+  std::string buffer_ = std::string(128 * kKiB, '\0');
+  Ino last_directory_ = kRootIno;
+  int visits_ = 0;
+};
+
+struct Sample {
+  std::string contents;
+  std::vector<uint64_t> offsets;
+
+  explicit Sample(test::Ending ending) {
+    const std::shared_ptr<test::SimDisk> disk = *test::make_sample_volume(ending);
+    contents = disk->contents();
+    offsets = disk->telling_offsets();
+  }
+};
+
+// A byte that chooses a sample volume, then changes to it: two bytes for a place and one to add.
+std::shared_ptr<test::SimDisk> altered_sample(std::string_view input) {
+  static const Sample kSamples[] = {Sample(test::Ending::kClosed), Sample(test::Ending::kKilled)};
+  Decoder in(input);
+  const Sample& sample = kSamples[in.byte() % 2];
+  std::string contents = sample.contents;
+  while (in.remaining() >= 3) {
+    char& byte = contents[sample.offsets[in.fixed(2) % sample.offsets.size()]];
+    byte = static_cast<char>(byte + in.byte());
+  }
+  return test::SimDisk::holding(std::move(contents));
+}
+
+void fuzz_volume(std::string_view input) {
+  const std::shared_ptr<test::SimDisk> disk = altered_sample(input);
+  disk->set_capacity(64 * kMiB);
+  test::FakeEnvironment environment;
+  const Result<Report> before = test::check_sim_volume(*disk);
+  const bool was_sound = before.ok() && before->problem_count == 0;
+  if (before.ok() && !was_sound) {
+    const auto copy =
+        open_posix(open_memory({}, environment), {.xattrs = true}, environment).take();
+    CHECK(salvage_volume(**test::read_sim_backend(*disk), *copy).ok());
+  }
+
+  VolumeOptions options = test::tiny_options();
+  options.tuning.cache_bytes = kMiB;
+  const Result<test::OpenVolume> open = test::open_sim_volume(*disk, options, environment);
+  if (!open.ok()) return;
+  (void)open->fs->bulk()->reclaim([](uint64_t /*files*/) { return Status(); });
+  Rummage(*open->fs).directory(kRootIno);
+  (void)open->volume->engine().delete_snapshot(test::kSampleSnapshot);
+  environment.sleep(10s);
+  open->volume->tend();
+  (void)open->volume->engine().compact([](uint64_t /*moved_bytes*/) { return true; });
+  const Status closed = open->fs->close();
+  // What passes the check must be fit for use.
+  if (was_sound) CHECK(closed.ok() && test::verify_sim_volume(*disk).ok());
+}
+
+Seeds volume_seeds() { return {"0abc", "1abc"}; }
+
+}  // namespace
+
+const Target kLog{"log", fuzz_log, log_seeds};
+const Target kVolume{"volume", fuzz_volume, volume_seeds};
+
+}  // namespace bigdir::fuzz

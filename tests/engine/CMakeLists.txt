@@ -1,0 +1,1 @@
+bigdir_tests(engine bigdir_volume_rig bigdir_operations GTest::gmock)

@@ -1,0 +1,1 @@
+bigdir_tests(trust_mounts bigdir_mount_support bigdir_volume_rig GTest::gmock)

@@ -1,0 +1,86 @@
+#include <gmock/gmock.h>
+
+#include <fstream>
+
+#include "mount/support/mount_test.h"
+
+namespace bigdir::test {
+namespace {
+
+using testing::HasSubstr;
+
+class DamagedVolume : public MountTest {
+ protected:
+  void SetUp() override {
+    MountTest::SetUp();
+    if (IsSkipped()) return;
+    mount("--create data.bigdir");
+    sh(R"(mkdir mnt/dir; echo sound > mnt/good; echo marked bytes > mnt/dir/$'bad\n\xff"'
+          cd mnt/dir; touch $(seq 1000)
+          touch -d @0.123456789 500; touch $(seq 1001 2000))");
+    unmount();
+  }
+
+  static void damage(std::string_view bytes) {
+    std::string contents = must(read_text_file("data.bigdir"));
+    size_t offset = contents.find(bytes);
+    ASSERT_NE(offset, std::string::npos);
+    for (; offset != std::string::npos; offset = contents.find(bytes)) contents[offset] ^= 1;
+    std::ofstream("data.bigdir") << contents;
+  }
+
+  static Ran ran(const std::string& script) { return Process(script).wait(); }
+};
+
+TEST_F(DamagedVolume, CheckExitsAsFsckDoes) {
+  EXPECT_THAT(sh("bigdir check data.bigdir"), HasSubstr("no problems; 2002 files, 2 directories"));
+  EXPECT_EQ(ran("bigdir check").code, 16);
+  EXPECT_EQ(ran("bigdir check missing").code, 8);
+  EXPECT_EQ(ran("echo text > text; bigdir check text").code, 8);
+  for (const char* size : {"5000", "3M"}) {
+    const Ran truncated =
+        ran(std::string("head -c ") + size + " data.bigdir > part; bigdir check part");
+    EXPECT_EQ(truncated.code, 4);
+    EXPECT_THAT(truncated.out, HasSubstr("truncated"));
+  }
+}
+
+TEST_F(DamagedVolume, CheckNamesThePathInTextAndInJson) {
+  damage("marked bytes");
+  const Ran text = ran("bigdir check data.bigdir");
+  EXPECT_EQ(text.code, 4);
+  EXPECT_THAT(text.out, HasSubstr("/dir/bad\\012\xff\": bytes 0 to 12 are lost"));
+  const Ran json = ran("bigdir check data.bigdir --json");
+  EXPECT_EQ(json.code, 4);
+  EXPECT_THAT(json.out, HasSubstr(R"("inode": 4, "path": "/dir/bad\u000a\udcff\"")"));
+}
+
+TEST_F(DamagedVolume, SalvageMakesASoundCopyAndOverwritesNothing) {
+  damage("marked bytes");
+  sh("cp data.bigdir before");
+  const Ran salvaged = ran("bigdir salvage data.bigdir new.bigdir");
+  EXPECT_EQ(salvaged.code, 4);
+  EXPECT_THAT(salvaged.out, HasSubstr("new.bigdir: 1 problem; 2002 files"));
+  EXPECT_EQ(ran("bigdir salvage new.bigdir data.bigdir").code, 8);
+  sh("cmp data.bigdir before; bigdir check new.bigdir");
+  mount("new.bigdir");
+  EXPECT_EQ(sh("cat mnt/good"), "sound\n");
+}
+
+TEST_F(DamagedVolume, AMountGivesEioForWhatIsDamagedAndLetsItBeRemoved) {
+  damage("marked bytes");
+  damage("\x15\xcd\x5b\x07");  // The nanoseconds in the inode of 500.
+  Process server("exec bigdir mount -f data.bigdir mnt");
+  ASSERT_TRUE(eventually([] { return is_mounted("mnt"); }));
+  for (const char* use :
+       {"cat mnt/dir/bad*", "stat mnt/dir/500", "cat mnt/dir/500", ": > mnt/dir/500"}) {
+    EXPECT_THAT(ran(use).err, HasSubstr("Input/output error")) << use;
+  }
+  EXPECT_EQ(sh("cat mnt/good; rm -f mnt/dir/bad* mnt/dir/500; ls mnt/dir | wc -l"),
+            "sound\n1999\n");
+  sh("bigdir umount mnt");
+  EXPECT_THAT(server.wait().err, HasSubstr("wrong checksum"));
+}
+
+}  // namespace
+}  // namespace bigdir::test
