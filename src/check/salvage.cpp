@@ -41,6 +41,7 @@ class Salvage {
       TRY(status);
     }
     TRY(copy_attributes(root, kRootIno));
+    if (view_.met_damaged_nodes()) findings_.add("parts of the tree are damaged");
     findings_.name_paths();
     return {};
   }
@@ -245,6 +246,7 @@ Result<Report> salvage_volume(Backend& backend, Filesystem& target, const Progre
   const std::unique_ptr<Survey> survey = TRY(Survey::open(backend));
   const Recovered& recovered = survey->recovered();
   View view = survey->present();
+  view.use_remnants();
   Report report;
   for (const std::string& loss : recovered.losses) Findings(report, view).add(loss);
   for (const Snapshot& snapshot : recovered.ledger.list_snapshots()) {

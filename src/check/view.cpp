@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "check/remnants.h"
+
 namespace bigdir::check {
 namespace {
 
@@ -68,16 +70,29 @@ View::Leaf View::descend(Key key) {
     core_.cache.insert(pointer, node);
     return node;
   };
-  Result<NodeRef> root = source(checkpoint_.tree);
-  if (!root.ok()) return {.range = {}, .error = root.error()};
-  Subtree at{checkpoint_.tree, root.take(), {}};
-  while (at.node->level() > 0) {
+  Subtree at{checkpoint_.tree, nullptr, {}};
+  Result<NodeRef> node = source(at.pointer);
+  for (uint8_t parent_level = kMaxTreeLevel + 1;;) {
+    at.node = node.ok() ? node.take() : remnants_of(at, parent_level);
+    if (at.node == nullptr) return {.range = at.range, .error = node.error()};
+    parent_level = at.node->level();
+    if (parent_level == 0) return {at.node, at.range};
+
     const size_t index = std::max<size_t>(at.node->lower_bound(key_after(key)), 1) - 1;
-    Result<Subtree> child = at.child(index, source);
-    if (!child.ok()) return {.range = at.child_range(index), .error = child.error()};
-    at = child.take();
+    const Result<Subtree> child = at.child(index, source);
+    node = child.ok() ? Result<NodeRef>(child->node) : child.error();
+    Decoder value(at.node->value(index));
+    at = {decode_pointer(value), nullptr, at.child_range(index)};
   }
-  return {at.node, at.range};
+}
+
+NodeRef View::remnants_of(const Subtree& lost, uint8_t parent_level) {
+  constexpr size_t kMaxRemnants = 4096;
+  if (!remnants_) return nullptr;
+  if (remnants_->size() == kMaxRemnants) remnants_->clear();
+  const auto [place, is_new] = remnants_->try_emplace({lost.range.begin, parent_level});
+  if (is_new) place->second = piece_together(backend(), lost.pointer, lost.range, parent_level);
+  return place->second;
 }
 
 Result<std::optional<std::string_view>> View::get(Key key) {

@@ -53,6 +53,11 @@ class View {
   const Checkpoint& checkpoint() const { return checkpoint_; }
   const Counters& counters() const { return counters_; }
 
+  // From now on, what survives of a damaged node stands in for it. The rest of its records then
+  // seem absent, not lost.
+  void use_remnants() { remnants_.emplace(); }
+  bool met_damaged_nodes() const { return remnants_ && !remnants_->empty(); }
+
   // The value is valid until the next read of the same kind of key.
   Result<std::optional<std::string_view>> get(Key key);
   // ESTALE if there is none, and EIO if it is damaged.
@@ -66,6 +71,7 @@ class View {
  private:
   const Leaf& leaf_for(Key key);
   Leaf descend(Key key);
+  NodeRef remnants_of(const Subtree& lost, uint8_t parent_level);
 
   Core& core_;
   const std::string snapshot_;
@@ -73,6 +79,7 @@ class View {
   const Counters counters_;
   const ChangeSet& changes_;
   std::array<Leaf, 8> recent_;  // For each kind of record.
+  std::optional<std::map<std::pair<Key, uint8_t>, NodeRef>> remnants_;
 };
 
 // A volume as a mount would find it, as far as it can be read.

@@ -148,6 +148,16 @@ TEST_F(Damage, ToAnInodeLeavesItsNameToBeUnlinked) {
   EXPECT_EQ(ino_at(fs(), "many/file-30").code(), ENOENT);
 }
 
+TEST_F(Damage, ToTheTopOfTheTreeLeavesItsBranchesToBeSalvaged) {
+  const auto backend = must(read_sim_backend(*disk_));
+  const Pointer top = must(decode_root(must(backend->read_root()))).checkpoint.tree;
+  const uint64_t start = (top.segment.slot + 1) * kMinSegmentBytes + top.offset;
+  for (uint64_t offset = start; offset < start + 8; ++offset) disk_->flip_bit(offset, 3);
+  EXPECT_EQ(open_sim_volume(*disk_, options_, environment_).code(), EIO);
+  EXPECT_THAT(salvage().problems, testing::ElementsAre(problem_at("", "tree are damaged")));
+  EXPECT_EQ(first_difference(sound_, tree_of(*salvaged_)), "");
+}
+
 TEST_F(Damage, OfAThousandBytesInTurnIsAlwaysNoticedAndNeverGivesAWrongAnswer) {
   std::mt19937_64 random(1);
   int harmful = 0;

@@ -1,4 +1,4 @@
-// Runs simulated trials, by number, for as long as it is asked to. See docs/trust.md.
+// Runs simulated trials by number (see docs/trust.md), or prints the sample volume for a fixture.
 
 #include <fmt/core.h>
 
@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "trust/harness/campaigns.h"
+#include "volume/rig/sample.h"
 
 namespace bigdir::test {
 namespace {
@@ -27,6 +28,10 @@ Result<Stats> soak_faults(uint64_t seed) {
 }
 
 int soak(std::vector<std::string> arguments) {
+  if (arguments == std::vector<std::string>{"sample"}) {
+    fmt::print("{}", (*make_sample_volume(Ending::kKilled, /*compress=*/true))->contents());
+    return 0;
+  }
   if (arguments == std::vector<std::string>{"short"}) {
     arguments.insert(arguments.end(), {"0", std::to_string(short_script_count(3))});
   }
@@ -35,7 +40,8 @@ int soak(std::vector<std::string> arguments) {
   const auto number = [&](size_t i) { return parse_number<uint64_t>(arguments[i]); };
   if (arguments.size() != 3 || !kinds.contains(arguments[0]) || !number(1) || !number(2)) {
     fmt::print(stderr,
-               "usage: bigdir_soak short [FIRST COUNT] | long FIRST COUNT | faults FIRST COUNT\n");
+               "usage: bigdir_soak short [FIRST COUNT] | long FIRST COUNT | faults FIRST COUNT | "
+               "sample\n");
     return 2;
   }
   Stats total;
