@@ -37,9 +37,12 @@ bool Cache::is_fresh(const Node& node) const {
 Node* Cache::fresh_child(const Node& directory, std::string_view name) const {
   const Directory::Child* child = Tree::child(directory, name);
   if (child == nullptr || now() >= child->expires) return nullptr;
-  const bool fresh = child->node->exists() ? is_fresh(*child->node)
-                                           : child->expires > directory.directory->outdated;
-  return fresh ? child->node : nullptr;
+  if (child->node->exists()) return is_fresh(*child->node) ? child->node : nullptr;
+  // A name that a later listing shows must not fail to be looked up.
+  const std::shared_ptr<Scan> scan = directory.directory->latest.lock();
+  const bool refuted =
+      child->expires <= directory.directory->outdated || (scan && scan->find(name));
+  return refuted ? nullptr : child->node;
 }
 
 bool Cache::is_absent(const Node& directory, std::string_view name) const {

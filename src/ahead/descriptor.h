@@ -18,6 +18,7 @@ struct Identity {
     known = statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO | STATX_NLINK, &info) == 0;
     device = makedev(info.stx_dev_major, info.stx_dev_minor);
     ino = info.stx_ino;
+    is_mount_root = (info.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
     removed = known && info.stx_nlink == 0;
   }
 
@@ -25,6 +26,7 @@ struct Identity {
 
   bool known;
   bool removed;
+  bool is_mount_root;
   uint64_t device;
   uint64_t ino;
 };

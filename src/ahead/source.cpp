@@ -74,6 +74,7 @@ Result<std::unique_ptr<Source>> Source::connect(const std::string& directory, Wi
 Source::Source(std::string directory, Wire& wire, UniqueFd root, int64_t type)
     : directory_(std::move(directory)),
       type_(type),
+      is_mount_root_(Identity(root.get()).is_mount_root),
       wire_(wire),
       device_(Identity(root.get()).device),
       root_(std::make_shared<const UniqueFd>(std::move(root))) {}
@@ -85,7 +86,8 @@ bool Source::reconnect() {
   const Identity identity(found.get());
   struct statfs info{};
   if (!identity.known || identity == Identity(old_root->get()) ||
-      fstatfs(found.get(), &info) != 0 || info.f_type != type_) {
+      (is_mount_root_ && !identity.is_mount_root) || fstatfs(found.get(), &info) != 0 ||
+      info.f_type != type_) {
     return false;
   }
   {

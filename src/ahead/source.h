@@ -135,6 +135,7 @@ class Source {
 
   const std::string directory_;
   const int64_t type_;
+  const bool is_mount_root_;
   Wire& wire_;
   std::function<void()> reconnected_;
   std::atomic<uint64_t> requests_ = 0;

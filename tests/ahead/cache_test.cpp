@@ -163,6 +163,14 @@ TEST_F(Coherence, OtherMachinesChangesShowOnceStaleHasPassed) {
   EXPECT_THAT(list(""), Not(Contains(names[11])));
 }
 
+TEST_F(Coherence, ANameThatIsListedCanBeLookedUpThoughItWasAbsentBefore) {
+  mount();
+  ASSERT_EQ(stat("new").code(), ENOENT);
+  put_file("new", "");
+  ASSERT_THAT(list(""), ElementsAre("new"));
+  EXPECT_EQ(stat("new").code(), 0);
+}
+
 TEST_F(Coherence, TheKernelGetsOnlyWhatIsLeftOfStale) {
   put_file("file", "");
   mount();
