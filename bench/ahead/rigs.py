@@ -90,7 +90,8 @@ def sshfs(directory: Path, mountpoint: Path, round_trip_ms: float) -> Iterator[P
     ]
     pipes = [os.pipe() for _ in ring]
     with contextlib.ExitStack() as stack:
-        for index, command in enumerate(ring):
+        # Backwards, so that sshfs is ended first and has no lost connection to complain of.
+        for index, command in reversed(list(enumerate(ring))):
             stack.enter_context(running(*command, stdin=pipes[index - 1][0], stdout=pipes[index][1]))
         for pipe in pipes:
             os.close(pipe[0])

@@ -279,7 +279,7 @@ Result<std::unique_ptr<OpenFile>> open_from_cache(Core& core, Node& node, int fl
   std::unique_ptr<OpenFile> file;
   if (contents) file = std::make_unique<AheadFile>(core, node, Handle{flags, nullptr, contents});
   core.cache.tree.release(node, 1);
-  if (!file) TRY(waited);
+  if (!file && !waited.ok()) return waited.error();
   return file;
 }
 

@@ -55,7 +55,7 @@ Result<Attr> set_attributes(Core& core, Ino ino, const AttrChange& change) {
       if (node.directory && (lost & (S_IRUSR | S_IXUSR)) != 0) core.cache.doubt_subtree(node);
       turn.since = core.cache.begin();
     }
-    TRY(changed);
+    if (!changed.ok()) return changed.error();
     return fetch_attributes(core, ino, place, turn.since);
   };
   return core.ask({{Need::kInode, ino}}, work,
