@@ -149,8 +149,7 @@ Result<std::unique_ptr<Survey>> Survey::open(Backend& backend) {
 
 View Survey::present() {
   const Lock lock(core_.mutex);
-  const State& state = core_.state;
-  return {core_, "", state.checkpoint, state.counters, state.active->changes()};
+  return {core_, "", core_.state.checkpoint, core_.state.counters, core_.state.active->changes()};
 }
 
 View Survey::of(const Snapshot& snapshot) {

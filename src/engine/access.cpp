@@ -12,7 +12,10 @@ constexpr size_t kUsualFetched = 256;
 
 }  // namespace
 
-Status Access::run(Core& core, Step step) { return run(core, core.state, step); }
+Status Access::run(Core& core, Step step) {
+  State* present = &core.state;  // Not touched until the lock is held.
+  return run(core, *present, step);
+}
 
 Status Access::run(Core& core, State& state, Step step) {
   core.mutex.lock();

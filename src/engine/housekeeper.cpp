@@ -83,7 +83,7 @@ NextTurn Housekeeper::commit_turn() {
     const State& state = core_.state;
     if (!state.epoch_began || state.failure) return std::nullopt;
     const Duration left = *state.epoch_began + traits_.commit_delay - core_.environment.uptime();
-    if (left > Duration::zero() && !commit_is_urgent(state)) return left;
+    if (left > Duration::zero() && !commit_is_urgent(core_.state)) return left;
   }
   return committer_.commit().ok() ? NextTurn(Duration::zero()) : std::nullopt;
 }
