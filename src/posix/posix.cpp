@@ -24,7 +24,7 @@ PosixFilesystem::PosixFilesystem(std::unique_ptr<Store> store, const PosixOption
               .xattrs = options.xattrs || store_->holds_xattrs(),
               .follows = store_->follows()},
       environment_(environment),
-      reclaimer_(*store_, environment,
+      reclaimer_(*store_, holds_, environment,
                  [this](Transaction& tx, Inode& inode) { drop_link(tx, inode); }) {}
 
 Status PosixFilesystem::start() {

@@ -87,6 +87,7 @@ class PosixFilesystem final : public Filesystem, private Bulk {
   Placed fill_slot(Transaction& tx, Slot& slot, const Destination& to, Inode& child, Time now);
 
   // tree_removal.cpp
+  void attach(FrontCache* front) override;
   Result<Freed> remove(const Credentials& who, Ino dir, std::string_view name, Reach reach,
                        RemovalObserver& observer) override;
   Status reclaim(absl::FunctionRef<Status(uint64_t files)> on_progress) override;

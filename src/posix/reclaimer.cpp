@@ -165,6 +165,9 @@ Status Reclaimer::remove(Transaction& tx, Slice& slice) {
     tx.remove_entry(slice.dir, {name, position, inode.ino(), inode.attr.type()});
     note_departure(slice.dir, inode, now);
     drop_link_(tx, inode);
+    if (front_ != nullptr && holds_.contains(inode.ino())) {
+      front_->release_name(slice.dir.ino(), name);
+    }
     if (inode.attr.is_directory()) detached_.erase(inode.ino());
   }
   if (is_top) slice.dir.attr.links = 0;

@@ -9,6 +9,7 @@
 
 #include "base/worker.h"
 #include "fs/bulk.h"
+#include "posix/holds.h"
 #include "store/store.h"
 
 namespace bigdir::posix {
@@ -21,12 +22,14 @@ class Reclaimer {
  public:
   using DropLink = std::function<void(Transaction&, Inode&)>;
 
-  Reclaimer(Store& store, Environment& environment, DropLink drop_link)
-      : store_(store), environment_(environment), drop_link_(std::move(drop_link)) {}
+  Reclaimer(Store& store, const Holds& holds, Environment& environment, DropLink drop_link)
+      : store_(store), holds_(holds), environment_(environment), drop_link_(std::move(drop_link)) {}
 
   // Inside steps. Those who still hold a directory of a detached tree must find it removed.
   void note_detached(absl::btree_set<Ino>& directories);
   bool is_detached(Ino dir) const { return detached_.contains(dir); }
+  // It is asked to release the names of held inodes, which it might otherwise keep for ever.
+  void attach(FrontCache* front) { front_ = front; }
   void report(Stats& stats) const;
 
   // Outside steps.
@@ -53,10 +56,12 @@ class Reclaimer {
   Status remove(Transaction& tx, Slice& slice);
 
   Store& store_;
+  const Holds& holds_;
   Environment& environment_;
   const DropLink drop_link_;
 
   // Touched only inside steps.
+  FrontCache* front_ = nullptr;
   absl::btree_set<Ino> detached_;
   std::deque<Ino> trees_;
   std::vector<Cursor> path_;  // Into the first of `trees_`.

@@ -87,6 +87,13 @@ Status PosixFilesystem::advance(Transaction& tx, Removal& removal) {
   return {};
 }
 
+void PosixFilesystem::attach(FrontCache* front) {
+  (void)store_->transact([&](Transaction&) -> Status {
+    reclaimer_.attach(front);
+    return {};
+  });
+}
+
 Status PosixFilesystem::reclaim(absl::FunctionRef<Status(uint64_t files)> on_progress) {
   return reclaimer_.finish(on_progress);
 }
