@@ -20,6 +20,8 @@ class ControlClient {
   // Sends a command's name and arguments, passes on its output, and returns its outcome.
   Status call(const ControlSocket::Message& command, OutputSink sink) const;
   Status call(const ControlSocket::Message& command) const;
+  // For a command that exchanges packets of its own.
+  const ControlSocket& socket() const { return socket_; }
 
  private:
   explicit ControlClient(ControlSocket socket) : socket_(std::move(socket)) {}

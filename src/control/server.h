@@ -18,6 +18,7 @@ class ControlCall {
       : socket_(socket), peer_(peer), arguments_(arguments) {}
 
   const Peer& peer() const { return peer_; }
+  const ControlSocket& socket() const { return socket_; }
   std::span<const std::string> arguments() const { return arguments_; }
   // Fails if the client has gone.
   Status output(ControlSocket::Message words) const;

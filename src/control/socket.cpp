@@ -7,6 +7,8 @@
 #include <sys/un.h>
 
 #include <cstddef>
+#include <cstring>
+#include <span>
 
 #include "base/text.h"
 
@@ -19,6 +21,22 @@ constexpr std::string_view kSocketTrouble = "control socket";
 // Names are abstract, so that nothing is left behind by a crash and no directory must be agreed on.
 // They end in a random number, so that nobody can take a server's name before it does.
 std::string name_prefix(std::string_view device) { return fmt::format("bigdir/{}/", device); }
+
+// A packet as sendmsg and recvmsg take it. There is room for one descriptor, and the kernel closes
+// any more that a peer sends.
+struct Envelope {
+  Envelope(std::span<char> bytes, bool has_descriptor) : contents{bytes.data(), bytes.size()} {
+    rights()->cmsg_len = CMSG_LEN(sizeof(int));
+    rights()->cmsg_level = SOL_SOCKET;
+    rights()->cmsg_type = SCM_RIGHTS;
+    header.msg_controllen = has_descriptor ? rights()->cmsg_len : 0;
+  }
+  cmsghdr* rights() { return reinterpret_cast<cmsghdr*>(control); }
+
+  iovec contents;
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
+  msghdr header{.msg_iov = &contents, .msg_iovlen = 1, .msg_control = control};
+};
 
 using Attach = int (*)(int, const sockaddr*, socklen_t);
 
@@ -79,21 +97,42 @@ Status ControlSocket::send(const Message& message) const {
     if (word.find('\0') != std::string::npos) return Error(EINVAL).within(kSocketTrouble);
     bytes.append(word).push_back('\0');
   }
-  if (bytes.size() > kMaxMessageBytes) return Error(EMSGSIZE).within(kSocketTrouble);
-  if (TEMP_FAILURE_RETRY(::send(fd_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL)) < 0) {
-    return Error::from_errno(kSocketTrouble);
-  }
-  return {};
+  return send_packet(bytes);
 }
 
 Result<ControlSocket::Message> ControlSocket::receive() const {
+  return words_in(TRY(receive_packet()));
+}
+
+Status ControlSocket::send_packet(std::string_view bytes, int descriptor) const {
+  if (bytes.size() > kMaxMessageBytes) return Error(EMSGSIZE).within(kSocketTrouble);
+  Envelope envelope({const_cast<char*>(bytes.data()), bytes.size()}, descriptor >= 0);
+  std::memcpy(CMSG_DATA(envelope.rights()), &descriptor, sizeof descriptor);
+  if (TEMP_FAILURE_RETRY(::sendmsg(fd_.get(), &envelope.header, MSG_NOSIGNAL)) >= 0) return {};
+  // EPIPE would pass for a closed output.
+  if (errno == EPIPE) return Error(ECONNRESET, "the server has ended");
+  return Error::from_errno(kSocketTrouble);
+}
+
+Result<std::string> ControlSocket::receive_packet(UniqueFd* descriptor) const {
   std::string bytes(kMaxMessageBytes, '\0');
-  const ssize_t count = TEMP_FAILURE_RETRY(::recv(fd_.get(), bytes.data(), bytes.size(), 0));
+  Envelope envelope(bytes, descriptor != nullptr);
+  const ssize_t count =
+      TEMP_FAILURE_RETRY(::recvmsg(fd_.get(), &envelope.header, MSG_CMSG_CLOEXEC));
+  if (count >= 0 && envelope.header.msg_controllen > 0) {
+    int received = -1;
+    std::memcpy(&received, CMSG_DATA(envelope.rights()), sizeof received);
+    *descriptor = UniqueFd(received);
+  }
   if (count <= 0) return Error(ECONNRESET, "the server ended without an answer");
   bytes.resize(count);
+  return bytes;
+}
+
+ControlSocket::Message ControlSocket::words_in(const std::string& packet) {
   Message message;
-  for (size_t start = 0; start < bytes.size(); start += message.back().size() + 1) {
-    message.emplace_back(&bytes[start]);
+  for (size_t start = 0; start < packet.size(); start += message.back().size() + 1) {
+    message.emplace_back(&packet[start]);
   }
   return message;
 }

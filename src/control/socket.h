@@ -36,6 +36,10 @@ class ControlSocket {
   Status send(const Message& message) const;
   // Never an empty message. ECONNRESET once the other end has gone.
   Result<Message> receive() const;
+  // The same for any bytes, with a descriptor if there is one. A message is a packet of words.
+  Status send_packet(std::string_view bytes, int descriptor = -1) const;
+  Result<std::string> receive_packet(UniqueFd* descriptor = nullptr) const;
+  static Message words_in(const std::string& packet);
   // Whether `receive` would return, waiting up to `limit` for that.
   bool ready(Duration limit) const;
   // Ends the connection, and any call that waits on it. Any thread may call.
