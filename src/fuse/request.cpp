@@ -4,12 +4,11 @@
 #include <bit>
 #include <climits>
 
+#include "fs/stat.h"
 #include "fuse/loop.h"
 
 namespace bigdir::fuse {
 namespace {
-
-timespec timespec_of(Time time) { return {time.seconds, time.nanoseconds}; }
 
 // The C library sizes its listing buffer by this, so a large directory needs fewer round trips.
 // Files keep to a page, which databases take as their unit of rewriting.
@@ -21,19 +20,8 @@ blksize_t block_size_of(const Attr& attr) {
 }  // namespace
 
 fuse_entry_param entry_of(const Attr& attr) {
-  fuse_entry_param entry{.ino = raw(attr.ino)};
-  entry.attr.st_ino = raw(attr.shown_ino());
-  entry.attr.st_mode = attr.mode;
-  entry.attr.st_nlink = attr.links;
-  entry.attr.st_uid = attr.uid;
-  entry.attr.st_gid = attr.gid;
-  entry.attr.st_rdev = attr.device;
-  entry.attr.st_size = static_cast<off_t>(attr.size);
+  fuse_entry_param entry{.ino = raw(attr.ino), .attr = stat_of(attr)};
   entry.attr.st_blksize = block_size_of(attr);
-  entry.attr.st_blocks = static_cast<blkcnt_t>(attr.blocks);
-  entry.attr.st_atim = timespec_of(attr.atime);
-  entry.attr.st_mtim = timespec_of(attr.mtime);
-  entry.attr.st_ctim = timespec_of(attr.ctime);
   entry.attr_timeout = entry.entry_timeout =
       std::min(std::chrono::duration<double>(attr.lifetime.left).count(), kForeverSeconds);
   return entry;

@@ -1,0 +1,1 @@
+bigdir_layer(paths bigdir_base)
