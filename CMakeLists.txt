@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.22)
 project(bigdir VERSION 0.1.0 LANGUAGES CXX
   DESCRIPTION "A filesystem that stays fast with a hundred million files in one directory")
 
+option(BIGDIR_PROGRAM "Build the program, not only the library" ${PROJECT_IS_TOP_LEVEL})
+option(BIGDIR_PYTHON "Build the Python module" OFF)
 option(BIGDIR_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(BIGDIR_WERROR "Treat warnings as errors" OFF)
 
@@ -13,7 +15,13 @@ include(cmake/Dependencies.cmake)
 include(cmake/Layer.cmake)
 
 add_subdirectory(src)
+if(BIGDIR_PYTHON)
+  add_subdirectory(python)
+endif()
 if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(packaging)
+endif()
+if(PROJECT_IS_TOP_LEVEL AND BIGDIR_PROGRAM)
   add_subdirectory(bench)
 endif()
 if(BIGDIR_TESTS)

@@ -29,11 +29,14 @@ function(bigdir_layer name)
   target_link_libraries(bigdir_${name} PUBLIC ${ARGN})
 endfunction()
 
-# Adds each subdirectory that has a CMakeLists.txt.
+# bigdir_add_subdirectories([EXCEPT...]) adds each other subdirectory that has a CMakeLists.txt.
 function(bigdir_add_subdirectories)
   file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
   foreach(list IN LISTS lists)
     cmake_path(GET list PARENT_PATH directory)
-    add_subdirectory(${directory})
+    cmake_path(GET directory FILENAME name)
+    if(NOT name IN_LIST ARGN)
+      add_subdirectory(${directory})
+    endif()
   endforeach()
 endfunction()

@@ -1,1 +1,5 @@
-bigdir_add_subdirectories()
+if(BIGDIR_PROGRAM)
+  bigdir_add_subdirectories()
+else()
+  bigdir_add_subdirectories(cli fuse verbs)
+endif()

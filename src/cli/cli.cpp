@@ -24,7 +24,8 @@ struct Declaration {
         ->type_name(parameter.value_name);
   }
   void operator()(std::vector<std::string>* target) const {
-    value(*target)->allow_extra_args(!parameter.names.starts_with('-'));
+    const bool is_positional = !parameter.names.starts_with('-');
+    value(*target)->allow_extra_args(is_positional)->required(is_positional);
   }
 
   template <class Target>
@@ -44,17 +45,29 @@ std::string overview() {
   return text + "\n'bigdir VERB --help' explains one. 'bigdir --version' prints the version.\n";
 }
 
+bool starts_expression(const std::string& word) {
+  return word == "!" || word == "(" || (word.size() > 2 && word[0] == '-' && word[1] != '-');
+}
+
 int run_verb(Verb& verb, const std::vector<std::string>& arguments, const Console& console) {
   const Syntax syntax = verb.syntax();
   CLI::App app(syntax.summary + ".\n", "bigdir " + syntax.name);
-  app.set_help_flag("-h,--help", "Print this help");
+  const bool takes_h = std::ranges::any_of(
+      syntax.parameters, [](const Parameter& one) { return one.names.starts_with("-h,"); });
+  app.set_help_flag(takes_h ? "--help" : "-h,--help", "Print this help");
   app.footer(fmt::format("{}\n\nExample:\n  {}", syntax.notes, syntax.example));
   app.get_formatter()->label("REQUIRED", "");
   for (const Parameter& parameter : syntax.parameters) {
     std::visit(Declaration{app, parameter}, parameter.target);
   }
+  std::vector<std::string> words(arguments.begin() + 1, arguments.end());
+  if (syntax.expression != nullptr) {
+    const auto start = std::ranges::find_if(words, starts_expression);
+    syntax.expression->assign(start, words.end());
+    words.erase(start, words.end());
+  }
   try {
-    app.parse(std::vector(arguments.rbegin(), arguments.rend() - 1));
+    app.parse(std::vector(words.rbegin(), words.rend()));
   } catch (const CLI::CallForHelp&) {
     console.print(app.help());
     return kExitSuccess;

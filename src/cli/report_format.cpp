@@ -3,42 +3,11 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <bit>
-
 #include "base/size.h"
+#include "cli/names.h"
 
 namespace bigdir::cli {
 namespace {
-
-// The length of the UTF-8 character of several bytes that `text` starts with, or 0.
-size_t multibyte_length(std::string_view text) {
-  const size_t length = std::countl_one(static_cast<uint8_t>(text[0]));
-  if (length < 2 || length > 4 || length > text.size()) return 0;
-  uint32_t code = text[0] & (0x7f >> length);
-  for (const char next : text.substr(1, length - 1)) {
-    if ((next & 0xc0) != 0x80) return 0;
-    code = code << 6 | (next & 0x3f);
-  }
-  constexpr uint32_t kLeast[] = {0, 0, 0x80, 0x800, 0x10000};
-  return code >= kLeast[length] && code <= 0x10ffff && code >> 11 != 0xd800 >> 11 ? length : 0;
-}
-
-// A byte that is no UTF-8 becomes a lone surrogate, as in Python's os.fsdecode.
-std::string json_string(std::string_view text) {
-  std::string json = "\"";
-  while (!text.empty()) {
-    const auto byte = static_cast<uint8_t>(text[0]);
-    const size_t length = std::max<size_t>(multibyte_length(text), 1);
-    if (byte == '"' || byte == '\\') json += '\\';
-    if (length > 1 || (byte >= ' ' && byte < 0x7f)) {
-      json += text.substr(0, length);
-    } else {
-      json += fmt::format("\\u{:04x}", byte < 0x80 ? byte : 0xdc00 + byte);
-    }
-    text.remove_prefix(length);
-  }
-  return json + '"';
-}
 
 template <class Item, class Format>
 std::string json_array(const std::vector<Item>& items, Format format) {

@@ -33,6 +33,8 @@ struct Syntax {
   std::string notes;
   std::string example;
   ExitCodes exit_codes;
+  // Takes the arguments from the first that looks like "-word" or "!" on, as they are.
+  std::vector<std::string>* expression = nullptr;
 };
 
 // To add a verb, write a file with a subclass of this, and list it in verbs.h.

@@ -1,1 +1,1 @@
-bigdir_layer(fuse bigdir_control PkgConfig::fuse3)
+bigdir_layer(fuse bigdir_control bigdir_verbs PkgConfig::fuse3)

@@ -24,6 +24,11 @@ void KernelInodes::add(Ino ino, int64_t holds) {
   if (held_.size() <= cap_) victims_owed_ = 0;
 }
 
+bool KernelInodes::contains(Ino ino) const {
+  const Lock lock(mutex_);
+  return held_.contains(ino);
+}
+
 std::vector<Ino> KernelInodes::list(Ino after, size_t limit) const {
   const Lock lock(mutex_);
   std::vector<Ino> inos;

@@ -21,6 +21,7 @@ class KernelInodes {
   void hold(std::span<const Ino> inos);
   void release(Ino ino, uint64_t holds);
 
+  bool contains(Ino ino) const;
   // Up to `limit` held inodes beyond `after`, in order.
   std::vector<Ino> list(Ino after, size_t limit) const;
 

@@ -5,9 +5,11 @@
 
 #include "base/log.h"
 #include "fuse/commands.h"
+#include "fuse/kernel_front.h"
 #include "fuse/loop.h"
 #include "fuse/mountpoint.h"
 #include "fuse/session.h"
+#include "verbs/remote.h"
 
 namespace bigdir::fuse {
 namespace {
@@ -81,6 +83,8 @@ class Server {
     device_ = TRY(find_bigdir_mount(mountpoint)).mount.device;
     raise_read_ahead(device_);
     std::vector<ControlCommand> commands = filesystem_commands(*context_, *notifier_);
+    commands.push_back(verbs::place_command(
+        fs_, device_, [this] { return std::make_unique<KernelFront>(*context_, *notifier_); }));
     commands.push_back({.name = "await-close",
                         .run = [this](const ControlCall&) { return await_close(); },
                         .outlives_drain = true});

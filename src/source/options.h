@@ -18,6 +18,7 @@ std::string_view describe(SourceKind kind);
 struct SourceOptions {
   bool read_only = false;
   bool xattrs = false;
+  bool compress = false;  // For a new volume.
   std::optional<uint64_t> size_bytes;
   std::optional<uint64_t> memory_bytes;
 

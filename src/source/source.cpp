@@ -29,9 +29,9 @@ Result<std::unique_ptr<Filesystem>> open_memory_source(const SourceOptions& opti
 }
 
 // The first opening gives a volume its root directory.
-Status format_volume(std::unique_ptr<Backend> backend, uint64_t cap_bytes) {
+Status format_volume(std::unique_ptr<Backend> backend, const NewVolume& what) {
   Environment& environment = Environment::system();
-  TRY(create_volume(*backend, {.cap_bytes = cap_bytes}, environment));
+  TRY(create_volume(*backend, what, environment));
   auto volume =
       TRY(open_volume(std::move(backend), {.memory_bytes = kMinMemoryBytes}, environment));
   return TRY(with_posix_rules(std::move(volume), {}))->close();
@@ -88,8 +88,8 @@ Status create_source(const Source& source, const SourceOptions& options) {
   if (source.kind == SourceKind::kMemory)
     return Error(EINVAL, "mem: needs no creating; just mount it");
   std::unique_ptr<Backend> backend = TRY(create_backend(source, options));
-  Status formatted =
-      format_volume(std::move(backend), TRY(volume_options(source, options)).cap_bytes);
+  Status formatted = format_volume(
+      std::move(backend), {TRY(volume_options(source, options)).cap_bytes, options.compress});
   if (!formatted.ok()) remove_source(source);
   return formatted;
 }

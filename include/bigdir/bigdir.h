@@ -1,0 +1,168 @@
+#pragma once
+
+// Reads and writes a bigdir volume directly: no mount, no FUSE, and no system call per file.
+//
+// Paths are relative to the volume's root, with or without a leading slash, and may hold any byte
+// but NUL. Symbolic links are followed as the kernel would, within the volume. Permissions are
+// kept but not checked, since whoever can open a volume can read all of it.
+//
+// Every failure is a std::filesystem::filesystem_error, whose code is the errno that the same
+// system call would give.
+
+#include <sys/stat.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <iterator>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace bigdir {
+inline namespace v1 {
+
+enum class Mode : uint8_t {
+  kRead,    // Any number of processes at once. It keeps working in a child after fork.
+  kWrite,   // One process, and no readers. A child cannot use it after fork.
+  kCreate,  // Like kWrite, and makes an empty volume if there is none.
+};
+
+struct Options {
+  // For caches and tables. Zero takes what a mount would.
+  uint64_t memory_bytes = 0;
+  // Of a volume that is made now.
+  bool compress = false;
+};
+
+struct DirEntry {
+  std::string name;
+  std::filesystem::file_type type = std::filesystem::file_type::none;
+  uint64_t inode = 0;
+};
+
+struct FileContents {
+  std::string_view path;
+  std::string_view bytes;
+};
+
+// One pass over a directory, in constant memory and without "." and "..". A name that exists all
+// the while comes exactly once; one added after the first was read does not. One thread at a time.
+class Directory {
+ public:
+  class iterator {
+   public:
+    using value_type = DirEntry;
+    using difference_type = std::ptrdiff_t;
+
+    const DirEntry& operator*() const { return *entry_; }
+    const DirEntry* operator->() const { return entry_; }
+    iterator& operator++() { return *this = iterator(*directory_); }
+    void operator++(int) { ++*this; }
+    bool operator==(std::default_sentinel_t /*end*/) const { return entry_ == nullptr; }
+
+   private:
+    friend Directory;
+    explicit iterator(Directory& directory) : directory_(&directory), entry_(directory.next()) {}
+
+    Directory* directory_;
+    const DirEntry* entry_;
+  };
+
+  Directory(Directory&&) noexcept;
+  Directory& operator=(Directory&&) noexcept;
+  ~Directory();
+
+  // Valid until the next call. Null at the end.
+  const DirEntry* next();
+  iterator begin() { return iterator(*this); }
+  std::default_sentinel_t end() const { return {}; }
+
+ private:
+  friend class Volume;
+  struct State;
+  explicit Directory(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+// An open regular file. It stays usable after its last name is removed. Any thread may call.
+class File {
+ public:
+  File(File&&) noexcept;
+  File& operator=(File&&) noexcept;
+  ~File();
+
+  // Fills `into`, unless the file ends first. Returns how much was read.
+  size_t read(uint64_t offset, std::span<char> into) const;
+  void write(uint64_t offset, std::string_view bytes);
+  // Writes at the end, without mixing with other appends. Returns the new end.
+  uint64_t append(std::string_view bytes);
+  void truncate(uint64_t size);
+  struct stat stat() const;
+
+ private:
+  friend class Volume;
+  struct State;
+  explicit File(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+// Any thread may call. Copies share one opening of the volume, which closes with the last of them
+// and of its files and directories.
+//
+// After a crash a volume shows its changes up to some point, in order, with all that came before
+// the last `sync`.
+class Volume {
+ public:
+  // `location` is a file, or s3://BUCKET/PREFIX. EBUSY if another process is in the way.
+  explicit Volume(const std::string& location, Mode mode = Mode::kRead,
+                  const Options& options = {});
+
+  struct stat stat(std::string_view path) const;
+  struct stat lstat(std::string_view path) const;
+  Directory list(std::string_view path) const;
+  // The entries of a directory, in the same time at any size.
+  uint64_t count(std::string_view path) const;
+  std::string read_link(std::string_view path) const;
+
+  std::string read(std::string_view path) const;
+  // In the order of `paths`, and faster than one by one. The first that fails is thrown.
+  std::vector<std::string> read_many(std::span<const std::string> paths) const;
+
+  // Makes a file, or replaces one as a rename would: readers and crashes see all of the old or all
+  // of the new. It keeps the mode and owner of the old.
+  void write(std::string_view path, std::string_view bytes);
+  // In order, up to the first that fails.
+  void write_many(std::span<const FileContents> files);
+
+  // `flags` are those of open(2): an access mode, O_CREAT, O_EXCL, O_TRUNC and O_NOFOLLOW.
+  File open(std::string_view path, int flags, mode_t mode = 0644);
+
+  // Modes are taken as they are, without a umask.
+  void make_directory(std::string_view path, mode_t mode = 0755);
+  // With its parents. It may exist already.
+  void make_directories(std::string_view path);
+  void make_symlink(std::string_view target, std::string_view path);
+  void rename(std::string_view from, std::string_view to);
+  // A file or an empty directory.
+  void remove(std::string_view path);
+  // A whole tree at once. Its space is freed in the background, or when the volume is next open.
+  void remove_tree(std::string_view path);
+
+  // Returns once every earlier change is durable.
+  void sync();
+  // Syncs, and lets go of the volume. Later calls, through any copy, give EBADF. Without it, a
+  // failure to store the last changes can only be logged.
+  void close();
+
+  struct Shared;
+
+ private:
+  std::shared_ptr<Shared> shared_;
+};
+
+}  // namespace v1
+}  // namespace bigdir

@@ -1,0 +1,245 @@
+// The C++ library as bigdir._native. Arguments are converted with the GIL, and the work is done
+// without it. What is easier to say in Python is said in the package around this.
+
+#include <pybind11/pybind11.h>
+
+#include "bigdir/bigdir.h"
+
+namespace py = pybind11;
+
+namespace {
+
+// A path as os.fsencode would give it.
+struct Path {
+  std::string bytes;
+};
+
+py::object checked(PyObject* made) {
+  if (made == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(made);
+}
+
+std::string encoded(py::handle path) {
+  if (PyUnicode_CheckExact(path.ptr()) && PyUnicode_IS_COMPACT_ASCII(path.ptr())) {
+    return {static_cast<const char*>(PyUnicode_DATA(path.ptr())),
+            static_cast<size_t>(PyUnicode_GET_LENGTH(path.ptr()))};
+  }
+  PyObject* bytes = nullptr;
+  if (PyUnicode_FSConverter(path.ptr(), &bytes) == 0) throw py::error_already_set();
+  return py::reinterpret_steal<py::bytes>(bytes);
+}
+
+py::object decoded(std::string_view name) {
+  return checked(PyUnicode_DecodeFSDefaultAndSize(name.data(), static_cast<ssize_t>(name.size())));
+}
+
+// The bytes of an object, which cannot move while this exists.
+class Buffer {
+ public:
+  explicit Buffer(py::handle object, int flags = PyBUF_SIMPLE) {
+    if (PyObject_GetBuffer(object.ptr(), &view_, flags) != 0) throw py::error_already_set();
+  }
+  Buffer(Buffer&& other) noexcept : view_(std::exchange(other.view_, {})) {}
+  ~Buffer() { PyBuffer_Release(&view_); }
+
+  std::span<char> span() const {
+    return {static_cast<char*>(view_.buf), static_cast<size_t>(view_.len)};
+  }
+  std::string_view text() const { return {span().data(), span().size()}; }
+
+ private:
+  Py_buffer view_{};
+};
+
+template <class Work>
+auto without_gil(Work work) {
+  const py::gil_scoped_release released;
+  return work();
+}
+
+// The fields of os.stat_result, in its order.
+py::tuple stat_fields(const struct stat& status) {
+  const auto nanoseconds = [](const timespec& time) {
+    return py::int_(time.tv_sec) * py::int_(1'000'000'000) + py::int_(time.tv_nsec);
+  };
+  const auto seconds = [](const timespec& time) {
+    return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9;
+  };
+  return py::make_tuple(
+      status.st_mode, status.st_ino, status.st_dev, status.st_nlink, status.st_uid, status.st_gid,
+      status.st_size, status.st_atim.tv_sec, status.st_mtim.tv_sec, status.st_ctim.tv_sec,
+      seconds(status.st_atim), seconds(status.st_mtim), seconds(status.st_ctim),
+      nanoseconds(status.st_atim), nanoseconds(status.st_mtim), nanoseconds(status.st_ctim),
+      status.st_blksize, status.st_blocks, status.st_rdev);
+}
+
+// OSError picks its own subclass by the number.
+void raise_os_error(const std::filesystem::filesystem_error& error) {
+  std::string_view text = error.what();
+  const std::string usual = error.code().message();
+  text = text.substr(0, text.rfind(": " + usual));
+  text.remove_prefix(std::min(text.find(": ") + 2, text.size()));
+  const py::tuple arguments =
+      py::make_tuple(error.code().value(), decoded(text == "bigdir" ? usual : text),
+                     decoded(error.path1().native()));
+  PyErr_SetObject(PyExc_OSError, arguments.ptr());
+}
+
+py::list read_many(const bigdir::Volume& volume, const py::iterable& paths) {
+  if (PyUnicode_Check(paths.ptr()) || PyBytes_Check(paths.ptr())) {
+    throw py::type_error("read_many takes several paths, not one");
+  }
+  // A slice's contents are still in the processor's cache when they are copied for Python.
+  constexpr size_t kPathsPerSlice = 256;
+  py::list all;
+  std::vector<std::string> slice;
+  const auto read_slice = [&] {
+    for (const std::string& bytes : without_gil([&] { return volume.read_many(slice); })) {
+      all.append(
+          checked(PyBytes_FromStringAndSize(bytes.data(), static_cast<ssize_t>(bytes.size()))));
+    }
+    slice.clear();
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  };
+  for (const py::handle path : paths) {
+    slice.push_back(encoded(path));
+    if (slice.size() == kPathsPerSlice) read_slice();
+  }
+  read_slice();
+  return all;
+}
+
+void write_many(bigdir::Volume& volume, const py::list& pairs) {
+  std::vector<std::pair<std::string, Buffer>> held;
+  for (const py::handle item : pairs) {
+    const py::tuple pair(py::reinterpret_borrow<py::object>(item));
+    if (pair.size() != 2) throw py::type_error("write_many takes pairs of a path and bytes");
+    held.emplace_back(encoded(pair[0]), Buffer(pair[1]));
+  }
+  std::vector<bigdir::FileContents> files;
+  for (const auto& [path, bytes] : held) files.push_back({path, bytes.text()});
+  without_gil([&] { volume.write_many(files); });
+}
+
+// Up to some hundreds of (name, type, inode). Empty at the end.
+py::list next_entries(bigdir::Directory& listing) {
+  constexpr size_t kEntriesPerCall = 256;
+  std::vector<bigdir::DirEntry> entries;
+  without_gil([&] {
+    for (const bigdir::DirEntry& entry : listing) {
+      entries.push_back(entry);
+      if (entries.size() == kEntriesPerCall) break;
+    }
+  });
+  py::list all;
+  for (const auto& [name, type, inode] : entries) {
+    using enum std::filesystem::file_type;
+    const mode_t bits = type == regular     ? S_IFREG
+                        : type == directory ? S_IFDIR
+                        : type == symlink   ? S_IFLNK
+                                            : 0;
+    all.append(py::make_tuple(decoded(name), bits, inode));
+  }
+  return all;
+}
+
+}  // namespace
+
+template <>
+struct pybind11::detail::type_caster<Path> {
+  PYBIND11_TYPE_CASTER(Path, const_name("os.PathLike"));
+
+  bool load(handle source, bool /*convert*/) {
+    value.bytes = encoded(source);
+    return true;
+  }
+};
+
+PYBIND11_MODULE(_native, module) {
+  using bigdir::File;
+  using bigdir::Volume;
+  const py::call_guard<py::gil_scoped_release> unlocked;
+
+  py::register_local_exception_translator([](std::exception_ptr thrown) {
+    try {
+      std::rethrow_exception(std::move(thrown));
+    } catch (const std::filesystem::filesystem_error& error) {
+      raise_os_error(error);
+    }
+  });
+
+  py::class_<bigdir::Directory>(module, "Directory").def("next_entries", next_entries);
+
+  py::class_<File>(module, "File")
+      .def("read",
+           [](const File& file, uint64_t offset, py::handle into) {
+             const Buffer buffer(into, PyBUF_WRITABLE);
+             return without_gil([&] { return file.read(offset, buffer.span()); });
+           })
+      .def("write",
+           [](File& file, uint64_t offset, bool appends, py::handle bytes) {
+             const Buffer buffer(bytes);
+             return without_gil([&] {
+               if (appends) return file.append(buffer.text());
+               file.write(offset, buffer.text());
+               return offset + buffer.text().size();
+             });
+           })
+      .def("truncate", &File::truncate, unlocked)
+      .def("size", [](const File& file) { return file.stat().st_size; }, unlocked);
+
+  py::class_<Volume>(module, "Volume")
+      .def(py::init(
+          [](const Path& location, bool writable, bool create, uint64_t memory, bool compress) {
+            using enum bigdir::Mode;
+            const bigdir::Mode mode = create ? kCreate : writable ? kWrite : kRead;
+            return without_gil([&] { return Volume(location.bytes, mode, {memory, compress}); });
+          }))
+      .def("read_bytes",
+           [](const Volume& volume, const Path& path) {
+             return py::bytes(without_gil([&] { return volume.read(path.bytes); }));
+           })
+      .def("read_many", read_many)
+      .def("write_bytes",
+           [](Volume& volume, const Path& path, py::handle data) {
+             const Buffer buffer(data);
+             without_gil([&] { volume.write(path.bytes, buffer.text()); });
+           })
+      .def("write_many", write_many)
+      .def("stat",
+           [](const Volume& volume, const Path& path, bool follows) {
+             return stat_fields(without_gil(
+                 [&] { return follows ? volume.stat(path.bytes) : volume.lstat(path.bytes); }));
+           })
+      .def(
+          "open_directory",
+          [](Volume& volume, const Path& path) { return volume.list(path.bytes); }, unlocked)
+      .def(
+          "count", [](Volume& volume, const Path& path) { return volume.count(path.bytes); },
+          unlocked)
+      .def(
+          "open",
+          [](Volume& volume, const Path& path, int flags) {
+            return volume.open(path.bytes, flags);
+          },
+          unlocked)
+      .def(
+          "make_directory",
+          [](Volume& volume, const Path& path) { volume.make_directory(path.bytes); }, unlocked)
+      .def(
+          "make_directories",
+          [](Volume& volume, const Path& path) { volume.make_directories(path.bytes); }, unlocked)
+      .def(
+          "rename",
+          [](Volume& volume, const Path& from, const Path& to) {
+            volume.rename(from.bytes, to.bytes);
+          },
+          unlocked)
+      .def(
+          "remove", [](Volume& volume, const Path& path) { volume.remove(path.bytes); }, unlocked)
+      .def(
+          "remove_tree", [](Volume& volume, const Path& path) { volume.remove_tree(path.bytes); },
+          unlocked)
+      .def("sync", &Volume::sync, unlocked)
+      .def("close", &Volume::close, unlocked);
+}

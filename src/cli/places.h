@@ -1,0 +1,60 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "source/source.h"
+#include "verbs/host_io.h"
+#include "verbs/place.h"
+
+namespace bigdir::cli {
+
+// VOLUME:/path.
+struct VolumePath {
+  std::string volume;
+  std::string path;
+
+  // Nothing for a path of the host. What exists there decides, since either may hold a colon.
+  static std::optional<VolumePath> parse(const std::string& text);
+};
+
+struct OpenPlace {
+  std::unique_ptr<verbs::Place> place;
+  std::string top_name;  // Its last name.
+  // The volume's file, or the place itself if it is mounted. Empty for a bucket.
+  std::filesystem::path on_host;
+  bool is_mounted = false;
+
+  // Zeros if there is no such file.
+  verbs::HostId host_id() const;
+};
+
+enum class PlaceUse : bool { kRead, kChange };
+
+// Refuses anything else by its name.
+Result<Source> existing_volume(const std::string& name);
+
+// Opens places one after another. Those in the same volume share one opening of it.
+class Places {
+ public:
+  Places(PlaceUse use, std::vector<std::string> option_lists)
+      : use_(use), option_lists_(std::move(option_lists)) {}
+  ~Places() { (void)close(); }
+
+  // Valid until the next call. Errors name the place, or its volume.
+  Result<OpenPlace> open(const std::string& text, LastLink last_link);
+  // Makes every change to a volume durable.
+  Status close();
+
+ private:
+  Result<OpenPlace> open_in_volume(const VolumePath& where, LastLink last_link);
+
+  const PlaceUse use_;
+  const std::vector<std::string> option_lists_;
+  verbs::Front no_front_;
+  std::string location_;
+  std::unique_ptr<Filesystem> volume_;
+};
+
+}  // namespace bigdir::cli

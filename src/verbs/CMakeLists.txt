@@ -1,0 +1,1 @@
+bigdir_layer(verbs bigdir_control bigdir_paths PkgConfig::libarchive)

@@ -1,0 +1,91 @@
+#include "verbs/describer.h"
+
+#include <unistd.h>
+
+namespace bigdir::verbs {
+namespace {
+
+constexpr uint64_t kStreamedBytesPerRead = 512 * kKiB;
+
+bool has_holes(const Attr& attr) { return attr.blocks * 512 < attr.size; }
+
+}  // namespace
+
+Status Describer::send(Member member, std::optional<std::string_view> contents) {
+  if (wanted_ < Wanted::kTargets) return sink_.add(member);
+  if (const Status loaded = load(member, contents); !loaded.ok()) {
+    problems_.report(member.path, loaded.error());
+    return {};
+  }
+  TRY(sink_.add(member));
+  return member.streamed ? stream(member) : Status();
+}
+
+Status Describer::load(Member& member, std::optional<std::string_view> contents) {
+  const Attr& attr = member.attr;
+  if (S_ISLNK(attr.mode)) member.target = target_ = TRY(paths_.fs().read_link(attr.ino));
+  if (wanted_ < Wanted::kContents) return {};
+
+  if (S_ISREG(attr.mode)) TRY(paths_.bulk().check_access(paths_.who(), attr.ino, R_OK));
+  TRY(load_xattrs(attr));
+  const bool streams = S_ISREG(attr.mode) && (!contents || has_holes(attr));
+  if (streams) TRY(load_extents(attr));
+  if (wanted_ == Wanted::kHardLinks) {
+    member.same_as = same_as_ = hard_links_.earlier_name(0, attr, member.path);
+    if (!member.same_as.empty()) return {};
+  }
+  member.xattrs = xattrs_;
+  member.streamed = streams;
+  if (!streams) member.contents = contents.value_or("");
+  if (streams && has_holes(attr)) member.extents = extents_;
+  return {};
+}
+
+Status Describer::load_xattrs(const Attr& attr) {
+  xattrs_.clear();
+  if (!paths_.fs().traits().xattrs) return {};
+  const Credentials& who = paths_.who();
+  for (std::string& name : TRY(paths_.fs().list_xattrs(attr.ino))) {
+    if (name.starts_with("trusted.") && !who.is_root()) continue;
+    if (name.starts_with("user.")) TRY(paths_.bulk().check_access(who, attr.ino, R_OK));
+    Result<std::string> value = paths_.fs().get_xattr(attr.ino, name);
+    if (value.code() != ENODATA) xattrs_.push_back({std::move(name), TRY(std::move(value))});
+  }
+  return {};
+}
+
+Status Describer::load_extents(const Attr& attr) {
+  extents_.clear();
+  if (!has_holes(attr)) {
+    extents_.push_back({0, attr.size});
+    return {};
+  }
+  for (uint64_t offset = 0; offset < attr.size;) {
+    const Result<uint64_t> data = paths_.fs().seek(attr.ino, offset, Seek::kData);
+    if (data.code() == ENXIO || TRY(data) >= attr.size) break;
+    offset = std::min(TRY(paths_.fs().seek(attr.ino, *data, Seek::kHole)), attr.size);
+    extents_.push_back({*data, offset - *data});
+  }
+  return {};
+}
+
+Status Describer::stream(const Member& member) {
+  buffer_.resize(kStreamedBytesPerRead);
+  for (auto [offset, left] : extents_) {
+    while (left > 0) {
+      const std::span<char> part = std::span(buffer_).first(std::min(left, kStreamedBytesPerRead));
+      const Result<size_t> read = paths_.fs().read(member.attr.ino, offset, part);
+      if (!read.ok() || *read == 0) {
+        problems_.report(member.path,
+                         read.ok() ? Error(ENODATA, "it shrank as it was read") : read.error());
+        return sink_.end_contents(std::nullopt);
+      }
+      TRY(sink_.write(offset, {part.data(), *read}));
+      offset += *read;
+      left -= *read;
+    }
+  }
+  return sink_.end_contents(member.attr.size);
+}
+
+}  // namespace bigdir::verbs

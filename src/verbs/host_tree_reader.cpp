@@ -1,0 +1,153 @@
+#include <dirent.h>
+#include <fcntl.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "base/mutex.h"
+#include "verbs/hard_links.h"
+#include "verbs/host_file.h"
+#include "verbs/host_tree.h"
+
+namespace bigdir::verbs {
+namespace {
+
+// Most of their time is spent waiting for a disk or a network, so this is not a count of cores.
+constexpr size_t kHostReaders = 16;
+constexpr size_t kListedBytesPerTurn = 4 * kKiB;
+constexpr size_t kLoadedBytesPerSend = 256 * kKiB;
+
+// A directory that has entries left to read. Subdirectories are opened only when their turn comes.
+struct HostDirectory {
+  std::string path;
+  std::shared_ptr<UniqueFd> fd;  // Its parent's, until it is opened.
+  std::string unopened_name;
+};
+
+class HostTreeReader {
+ public:
+  HostTreeReader(HostId excluded, MemberSink& sink, Problems& problems)
+      : excluded_(excluded), sink_(sink), problems_(problems) {}
+
+  Status run(UniqueFd top) {
+    std::vector<HostMember> first(1);
+    TRY(first[0].load(top.get(), "."));
+    TRY(send(first));
+    add_work({.fd = std::make_shared<UniqueFd>(std::move(top))});
+    {
+      std::vector<std::jthread> readers(kHostReaders);
+      for (std::jthread& reader : readers) reader = std::jthread([this] { work(); });
+    }
+    const Lock lock(mutex_);
+    return failure_;
+  }
+
+ private:
+  void work() {
+    const Lock lock(mutex_);
+    while (failure_.ok() && (!waiting_.empty() || busy_ > 0)) {
+      if (waiting_.empty()) {
+        changed_.wait(mutex_);
+        continue;
+      }
+      HostDirectory directory = std::move(waiting_.back());
+      waiting_.pop_back();
+      ++busy_;
+      mutex_.unlock();
+      const Status outcome = take_turn(directory);
+      mutex_.lock();
+      --busy_;
+      if (failure_.ok()) failure_ = outcome;
+    }
+    changed_.notify_all();
+  }
+
+  // The newest is taken first, which bounds the directories that wait and those that are open.
+  void add_work(HostDirectory directory) {
+    const Lock lock(mutex_);
+    waiting_.push_back(std::move(directory));
+    changed_.notify_one();
+  }
+
+  Status take_turn(HostDirectory& directory) {
+    const Result<std::vector<std::string>> names = next_names(directory);
+    if (!names.ok()) report(directory.path, names.error());
+    if (!names.ok() || names->empty()) return {};
+    add_work(directory);
+
+    std::vector<HostMember> loaded;
+    std::vector<HostDirectory> found;
+    size_t loaded_bytes = 0;
+    for (const std::string& name : *names) {
+      if (name == "." || name == "..") continue;
+      HostMember member{.path = directory.path.empty() ? name : directory.path + '/' + name};
+      const Status status = member.load(directory.fd->get(), name);
+      if (!status.ok()) report(member.path, status.error());
+      if (!status.ok() || member.id == excluded_) continue;
+      if (member.attr.is_directory()) found.push_back({member.path, directory.fd, name});
+      loaded_bytes += member.to_stream.valid() ? kLoadedBytesPerSend : member.contents.size();
+      loaded.push_back(std::move(member));
+      if (loaded_bytes < kLoadedBytesPerSend) continue;
+      TRY(send(loaded));
+      loaded_bytes = 0;
+    }
+    TRY(send(loaded));
+    for (HostDirectory& subdirectory : found) add_work(std::move(subdirectory));
+    return {};
+  }
+
+  static Result<std::vector<std::string>> next_names(HostDirectory& directory) {
+    if (!directory.unopened_name.empty()) {
+      UniqueFd fd(::openat(directory.fd->get(), std::exchange(directory.unopened_name, {}).c_str(),
+                           O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+      if (!fd.valid()) return Error(errno);
+      directory.fd = std::make_shared<UniqueFd>(std::move(fd));
+    }
+    alignas(dirent64) std::array<char, kListedBytesPerTurn> buffer;
+    const ssize_t size =
+        TEMP_FAILURE_RETRY(::getdents64(directory.fd->get(), buffer.data(), buffer.size()));
+    if (size < 0) return Error(errno);
+    std::vector<std::string> names;
+    for (ssize_t at = 0; at < size; at += reinterpret_cast<dirent64*>(&buffer[at])->d_reclen) {
+      names.emplace_back(&buffer[at + offsetof(dirent64, d_name)]);
+    }
+    return names;
+  }
+
+  // Empties `members`.
+  Status send(std::vector<HostMember>& members) {
+    const Lock lock(sink_mutex_);
+    TRY(sink_.pulse());
+    for (const HostMember& member : std::exchange(members, {})) {
+      TRY(member.send(hard_links_.earlier_name(member.id.device, member.attr, member.path), sink_,
+                      problems_));
+    }
+    return {};
+  }
+
+  void report(std::string_view path, const Error& error) {
+    const Lock lock(sink_mutex_);
+    problems_.report(path, error);
+  }
+
+  const HostId excluded_;
+
+  Mutex sink_mutex_;
+  MemberSink& sink_;
+  Problems& problems_;
+  HardLinks hard_links_ GUARDED_BY(sink_mutex_);
+
+  Mutex mutex_;
+  Condition changed_;
+  std::vector<HostDirectory> waiting_ GUARDED_BY(mutex_);
+  size_t busy_ GUARDED_BY(mutex_) = 0;
+  Status failure_ GUARDED_BY(mutex_);
+};
+
+}  // namespace
+
+Status read_host_tree(UniqueFd top, HostId excluded, MemberSink& sink, Problems& problems) {
+  return HostTreeReader(excluded, sink, problems).run(std::move(top));
+}
+
+}  // namespace bigdir::verbs

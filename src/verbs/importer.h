@@ -1,0 +1,80 @@
+#pragma once
+
+#include <absl/container/btree_set.h>
+
+#include <vector>
+
+#include "paths/hold.h"
+#include "paths/paths.h"
+#include "verbs/front.h"
+#include "verbs/member.h"
+
+namespace bigdir::verbs {
+
+// Makes the members of a stream below one directory, in whatever order they come, and nothing
+// outside it. Each replaces any file of its name, and appears only once it is whole.
+//
+// For root, everything is kept. Others get what tar gives them: files of their own, without set-id
+// bits, and no devices.
+class Importer final : public MemberSink {
+ public:
+  // Makes the directory `place`, and its parents, if they are missing.
+  static Result<std::unique_ptr<Importer>> start(const Paths& paths, std::string_view place,
+                                                 Problems& problems, Front& front);
+  Importer(const Paths& paths, Ino top, Problems& problems, Front& front)
+      : paths_(paths.fs(), top, paths.who(), Escape::kRefuse), problems_(problems), front_(front) {}
+
+  Status add(const Member& member) override;
+  Status write(uint64_t offset, std::string_view bytes) override;
+  Status end_contents(std::optional<uint64_t> size) override;
+  // Makes the hard links that came before their files, and everything durable.
+  Status finish();
+
+  const Tally& tally() const { return tally_; }
+
+ private:
+  // The directory that the last member went into.
+  struct Parent {
+    std::string path;
+    Attr attr;
+    bool described = false;
+  };
+
+  // A file whose contents are arriving: a draft, or one that has a name already.
+  struct Filling {
+    std::string path;
+    Ino ino;
+    FileTimes times;
+    std::vector<Xattr> xattrs;
+    std::optional<Hold> draft;
+  };
+
+  Status place(const Member& member);
+  Status place_directory(const Member& member, const Destination& to);
+  Status describe_directory(const Member& member, const Attr& existing);
+  Status place_hard_link(const Member& member, bool may_defer);
+  Status complete(Filling& file, uint64_t size);
+  void set_xattrs(std::string_view path, Ino ino, std::span<const Xattr> xattrs);
+
+  Result<Destination> destination_of(std::string_view path);
+  Result<Ino> make_parent(Ino dir, std::string_view name);
+  const Credentials& rights_in(bool described) const;
+  NewFile copy_of(const Member& member) const;
+  Ino note(const Destination& to, const Placed& placed);
+
+  const Paths paths_;
+  Problems& problems_;
+  Front& front_;
+
+  // Directories whose attributes came from the stream. Filling them keeps their times, and is
+  // allowed whatever their modes, since they are the caller's own.
+  absl::btree_set<Ino> described_;
+  std::optional<Parent> parent_;
+  std::optional<Filling> filling_;
+  std::vector<std::pair<std::string, std::string>> early_links_;
+  Ino first_made_{UINT64_MAX};
+  bool told_of_xattrs_ = false;
+  Tally tally_;
+};
+
+}  // namespace bigdir::verbs

@@ -1,0 +1,7 @@
+if(BIGDIR_PYTHON)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  add_test(NAME python.volume COMMAND Python::Interpreter -B -m unittest
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(python.volume PROPERTIES
+    ENVIRONMENT PYTHONPATH=${bigdir_BINARY_DIR}/python TIMEOUT 300)
+endif()
