@@ -41,8 +41,9 @@ def is_mounted(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def running(*command: object, stdin: int = subprocess.DEVNULL, stdout: int = subprocess.DEVNULL
-            ) -> Iterator[None]:
+def running(
+    *command: object, stdin: int = subprocess.DEVNULL, stdout: int = subprocess.DEVNULL
+) -> Iterator[None]:
     """Runs a server that ends with the context, or with this process."""
     words = ["setpriv", "--pdeathsig=KILL", *map(str, command)]
     process = subprocess.Popen(words, stdin=stdin, stdout=stdout)
@@ -92,7 +93,9 @@ def sshfs(directory: Path, mountpoint: Path, round_trip_ms: float) -> Iterator[P
     with contextlib.ExitStack() as stack:
         # Backwards, so that sshfs is ended first and has no lost connection to complain of.
         for index, command in reversed(list(enumerate(ring))):
-            stack.enter_context(running(*command, stdin=pipes[index - 1][0], stdout=pipes[index][1]))
+            stack.enter_context(
+                running(*command, stdin=pipes[index - 1][0], stdout=pipes[index][1])
+            )
         for pipe in pipes:
             os.close(pipe[0])
             os.close(pipe[1])
@@ -131,8 +134,12 @@ class Gluster:
     """A distributed volume of two bricks, run from volume files and so without glusterd."""
 
     VOLUME_ID = uuid.uuid5(uuid.NAMESPACE_OID, "bigdir")
-    BRICK_STACK = ["features/access-control", "features/locks", "performance/io-threads",
-                   "debug/io-stats"]
+    BRICK_STACK = [
+        "features/access-control",
+        "features/locks",
+        "performance/io-threads",
+        "debug/io-stats",
+    ]
     EXPORT = f"t{len(BRICK_STACK)}"
 
     def __init__(self, state: Path) -> None:
@@ -140,11 +147,17 @@ class Gluster:
         self.bricks = [state / "brick0", state / "brick1"]
         self.ports: list[int] = []
 
-    def _daemon(self, program: str, name: str, volume: str, *more: object
-                ) -> contextlib.AbstractContextManager[None]:
+    def _daemon(
+        self, program: str, name: str, volume: str, *more: object
+    ) -> contextlib.AbstractContextManager[None]:
         (self.state / f"{name}.vol").write_text(volume)
-        return running(program, "--no-daemon", f"--volfile={self.state}/{name}.vol",
-                       f"--log-file={self.state}/{name}.log", *more)
+        return running(
+            program,
+            "--no-daemon",
+            f"--volfile={self.state}/{name}.vol",
+            f"--log-file={self.state}/{name}.log",
+            *more,
+        )
 
     @contextlib.contextmanager
     def serving(self) -> Iterator["Gluster"]:
@@ -154,15 +167,23 @@ class Gluster:
                 brick.mkdir(parents=True, exist_ok=True)
                 os.setxattr(brick, "trusted.glusterfs.volume-id", self.VOLUME_ID.bytes)
                 self.ports.append(free_port())
-                storage: Translator = ("storage/posix",
-                                       {"directory": brick, "volume-id": self.VOLUME_ID})
-                server: Translator = ("protocol/server", TCP | {
-                    "transport.socket.bind-address": "127.0.0.1",
-                    "transport.socket.listen-port": self.ports[-1],
-                    f"auth.addr.{self.EXPORT}.allow": "127.0.0.1",
-                    "rpc-auth-allow-insecure": "on",
-                })
-                volume = volume_file([storage], [(kind, {}) for kind in self.BRICK_STACK] + [server])
+                storage: Translator = (
+                    "storage/posix",
+                    {"directory": brick, "volume-id": self.VOLUME_ID},
+                )
+                server: Translator = (
+                    "protocol/server",
+                    TCP
+                    | {
+                        "transport.socket.bind-address": "127.0.0.1",
+                        "transport.socket.listen-port": self.ports[-1],
+                        f"auth.addr.{self.EXPORT}.allow": "127.0.0.1",
+                        "rpc-auth-allow-insecure": "on",
+                    },
+                )
+                volume = volume_file(
+                    [storage], [(kind, {}) for kind in self.BRICK_STACK] + [server]
+                )
                 stack.enter_context(self._daemon("glusterfsd", brick.name, volume))
                 wait_for(f"{brick} to be served", lambda: is_listening(self.ports[-1]))
             yield self
@@ -171,12 +192,22 @@ class Gluster:
     def client(self, mountpoint: Path, readdir_ahead: bool = False) -> Iterator[Path]:
         mountpoint.mkdir(exist_ok=True)
         connections: list[Translator] = [
-            ("protocol/client",
-             TCP | {"remote-host": "127.0.0.1", "remote-port": port, "remote-subvolume": self.EXPORT})
+            (
+                "protocol/client",
+                TCP
+                | {
+                    "remote-host": "127.0.0.1",
+                    "remote-port": port,
+                    "remote-subvolume": self.EXPORT,
+                },
+            )
             for port in self.ports
         ]
-        kinds = ["cluster/distribute", *["performance/readdir-ahead"] * readdir_ahead,
-                 "performance/md-cache"]
+        kinds = [
+            "cluster/distribute",
+            *["performance/readdir-ahead"] * readdir_ahead,
+            "performance/md-cache",
+        ]
         volume = volume_file(connections, [(kind, {}) for kind in kinds])
         with self._daemon("glusterfs", mountpoint.name, volume, mountpoint), mounted(mountpoint):
             os.stat(mountpoint)  # Returns once the client has reached its bricks.
@@ -190,7 +221,10 @@ def main(arguments: list[str]) -> None:
                 return delay_line(float(seconds))
             case ["sshfs", directory, mountpoint, round_trip_ms]:
                 stack.enter_context(
-                    sshfs(Path(directory).resolve(), Path(mountpoint).resolve(), float(round_trip_ms)))
+                    sshfs(
+                        Path(directory).resolve(), Path(mountpoint).resolve(), float(round_trip_ms)
+                    )
+                )
             case ["gluster", state, *mountpoints]:
                 gluster = stack.enter_context(Gluster(Path(state).resolve()).serving())
                 for mountpoint in mountpoints:
