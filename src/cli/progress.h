@@ -8,7 +8,7 @@
 
 namespace bigdir::cli {
 
-// "12 files, 3.0 KiB".
+// "12 files, 3 KiB".
 std::string format_tally(const verbs::Tally& tally);
 // The same with rates and, if the fraction that is done is known, the time left.
 std::string format_progress(const verbs::Tally& tally, Duration elapsed,

@@ -9,9 +9,9 @@ TEST(Progress, ShowsRatesAndTheTimeLeftIfItIsKnown) {
   const verbs::Tally done{.files = 3000, .bytes = 30 * kMiB};
   const std::chrono::seconds elapsed(30);
   EXPECT_EQ(format_progress(done, elapsed, 0.25),
-            "3000 files, 30.0 MiB; 100 files/s, 1.0 MiB/s; 25%, 1:30 left");
+            "3000 files, 30 MiB; 100 files/s, 1 MiB/s; 25%, 1:30 left");
   EXPECT_EQ(format_progress(done, elapsed, std::nullopt),
-            "3000 files, 30.0 MiB; 100 files/s, 1.0 MiB/s");
+            "3000 files, 30 MiB; 100 files/s, 1 MiB/s");
 }
 
 }  // namespace
