@@ -11,7 +11,9 @@ ALLOWANCE_MIB = 64
 
 
 def expect_within_budget(context: Context, row: str, column: str, budget_mib: int) -> None:
-    context.results.expect(Target(f"{row}, {column}", (row, column), at_most=budget_mib + ALLOWANCE_MIB))
+    context.results.expect(
+        Target(f"{row}, {column}", (row, column), at_most=budget_mib + ALLOWANCE_MIB)
+    )
 
 
 def engine(context: Context) -> None:
@@ -20,16 +22,22 @@ def engine(context: Context) -> None:
     create, listing = "create", "cold list with attributes"
     for name in ("volume", "lmdb", "sqlite"):
         with context.scratch_file() as path:
-            results.add(create, name, context.in_process(f"{name}-create", path, files=count)["per_second"])
+            results.add(
+                create, name, context.in_process(f"{name}-create", path, files=count)["per_second"]
+            )
             drop_caches()
-            results.add(listing, name, context.in_process(f"{name}-list", path, files=count)["per_second"])
+            results.add(
+                listing, name, context.in_process(f"{name}-list", path, files=count)["per_second"]
+            )
     for peer in context.among("ext4"):
         with mounted(context.site, peer) as mount:
             results.add(create, peer, context.load(mount, "create", count)["per_second"])
             mount.make_cold()
             results.add(listing, peer, context.load(mount, "list-stat", count)["per_second"])
     for row, ratio in ((create, 25), (listing, 30)):
-        results.expect(Target(f"{row} in process, against ext4", (row, "volume"), (row, "ext4"), ratio))
+        results.expect(
+            Target(f"{row} in process, against ext4", (row, "volume"), (row, "ext4"), ratio)
+        )
 
 
 def huge(context: Context) -> None:
@@ -40,14 +48,20 @@ def huge(context: Context) -> None:
     for row, name in ((first, "first_million"), (last, "last_million"), (peak, "peak_mib")):
         results.add(row, column, found[name])
     context.add_curve("in process", found)
-    results.expect(Target("last million creates, against the first", (last, column), (first, column), 0.7))
+    results.expect(
+        Target("last million creates, against the first", (last, column), (first, column), 0.7)
+    )
     expect_within_budget(context, peak, column, 1024)
 
 
 def reopening(context: Context) -> None:
     """A large directory against a small one, each opened cold under memory=256M."""
     results = context.results
-    first, creates, peak = "mount, first entry and first lookup, ms", "a million more creates", "peak MiB in a million random stats"
+    first, creates, peak = (
+        "mount, first entry and first lookup, ms",
+        "a million more creates",
+        "peak MiB in a million random stats",
+    )
     counts = (100_000, context.sizes.large)
     small, large = (f"{count:,} entries" for count in counts)
     for column, count in zip((small, large), counts):
@@ -62,7 +76,9 @@ def reopening(context: Context) -> None:
             stats = cold("volume-stat", files=count, sample=MILLION)
             results.add("random stats", column, stats["per_second"])
             results.add(peak, column, stats["peak_mib"])
-            results.add(creates, column, cold("volume-create", first=count, files=MILLION)["per_second"])
+            results.add(
+                creates, column, cold("volume-create", first=count, files=MILLION)["per_second"]
+            )
     results.expect(Target(f"first use at {large}", (first, large), (first, small), at_most=3))
     results.expect(Target(f"creates at {large}", (creates, large), (creates, small), 0.8))
     expect_within_budget(context, peak, large, 256)
@@ -91,19 +107,29 @@ def mechanisms(context: Context) -> None:
             results.add(row, "without", old[name])
 
     tree = "hash-ordered tree or linked list: 10,000 creates"
-    compare({"per_second": tree}, context.once("memory-create", files=10_000), context.once("linked-list-create", files=10_000))
+    compare(
+        {"per_second": tree},
+        context.once("memory-create", files=10_000),
+        context.once("linked-list-create", files=10_000),
+    )
     dirhash = f"dirhash or scanning: {count:,} creates"
     scanning = context.once("volume-create", files=count, dirhash_min="1T")
     compare({"per_second": dirhash}, context.once("volume-create", files=count), scanning)
     context.add_curve("scanning", scanning)
     compare(
-        {"written_per_second": "ordered page cache or hash table: pages written", "read_per_second": "ordered page cache or hash table: pages read back cold"},
+        {
+            "written_per_second": "ordered page cache or hash table: pages written",
+            "read_per_second": "ordered page cache or hash table: pages read back cold",
+        },
         context.once("ordered-page-cache", files=64),
         context.once("hashed-page-cache", files=64),
     )
     writes = {"files": context.sizes.large_file_mib * 4, "bytes": "64K", "memory": "128M"}
     compare(
-        {"per_second": "pacing or none: writes of 64 KiB", "worst_ms": "pacing or none: worst write, ms"},
+        {
+            "per_second": "pacing or none: writes of 64 KiB",
+            "worst_ms": "pacing or none: worst write, ms",
+        },
         context.once("volume-write", **writes),
         context.once("volume-write", pacing=0, **writes),
     )
@@ -119,14 +145,26 @@ def directories(context: Context) -> None:
         f"{many:,} of 10": {"directories": many, "files": 10},
         f"{many // 100:,} of 80": {"directories": many // 100, "files": 80},
         f"{many // 100:,} of 100": {"directories": many // 100, "files": 100},
-        f"{many // 100:,} of 100, dirhash_max=2M": {"directories": many // 100, "files": 100, "dirhash_max": "2M"},
+        f"{many // 100:,} of 100, dirhash_max=2M": {
+            "directories": many // 100,
+            "files": 100,
+            "dirhash_max": "2M",
+        },
     }
     for column, shape in shapes.items():
         found = context.once("volume-directories", memory="256M", sample=MILLION, **shape)
-        for row, name in (("creates", "creates_per_second"), ("lookups", "lookups_per_second"), ("peak MiB", "peak_mib")):
+        for row, name in (
+            ("creates", "creates_per_second"),
+            ("lookups", "lookups_per_second"),
+            ("peak MiB", "peak_mib"),
+        ):
             context.results.add(row, column, found[name])
         expect_within_budget(context, "peak MiB", column, 256)
     _, scanned, *indexed = shapes
     for column in indexed:
         # Thrashing would make an index slower than none.
-        context.results.expect(Target(f"lookups, {column}, against scans", ("lookups", column), ("lookups", scanned), 0.7))
+        context.results.expect(
+            Target(
+                f"lookups, {column}, against scans", ("lookups", column), ("lookups", scanned), 0.7
+            )
+        )

@@ -87,7 +87,9 @@ class Mount:
 
 
 @contextmanager
-def mounted(site: Site, peer: str, options: str = "", cgroup: Path | None = None) -> Iterator[Mount]:
+def mounted(
+    site: Site, peer: str, options: str = "", cgroup: Path | None = None
+) -> Iterator[Mount]:
     mount = Mount(site, peer, options, cgroup)
     mount.point.mkdir(exist_ok=True)
     drop_caches()

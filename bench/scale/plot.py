@@ -38,12 +38,23 @@ def draw(groups: list[Results]) -> str:
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" font-family="sans-serif" font-size="13">',
         '<rect width="100%" height="100%" fill="white"/>',
-        text(LEFT, 22, "Time to create one more file, by the number already in the directory", "start"),
+        text(
+            LEFT,
+            22,
+            "Time to create one more file, by the number already in the directory",
+            "start",
+        ),
     ]
     for decade in COST_DECADES:
         y = y_of(10**decade)
-        parts += [line([(LEFT, y), (WIDTH - RIGHT, y)], "#e0e0e0", 1), text(LEFT - 8, y + 4, f"{10**decade:,} µs", "end")]
-    parts += [text(x_of(10**decade), HEIGHT - BOTTOM + 20, f"{10**decade:,}", "middle") for decade in DECADES]
+        parts += [
+            line([(LEFT, y), (WIDTH - RIGHT, y)], "#e0e0e0", 1),
+            text(LEFT - 8, y + 4, f"{10**decade:,} µs", "end"),
+        ]
+    parts += [
+        text(x_of(10**decade), HEIGHT - BOTTOM + 20, f"{10**decade:,}", "middle")
+        for decade in DECADES
+    ]
     for column, (label, colour) in LINES.items():
         points = [
             (x_of(10**decade), y_of(cost))

@@ -71,5 +71,7 @@ class Results:
             else:
                 assert target.at_most is not None
                 bound, met = f"≤ {target.at_most:g}", value <= target.at_most
-            rows.append([target.label, short(value) + unit, bound + unit, "yes" if met else "**no**"])
+            rows.append(
+                [target.label, short(value) + unit, bound + unit, "yes" if met else "**no**"]
+            )
         return markdown([["", "Measured", "Target", "Met"], *rows]) if rows else ""

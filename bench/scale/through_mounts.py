@@ -33,7 +33,9 @@ def files(context: Context) -> None:
                 context.add_curve(peer, found)
     for phase, ratio in against_ext4.items():
         results.expect(Target(f"{phase}, against ext4", (phase, "volume"), (phase, "ext4"), ratio))
-    for peer, phase in product(("volume", "mem:"), ("create", "list-stat", "stat", "read", "unlink")):
+    for peer, phase in product(
+        ("volume", "mem:"), ("create", "list-stat", "stat", "read", "unlink")
+    ):
         label = f"{phase} on {peer}, against the do-nothing server"
         results.expect(Target(label, (phase, peer), (phase, "null"), 0.8))
 
@@ -45,7 +47,9 @@ def classic(context: Context) -> None:
             start = time.monotonic()
             run("bash", "-ec", SHELL_LOOP, mount.directory)
             context.results.add("shell loop, seconds", peer, time.monotonic() - start)
-            context.results.add("10,000 creates", peer, context.load(mount, "create", 10_000)["per_second"])
+            context.results.add(
+                "10,000 creates", peer, context.load(mount, "create", 10_000)["per_second"]
+            )
 
 
 def run_postmark(mount: Mount, count: int, transactions: int) -> float:
@@ -66,16 +70,26 @@ def postmark(context: Context) -> None:
         for row, count in zip((small, large), counts):
             with mounted(context.site, peer) as mount:
                 context.results.add(row, peer, run_postmark(mount, count, count * 5 // 2))
-    context.results.expect(Target(f"{large}, against a fifth of that", (large, "volume"), (small, "volume"), 0.9))
-    context.results.expect(Target(f"{large}, against the do-nothing server", (large, "volume"), (large, "null"), 0.9))
+    context.results.expect(
+        Target(f"{large}, against a fifth of that", (large, "volume"), (small, "volume"), 0.9)
+    )
+    context.results.expect(
+        Target(f"{large}, against the do-nothing server", (large, "volume"), (large, "null"), 0.9)
+    )
 
 
 def postmark_index(context: Context) -> None:
     """PostMark with the dirhash, with its budget exhausted, and with scans alone."""
     count = context.sizes.postmark_files // 5
-    for column, options in (("dirhash", ""), ("no budget", "dirhash_max=0"), ("scanning", "dirhash_min=1T")):
+    for column, options in (
+        ("dirhash", ""),
+        ("no budget", "dirhash_max=0"),
+        ("scanning", "dirhash_min=1T"),
+    ):
         with mounted(context.site, "volume", options) as mount:
-            context.results.add(f"PostMark, {count:,} files", column, run_postmark(mount, count, count * 5 // 2))
+            context.results.add(
+                f"PostMark, {count:,} files", column, run_postmark(mount, count, count * 5 // 2)
+            )
 
 
 def gdbm(context: Context) -> None:
@@ -84,20 +98,31 @@ def gdbm(context: Context) -> None:
     sides += [(peer, peer, "") for peer in context.among("ext4", "xfs", "btrfs")]
     rate, stall, bystander = "records", "worst stall, ms", "bystander's worst, ms"
     for column, peer, options in sides:
-        with memory_cgroup(256 * MIB) as cgroup, mounted(context.site, peer, options, cgroup) as mount:
+        with (
+            memory_cgroup(256 * MIB) as cgroup,
+            mounted(context.site, peer, options, cgroup) as mount,
+        ):
             found = context.load(mount, "gdbm", context.sizes.gdbm_records, 2000)
         for row, name in ((rate, "per_second"), (stall, "worst_ms"), (bystander, "bystander_ms")):
             context.results.add(row, column, found[name])
     for row in (stall, bystander):
-        context.results.expect(Target(f"{row}, against ext4's worst stall", (row, "volume"), (stall, "ext4"), at_most=0.5))
-    context.results.expect(Target("speed with writeback, against ext4", (rate, "writeback"), (rate, "ext4"), 0.5))
+        context.results.expect(
+            Target(
+                f"{row}, against ext4's worst stall", (row, "volume"), (stall, "ext4"), at_most=0.5
+            )
+        )
+    context.results.expect(
+        Target("speed with writeback, against ext4", (rate, "writeback"), (rate, "ext4"), 0.5)
+    )
 
 
 def large_file(context: Context) -> None:
     """One large file, written and then read cold, a MiB at a time."""
     for phase in ("write-large", "read-large"):
         row = f"{phase}, MiB"
-        context.results.expect(Target(f"{phase}, against ext4", (row, "volume"), (row, "ext4"), 0.6))
+        context.results.expect(
+            Target(f"{phase}, against ext4", (row, "volume"), (row, "ext4"), 0.6)
+        )
     for peer in context.peers:
         with mounted(context.site, peer) as mount:
             for phase in ("write-large", "read-large"):
@@ -119,4 +144,11 @@ def shrinking(context: Context) -> None:
             time.sleep(1)
             history.append(disk_bytes(mount.image))
         context.results.add("MB on the host", "emptied", history[-1] / 1e6)
-    context.results.expect(Target("size after deleting", ("MB on the host", "emptied"), ("MB on the host", "full"), at_most=0.1))
+    context.results.expect(
+        Target(
+            "size after deleting",
+            ("MB on the host", "emptied"),
+            ("MB on the host", "full"),
+            at_most=0.1,
+        )
+    )

@@ -35,6 +35,7 @@ class Page {
   }
 
   uint64_t entries() const { return entries_; }
+  Position last() const { return last_; }
 
  private:
   bool add(const ListedEntry& entry) {
@@ -60,6 +61,7 @@ class Page {
     std::memcpy(dirent->name, entry.name.data(), entry.name.size());
     used_ += bytes;
     ++entries_;
+    last_ = entry.position;
     return true;
   }
 
@@ -68,6 +70,7 @@ class Page {
   const bool plus_;
   size_t used_ = 0;
   uint64_t entries_ = 0;
+  Position last_{};
   std::vector<Ino> held_;
   std::vector<Ino> rewritten_;
 };
@@ -77,6 +80,15 @@ OpenDirectory& directory_of(const fuse_file_info* info) {
 }
 
 Position position_of(off_t offset) { return Position{static_cast<uint64_t>(offset)}; }
+
+// Brings the next page into the caches while the caller is busy with this one. It opens a listing
+// of its own, because the caller may close theirs at any moment after the reply.
+Status read_ahead(Filesystem& fs, Ino dir, Position after) {
+  uint64_t entries = 0;
+  return TRY(fs.open_dir(dir))->read(after, Detail::kAttributes, [&](const ListedEntry& /*entry*/) {
+    return ++entries < kLongestFullRun;
+  });
+}
 
 // Never asks the kernel to cache the listing: its cache loses names when listings overlap.
 Status on_opendir(Request& request, fuse_ino_t dir, fuse_file_info* info) {
@@ -100,7 +112,8 @@ Status on_readdirplus(Request& request, fuse_ino_t dir, size_t size, off_t offse
   OpenDirectory& opened = directory_of(info);
   ListingAdvisor& advisor = request.context.advisor;
   Page page(request, size, true);
-  if (advisor.has_credit(request.thread())) {
+  const bool with_attributes = advisor.has_credit(request.thread());
+  if (with_attributes) {
     TRY(page.fill(*opened.listing, position_of(offset), Detail::kLookups, kLongestFullRun));
     advisor.gave_attributes(request.thread(), page.entries());
     opened.bare_run = 0;
@@ -111,6 +124,8 @@ Status on_readdirplus(Request& request, fuse_ino_t dir, size_t size, off_t offse
     opened.bare_run += page.entries();
   }
   page.send();
+  if (with_attributes && page.entries() == kLongestFullRun)
+    (void)read_ahead(request.fs, Ino{dir}, page.last());
   return {};
 }
 
