@@ -10,6 +10,10 @@ namespace {
 // Far more than most steps need at once. One that needs more keeps more, or it would never end.
 constexpr size_t kUsualFetched = 256;
 
+// A segment that has outlived its grace period. A step would take ESTALE for a missing record, and
+// might list a directory as empty, so the error has that code only once it is out of the step.
+constexpr int kVanished = EIDRM;
+
 }  // namespace
 
 Status Access::run(Core& core, Step step) {
@@ -32,6 +36,7 @@ Status Access::run(Core& core, State& state, Step step) {
       if (access.errand_) TRY(std::exchange(access.errand_, nullptr)());
       continue;
     }
+    if (status.code() == kVanished) return Error(ESTALE, status.error().message());
     if (!status.ok() || access.page_reads_.empty()) return status;
     CHECK(!access.changed_);
     Pointer culprit;
@@ -79,6 +84,7 @@ Status Access::fetch(const Pointer& pointer, BlockKind kind) {
     if (overtaken()) return {};
     // The step meets the error where it needs the block, and may be able to do without.
     block.error = core_.report_unreadable(pointer, status.error());
+    if (block.error->code() == ESTALE) block.error = Error(kVanished, block.error->message());
   }
   fetched_.push_front(std::move(block));
   if (fetched_.size() > kUsualFetched + nodes_needed_) fetched_.pop_back();

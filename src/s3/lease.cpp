@@ -184,7 +184,9 @@ Status Lease::renew_if_lapsed() {
   if (!has_lapsed()) return {};
   const BlockingScope blocking;
   const Lock lock(mutex_);
-  return has_lapsed() ? store(patience_) : Status();
+  // In an outage it is for the uploads to fail, at their own time-out.
+  if (has_lapsed()) (void)store(std::min(patience_, kBriefPatience));
+  return lost_ ? Status(*lost_) : Status();
 }
 
 NextTurn Lease::renewal_turn() {

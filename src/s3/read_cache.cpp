@@ -12,6 +12,7 @@ namespace {
 constexpr uint64_t kSmallestPieceBytes = 32 * kKiB;
 // Beyond this, several GETs at once are quicker than one.
 constexpr uint64_t kLargestPieceBytes = 2 * kMiB;
+constexpr uint64_t kSmallSegmentBytes = 512 * kKiB;
 constexpr uint64_t kLargestWindowBytes = 32 * kMiB;
 constexpr uint64_t kMostSegmentsAhead = 16;
 
@@ -111,6 +112,8 @@ ReadCache::PieceRef ReadCache::claim_around(Spot start, uint64_t length) {
   ++misses_;
   const uint64_t end = start.offset + length;
   uint64_t first = start.offset / kSmallestPieceBytes * kSmallestPieceBytes;
+  // A tree's root comes last in its segment, so a small tree arrives whole with it.
+  if (end <= std::min(kSmallSegmentBytes, capacity_bytes_ / 8) && !size_of(start.serial)) first = 0;
   // The log is read from its end, each block before the one that was read last.
   if (const PieceRef after = piece_at({start.serial, end}); after && after->last_read == end) {
     first -= std::min({first, 4 * after->length, kLargestPieceBytes, capacity_bytes_ / 8});
