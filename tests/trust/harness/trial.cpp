@@ -24,8 +24,15 @@ class TrialRun {
         environment_(trial.seed),
         inquest_(model_, trial.options, trial.seed) {}
 
+  // A bucket's backend sends one last request as it goes.
+  ~TrialRun() {
+    armed_ = false;
+    open_ = {};
+  }
+
   Result<Stats> run() {
-    use_disk(TRY(make_sim_volume(trial_.volume, environment_, &clock_)));
+    use_disk(trial_.blank_disk());
+    TRY(format_sim_volume(*disk_, trial_.volume, environment_, &clock_));
     if (trial_.host_bytes) disk_->set_capacity(*trial_.host_bytes);
     TRY(open());
     TRY(play(trial_.setup));
@@ -117,7 +124,7 @@ class TrialRun {
 
   Status tick() {
     environment_.sleep(333ms);
-    for (; !recent_.empty() && recent_.front().first + 1s < environment_.uptime();
+    for (; !recent_.empty() && recent_.front().first + trial_.commit_bound < environment_.uptime();
          recent_.pop_front()) {
       if (!faulted_) promise_.durable = std::max(promise_.durable, recent_.front().second);
     }

@@ -18,13 +18,15 @@ enum class Sabotage : uint8_t { kNone, kSyncBeforeRoot, kSyncAfterRoot };
 
 // A script to run on a simulated volume and on a model of it. Each operation must give the same
 // result on both, and each crash must leave a prefix of them that has all that was synced and all
-// that is a second old. The same trial always runs the same way.
+// that is `commit_bound` old. The same trial always runs the same way.
 struct Trial {
   uint64_t seed = 1;
   Script setup;  // Runs first, without crashes or faults.
   Script script;
   NewVolume volume = kTinyVolume;
   VolumeOptions options = tiny_options();
+  std::function<std::shared_ptr<SimDisk>()> blank_disk = [] { return std::make_shared<SimDisk>(); };
+  Duration commit_bound = std::chrono::seconds(1);
 
   // How many of the ways to lose power are tried at each change to the disk.
   int crashes_per_change = 1;

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <random>
 
+#include "backend/file_backend.h"
+
 namespace bigdir::test {
 
 class SimDisk::Handle final : public Disk {
@@ -133,6 +135,14 @@ Status SimDisk::allocate(uint64_t offset, uint64_t length) {
     size_ = std::max(size_, (number + 1) * kPage);
   }
   return {};
+}
+
+Result<std::unique_ptr<Backend>> SimDisk::create_backend(Environment& /*environment*/) {
+  return create_disk_backend(open(), "sim");
+}
+
+Result<std::unique_ptr<Backend>> SimDisk::open_backend(OpenMode mode, Environment& environment) {
+  return open_disk_backend(open(), "sim", mode, environment);
 }
 
 std::shared_ptr<SimDisk> SimDisk::crash(uint64_t seed) {

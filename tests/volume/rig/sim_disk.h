@@ -21,12 +21,16 @@ class SimDisk : public std::enable_shared_from_this<SimDisk> {
   // has been half done.
   using Hook = std::function<Status(DiskOp)>;
 
+  virtual ~SimDisk() = default;
+
+  virtual Result<std::unique_ptr<Backend>> create_backend(Environment& environment);
+  virtual Result<std::unique_ptr<Backend>> open_backend(OpenMode mode, Environment& environment);
   // The file as a process would open it. Its locks end with it.
   std::unique_ptr<Disk> open();
 
   // What a power cut at this moment might leave. Each 512-byte sector that changed since the last
   // sync holds any one of the contents that it has had since, or rubbish if it was being written.
-  std::shared_ptr<SimDisk> crash(uint64_t seed);
+  virtual std::shared_ptr<SimDisk> crash(uint64_t seed);
 
   // Not while other threads use the disk.
   void set_hook(Hook hook) { hook_ = std::move(hook); }
@@ -43,13 +47,15 @@ class SimDisk : public std::enable_shared_from_this<SimDisk> {
   std::string contents();
   static std::shared_ptr<SimDisk> holding(std::string contents);
 
+ protected:
+  Status before(DiskOp op) { return hook_ ? hook_(op) : Status(); }
+
  private:
   class Handle;
   static constexpr uint64_t kPage = kSectorBytes;
   // Null for zeros.
   using Page = std::shared_ptr<const std::array<char, kPage>>;
 
-  Status before(DiskOp op) { return hook_ ? hook_(op) : Status(); }
   void set_page(uint64_t number, Page page) REQUIRES(mutex_);
   void drop_pages(uint64_t first, uint64_t end) REQUIRES(mutex_);
   Status allocate(uint64_t offset, uint64_t length) REQUIRES(mutex_);

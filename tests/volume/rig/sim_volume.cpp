@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "backend/file_backend.h"
 #include "posix/posix.h"
 
 namespace bigdir::test {
@@ -27,9 +26,14 @@ uint64_t OpenVolume::stat(const std::string& name) const {
 Result<std::shared_ptr<SimDisk>> make_sim_volume(const NewVolume& what, Environment& environment,
                                                  Environment* clock) {
   auto disk = std::make_shared<SimDisk>();
-  TRY(create_volume(*TRY(create_disk_backend(disk->open(), "sim")), what, environment));
-  TRY(TRY(open_sim_volume(*disk, tiny_options(), environment, clock)).fs->close());
+  TRY(format_sim_volume(*disk, what, environment, clock));
   return disk;
+}
+
+Status format_sim_volume(SimDisk& disk, const NewVolume& what, Environment& environment,
+                         Environment* clock) {
+  TRY(create_volume(*TRY(disk.create_backend(environment)), what, environment));
+  return TRY(open_sim_volume(disk, tiny_options(), environment, clock)).fs->close();
 }
 
 Result<OpenVolume> open_sim_volume(SimDisk& disk, const VolumeOptions& options,
@@ -37,8 +41,7 @@ Result<OpenVolume> open_sim_volume(SimDisk& disk, const VolumeOptions& options,
   const OpenMode mode = !options.snapshot.empty()                      ? OpenMode::kSnapshot
                         : options.read_only || options.tolerate_damage ? OpenMode::kRead
                                                                        : OpenMode::kWrite;
-  auto volume = TRY(open_volume(TRY(open_disk_backend(disk.open(), "sim", mode, environment)),
-                                options, environment));
+  auto volume = TRY(open_volume(TRY(disk.open_backend(mode, environment)), options, environment));
   Volume* borrowed = volume.get();
   return OpenVolume{
       TRY(open_posix(std::move(volume), {.xattrs = true}, clock != nullptr ? *clock : environment)),
@@ -46,7 +49,7 @@ Result<OpenVolume> open_sim_volume(SimDisk& disk, const VolumeOptions& options,
 }
 
 Result<std::unique_ptr<Backend>> read_sim_backend(SimDisk& disk) {
-  return open_disk_backend(disk.open(), "sim", OpenMode::kRead, Environment::system());
+  return disk.open_backend(OpenMode::kRead, Environment::system());
 }
 
 Result<Report> check_sim_volume(SimDisk& disk) {

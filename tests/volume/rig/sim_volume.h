@@ -23,6 +23,9 @@ struct OpenVolume {
 // `clock`, if it is given.
 Result<std::shared_ptr<SimDisk>> make_sim_volume(const NewVolume& what, Environment& environment,
                                                  Environment* clock = nullptr);
+// The same, on a blank disk of any kind.
+Status format_sim_volume(SimDisk& disk, const NewVolume& what, Environment& environment,
+                         Environment* clock = nullptr);
 Result<OpenVolume> open_sim_volume(SimDisk& disk, const VolumeOptions& options,
                                    Environment& environment, Environment* clock = nullptr);
 

@@ -1,0 +1,1 @@
+bigdir_tests(backend bigdir_s3_rig)

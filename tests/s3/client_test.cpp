@@ -1,0 +1,134 @@
+#include "s3/client.h"
+
+#include <gmock/gmock.h>
+
+#include <deque>
+#include <set>
+
+#include "s3/rig/sim_bucket.h"
+#include "support/expect.h"
+#include "support/fake_environment.h"
+
+namespace bigdir::s3 {
+namespace {
+
+using namespace std::chrono_literals;
+using test::complaint;
+using test::must;
+using testing::HasSubstr;
+
+class S3Client : public testing::Test {
+ protected:
+  S3Client() {
+    bucket_->put("object", "0123456789");
+    Connection connection = bucket_->connect(
+        [this](const HttpRequest& request, const auto& serve) -> Result<HttpReply> {
+          sent_.emplace_back(environment_.uptime(), request.headers);
+          if (replies_.empty()) return serve();
+          const Result<HttpReply> reply = replies_.front();
+          replies_.pop_front();
+          return reply;
+        });
+    connection.credentials = [this] { return keys_; };
+    client_ = must(Client::make(std::move(connection), environment_));
+  }
+
+  Result<Object> get(std::optional<ByteRange> range = {}) {
+    return client_->get("object", range, 1min);
+  }
+
+  test::FakeEnvironment environment_;
+  const std::shared_ptr<test::SimBucket> bucket_ = std::make_shared<test::SimBucket>();
+  Credentials keys_{.key_id = "key", .secret = "secret", .origin = "the test"};
+  std::deque<Result<HttpReply>> replies_;  // These come before the service's own.
+  std::vector<std::pair<Duration, Headers>> sent_;
+  std::unique_ptr<Client> client_;
+};
+
+TEST_F(S3Client, TriesAgainAfterWhatMayPass) {
+  replies_ = {test::connection_lost(),
+              complaint(503, "SlowDown"),
+              complaint(500, "InternalError"),
+              complaint(200, "InternalError"),
+              complaint(409, "ConditionalRequestConflict"),
+              complaint(400, "RequestTimeout"),
+              HttpReply{429},
+              HttpReply{502, {}, "<html>Bad gateway"},
+              HttpReply{200}};
+  must(client_->put("new", "bytes", "", 1min));
+  EXPECT_EQ(sent_.size(), 10U);
+  EXPECT_EQ(must(client_->get("new", {}, 1min)).bytes, "bytes");
+}
+
+TEST_F(S3Client, BacksOffWithJitterUntilItsPatienceEnds) {
+  replies_.assign(1000, complaint(503, "SlowDown"));
+  const Result<Object> outcome = get();
+  EXPECT_EQ(outcome.code(), ETIMEDOUT);
+  EXPECT_THAT(outcome.error().message(), HasSubstr("503 SlowDown (No.); gave up after 60 s"));
+  EXPECT_EQ(environment_.uptime() / 1s, 60);
+  std::set<int64_t> gaps;
+  for (size_t i = 1; i < sent_.size(); ++i)
+    gaps.insert((sent_[i].first - sent_[i - 1].first) / 1ms);
+  EXPECT_LT(sent_.size(), 100U);
+  EXPECT_GT(gaps.size(), sent_.size() / 2);
+  EXPECT_LT(*gaps.begin(), 20);
+}
+
+TEST_F(S3Client, AWrongSettingIsNamedAtOnce) {
+  const std::pair<HttpReply, const char*> cases[] = {
+      {complaint(404, "NoSuchBucket"), "there is no bucket named 'sim' at 127.0.0.1:1"},
+      {complaint(403, "InvalidAccessKeyId"), "does not know the access key from the test"},
+      {complaint(403, "SignatureDoesNotMatch", "<CanonicalRequest>hush</CanonicalRequest>"),
+       "the secret key from the test is wrong"},
+      {complaint(400, "ExpiredToken"), "the token from the test has expired"},
+      {complaint(403, "AccessDenied"), "may not GET /sim/volume/object"},
+      {complaint(403, "RequestTimeTooSkewed"), "clock"},
+      {complaint(400, "AuthorizationHeaderMalformed", "<Region>eu-west-1</Region>"),
+       "is in region eu-west-1, not us-east-1"},
+      {HttpReply{301, {{"x-amz-bucket-region", "eu-west-2"}}}, "is in region eu-west-2"}};
+  for (const auto& [reply, message] : cases) {
+    replies_ = {reply};
+    EXPECT_THAT(get().error().message(), AllOf(HasSubstr(message), Not(HasSubstr("hush"))));
+  }
+  EXPECT_EQ(sent_.size(), std::size(cases));
+}
+
+TEST_F(S3Client, TakesUpKeysThatWereRotated) {
+  must(get());
+  keys_.key_id = "newer";
+  replies_ = {complaint(400, "ExpiredToken")};
+  must(get());
+  EXPECT_THAT(sent_.back().second["authorization"], HasSubstr("Credential=newer/"));
+}
+
+TEST_F(S3Client, SignsNothingWithoutKeys) {
+  keys_ = {};
+  must(get());
+  EXPECT_FALSE(sent_.back().second.contains("authorization"));
+}
+
+TEST_F(S3Client, GivesExactlyTheRangeThatWasAskedFor) {
+  replies_ = {HttpReply{206, {{"content-range", "bytes 0-2/10"}}, "012"},
+              HttpReply{206, {{"content-range", "bytes 4-5/10"}}, "45"}};
+  EXPECT_EQ(must(get(ByteRange{4, 3})).bytes, "456");
+  replies_ = {HttpReply{200, {}, "0123456789"}};
+  EXPECT_EQ(must(get(ByteRange{4, 3})).bytes, "456");
+  EXPECT_EQ(must(get(ByteRange{8, 100})).bytes, "89");
+  EXPECT_EQ(must(get(ByteRange{8, 1})).size, 10U);
+  EXPECT_EQ(get(ByteRange{10, 1}).code(), ERANGE);
+
+  bucket_->put("object", " <Error><Code>Data</Code></Error>");
+  EXPECT_EQ(must(get(ByteRange{1, 100})).bytes.size(), 32U);
+}
+
+TEST_F(S3Client, ListsAllPagesAndDistrustsABrokenOne) {
+  for (const char* name : {"a/1", "a/2", "a/3", "a/4", "a/5", "a/6", "a/7"}) bucket_->put(name, "");
+  replies_ = {
+      HttpReply{200, {}, "<ListBucketResult><Contents><Key>volume/a/1</Key>"},
+      HttpReply{200, {}, "<ListBucketResult><IsTruncated>true</IsTruncated></ListBucketResult>"}};
+  EXPECT_THAT(must(client_->list("a/", 1min)),
+              testing::ElementsAre("a/1", "a/2", "a/3", "a/4", "a/5", "a/6", "a/7"));
+}
+
+}  // namespace
+}  // namespace bigdir::s3
