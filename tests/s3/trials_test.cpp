@@ -52,5 +52,11 @@ TEST(BucketTrials, ACrashAtAnyRequestLeavesAPromisedState) {
   EXPECT_GT(total["space.cleaned_bytes"], 0U);
 }
 
+TEST(BucketTrials, ARequestThatFailsLosesNothingThatWasSynced) {
+  for (const DiskOp op : {DiskOp::kRead, DiskOp::kWrite, DiskOp::kPunch}) {
+    EXPECT_GT(must(fail_in_turn(bucket_trial(6, 100), op, 3))["faults"], 3U);
+  }
+}
+
 }  // namespace
 }  // namespace bigdir::test
