@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "cli/verbs.h"
 #include "control/client.h"
 #include "fuse/mountpoint.h"
@@ -39,6 +41,10 @@ class Umount final : public Verb {
   Status unmount(const MountedPath& place, const Console& console) const {
     if (!place.is_mountpoint()) {
       return Error(EINVAL, "not a mountpoint, but inside " + place.mount.mountpoint);
+    }
+    const uid_t user = ::geteuid();
+    if (user != 0 && place.mount.option("user_id") != std::to_string(user)) {
+      return Error(EPERM, "only the user who mounted it, or root, may unmount it");
     }
     const Result<ControlClient> server = ControlClient::connect(place.mount);
     if (server.ok()) return unmount_and_wait(place.path, *server);
