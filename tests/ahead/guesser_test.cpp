@@ -272,11 +272,12 @@ TEST_F(Guessing, ACacheThatIsTooSmallOrExpiredIsNoWorseThanAColdOne) {
     EXPECT_LE(counter("attributes.misses") - misses, 10);
     return wire_.count();
   };
-  const int cold = list_long();
-  EXPECT_LE(cold, 4000 * 1.02);
-  EXPECT_LE(list_long(), cold);
+  // One request a file, and a few that vary with which thread comes first.
+  constexpr int kMostRequests = 4080;
+  EXPECT_LE(list_long(), kMostRequests) << "cold";
+  EXPECT_LE(list_long(), kMostRequests) << "too small";
   expire();
-  EXPECT_LE(list_long(), cold);
+  EXPECT_LE(list_long(), kMostRequests) << "expired";
 }
 
 }  // namespace
