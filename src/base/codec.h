@@ -6,6 +6,7 @@
 #include <cstring>
 #include <limits>
 #include <string_view>
+#include <utility>
 
 #include "base/check.h"
 
@@ -92,7 +93,14 @@ class Decoder {
 
   uint64_t fixed(size_t width) {
     uint64_t value = 0;
-    bytes(width).copy(reinterpret_cast<char*>(&value), sizeof value);
+    if (input_.size() >= sizeof value && width <= sizeof value) {
+      // Loading a whole word is much quicker than putting one together in memory.
+      std::memcpy(&value, bytes(width).data(), sizeof value);
+      return width == sizeof value ? value : value & ((uint64_t{1} << 8 * width) - 1);
+    }
+    for (int shift = 0; const uint8_t next : bytes(width)) {
+      value |= uint64_t{next} << std::exchange(shift, shift + 8);
+    }
     return value;
   }
 

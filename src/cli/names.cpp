@@ -127,9 +127,12 @@ std::string mode_text(uint32_t mode) {
 }
 
 std::string joined(std::string_view place, std::string_view path) {
-  std::string whole(place);
+  std::string whole;
+  whole.reserve(place.size() + 1 + path.size());
+  whole += place;
   if (!path.empty() && !place.empty() && !place.ends_with('/')) whole += '/';
-  return whole += path;
+  whole += path;
+  return whole;
 }
 
 }  // namespace bigdir::cli

@@ -69,10 +69,24 @@ bool Node::decode(std::string_view payload) {
     sound &= key(i - 1) < key(i);
     sound &= ends_.at(i) - ends_.at(i - 1) <= kMaxValueBytes;
   }
-  return sound && key(size_ - 1) < kEndKey;
+  first_ = key(0);
+  last_ = key(size_ - 1);
+  mean_value_bytes_ = values.size() * 256 / size_;
+  return sound && last_ < kEndKey;
 }
 
+// Inode numbers, positions and pages are counted off, so a key's distance from the first is most
+// often its index. Then the key, its bounds and its value are fetched from memory all at once.
 size_t Node::lower_bound(Key wanted) const {
+  const uint64_t guess =
+      wanted.id == first_.id ? wanted.offset - first_.offset : wanted.id - first_.id;
+  if (guess >= size_) return search(wanted);
+  __builtin_prefetch(ends_.data + guess * ends_.width);
+  __builtin_prefetch(values_ + guess * mean_value_bytes_ / 256);
+  return key(guess) == wanted ? guess : search(wanted);
+}
+
+size_t Node::search(Key wanted) const {
   size_t first = 0;
   for (size_t count = size_; count > 1; count -= count / 2) {
     first += key(first + count / 2 - 1) < wanted ? count / 2 : 0;

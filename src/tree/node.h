@@ -28,12 +28,21 @@ class Node {
   size_t memory_bytes() const { return sizeof(Node) + bytes_.capacity(); }
 
   Key key(size_t index) const { return {ids_.at(index), offsets_.at(index)}; }
+  // These two touch none of the stored bytes.
+  Key first_key() const { return first_; }
+  Key last_key() const { return last_; }
   std::string_view value(size_t index) const {
     const size_t begin = index == 0 ? 0 : ends_.at(index - 1);
     return {values_ + begin, ends_.at(index) - begin};
   }
   // The index of the first key that is not below `wanted`, or the size.
   size_t lower_bound(Key wanted) const;
+  // Starts to load what every search begins with.
+  void prefetch() const {
+    __builtin_prefetch(&first_);
+    __builtin_prefetch(&ids_);
+    __builtin_prefetch(&ends_);
+  }
 
  private:
   // Numbers of one width, stored as their distance from the least.
@@ -52,14 +61,18 @@ class Node {
 
   Column decode_column(Decoder& in) const;
   bool decode(std::string_view payload);
+  size_t search(Key wanted) const;
 
-  std::string bytes_;
   uint8_t level_ = 0;
-  size_t size_ = 0;
+  uint16_t size_ = 0;
+  uint32_t mean_value_bytes_ = 0;  // In 256ths.
+  Key first_;
+  Key last_;
+  const char* values_ = nullptr;
   Column ids_;
   Column offsets_;
   Column ends_;
-  const char* values_ = nullptr;
+  std::string bytes_;
 };
 
 // Collects items in order, and makes nodes of them.

@@ -14,49 +14,50 @@ uint64_t NodeCache::Resident::bytes() const {
 
 NodeRef NodeCache::find(const Pointer& pointer) {
   const Lock lock(mutex_);
-  const auto found = places_.find(id_of(pointer));
-  if (found == places_.end()) {
+  const auto found = residents_.find(id_of(pointer));
+  if (found == residents_.end()) {
     ++misses_;
     return nullptr;
   }
   ++hits_;
-  Resident& resident = *found->second;
+  Resident& resident = found->second;
+  resident.node->prefetch();
   if (resident.uses < kMaxUses) ++resident.uses;
   return resident.node;
 }
 
 void NodeCache::insert(const Pointer& pointer, NodeRef node) {
   const Lock lock(mutex_);
-  const auto [found, added] = places_.try_emplace(id_of(pointer));
+  const auto [found, added] = residents_.try_emplace(id_of(pointer));
   if (!added) return;
-  found->second = probation_.residents.insert(probation_.residents.end(),
-                                              {id_of(pointer), std::move(node), &probation_});
-  probation_.bytes += found->second->bytes();
+  found->second = {std::move(node), probation_.ids.insert(probation_.ids.end(), found->first)};
+  probation_.bytes += found->second.bytes();
   while (probation_.bytes + regulars_.bytes > capacity_bytes_) evict_or_promote_one();
 }
 
 void NodeCache::erase(const Pointer& pointer) {
   const Lock lock(mutex_);
-  if (const auto found = places_.find(id_of(pointer)); found != places_.end())
-    remove(found->second);
+  if (const auto found = residents_.find(id_of(pointer)); found != residents_.end()) remove(found);
 }
 
 void NodeCache::evict_or_promote_one() {
   Queue& queue =
       probation_.bytes > capacity_bytes_ / 4 || regulars_.bytes == 0 ? probation_ : regulars_;
-  const auto oldest = queue.residents.begin();
-  if (oldest->uses == 0) return remove(oldest);
-  --oldest->uses;
-  queue.bytes -= oldest->bytes();
-  regulars_.bytes += oldest->bytes();
-  oldest->queue = &regulars_;
-  regulars_.residents.splice(regulars_.residents.end(), queue.residents, oldest);
+  const auto at = residents_.find(queue.ids.front());
+  Resident& oldest = at->second;
+  if (oldest.uses == 0) return remove(at);
+  --oldest.uses;
+  queue.bytes -= oldest.bytes();
+  regulars_.bytes += oldest.bytes();
+  oldest.is_regular = true;
+  regulars_.ids.splice(regulars_.ids.end(), queue.ids, oldest.place);
 }
 
-void NodeCache::remove(Place place) {
-  places_.erase(place->id);
-  place->queue->bytes -= place->bytes();
-  place->queue->residents.erase(place);
+void NodeCache::remove(Residents::iterator at) {
+  Queue& queue = at->second.is_regular ? regulars_ : probation_;
+  queue.bytes -= at->second.bytes();
+  queue.ids.erase(at->second.place);
+  residents_.erase(at);
 }
 
 void NodeCache::report(Stats& stats) {

@@ -26,28 +26,28 @@ class NodeCache {
   // Serial and offset: a name that no other block ever has.
   using Id = std::pair<uint64_t, uint32_t>;
 
-  struct Queue;
+  struct Queue {
+    std::list<Id> ids;
+    uint64_t bytes = 0;
+  };
+  // Holds all that a hit needs, since each further pointer would be a miss in the CPU's cache.
   struct Resident {
-    Id id;
     NodeRef node;
-    Queue* queue;
+    std::list<Id>::iterator place;
     uint8_t uses = 0;
+    bool is_regular = false;
 
     uint64_t bytes() const;
   };
-  using Place = std::list<Resident>::iterator;
-  struct Queue {
-    std::list<Resident> residents;
-    uint64_t bytes = 0;
-  };
+  using Residents = absl::flat_hash_map<Id, Resident>;
 
   static Id id_of(const Pointer& pointer) { return {pointer.segment.serial, pointer.offset}; }
   void evict_or_promote_one() REQUIRES(mutex_);
-  void remove(Place place) REQUIRES(mutex_);
+  void remove(Residents::iterator at) REQUIRES(mutex_);
 
   const uint64_t capacity_bytes_;
   Mutex mutex_;
-  absl::flat_hash_map<Id, Place> places_ GUARDED_BY(mutex_);
+  Residents residents_ GUARDED_BY(mutex_);
   Queue probation_ GUARDED_BY(mutex_);
   Queue regulars_ GUARDED_BY(mutex_);
   uint64_t hits_ GUARDED_BY(mutex_) = 0;

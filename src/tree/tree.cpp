@@ -35,8 +35,8 @@ Result<Subtree> Subtree::child(size_t index, NodeSource source) const {
   const Pointer below = TRY(parse_pointer(node->value(index)));
   Subtree child{below, TRY(source(below)), child_range(index)};
   const Node& found = *child.node;
-  if (found.level() + 1 != node->level() || found.key(0) != node->key(index) ||
-      !(found.key(found.size() - 1) < child.range.end)) {
+  if (found.level() + 1 != node->level() || found.first_key() != node->key(index) ||
+      !(found.last_key() < child.range.end)) {
     return damaged("tree: a node does not fit its parent");
   }
   return child;

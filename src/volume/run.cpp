@@ -6,6 +6,7 @@ namespace bigdir {
 namespace {
 
 constexpr size_t kHashBytes = kNameHashBits / 8;
+constexpr uint64_t kShares = 256;
 
 // Five bits for each word of a block. The leading bits of the hash chose the block, so the rest
 // must decide, and they are mixed upwards.
@@ -51,8 +52,11 @@ Status Run::decode_bucket(std::string_view value, std::optional<NameHash> only,
   };
   const size_t count = value.size() / width;
   size_t index = 0;
-  for (size_t step = only ? std::bit_floor(count) : 0; step > 0; step /= 2) {
-    if (index + step <= count && hash_at(index + step - 1) < *only) index += step;
+  if (only) {
+    // Hashes are spread evenly, so one's share of the bucket's range is within a few of its index.
+    index = scale(*only, shards * kBucketsPerShard * kShares) % kShares * count / kShares;
+    while (index > 0 && hash_at(index - 1) >= *only) --index;
+    while (index < count && hash_at(index) < *only) ++index;
   }
   for (Decoder in(value.substr(index * width)); !in.done();) {
     const NameHash hash{in.fixed(kHashBytes)};
