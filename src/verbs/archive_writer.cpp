@@ -33,6 +33,7 @@ class ArchiveWriter final : public TreeWriter {
   ~ArchiveWriter() override {
     // An archive that was cut short must not get the end of a whole one.
     failure_ = Error(ECANCELED);
+    archive_write_close(handle_);  // After a failure, freeing alone would leak its buffers.
     archive_write_free(handle_);
     archive_entry_free(entry_);
   }
