@@ -1,5 +1,6 @@
 """Running programs, and the state of the machine that they run on."""
 
+import mmap
 import os
 import subprocess
 from collections.abc import Iterator
@@ -28,6 +29,11 @@ def figures(output: str) -> Figures:
 def drop_caches() -> None:
     os.sync()
     Path("/proc/sys/vm/drop_caches").write_text("3")
+
+
+def touch_free_memory(size_bytes: int) -> None:
+    """A virtual machine's first use of a page is slow. No peer should pay that for the next."""
+    mmap.mmap(-1, size_bytes, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
 
 
 def disk_bytes(path: Path) -> int:

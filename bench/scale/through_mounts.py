@@ -4,7 +4,7 @@ import time
 from itertools import product
 
 from context import Context
-from machine import disk_bytes, memory_cgroup, run
+from machine import disk_bytes, memory_cgroup, run, touch_free_memory
 from peers import Mount, mounted
 from results import Target
 
@@ -127,6 +127,7 @@ def large_file(context: Context) -> None:
         with mounted(context.site, peer) as mount:
             for phase in ("write-large", "read-large"):
                 mount.make_cold()
+                touch_free_memory(context.sizes.large_file_mib * MIB * 5 // 4)
                 found = context.load(mount, phase, context.sizes.large_file_mib, MIB)
                 context.results.add(f"{phase}, MiB", peer, found["per_second"])
 

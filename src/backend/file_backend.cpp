@@ -5,7 +5,6 @@
 #include <atomic>
 #include <vector>
 
-#include "backend/host_file.h"
 #include "backend/root_area.h"
 #include "base/mutex.h"
 
@@ -180,8 +179,9 @@ Result<std::unique_ptr<Backend>> create_disk_backend(std::unique_ptr<Disk> disk,
   return std::make_unique<FileBackend>(std::move(disk), std::move(name));
 }
 
-Result<std::unique_ptr<Backend>> open_file_backend(const std::string& path, OpenMode mode) {
-  return open_disk_backend(TRY(open_host_file(path, mode == OpenMode::kWrite)), path, mode,
+Result<std::unique_ptr<Backend>> open_file_backend(const std::string& path, OpenMode mode,
+                                                   HostCache cache) {
+  return open_disk_backend(TRY(open_host_file(path, mode == OpenMode::kWrite, cache)), path, mode,
                            Environment::system());
 }
 

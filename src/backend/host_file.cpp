@@ -9,6 +9,7 @@
 #include <atomic>
 #include <thread>
 
+#include "backend/drop_behind.h"
 #include "backend/read_around.h"
 #include "base/blocking.h"
 #include "base/unique_fd.h"
@@ -50,14 +51,22 @@ void advise(int fd, uint64_t offset, uint64_t length, int advice) {
 
 class HostFile final : public Disk {
  public:
-  HostFile(std::string path, UniqueFd fd, bool is_new)
-      : path_(std::move(path)), fd_(std::make_shared<UniqueFd>(std::move(fd))), is_new_(is_new) {}
+  HostFile(std::string path, UniqueFd fd, bool is_new, HostCache cache)
+      : path_(std::move(path)),
+        fd_(std::make_shared<UniqueFd>(std::move(fd))),
+        cache_(cache),
+        is_new_(is_new) {}
 
   ~HostFile() override {
     if (is_new_) ::unlink(path_.c_str());
   }
 
   Result<size_t> read(uint64_t offset, std::span<char> into) override {
+    if (cache_ == HostCache::kNoStreams && into.size() >= kLongBytes) {
+      if (const std::optional<uint64_t> start = drop_behind_.passed(offset, into.size())) {
+        uncache(*start, DropBehind::kRegionBytes);
+      }
+    }
     size_t done = read_cached(offset, into);
     if (done == into.size()) return done;
     const BlockingScope blocking;
@@ -192,14 +201,17 @@ class HostFile final : public Disk {
 
   const std::string path_;
   const std::shared_ptr<const UniqueFd> fd_;
+  const HostCache cache_;
   ReadAround read_around_;
+  DropBehind drop_behind_;
   bool is_new_;
   std::atomic<bool> reads_without_waiting_ = true;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Disk>> open_host_file(const std::string& path, bool writable) {
+Result<std::unique_ptr<Disk>> open_host_file(const std::string& path, bool writable,
+                                             HostCache cache) {
   // Without O_NONBLOCK, opening a FIFO by mistake would hang.
   UniqueFd fd(
       ::open(path.c_str(), (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
@@ -209,14 +221,14 @@ Result<std::unique_ptr<Disk>> open_host_file(const std::string& path, bool writa
     return Error(EINVAL, path + ": not a bigdir volume: not a regular file");
   }
   if (::fcntl(fd.get(), F_SETFL, 0) != 0) return Error::from_errno(path);
-  return std::make_unique<HostFile>(path, std::move(fd), /*is_new=*/false);
+  return std::make_unique<HostFile>(path, std::move(fd), /*is_new=*/false, cache);
 }
 
 Result<std::unique_ptr<Disk>> create_host_file(const std::string& path) {
   // Whoever can read the volume can read every file in it, whatever their modes.
   UniqueFd fd(::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!fd.valid()) return Error::from_errno(path);
-  return std::make_unique<HostFile>(path, std::move(fd), /*is_new=*/true);
+  return std::make_unique<HostFile>(path, std::move(fd), /*is_new=*/true, HostCache::kAll);
 }
 
 }  // namespace bigdir

@@ -110,7 +110,8 @@ bool wants_dirsync(const std::vector<std::string>& flags) {
 
 Result<MountOptions> parse_mount_options(const Source& source,
                                          const std::vector<std::string>& lists) {
-  MountOptions options{.source = {.follow = true}, .fuse = {.source_name = source.location}};
+  MountOptions options{.source = {.mounted = true, .follow = true},
+                       .fuse = {.source_name = source.location}};
   for (const std::string& option : options_in(lists)) {
     TRY(apply_mount_option(options, source.kind, option));
   }

@@ -26,7 +26,8 @@ struct SourceOptions {
   std::optional<uint64_t> dirhash_min_bytes;
   std::optional<uint64_t> dirhash_max_bytes;
   std::string snapshot;
-  // No option, but set by a mount. A verb that reads a bucket sees one state from start to end.
+  // These two are no options, but set by a mount. A verb sees one state of a bucket throughout.
+  bool mounted = false;
   bool follow = false;
   std::optional<Duration> lease;
   std::optional<Duration> grace;

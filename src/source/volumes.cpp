@@ -55,7 +55,10 @@ BucketOptions bucket_options(const SourceOptions& options) {
 Result<std::unique_ptr<Backend>> open_backend(const Source& source, const SourceOptions& options,
                                               OpenMode mode) {
   TRY(check_options(source, options));
-  if (!source.in_bucket()) return open_file_backend(source.location, mode);
+  if (!source.in_bucket()) {
+    return open_file_backend(source.location, mode,
+                             options.mounted ? HostCache::kNoStreams : HostCache::kAll);
+  }
   return open_bucket_backend(TRY(s3::connect(source.location)), mode, bucket_options(options),
                              Environment::system());
 }
