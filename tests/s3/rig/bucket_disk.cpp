@@ -13,8 +13,8 @@ s3::Connection BucketDisk::connect() {
         if (allowed.ok()) return serve();
         if (++failures_ % 2 == 0) serve();
         // Or else a lease that could not be released would never end.
-    bucket->pass(std::chrono::hours(1));
-    return allowed.error();
+        bucket->pass(std::chrono::hours(1));
+        return allowed.error();
       });
 }
 
