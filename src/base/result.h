@@ -82,6 +82,7 @@ using Status = Result<void>;
 }  // namespace bigdir
 
 // The value of a Result, or else a return of its Error from the enclosing function.
+// NOLINTNEXTLINE(performance-unnecessary-copy-initialization): `take` moves from the copy.
 #define TRY(...) BIGDIR_TRY_AS(BIGDIR_JOIN(tried_, __COUNTER__), __VA_ARGS__)
 
 #define BIGDIR_JOIN_EXPANDED(a, b) a##b

@@ -64,6 +64,7 @@ class Newcomer {
 
 Result<PosixFilesystem::Slot> PosixFilesystem::find_slot(Transaction& tx, const Credentials& who,
                                                          const Destination& to) {
+  tx.expect(to.dir, to.name);
   Slot slot{.dir = TRY(attached_directory(tx, to.dir))};
   TRY(check_permission(tx, who, slot.dir, X_OK));
   if (is_dots(to.name)) return Error(to.replaces ? EISDIR : EEXIST);

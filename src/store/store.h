@@ -74,6 +74,8 @@ struct Demand {
 // A call that takes `Inode&` updates that copy. The caller must `put` it before the step ends.
 class Transaction {
  public:
+  // A hint that `find` follows, so that the wait for memory overlaps the work in between.
+  virtual void expect(Ino /*dir*/, std::string_view /*name*/) {}
   // ESTALE if there is no such inode.
   virtual Result<Inode> inode(Ino ino) = 0;
   virtual Result<std::optional<Entry>> find(const Inode& dir, std::string_view name) = 0;

@@ -17,6 +17,14 @@ uint64_t DirIndex::stored_names() const {
   return names;
 }
 
+void DirIndex::prefetch(NameHash hash) const {
+  for (size_t i = 0; i < filters.size(); ++i) {
+    __builtin_prefetch(filters[i].find(manifest.runs[i].filter_block_of(hash)));
+  }
+  tail.prefetch(hash);
+  for (const Sealed& waiting : sealed) waiting.table->prefetch(hash);
+}
+
 void DirIndex::seal() {
   sealed.push_back({std::make_shared<const NameTable>(std::exchange(tail, {})), indexed_to});
 }

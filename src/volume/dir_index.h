@@ -87,6 +87,8 @@ struct DirIndex {
 
   uint64_t memory_bytes() const;
   uint64_t stored_names() const;
+  // Starts to load all that a failed lookup touches.
+  void prefetch(NameHash hash) const;
   // Ends the tail at `indexed_to`, and starts another.
   void seal();
   // Puts `run` in the place of `count` runs or, if that is zero, of the oldest sealed table.

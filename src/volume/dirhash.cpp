@@ -16,6 +16,9 @@ constexpr uint8_t kMaxScore = 15;
 // How many other indexes are looked at, to make room for one that could be done without, or not.
 constexpr uint64_t kSmallEffort = 2;
 constexpr uint64_t kGreatEffort = 256;
+// Building an index costs several scans, so with the budget full a sweep builds one only this
+// often.
+constexpr uint64_t kScansPerAttempt = 17;
 
 KeyRange entries_from(const Inode& dir, Position first) {
   return {entry_key(dir.ino(), first), entry_key(dir.ino(), end_position(dir))};
@@ -54,6 +57,10 @@ Dirhash::Found Dirhash::find(Access& access, const Inode& dir, std::string_view 
   return found;
 }
 
+void Dirhash::expect(Ino dir, std::string_view name) {
+  if (const DirIndex* index = cache_.find(dir)) index->prefetch(hash(name));
+}
+
 Dirhash::Found Dirhash::look_up(Access& access, const Inode& dir, std::string_view name,
                                 Scans& scans) {
   if (dir.entries == 0) return std::nullopt;
@@ -87,11 +94,11 @@ Result<DirIndex*> Dirhash::index_for(Access& access, const Inode& dir) {
   const uint64_t table_bytes =
       NameTable::memory_bytes_for(std::min(dir.entries, limits.min_run_names));
   const bool is_small = dir.entries < limits.min_run_names;
-  if (!cache_.make_room(table_bytes + sizeof(DirIndex), nullptr,
-                        is_small ? kSmallEffort : kGreatEffort) &&
-      is_small) {
+  const uint64_t effort = !is_small                                   ? kGreatEffort
+                          : ++small_requests_ % kScansPerAttempt == 0 ? kSmallEffort
+                                                                      : 0;
+  if (!cache_.make_room(table_bytes + sizeof(DirIndex), nullptr, effort) && is_small)
     return nullptr;
-  }
 
   Result<Manifest> manifest = Manifest{};
   if (raw(dir.next_stamp) > limits.min_run_names) {

@@ -25,6 +25,7 @@ class Dirhash {
 
   Result<std::optional<Entry>> find(Access& access, const Inode& dir, std::string_view name,
                                     Scans& scans);
+  void expect(Ino dir, std::string_view name);
   // `dir` is as it is after the change.
   void added(const Inode& dir, std::string_view name, Position position);
   void removed(Access& access, const Inode& dir, const Entry& entry);
@@ -55,6 +56,8 @@ class Dirhash {
   IndexCache cache_;
   Indexer indexer_;
   std::vector<IndexRecord> run_matches_;  // Kept for its memory.
+
+  uint64_t small_requests_ = 0;
 
   uint64_t scanned_entries_ = 0;
   uint64_t indexed_lookups_ = 0;

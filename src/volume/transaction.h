@@ -13,6 +13,7 @@ class VolumeTransaction final : public Transaction {
 
   Status run(absl::FunctionRef<Status(Transaction&)> step);
 
+  void expect(Ino dir, std::string_view name) override { dirhash_.expect(dir, name); }
   Result<Inode> inode(Ino ino) override;
   Result<std::optional<Entry>> find(const Inode& dir, std::string_view name) override;
   Status list(const Inode& dir, Position after, Stamp horizon, EntryVisitor visit) override;

@@ -1,3 +1,5 @@
+#include <absl/base/config.h>
+
 #include <random>
 
 #include "memory/memory_store.h"
@@ -158,13 +160,20 @@ TEST_F(Damage, ToTheTopOfTheTreeLeavesItsBranchesToBeSalvaged) {
   EXPECT_EQ(first_difference(sound_, tree_of(*salvaged_)), "");
 }
 
+// The sanitizers take twenty times as long, and are after something else.
+#if defined(ABSL_HAVE_ADDRESS_SANITIZER) || defined(ABSL_HAVE_THREAD_SANITIZER)
+constexpr int kFlips = 100;
+#else
+constexpr int kFlips = 1000;
+#endif
+
 TEST_F(Damage, OfAThousandBytesInTurnIsAlwaysNoticedAndNeverGivesAWrongAnswer) {
   std::mt19937_64 random(1);
   int harmful = 0;
   for (const Ending ending : {Ending::kClosed, Ending::kKilled}) {
     use_sample(ending);
     const std::vector<uint64_t> offsets = disk_->telling_offsets();
-    for (int i = 0; i < 500 && !HasFailure(); ++i) {
+    for (int i = 0; i < kFlips / 2 && !HasFailure(); ++i) {
       const uint64_t offset = offsets[random() % offsets.size()];
       const int bit = static_cast<int>(random() % 8);
       SCOPED_TRACE(offset);
@@ -181,7 +190,7 @@ TEST_F(Damage, OfAThousandBytesInTurnIsAlwaysNoticedAndNeverGivesAWrongAnswer) {
       disk_->flip_bit(offset, bit);
     }
   }
-  EXPECT_GT(harmful, 100);
+  EXPECT_GT(harmful, kFlips / 10);
 }
 
 }  // namespace

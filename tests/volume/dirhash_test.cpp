@@ -120,6 +120,7 @@ TEST_F(DirhashTest, ASweepOverManyDirectoriesSparesTheOneInUse) {
     ASSERT_LE(stat("dirhash.bytes"), 32 * kKiB);
   }
   EXPECT_GT(stat("dirhash.evictions"), 0U);
+  EXPECT_LT(stat("dirhash.evictions"), 300U / 8) << "it thrashes";
 }
 
 TEST_F(DirhashTest, WithNoBudgetALargeDirectoryIsStillNotScanned) {
