@@ -8,6 +8,7 @@
 #include <memory_resource>
 #include <vector>
 
+#include "base/prefetch.h"
 #include "base/units.h"
 
 namespace bigdir::memory {
@@ -67,8 +68,8 @@ class Heap final : public std::pmr::memory_resource {
 
 // Starts to fetch a small object, which may straddle two cache lines.
 inline void prefetch_line_pair(const void* object) {
-  __builtin_prefetch(object);
-  __builtin_prefetch(static_cast<const char*>(object) + 64);
+  prefetch_line(object);
+  prefetch_line(static_cast<const char*>(object) + 64);
 }
 
 // B-trees whose nodes come from a Heap. They grow and shrink a node at a time, so never stall.

@@ -2,6 +2,8 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include "base/prefetch.h"
+
 namespace bigdir::memory {
 
 Inode Node::unpack(Ino ino) const {
@@ -59,7 +61,7 @@ Node* InodeTable::find(Ino ino) const {
 void InodeTable::prefetch(std::span<const Entry> entries) const {
   absl::InlinedVector<Node**, 32> slots;
   for (const Entry& entry : entries) {
-    __builtin_prefetch(slots.emplace_back(&node_in(*find_group(entry.ino), entry.ino)));
+    prefetch_line(slots.emplace_back(&node_in(*find_group(entry.ino), entry.ino)));
   }
   for (Node** slot : slots) prefetch_line_pair(*slot);
 }

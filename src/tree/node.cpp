@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <span>
 
+#include "base/prefetch.h"
+
 namespace bigdir {
 namespace {
 
@@ -81,8 +83,8 @@ size_t Node::lower_bound(Key wanted) const {
   const uint64_t guess =
       wanted.id == first_.id ? wanted.offset - first_.offset : wanted.id - first_.id;
   if (guess >= size_) return search(wanted);
-  __builtin_prefetch(ends_.data + guess * ends_.width);
-  __builtin_prefetch(values_ + guess * mean_value_bytes_ / 256);
+  prefetch_line(ends_.data + guess * ends_.width);
+  prefetch_line(values_ + guess * mean_value_bytes_ / 256);
   return key(guess) == wanted ? guess : search(wanted);
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/prefetch.h"
 #include "segment/block.h"
 
 namespace bigdir {
@@ -39,9 +40,9 @@ class Node {
   size_t lower_bound(Key wanted) const;
   // Starts to load what every search begins with.
   void prefetch() const {
-    __builtin_prefetch(&first_);
-    __builtin_prefetch(&ids_);
-    __builtin_prefetch(&ends_);
+    prefetch_line(&first_);
+    prefetch_line(&ids_);
+    prefetch_line(&ends_);
   }
 
  private:

@@ -1,5 +1,7 @@
 #include "volume/dir_index.h"
 
+#include "base/prefetch.h"
+
 namespace bigdir {
 
 uint64_t DirIndex::memory_bytes() const {
@@ -19,7 +21,7 @@ uint64_t DirIndex::stored_names() const {
 
 void DirIndex::prefetch(NameHash hash) const {
   for (size_t i = 0; i < filters.size(); ++i) {
-    __builtin_prefetch(filters[i].find(manifest.runs[i].filter_block_of(hash)));
+    prefetch_line(filters[i].find(manifest.runs[i].filter_block_of(hash)));
   }
   tail.prefetch(hash);
   for (const Sealed& waiting : sealed) waiting.table->prefetch(hash);

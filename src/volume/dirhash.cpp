@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/prefetch.h"
+
 namespace bigdir {
 namespace {
 
@@ -172,7 +174,7 @@ Dirhash::Found Dirhash::find_indexed(Access& access, DirIndex& index, std::strin
   const std::vector<Run>& runs = index.manifest.runs;
   std::array<const Filter::Block*, Manifest::kMaxRuns> filter_blocks;
   for (size_t i = 0; i < runs.size(); ++i) {
-    __builtin_prefetch(filter_blocks[i] = index.filters[i].find(runs[i].filter_block_of(wanted)));
+    prefetch_line(filter_blocks[i] = index.filters[i].find(runs[i].filter_block_of(wanted)));
   }
 
   absl::InlinedVector<Position, 4> matches;

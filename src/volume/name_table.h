@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/hash.h"
+#include "base/prefetch.h"
 #include "fs/types.h"
 
 namespace bigdir {
@@ -42,7 +43,7 @@ class NameTable {
   std::vector<IndexRecord> sorted() const;
 
   void prefetch(NameHash hash) const {
-    if (!slots_.empty()) __builtin_prefetch(&slots_[home(hash)]);
+    if (!slots_.empty()) prefetch_line(&slots_[home(hash)]);
   }
 
   template <class Positions>
