@@ -25,6 +25,12 @@ class Replacement {
   // Negative if it could not be made, with errno set.
   int fd() const { return fd_.get(); }
 
+  // Leaves both files, and returns the name of the new one.
+  const std::string& set_aside() {
+    fd_ = {};
+    return partial_path_;
+  }
+
   Status commit() {
     if (::fsync(fd()) != 0 || ::rename(partial_path_.c_str(), path_.c_str()) != 0) {
       return Error(errno);
@@ -84,6 +90,10 @@ class ExportVerb final : public Verb {
       Replacement file(destination_);
       if (file.fd() < 0) return Error::from_errno(destination_);
       TRY(to_archive(job, from, file.fd(), *format));
+      if (job.has_failed() && exists(old)) {
+        return Error(EIO, fmt::format("{} is not replaced; the incomplete archive is {}",
+                                      destination_, file.set_aside()));
+      }
       return named(destination_, file.commit());
     }
     const auto writer = verbs::host_tree_writer(destination_, from.top_name, from.host_id(), job);

@@ -35,6 +35,7 @@ class Job final : public verbs::Problems {
   void set_subject(std::string subject) { subject_ = std::move(subject); }
   // Any thread may call. The exit code becomes that of a failure.
   void report(std::string_view path, const Error& error) override;
+  bool has_failed() const { return has_failed_; }
   void remark(std::string_view message);
 
   // To standard output. These fail at Ctrl-C.

@@ -19,18 +19,18 @@ std::string last_name_of(std::string_view path) {
   return name.empty() ? "/" : std::string(name);
 }
 
-// rm -r could not remove a mountpoint, and the server knows of none.
+// The server knows of no mounts, and would change what lies hidden or is read-only under one.
 Status check_no_mount_below(const host::path& path) {
   for (const MountEntry& mount : TRY(read_mount_table())) {
     if (mount.mountpoint.starts_with(path.native() + '/')) {
-      return Error(EBUSY, mount.mountpoint + " is a mountpoint; nothing was removed");
+      return Error(EBUSY, mount.mountpoint + " is a mountpoint; nothing was changed");
     }
   }
   return {};
 }
 
 // The kernel resolves as much of the path as exists, and leaves the last name to the server.
-Result<OpenPlace> open_in_mount(const std::string& text, LastLink last_link) {
+Result<OpenPlace> open_in_mount(const std::string& text, LastLink last_link, PlaceUse use) {
   const std::string name = last_name_of(text);
   const bool is_dots = name == "." || name == ".." || name == "/";
   const bool follows = is_dots || last_link == LastLink::kFollow ||
@@ -54,7 +54,7 @@ Result<OpenPlace> open_in_mount(const std::string& text, LastLink last_link) {
   if (mount.type != fuse::kMountType) {
     return Error(EINVAL, "neither VOLUME:/path nor a path in a bigdir mount");
   }
-  if (last_link == LastLink::kName && is_directory) TRY(check_no_mount_below(whole));
+  if (use == PlaceUse::kChange && is_directory) TRY(check_no_mount_below(whole));
   const std::string rest =
       whole.lexically_relative(anchor).native() + (text.ends_with('/') ? "/" : "");
   return OpenPlace{verbs::remote_place(mount, anchor, rest), name, whole, true};
@@ -102,7 +102,7 @@ Result<OpenPlace> Places::open(const std::string& text, LastLink last_link) {
     return open_in_volume(*where, last_link);
   }
   if (!option_lists_.empty()) return Error(EINVAL, text + ": options apply only to VOLUME:/path");
-  Result<OpenPlace> place = open_in_mount(text, last_link);
+  Result<OpenPlace> place = open_in_mount(text, last_link, use_);
   if (!place.ok()) return place.error().within(text);
   return place;
 }

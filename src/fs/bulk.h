@@ -18,6 +18,8 @@ struct Credentials {
   uint32_t uid = 0;
   uint32_t gid = 0;
   std::vector<uint32_t> groups;
+  // An owner could change the mode, and change it back.
+  bool overrides_own_modes = false;
 
   bool is_root() const { return uid == 0; }
   bool owns(const Attr& attr) const { return is_root() || uid == attr.uid; }
@@ -63,9 +65,12 @@ struct FileRead {
   std::optional<std::string_view> contents;  // Of a regular file of at most kSmallFileBytes.
 };
 
-// Follows a removal, from outside its steps.
+// Follows a removal.
 class RemovalObserver {
  public:
+  // Whether what has the name now is meant. If not, the result is ENOENT. This alone is asked
+  // inside a step.
+  virtual bool means(const Attr& /*attr*/) { return true; }
   // Asked now and then until the name is gone. An error ends the removal with nothing changed.
   virtual Status check_wanted() = 0;
   // An inode that lost a name, and may still be known by another or be open.

@@ -10,7 +10,7 @@ namespace {
 Result<bool> is_permitted(Transaction& tx, const Credentials& who, const Inode& inode, int mask) {
   const Attr& attr = inode.attr;
   const auto grants = [&](uint32_t bits) { return (mask & ~bits) == 0; };
-  if (who.uid == attr.uid) return grants(attr.mode >> 6);
+  if (who.uid == attr.uid) return who.overrides_own_modes || grants(attr.mode >> 6);
   // As in Linux, an ACL whose mask is empty is not looked at.
   if (inode.has_xattrs && (attr.mode & S_IRWXG) != 0) {
     const std::optional<Acl> acl = TRY(TRY(XattrSet::load(tx, inode)).acl(kAccessAclName));

@@ -15,6 +15,7 @@ struct PosixFilesystem::Removal {
   Ino dir;
   std::string_view name;
   Reach reach;
+  RemovalObserver& observer;
 
   std::optional<Survey> survey;
   bool done = false;
@@ -30,7 +31,7 @@ Result<Inode> PosixFilesystem::attached_directory(Transaction& tx, Ino ino) {
 Result<Freed> PosixFilesystem::remove(const Credentials& who, Ino dir, std::string_view name,
                                       Reach reach, RemovalObserver& observer) {
   if (is_dots(name)) return Error(EINVAL);
-  Removal removal{who, dir, name, reach};
+  Removal removal{who, dir, name, reach, observer};
   Status status;
   while (status.ok() && !removal.done) {
     status = store_->transact([&](Transaction& tx) { return advance(tx, removal); });
@@ -62,6 +63,7 @@ Status PosixFilesystem::advance(Transaction& tx, Removal& removal) {
   TRY(check_permission(tx, removal.who, parent, X_OK));
   const Entry entry = TRY(existing_entry(tx, parent, removal.name));
   Inode child = TRY(inode_of(tx, parent.ino(), entry));
+  if (!removal.observer.means(child.attr)) return Error(ENOENT);
   TRY(check_removable(tx, removal.who, parent, child));
   removal.ino = entry.ino;
   if (child.entries == 0 || removal.reach == Reach::kOne) {

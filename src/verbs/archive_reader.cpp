@@ -4,6 +4,7 @@
 #include "fs/bulk.h"
 #include "verbs/archive.h"
 #include "verbs/archive_parts.h"
+#include "verbs/cpio_links.h"
 #include "verbs/thread_locale.h"
 
 namespace bigdir::verbs {
@@ -90,7 +91,7 @@ Time archived_time(int64_t seconds, long nanoseconds) {
 class ArchiveReader {
  public:
   ArchiveReader(ArchiveInput& input, MemberSink& sink, Problems& problems)
-      : input_(input), sink_(sink), problems_(problems) {}
+      : input_(input), sink_(sink), problems_(problems), cpio_links_(sink) {}
   ~ArchiveReader() { archive_read_free(handle_); }
 
   Status run(bool is_zip) {
@@ -129,6 +130,7 @@ class ArchiveReader {
         archive_filter_bytes(handle_, 0) == archive_read_header_position(handle_)) {
       return Error(EBADMSG, "the archive is truncated: it has no end mark");
     }
+    TRY(cpio_links_.finish());
     return input_.drain();
   }
 
@@ -163,10 +165,16 @@ class ArchiveReader {
                   .target = text_or_empty(archive_entry_symlink(entry)),
                   .same_as = text_or_empty(archive_entry_hardlink(entry)),
                   .xattrs = xattrs_};
-    const bool size_is_known = archive_entry_size_is_set(entry) != 0;
-    const bool may_have_contents = S_ISREG(member.attr.mode) || !member.same_as.empty();
-    if (!may_have_contents || (size_is_known && member.attr.size == 0)) return sink_.add(member);
+    if (!S_ISREG(member.attr.mode)) return sink_.add(member);
+    if (const uint64_t names = archive_entry_nlink(entry);
+        names > 1 && has_format(ARCHIVE_FORMAT_CPIO)) {
+      return cpio_links_.add(member, names, [&](Member& file) { return send_with_contents(file); });
+    }
+    const bool is_empty = archive_entry_size_is_set(entry) != 0 && member.attr.size == 0;
+    return is_empty || !member.same_as.empty() ? sink_.add(member) : send_with_contents(member);
+  }
 
+  Status send_with_contents(Member& member) {
     // Contents are gathered for as long as the file may turn out to be small.
     gathered_.clear();
     uint64_t end = 0;
@@ -212,6 +220,7 @@ class ArchiveReader {
   ArchiveInput& input_;
   MemberSink& sink_;
   Problems& problems_;
+  CpioLinks cpio_links_;
   archive* const handle_ = archive_read_new();
   std::vector<Xattr> xattrs_;
   std::string gathered_;

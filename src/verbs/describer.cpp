@@ -15,7 +15,8 @@ Status Describer::send(Member member, std::optional<std::string_view> contents) 
   if (wanted_ < Wanted::kTargets) return sink_.add(member);
   if (const Status loaded = load(member, contents); !loaded.ok()) {
     problems_.report(member.path, loaded.error());
-    return {};
+    // A directory's entries follow all the same.
+    if (!member.attr.is_directory()) return {};
   }
   TRY(sink_.add(member));
   return member.streamed ? stream(member) : Status();

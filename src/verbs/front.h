@@ -21,19 +21,23 @@ class Front {
 };
 
 using CheckWanted = absl::FunctionRef<Status()>;
+using IsMeant = absl::FunctionRef<bool(const Attr&)>;
 
 // Bulk::remove, told to `front`.
 inline Result<Freed> remove_and_tell(Bulk& bulk, const Credentials& who, Ino dir,
                                      std::string_view name, Reach reach, Front& front,
-                                     CheckWanted check_wanted) {
+                                     CheckWanted check_wanted, IsMeant is_meant) {
   struct Observer final : RemovalObserver {
-    Observer(Front& told, CheckWanted asked) : front(told), ask(asked) {}
+    Observer(Front& told, CheckWanted asked, IsMeant test)
+        : front(told), ask(asked), is_meant(test) {}
+    bool means(const Attr& attr) override { return is_meant(attr); }
     Status check_wanted() override { return ask(); }
     void unlinked(Ino ino) override { front.inode_changed(ino); }
 
     Front& front;
     CheckWanted ask;
-  } observer(front, check_wanted);
+    IsMeant is_meant;
+  } observer(front, check_wanted, is_meant);
   Result<Freed> freed = bulk.remove(who, dir, name, reach, observer);
   if (freed.ok()) front.name_changed(dir, name);
   return freed;

@@ -22,6 +22,7 @@ struct HostDirectory {
   std::string path;
   std::shared_ptr<UniqueFd> fd;  // Its parent's, until it is opened.
   std::string unopened_name;
+  std::vector<std::string> names;  // Those of its next turn, if they are read already.
 };
 
 class HostTreeReader {
@@ -70,15 +71,16 @@ class HostTreeReader {
   }
 
   Status take_turn(HostDirectory& directory) {
-    const Result<std::vector<std::string>> names = next_names(directory);
-    if (!names.ok()) report(directory.path, names.error());
-    if (!names.ok() || names->empty()) return {};
-    add_work(directory);
+    if (directory.names.empty()) read_names(directory);
+    const std::vector<std::string> names = std::exchange(directory.names, {});
+    // Reading one turn ahead means that a directory with no more entries is not kept open.
+    if (!names.empty()) read_names(directory);
+    if (!directory.names.empty()) add_work(directory);
 
     std::vector<HostMember> loaded;
     std::vector<HostDirectory> found;
     size_t loaded_bytes = 0;
-    for (const std::string& name : *names) {
+    for (const std::string& name : names) {
       if (name == "." || name == "..") continue;
       HostMember member{.path = directory.path.empty() ? name : directory.path + '/' + name};
       const Status status = member.load(directory.fd->get(), name);
@@ -94,6 +96,12 @@ class HostTreeReader {
     TRY(send(loaded));
     for (HostDirectory& subdirectory : found) add_work(std::move(subdirectory));
     return {};
+  }
+
+  void read_names(HostDirectory& directory) {
+    Result<std::vector<std::string>> names = next_names(directory);
+    if (!names.ok()) return report(directory.path, names.error());
+    directory.names = names.take();
   }
 
   static Result<std::vector<std::string>> next_names(HostDirectory& directory) {

@@ -1,8 +1,10 @@
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <sys/xattr.h>
 
 #include <filesystem>
 
+#include "base/environment.h"
 #include "paths/paths.h"
 #include "verbs/host_tree.h"
 
@@ -80,13 +82,18 @@ class HostTreeWriter final : public TreeWriter {
   template <class Make>
   Status make_replacing(Make make) {
     if (make() >= 0) return {};
-    struct stat old{};
-    if (errno != EEXIST || ::fstatat(here(), name_.c_str(), &old, AT_SYMLINK_NOFOLLOW) != 0) {
-      return Error(errno);
-    }
-    if (HostId::of(old) == excluded_) return Error(EBUSY, "it would replace the volume itself");
+    TRY(check_replaceable(errno));
     TRY(host_call(::unlinkat(here(), name_.c_str(), 0)));
     return host_call(make());
+  }
+
+  // After making `name_` has failed with `code`.
+  Status check_replaceable(int code) const {
+    if (code != EEXIST) return Error(code);
+    struct stat old{};
+    TRY(host_call(::fstatat(here(), name_.c_str(), &old, AT_SYMLINK_NOFOLLOW)));
+    if (HostId::of(old) == excluded_) return Error(EBUSY, "it would replace the volume itself");
+    return S_ISDIR(old.st_mode) ? Error(EISDIR) : Status();
   }
 
   Status create(const Member& member) {
@@ -135,10 +142,17 @@ class HostTreeWriter final : public TreeWriter {
   }
 
   Status open_file(const Member& member) {
-    int fd = -1;
-    TRY(make_replacing([&] {
-      return fd = ::openat(here(), name_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    }));
+    const auto open_as = [&](const std::string& name) {
+      written_name_ = name;
+      return ::openat(here(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    };
+    int fd = open_as(name_);
+    if (fd < 0) {
+      // The older file may be the last good copy, so it stays until this one is whole.
+      TRY(check_replaceable(errno));
+      fd = open_as(fmt::format(".bigdir-{:x}.part", Environment::system().random()));
+      TRY(host_call(fd));
+    }
     file_ = Unfinished::of(member, UniqueFd(fd));
     if (member.streamed) return {};
     const Status written = write_all(fd, member.contents);
@@ -148,7 +162,10 @@ class HostTreeWriter final : public TreeWriter {
 
   Status close_file() {
     apply_attributes(*file_, file_->fd.get());
-    const Status closed = host_call(::close(file_->fd.release()));
+    Status closed = host_call(::close(file_->fd.release()));
+    if (closed.ok() && written_name_ != name_) {
+      closed = host_call(::renameat(here(), written_name_.c_str(), here(), name_.c_str()));
+    }
     if (!closed.ok()) return fail_file(closed);
     file_.reset();
     return {};
@@ -162,7 +179,7 @@ class HostTreeWriter final : public TreeWriter {
 
   // Half a file would pass for a whole one.
   void abandon_file() {
-    if (file_) ::unlinkat(here(), name_.c_str(), 0);
+    if (file_) ::unlinkat(here(), written_name_.c_str(), 0);
     file_.reset();
   }
 
@@ -208,6 +225,7 @@ class HostTreeWriter final : public TreeWriter {
   std::vector<Unfinished> directories_;  // The way from the top to the last member.
   std::string name_;                     // Of the last member.
   std::optional<Unfinished> file_;
+  std::string written_name_;  // Of `file_`, until it is whole.
 };
 
 }  // namespace

@@ -3,7 +3,8 @@
 namespace bigdir::verbs {
 namespace {
 
-const Credentials kRootCredentials;
+// Of hard links that wait for their files. A shared server must not hold more for one user.
+constexpr uint64_t kMaxEarlyLinkBytes = 16 * kMiB;
 
 // Without the slashes and dots that add nothing at its end.
 Result<std::string_view> checked_member_path(std::string_view path) {
@@ -25,6 +26,14 @@ NewFile plain_directory(const Credentials& who) {
 }
 
 }  // namespace
+
+Importer::Importer(const Paths& paths, Ino top, Problems& problems, Front& front)
+    : paths_(paths.fs(), top, paths.who(), Escape::kRefuse),
+      as_owner_(paths.who()),
+      problems_(problems),
+      front_(front) {
+  as_owner_.overrides_own_modes = true;
+}
 
 Result<std::unique_ptr<Importer>> Importer::start(const Paths& paths, std::string_view place,
                                                   Problems& problems, Front& front) {
@@ -132,42 +141,30 @@ Status Importer::place_hard_link(const Member& member, bool may_defer) {
       paths_.find(TRY(checked_member_path(member.same_as)), LastLink::kName);
   // A file from before this import may yet be replaced by it.
   const bool is_ours = first.ok() && first->attr->ino >= first_made_;
-  const bool has_contents = member.streamed || !member.contents.empty();
-  if (!is_ours && may_defer && !has_contents) {
+  if (!is_ours && may_defer) {
+    early_link_bytes_ += sizeof early_links_[0] + member.path.size() + member.same_as.size();
+    if (early_link_bytes_ > kMaxEarlyLinkBytes && !paths_.who().is_root()) {
+      return Error(E2BIG, "too many hard links come before their files");
+    }
     early_links_.emplace_back(member.path, member.same_as);
     return {};
   }
   if (!first.ok()) return first.error().within("its hard link to " + std::string(member.same_as));
-  if (!paths_.who().owns(*first->attr) || (has_contents && !is_ours)) return Error(EPERM);
-
   const Ino ino = first->attr->ino;
   const Placed placed = TRY(paths_.bulk().add_name(rights_in(parent_->described), to, ino));
   front_.name_changed(to.dir, to.name);
   front_.inode_changed(ino);
   if (placed.replaced != kNoIno) front_.inode_changed(placed.replaced);
-  if (!has_contents) {
-    ++tally_.files;
-    return {};
-  }
-  // cpio keeps a file's contents with the last of its names.
-  if ((first->attr->mode & (S_ISUID | S_ISGID)) != 0 && !paths_.who().is_root())
-    return Error(EPERM);
-  filling_.emplace(Filling{std::string(member.path), ino, {member.attr.atime, member.attr.mtime}});
-  if (member.streamed) return {};
-  TRY(write(0, member.contents));
-  return end_contents(member.contents.size());
+  ++tally_.files;
+  return {};
 }
 
 Status Importer::complete(Filling& file, uint64_t size) {
   TRY(paths_.fs().set_attr(file.ino,
                            {.size = size, .atime = file.times.atime, .mtime = file.times.mtime}));
   set_xattrs(file.path, file.ino, file.xattrs);
-  if (file.draft) {
-    const Destination to = TRY(destination_of(file.path));
-    note(to, TRY(paths_.bulk().publish(rights_in(parent_->described), to, file.ino)));
-  } else {
-    front_.inode_changed(file.ino);
-  }
+  const Destination to = TRY(destination_of(file.path));
+  note(to, TRY(paths_.bulk().publish(rights_in(parent_->described), to, file.ino)));
   ++tally_.files;
   tally_.bytes += size;
   return {};
@@ -208,7 +205,7 @@ Result<Ino> Importer::make_parent(Ino dir, std::string_view name) {
 }
 
 const Credentials& Importer::rights_in(bool described) const {
-  return described ? kRootCredentials : paths_.who();
+  return described ? as_owner_ : paths_.who();
 }
 
 NewFile Importer::copy_of(const Member& member) const {

@@ -21,8 +21,7 @@ class Importer final : public MemberSink {
   // Makes the directory `place`, and its parents, if they are missing.
   static Result<std::unique_ptr<Importer>> start(const Paths& paths, std::string_view place,
                                                  Problems& problems, Front& front);
-  Importer(const Paths& paths, Ino top, Problems& problems, Front& front)
-      : paths_(paths.fs(), top, paths.who(), Escape::kRefuse), problems_(problems), front_(front) {}
+  Importer(const Paths& paths, Ino top, Problems& problems, Front& front);
 
   Status add(const Member& member) override;
   Status write(uint64_t offset, std::string_view bytes) override;
@@ -40,13 +39,13 @@ class Importer final : public MemberSink {
     bool described = false;
   };
 
-  // A file whose contents are arriving: a draft, or one that has a name already.
+  // A file whose contents are arriving.
   struct Filling {
     std::string path;
     Ino ino;
     FileTimes times;
     std::vector<Xattr> xattrs;
-    std::optional<Hold> draft;
+    Hold draft;
   };
 
   Status place(const Member& member);
@@ -63,15 +62,17 @@ class Importer final : public MemberSink {
   Ino note(const Destination& to, const Placed& placed);
 
   const Paths paths_;
+  Credentials as_owner_;
   Problems& problems_;
   Front& front_;
 
   // Directories whose attributes came from the stream. Filling them keeps their times, and is
-  // allowed whatever their modes, since they are the caller's own.
+  // allowed whatever their modes, for as long as they are the caller's own.
   absl::btree_set<Ino> described_;
   std::optional<Parent> parent_;
   std::optional<Filling> filling_;
   std::vector<std::pair<std::string, std::string>> early_links_;
+  uint64_t early_link_bytes_ = 0;
   Ino first_made_{UINT64_MAX};
   bool told_of_xattrs_ = false;
   Tally tally_;

@@ -47,7 +47,7 @@ class LocalPlace final : public Place {
     }
     if (reach == Reach::kOne && place.attr->is_directory()) return Error(EISDIR);
     Result<Freed> freed = remove_and_tell(paths_.bulk(), paths_.who(), place.dir, place.name, reach,
-                                          front_, check_wanted);
+                                          front_, check_wanted, [](const Attr&) { return true; });
     front_.settle();
     return freed;
   }

@@ -58,6 +58,11 @@ class Walker {
     if (listed.ok() && level.chunk.size() > 0) return {};
 
     const Attr attr = level.attr;
+    // The listing of a tree that is removed just ends, and a copy must not pass for a whole one.
+    if (listed.ok() && query_.wanted >= Wanted::kContents &&
+        !paths_.bulk().count_entries(attr.ino).ok()) {
+      problems_.report(path_, Error(ENOENT, "it was removed as it was read"));
+    }
     const bool is_due = level.passed && query_.deletes;
     levels_.pop_back();
     return is_due ? act(attr, std::nullopt) : Status();
@@ -101,10 +106,13 @@ class Walker {
     return {};
   }
 
+  bool passes(std::string_view name, const Attr& attr) const {
+    return std::ranges::all_of(query_.tests,
+                               [&](const FileTest& test) { return test.passes(name, attr); });
+  }
+
   Status visit(std::string_view name, const Attr& attr, std::optional<std::string_view> contents) {
-    const auto passes = [&](const FileTest& test) { return test.passes(name, attr); };
-    const bool passed =
-        levels_.size() >= query_.min_depth && std::ranges::all_of(query_.tests, passes);
+    const bool passed = levels_.size() >= query_.min_depth && passes(name, attr);
     const bool descends = attr.is_directory() && levels_.size() < query_.max_depth;
     if (passed && !(descends && query_.deletes)) TRY(act(attr, contents));
     if (!descends) return {};
@@ -125,7 +133,7 @@ class Walker {
   }
 
   Status act(const Attr& attr, std::optional<std::string_view> contents) {
-    if (query_.deletes && !TRY(remove_current())) return {};
+    if (query_.deletes && !TRY(remove_current(attr))) return {};
     Member member{.path = path_, .attr = attr, .depth = static_cast<uint32_t>(levels_.size())};
     const bool counts = levels_.empty() && attr.is_directory() && !query_.deletes;
     if (counts && paths_.bulk().check_access(paths_.who(), attr.ino, R_OK).ok()) {
@@ -136,12 +144,18 @@ class Walker {
     return describer_.send(member, contents);
   }
 
-  Result<bool> remove_current() {
+  Result<bool> remove_current(const Attr& seen) {
     const Ino dir = levels_.empty() ? top_->dir : levels_.back().attr.ino;
     const std::string_view name = levels_.empty() ? top_->name : split_last_name(path_).second;
     if (name.empty()) return false;  // A root stays, as "." does with find(1).
-    const Result<Freed> removed = remove_and_tell(paths_.bulk(), paths_.who(), dir, name,
-                                                  Reach::kOne, front_, [] { return Status(); });
+    // It may have been rewritten or replaced since it was listed. A directory has been emptied.
+    const auto is_meant = [&](const Attr& now) {
+      return now.ino == seen.ino &&
+             (now.is_directory() || passes(levels_.empty() ? query_.top_name : name, now));
+    };
+    const Result<Freed> removed = remove_and_tell(
+        paths_.bulk(), paths_.who(), dir, name, Reach::kOne, front_, [] { return Status(); },
+        is_meant);
     if (removed.ok() || removed.code() == ENOENT) return removed.ok();
     TRY(problems_.tolerate(path_, removed.error()));
     return false;

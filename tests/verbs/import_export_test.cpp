@@ -80,6 +80,18 @@ TEST_P(EveryPlace, ATruncatedArchiveSaysHowMuchCameInAndCanBeCompleted) {
   sh("bigdir import all.tar $P/; bigdir export $P/ out; diff -r tree out");
 }
 
+TEST_P(EveryPlace, LinkedFilesOfACpioAppearOnlyOnceWhole) {
+  sh(R"sh(mkdir tree old; seq 100000 >tree/a; ln tree/a tree/b; touch tree/c; ln tree/c tree/d
+          echo old | tee old/a >old/b; bigdir import old $P/
+          for format in newc odc; do (cd tree; ls | cpio --quiet -o -H $format) >$format; done)sh");
+  EXPECT_THAT(refusal("head -c 300000 newc | bigdir import - $P/"), HasSubstr("truncated"));
+  EXPECT_EQ(sh("bigdir cat $P/a $P/b"), "old\nold\n");
+  EXPECT_EQ(sh(R"sh(for f in newc odc; do
+      bigdir import $f $P/$f; bigdir export $P/$f $f-out; diff -r tree $f-out; stat -c %h $f-out/*
+    done | uniq)sh"),
+            "2\n");
+}
+
 TEST_P(EveryPlace, CtrlCKeepsWhatCameIn) {
   sh("echo one >1; tar -cf all.tar 1; mkfifo pipe");
   const UniqueFd pipe = open_file("pipe", O_RDWR);
@@ -125,6 +137,17 @@ TEST_F(Volumes, AreNeitherImportedIntoNorReplacedByThemselves) {
   EXPECT_EQ(sh("bigdir ls v.bigdir:/ | sort"), "d\nmnt\n");
   EXPECT_THAT(refusal("bigdir export v.bigdir:/d ."), HasSubstr("replace the volume itself"));
   EXPECT_EQ(sh("bigdir ls v.bigdir:/d"), "v.bigdir\n");
+}
+
+TEST_F(Volumes, ThatAreDamagedReplaceNoGoodCopy) {
+  sh(R"sh(mkdir d; { seq 100000; echo NEEDLE; } >d/large; bigdir create v.bigdir
+    bigdir import d v.bigdir:/; bigdir export v.bigdir:/ out; bigdir export v.bigdir:/ out.tar
+    at=$(grep -abo NEEDLE v.bigdir | cut -d: -f1)
+    printf X | dd of=v.bigdir bs=1 seek=$at conv=notrunc status=none)sh");
+  EXPECT_EQ(Process("bigdir export v.bigdir:/ out").wait().code, 1);
+  EXPECT_THAT(Process("bigdir export v.bigdir:/ out.tar").wait().err,
+              HasSubstr("out.tar is not replaced"));
+  sh("diff -r d out; tar -xOf out.tar large | cmp - d/large; tar -tf out.tar.*.part");
 }
 
 TEST_F(Volumes, StopAnImportWhenFull) {

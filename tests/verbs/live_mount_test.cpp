@@ -72,6 +72,8 @@ TEST_F(InALiveMount, OtherMountsAreRespected) {
               testing::AnyOf(HasSubstr("Read-only"), HasSubstr("mountpoint")));
   EXPECT_THAT(refusal("bigdir import . view/new"), HasSubstr("Read-only"));
   EXPECT_THAT(refusal("bigdir rm -r mnt/d"), HasSubstr("is a mountpoint"));
+  EXPECT_THAT(refusal("bigdir find mnt -type f -delete"), HasSubstr("is a mountpoint"));
+  EXPECT_THAT(refusal("bigdir import view mnt/d"), HasSubstr("is a mountpoint"));
   sh("umount mnt/d/over view");
 }
 
@@ -110,6 +112,21 @@ TEST_F(AsAnotherUser, AnImportGivesNoRights) {
   EXPECT_THAT(ran.err, HasSubstr("roots: Operation not permitted"));
   EXPECT_EQ(sh("cd mnt/shared; stat -c '%u %a' . roots setuid locked locked/file"),
             "0 1777\n0 644\n1000 755\n1000 555\n1000 644\n");
+}
+
+TEST_F(AsAnotherUser, AnImportLosesItsRightsWithTheDirectory) {
+  sh("mkdir d; touch d/file");
+  // The large file pushes the directory through, since members travel in batches.
+  const Ran ran =
+      Process(
+          R"sh(mkdir e; seq 100000 >e/large; tar --format=ustar -cf more.tar --no-recursion d e e/large d/file
+      { head -c 400K more.tar
+        until [[ -d mnt/shared/d ]]; do sleep 0.01; done; chown 2000 mnt/shared/d
+        tail -c +$((400 * 1024 + 1)) more.tar; } | )sh" +
+          bigdir_ + "import - mnt/shared")
+          .wait();
+  EXPECT_THAT(ran.err, HasSubstr("d/file: Permission denied"));
+  EXPECT_EQ(sh("ls mnt/shared/d"), "");
 }
 
 TEST_F(AsAnotherUser, NothingIsRemovedThatRmCouldNot) {

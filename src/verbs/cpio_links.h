@@ -1,0 +1,36 @@
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <map>
+
+#include "verbs/member.h"
+
+namespace bigdir::verbs {
+
+// cpio may keep a file's contents with any of its names, or with all. This turns that into a whole
+// file followed by links to it, so that no name is replaced before the contents have arrived.
+class CpioLinks {
+ public:
+  explicit CpioLinks(MemberSink& sink) : sink_(sink) {}
+
+  // Takes one of the `names` of a regular file. `send_file` passes it on with its contents.
+  Status add(Member member, uint64_t names, absl::FunctionRef<Status(Member&)> send_file);
+  // Sends the files that turned out to be empty.
+  Status finish();
+
+ private:
+  struct File {
+    Attr attr;
+    uint64_t names_met = 0;
+    std::string sent_as;
+    std::vector<std::string> waiting;
+  };
+
+  Status send_links(File& file);
+
+  MemberSink& sink_;
+  std::map<std::string, File> files_;  // By first name.
+};
+
+}  // namespace bigdir::verbs
