@@ -170,9 +170,10 @@ void Access::erase(KeyRange range, Logged logged) {
   apply({.op = LogRecord::Op::kEraseRange, .key = range.begin, .end = range.end}, logged);
 }
 
-void Access::write_page(Key key, std::string_view old, size_t offset, std::string_view bytes) {
+void Access::write_page(Key key, std::string_view old, size_t offset, std::string_view bytes,
+                        Spacing spacing) {
   changed_ = true;
-  state_.active->set_dirty_page(key, state_.pages->write(key, old, offset, bytes));
+  state_.active->set_dirty_page(key, state_.pages->write(key, old, offset, bytes), spacing);
 }
 
 }  // namespace bigdir

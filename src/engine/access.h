@@ -52,7 +52,8 @@ class Access {
   void erase(Key key);
   void erase(KeyRange range, Logged logged = Logged::kYes);
   // See PageCache::write.
-  void write_page(Key key, std::string_view old, size_t offset, std::string_view bytes);
+  void write_page(Key key, std::string_view old, size_t offset, std::string_view bytes,
+                  Spacing spacing = Spacing::kClose);
 
   // How long what this step reads stays true, unless another step here changes it.
   Duration lifetime() const;

@@ -12,6 +12,7 @@ namespace bigdir {
 namespace {
 
 constexpr size_t kMaxVictims = 256;
+constexpr uint64_t kPagesPerRoomCheck = 32;
 
 }  // namespace
 
@@ -49,7 +50,7 @@ std::vector<Cleaner::Victim> Cleaner::candidates(const Policy& policy) {
 }
 
 Result<bool> Cleaner::has_room_for(uint64_t bytes) {
-  uint64_t needed = bytes + Room(core_, slots_).floor_bytes();
+  uint64_t needed = bytes;
   {
     const Lock lock(core_.mutex);
     needed += owed_bytes(core_.state, core_.settings);
@@ -64,13 +65,19 @@ Result<bool> Cleaner::clean(const Policy& policy) {
   std::vector<uint32_t> emptied;
   uint64_t moving = 0;
   uint64_t touched_bytes = 0;
+  const uint64_t floor = Room(core_, slots_).floor_bytes();
+  bool cut_short = false;
   for (const Victim& victim : candidates(policy)) {
     const uint64_t bytes = victim.segment.used_bytes();
     if (!emptied.empty() && moving + bytes > core_.settings.dirty_bytes / 2) break;
     // The first may dip into the floor: it gives back more than it takes, and nothing else would.
-    if (!TRY(has_room_for(touched_bytes + (emptied.empty() ? 0 : bytes))) && bytes > 0) break;
+    if (!TRY(has_room_for(floor + touched_bytes + (emptied.empty() ? 0 : bytes))) && bytes > 0)
+      break;
     const size_t touched_before = plan.touched.size();
-    if (const Status status = evacuate(victim, plan); !status.ok()) {
+    const Status status = evacuate(victim, plan);
+    cut_short = status.code() == ENOSPC;
+    if (cut_short) break;
+    if (!status.ok()) {
       log_line(fmt::format("{}: cannot clean segment {}: {}", core_.backend.name(),
                            victim.id.serial, status.error().message()));
     }
@@ -78,7 +85,7 @@ Result<bool> Cleaner::clean(const Policy& policy) {
     moving += bytes;
     emptied.push_back(victim.id.slot);
   }
-  if (emptied.empty()) return false;
+  if (emptied.empty() && !cut_short) return false;
 
   TRY(checkpointer_.checkpoint(std::move(plan)));
   moved_bytes_ += moving;
@@ -98,9 +105,13 @@ Status Cleaner::evacuate(const Victim& victim, CheckpointPlan& plan) {
     const Lock lock(core_.mutex);
     return core_.state.checkpoint.tree;
   }();
+  uint64_t moved = 0;
   return for_each_block(contents, [&](const Candidate& block) -> Status {
     if (block.kind == BlockKind::kPage && block.owner.is_page()) {
-      return move_page(block.owner, victim.id, block.offset, contents);
+      // Scattered pages can cost far more in leaves than their segment holds.
+      const bool is_due = TRY(move_page(block.owner, victim.id, block.offset, contents)) &&
+                          ++moved % kPagesPerRoomCheck == 0;
+      return is_due && !TRY(has_room_for(core_.backend.segment_bytes())) ? Error(ENOSPC) : Status();
     }
     if (block.kind == BlockKind::kLedgerNode && victim.segment.ledger_bytes > 0) {
       plan.touched_in_ledger.push_back(block.owner);
@@ -115,17 +126,21 @@ Status Cleaner::evacuate(const Victim& victim, CheckpointPlan& plan) {
   });
 }
 
-Status Cleaner::move_page(Key key, SegmentId segment, uint64_t offset, std::string_view contents) {
+Result<bool> Cleaner::move_page(Key key, SegmentId segment, uint64_t offset,
+                                std::string_view contents) {
   std::string scratch;
-  return Access::run(core_, [&](Access& access) -> Status {
+  bool moved = false;
+  TRY(Access::run(core_, [&](Access& access) -> Status {
     const std::optional<Pointer> pointer = TRY(access.page_pointer(key));
     if (!pointer || pointer->segment != segment || pointer->offset != offset) return {};
     const Block block = TRY(decode_block(*pointer, contents.substr(offset, pointer->length),
                                          BlockKind::kPage, scratch));
     if (block.payload.size() > kMaxPageBytes) return damaged("page: it is too long");
     access.write_page(key, {}, 0, block.payload);
+    moved = true;
     return {};
-  });
+  }));
+  return moved;
 }
 
 }  // namespace bigdir

@@ -34,9 +34,12 @@ class Cleaner {
   };
 
   std::vector<Victim> candidates(const Policy& policy) REQUIRES(checkpointer_.mutex);
+  // Beyond what is owed.
   Result<bool> has_room_for(uint64_t bytes);
+  // ENOSPC if only a part could be moved for now.
   Status evacuate(const Victim& victim, CheckpointPlan& plan);
-  Status move_page(Key key, SegmentId segment, uint64_t offset, std::string_view contents);
+  // False if the page is dead.
+  Result<bool> move_page(Key key, SegmentId segment, uint64_t offset, std::string_view contents);
 
   Core& core_;
   SlotPool& slots_;

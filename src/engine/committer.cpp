@@ -149,7 +149,10 @@ Status Committer::commit_checkpoint(const Checkpoint& checkpoint, uint64_t log_e
   TRY(core_.check_healthy());
   root_.checkpoint = checkpoint;
   root_.log.first = log_end;
-  const Status written = write_root();
+  Status written = write_root();
+  // A file falls back to the root before if this one is damaged, and that one's slots are to go.
+  if (written.ok() && core_.backend.traits().appends)
+    written = core_.backend.write_root(encode_root(root_));
   return written.ok() ? written : core_.fail(written.error());
 }
 

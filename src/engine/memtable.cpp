@@ -40,9 +40,9 @@ std::vector<std::string_view> Memtable::take_log() {
   return log_.contents(std::exchange(taken_log_bytes_, log_.bytes()));
 }
 
-void Memtable::set_dirty_page(Key key, std::span<char> page) {
-  *changes_.emplace(key).first = {page.data(), static_cast<uint16_t>(page.size()),
-                                  Change::State::kDirtyPage};
+void Memtable::set_dirty_page(Key key, std::span<char> page, Spacing spacing) {
+  *changes_.emplace(key, spacing).first = {page.data(), static_cast<uint16_t>(page.size()),
+                                           Change::State::kDirtyPage};
 }
 
 void Memtable::set_stored_page(Key key, const char* page, const Pointer& pointer) {

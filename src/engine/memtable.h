@@ -24,7 +24,7 @@ class Memtable {
   std::vector<std::string_view> take_log();
 
   // Makes `key` stand for a page in the page cache.
-  void set_dirty_page(Key key, std::span<char> page);
+  void set_dirty_page(Key key, std::span<char> page, Spacing spacing);
   // Replaces that page by its pointer, unless `key` has changed since.
   void set_stored_page(Key key, const char* page, const Pointer& pointer);
 

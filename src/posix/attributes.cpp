@@ -55,7 +55,8 @@ Result<Attr> PosixFilesystem::set_attr(Ino ino, const AttrChange& change) {
     std::string xattrs;
     if (change.mode) xattrs = TRY(xattrs_after_chmod(tx, inode, *change.mode));
     const bool shrinks = change.size && *change.size < inode.attr.size;
-    TRY(tx.admit({.bytes = xattrs.size(), .frees_space = shrinks, .in_place = true}));
+    const uint64_t rewritten = shrinks ? cut_page_bytes(*change.size) : 0;
+    TRY(tx.admit({.bytes = xattrs.size() + rewritten, .frees_space = shrinks, .in_place = true}));
 
     if (shrinks) TRY(tx.punch(inode, *change.size, inode.attr.size));
 

@@ -70,7 +70,8 @@ Status PosixFilesystem::fallocate(Ino ino, int mode, uint64_t offset, uint64_t l
   const bool clears = (mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE)) != 0;
   return store_->transact([&](Transaction& tx) -> Status {
     Inode file = TRY(regular_file(tx, ino));
-    TRY(tx.admit({.frees_space = clears, .in_place = true}));
+    const uint64_t rewritten = clears ? cut_page_bytes(offset) + cut_page_bytes(end) : 0;
+    TRY(tx.admit({.bytes = rewritten, .frees_space = clears, .in_place = true}));
 
     if (clears && offset < file.attr.size) {
       TRY(tx.punch(file, offset, std::min(end, file.attr.size)));

@@ -48,7 +48,6 @@ Result<Attr> PosixFilesystem::make(const Caller& caller, Ino dir, std::string_vi
   const Attr requested = TRY(requested_attr(caller, what));
   return transact<Attr>([&](Transaction& tx) -> Result<Attr> {
     tx.expect(dir, name);
-    const Time now = environment_.now();
     Inode parent = TRY(attached_directory(tx, dir));
     TRY(check_absent(tx, parent, name));
     if (requested.is_directory() && parent.attr.links >= options_.max_links) return Error(EMLINK);
@@ -56,6 +55,7 @@ Result<Attr> PosixFilesystem::make(const Caller& caller, Ino dir, std::string_vi
     const std::string xattrs = TRY(inherit(tx, parent, caller.umask, child.attr));
     TRY(tx.admit({.bytes = child.attr.size + xattrs.size()}));
 
+    const Time now = environment_.now();
     child.attr.ino = tx.new_ino();
     child.attr.atime = child.attr.mtime = now;
     set_first_properties(tx, child, what, xattrs);

@@ -24,6 +24,7 @@ struct Reclaimer::Slice {
     std::string name;
     Position position;
     Inode inode;
+    bool is_damaged = false;  // Then only its number and type are known.
   };
 
   Inode dir;
@@ -133,7 +134,12 @@ Result<Reclaimer::Slice> Reclaimer::gather(Transaction& tx, const Cursor& cursor
   size_t seen = 0;
   const auto consider = [&](const Entry& entry) -> Result<bool> {
     if (seen++ == kFilesPerSlice) return false;
-    const Inode child = TRY(inode_of(tx, cursor.dir, entry));
+    Result<Inode> found = inode_of(tx, cursor.dir, entry);
+    const bool is_damaged =
+        !found.ok() && found.error().is_damage() && entry.type != FileType::kDirectory;
+    const Inode child =
+        is_damaged ? Inode{.attr = {.ino = entry.ino, .mode = uint32_t{raw(entry.type)} << 12}}
+                   : TRY(std::move(found));
     const bool is_linked = !child.attr.is_directory() && child.attr.links > 1;
     const auto is_same = [&](const Slice::Victim& other) { return other.inode.ino() == entry.ino; };
     // The second name must see the count that the first leaves.
@@ -143,7 +149,7 @@ Result<Reclaimer::Slice> Reclaimer::gather(Transaction& tx, const Cursor& cursor
       return false;
     }
     if (take == Take::kAll || is_linked) {
-      slice.victims.push_back({std::string(entry.name), entry.position, child});
+      slice.victims.push_back({std::string(entry.name), entry.position, child, is_damaged});
     }
     slice.end = entry.position;
     return true;
@@ -161,10 +167,10 @@ Status Reclaimer::remove(Transaction& tx, Slice& slice) {
 
   const bool is_top = slice.dir.attr.links == 0;
   const Time now = environment_.now();
-  for (auto& [name, position, inode] : slice.victims) {
+  for (auto& [name, position, inode, is_damaged] : slice.victims) {
     tx.remove_entry(slice.dir, {name, position, inode.ino(), inode.attr.type()});
     note_departure(slice.dir, inode, now);
-    drop_link_(tx, inode);
+    if (!is_damaged) drop_link_(tx, inode);
     if (front_ != nullptr && holds_.contains(inode.ino())) {
       front_->release_name(slice.dir.ino(), name);
     }

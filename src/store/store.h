@@ -59,6 +59,11 @@ struct Demand {
   bool in_place = false;
 };
 
+// What a punch rewrites at one of its ends.
+constexpr uint64_t cut_page_bytes(uint64_t offset) {
+  return offset % kPageBytes == 0 ? 0 : kPageBytes;
+}
+
 // Sole access to a store, for one atomic step. It has three phases, in this order:
 //
 //   1. Reads, and `admit` if anything is to change. Any of these may fail.

@@ -6,9 +6,9 @@
 namespace bigdir {
 namespace {
 
-bool follows_closely(Key before, Key key) {
+bool follows_closely(Key before, Key key, Spacing spacing) {
   if (key.id == before.id) return key.offset - before.offset == 1;
-  return key.id - before.id == 1 && key.offset == 0;
+  return spacing == Spacing::kClose && key.id - before.id == 1 && key.offset == 0;
 }
 
 }  // namespace
@@ -37,14 +37,14 @@ const Change* ChangeSet::find(Key key) const {
 
 Change* ChangeSet::find(Key key) { return const_cast<Change*>(std::as_const(*this).find(key)); }
 
-std::pair<Change*, bool> ChangeSet::emplace(Key key) {
+std::pair<Change*, bool> ChangeSet::emplace(Key key, Spacing spacing) {
   Map& map = maps_[map_index(key)];
   if (!map.empty() && map.begin()->first == key) return {&map.begin()->second, false};
   const size_t size_before = map.size();
   const auto at = map.try_emplace(map.end(), key);
   if (map.size() == size_before) return {&at->second, false};
   ++size_;
-  if (at == map.begin() || !follows_closely(std::prev(at)->first, key)) ++places_;
+  if (at == map.begin() || !follows_closely(std::prev(at)->first, key, spacing)) ++places_;
   return {&at->second, true};
 }
 

@@ -29,6 +29,9 @@ struct Change {
   std::string_view bytes() const { return {data, size}; }
 };
 
+// Whether the first key of an object is near those of the object before it.
+enum class Spacing : bool { kClose, kApart };
+
 // Sorted changes that lie over a tree, or over older changes.
 class ChangeSet {
   using Map = absl::btree_map<Key, Change>;
@@ -59,7 +62,7 @@ class ChangeSet {
   const Change* find(Key key) const;
   Change* find(Key key);
   // The change for `key`, and whether there was none until now.
-  std::pair<Change*, bool> emplace(Key key);
+  std::pair<Change*, bool> emplace(Key key, Spacing spacing = Spacing::kClose);
   void erase(Key key);
   void erase(KeyRange range);
 

@@ -33,6 +33,12 @@ class TreeMerge {
            (touch != touched_.end() && *touch < range.end);
   }
 
+  // For a leaf. That saves reading old runs of a name index, and so gets rid of a damaged one.
+  bool can_drop_unread(KeyRange range) const {
+    const std::optional<Key> hidden_end = changes_.hidden_until(range.begin);
+    return hidden_end && !(*hidden_end < range.end) && range.end.kind() < Key::kPageKind;
+  }
+
   Status rewrite(const Subtree& subtree) {
     TRY(host_.drop_node(subtree.pointer));
     const Node& node = *subtree.node;
@@ -41,6 +47,9 @@ class TreeMerge {
     for (size_t i = 0; i < node.size(); ++i) {
       if (!affects(subtree.child_range(i)) && TRY(finish_levels_below(node.level()))) {
         TRY(add(node.level(), node.key(i), node.value(i)));
+      } else if (node.level() == 1 && can_drop_unread(subtree.child_range(i))) {
+        TRY(host_.drop_node(TRY(parse_pointer(node.value(i)))));
+        TRY(add_changes_below(subtree.child_range(i).end));
       } else {
         TRY(rewrite(TRY(subtree.child(i, read))));
       }

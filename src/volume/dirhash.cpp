@@ -131,6 +131,8 @@ Status Dirhash::catch_up(Access& access, const Inode& dir, DirIndex& index) {
   } else if (indexer_.can_free_memory()) {
     cache_.queue(index);
     return access.restart([this] { return indexer_.store_tables(); });
+  } else if (++blocked_lookups_ % kScansPerAttempt == 0) {
+    cache_.queue(index);  // There may be space for its tables by now.
   }
   return {};
 }

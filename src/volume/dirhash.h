@@ -58,6 +58,7 @@ class Dirhash {
   std::vector<IndexRecord> run_matches_;  // Kept for its memory.
 
   uint64_t small_requests_ = 0;
+  uint64_t blocked_lookups_ = 0;
 
   uint64_t scanned_entries_ = 0;
   uint64_t indexed_lookups_ = 0;

@@ -13,6 +13,12 @@ constexpr uint64_t kPagesPerTurn = 16384;
 uint64_t pages_in(const Inode& file) { return divide_up(file.attr.size, kPageBytes); }
 bool has_no_holes(const Inode& file) { return file.attr.blocks == pages_in(file) * kBlocksPerPage; }
 
+// The first pages of large files lie in different leaves, and a checkpoint must rewrite each.
+Spacing spacing_of(const Inode& file) {
+  constexpr uint64_t kLargeBlocks = 16 * kBlocksPerPage;
+  return file.attr.blocks > kLargeBlocks ? Spacing::kApart : Spacing::kClose;
+}
+
 Result<std::optional<std::string_view>> stored_page(Access& access, const Inode& file,
                                                     uint64_t page) {
   if (page >= pages_in(file) || file.attr.blocks == 0) return std::nullopt;
@@ -29,11 +35,15 @@ struct Overlap {
         end(std::min(to - page * kPageBytes, kPageBytes)) {}
 };
 
-void zero_within_page(Access& access, Key key, std::string_view page, Overlap part) {
+void zero_within_page(Access& access, const Inode& file, uint64_t number, std::string_view page,
+                      Overlap part) {
   static constexpr std::array<char, kPageBytes> kZeros{};
   if (part.begin >= page.size()) return;
-  if (part.end >= page.size()) return access.write_page(key, page.substr(0, part.begin), 0, {});
-  access.write_page(key, page, part.begin, {kZeros.data(), part.end - part.begin});
+  const Key key = page_key(file.ino(), number);
+  if (part.end >= page.size())
+    return access.write_page(key, page.substr(0, part.begin), 0, {}, spacing_of(file));
+  access.write_page(key, page, part.begin, {kZeros.data(), part.end - part.begin},
+                    spacing_of(file));
 }
 
 }  // namespace
@@ -60,7 +70,8 @@ Status FilePages::write(Access& access, Inode& file, uint64_t offset, std::strin
                                  : page == last ? old_last
                                                 : std::string_view();
     access.write_page(page_key(file.ino(), page), old, part.begin,
-                      bytes.substr(page * kPageBytes + part.begin - offset, part.end - part.begin));
+                      bytes.substr(page * kPageBytes + part.begin - offset, part.end - part.begin),
+                      spacing_of(file));
   }
   file.attr.blocks += (last + 1 - first - existing) * kBlocksPerPage;
   file.attr.size = std::max(file.attr.size, end);
@@ -81,10 +92,8 @@ Status FilePages::punch(Access& access, Inode& file, uint64_t offset, uint64_t e
   if (end % kPageBytes != 0 && tail >= first_whole)
     tail_page = TRY(stored_page(access, file, tail));
 
-  if (head_page)
-    zero_within_page(access, page_key(file.ino(), head), *head_page, {head, offset, end});
-  if (tail_page)
-    zero_within_page(access, page_key(file.ino(), tail), *tail_page, {tail, offset, end});
+  if (head_page) zero_within_page(access, file, head, *head_page, {head, offset, end});
+  if (tail_page) zero_within_page(access, file, tail, *tail_page, {tail, offset, end});
   if (freed > 0)
     access.erase(KeyRange{page_key(file.ino(), first_whole), page_key(file.ino(), tail)});
   file.attr.blocks -= std::min(file.attr.blocks, freed * kBlocksPerPage);

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "fs/bulk.h"
 #include "memory/memory_store.h"
 #include "posix/posix.h"
 #include "volume/records.h"
@@ -148,6 +149,21 @@ TEST_F(Damage, ToAnInodeLeavesItsNameToBeUnlinked) {
   must(fs().unlink(at("many"), "file-30"));
   remount();
   EXPECT_EQ(ino_at(fs(), "many/file-30").code(), ENOENT);
+}
+
+TEST_F(Damage, ToAnInodeDoesNotKeepTheRestOfARemovedTree) {
+  struct Unobserved final : RemovalObserver {
+    Status check_wanted() override { return {}; }
+    void unlinked(Ino /*ino*/) override {}
+  } nobody;
+  damage_inode("many/file-30");
+  options_.read_only = false;
+  mount();
+  const Ino last = at("many/file-47");
+  must(fs().bulk()->remove({}, kRootIno, "many", Reach::kTree, nobody));
+  must(fs().bulk()->reclaim([](uint64_t /*files*/) { return Status(); }));
+  EXPECT_EQ(open_.stat("reclaim.waiting_trees"), 0);
+  EXPECT_NE(fs().get_attr(last).code(), 0);
 }
 
 TEST_F(Damage, ToTheTopOfTheTreeLeavesItsBranchesToBeSalvaged) {

@@ -48,6 +48,23 @@ TEST_F(Failure, DamageToAnyOneCopyOfTheRootCostsNothing) {
   }
 }
 
+TEST_F(Failure, LosingBothCopiesOfACheckpointsRootCostsNothing) {
+  for (const uint64_t first_copy : {0, 2}) {
+    create();
+    must(add_file(fs(), kRootIno, "file", noise(1, 100'000)));
+    for (int turn = 0; turn < 3; ++turn) {
+      must(add_file(fs(), kRootIno, std::to_string(turn), noise(turn, 40'000)));
+      must(engine().compact([](uint64_t /*moved*/) { return true; }));
+    }
+    open_ = {};
+    for (const uint64_t copy : {first_copy, first_copy + 1})
+      disk_->flip_bit(copy * kSectorBytes + 40, 0);
+    must(verify_sim_volume(*disk_));
+    mount();
+    EXPECT_TRUE(ino_at(fs(), "2").ok());
+  }
+}
+
 TEST_F(Failure, DamageToTheLastLogBlockIsNotTakenForATornTail) {
   disk_ = must(make_sample_volume(Ending::kKilled));
   disk_->flip_bit(disk_->contents().rfind("pipe"), 0);

@@ -122,6 +122,23 @@ TEST_F(TreeTest, DeletesJoinNodesUntilNoneIsLeft) {
   EXPECT_TRUE(root_.null());
 }
 
+TEST_F(TreeTest, ALeafInsideAnErasedRangeIsNotRead) {
+  fill(5000);
+  const Subtree leaf =
+      must(find_leaf(root_, {1, 2500}, [&](const Pointer& node) { return read(node); }));
+  nodes_.at(leaf.pointer.segment.serial) = nodes_.at(1);  // Which does not fit there.
+  erase(KeyRange{{1, 2000}, {1, 3000}});
+  put({1, 2500}, "newer");
+  merge();
+}
+
+TEST(ChangeSet, CountsAPlaceForEachObjectThatLiesApart) {
+  ChangeSet changes;
+  for (uint64_t id = 0; id < 100; ++id)
+    changes.emplace({id, 0}, id < 90 ? Spacing::kClose : Spacing::kApart);
+  EXPECT_EQ(changes.places(), 11U);
+}
+
 TEST_F(TreeTest, AChildThatDoesNotFitItsParentIsDamage) {
   fill(100);
   std::swap(nodes_.at(1), nodes_.at(2));

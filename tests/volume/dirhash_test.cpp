@@ -119,8 +119,25 @@ TEST_F(DirhashTest, ASweepOverManyDirectoriesSparesTheOneInUse) {
     ASSERT_EQ(cost("dirhash.scanned_entries", [&] { EXPECT_FALSE(exists(100, dirs[0])); }), 0U);
     ASSERT_LE(stat("dirhash.bytes"), 32 * kKiB);
   }
-  EXPECT_GT(stat("dirhash.evictions"), 0U);
   EXPECT_LT(stat("dirhash.evictions"), 300U / 8) << "it thrashes";
+
+  // One that comes into steady use still gets an index.
+  for (int step = 0; step < 1000; ++step) ASSERT_FALSE(exists(100, dirs.back()));
+  EXPECT_EQ(cost("dirhash.scanned_entries", [&] { EXPECT_FALSE(exists(100, dirs.back())); }), 0U);
+  EXPECT_GT(stat("dirhash.evictions"), 0U);
+}
+
+TEST_F(DirhashTest, AFullHostLeavesNoDirectoryToBeScannedForGood) {
+  options_.dirhash_max_bytes = 0;
+  mount();
+  disk_->set_capacity(2 * kMiB);
+  uint64_t files = 0;
+  while (fs().make({}, kRootIno, name_of(files), {.mode = S_IFREG}).ok()) ++files;
+  open_.volume->tend();
+  disk_->set_capacity(kGiB);
+  make_files(files, files + 2000);
+  EXPECT_LT(cost("dirhash.scanned_entries", [&] { make_files(files + 2000, files + 3000); }),
+            1000U);
 }
 
 TEST_F(DirhashTest, WithNoBudgetALargeDirectoryIsStillNotScanned) {
