@@ -131,6 +131,14 @@ def read_from_python(bench: Bench) -> None:
     with bigdir.Volume("v.bigdir") as volume:
         time_warm("read one, µs", "bigdir", one_by_one(volume.read_bytes))
         time_warm("read many, µs a file", "bigdir", in_batches(volume.read_many))
+    # The host has the bytes and the process knows the names, but has not read these files.
+    with bigdir.Volume("v.bigdir") as volume:
+        for path in paths:
+            volume.stat(path)
+        began = time.perf_counter()
+        one_by_one(volume.read_bytes)()
+        took = time.perf_counter() - began
+        bench.results.add("read one for the first time, µs", "bigdir", took / len(paths) * 1e6)
     if bench.with_ext4:
         with bench.ext4():
             os.chdir("ext4")

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/machine.h"
 
 namespace bigdir {
 inline namespace v1 {
@@ -61,7 +62,9 @@ void Volume::Shared::fail(const Error& error, std::string_view path) {
 }
 
 Result<std::unique_ptr<Session>> Volume::Shared::open_session() const {
-  return std::make_unique<Session>(TRY(open_source(source_, options_)), forks_so_far);
+  // A volume leaves an eighth of its budget to its front end.
+  return std::make_unique<Session>(TRY(open_source(source_, options_)), forks_so_far,
+                                   memory_budget(options_, usable_memory_bytes()) / 8);
 }
 
 Result<Session*> Volume::Shared::current() {

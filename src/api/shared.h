@@ -4,6 +4,7 @@
 #include <mutex>
 #include <shared_mutex>
 
+#include "api/known_files.h"
 #include "fs/stat.h"
 #include "paths/paths.h"
 #include "source/source.h"
@@ -16,12 +17,16 @@ inline namespace v1 {
 
 // One opening of a volume, by one process.
 struct Session {
-  Session(std::unique_ptr<Filesystem> opened, uint64_t forks_so_far)
-      : fs(std::move(opened)), paths(*fs, kRootIno, {}, Escape::kStayAtRoot), forks(forks_so_far) {}
+  Session(std::unique_ptr<Filesystem> opened, uint64_t forks_so_far, uint64_t spare_bytes)
+      : fs(std::move(opened)),
+        paths(*fs, kRootIno, {}, Escape::kStayAtRoot),
+        forks(forks_so_far),
+        known_files(spare_bytes) {}
 
   std::unique_ptr<Filesystem> fs;
   const Paths paths;
   const uint64_t forks;
+  KnownFiles known_files;
 
   std::atomic<bool> is_closing = false;
   std::shared_mutex calls;  // Shared by calls, so that closing waits for them.

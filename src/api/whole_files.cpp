@@ -1,6 +1,8 @@
 // Reading and writing files in one call. The usual case takes one step of the store; whatever is
 // unusual about a file sends it the long way.
 
+#include <absl/container/inlined_vector.h>
+
 #include "api/held_file.h"
 #include "paths/hold.h"
 
@@ -45,29 +47,65 @@ Result<std::string> read_the_long_way(const Paths& paths, std::string_view path)
   return contents;
 }
 
-// `failed` is set to the path of an error.
-template <class Path>
-Status read_all(const Paths& paths, std::span<const Path> names, std::span<std::string> contents,
-                std::string_view& failed) {
-  thread_local std::string buffer;
-  thread_local std::vector<FileRead> reads;
-  LastDirectory directory(paths);
-  for (size_t first = 0; first < names.size(); first += reads.size()) {
-    reads.resize(std::min(kFilesPerRead, names.size() - first));
-    for (size_t i = 0; i < reads.size(); ++i) {
-      const Destination place = directory.split(names[first + i]).value_or(Destination{kRootIno});
-      reads[i].ino = place.dir;
-      reads[i].name = place.name;
+// Reads the files of one call, a few at a time.
+class WholeReader {
+ public:
+  // `failed` is set to the path of an error.
+  WholeReader(Session& session, std::string_view& failed)
+      : paths_(session.paths), known_(session.known_files), directory_(paths_), failed_(failed) {}
+
+  template <class Path>
+  Status read(std::span<const Path> names, std::span<std::string> contents) {
+    for (size_t first = 0; first < names.size(); first += kFilesPerRead) {
+      const size_t count = std::min(kFilesPerRead, names.size() - first);
+      absl::InlinedVector<KnownFiles::Id, kFilesPerRead> ids;
+      for (const Path& name : names.subspan(first, count)) ids.push_back(known_.id_of(name));
+      absl::InlinedVector<std::optional<Locator>, kFilesPerRead> locators(count);
+      known_.find(ids, locators);
+
+      absl::InlinedVector<Unknown, kFilesPerRead> unknown;
+      for (size_t i = 0; i < count; ++i) {
+        std::string& into = contents[first + i];
+        if (locators[i]) into.resize(locators[i]->size);
+        if (locators[i] && paths_.bulk().read_located(*locators[i], into).ok()) continue;
+        unknown.push_back({names[first + i], ids[i], &into});
+      }
+      if (!unknown.empty()) TRY(look_up_and_read(unknown));
     }
-    paths.bulk().read_files(reads, buffer);
-    for (size_t i = 0; i < reads.size(); ++i) {
-      failed = names[first + i];
-      contents[first + i] = reads[i].contents ? std::string(*reads[i].contents)
-                                              : TRY(read_the_long_way(paths, failed));
-    }
+    return {};
   }
-  return {};
-}
+
+ private:
+  struct Unknown {
+    std::string_view path;
+    KnownFiles::Id id;
+    std::string* into;
+  };
+
+  Status look_up_and_read(std::span<const Unknown> files) {
+    thread_local std::string buffer;
+    thread_local std::vector<FileRead> reads;
+    reads.clear();
+    for (const Unknown& file : files) {
+      const Destination place = directory_.split(file.path).value_or(Destination{kRootIno});
+      reads.push_back({.ino = place.dir, .name = place.name, .wants_locator = true});
+    }
+    paths_.bulk().read_files(reads, buffer);
+    for (size_t i = 0; i < files.size(); ++i) {
+      failed_ = files[i].path;
+      const FileRead& read = reads[i];
+      *files[i].into =
+          read.contents ? std::string(*read.contents) : TRY(read_the_long_way(paths_, failed_));
+      if (read.contents && read.locator) known_.add(files[i].id, *read.locator);
+    }
+    return {};
+  }
+
+  const Paths& paths_;
+  KnownFiles& known_;
+  LastDirectory directory_;
+  std::string_view& failed_;
+};
 
 Status place_whole(const Paths& paths, const Destination& to, NewFile file,
                    std::string_view bytes) {
@@ -105,7 +143,7 @@ std::string Volume::read(std::string_view path) const {
   std::string contents;
   std::string_view failed;
   shared_->call(path, [&](Session& session) {
-    return read_all<std::string_view>(session.paths, {&path, 1}, {&contents, 1}, failed);
+    return WholeReader(session, failed).read<std::string_view>({&path, 1}, {&contents, 1});
   });
   return contents;
 }
@@ -114,7 +152,7 @@ std::vector<std::string> Volume::read_many(std::span<const std::string> paths) c
   std::vector<std::string> contents(paths.size());
   std::string_view failed = shared_->name();
   const Status read = shared_->attempt(
-      [&](Session& session) { return read_all(session.paths, paths, contents, failed); });
+      [&](Session& session) { return WholeReader(session, failed).read(paths, contents); });
   if (!read.ok()) Shared::fail(read.error(), failed);
   return contents;
 }

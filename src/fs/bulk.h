@@ -59,10 +59,12 @@ struct Placed {
 struct FileRead {
   Ino ino = kNoIno;       // The file, or its directory if there is a name.
   std::string_view name;  // Not "." or "..".
+  bool wants_locator = false;
 
   Status outcome;
   Attr attr;
   std::optional<std::string_view> contents;  // Of a regular file of at most kSmallFileBytes.
+  std::optional<Locator> locator;            // If it is wanted, and the store can give one.
 };
 
 // Follows a removal.
@@ -93,6 +95,8 @@ class Bulk {
   virtual Result<uint64_t> count_entries(Ino dir) = 0;
   // Fills in each of `reads`. Their contents point into `buffer`. Neighbours share requests.
   virtual void read_files(std::span<FileRead> reads, std::string& buffer) = 0;
+  // `into` has the size of the file.
+  virtual Status read_located(const Locator& locator, std::span<char> into) = 0;
 
   // Makes a file of any type, which appears whole or not at all.
   virtual Result<Placed> put(const Credentials& who, const Destination& to,

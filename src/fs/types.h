@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <array>
 #include <cstdint>
 #include <limits>
 
@@ -84,5 +85,11 @@ struct Usage {
 
 // What lseek looks for.
 enum class Seek : uint8_t { kData, kHole };
+
+// Where all of a small file is kept, in a store that never changes.
+struct Locator {
+  std::array<uint32_t, 7> place{};  // Means something only to that store.
+  uint32_t size = 0;
+};
 
 }  // namespace bigdir

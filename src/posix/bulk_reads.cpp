@@ -92,6 +92,7 @@ Result<size_t> PosixFilesystem::read_group(Transaction& tx, std::span<FileRead> 
     if (!found.ok()) continue;
     read.attr = found->attr;
     if (!is_small_file(read.attr)) continue;
+    if (read.wants_locator) read.locator = TRY(tx.locate(*found));
     files.push_back(*found);
     end += read.attr.size;
   }

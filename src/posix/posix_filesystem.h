@@ -74,6 +74,9 @@ class PosixFilesystem final : public Filesystem, private Bulk {
   Result<Attr> peek(const Credentials& who, Ino dir, std::string_view name) override;
   Result<uint64_t> count_entries(Ino dir) override;
   void read_files(std::span<FileRead> reads, std::string& buffer) override;
+  Status read_located(const Locator& locator, std::span<char> into) override {
+    return store_->read_located(locator, into);
+  }
   // Lays the contents end to end from `offset` on, and returns where they end.
   Result<size_t> read_group(Transaction& tx, std::span<FileRead> reads, std::string& buffer,
                             size_t offset);

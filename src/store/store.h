@@ -91,6 +91,8 @@ class Transaction {
   virtual Result<std::string> property(const Inode& inode, Property which) = 0;
   // The range lies within the file. `into` is filled by the time that `transact` returns.
   virtual Status read(const Inode& file, uint64_t offset, std::span<char> into) = 0;
+  // Nothing unless the file is stored in one piece, and the store never changes.
+  virtual Result<std::optional<Locator>> locate(const Inode& /*file*/) { return std::nullopt; }
   // The first offset at or after `offset` (which is below the size) that is in data, or in a hole.
   // The file's size if there is none.
   virtual Result<uint64_t> seek(const Inode& file, uint64_t offset, Seek what) = 0;
@@ -134,6 +136,10 @@ class Store {
   // Runs `step`, perhaps more than once. Steps never overlap, so they may share state without a
   // lock.
   virtual Status transact(absl::FunctionRef<Status(Transaction&)> step) = 0;
+  // Needs no step.
+  virtual Status read_located(const Locator& /*locator*/, std::span<char> /*into*/) {
+    return Error(ENOTSUP);
+  }
   // Returns once every earlier step is durable.
   virtual Status sync() = 0;
 

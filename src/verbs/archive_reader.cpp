@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -67,10 +68,21 @@ class ArchiveInput {
       const ssize_t count = ::read(fd_, into.data(), into.size());
       if (count < 0 && (errno == EINTR || errno == EAGAIN)) continue;
       if (count < 0) return Error(errno);
+      drop_behind(count);
       position_ += count;
       at_end_ = count == 0;
       return count;
     }
+  }
+
+  // A large archive is read once. Its pages are better reused than left to push others out.
+  void drop_behind(uint64_t count) const {
+    constexpr uint64_t kStretchBytes = 32 * kMiB;
+    constexpr uint64_t kKeptStretches = 4;
+    const uint64_t stretch = position_ / kStretchBytes;
+    if (stretch < kKeptStretches || (position_ + count) / kStretchBytes == stretch) return;
+    ::posix_fadvise(fd_, static_cast<off_t>(stretch * kStretchBytes), kStretchBytes,
+                    POSIX_FADV_DONTNEED);
   }
 
   const int fd_;

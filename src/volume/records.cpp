@@ -126,6 +126,21 @@ Result<Entry> decode_entry(Key key, std::string_view value) {
   return entry;
 }
 
+Locator locator_of(const Pointer& page, uint32_t size) {
+  const auto serial = std::bit_cast<std::array<uint32_t, 2>>(page.segment.serial);
+  const auto sum = std::bit_cast<std::array<uint32_t, 2>>(page.checksum);
+  return {{page.segment.slot, serial[0], serial[1], page.offset, page.length, sum[0], sum[1]},
+          size};
+}
+
+Pointer page_of(const Locator& locator) {
+  const auto& [slot, serial_low, serial_high, offset, length, sum_low, sum_high] = locator.place;
+  return {{slot, uint64_t{serial_high} << 32 | serial_low},
+          offset,
+          length,
+          uint64_t{sum_high} << 32 | sum_low};
+}
+
 bool entry_has_name(std::string_view value, std::string_view name) {
   if (!value.ends_with(name)) return false;
   Decoder in(value);

@@ -60,6 +60,10 @@ Encoder<1 + kMaxNumberBytes + kMaxNameBytes> encode_entry(std::string_view name,
                                                           FileType type);
 Result<Entry> decode_entry(Key key, std::string_view value);
 
+// For a file of one page. These are never stored.
+Locator locator_of(const Pointer& page, uint32_t size);
+Pointer page_of(const Locator& locator);
+
 // The entry at `position`, if it has this name.
 Result<std::optional<Entry>> entry_named(Access& access, Ino dir, Position position,
                                          std::string_view name);

@@ -86,6 +86,14 @@ Status VolumeTransaction::read(const Inode& file, uint64_t offset, std::span<cha
              : access_->read(page_key(file.ino(), offset / kPageBytes), offset % kPageBytes, into);
 }
 
+Result<std::optional<Locator>> VolumeTransaction::locate(const Inode& file) {
+  if (!engine_.read_only() || engine_.follower() != nullptr || file.attr.size > kPageBytes)
+    return std::nullopt;
+  const std::optional<Pointer> page = TRY(access_->page_pointer(page_key(file.ino(), 0)));
+  if (!page) return std::nullopt;
+  return locator_of(*page, file.attr.size);
+}
+
 Result<uint64_t> VolumeTransaction::seek(const Inode& file, uint64_t offset, Seek what) {
   return pages_.seek(*access_, file, offset, what);
 }

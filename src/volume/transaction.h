@@ -20,6 +20,7 @@ class VolumeTransaction final : public Transaction {
   Status list_subdirectories(const Inode& dir, Position after, EntryVisitor visit) override;
   Result<std::string> property(const Inode& inode, Property which) override;
   Status read(const Inode& file, uint64_t offset, std::span<char> into) override;
+  Result<std::optional<Locator>> locate(const Inode& file) override;
   Result<uint64_t> seek(const Inode& file, uint64_t offset, Seek what) override;
   Result<Ino> next_orphan(Ino after) override;
   Status admit(Demand demand) override;

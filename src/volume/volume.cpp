@@ -61,6 +61,12 @@ class EngineVolume final : public Volume {
     return VolumeTransaction(*engine_, *dirhash_, holds_xattrs_).run(step);
   }
 
+  Status read_located(const Locator& locator, std::span<char> into) override {
+    const PageRead read{page_of(locator), 0, into};
+    Pointer culprit;
+    return read_pages(engine_->backend(), {&read, 1}, culprit);
+  }
+
   Status sync() override { return engine_->sync(); }
   bool read_only() const override { return read_only_; }
   bool follows() const override { return engine_->follower() != nullptr; }

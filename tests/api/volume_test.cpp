@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <fstream>
 #include <functional>
 #include <set>
 #include <thread>
@@ -47,6 +48,28 @@ TEST_F(Library, KeepsFilesOfEverySizeAcrossOpenings) {
   EXPECT_ERRNO(EROFS, reader.write("new", ""));
   EXPECT_ERRNO(EROFS, reader.open(paths[0], O_RDWR));
   EXPECT_ERRNO(EROFS, reader.remove_tree("a"));
+}
+
+TEST_F(Library, ReadingAgainGivesTheSameBytesOrSaysThatTheyAreDamaged) {
+  volume.write("changing", "old");
+  EXPECT_EQ(volume.read("changing"), "old");
+  volume.write("changing", "new");
+  volume.write("padded", "x");
+  volume.open("padded", O_RDWR).truncate(3);
+  volume.write("empty", "");
+  volume.write("victim", "NEEDLE");
+  EXPECT_EQ(volume.read("changing"), "new");
+  volume.close();
+
+  const Volume reader("v.bigdir");
+  const std::vector<std::string> paths{"changing", "padded", "empty", "victim"};
+  const std::vector<std::string> contents{"new", std::string("x\0\0", 3), "", "NEEDLE"};
+  for (int pass = 0; pass < 2; ++pass) EXPECT_EQ(reader.read_many(paths), contents);
+
+  std::fstream file("v.bigdir");
+  const std::string stored(std::istreambuf_iterator<char>(file), {});
+  file.seekp(static_cast<std::streamoff>(stored.find("NEEDLE"))).put('X').flush();
+  EXPECT_ERRNO(EIO, reader.read("victim"));
 }
 
 TEST_F(Library, ListsEachNameOnceWhileNamesAreRemoved) {
