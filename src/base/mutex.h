@@ -21,7 +21,9 @@ namespace bigdir {
 
 class BIGDIR_LOCKING(capability("mutex")) Mutex {
  public:
-  void lock() BIGDIR_LOCKING(acquire_capability()) { mutex_.lock(); }
+  void lock() BIGDIR_LOCKING(acquire_capability()) {
+    if (!mutex_.try_lock()) lock_contended();
+  }
   void unlock() BIGDIR_LOCKING(release_capability()) { mutex_.unlock(); }
   bool try_lock() BIGDIR_LOCKING(try_acquire_capability(true)) { return mutex_.try_lock(); }
   // Tells the checker what it cannot see, inside a callback.
@@ -29,6 +31,8 @@ class BIGDIR_LOCKING(capability("mutex")) Mutex {
 
  private:
   friend class Condition;
+  void lock_contended();
+
   std::mutex mutex_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <utility>
+
 #include "base/check.h"
 
 namespace bigdir {
@@ -47,6 +49,18 @@ std::vector<std::string_view> Arena::contents(uint64_t skip) const {
     skip -= skipped;
   }
   return parts;
+}
+
+void* RecyclingArena::do_allocate(size_t size, size_t alignment) {
+  CHECK(size > 0 && size <= kMaxBytes && alignment <= kGrainBytes);
+  FreeBlock*& first = free_by_grains_[divide_up(size, kGrainBytes)];
+  if (first == nullptr) return arena_.allocate(round_up(size, kGrainBytes));
+  return std::exchange(first, first->next);
+}
+
+void RecyclingArena::do_deallocate(void* block, size_t size, size_t /*alignment*/) {
+  FreeBlock*& first = free_by_grains_[divide_up(size, kGrainBytes)];
+  first = new (block) FreeBlock{first};
 }
 
 }  // namespace bigdir

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <memory_resource>
 #include <string_view>
 #include <vector>
 
@@ -57,6 +59,28 @@ class Arena {
   ChunkPool& pool_;
   std::vector<Chunk> chunks_;
   uint64_t bytes_ = 0;
+};
+
+// An arena for the nodes of a container, which reuses those that are freed. With malloc, the thread
+// that fills a memtable would pay for sorting all that another thread frees at a checkpoint.
+class RecyclingArena final : public std::pmr::memory_resource {
+ public:
+  explicit RecyclingArena(ChunkPool& pool) : arena_(pool) {}
+
+ private:
+  static constexpr size_t kGrainBytes = 16;
+  static constexpr size_t kMaxBytes = kKiB;
+
+  struct FreeBlock {
+    FreeBlock* next;
+  };
+
+  void* do_allocate(size_t size, size_t alignment) override;
+  void do_deallocate(void* block, size_t size, size_t alignment) override;
+  bool do_is_equal(const memory_resource& other) const noexcept override { return this == &other; }
+
+  Arena arena_;
+  std::array<FreeBlock*, kMaxBytes / kGrainBytes + 1> free_by_grains_{};
 };
 
 }  // namespace bigdir

@@ -25,6 +25,10 @@ void ChangeSet::Cursor::settle() {
   key_ = at_ == map_->end() ? kEndKey : at_->first;
 }
 
+ChangeSet::ChangeSet(std::pmr::memory_resource* memory)
+    : maps_{Map(memory), Map(memory), Map(memory), Map(memory),
+            Map(memory), Map(memory), Map(memory), Map(memory)} {}
+
 const Change* ChangeSet::find(Key key) const {
   const Map& map = maps_[map_index(key)];
   if (map.empty()) return nullptr;

@@ -3,6 +3,7 @@
 #include <absl/container/btree_map.h>
 
 #include <array>
+#include <memory_resource>
 #include <optional>
 #include <string_view>
 
@@ -34,7 +35,8 @@ enum class Spacing : bool { kClose, kApart };
 
 // Sorted changes that lie over a tree, or over older changes.
 class ChangeSet {
-  using Map = absl::btree_map<Key, Change>;
+  using Map = absl::btree_map<Key, Change, std::less<Key>,
+                              std::pmr::polymorphic_allocator<std::pair<const Key, Change>>>;
   static constexpr size_t kKinds = 8;
 
  public:
@@ -58,6 +60,9 @@ class ChangeSet {
     Map::const_iterator at_;
     Key key_;
   };
+
+  ChangeSet() = default;
+  explicit ChangeSet(std::pmr::memory_resource* memory);
 
   const Change* find(Key key) const;
   Change* find(Key key);
