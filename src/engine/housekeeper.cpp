@@ -78,14 +78,28 @@ void Housekeeper::expect_change(State& state) {
 }
 
 NextTurn Housekeeper::commit_turn() {
+  bool streaming = false;
   {
     const Lock lock(core_.mutex);
     const State& state = core_.state;
     if (!state.epoch_began || state.failure) return std::nullopt;
     const Duration left = *state.epoch_began + traits_.commit_delay - core_.environment.uptime();
-    if (left > Duration::zero() && !commit_is_urgent(core_.state)) return left;
+    streaming = commit_is_urgent(state);
+    if (left > Duration::zero() && !streaming) return left;
   }
+  if (streaming) reserve_ahead();
   return committer_.commit().ok() ? NextTurn(Duration::zero()) : std::nullopt;
+}
+
+// The host sets no space aside while it writes to the file, so a caller that had to ask for some
+// would wait for the commit.
+void Housekeeper::reserve_ahead() {
+  uint64_t bytes = room().grow_bytes() + dirty_limit_bytes();
+  {
+    const Lock lock(core_.mutex);
+    bytes += owed_bytes(core_.state, core_.settings);
+  }
+  (void)slots_.reserve(bytes);  // A caller that needs the space meets the error itself.
 }
 
 NextTurn Housekeeper::checkpoint_turn() {

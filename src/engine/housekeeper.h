@@ -34,6 +34,7 @@ class Housekeeper {
   };
 
   NextTurn commit_turn();
+  void reserve_ahead();
   NextTurn checkpoint_turn();
   Result<NextTurn> keep_house();
   bool commit_is_urgent(const State& state) const;

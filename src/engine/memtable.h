@@ -12,7 +12,8 @@ enum class Logged : bool { kNo, kYes };
 // The changes since a checkpoint, with their log. A logged value is kept once, inside its record.
 class Memtable {
  public:
-  explicit Memtable(ChunkPool& pool) : map_nodes_(pool), changes_(&map_nodes_), log_(pool), unlogged_(pool) {}
+  explicit Memtable(ChunkPool& pool)
+      : map_nodes_(pool), changes_(&map_nodes_), log_(pool), unlogged_(pool) {}
 
   const ChangeSet& changes() const { return changes_; }
   uint64_t memory_bytes() const { return value_bytes() + changes_.memory_bytes(); }
