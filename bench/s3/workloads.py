@@ -124,26 +124,21 @@ class Site:
         assert int(size) > self.files * FILE_BYTES
         return self.files / (time.monotonic() - start)
 
-    def random_read_rate(self, path: Path, threads: int, seconds: float = 3) -> float:
+    def read_rate(self, path: Path, numbers: list[int], threads: int) -> float:
+        def size_of(number: int) -> int:
+            return len((path / file_name(number)).read_bytes())
+
         start = time.monotonic()
-
-        def read_until_the_end(_: int) -> int:
-            count = 0
-            while time.monotonic() - start < seconds:
-                assert (
-                    len((path / file_name(random.randrange(self.files))).read_bytes()) == FILE_BYTES
-                )
-                count += 1
-            return count
-
         with ThreadPoolExecutor(threads) as pool:
-            return sum(pool.map(read_until_the_end, range(threads))) / (time.monotonic() - start)
+            assert set(pool.map(size_of, numbers)) == {FILE_BYTES}
+        return len(numbers) / (time.monotonic() - start)
 
 
 def peers(site: Site, results: Results, rounds: int) -> None:
     """Files of 1,000 bytes a second, through each one's mount of the same service."""
+    counts = {"bigdir": 10_000, "SeaweedFS": 10_000, "s3fs": 200, "rclone": 200}
     for _ in range(rounds):
-        for peer, files in {"bigdir": 3000, "SeaweedFS": 3000, "s3fs": 200, "rclone": 200}.items():
+        for peer, files in counts.items():
             prefix = site.new_directory().name
             if not site.mount_command(peer, prefix, Path()):
                 continue
@@ -203,11 +198,12 @@ def tar(site: Site, results: Results, rounds: int) -> None:
 
 
 def scattered(site: Site, results: Results, rounds: int) -> None:
-    """Operations a second with 20 ms added to each request. One thread has the warmer caches."""
+    """Operations a second with 20 ms added to each request. Both sides read the same files, cold."""
     for _ in range(rounds):
-        with site.imported(DELAY_SECONDS) as path:
-            for column, threads in {"32 threads": 32, "1 thread": 1}.items():
-                results.add("Random read", column, site.random_read_rate(path, threads))
+        numbers = random.sample(range(site.files), 640)
+        for column, threads in {"32 threads": 32, "1 thread": 1}.items():
+            with site.imported(DELAY_SECONDS) as path:
+                results.add("Random read", column, site.read_rate(path, numbers, threads))
         site.proxy.delay = DELAY_SECONDS
         with site.mounted(site.new_directory().name, site.proxy.port) as path:
             start = time.monotonic()
