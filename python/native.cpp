@@ -94,10 +94,16 @@ py::list read_many(const bigdir::Volume& volume, const py::iterable& paths) {
   py::list all;
   std::vector<std::string> slice;
   const auto read_slice = [&] {
-    for (const std::string& bytes : without_gil([&] { return volume.read_many(slice); })) {
+    constexpr size_t kMaxKeptBytes = 4096;
+    thread_local std::vector<std::string> spare;
+    std::vector<std::string> contents = std::exchange(spare, {});
+    without_gil([&] { volume.read_many(slice, contents); });
+    for (std::string& bytes : contents) {
       all.append(
           checked(PyBytes_FromStringAndSize(bytes.data(), static_cast<ssize_t>(bytes.size()))));
+      if (bytes.capacity() > kMaxKeptBytes) std::string().swap(bytes);
     }
+    spare = std::move(contents);
     slice.clear();
     if (PyErr_CheckSignals() != 0) throw py::error_already_set();
   };
@@ -105,7 +111,7 @@ py::list read_many(const bigdir::Volume& volume, const py::iterable& paths) {
     slice.push_back(encoded(path));
     if (slice.size() == kPathsPerSlice) read_slice();
   }
-  read_slice();
+  if (!slice.empty() || all.empty()) read_slice();  // Even no paths must find a closed volume.
   return all;
 }
 

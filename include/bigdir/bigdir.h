@@ -131,6 +131,8 @@ class Volume {
   std::string read(std::string_view path) const;
   // In the order of `paths`, and faster than one by one. The first that fails is thrown.
   std::vector<std::string> read_many(std::span<const std::string> paths) const;
+  // The same, reusing the memory of the strings in `contents`, which must not be `paths`.
+  void read_many(std::span<const std::string> paths, std::vector<std::string>& contents) const;
 
   // Makes a file, or replaces one as a rename would: readers and crashes see all of the old or all
   // of the new. It keeps the mode and owner of the old.

@@ -149,12 +149,18 @@ std::string Volume::read(std::string_view path) const {
 }
 
 std::vector<std::string> Volume::read_many(std::span<const std::string> paths) const {
-  std::vector<std::string> contents(paths.size());
+  std::vector<std::string> contents;
+  read_many(paths, contents);
+  return contents;
+}
+
+void Volume::read_many(std::span<const std::string> paths,
+                       std::vector<std::string>& contents) const {
+  contents.resize(paths.size());
   std::string_view failed = shared_->name();
   const Status read = shared_->attempt(
       [&](Session& session) { return WholeReader(session, failed).read(paths, contents); });
   if (!read.ok()) Shared::fail(read.error(), failed);
-  return contents;
 }
 
 void Volume::write(std::string_view path, std::string_view bytes) {

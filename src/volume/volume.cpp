@@ -19,13 +19,17 @@ struct Budget {
                          total / 4)),
         memtable(options.tuning.memtable_bytes.value_or(std::min(total / 16, 64 * kMiB))),
         dirhash(std::min(options.dirhash_max_bytes.value_or(total / 8 * 3), total / 16 * 7)),
-        cache(options.tuning.cache_bytes.value_or(total - total / 8 - dirty - 2 * memtable -
-                                                  dirhash)) {}
+        rest(total - total / 8 - dirty - 2 * memtable - dirhash),
+        cache(options.tuning.cache_bytes.value_or(rest - std::min(rest / 2, kProgramBytes))) {}
+
+  // Code, stacks and buffers.
+  static constexpr uint64_t kProgramBytes = 16 * kMiB;
 
   uint64_t total;
   uint64_t dirty;
   uint64_t memtable;
   uint64_t dirhash;
+  uint64_t rest;
   uint64_t cache;
 };
 

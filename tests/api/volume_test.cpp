@@ -65,6 +65,9 @@ TEST_F(Library, ReadingAgainGivesTheSameBytesOrSaysThatTheyAreDamaged) {
   const std::vector<std::string> paths{"changing", "padded", "empty", "victim"};
   const std::vector<std::string> contents{"new", std::string("x\0\0", 3), "", "NEEDLE"};
   for (int pass = 0; pass < 2; ++pass) EXPECT_EQ(reader.read_many(paths), contents);
+  std::vector<std::string> reused(9, "what an earlier call left here");
+  reader.read_many(paths, reused);
+  EXPECT_EQ(reused, contents);
 
   std::fstream file("v.bigdir");
   const std::string stored(std::istreambuf_iterator<char>(file), {});
