@@ -84,7 +84,7 @@ NextTurn Housekeeper::commit_turn() {
     const State& state = core_.state;
     if (!state.epoch_began || state.failure) return std::nullopt;
     const Duration left = *state.epoch_began + traits_.commit_delay - core_.environment.uptime();
-    streaming = commit_is_urgent(state);
+    streaming = commit_is_urgent(core_.state);
     if (left > Duration::zero() && !streaming) return left;
   }
   if (streaming) reserve_ahead();

@@ -31,16 +31,16 @@ class TreeTest : public testing::Test, public MergeHost {
 
   void put(Key key, const std::string& value) {
     std::string& kept = values_.emplace_back(value);
-    *changes_.emplace(key).first = {kept.data(), static_cast<uint16_t>(kept.size()),
+    *changes_->emplace(key).first = {kept.data(), static_cast<uint16_t>(kept.size()),
                                     Change::State::kValue};
     expected_[key] = value;
   }
   void erase(Key key) {
-    changes_.erase(key);
+    changes_->erase(key);
     expected_.erase(key);
   }
   void erase(KeyRange range) {
-    changes_.erase(range);
+    changes_->erase(range);
     expected_.erase(expected_.lower_bound(range.begin), expected_.lower_bound(range.end));
   }
   void fill(uint64_t count) {
@@ -51,7 +51,8 @@ class TreeTest : public testing::Test, public MergeHost {
   // Returns how many nodes it wrote.
   uint64_t merge(const std::vector<Key>& touched = {}) {
     const uint64_t before = written_;
-    root_ = must(merge_tree(root_, std::exchange(changes_, {}), touched, kNodeBytes, *this));
+    root_ = must(merge_tree(root_, *changes_, touched, kNodeBytes, *this));
+    changes_ = std::make_unique<ChangeSet>();
     Records found;
     size_t reached = 0;
     must(for_each_node(
@@ -75,7 +76,7 @@ class TreeTest : public testing::Test, public MergeHost {
 
  private:
   uint64_t written_ = 0;
-  ChangeSet changes_;
+  std::unique_ptr<ChangeSet> changes_ = std::make_unique<ChangeSet>();
   std::deque<std::string> values_;
   Records expected_;
 };
