@@ -140,16 +140,13 @@ def mechanisms(context: Context) -> None:
 def directories(context: Context) -> None:
     """Many directories under memory=256M, with a million lookups that sweep over them."""
     many = context.sizes.directories
-    # 100 names of 21 bytes are just over the dirhash's threshold, and 80 just under.
+    # 100 names of 21 bytes are just over the dirhash's threshold.
+    over, shape_over = f"{many // 100:,} of 100", {"directories": many // 100, "files": 100}
     shapes: dict[str, dict[str, object]] = {
         f"{many:,} of 10": {"directories": many, "files": 10},
-        f"{many // 100:,} of 80": {"directories": many // 100, "files": 80},
-        f"{many // 100:,} of 100": {"directories": many // 100, "files": 100},
-        f"{many // 100:,} of 100, dirhash_max=2M": {
-            "directories": many // 100,
-            "files": 100,
-            "dirhash_max": "2M",
-        },
+        f"{over}, scanning": {**shape_over, "dirhash_min": "1T"},
+        over: {**shape_over},
+        f"{over}, dirhash_max=2M": {**shape_over, "dirhash_max": "2M"},
     }
     for column, shape in shapes.items():
         found = context.once("volume-directories", memory="256M", sample=MILLION, **shape)
