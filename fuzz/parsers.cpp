@@ -105,7 +105,7 @@ void fuzz_run(std::string_view input) {
     std::vector<IndexRecord> matches;
     run.decode_bucket(bucket, records.back().hash, matches).take();
     CHECK(!matches.empty() || !std::ranges::is_sorted(records));
-    RunBuilder builder(kRootIno, run, records.size());
+    RunBuilder builder(kRootIno, run, records.size(), /*older_names=*/0);
     const auto add = [&](IndexRecord record) { return builder.add(record).ok(); };
     if (std::ranges::all_of(records, add)) (void)builder.finish();
   }

@@ -60,7 +60,7 @@ Status IndexCheck::check_run(const Run& run) {
     names += records.size();
     const auto can_be_found = [&](IndexRecord record) {
       const Filter::Block& bits = filter.blocks[run.filter_block_of(record.hash) % Filter::kBlocks];
-      return run.bucket_of(record.hash) == bucket && Filter::may_contain(bits, record.hash);
+      return run.bucket_of(record.hash) == bucket && Filter::Bits(record.hash).are_in(bits);
     };
     if (!std::ranges::is_sorted(records, {}, &IndexRecord::hash) ||
         !std::ranges::all_of(records, can_be_found)) {

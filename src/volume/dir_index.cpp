@@ -13,12 +13,6 @@ uint64_t DirIndex::memory_bytes() const {
   return bytes;
 }
 
-uint64_t DirIndex::stored_names() const {
-  uint64_t names = 0;
-  for (const Run& run : manifest.runs) names += run.names;
-  return names;
-}
-
 void DirIndex::prefetch(NameHash hash) const {
   for (size_t i = 0; i < filters.size(); ++i) {
     prefetch_line(filters[i].find(manifest.runs[i].filter_block_of(hash)));

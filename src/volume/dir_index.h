@@ -86,7 +86,7 @@ struct DirIndex {
   bool dropped = false;
 
   uint64_t memory_bytes() const;
-  uint64_t stored_names() const;
+  uint64_t stored_names() const { return names_in(manifest.runs); }
   // Starts to load all that a failed lookup touches.
   void prefetch(NameHash hash) const;
   // Ends the tail at `indexed_to`, and starts another.

@@ -186,9 +186,10 @@ Dirhash::Found Dirhash::find_indexed(Access& access, DirIndex& index, std::strin
     if (const std::optional<Entry> entry = TRY(entry_named(access, index.dir, position, name)))
       return entry;
   }
+  const Filter::Bits bits(wanted);
   // The oldest run is the largest, and so the likeliest.
   for (size_t i = 0; i < runs.size(); ++i) {
-    if (filter_blocks[i] != nullptr && !Filter::may_contain(*filter_blocks[i], wanted)) continue;
+    if (filter_blocks[i] != nullptr && !bits.are_in(*filter_blocks[i])) continue;
     if (const Status read = find_in_run(access, index, i, wanted); !read.ok()) {
       return read.code() == EIO ? rebuild(access, index, read.error()) : read.error();
     }
@@ -224,7 +225,7 @@ Result<bool> Dirhash::passes_filter(Access& access, DirIndex& index, size_t whic
     source = &TRY(get_filter(access, index.dir, run,
                              block / Filter::kBlocks))[block % Filter::kBlocks * sizeof bits];
   std::memcpy(&bits, source, sizeof bits);
-  return Filter::may_contain(bits, wanted);
+  return Filter::Bits(wanted).are_in(bits);
 }
 
 Status Dirhash::load_filters(Access& access, DirIndex& index, size_t which) {

@@ -103,6 +103,7 @@ bool Indexer::store_table(const IndexRef& index) {
 
   Draft draft{index};
   Run run;
+  uint64_t older_names = 0;
   std::shared_ptr<const NameTable> table;
   locked([&] {
     if (index->dropped || index->sealed.empty()) return;
@@ -112,12 +113,13 @@ bool Indexer::store_table(const IndexRef& index) {
     draft.id = index->manifest.next_id++;
     draft.at = index->manifest.runs.size();
     run = {draft.id, index->manifest.mark(), index->sealed.front().end};
+    older_names = index->stored_names();
   });
   if (table == nullptr) return false;
 
   const Status stored = [&]() -> Status {
     mutex_.assume_held();
-    RunBuilder builder(index->dir, run, table->size());
+    RunBuilder builder(index->dir, run, table->size(), older_names);
     for (const IndexRecord& record : table->sorted()) {
       TRY(builder.add(record));
       if (builder.items().size() >= kItemsPerLock) TRY(flush(draft, builder, /*last=*/false));
@@ -137,20 +139,19 @@ bool Indexer::begin_merge() {
   if (to_merge_.empty()) return false;
   const IndexRef index = std::move(to_merge_.front());
   to_merge_.pop_front();
-  std::vector<Run> inputs;
+  std::vector<Run> runs;
   Draft draft{index};
   bool purge = false;
   locked([&] {
     if (index->dropped || blocked_) return;
-    const std::vector<Run>& runs = index->manifest.runs;
+    runs = index->manifest.runs;
     purge = needs_purge(*index);
     draft.at = purge ? 0 : first_to_merge(runs);
-    inputs.assign(runs.begin() + static_cast<ptrdiff_t>(draft.at), runs.end());
-    draft.replaces = inputs.size();
-    if (!inputs.empty()) draft.id = index->manifest.next_id++;
+    draft.replaces = runs.size() - draft.at;
+    if (draft.replaces > 0) draft.id = index->manifest.next_id++;
   });
-  if (inputs.empty()) return true;
-  RunMerge work(engine_, index->dir, inputs, draft.id, purge);
+  if (draft.replaces == 0) return true;
+  RunMerge work(engine_, index->dir, runs, draft.at, draft.id, purge);
   if (work.names_left() <= longest_merge_) merge_.emplace(Merge{std::move(draft), std::move(work)});
   return true;
 }

@@ -8,27 +8,7 @@ namespace {
 constexpr size_t kHashBytes = kNameHashBits / 8;
 constexpr uint64_t kShares = 256;
 
-// Five bits for each word of a block. The leading bits of the hash chose the block, so the rest
-// must decide, and they are mixed upwards.
-uint64_t filter_pattern(NameHash hash) {
-  const uint64_t mixed = raw(hash) * 0x9e3779b97f4a7c15;
-  return (mixed ^ mixed >> 32) * 0xd6e8feb86659fd93 >> 24;
-}
-
 }  // namespace
-
-void Filter::add(Block& block, NameHash hash) {
-  uint64_t pattern = filter_pattern(hash);
-  for (uint32_t& word : block) word |= uint32_t{1} << (std::exchange(pattern, pattern >> 5) & 31);
-}
-
-bool Filter::may_contain(const Block& block, NameHash hash) {
-  const uint64_t pattern = filter_pattern(hash);
-  uint32_t all = 1;
-#pragma GCC unroll 8
-  for (size_t i = 0; i < block.size(); ++i) all &= block[i] >> (pattern >> 5 * i & 31);
-  return all != 0;
-}
 
 std::string Run::encode_bucket(std::span<const IndexRecord> records) const {
   const size_t width = kHashBytes + position_bytes();
@@ -66,6 +46,12 @@ Status Run::decode_bucket(std::string_view value, std::optional<NameHash> only,
     records.push_back({hash, Position{raw(first) + distance}});
   }
   return {};
+}
+
+uint64_t names_in(std::span<const Run> runs) {
+  uint64_t names = 0;
+  for (const Run& run : runs) names += run.names;
+  return names;
 }
 
 std::string encode_manifest(const Manifest& manifest) {

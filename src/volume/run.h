@@ -17,14 +17,40 @@ namespace bigdir {
 inline constexpr uint64_t kNamesPerShard = 2048;
 inline constexpr uint64_t kBucketsPerShard = 8;
 
-// A split-block Bloom filter of 16 bits a name: a test touches one cache line, and errs about once
-// in 700.
+// A split-block Bloom filter. A test touches one cache line. It errs about once in 700 if the shard
+// is full, and once in 25,000 if it is half full.
 struct Filter {
-  using Block = std::array<uint32_t, 8>;
+  using Block = std::array<uint64_t, 4>;
   static constexpr uint64_t kBlocks = 128;
 
-  static void add(Block& block, NameHash hash);
-  static bool may_contain(const Block& block, NameHash hash);
+  // The bits that stand for one hash, which are the same in the block of any run.
+  class Bits {
+   public:
+    explicit Bits(NameHash hash) {
+      // The leading bits of the hash chose the block, so the rest must decide: mix them upwards.
+      const uint64_t mixed = raw(hash) * 0x9e3779b97f4a7c15;
+      const uint64_t pattern = (mixed ^ mixed >> 32) * 0xd6e8feb86659fd93 >> 24;
+      // One bit in each half of each word.
+#pragma GCC unroll 4
+      for (size_t i = 0; i < bits_.size(); ++i) {
+        const uint64_t pair = pattern >> 10 * i;
+        bits_[i] = uint64_t{1} << (pair & 31) | uint64_t{1} << 32 << (pair >> 5 & 31);
+      }
+    }
+
+    void add_to(Block& block) const {
+      for (size_t i = 0; i < bits_.size(); ++i) block[i] |= bits_[i];
+    }
+    bool are_in(const Block& block) const {
+      uint64_t absent = 0;
+#pragma GCC unroll 4
+      for (size_t i = 0; i < bits_.size(); ++i) absent |= bits_[i] & ~block[i];
+      return absent == 0;
+    }
+
+   private:
+    Block bits_{};
+  };
 
   std::array<Block, kBlocks> blocks{};
 };
@@ -62,6 +88,8 @@ struct Run {
   }
   size_t position_bytes() const { return width_of(raw(end) - raw(first)); }
 };
+
+uint64_t names_in(std::span<const Run> runs);
 
 // Lists a directory's runs, oldest first. Together they cover its positions up to some mark.
 // Records of runs that it does not list are left over from work that was cut short.

@@ -2,8 +2,12 @@
 
 namespace bigdir {
 
-RunBuilder::RunBuilder(Ino dir, Run run, uint64_t most_names) : dir_(dir), run_(run) {
-  run_.shards = std::max<uint64_t>(divide_up(most_names, kNamesPerShard), 1);
+RunBuilder::RunBuilder(Ino dir, Run run, uint64_t most_names, uint64_t older_names)
+    : dir_(dir), run_(run) {
+  // Every run's filter errs equally often, but few runs take most of the memory. So the others get
+  // shards that are half full, which costs little and removes most of the errors.
+  const uint64_t per_shard = 8 * most_names <= older_names ? kNamesPerShard / 2 : kNamesPerShard;
+  run_.shards = std::max<uint64_t>(divide_up(most_names, per_shard), 1);
 }
 
 Status RunBuilder::move_to(uint64_t bucket) {

@@ -12,14 +12,16 @@ class RunBuilder {
     std::string value;
   };
 
-  // `run` lacks only its size. `most_names` is how many it may get.
-  RunBuilder(Ino dir, Run run, uint64_t most_names);
+  // `run` lacks only its size. `most_names` is how many it may get, and `older_names` how many the
+  // runs before it hold.
+  RunBuilder(Ino dir, Run run, uint64_t most_names, uint64_t older_names);
 
   // Fails only on records that are out of order or too crowded, which a sound input never has.
   Status add(IndexRecord record) {
     if (run_.bucket_of(record.hash) != bucket_) TRY(move_to(run_.bucket_of(record.hash)));
     records_.push_back(record);
-    Filter::add(filter_.blocks[run_.filter_block_of(record.hash) % Filter::kBlocks], record.hash);
+    Filter::Bits(record.hash)
+        .add_to(filter_.blocks[run_.filter_block_of(record.hash) % Filter::kBlocks]);
     return {};
   }
   Status finish() { return move_to(run_.shards * kBucketsPerShard); }

@@ -14,20 +14,20 @@ constexpr size_t kSuspectRecords = 4;
 
 }  // namespace
 
-RunMerge::RunMerge(Engine& engine, Ino dir, std::span<const Run> inputs, uint32_t id, bool purge)
+RunMerge::RunMerge(Engine& engine, Ino dir, std::span<const Run> runs, size_t first, uint32_t id,
+                   bool purge)
     : engine_(engine),
       dir_(dir),
-      merged_{id, inputs.front().first, inputs.back().end},
+      merged_{id, runs[first].first, runs.back().end},
+      older_names_(names_in(runs.first(first))),
+      input_names_(names_in(runs.subspan(first))),
       scanned_to_(merged_.first) {
-  for (const Run& run : inputs) {
-    inputs_.push_back({run});
-    input_names_ += run.names;
-  }
+  for (const Run& run : runs.subspan(first)) inputs_.push_back({run});
   if (purge) {
     sieve_.resize(
         std::min({raw(merged_.end) - raw(merged_.first), 4 * input_names_ + 1, kMaxSieveBits}));
   } else {
-    builder_.emplace(dir_, merged_, input_names_);
+    builder_.emplace(dir_, merged_, input_names_, older_names_);
   }
 }
 
@@ -54,7 +54,7 @@ Status RunMerge::scan_entries() {
   if (sieve_.size() < raw(merged_.end) - raw(merged_.first)) {
     most_names += __uint128_t{input_names_} * live_names_ / sieve_.size();
   }
-  builder_.emplace(dir_, merged_, std::min(most_names, input_names_));
+  builder_.emplace(dir_, merged_, std::min(most_names, input_names_), older_names_);
   return {};
 }
 

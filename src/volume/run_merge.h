@@ -8,8 +8,10 @@ namespace bigdir {
 // Merges neighbouring runs into one, a slice at a time. It takes the engine's lock only to copy.
 class RunMerge {
  public:
-  // With `purge` it first scans the entries, to leave out the records of those that are gone.
-  RunMerge(Engine& engine, Ino dir, std::span<const Run> inputs, uint32_t id, bool purge);
+  // Takes `runs` from `first` on. With `purge` it begins with a scan of the entries, to leave out
+  // the records of those that are gone.
+  RunMerge(Engine& engine, Ino dir, std::span<const Run> runs, size_t first, uint32_t id,
+           bool purge);
 
   // Does a few milliseconds of work, and returns whether there is more.
   Result<bool> advance();
@@ -36,7 +38,8 @@ class RunMerge {
   Engine& engine_;
   const Ino dir_;
   const Run merged_;
-  uint64_t input_names_ = 0;
+  const uint64_t older_names_;
+  const uint64_t input_names_;
   std::vector<Input> inputs_;
   std::optional<RunBuilder> builder_;
   std::vector<IndexRecord> same_hash_;

@@ -1,7 +1,9 @@
 #include <random>
 #include <set>
 
+#include "volume/dir_index.h"
 #include "volume/name_table.h"
+#include "volume/run_builder.h"
 #include "volume/scale_fixture.h"
 
 namespace bigdir::test {
@@ -28,6 +30,37 @@ TEST(NameTable, FindsWhatIsLeftAfterErasesAmongCollisions) {
     table.find(record.hash, matches);
     ASSERT_EQ(std::ranges::count(matches, record.position), 1);
   }
+}
+
+// How many of a million absent names pass the filters of a run of 65,536.
+uint64_t false_matches(uint64_t older_names) {
+  std::mt19937_64 random(3);
+  const auto any_hash = [&] { return NameHash{random() >> (64 - kNameHashBits)}; };
+  std::vector<NameHash> hashes(65'536);
+  std::ranges::generate(hashes, any_hash);
+  std::ranges::sort(hashes);
+  RunBuilder builder(kRootIno, {1, kFirstNamePosition, next_position(kFirstNamePosition)},
+                     hashes.size(), older_names);
+  for (const NameHash hash : hashes) must(builder.add({hash, kFirstNamePosition}));
+  must(builder.finish());
+
+  const Run& run = builder.run();
+  Filters filters(run.shards);
+  for (const RunBuilder::Item& item : builder.items()) {
+    if (item.key == run.filter_key(kRootIno, filters.size())) filters.append(item.value);
+  }
+  const auto passes = [&](NameHash hash) {
+    return Filter::Bits(hash).are_in(*filters.find(run.filter_block_of(hash)));
+  };
+  EXPECT_TRUE(std::ranges::all_of(hashes, passes));
+  uint64_t count = 0;
+  for (int i = 0; i < 1'000'000; ++i) count += passes(any_hash()) ? 1 : 0;
+  return count;
+}
+
+TEST(RunFilters, ErrFarLessInARunThatIsASmallPartOfItsDirectory) {
+  EXPECT_NEAR(false_matches(/*older_names=*/0), 1400, 200);
+  EXPECT_NEAR(false_matches(/*older_names=*/1'000'000), 35, 20);
 }
 
 TEST_F(DirhashTest, AgreesWithAScanThroughChurnRemountsAndCrashes) {
