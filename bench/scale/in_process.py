@@ -1,7 +1,7 @@
 """Workloads that call the engine directly. Rates are a second."""
 
 from context import Context
-from machine import disk_bytes, drop_caches
+from machine import disk_bytes, drop_caches, touch_free_memory
 from peers import mounted
 from results import Target
 
@@ -116,6 +116,7 @@ def mechanisms(context: Context) -> None:
     scanning = context.once("volume-create", files=count, dirhash_min="1T")
     compare({"per_second": dirhash}, context.once("volume-create", files=count), scanning)
     context.add_curve("scanning", scanning)
+    touch_free_memory(1 << 30)
     compare(
         {
             "written_per_second": "ordered page cache or hash table: pages written",

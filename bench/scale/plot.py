@@ -5,14 +5,15 @@ import math
 from context import curve_row
 from results import Results
 
-WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 720, 360, 70, 170, 40, 50
+WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 790, 380, 80, 220, 44, 40
 DECADES = range(3, 9)
-COST_DECADES = range(-1, 4)
+COST_DECADES = range(-1, 5)
+LABEL_HEIGHT = 15
 LINES = {
-    "scanning": ("no index, in process", "#999999"),
-    "ext4": ("ext4", "#d55e00"),
-    "volume": ("bigdir, mounted", "#0072b2"),
-    "in process": ("bigdir, in process", "#009e73"),
+    "scanning": ("no index, in process: empty files", "#999999"),
+    "ext4": ("ext4: files of 1,000 bytes", "#d55e00"),
+    "volume": ("bigdir, mounted: files of 1,000 bytes", "#0072b2"),
+    "in process": ("bigdir, in process: empty files", "#009e73"),
 }
 
 
@@ -55,6 +56,7 @@ def draw(groups: list[Results]) -> str:
         text(x_of(10**decade), HEIGHT - BOTTOM + 20, f"{10**decade:,}", "middle")
         for decade in DECADES
     ]
+    ends = []
     for column, (label, colour) in LINES.items():
         points = [
             (x_of(10**decade), y_of(cost))
@@ -63,7 +65,10 @@ def draw(groups: list[Results]) -> str:
             if (cost := results.median(curve_row(10**decade), column))
         ]
         if points:
-            x, y = points[-1]
-            below = 12 if column == "volume" else 0
-            parts += [line(points, colour, 3), text(x + 8, y + below, label, "start", colour)]
+            parts.append(line(points, colour, 3))
+            ends.append((points[-1], label, colour))
+    baseline = 0.0
+    for (x, y), label, colour in sorted(ends, key=lambda end: end[0][1]):
+        baseline = max(y + 2, baseline + LABEL_HEIGHT)
+        parts.append(text(x + 8, baseline, label, "start", colour))
     return "\n".join([*parts, "</svg>\n"])
