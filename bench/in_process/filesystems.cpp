@@ -2,10 +2,10 @@
 
 #include <unistd.h>
 
-#include <fstream>
 #include <list>
 
 #include "backend/file_backend.h"
+#include "base/machine.h"
 #include "in_process/job.h"
 #include "memory/memory_store.h"
 #include "posix/posix.h"
@@ -73,12 +73,6 @@ Status fill_root(Filesystem& fs, const Job& job) {
   TRY(fs.sync(kRootIno));
   print_figure("per_second", whole.rate(job.files()));
   return {};
-}
-
-uint64_t resident_bytes() {
-  uint64_t pages = 0;
-  std::ifstream("/proc/self/statm") >> pages >> pages;
-  return pages * ::getpagesize();
 }
 
 }  // namespace
@@ -170,10 +164,11 @@ Status volume_write(const Job& job) {
 Status memory_create(const Job& job) {
   const Mounted fs = TRY(open_posix(open_memory({.size_bytes = 64 * kGiB}, Environment::system()),
                                     {}, Environment::system()));
-  const uint64_t before = resident_bytes();
+  const uint64_t before = TRY(resident_memory()).bytes;
   TRY(fill_root(*fs, job));
+  const uint64_t after = TRY(resident_memory()).bytes;
   print_figure("bytes_per_file",
-               static_cast<double>(resident_bytes() - before) / static_cast<double>(job.files()));
+               static_cast<double>(after - before) / static_cast<double>(job.files()));
   return fs->close();
 }
 

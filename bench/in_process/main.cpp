@@ -1,20 +1,10 @@
 // One workload with no kernel in between.
 
-#include <fstream>
-
+#include "base/machine.h"
 #include "in_process/job.h"
 
 namespace bigdir::bench {
 namespace {
-
-// getrusage would also count the program that this process was before its exec.
-Result<double> peak_kib() {
-  std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word;) {
-    if (double kib = 0; word == "VmHWM:" && status >> kib) return kib;
-  }
-  return Error(ENOENT, "/proc/self/status has no VmHWM");
-}
 
 Status run_job(int argc, char** argv) {
   const std::map<std::string_view, Status (*)(const Job&)> workloads{
@@ -42,7 +32,7 @@ Status run_job(int argc, char** argv) {
         TRY(parse_size(setting.substr(equals + 1)));
   }
   TRY(workloads.at(argv[1])(job));
-  print_figure("peak_mib", TRY(peak_kib()) / 1024);
+  print_figure("peak_mib", static_cast<double>(TRY(resident_memory()).peak_bytes) / kMiB);
   return {};
 }
 

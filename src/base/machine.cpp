@@ -4,8 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/text.h"
+#include "base/units.h"
 
 namespace bigdir {
 namespace {
@@ -72,6 +74,17 @@ CgroupLimits read_cgroup_limits(std::string_view membership,
 uint64_t usable_memory_bytes() {
   const uint64_t installed = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize();
   return std::min(installed, own_cgroup_limits().memory_bytes.value_or(installed));
+}
+
+Result<ResidentMemory> resident_memory() {
+  const std::string status = TRY(read_text_file("/proc/self/status"));
+  const auto bytes_at = [&](std::string_view label) -> Result<uint64_t> {
+    const size_t at = status.find(label);
+    if (at == std::string::npos) return Error(ENOENT, "/proc/self/status does not show memory");
+    return std::strtoull(&status[at + label.size()], nullptr, 10) * kKiB;
+  };
+  const uint64_t bytes = TRY(bytes_at("\nVmRSS:"));
+  return ResidentMemory{bytes, TRY(bytes_at("\nVmHWM:"))};
 }
 
 unsigned usable_cores() {

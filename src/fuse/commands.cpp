@@ -1,22 +1,9 @@
 #include "fuse/commands.h"
 
-#include "base/text.h"
+#include "base/machine.h"
 
 namespace bigdir::fuse {
 namespace {
-
-void report_process(Stats& stats) {
-  constexpr std::pair<std::string_view, const char*> kFigures[] = {
-      {"VmRSS:", "server.resident_bytes"}, {"VmHWM:", "server.peak_resident_bytes"}};
-  const Result<std::string> status = read_text_file("/proc/self/status");
-  if (!status.ok()) return;
-  for (const std::string_view line : split(*status, '\n')) {
-    for (const auto& [label, name] : kFigures) {
-      if (line.starts_with(label))
-        stats[name] = std::strtoull(&line[label.size()], nullptr, 10) * kKiB;
-    }
-  }
-}
 
 Status send_stats(Context& context, const ControlCall& call) {
   Stats stats;
@@ -24,7 +11,10 @@ Status send_stats(Context& context, const ControlCall& call) {
   context.latencies.report(stats);
   context.kernel_inodes.report(stats);
   context.advisor.report(stats);
-  report_process(stats);
+  if (const Result<ResidentMemory> memory = resident_memory(); memory.ok()) {
+    stats["server.resident_bytes"] = memory->bytes;
+    stats["server.peak_resident_bytes"] = memory->peak_bytes;
+  }
   stats["server.pid"] = ::getpid();
   stats["kernel.protocol_minor"] = context.protocol_minor;
   stats["kernel.open_directories"] = context.directories.size();
