@@ -6,7 +6,8 @@ namespace bigdir {
 
 uint64_t DirIndex::memory_bytes() const {
   constexpr uint64_t kContainerBytes = 128;
-  uint64_t bytes = sizeof(DirIndex) + kContainerBytes + tail.memory_bytes();
+  uint64_t bytes =
+      sizeof(DirIndex) + kContainerBytes + tail.memory_bytes() + memory_bytes_of(summary);
   for (const Filters& of_run : filters)
     bytes += sizeof(Run) + sizeof(Filters) + of_run.memory_bytes();
   for (const Sealed& waiting : sealed) bytes += waiting.table->memory_bytes();
@@ -14,8 +15,12 @@ uint64_t DirIndex::memory_bytes() const {
 }
 
 void DirIndex::prefetch(NameHash hash) const {
-  for (size_t i = 0; i < filters.size(); ++i) {
-    prefetch_line(filters[i].find(manifest.runs[i].filter_block_of(hash)));
+  if (summary) {
+    summary->prefetch(hash);
+  } else {
+    for (size_t i = 0; i < filters.size(); ++i) {
+      prefetch_line(filters[i].find(manifest.runs[i].filter_block_of(hash)));
+    }
   }
   tail.prefetch(hash);
   for (const Sealed& waiting : sealed) waiting.table->prefetch(hash);

@@ -5,6 +5,7 @@
 
 #include "base/large_array.h"
 #include "volume/run.h"
+#include "volume/summary.h"
 
 namespace bigdir {
 
@@ -68,6 +69,8 @@ struct DirIndex {
   Ino dir = kNoIno;
   Manifest manifest;
   std::vector<Filters> filters;  // One for each run.
+  // If there is one, it holds every name of every run. Only the indexer adds to it.
+  std::shared_ptr<Summary> summary;
   std::vector<Sealed> sealed;
   NameTable tail;
   Position indexed_to = kFirstNamePosition;

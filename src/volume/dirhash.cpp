@@ -171,20 +171,26 @@ Dirhash::Found Dirhash::find_indexed(Access& access, DirIndex& index, std::strin
     if (next.code() == kRestart || (next.ok() && *next)) return next;
   }
 
-  // Most lookups in a growing directory fail, and touch every part. Start all their loads at once.
-  index.tail.prefetch(wanted);
-  const std::vector<Run>& runs = index.manifest.runs;
-  std::array<const Filter::Block*, Manifest::kMaxRuns> filter_blocks;
-  for (size_t i = 0; i < runs.size(); ++i) {
-    prefetch_line(filter_blocks[i] = index.filters[i].find(runs[i].filter_block_of(wanted)));
-  }
-
   absl::InlinedVector<Position, 4> matches;
   index.tail.find(wanted, matches);
   for (const DirIndex::Sealed& sealed : index.sealed) sealed.table->find(wanted, matches);
   for (const Position position : matches) {
     if (const std::optional<Entry> entry = TRY(entry_named(access, index.dir, position, name)))
       return entry;
+  }
+  if (index.summary && !index.summary->may_hold(wanted)) return std::nullopt;
+  return find_stored(access, index, name, wanted);
+}
+
+Dirhash::Found Dirhash::find_stored(Access& access, DirIndex& index, std::string_view name,
+                                    NameHash wanted) {
+  ++run_searches_;
+  // Most lookups in a growing directory fail, and touch every filter. Start all their loads at
+  // once.
+  const std::vector<Run>& runs = index.manifest.runs;
+  std::array<const Filter::Block*, Manifest::kMaxRuns> filter_blocks;
+  for (size_t i = 0; i < runs.size(); ++i) {
+    prefetch_line(filter_blocks[i] = index.filters[i].find(runs[i].filter_block_of(wanted)));
   }
   const Filter::Bits bits(wanted);
   // The oldest run is the largest, and so the likeliest.
@@ -312,6 +318,7 @@ void Dirhash::report(Stats& stats) const {
   stats["dirhash.evictions"] = cache_.evictions();
   stats["dirhash.lookups"] = indexed_lookups_;
   stats["dirhash.shortcut_hits"] = shortcut_hits_;
+  stats["dirhash.run_searches"] = run_searches_;
   stats["dirhash.buckets_read"] = buckets_read_;
   stats["dirhash.scanned_entries"] = scanned_entries_;
   indexer_.report(stats);

@@ -44,6 +44,7 @@ class Dirhash {
   // False if the budget does not allow it.
   bool extend(DirIndex& index, IndexRecord record);
   Found find_indexed(Access& access, DirIndex& index, std::string_view name, NameHash wanted);
+  Found find_stored(Access& access, DirIndex& index, std::string_view name, NameHash wanted);
   Status find_in_run(Access& access, DirIndex& index, size_t which, NameHash wanted);
   Result<bool> passes_filter(Access& access, DirIndex& index, size_t which, NameHash wanted);
   Status load_filters(Access& access, DirIndex& index, size_t which);
@@ -63,6 +64,7 @@ class Dirhash {
   uint64_t scanned_entries_ = 0;
   uint64_t indexed_lookups_ = 0;
   uint64_t shortcut_hits_ = 0;
+  uint64_t run_searches_ = 0;
   uint64_t buckets_read_ = 0;
 };
 

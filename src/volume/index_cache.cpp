@@ -48,20 +48,47 @@ bool IndexCache::make_room(uint64_t bytes, const DirIndex* keep, uint64_t effort
       drop(index);
     } else {
       for (Filters& filters : index.filters) filters = {};
+      index.summary.reset();
       recount(index);
     }
   }
   return true;
 }
 
-Filters IndexCache::make_filters(const Run& run, const DirIndex& index) {
+uint64_t IndexCache::bytes_for_tables() const {
+  return 2 * NameTable::memory_bytes_for(limits_.max_table_names);
+}
+
+uint64_t IndexCache::spare_bytes() const {
+  return limits_.budget_bytes - std::min(limits_.budget_bytes, bytes_ + bytes_for_tables());
+}
+
+Filters IndexCache::make_filters(const Run& run, DirIndex& index) {
   constexpr uint64_t kEffort = 4;
-  const uint64_t for_tables = 2 * NameTable::memory_bytes_for(limits_.max_table_names);
-  make_room(for_tables + run.shards * sizeof(Filter), &index, kEffort);
-  const uint64_t room = limits_.budget_bytes - std::min(limits_.budget_bytes, bytes_ + for_tables);
-  const uint64_t shards = std::min(run.shards, room / sizeof(Filter));
+  if (!make_room(bytes_for_tables() + run.shards * sizeof(Filter), &index, kEffort)) {
+    // A filter saves reads, where a summary saves only cache misses.
+    index.summary.reset();
+    recount(index);
+  }
+  const uint64_t shards = std::min(run.shards, spare_bytes() / sizeof(Filter));
   // A sliver would not help, and would keep the run from asking again.
   return shards > run.shards / 4 ? Filters(shards) : Filters();
+}
+
+uint64_t IndexCache::summary_bytes(const DirIndex& index) const {
+  // With fewer, the runs are few and their filters fit in the processor's cache.
+  constexpr uint64_t kMinTables = 16;
+  const uint64_t names = std::min(index.stored_names(), index.entries);
+  if (names < kMinTables * limits_.max_table_names) return 0;
+  // The new run's filters come first, and may take the old summary's room.
+  const uint64_t spare = spare_bytes();
+  const uint64_t for_both = spare + memory_bytes_of(index.summary);
+  const uint64_t for_filters = divide_up(names, kNamesPerShard) * sizeof(Filter);
+  const uint64_t room = std::min(spare, for_both - std::min(for_both, for_filters));
+  // It should last while the names grow fourfold, and leave a little for the runs that come
+  // meanwhile.
+  const uint64_t bytes = std::min(2 * names, room / 8 * 7);
+  return bytes >= names / 2 ? bytes : 0;
 }
 
 void IndexCache::seal_if_worth_storing(DirIndex& index) {

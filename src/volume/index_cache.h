@@ -46,7 +46,9 @@ class IndexCache {
   // Whether `bytes` more fit, after looking at up to `effort` other indexes to drop.
   bool make_room(uint64_t bytes, const DirIndex* keep, uint64_t effort);
   // Space for as many of a run's filters as fit. Tables come first: they cannot be done without.
-  Filters make_filters(const Run& run, const DirIndex& index);
+  Filters make_filters(const Run& run, DirIndex& index);
+  // The size of a summary to make while all the runs are merged, or zero. It gets only spare room.
+  uint64_t summary_bytes(const DirIndex& index) const;
   // Memory that belongs to no index yet.
   void count_extra(int64_t bytes) { bytes_ += bytes; }
 
@@ -57,6 +59,8 @@ class IndexCache {
   IndexRef take_queued();
 
  private:
+  uint64_t bytes_for_tables() const;
+  uint64_t spare_bytes() const;
   void seal_if_worth_storing(DirIndex& index);
 
   const IndexLimits limits_;

@@ -27,6 +27,14 @@ size_t first_to_merge(const std::vector<Run>& runs) {
   return first;
 }
 
+void add_all(std::span<const IndexRecord> records, Summary& summary) {
+  constexpr size_t kAhead = 16;
+  for (size_t i = 0; i < records.size(); ++i) {
+    if (i + kAhead < records.size()) summary.prefetch(records[i + kAhead].hash);
+    summary.add(records[i].hash);
+  }
+}
+
 }  // namespace
 
 void Indexer::start() {
@@ -105,11 +113,13 @@ bool Indexer::store_table(const IndexRef& index) {
   Run run;
   uint64_t older_names = 0;
   std::shared_ptr<const NameTable> table;
+  std::shared_ptr<Summary> summary;
   locked([&] {
     if (index->dropped || index->sealed.empty()) return;
     blocked_ = index->manifest.runs.size() == Manifest::kMaxRuns;
     if (blocked_) return;
     table = index->sealed.front().table;
+    summary = index->summary;
     draft.id = index->manifest.next_id++;
     draft.at = index->manifest.runs.size();
     run = {draft.id, index->manifest.mark(), index->sealed.front().end};
@@ -117,10 +127,16 @@ bool Indexer::store_table(const IndexRef& index) {
   });
   if (table == nullptr) return false;
 
+  const std::vector<IndexRecord> records = table->sorted();
+  if (summary) add_all(records, *summary);
+  // The summary that a merge is making will stand for this run too.
+  if (merge_ && merge_->draft.index == index && merge_->draft.summary)
+    add_all(records, *merge_->draft.summary);
+
   const Status stored = [&]() -> Status {
     mutex_.assume_held();
     RunBuilder builder(index->dir, run, table->size(), older_names);
-    for (const IndexRecord& record : table->sorted()) {
+    for (const IndexRecord& record : records) {
       TRY(builder.add(record));
       if (builder.items().size() >= kItemsPerLock) TRY(flush(draft, builder, /*last=*/false));
     }
@@ -142,6 +158,7 @@ bool Indexer::begin_merge() {
   std::vector<Run> runs;
   Draft draft{index};
   bool purge = false;
+  uint64_t summary_bytes = 0;
   locked([&] {
     if (index->dropped || blocked_) return;
     runs = index->manifest.runs;
@@ -149,10 +166,17 @@ bool Indexer::begin_merge() {
     draft.at = purge ? 0 : first_to_merge(runs);
     draft.replaces = runs.size() - draft.at;
     if (draft.replaces > 0) draft.id = index->manifest.next_id++;
+    if (draft.at == 0) summary_bytes = cache_.summary_bytes(*index);
   });
   if (draft.replaces == 0) return true;
   RunMerge work(engine_, index->dir, runs, draft.at, draft.id, purge);
-  if (work.names_left() <= longest_merge_) merge_.emplace(Merge{std::move(draft), std::move(work)});
+  if (work.names_left() > longest_merge_) return true;
+  if (summary_bytes > 0) {
+    draft.summary = std::make_shared<Summary>(summary_bytes);
+    work.summarize_in(*draft.summary);
+    locked([&] { cache_.count_extra(draft.memory_bytes()); });
+  }
+  merge_.emplace(Merge{std::move(draft), std::move(work)});
   return true;
 }
 
@@ -207,7 +231,9 @@ Status Indexer::flush(Draft& draft, RunBuilder& builder, bool last) {
       access.put(item.key, item.value, Logged::kNo);
     if (!last) return {};
 
-    cache_.count_extra(-static_cast<int64_t>(draft.filters.memory_bytes()));
+    cache_.count_extra(-draft.memory_bytes());
+    if (draft.at == 0)
+      draft.replaced_summary = std::exchange(index.summary, std::move(draft.summary));
     draft.replaced =
         index.replace_runs(draft.at, draft.replaces, run, std::exchange(draft.filters, {}));
     cache_.recount(index);
@@ -236,7 +262,7 @@ void Indexer::save_manifest(Access& access, const DirIndex& index, uint32_t draf
 void Indexer::abandon(Draft& draft, const Error& cause) {
   DirIndex& index = *draft.index;
   locked([&] {
-    cache_.count_extra(-static_cast<int64_t>(draft.filters.memory_bytes()));
+    cache_.count_extra(-draft.memory_bytes());
     if (index.dropped || cause.code() == ECANCELED) return;
     if (cause.code() == EIO && draft.replaces > 0 && !index.rebuilt)
       return start_afresh(index, cause);

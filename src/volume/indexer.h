@@ -40,7 +40,14 @@ class Indexer {
     size_t replaces = 0;
     bool begun = false;
     Filters filters;
-    std::vector<Filters> replaced;  // To be freed outside the lock.
+    std::shared_ptr<Summary> summary;  // Only if it replaces the oldest run.
+                                       // To be freed outside the lock.
+    std::vector<Filters> replaced;
+    std::shared_ptr<Summary> replaced_summary;
+
+    int64_t memory_bytes() const {
+      return static_cast<int64_t>(filters.memory_bytes() + memory_bytes_of(summary));
+    }
   };
   struct Merge {
     Draft draft;

@@ -17,6 +17,11 @@ inline NameHash name_hash(std::string_view name, uint64_t key) {
   return NameHash{keyed_hash(name, key) >> (64 - kNameHashBits)};
 }
 
+// Which of `count` equal parts of all hashes this one is in.
+inline uint64_t scale(NameHash hash, uint64_t count) {
+  return __uint128_t{raw(hash)} * count >> kNameHashBits;
+}
+
 struct IndexRecord {
   NameHash hash{};
   Position position{};

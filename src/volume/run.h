@@ -83,9 +83,6 @@ struct Run {
   static constexpr uint64_t kFirstFilter = uint64_t{1} << 31;
 
  private:
-  static uint64_t scale(NameHash hash, uint64_t count) {
-    return __uint128_t{raw(hash)} * count >> kNameHashBits;
-  }
   size_t position_bytes() const { return width_of(raw(end) - raw(first)); }
 };
 

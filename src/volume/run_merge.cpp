@@ -119,7 +119,9 @@ Status RunMerge::flush_hash() {
         return {};
       }));
     }
-    if (is_live) TRY(builder_->add(record));
+    if (!is_live) continue;
+    TRY(builder_->add(record));
+    if (summary_ != nullptr) summary_->add(record.hash);
   }
   same_hash_.clear();
   return {};

@@ -2,6 +2,7 @@
 
 #include "engine/engine.h"
 #include "volume/run_builder.h"
+#include "volume/summary.h"
 
 namespace bigdir {
 
@@ -18,6 +19,8 @@ class RunMerge {
   uint64_t names_left() const {
     return input_names_ - std::min(input_names_, builder_ ? builder_->run().names : 0);
   }
+  // Adds each name that it keeps from now on to `summary`, which must outlive it.
+  void summarize_in(Summary& summary) { summary_ = &summary; }
   // Null until the scan is over.
   RunBuilder* output() { return builder_ ? &*builder_ : nullptr; }
 
@@ -42,6 +45,7 @@ class RunMerge {
   const uint64_t input_names_;
   std::vector<Input> inputs_;
   std::optional<RunBuilder> builder_;
+  Summary* summary_ = nullptr;
   std::vector<IndexRecord> same_hash_;
 
   // A bit for each position that may have an entry. Empty unless purging.

@@ -49,6 +49,26 @@ TEST_F(SlowDiskTest, AColdReadHoldsUpNobodyElse) {
   EXPECT_EQ(reader.get(), "contents");
 }
 
+TEST_F(SlowDiskTest, NamesThatArriveDuringAMergeReachItsSummary) {
+  // The name that seals the 64th table calls for a merge of all the runs, in several slices.
+  constexpr uint64_t kBefore = 64 * 512 + 1;
+  constexpr uint64_t kAfter = kBefore + 1100;
+  options_.dirhash_max_bytes = kMiB;
+  mount();
+  make_files(0, kBefore - 1);
+  make(kRootIno, name_of(kBefore - 1));
+  hold(DiskOp::kRead);
+  auto merger = std::async(std::launch::async, [&] { open_.volume->tend(); });
+  await_hold();
+  for (uint64_t number = kBefore; number < kAfter; ++number) make(kRootIno, name_of(number));
+  let_go();
+  merger.get();
+
+  // Backwards, or else each would be found as the next entry.
+  for (uint64_t number = kAfter; number-- > kBefore - 1000;) ASSERT_TRUE(exists(number)) << number;
+  EXPECT_LT(cost("dirhash.run_searches", [&] { make_files(kAfter, kAfter + 1000); }), 50U);
+}
+
 TEST_F(SlowDiskTest, SyncsThatWaitTogetherShareOneCommit) {
   mount();
   const auto sync = [&] {

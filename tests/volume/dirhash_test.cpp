@@ -104,6 +104,25 @@ TEST_F(DirhashTest, AFailedLookupSeldomReadsABucket) {
   EXPECT_LT(stat("dirhash.scanned_entries"), 5000U);
 }
 
+TEST_F(DirhashTest, AFailedLookupInALargeDirectorySeldomTriesTheRuns) {
+  mount();
+  make_files(0, 12'000);
+  EXPECT_LT(cost("dirhash.run_searches", [&] { make_files(12'000, 14'000); }), 100U);
+  for (uint64_t number = 14'000; number-- > 0;) ASSERT_TRUE(exists(number)) << number;
+}
+
+TEST_F(DirhashTest, TheSummaryGivesWayToFilters) {
+  options_.dirhash_max_bytes = 96 * kKiB;
+  mount();
+  make_files(0, 9000);
+  ASSERT_LT(cost("dirhash.run_searches", [&] { make_files(9000, 10'000); }), 100U);
+  for (uint64_t files = 10'000; files < 24'000; files += 1000) {
+    make_files(files, files + 1000);
+    ASSERT_LE(stat("dirhash.bytes"), 96 * kKiB);
+  }
+  EXPECT_GE(cost("dirhash.run_searches", [&] { make_files(24'000, 25'000); }), 1000U);
+}
+
 TEST_F(DirhashTest, LookupsInListingOrderSkipTheIndex) {
   mount();
   make_files(0, 3000);
