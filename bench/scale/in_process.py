@@ -116,15 +116,6 @@ def mechanisms(context: Context) -> None:
     scanning = context.once("volume-create", files=count, dirhash_min="1T")
     compare({"per_second": dirhash}, context.once("volume-create", files=count), scanning)
     context.add_curve("scanning", scanning)
-    touch_free_memory(1 << 30)
-    compare(
-        {
-            "written_per_second": "ordered page cache or hash table: pages written",
-            "read_per_second": "ordered page cache or hash table: pages read back cold",
-        },
-        context.once("ordered-page-cache", files=64),
-        context.once("hashed-page-cache", files=64),
-    )
     writes = {"files": context.sizes.large_file_mib * 4, "bytes": "64K", "memory": "128M"}
     compare(
         {
@@ -133,6 +124,16 @@ def mechanisms(context: Context) -> None:
         },
         context.once("volume-write", **writes),
         context.once("volume-write", pacing=0, **writes),
+    )
+    # Not before the pacing: a virtual disk may stall while its host takes this memory back.
+    touch_free_memory(1 << 30)
+    compare(
+        {
+            "written_per_second": "ordered page cache or hash table: pages written",
+            "read_per_second": "ordered page cache or hash table: pages read back cold",
+        },
+        context.once("ordered-page-cache", files=64),
+        context.once("hashed-page-cache", files=64),
     )
     for row, ratio in ((tree, 21), (dirhash, 50)):
         results.expect(Target(row, (row, "with"), (row, "without"), ratio))
