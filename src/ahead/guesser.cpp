@@ -115,12 +115,13 @@ std::optional<Order> Guesser::order_of_step(Line line, Node& directory, Scan& sc
 bool Guesser::comes_next(Line line, Node& directory, Scan& scan, Order order, Ordinal ordinal) {
   Sweep& sweep = scan.sweeps[raw(line)];
   if (!scan.rank_of(order, ordinal)) {
-    // Each sort of a large directory needs twice the evidence of the one before.
+    // Each sort of a large directory needs twice the evidence of the one before in that order.
     if (scan.end() > kEntriesCheapToSort) {
-      if (sweep.ascents[raw(order)] < kAscentsWorthASort << std::min(sweep.sorts, 12U))
-        return false;
-      sweep.ascents[raw(order)] = 0;
-      ++sweep.sorts;
+      uint32_t& ascents = sweep.ascents[raw(order)];
+      uint32_t& sorts = sweep.sorts[raw(order)];
+      if (ascents < kAscentsWorthASort << std::min(sorts, 12U)) return false;
+      ascents = 0;
+      ++sorts;
     }
     scan.rank_around(order, ordinal);
     if (sweep.guessed_order == order) sweep.guessed_ranks = 0;

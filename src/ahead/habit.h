@@ -47,7 +47,7 @@ inline constexpr std::array kLines{Line::kAttributes, Line::kContents};
 struct Sweep {
   std::optional<Ordinal> last;
   std::array<uint32_t, kOrders.size()> ascents{};  // Steps in a row that went forward, by order.
-  uint32_t sorts = 0;
+  std::array<uint32_t, kOrders.size()> sorts{};
   Order guessed_order = Order::kListed;
   uint64_t guessed_ranks = 0;  // Those below have been considered.
   Habit habit;                 // Unless the directory is part of a walk.

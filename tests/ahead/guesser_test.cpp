@@ -1,6 +1,9 @@
 // A miss is a round trip that the caller waits for. Guesses are let in after each of its steps, as
 // if the source could take any number of requests at once, so the counts do not depend on timing.
 
+#include <sys/stat.h>
+
+#include <map>
 #include <random>
 
 #include "ahead/slow_source.h"
@@ -16,6 +19,25 @@ class Guessing : public SlowSource {
   static void put_tree() {
     for (int number = 0; number < 36; ++number) {
       put_files("top/d" + std::to_string(number / 6) + "/d" + std::to_string(number % 6), 6);
+    }
+  }
+
+  // The host chooses inode numbers, so the files are named after it has. In the order of their
+  // numbers come the first `agreeing` names, and then the others backwards.
+  static void put_files_numbered_by_name_up_to(const std::string& directory, int count,
+                                               int agreeing) {
+    put_files("unnamed", count);
+    std::map<ino_t, std::string> by_number;
+    for (const auto& entry : std::filesystem::directory_iterator("unnamed")) {
+      struct stat status{};
+      ASSERT_EQ(::stat(entry.path().c_str(), &status), 0);
+      by_number[status.st_ino] = entry.path();
+    }
+    std::filesystem::create_directory(directory);
+    for (int rank = 0; const auto& [number, path] : by_number) {
+      const int name = rank < agreeing ? rank : count - 1 - (rank - agreeing);
+      std::filesystem::rename(path, directory + "/" + file_name(name));
+      ++rank;
     }
   }
 
@@ -60,17 +82,22 @@ TEST_F(Guessing, AttributesAreReadyForACallerWhoGoesInListingOrder) {
   EXPECT_LE(wire_.count(Request::kStat), 401 + 3);
 }
 
+// One order can pass for the other at first: files are often made in the order of their names.
 TEST_F(Guessing, AttributesAreReadyForACallerWhoSortsByNameOrByInode) {
-  put_files("d", 400);
-  for (const bool by_name : {true, false}) {
-    mount();
-    std::vector<Listed> entries =
-        must(read_entries(*must(fs().open_dir(ino("d"))), kDotDotPosition));
-    std::ranges::sort(entries, [&](const Listed& a, const Listed& b) {
-      return by_name ? a.name < b.name : a.ino < b.ino;
-    });
-    for (const Listed& entry : entries) sweep("d", {entry.name}, do_stat_);
-    EXPECT_LE(counter("attributes.misses"), 16) << by_name;
+  for (const int agreeing : {0, 5, 7, 8, 9, 10, 12, 200, 400}) {
+    const std::string directory = "d" + std::to_string(agreeing);
+    put_files_numbered_by_name_up_to(directory, 400, agreeing);
+    for (const bool by_name : {true, false}) {
+      mount();
+      std::vector<Listed> entries =
+          must(read_entries(*must(fs().open_dir(ino(directory))), kDotDotPosition));
+      settle();
+      std::ranges::sort(entries, [&](const Listed& a, const Listed& b) {
+        return by_name ? a.name < b.name : a.ino < b.ino;
+      });
+      for (const Listed& entry : entries) sweep(directory, {entry.name}, do_stat_);
+      EXPECT_LE(counter("attributes.misses"), 16) << directory << (by_name ? " by name" : "");
+    }
   }
 }
 
