@@ -73,6 +73,7 @@ class Decoder {
 
   template <class T = uint64_t>
   T number() {
+    if (!input_.empty() && static_cast<uint8_t>(input_[0]) < 0x80) return static_cast<T>(byte());
     uint64_t value = 0;
     for (size_t i = 0; i < input_.size() && i < kMaxNumberBytes; ++i) {
       const auto next = static_cast<uint8_t>(input_[i]);

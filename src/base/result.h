@@ -45,6 +45,9 @@ class [[nodiscard]] Result {
     requires(std::is_convertible_v<U, T> && !std::is_same_v<std::remove_cvref_t<U>, Result>)
   Result(U&& value) : state_(std::in_place_index<0>, std::forward<U>(value)) {}
   Result(Error error) : state_(std::in_place_index<1>, std::move(error)) {}
+  // A default value, to fill in where it lies. Copying a large one just after it was written field
+  // by field stalls the processor for longer than the writing took.
+  explicit Result(std::in_place_t /*tag*/) : state_(std::in_place_index<0>) {}
 
   bool ok() const { return state_.index() == 0; }
   // The errno value, or 0.

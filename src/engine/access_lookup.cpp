@@ -38,8 +38,9 @@ Result<std::optional<std::string_view>> Access::get(Key key) {
 }
 
 std::optional<Key> Access::hidden_until(Key key) const {
-  const std::optional<Key> end = state_.active->changes().hidden_until(key);
-  return end || !state_.frozen ? end : state_.frozen->changes().hidden_until(key);
+  std::optional<Key> end = state_.active->changes().hidden_until(key);
+  if (!end && state_.frozen) end = state_.frozen->changes().hidden_until(key);
+  return end;
 }
 
 Status Access::scan(KeyRange range, Visitor visit) {

@@ -16,8 +16,8 @@ Status check_name(std::string_view name) {
 
 Result<Inode> live_directory(Transaction& tx, Ino ino) {
   Result<Inode> dir = tx.inode(ino);
-  if (dir.ok() && !dir->attr.is_directory()) return Error(ENOTDIR);
-  if (dir.ok() && dir->attr.links == 0) return Error(ENOENT);
+  if (dir.ok() && !dir->attr.is_directory()) dir = Error(ENOTDIR);
+  if (dir.ok() && dir->attr.links == 0) dir = Error(ENOENT);
   return dir;
 }
 
@@ -44,7 +44,7 @@ Result<Inode> inode_of(Transaction& tx, Ino dir, const Entry& entry) {
     return inode->attr.type() == entry.type && inode->attr.links > 0 &&
            (entry.type != FileType::kDirectory || (inode->parent == dir && entry.ino != dir));
   };
-  if (inode.ok() && !agrees()) return Error::damage("a name does not match its inode");
+  if (inode.ok() && !agrees()) inode = Error::damage("a name does not match its inode");
   return inode;
 }
 

@@ -78,7 +78,8 @@ Encoder<16 * kMaxNumberBytes> encode_inode(const Inode& inode) {
 
 Result<Inode> decode_inode(Ino ino, std::string_view value) {
   Decoder in(value);
-  Inode inode;
+  Result<Inode> result(std::in_place);
+  Inode& inode = *result;
   Attr& attr = inode.attr;
   const uint8_t flags = in.byte();
   inode.has_xattrs = (flags & kHasXattrs) != 0;
@@ -101,9 +102,9 @@ Result<Inode> decode_inode(Ino ino, std::string_view value) {
   }
   if (!in.done() || !is_file_type(attr.type()) || raw(inode.parent) >= kInoLimit ||
       inode.next_stamp < kFirstStamp || raw(inode.next_stamp) >= kPositionLimit) {
-    return damaged(fmt::format("inode {}", raw(ino)));
+    result = damaged(fmt::format("inode {}", raw(ino)));
   }
-  return inode;
+  return result;
 }
 
 Encoder<1 + kMaxNumberBytes + kMaxNameBytes> encode_entry(std::string_view name, Ino ino,

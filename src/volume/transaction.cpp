@@ -29,18 +29,19 @@ Status VolumeTransaction::run(absl::FunctionRef<Status(Transaction&)> step) {
       [ino = missing_](const Counters& then) { return raw(ino) < then[kNextIno]; }, on_access);
 }
 
-Result<Inode> VolumeTransaction::inode(Ino ino) {
+Result<Inode> VolumeTransaction::stored_inode(Ino ino) {
   if (raw(ino) >= kInoLimit) return Error(ESTALE);
   const std::optional<std::string_view> value = TRY(access_->get(inode_key(ino)));
-  if (!value) {
-    missing_ = ino;
-    return Error(ESTALE);
-  }
-  Result<Inode> inode = decode_inode(ino, *value);
-  if (!inode.ok()) return inode;
+  if (value) return decode_inode(ino, *value);
+  missing_ = ino;
+  return Error(ESTALE);
+}
+
+Result<Inode> VolumeTransaction::inode(Ino ino) {
+  Result<Inode> inode = stored_inode(ino);
   // The indexes in memory are those of the present.
-  if (in_past_ && inode->attr.is_directory()) return Error(ESTALE);
-  inode->attr.lifetime.left = access_->lifetime();
+  if (inode.ok() && in_past_ && inode->attr.is_directory()) inode = Error(ESTALE);
+  if (inode.ok()) inode->attr.lifetime.left = access_->lifetime();
   return inode;
 }
 

@@ -39,6 +39,8 @@ class VolumeTransaction final : public Transaction {
   void remove_orphan(Ino ino) override;
 
  private:
+  Result<Inode> stored_inode(Ino ino);
+
   Engine& engine_;
   Dirhash& dirhash_;
   std::atomic<bool>& holds_xattrs_;
