@@ -224,7 +224,7 @@ std::vector<std::string> Fetcher::names_to_glean(const Node& directory, const Sc
                                                  Ordinal from) {
   core_.mutex.assume_held();
   std::vector<std::string> names;
-  const uint64_t allowed = from < scan.end() ? core_.guesser.may_glean() : 0;
+  const uint64_t allowed = from < scan.end() ? core_.guesser.may_glean(from) : 0;
   for (Ordinal ordinal = from; ordinal < scan.end() && names.size() < allowed; ++ordinal) {
     const Scan::Entry& entry = scan[ordinal];
     if (entry.type != kUnknownType && core_.cache.fresh_child(directory, entry.name) == nullptr) {

@@ -93,6 +93,7 @@ void Guesser::step(Line line, Node& directory, Scan& scan, Ordinal ordinal, bool
   } else {
     habit.foreseen(kStepsThatProveASweep, max_windows_[raw(line)]);
   }
+  if (habit.window() > 0) stray_listings_ = 0;
   const uint64_t next = *scan.rank_of(*order, ordinal) + 1;
   guess_ranks(line, directory, scan, *order, next, next + habit.window());
 }
@@ -194,6 +195,7 @@ void Guesser::listing(Node& directory, const std::shared_ptr<Scan>& scan, bool t
     if (walk == walks_.end()) --walk;
     walk->start(directory, scan);
   }
+  stray_listings_ = walk->window() > 0 ? 0 : stray_listings_ + 1;
   walks_.splice(walks_.begin(), walks_, walk);
   plan(*walk);
 }
@@ -257,8 +259,11 @@ uint64_t Guesser::entries_ahead(Ordinal position) const {
   return std::min(max_entries_ahead_, kAtFirst + 4 * std::min(position, max_entries_ahead_));
 }
 
-uint64_t Guesser::may_glean() {
-  if (!enabled_) return 0;
+uint64_t Guesser::may_glean(Ordinal from) {
+  // A caller who lists here and there has no use for them. One who reads on in a large directory
+  // may have, and would show it only after the source's client has dropped them.
+  constexpr uint64_t kStrayListingsGleaned = 4;
+  if (!enabled_ || (from == 0 && stray_listings_ > kStrayListingsGleaned)) return 0;
   if (gleaning_pause_ > 0) {
     --gleaning_pause_;
     return 0;

@@ -47,8 +47,9 @@ class Guesser {
   uint64_t max_contents_bytes() const { return max_contents_bytes_; }
 
   // NFS, GlusterFS and SMB send attributes along with a listing, and their clients keep them for a
-  // moment. Gleaning takes them while that costs no round trip. This is how many it may take now.
-  uint64_t may_glean();
+  // moment. Gleaning takes them while that costs no round trip. This is how many it may take now,
+  // of the entries that begin at `from`.
+  uint64_t may_glean(Ordinal from);
   void gleaned(uint64_t taken, bool was_slow);
 
  private:
@@ -79,6 +80,7 @@ class Guesser {
   uint32_t name_order_credit_ = 0;
   uint32_t target_credit_ = 0;
   uint64_t unused_gleanings_ = 0;
+  uint64_t stray_listings_ = 0;  // Since a caller last kept to a sweep or a walk.
   uint32_t gleaning_pause_ = 0;
   uint32_t last_gleaning_pause_ = 1;
 };

@@ -241,6 +241,34 @@ TEST_F(Guessing, RandomAccessAcrossDirectoriesCostsAtMostATenthMore) {
   EXPECT_LE(with, without * 1.1);
 }
 
+TEST_F(Guessing, AttributesThatComeWithListingsAreLeftUntilARandomCallerFindsAPattern) {
+  for (int number = 0; number < 200; ++number) put_files("top/" + std::to_string(number), 10);
+  put_files("swept", 10);
+  put_files("next", 10);
+  wire_.set_round_trip(0s);
+  const auto wander = [&] {
+    std::mt19937 chance(2);
+    for (int step = 0; step < 150; ++step) {
+      const std::string directory = "top/" + std::to_string(chance() % 200);
+      list(directory);
+      settle();
+      sweep(directory, {file_name(static_cast<int>(chance() % 10))}, do_read_);
+    }
+  };
+  const auto [with, without] = requests_with_and_without(wander);
+  EXPECT_LE(with, without * 1.1);
+
+  options_.read_ahead = true;
+  mount();
+  wander();
+  sweep("swept", list("swept"), do_stat_);
+  const Names names = list("next");
+  settle();
+  wire_.reset_counts();
+  sweep("next", names, do_stat_);
+  EXPECT_EQ(wire_.count(), 0);
+}
+
 TEST_F(Guessing, GuessesStopWhenTheCallerLeavesItsPattern) {
   put_files("d", 1000);
   mount();
