@@ -49,10 +49,16 @@ struct BackendTraits {
   // Unless this is zero, a writer elsewhere may replace the root, which is worth reading this
   // often.
   Duration poll_gap{};
+  // How long a caller waits for storage that keeps failing, before it gets an error.
+  Duration timeout = std::chrono::minutes(2);
 };
 
 // Where a volume's segments and its root are kept. It knows nothing of what they hold.
 // Any thread may call; one thread at a time writes a given segment, or syncs, or writes the root.
+//
+// A call that fails has lost nothing that an earlier one accepted, and may be made again with the
+// same arguments, unless its error `is_fatal`. A call that waits does so for about `timeout` at
+// most, and heeds `check_interrupt`.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -68,8 +74,11 @@ class Backend {
   // Replaces the root atomically and durably.
   virtual Status write_root(std::string_view root) = 0;
 
-  // Fills all of `into`, or fails. What was written can be read at once.
+  // Fills all of `into`, or fails. What was written can be read at once. The error `is_damage` only
+  // if the bytes are gone for good, and is ESTALE if a writer elsewhere may have freed the segment.
   virtual Status read(SegmentId segment, uint64_t offset, std::span<char> into) = 0;
+  // These bytes failed their checksum. Drops any cached copy, so that the next read fetches them.
+  virtual void evict(SegmentId /*segment*/, uint64_t /*offset*/, uint64_t /*length*/) {}
   // Adds whole sectors to the end of a segment. `offset` is its length so far.
   virtual Status write(SegmentId segment, uint64_t offset, std::string_view bytes) = 0;
   // A hint that what was just written will not be read soon, so it need not be cached.

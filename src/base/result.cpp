@@ -16,7 +16,13 @@ Error Error::from_errno(std::string_view what) { return Error(errno).within(what
 
 Error Error::damage(std::string message) {
   Error error(EIO, std::move(message));
-  error.is_damage_ = true;
+  error.kind_ = Kind::kDamage;
+  return error;
+}
+
+Error Error::fatal(std::string message) {
+  Error error(EIO, std::move(message));
+  error.kind_ = Kind::kFatal;
   return error;
 }
 
@@ -26,7 +32,7 @@ std::string Error::message() const {
 
 Error Error::within(std::string_view what) const {
   Error error(code_, fmt::format("{}: {}", what, message()));
-  error.is_damage_ = is_damage_;
+  error.kind_ = kind_;
   return error;
 }
 

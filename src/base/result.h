@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cerrno>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -23,17 +24,23 @@ class Error {
   static Error from_errno(std::string_view what);
   // EIO for stored bytes that are not what they must be. Unlike a failure to read, that lasts.
   static Error damage(std::string message);
+  // EIO for a failure after which nothing may be written: another writer has taken over, or the
+  // host has lost bytes that it was to sync. Every other failure of storage may pass.
+  static Error fatal(std::string message);
 
   int code() const { return code_; }
-  bool is_damage() const { return is_damage_; }
+  bool is_damage() const { return kind_ == Kind::kDamage; }
+  bool is_fatal() const { return kind_ == Kind::kFatal; }
   // The line given, or else the system's text for the code.
   std::string message() const;
   // The same error, as "WHAT: message".
   Error within(std::string_view what) const;
 
  private:
+  enum class Kind : uint8_t { kOther, kDamage, kFatal };
+
   int code_;
-  bool is_damage_ = false;
+  Kind kind_ = Kind::kOther;
   std::shared_ptr<const std::string> message_;
 };
 
