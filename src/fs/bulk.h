@@ -36,6 +36,11 @@ struct FileTimes {
   Time mtime;
 };
 
+struct Xattr {
+  std::string name;
+  std::string value;
+};
+
 struct NewFile {
   Caller owner;
   NewInode what;
@@ -97,6 +102,11 @@ class Bulk {
   virtual void read_files(std::span<FileRead> reads, std::string& buffer) = 0;
   // `into` has the size of the file.
   virtual Status read_located(const Locator& locator, std::span<char> into) = 0;
+
+  // All the extended attributes of a file in one step, in order of name. No permissions apply.
+  virtual Result<std::vector<Xattr>> get_xattrs(Ino ino) = 0;
+  // Sets many in one step, and keeps the others. Returns the outcome of each.
+  virtual Result<std::vector<Status>> set_xattrs(Ino ino, std::span<const Xattr> xattrs) = 0;
 
   // Makes a file of any type, which appears whole or not at all.
   virtual Result<Placed> put(const Credentials& who, const Destination& to,

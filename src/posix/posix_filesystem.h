@@ -12,6 +12,8 @@
 
 namespace bigdir::posix {
 
+class XattrSet;
+
 // Each operation is one step of the store, and keeps to its phases: every read and check comes
 // first, and nothing changes, here or there, until nothing more can fail.
 class PosixFilesystem final : public Filesystem, private Bulk {
@@ -80,6 +82,11 @@ class PosixFilesystem final : public Filesystem, private Bulk {
   // Lays the contents end to end from `offset` on, and returns where they end.
   Result<size_t> read_group(Transaction& tx, std::span<FileRead> reads, std::string& buffer,
                             size_t offset);
+
+  // xattrs.cpp
+  Result<std::vector<Xattr>> get_xattrs(Ino ino) override;
+  Result<std::vector<Status>> set_xattrs(Ino ino, std::span<const Xattr> xattrs) override;
+  Status store_xattrs(Transaction& tx, Inode& inode, const XattrSet& xattrs, bool frees_space);
 
   // placement.cpp
   Result<Placed> put(const Credentials& who, const Destination& to, const NewFile& file) override;

@@ -94,15 +94,56 @@ Status PosixFilesystem::change_xattr(Ino ino, std::string_view name,
     XattrSet xattrs = TRY(XattrSet::load(tx, inode));
     TRY(is_acl_name(name) ? change_acl(inode.attr, xattrs, name, value.value_or(""))
                           : change_plain_xattr(inode.attr, xattrs, name, value, mode));
-    const std::string encoded = TRY(xattrs.encode());
-    TRY(tx.admit({.bytes = encoded.size(), .frees_space = !value}));
-
-    tx.set_property(inode, Property::kXattrs, encoded);
-    inode.attr.ctime = environment_.now();
-    tx.put(inode);
-    surveys_.note_change(ino);
-    return {};
+    return store_xattrs(tx, inode, xattrs, /*frees_space=*/!value);
   });
+}
+
+Result<std::vector<Xattr>> PosixFilesystem::get_xattrs(Ino ino) {
+  using Xattrs = std::vector<Xattr>;
+  if (!traits_.xattrs) return Error(EOPNOTSUPP);
+  return transact<Xattrs>([&](Transaction& tx) -> Result<Xattrs> {
+    const Inode inode = TRY(tx.inode(ino));
+    const XattrSet stored = TRY(XattrSet::load(tx, inode));
+    Xattrs all;
+    for (const std::string& name : stored.names()) {
+      all.push_back({name, std::string(*stored.get(name))});
+    }
+    return all;
+  });
+}
+
+Result<std::vector<Status>> PosixFilesystem::set_xattrs(Ino ino, std::span<const Xattr> xattrs) {
+  using Outcomes = std::vector<Status>;
+  if (!traits_.xattrs) return Error(EOPNOTSUPP);
+  return transact<Outcomes>([&](Transaction& tx) -> Result<Outcomes> {
+    Inode inode = TRY(tx.inode(ino));
+    XattrSet stored = TRY(XattrSet::load(tx, inode));
+    const auto set = [&](const Xattr& xattr) -> Status {
+      const auto& [name, value] = xattr;
+      TRY(check_xattr_name(traits_, name));
+      if (value.size() > kMaxXattrValueBytes) return Error(E2BIG);
+      return is_acl_name(name)
+                 ? change_acl(inode.attr, stored, name, value)
+                 : change_plain_xattr(inode.attr, stored, name, value, XattrMode::kSet);
+    };
+    Outcomes outcomes;
+    for (const Xattr& xattr : xattrs) outcomes.push_back(set(xattr));
+    if (!stored.encode().ok()) return Error(E2BIG, "they are more than one file can have");
+    TRY(store_xattrs(tx, inode, stored, /*frees_space=*/false));
+    return outcomes;
+  });
+}
+
+Status PosixFilesystem::store_xattrs(Transaction& tx, Inode& inode, const XattrSet& xattrs,
+                                     bool frees_space) {
+  const std::string encoded = TRY(xattrs.encode());
+  TRY(tx.admit({.bytes = encoded.size(), .frees_space = frees_space}));
+
+  tx.set_property(inode, Property::kXattrs, encoded);
+  inode.attr.ctime = environment_.now();
+  tx.put(inode);
+  surveys_.note_change(inode.ino());
+  return {};
 }
 
 }  // namespace bigdir::posix

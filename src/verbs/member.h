@@ -6,16 +6,11 @@
 #include <string_view>
 
 #include "base/result.h"
-#include "fs/types.h"
+#include "fs/bulk.h"
 
 // Every verb is a stream of members: from an archive, a directory of the host or a walk, to one of
 // those or to a printer.
 namespace bigdir::verbs {
-
-struct Xattr {
-  std::string name;
-  std::string value;
-};
 
 struct Extent {
   uint64_t offset = 0;

@@ -19,7 +19,7 @@ TEST(Batches, ThatAreMangledHarmNothingOutsideThePlace) {
     sound += batch;
     return Status();
   });
-  const verbs::Xattr note{"user.note", "value"};
+  const Xattr note{"user.note", "value"};
   must(writer.add({.path = "a/b", .attr = {.mode = S_IFDIR | 0755}, .xattrs = {&note, 1}}));
   must(writer.add({.path = "a/l", .attr = {.mode = S_IFLNK}, .target = "../.."}));
   must(writer.add({.path = "a/m/small", .attr = {.mode = S_IFREG}, .contents = "bytes"}));
