@@ -16,7 +16,7 @@ constexpr const char* kMountNotes =
   ro                  read only; any number of these can share a volume
   size=SIZE           the most that it may hold (mem: takes half the RAM by default)
   memory=SIZE         the server's caches and tables (by default an eighth of the RAM)
-  xattr               extended attributes and POSIX ACLs
+  noxattr             no extended attributes or ACLs, which saves round trips
   allow_other         let other users in, as the modes permit
   writeback           let the kernel gather small writes
   suid, dev, noexec, sync, dirsync and the others of mount(8)

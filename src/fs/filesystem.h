@@ -109,13 +109,19 @@ struct Traits {
   bool shared = false;
   // It shows the commits of a writer elsewhere. The same two rules on keeping replies apply.
   bool follows = false;
+  // With an inode's number it makes a file handle. It differs between any two filesystems, or two
+  // openings of one, that may use one number for different files.
+  uint32_t generation = 0;
 };
 
 // Operations on inodes, with the results and errors of the system calls that they serve.
 // Any thread may call; whatever may wait does so inside a BlockingScope.
 //
-// Each inode returned by lookup, make, link or a kLookups listing is *held* once more. A held inode
-// stays usable, even without a name, until `forget` has released every hold.
+// Each inode returned by a lookup, make, link, create or a kLookups listing is *held* once more. A
+// held inode stays usable, even without a name, until `forget` has released every hold.
+//
+// Whether a change clears set-id bits depends on who makes it, so the front end clears them, with
+// `set_attr`. In a shared filesystem the source does, and the front cache must then be told.
 class Filesystem {
  public:
   virtual ~Filesystem() = default;
@@ -124,7 +130,10 @@ class Filesystem {
   // Null for a shared filesystem.
   virtual Bulk* bulk() { return nullptr; }
 
+  // `name` may be "." or "..".
   virtual Result<Attr> lookup(Ino dir, std::string_view name) = 0;
+  // For a file handle, so `ino` may be any number. ESTALE unless that inode still has a name.
+  virtual Result<Attr> lookup_number(Ino /*ino*/) { return Error(ESTALE); }
   // After a lookup that met damage: holds the file, of which only the number and type are known.
   // That is enough for the kernel to unlink it. Any other use fails.
   virtual Result<Attr> stand_in(Ino /*dir*/, std::string_view /*name*/) { return Error(EIO); }
@@ -134,16 +143,34 @@ class Filesystem {
 
   virtual Result<Attr> make(const Caller& caller, Ino dir, std::string_view name,
                             const NewInode& what) = 0;
+  // open(2) with O_TMPFILE: a regular file without links, which `link` can give its first name.
+  // Only a shared filesystem uses `flags`, and gives an open file.
+  virtual Result<CreatedFile> create_unnamed(const Caller& /*caller*/, Ino /*dir*/,
+                                             uint32_t /*mode*/, int /*flags*/) {
+    return Error(EOPNOTSUPP);
+  }
   virtual Result<Attr> link(Ino ino, Ino dir, std::string_view name) = 0;
   virtual Status unlink(Ino dir, std::string_view name) = 0;
   virtual Status rmdir(Ino dir, std::string_view name) = 0;
   virtual Status rename(Ino from_dir, std::string_view from_name, Ino to_dir,
                         std::string_view to_name, RenameMode mode) = 0;
+  // In the same step, leaves a character device 0:0 of the caller's under the old name. `mode` is
+  // not kExchange.
+  virtual Status rename_with_whiteout(const Caller& /*caller*/, Ino /*from_dir*/,
+                                      std::string_view /*from_name*/, Ino /*to_dir*/,
+                                      std::string_view /*to_name*/, RenameMode /*mode*/) {
+    return Error(EINVAL);
+  }
   virtual Result<std::string> read_link(Ino ino) = 0;
   virtual Result<std::unique_ptr<Listing>> open_dir(Ino dir) = 0;
 
   virtual Result<size_t> read(Ino ino, uint64_t offset, std::span<char> into) = 0;
   virtual Result<size_t> write(Ino ino, uint64_t offset, std::string_view bytes) = 0;
+  // copy_file_range(2). It keeps holes, and stops short rather than take long. It gives 0 only at
+  // the end of `from`.
+  virtual Result<uint64_t> copy_range(Ino /*from*/, Ino /*to*/, const CopyRange& /*range*/) {
+    return Error(EOPNOTSUPP);
+  }
   // `mode` is that of fallocate(2).
   virtual Status fallocate(Ino ino, int mode, uint64_t offset, uint64_t length) = 0;
   virtual Result<uint64_t> seek(Ino ino, uint64_t offset, Seek what) = 0;

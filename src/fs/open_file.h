@@ -41,6 +41,11 @@ class OpenFile {
   virtual Result<size_t> write(uint64_t offset, std::string_view bytes) = 0;
   // Writes at the true end of the file, wherever the caller believes it to be.
   virtual Result<size_t> append(std::string_view bytes) = 0;
+  // As Filesystem::copy_range, to a file of the same filesystem. After EOPNOTSUPP or EXDEV the
+  // kernel copies by reading and writing.
+  virtual Result<uint64_t> copy_range(OpenFile& /*to*/, const CopyRange& /*range*/) {
+    return Error(EOPNOTSUPP);
+  }
   // `mode` is that of fallocate(2).
   virtual Status fallocate(int mode, uint64_t offset, uint64_t length) = 0;
   virtual Result<uint64_t> seek(uint64_t offset, Seek what) = 0;

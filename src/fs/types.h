@@ -86,6 +86,12 @@ struct Usage {
 // What lseek looks for.
 enum class Seek : uint8_t { kData, kHole };
 
+struct CopyRange {
+  uint64_t from_offset = 0;
+  uint64_t to_offset = 0;
+  uint64_t length = 0;
+};
+
 // Where all of a small file is kept, in a store that never changes.
 struct Locator {
   std::array<uint32_t, 7> place{};  // Means something only to that store.

@@ -21,7 +21,7 @@ PosixFilesystem::PosixFilesystem(std::unique_ptr<Store> store, const PosixOption
     : store_(std::move(store)),
       options_(options),
       traits_{.read_only = store_->read_only(),
-              .xattrs = options.xattrs || store_->holds_xattrs(),
+              .xattrs = options.xattrs || store_->holds_xattrs() || store_->follows(),
               .follows = store_->follows()},
       environment_(environment),
       reclaimer_(*store_, holds_, environment,

@@ -10,8 +10,9 @@
 namespace bigdir {
 
 struct PosixOptions {
-  // Extended attributes and ACLs. They are always on for a store that holds any.
-  bool xattrs = false;
+  // Extended attributes and ACLs. They stay on for a store that holds any, or follows a writer who
+  // may add some: without its ACL, a file is open to users whom that keeps out.
+  bool xattrs = true;
 
   // For the root of a new store.
   uint32_t root_uid = 0;

@@ -17,7 +17,7 @@ std::string_view describe(SourceKind kind);
 // docs/usage.md says what each means. Those left empty get defaults that suit the machine.
 struct SourceOptions {
   bool read_only = false;
-  bool xattrs = false;
+  bool xattrs = true;
   bool compress = false;  // For a new volume.
   std::optional<uint64_t> size_bytes;
   std::optional<uint64_t> memory_bytes;

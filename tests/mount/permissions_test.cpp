@@ -10,13 +10,13 @@ namespace {
 
 using Permissions = MountTest;
 
-TEST_P(EveryStore, ExtendedAttributesAreOffUnlessAskedFor) {
-  mount_with();
+TEST_P(EveryStore, ExtendedAttributesCanBeTurnedOff) {
+  mount_with("noxattr");
   EXPECT_EQ(errno_of(::setxattr("mnt", "user.a", "1", 1, 0)), EOPNOTSUPP);
 }
 
 TEST_P(EveryStore, ExtendedAttributesFollowTheirFlagsAndSizes) {
-  mount_with("xattr");
+  mount_with();
   std::array<char, 16> room{};
   EXPECT_EQ(errno_of(::setxattr("mnt", "user.a", "one", 3, XATTR_REPLACE)), ENODATA);
   EXPECT_EQ(errno_of(::setxattr("mnt", "user.a", "one", 3, XATTR_CREATE)), 0);
@@ -34,14 +34,14 @@ TEST_F(Permissions, AVolumeThatHoldsAttributesAlwaysServesThem) {
   mount("--create -o xattr data.bigdir");
   ASSERT_EQ(::setxattr("mnt", "user.a", "one", 3, 0), 0);
   unmount();
-  mount("data.bigdir");
+  mount("-o noxattr data.bigdir");
   EXPECT_EQ(::getxattr("mnt", "user.a", nullptr, 0), 3);
 }
 
 TEST_P(EveryStore, AclsGrantAccessAndOverrideTheUmask) {
   REQUIRE_ROOT();
   const std::string nobody = as_nobody();
-  mount_with("xattr,allow_other");
+  mount_with("allow_other");
   sh("mkdir mnt/d && setfacl -dm u:65534:rw,o::- mnt/d && umask 077 && echo hi | tee mnt/d/a "
      "mnt/b");
   remount();

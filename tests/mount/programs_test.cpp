@@ -70,11 +70,11 @@ TEST_P(EveryStore, PostmarkRunsWithoutErrors) {
 
 TEST_P(EveryStore, RandomOperationsMatchAKernelFilesystem) {
   uint64_t seed = 0;
-  for (const std::string options : {"defaults", "xattr", "xattr,writeback"}) {
+  for (const std::string options : {"noxattr", "defaults", "writeback"}) {
     SCOPED_TRACE(options);
     mount_with(options);
     SyscallExecutor on_mount(scratch_.path() + "/mnt");
-    const Workload workload{.seed = ++seed, .operations = 2000, .xattrs = options != "defaults"};
+    const Workload workload{.seed = ++seed, .operations = 2000, .xattrs = options != "noxattr"};
     EXPECT_EQ(disagreement_with_kernel(workload, on_mount), "");
     // The kernel's caches could have hidden what the server really holds.
     const Tree cached = dump_tree(on_mount);

@@ -180,12 +180,12 @@ TEST_F(Posix, AReadOnlyStoreIsNeverChanged) {
   EXPECT_EQ(first_difference(before, dump_tree(executor, Precision::kExact)), "");
 }
 
-TEST_F(Posix, XattrsAreOnIfAskedForOrAlreadyHeld) {
-  fs = must(mount_with({}));
+TEST_F(Posix, XattrsCanBeOffOnlyWhileNoneAreHeld) {
+  fs = must(mount_with({.xattrs = false}));
   EXPECT_FALSE(fs->traits().xattrs);
   EXPECT_EQ(fs->set_xattr(kRootIno, "user.a", "v", XattrMode::kSet).code(), EOPNOTSUPP);
   must(mount()->set_xattr(kRootIno, "user.a", "v", XattrMode::kSet));
-  EXPECT_EQ(must(must(mount_with({}))->get_xattr(kRootIno, "user.a")), "v");
+  EXPECT_EQ(must(must(mount_with({.xattrs = false}))->get_xattr(kRootIno, "user.a")), "v");
 }
 
 TEST_F(Posix, LinksStopAtTheLimit) {

@@ -17,13 +17,13 @@ std::string complaint_about(SourceKind kind, std::string_view option) {
 TEST(SourceOptions, EachSetsItsOwnField) {
   SourceOptions options;
   for (const char* option :
-       {"ro", "xattr", "size=1G", "memory=64M", "dirty=2M", "dirhash_min=3k", "dirhash_max=0"}) {
+       {"ro", "noxattr", "size=1G", "memory=64M", "dirty=2M", "dirhash_min=3k", "dirhash_max=0"}) {
     test::must(apply_source_option(options, SourceKind::kVolume, option));
   }
   for (const char* option : {"stale=0", "timeout=0.25", "threads=3", "noahead"}) {
     test::must(apply_source_option(options, SourceKind::kDirectory, option));
   }
-  EXPECT_TRUE(options.read_only && options.xattrs && !options.read_ahead);
+  EXPECT_TRUE(options.read_only && !options.xattrs && !options.read_ahead);
   EXPECT_EQ(options.size_bytes, kGiB);
   EXPECT_EQ(options.memory_bytes, 64 * kMiB);
   EXPECT_EQ(options.dirty_bytes, 2 * kMiB);
