@@ -7,6 +7,7 @@
 
 #include "base/blocking.h"
 #include "base/check.h"
+#include "base/lifetime.h"
 
 namespace bigdir {
 namespace {
@@ -36,8 +37,8 @@ class SystemEnvironment final : public Environment {
 }  // namespace
 
 Environment& Environment::system() {
-  static SystemEnvironment instance;
-  return instance;
+  static NoDestructor<SystemEnvironment> instance;
+  return *instance;
 }
 
 }  // namespace bigdir

@@ -1,8 +1,12 @@
 #include "base/log.h"
 
+#include <pthread.h>
+
 #include <cstdio>
+#include <memory>
 #include <utility>
 
+#include "base/lifetime.h"
 #include "base/mutex.h"
 
 namespace bigdir {
@@ -14,8 +18,14 @@ struct Logger {
 };
 
 Logger& logger() {
-  static Logger instance;
-  return instance;
+  static NoDestructor<Logger> instance;
+  return *instance;
+}
+
+// A child of fork may inherit the mutex locked, by a thread that it does not have.
+[[gnu::constructor]] void prepare_logger_for_fork() {
+  logger();
+  ::pthread_atfork(nullptr, nullptr, [] { std::construct_at(&logger().mutex); });
 }
 
 }  // namespace

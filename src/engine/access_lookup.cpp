@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/lifetime.h"
 #include "engine/access.h"
 
 namespace bigdir {
@@ -48,10 +49,10 @@ Status Access::scan(KeyRange range, Visitor visit) {
 }
 
 Status Access::scan_layers(KeyRange range, FoundVisitor visit) {
-  static const ChangeSet kNoChanges;
+  static NoDestructor<ChangeSet> no_changes;
   const ChangeSet& active = state_.active->changes();
   ChangeSet::Cursor newer(active, range.begin);
-  ChangeSet::Cursor older(state_.frozen ? state_.frozen->changes() : kNoChanges, range.begin);
+  ChangeSet::Cursor older(state_.frozen ? state_.frozen->changes() : *no_changes, range.begin);
 
   // Without a leaf, `in_tree` is only a bound: a leaf is read no sooner than it is needed.
   Key in_tree = range.begin;

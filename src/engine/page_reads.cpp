@@ -2,12 +2,17 @@
 
 #include <algorithm>
 
+#include "base/lifetime.h"
 #include "segment/block.h"
 
 namespace bigdir {
 namespace {
 
 constexpr uint64_t kMaxRequestBytes = 256 * kKiB;
+
+struct RequestBuffer {
+  std::string bytes;
+};
 
 // How many of the reads, from the first, one request can serve.
 size_t stretch_length(std::span<const PageRead> reads) {
@@ -31,7 +36,8 @@ void copy_page(std::string_view page, size_t skip, std::span<char> into) {
 }
 
 Status read_pages(Backend& backend, std::span<const PageRead> reads, Pointer& culprit) {
-  thread_local std::string buffer;
+  ThreadScratch<RequestBuffer> request;
+  std::string& buffer = request->bytes;
   std::string scratch;
   for (const PageRead& read : reads) TRY(check_pointer(backend, culprit = read.pointer));
   while (!reads.empty()) {
