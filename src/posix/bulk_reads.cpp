@@ -58,10 +58,13 @@ void PosixFilesystem::read_files(std::span<FileRead> reads, std::string& buffer)
   };
   for (size_t first = 0; first < reads.size(); first += kReadsPerStep) {
     const auto group = reads.subspan(first, std::min(kReadsPerStep, reads.size() - first));
-    if (read_together(group).ok()) continue;
-    // Damage to one file must not hide the others.
+    const Status together = read_together(group);
+    if (together.ok()) continue;
+    // Damage to one file must not hide the others, but an outage is waited for only once.
+    const bool is_final = together.code() == ETIMEDOUT || together.code() == EINTR;
     for (FileRead& read : group) {
-      if (Status alone = read_together({&read, 1}); !alone.ok()) read.outcome = std::move(alone);
+      Status alone = is_final ? together : read_together({&read, 1});
+      if (!alone.ok()) read.outcome = std::move(alone);
     }
   }
 
