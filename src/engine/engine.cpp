@@ -1,5 +1,7 @@
 #include "engine/engine.h"
 
+#include <algorithm>
+
 #include "engine/writer.h"
 
 namespace bigdir {
@@ -37,6 +39,12 @@ Status Engine::start() {
       follower_ = std::make_unique<Follower>(core_, recovered.root);
     }
     return {};
+  }
+  if (!recovered.root.closed_cleanly) {
+    Counters& counters = recovered.root.counters;
+    std::ranges::transform(counters, core_.settings.crash_margins, counters.begin(), std::plus());
+    const Lock lock(core_.mutex);
+    core_.state.counters = counters;
   }
   writer_ = std::make_unique<Writer>(core_, std::move(recovered));
   return writer_->open();

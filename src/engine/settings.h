@@ -3,6 +3,7 @@
 #include <string>
 
 #include "base/units.h"
+#include "segment/root.h"
 
 namespace bigdir {
 
@@ -16,6 +17,8 @@ struct EngineSettings {
   bool follow = false;
   // Overrides the stored cap while the volume is open. Zero keeps it.
   uint64_t cap_bytes = 0;
+  // What a writer adds to each counter after a crash, to pass the values that the lost steps saw.
+  Counters crash_margins{};
 
   uint64_t cache_bytes = 64 * kMiB;
   // The most file data that may wait to be written.

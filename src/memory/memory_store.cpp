@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/hash.h"
 #include "base/mutex.h"
 #include "memory/directory.h"
 #include "memory/file_data.h"
@@ -195,7 +196,8 @@ class Contents final : public Transaction {
 
 class MemoryStore final : public Store {
  public:
-  MemoryStore(const MemoryOptions& options, uint64_t hash_key) : contents_(options, hash_key) {}
+  MemoryStore(const MemoryOptions& options, uint64_t hash_key)
+      : generation_(keyed_hash("generation", hash_key)), contents_(options, hash_key) {}
 
   Status transact(absl::FunctionRef<Status(Transaction&)> step) override {
     const Lock lock(mutex_);
@@ -204,6 +206,7 @@ class MemoryStore final : public Store {
 
   Status sync() override { return {}; }
   bool read_only() const override { return false; }
+  uint32_t generation() const override { return generation_; }
 
   bool holds_xattrs() const override {
     const Lock lock(mutex_);
@@ -223,6 +226,7 @@ class MemoryStore final : public Store {
   Status close() override { return {}; }
 
  private:
+  const uint32_t generation_;
   mutable Mutex mutex_;
   Contents contents_ GUARDED_BY(mutex_);
 };

@@ -22,7 +22,8 @@ PosixFilesystem::PosixFilesystem(std::unique_ptr<Store> store, const PosixOption
       options_(options),
       traits_{.read_only = store_->read_only(),
               .xattrs = options.xattrs || store_->holds_xattrs() || store_->follows(),
-              .follows = store_->follows()},
+              .follows = store_->follows(),
+              .generation = store_->generation()},
       environment_(environment),
       reclaimer_(*store_, holds_, environment,
                  [this](Transaction& tx, Inode& inode) { drop_link(tx, inode); }) {}

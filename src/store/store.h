@@ -150,6 +150,8 @@ class Store {
   virtual Snapshots* snapshots() { return nullptr; }
   // Whether any inode was ever given extended attributes.
   virtual bool holds_xattrs() const = 0;
+  // As Traits::generation.
+  virtual uint32_t generation() const { return 0; }
   virtual Result<Usage> usage() = 0;
   virtual void report(Stats& stats) = 0;
 

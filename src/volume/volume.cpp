@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "base/hash.h"
 #include "volume/snapshots.h"
 #include "volume/transaction.h"
 
@@ -56,6 +57,7 @@ class EngineVolume final : public Volume {
                                            options, counters[kHashKey])),
         snapshots_(*engine_),
         read_only_(engine_->read_only()),
+        generation_(keyed_hash("generation", counters[kHashKey])),
         holds_xattrs_(counters[kHoldsXattrs] != 0) {
     if (options.tuning.threads && !read_only_) dirhash_->indexer().start();
   }
@@ -76,6 +78,7 @@ class EngineVolume final : public Volume {
   bool follows() const override { return engine_->follower() != nullptr; }
   Snapshots* snapshots() override { return &snapshots_; }
   bool holds_xattrs() const override { return holds_xattrs_; }
+  uint32_t generation() const override { return generation_; }
   Engine& engine() override { return *engine_; }
 
   Result<Usage> usage() override {
@@ -126,6 +129,7 @@ class EngineVolume final : public Volume {
   std::unique_ptr<Dirhash> dirhash_;
   VolumeSnapshots snapshots_;
   const bool read_only_;
+  const uint32_t generation_;
   std::atomic<bool> holds_xattrs_;
 };
 
@@ -151,12 +155,15 @@ Result<std::unique_ptr<Volume>> open_volume(std::unique_ptr<Backend> backend,
                                             Environment& environment) {
   TRY(check_cap(options.cap_bytes));
   const Budget budget(options);
+  Counters crash_margins{};
+  crash_margins[kNextIno] = options.tuning.ino_margin;
   const EngineSettings settings{
       .read_only = options.read_only || !options.snapshot.empty() || options.tolerate_damage,
       .snapshot = options.snapshot,
       .tolerate_damage = options.tolerate_damage,
       .follow = options.follow && options.snapshot.empty(),
       .cap_bytes = options.cap_bytes,
+      .crash_margins = crash_margins,
       .cache_bytes = budget.cache,
       .dirty_bytes = budget.dirty,
       .memtable_bytes = budget.memtable,

@@ -28,6 +28,9 @@ struct VolumeTuning {
   // A directory's table becomes a stored run at `max` names, or at `min` if it must be dropped.
   uint64_t min_run_names = 2048;
   uint64_t max_table_names = 64 * 1024;
+  // The inode numbers that are skipped after a crash, so that no file handle of a lost file leads
+  // to a new one. Two full memtables hold fewer new inodes than this.
+  uint64_t ino_margin = 1 << 22;
   // Compare every lookup with a scan, and abort if they differ.
   bool verify_lookups = false;
   // Without threads a run can be replayed exactly. Call `tend` to let background work happen.

@@ -14,6 +14,7 @@ VolumeOptions tiny_options() {
                      .cache_bytes = 8 * kKiB,
                      .min_run_names = 2,
                      .max_table_names = 4,
+                     .ino_margin = 0,  // Models number their inodes without gaps.
                      .threads = false}};
 }
 
