@@ -4,7 +4,6 @@
 
 #include <new>
 
-#include "base/check.h"
 #include "base/units.h"
 
 namespace bigdir {
@@ -18,7 +17,7 @@ constexpr std::align_val_t kCacheLine{64};
 void* allocate_large_array(size_t bytes) {
   if (bytes < kMappedBytes) return ::operator new(bytes, kCacheLine);
   void* memory = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  CHECK(memory != MAP_FAILED);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
   ::madvise(memory, bytes, MADV_HUGEPAGE);
   return memory;
 }

@@ -8,6 +8,7 @@
 
 #include "base/lifetime.h"
 #include "base/mutex.h"
+#include "base/text.h"
 
 namespace bigdir {
 namespace {
@@ -30,13 +31,14 @@ Logger& logger() {
 
 }  // namespace
 
-void log_line(std::string_view line) {
+void log_line(std::string_view text) {
+  const std::string line = one_line(text);
   Logger& log = logger();
   const Lock lock(log.mutex);
   if (log.sink) {
     log.sink(line);
   } else {
-    (void)std::fprintf(stderr, "bigdir: %.*s\n", static_cast<int>(line.size()), line.data());
+    (void)std::fprintf(stderr, "bigdir: %s\n", line.c_str());
   }
 }
 

@@ -1,3 +1,4 @@
+#include "cli/interruption.h"
 #include "cli/job.h"
 #include "cli/verbs.h"
 
@@ -11,18 +12,20 @@ class ContentsPrinter final : public verbs::MemberSink {
   Status add(const verbs::Member& member) override {
     if (member.attr.is_directory()) return Error(EISDIR);
     if (!S_ISREG(member.attr.mode)) return Error(EINVAL, "not a regular file");
-    return job_.print(member.contents);
+    return job_.print_bytes(member.contents);
   }
 
   Status write(uint64_t offset, std::string_view bytes) override {
-    TRY(verbs::write_zeros(offset - printed_, [&](auto zeros) { return job_.print(zeros); }));
+    TRY(verbs::write_zeros(offset - printed_, [&](auto zeros) { return job_.print_bytes(zeros); }));
     printed_ = offset + bytes.size();
-    return job_.print(bytes);
+    return job_.print_bytes(bytes);
   }
 
   Status end_contents(std::optional<uint64_t> size) override {
     return write(size.value_or(printed_), "");
   }
+
+  Status pulse() override { return Interruption::check(); }
 
  private:
   Job& job_;

@@ -1,23 +1,12 @@
 #include "cli/console.h"
 
-#include <fmt/core.h>
-
 #include <string>
 
 namespace bigdir::cli {
 
-void Console::print(std::string_view text) const {
-  (void)std::fwrite(text.data(), 1, text.size(), out);
-}
+std::string as_output(std::string_view text) { return printable(text, "\t\n"); }
 
-std::string one_line(std::string_view text) {
-  std::string line;
-  for (const unsigned char c : text) {
-    line +=
-        c < ' ' || c == 0x7f ? fmt::format("\\{:03o}", c) : std::string(1, static_cast<char>(c));
-  }
-  return line;
-}
+void Console::print(std::string_view text) const { (void)std::fputs(as_output(text).c_str(), out); }
 
 void Console::complain(std::string_view message) const {
   (void)std::fputs(("bigdir: " + one_line(message) + '\n').c_str(), err);

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include "cli/interruption.h"
 #include "cli/job.h"
 #include "cli/verbs.h"
 #include "verbs/host_tree.h"
@@ -142,7 +143,10 @@ class ExportVerb final : public Verb {
                       [&](const verbs::Tally& done) { return fraction_of(done, whole_); });
           return named(place_, from.place->walk({.wanted = wanted}, meter, job));
         },
-        [&](std::string_view batch) { return named(destination_, replay(batch, writer, job)); }));
+        [&](std::string_view batch) {
+          const InterruptScope at_once(Interruption::check);
+          return named(destination_, replay(batch, writer, job));
+        }));
     return named(destination_, writer.finish());
   }
 

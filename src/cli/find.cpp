@@ -81,8 +81,8 @@ class FindVerb final : public Verb {
                      const verbs::Member& member) {
     if (!expression.json && !expression.ending) return {};
     const std::string path = joined(place, member.path);
-    if (expression.json) return job.print(member_json(path, member) + '\n');
-    return expression.ending == '\n' ? job.print_name(path) : job.print(path + '\0');
+    if (expression.json) return job.print_bytes(member_json(path, member) + '\n');
+    return job.print_name(path, {&*expression.ending, 1});
   }
 
   std::vector<std::string> places_;

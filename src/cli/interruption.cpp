@@ -1,6 +1,7 @@
 #include "cli/interruption.h"
 
 #include <atomic>
+#include <chrono>
 
 namespace bigdir::cli {
 namespace {
@@ -8,12 +9,23 @@ namespace {
 constexpr int kExitBySignal = 128;
 
 std::atomic<int> caught_signal = 0;
+std::atomic<std::chrono::steady_clock::time_point> caught_at;
 
-void note_signal(int number) { caught_signal = number; }
+void note_signal(int number) {
+  caught_at = std::chrono::steady_clock::now();
+  caught_signal = number;
+}
+
+Status check_after_grace() {
+  constexpr std::chrono::milliseconds kGrace{500};
+  Status asked = Interruption::check();
+  return asked.ok() || std::chrono::steady_clock::now() - caught_at.load() < kGrace ? Status()
+                                                                                    : asked;
+}
 
 }  // namespace
 
-Interruption::Interruption() {
+Interruption::Interruption() : waits_(check_after_grace) {
   caught_signal = 0;
   for (size_t i = 0; i < kSignals.size(); ++i) {
     ::sigaction(kSignals[i], nullptr, &before_[i]);

@@ -3,12 +3,16 @@
 #include <array>
 #include <csignal>
 
+#include "base/interrupt.h"
 #include "base/result.h"
 
 namespace bigdir::cli {
 
 // While this exists, Ctrl-C and its kin ask for a clean stop, and only a second one ends the
 // process. A closed pipe gives EPIPE.
+//
+// The long waits of this thread end half a second after the signal. That lets a sound store keep
+// what was done, and does not let one that is out of reach hold the user up.
 class Interruption {
  public:
   Interruption();
@@ -24,6 +28,7 @@ class Interruption {
  private:
   static constexpr std::array kSignals{SIGINT, SIGTERM, SIGHUP, SIGPIPE};
   std::array<struct sigaction, kSignals.size()> before_{};
+  const InterruptScope waits_;
 };
 
 }  // namespace bigdir::cli

@@ -1,10 +1,10 @@
 #include "cli/job.h"
 
-#include <stdio_ext.h>
 #include <unistd.h>
 
 #include "cli/interruption.h"
 #include "cli/names.h"
+#include "verbs/host_io.h"
 
 namespace bigdir::cli {
 namespace {
@@ -32,7 +32,10 @@ Result<int> Job::run(const Console& console, PlaceUse use,
   if (const Status flushed = job.flush(); outcome.ok()) outcome = flushed;
   const Status closed = job.places_.close();
   if (!outcome.ok() && outcome.code() != EPIPE) job.remark(outcome.error().message());
-  TRY(closed);
+  if (!closed.ok()) {
+    if (outcome.code() != EINTR || closed.code() != EINTR) job.remark(closed.error().message());
+    outcome = closed;
+  }
   return Interruption::exit_code(outcome).value_or(outcome.ok() && !job.has_failed_ ? kExitSuccess
                                                                                     : kExitFailure);
 }
@@ -63,7 +66,9 @@ void Job::remark(std::string_view message) {
   console_.complain(message);
 }
 
-Status Job::print(std::string_view text) {
+Status Job::print(std::string_view text) { return print_bytes(as_output(text)); }
+
+Status Job::print_bytes(std::string_view text) {
   output_ += text;
   const bool is_due =
       output_.size() >= kOutputBufferBytes || (prints_to_terminal_ && text.ends_with('\n'));
@@ -78,18 +83,15 @@ Status Job::print_name(std::string_view name, std::string_view ending) {
   } else {
     output_ += name;
   }
-  return print(ending);
+  return print_bytes(ending);
 }
 
 Status Job::flush() {
   if (output_failure_.ok() && !output_.empty()) {
     if (prints_to_terminal_) progress_.clear();
-    console_.print(output_);
-    if (std::fflush(console_.out) != 0 || std::ferror(console_.out) != 0) {
-      output_failure_ = Error::from_errno("cannot write the output");
-      ::__fpurge(console_.out);
-      std::clearerr(console_.out);
-    }
+    const InterruptScope at_once(Interruption::check);
+    const Status written = verbs::write_all(::fileno(console_.out), output_);
+    if (!written.ok()) output_failure_ = written.error().within("cannot write the output");
   }
   output_.clear();
   return output_failure_;

@@ -39,7 +39,8 @@ class Job final : public verbs::Problems {
   void remark(std::string_view message);
 
   // To standard output. These fail at Ctrl-C.
-  Status print(std::string_view text);
+  Status print(std::string_view text);  // As Console::print.
+  Status print_bytes(std::string_view text);
   // Quoted if that is a terminal.
   Status print_name(std::string_view name, std::string_view ending = "\n");
   Status flush();

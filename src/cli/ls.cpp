@@ -105,7 +105,7 @@ class ListVerb final : public Verb {
     }
     if (member.path.starts_with('.') && !shows_hidden_) return {};
     const std::string_view name = member.depth == 0 ? place : member.path;
-    if (json_) return job.print(member_json(joined(place, member.path), member) + '\n');
+    if (json_) return job.print_bytes(member_json(joined(place, member.path), member) + '\n');
     if (is_long_) TRY(job.print(long_format_.columns(member.attr)));
     if (member.target.empty()) return job.print_name(name);
     TRY(job.print_name(name, " -> "));

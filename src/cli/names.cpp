@@ -3,43 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
+
+#include "base/text.h"
 
 namespace bigdir::cli {
 namespace {
-
-// One character, or one byte that is not part of any.
-struct Glyph {
-  std::string_view bytes;
-  std::optional<char32_t> code;
-};
-
-Glyph take_glyph(std::string_view& text) {
-  constexpr char32_t kLeastOfLength[] = {0, 0, 0x80, 0x800, 0x10000};
-  const auto lead = static_cast<unsigned char>(text[0]);
-  const size_t length = std::countl_one(lead);
-  Glyph glyph{text.substr(0, 1)};
-  if (length == 0) glyph.code = lead;
-  if (length >= 2 && length <= 4 && length <= text.size()) {
-    char32_t code = lead & (0x7fU >> length);
-    bool is_valid = true;
-    for (const unsigned char next : text.substr(1, length - 1)) {
-      is_valid &= (next & 0xc0) == 0x80;
-      code = code << 6 | (next & 0x3f);
-    }
-    is_valid &= code >= kLeastOfLength[length] && code <= 0x10ffff && (code >> 11) != 0x1b;
-    if (is_valid) glyph = {text.substr(0, length), code};
-  }
-  text.remove_prefix(glyph.bytes.size());
-  return glyph;
-}
-
-// Not a control, a line separator, or a change of the direction of writing.
-bool is_printable(const Glyph& glyph) {
-  const char32_t code = glyph.code.value_or(0);
-  return code >= ' ' && (code < 0x7f || code >= 0xa0) && (code < 0x2028 || code > 0x202e) &&
-         (code < 0x2066 || code > 0x2069);
-}
 
 struct TypeName {
   char letter;
@@ -74,13 +42,13 @@ std::string shell_quoted(std::string_view name) {
   for (std::string_view rest = name; !rest.empty();) {
     const Glyph glyph = take_glyph(rest);
     if (glyph.bytes == "'" || glyph.bytes == "\\") escaped += '\\';
-    needs_escapes |= glyph.bytes == "'" || !is_printable(glyph);
-    if (is_printable(glyph)) {
+    needs_escapes |= glyph.bytes == "'" || !glyph.is_printable();
+    if (glyph.is_printable()) {
       escaped += glyph.bytes;
     } else if (glyph.bytes == "\n") {
       escaped += "\\n";
     } else {
-      for (const unsigned char byte : glyph.bytes) escaped += fmt::format("\\{:03o}", byte);
+      escaped += one_line(glyph.bytes);
     }
   }
   if (needs_escapes) return "$'" + escaped + "'";
@@ -93,7 +61,7 @@ std::string json_string(std::string_view text) {
   while (!text.empty()) {
     const Glyph glyph = take_glyph(text);
     if (glyph.bytes == "\"" || glyph.bytes == "\\") json += '\\';
-    if (is_printable(glyph)) {
+    if (glyph.is_printable()) {
       json += glyph.bytes;
     } else {
       const char32_t stray = 0xdc00 + static_cast<unsigned char>(glyph.bytes[0]);

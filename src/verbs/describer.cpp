@@ -14,7 +14,7 @@ bool has_holes(const Attr& attr) { return attr.blocks * 512 < attr.size; }
 Status Describer::send(Member member, std::optional<std::string_view> contents) {
   if (wanted_ < Wanted::kTargets) return sink_.add(member);
   if (const Status loaded = load(member, contents); !loaded.ok()) {
-    problems_.report(member.path, loaded.error());
+    TRY(problems_.pass_over(member.path, loaded.error()));
     // A directory's entries follow all the same.
     if (!member.attr.is_directory()) return {};
   }
@@ -46,12 +46,12 @@ Status Describer::load_xattrs(const Attr& attr) {
   xattrs_.clear();
   if (!paths_.fs().traits().xattrs) return {};
   const Credentials& who = paths_.who();
-  for (std::string& name : TRY(paths_.fs().list_xattrs(attr.ino))) {
-    if (name.starts_with("trusted.") && !who.is_root()) continue;
-    if (name.starts_with("user.")) TRY(paths_.bulk().check_access(who, attr.ino, R_OK));
-    Result<std::string> value = paths_.fs().get_xattr(attr.ino, name);
-    if (value.code() != ENODATA) xattrs_.push_back({std::move(name), TRY(std::move(value))});
-  }
+  xattrs_ = TRY(paths_.bulk().get_xattrs(attr.ino));
+  if (who.is_root()) return {};
+  std::erase_if(xattrs_, [](const Xattr& xattr) { return xattr.name.starts_with("trusted."); });
+  const auto is_private = [](const Xattr& xattr) { return xattr.name.starts_with("user."); };
+  if (std::ranges::any_of(xattrs_, is_private))
+    return paths_.bulk().check_access(who, attr.ino, R_OK);
   return {};
 }
 
@@ -62,6 +62,7 @@ Status Describer::load_extents(const Attr& attr) {
     return {};
   }
   for (uint64_t offset = 0; offset < attr.size;) {
+    TRY(check_interrupt());
     const Result<uint64_t> data = paths_.fs().seek(attr.ino, offset, Seek::kData);
     if (data.code() == ENXIO || TRY(data) >= attr.size) break;
     offset = std::min(TRY(paths_.fs().seek(attr.ino, *data, Seek::kHole)), attr.size);
@@ -77,8 +78,8 @@ Status Describer::stream(const Member& member) {
       const std::span<char> part = std::span(buffer_).first(std::min(left, kStreamedBytesPerRead));
       const Result<size_t> read = paths_.fs().read(member.attr.ino, offset, part);
       if (!read.ok() || *read == 0) {
-        problems_.report(member.path,
-                         read.ok() ? Error(ENODATA, "it shrank as it was read") : read.error());
+        TRY(problems_.pass_over(
+            member.path, read.ok() ? Error(ENODATA, "it shrank as it was read") : read.error()));
         return sink_.end_contents(std::nullopt);
       }
       TRY(sink_.write(offset, {part.data(), *read}));

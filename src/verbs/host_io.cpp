@@ -4,17 +4,27 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <climits>
+
+#include "base/interrupt.h"
+
 namespace bigdir::verbs {
 
 Status write_all(int fd, std::string_view bytes) {
   while (!bytes.empty()) {
-    const ssize_t count = ::write(fd, bytes.data(), bytes.size());
+    pollfd writable{.fd = fd, .events = POLLOUT};
+    Status wanted = check_interrupt();
+    if (!wanted.ok() && ::poll(&writable, 1, 0) <= 0) return wanted;
+    // A pipe that is writable has room for PIPE_BUF bytes.
+    const std::string_view part = wanted.ok() ? bytes : bytes.substr(0, PIPE_BUF);
+    const ssize_t count = ::write(fd, part.data(), part.size());
     if (count >= 0) {
       bytes.remove_prefix(count);
-      continue;
+    } else if (errno == EAGAIN) {
+      ::poll(&writable, 1, kInterruptPollGap.count());
+    } else if (errno != EINTR) {
+      return Error(errno);
     }
-    pollfd writable{.fd = fd, .events = POLLOUT};
-    if (errno != EAGAIN || ::poll(&writable, 1, -1) < 0) return Error(errno);
   }
   return {};
 }

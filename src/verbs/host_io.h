@@ -17,7 +17,7 @@ struct HostId {
   friend bool operator==(const HostId&, const HostId&) = default;
 };
 
-// Writes all of `bytes`, or fails.
+// Writes all of `bytes`, or fails. Once this thread is interrupted, it does not wait for a reader.
 Status write_all(int fd, std::string_view bytes);
 
 // A path to an entry of an open directory, for the calls that have no "at" form.

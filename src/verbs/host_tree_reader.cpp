@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <system_error>
 #include <thread>
 
 #include "base/mutex.h"
@@ -36,14 +37,25 @@ class HostTreeReader {
     TRY(send(first));
     add_work({.fd = std::make_shared<UniqueFd>(std::move(top))});
     {
-      std::vector<std::jthread> readers(kHostReaders);
-      for (std::jthread& reader : readers) reader = std::jthread([this] { work(); });
+      const std::vector<std::jthread> helpers = start_helpers();
+      work();
     }
     const Lock lock(mutex_);
     return failure_;
   }
 
  private:
+  // As many as the limits on threads and address space allow.
+  std::vector<std::jthread> start_helpers() {
+    std::vector<std::jthread> helpers;
+    try {
+      while (helpers.size() + 1 < kHostReaders) helpers.emplace_back([this] { work(); });
+    } catch (const std::system_error&) {
+      return helpers;
+    }
+    return helpers;
+  }
+
   void work() {
     const Lock lock(mutex_);
     while (failure_.ok() && (!waiting_.empty() || busy_ > 0)) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/interrupt.h"
 #include "base/result.h"
 #include "fs/bulk.h"
 
@@ -57,14 +58,20 @@ class Problems {
  public:
   virtual void report(std::string_view path, const Error& error) = 0;
 
+  // Reports a member that could not be read, unless that was only because the waiting was ended.
+  Status pass_over(std::string_view path, const Error& error) {
+    if (error.code() == EINTR || error.code() == ETIMEDOUT) return error;
+    report(path, error);
+    return {};
+  }
+
   // Reports the failure of a change, unless the next member would only meet it again.
   Status tolerate(std::string_view path, const Status& outcome) {
     if (outcome.ok()) return {};
     for (const int lasting : {ENOSPC, EDQUOT, EROFS, EIO, ENOMEM}) {
       if (outcome.code() == lasting) return outcome.error().within(path);
     }
-    report(path, outcome.error());
-    return {};
+    return pass_over(path, outcome.error());
   }
 
  protected:
@@ -85,6 +92,7 @@ template <class Write>
 Status write_zeros(uint64_t length, Write write) {
   static const std::string zeros(256 * kKiB, '\0');
   for (; length > 0; length -= std::min<uint64_t>(length, zeros.size())) {
+    TRY(check_interrupt());
     TRY(write(std::string_view(zeros).substr(0, length)));
   }
   return {};

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <sys/statvfs.h>
 
+#include "base/interrupt.h"
 #include "verbs/batch.h"
 #include "verbs/frames.h"
 #include "verbs/remote.h"
@@ -67,8 +68,11 @@ class PlaceCall final : private Problems {
     if (read_only_) return Error(EROFS);
     const Freed freed =
         TRY(place_.remove(reach, [&] { return call_.cancelled() ? Error(ECANCELED) : Status(); }));
-    TRY(fs_.sync(kRootIno));
     std::string frame;
+    // It is too late to cancel, and the request must not end the wait for the sync.
+    if (call_.cancelled()) TRY(receive_frame(call_.socket(), frame, kMaxClientFrameBytes));
+    TRY(fs_.sync(kRootIno));
+    frame.clear();
     put_numbers(frame, freed);
     return send_frame(call_.socket(), frame);
   }
@@ -117,6 +121,9 @@ Status serve_place(const ControlCall& call, Filesystem& fs, std::string_view dev
   const Peer& peer = call.peer();
   const Paths paths(fs, anchor.dir, {peer.uid, peer.gid, peer.groups}, Escape::kRefuse);
   const std::unique_ptr<Place> place = local_place(paths, path, LastLink::kKeep, front);
+  // A client that is waiting says nothing, unless it gives up or goes away.
+  const InterruptScope scope(
+      [&] { return call.cancelled() ? Error(EINTR, "interrupted") : Status(); });
   PlaceCall work(call, fs, *place, anchor.read_only);
   if (operation == Operation::kWalk) return work.walk(request);
   return operation == Operation::kImport ? work.import() : work.remove(request);

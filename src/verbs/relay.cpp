@@ -3,6 +3,7 @@
 #include <array>
 #include <thread>
 
+#include "base/interrupt.h"
 #include "base/mutex.h"
 
 namespace bigdir::verbs {
@@ -20,10 +21,14 @@ class BatchQueue {
     return {};
   }
 
-  // False once it is closed and empty.
+  // False once it is closed and empty. An interrupt of this thread is passed on to the producer.
   bool pop(std::string& batch) {
     const Lock lock(mutex_);
-    while (pushed_ == popped_ && !closed_) changed_.wait(mutex_);
+    while (true) {
+      if (interrupt_.ok()) interrupt_ = check_interrupt();
+      if (pushed_ != popped_ || closed_) break;
+      changed_.wait_for(mutex_, kInterruptPollGap);
+    }
     if (pushed_ == popped_) return false;
     batch.swap(ring_[popped_++ % ring_.size()]);
     // A producer that had to wait is woken for several batches, not for each.
@@ -38,6 +43,12 @@ class BatchQueue {
     changed_.notify_all();
   }
 
+  // Whether the producer should go on.
+  Status check_wanted() {
+    const Lock lock(mutex_);
+    return failure_.ok() ? interrupt_ : failure_;
+  }
+
  private:
   Mutex mutex_;
   Condition changed_;
@@ -46,6 +57,7 @@ class BatchQueue {
   uint64_t popped_ GUARDED_BY(mutex_) = 0;
   bool closed_ GUARDED_BY(mutex_) = false;
   Status failure_ GUARDED_BY(mutex_);
+  Status interrupt_ GUARDED_BY(mutex_);
 };
 
 }  // namespace
@@ -53,16 +65,18 @@ class BatchQueue {
 Status relay(absl::FunctionRef<Status(MemberSink&)> produce,
              absl::FunctionRef<Status(std::string_view batch)> consume) {
   BatchQueue queue;
-  Status consumed;
-  std::thread consumer([&] {
-    for (std::string batch; consumed.ok() && queue.pop(batch);) consumed = consume(batch);
-    queue.close(consumed);
+  Status produced;
+  std::thread producer([&] {
+    const InterruptScope scope([&] { return queue.check_wanted(); });
+    BatchWriter writer([&](std::string& batch) { return queue.push(batch); });
+    produced = produce(writer);
+    (void)writer.flush();  // It can only repeat the consumer's error.
+    queue.close({});
   });
-  BatchWriter writer([&](std::string& batch) { return queue.push(batch); });
-  Status produced = produce(writer);
-  (void)writer.flush();  // It can only repeat the consumer's error.
-  queue.close({});
-  consumer.join();
+  Status consumed;
+  for (std::string batch; consumed.ok() && queue.pop(batch);) consumed = consume(batch);
+  queue.close(consumed);
+  producer.join();
   return consumed.ok() ? produced : consumed;
 }
 

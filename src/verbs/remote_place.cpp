@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "base/interrupt.h"
 #include "verbs/batch.h"
 #include "verbs/frames.h"
 #include "verbs/remote.h"
@@ -10,9 +11,13 @@
 namespace bigdir::verbs {
 namespace {
 
-constexpr std::chrono::milliseconds kPulseInterval{100};
-
 Error ended_early() { return {EPROTO, "the server's answer makes no sense"}; }
+
+// As receive_frame. If this thread is interrupted first, the server hears of it by the hang-up.
+Result<bool> await_frame(const ControlClient& server, std::string& frame) {
+  while (!server.socket().ready(kInterruptPollGap)) TRY(check_interrupt());
+  return receive_frame(server.socket(), frame, SIZE_MAX);
+}
 
 // For a batch that holds only problems.
 class NoMembers final : public MemberSink {
@@ -28,13 +33,16 @@ class RemoteImport final : public Import {
     return batch.empty() ? Status() : exchange(batch);
   }
 
-  Status finish() override { return ended_ ? Status() : exchange(""); }
+  // After a wait that was given up, nothing says what the server has kept.
+  Status finish() override { return ended_ ? abandoned_ : exchange(""); }
 
   Tally tally() const override { return tally_; }
 
   Status receive_answer() {
     ended_ = true;
-    if (!TRY(receive_frame(server_.socket(), frame_, SIZE_MAX))) return ended_early();
+    const Result<bool> answered = await_frame(server_, frame_);
+    if (answered.code() == EINTR) abandoned_ = answered.error();
+    if (!TRY(answered)) return ended_early();
     Decoder in(frame_);
     tally_ = {in.number(), in.number()};
     const bool goes_on = in.number() != 0;
@@ -42,7 +50,7 @@ class RemoteImport final : public Import {
     TRY(replay(in.rest(), none, problems_));
     ended_ = !goes_on;
     if (goes_on) return {};
-    return TRY(receive_frame(server_.socket(), frame_, SIZE_MAX)) ? ended_early() : Status();
+    return TRY(await_frame(server_, frame_)) ? ended_early() : Status();
   }
 
  private:
@@ -56,6 +64,7 @@ class RemoteImport final : public Import {
   std::string frame_;
   Tally tally_;
   bool ended_ = false;
+  Status abandoned_;
 };
 
 class RemotePlace final : public Place {
@@ -70,7 +79,8 @@ class RemotePlace final : public Place {
     while (true) {
       do {
         TRY(sink.pulse());
-      } while (!server.socket().ready(kPulseInterval));
+        TRY(check_interrupt());
+      } while (!server.socket().ready(kInterruptPollGap));
       if (!TRY(receive_frame(server.socket(), frame, SIZE_MAX))) return {};
       TRY(replay(frame, sink, problems));
     }
@@ -87,11 +97,11 @@ class RemotePlace final : public Place {
     put_numbers(frame, reach);
     const ControlClient server = TRY(request(Operation::kRemove, frame));
     Status wanted;
-    while (wanted.ok() && !server.socket().ready(kPulseInterval)) wanted = check_wanted();
+    while (wanted.ok() && !server.socket().ready(kInterruptPollGap)) wanted = check_wanted();
     // It may be too late, so the server's answer is what counts.
     if (!wanted.ok()) TRY(send_frame(server.socket(), ""));
-    const Result<bool> answered = receive_frame(server.socket(), frame, SIZE_MAX);
-    if (answered.code() == ECANCELED) TRY(wanted);
+    const Result<bool> answered = await_frame(server, frame);
+    if (answered.code() == ECANCELED || answered.code() == EINTR) TRY(wanted);
     if (!TRY(answered)) return ended_early();
     Decoder in(frame);
     return take_enum(in, Freed::kLater);

@@ -54,18 +54,23 @@ class Walker {
     const Status listed = level.chunk.advance(
         *level.listing, lists_attributes ? Detail::kAttributes : Detail::kNames);
     level.next = 0;
-    if (!listed.ok()) problems_.report(path_, listed.error());
+    if (!listed.ok()) TRY(problems_.pass_over(path_, listed.error()));
     if (listed.ok() && level.chunk.size() > 0) return {};
 
     const Attr attr = level.attr;
     // The listing of a tree that is removed just ends, and a copy must not pass for a whole one.
-    if (listed.ok() && query_.wanted >= Wanted::kContents &&
-        !paths_.bulk().count_entries(attr.ino).ok()) {
-      problems_.report(path_, Error(ENOENT, "it was removed as it was read"));
-    }
+    if (listed.ok() && query_.wanted >= Wanted::kContents) TRY(check_still_there(attr.ino));
     const bool is_due = level.passed && query_.deletes;
     levels_.pop_back();
     return is_due ? act(attr, std::nullopt) : Status();
+  }
+
+  Status check_still_there(Ino dir) {
+    const Result<uint64_t> entries = paths_.bulk().count_entries(dir);
+    if (entries.ok()) return {};
+    const bool is_gone = entries.code() == ENOENT || entries.code() == ESTALE;
+    return problems_.pass_over(
+        path_, is_gone ? Error(ENOENT, "it was removed as it was read") : entries.error());
   }
 
   // Moves on to the level's next entry, and returns its name.
@@ -81,6 +86,7 @@ class Walker {
     const EntryChunk::Item& item = level.chunk[level.next];
     const std::string_view name = enter_next(level);
     if (item.has_attr || !needs_attributes_) return visit(name, item.attr, std::nullopt);
+    TRY(check_interrupt());
     problems_.report(path_, Error(EIO));
     return {};
   }
@@ -100,7 +106,7 @@ class Walker {
       } else if (read.outcome.code() == ESTALE) {
         problems_.report(path_, Error(ENOENT, "it was removed before it could be read"));
       } else {
-        problems_.report(path_, read.outcome.error());
+        TRY(problems_.pass_over(path_, read.outcome.error()));
       }
     }
     return {};
@@ -118,11 +124,8 @@ class Walker {
     if (!descends) return {};
 
     Result<std::unique_ptr<Listing>> listing = open_listing(attr.ino);
-    if (listing.ok()) {
-      levels_.push_back({attr, path_.size(), passed, listing.take()});
-    } else {
-      problems_.report(path_, listing.error());
-    }
+    if (!listing.ok()) return problems_.pass_over(path_, listing.error());
+    levels_.push_back({attr, path_.size(), passed, listing.take()});
     return {};
   }
 
