@@ -1,5 +1,6 @@
 #include "fuse/operations.h"
 #include "fuse/request.h"
+#include "fuse/set_id.h"
 
 namespace bigdir::fuse {
 namespace {
@@ -28,7 +29,9 @@ Status on_getattr(Request& request, fuse_ino_t ino, fuse_file_info* /*file*/) {
 
 Status on_setattr(Request& request, fuse_ino_t ino, struct stat* wanted, int fields,
                   fuse_file_info* /*file*/) {
-  request.reply_attr(TRY(request.fs.set_attr(Ino{ino}, change_of(*wanted, fields))));
+  AttrChange change = change_of(*wanted, fields);
+  TRY(clear_set_id_for_change(request, Ino{ino}, change));
+  request.reply_attr(TRY(request.fs.set_attr(Ino{ino}, change)));
   return {};
 }
 

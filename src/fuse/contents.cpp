@@ -1,5 +1,6 @@
 #include "fuse/operations.h"
 #include "fuse/request.h"
+#include "fuse/set_id.h"
 
 namespace bigdir::fuse {
 namespace {
@@ -29,6 +30,7 @@ Result<size_t> write_bytes(Filesystem& fs, Ino ino, std::string_view bytes, off_
 
 Status on_write(Request& request, fuse_ino_t ino, const char* data, size_t size, off_t offset,
                 fuse_file_info* info) {
+  TRY(clear_set_id_for_write(request, Ino{ino}));
   size_t count = TRY(write_bytes(request.fs, Ino{ino}, {data, size}, offset, info));
   // The kernel counts cached pages as written whatever the count, so they must not fall short.
   while (info->writepage != 0 && count < size) {
@@ -41,8 +43,24 @@ Status on_write(Request& request, fuse_ino_t ino, const char* data, size_t size,
   return {};
 }
 
+Status on_copy_file_range(Request& request, fuse_ino_t from, off_t from_offset,
+                          fuse_file_info* from_info, fuse_ino_t to, off_t to_offset,
+                          fuse_file_info* to_info, size_t length, int /*flags*/) {
+  // The reply has 32 bits for its count, and a hole of any length can be copied at once.
+  const CopyRange range{static_cast<uint64_t>(from_offset), static_cast<uint64_t>(to_offset),
+                        std::min<uint64_t>(length, kGiB)};
+  TRY(clear_set_id_for_range(request, Ino{to}));
+  const BulkScope bulk(range.length);
+  OpenFile* file = open_file_of(from_info);
+  const uint64_t count = TRY(file != nullptr ? file->copy_range(*open_file_of(to_info), range)
+                                             : request.fs.copy_range(Ino{from}, Ino{to}, range));
+  request.reply(fuse_reply_write, count);
+  return {};
+}
+
 Status on_fallocate(Request& request, fuse_ino_t ino, int mode, off_t offset, off_t length,
                     fuse_file_info* info) {
+  TRY(clear_set_id_for_range(request, Ino{ino}));
   OpenFile* file = open_file_of(info);
   return file != nullptr ? file->fallocate(mode, offset, length)
                          : request.fs.fallocate(Ino{ino}, mode, offset, length);
@@ -63,17 +81,12 @@ Status on_fsync(Request& request, fuse_ino_t ino, int data_only, fuse_file_info*
   return file != nullptr ? file->sync(data_only != 0) : request.fs.sync(Ino{ino});
 }
 
-// With no handler, libfuse would say yes to each OPEN instead of ending them.
-void decline_open(fuse_req_t request, fuse_ino_t /*ino*/, fuse_file_info* /*info*/) {
-  fuse_reply_err(request, ENOSYS);
-}
-
 }  // namespace
 
 void add_content_operations(fuse_lowlevel_ops& operations) {
-  operations.open = decline_open;
   operations.read = handle<on_read>;
   operations.write = handle<on_write>;
+  operations.copy_file_range = handle<on_copy_file_range>;
   operations.fallocate = handle<on_fallocate>;
   operations.lseek = handle<on_lseek>;
   operations.fsync = handle<on_fsync>;

@@ -10,6 +10,8 @@
 #include "fuse/listing_advisor.h"
 #include "fuse/options.h"
 
+struct fuse_session;
+
 namespace bigdir::fuse {
 
 // The kernel never reads one open directory from two threads at once.
@@ -38,9 +40,10 @@ struct Context {
   const Traits traits;
   const Options options;
 
-  // Set by INIT, before there is a second thread.
+  // Set while mounting, before there is a second thread.
+  fuse_session* session = nullptr;
   unsigned protocol_minor = 0;
-  bool init_reply_lacks_parallel_dirops = false;
+  uint32_t flags_for_init_reply = 0;  // Those that libfuse leaves out, until it is sent.
 
   KernelInodes kernel_inodes;
   FileVersions versions;
@@ -48,6 +51,7 @@ struct Context {
   RequestLatencies latencies;
   Handles<OpenDirectory> directories;
   Handles<OpenFile> files;
+  std::atomic<uint64_t> lost_capabilities = 0;  // See set_id.cpp.
   std::atomic<bool> ending = false;
 };
 

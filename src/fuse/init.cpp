@@ -11,16 +11,16 @@ constexpr unsigned kMaxBackgroundRequests = 256;
 
 // Left off on purpose:
 //   ATOMIC_O_TRUNC    without OPEN, the truncation would be dropped;
-//   HANDLE_KILLPRIV   only the kernel knows whether the writer may keep set-id bits;
 //   READDIRPLUS_AUTO  ListingAdvisor also serves programs that list first and stat later.
 uint32_t wanted_features(const Context& context) {
-  uint32_t wanted = FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_PARALLEL_DIROPS;
+  // A default ACL overrides the umask, so the kernel must not apply it first.
+  uint32_t wanted = FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_PARALLEL_DIROPS |
+                    FUSE_CAP_EXPORT_SUPPORT | FUSE_CAP_DONT_MASK;
   if (context.traits.shared) {
     return wanted | FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_POSIX_LOCKS | FUSE_CAP_FLOCK_LOCKS;
   }
   wanted |= FUSE_CAP_READDIRPLUS | FUSE_CAP_CACHE_SYMLINKS;
-  // A default ACL overrides the umask, so the kernel must not apply it first.
-  if (context.traits.xattrs) wanted |= FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK;
+  if (context.traits.xattrs) wanted |= FUSE_CAP_POSIX_ACL;
   // The kernel takes a file's size from the server only if it does not gather writes.
   if (context.traits.follows) return wanted | FUSE_CAP_AUTO_INVAL_DATA;
   if (context.options.writeback) wanted |= FUSE_CAP_WRITEBACK_CACHE;
@@ -35,7 +35,6 @@ void on_init(void* userdata, fuse_conn_info* connection) {
   fuse_set_feature_flag(connection, features);
 #else
   connection->want = features;
-  context.init_reply_lacks_parallel_dirops = (features & FUSE_CAP_PARALLEL_DIROPS) != 0;
 #endif
   connection->max_write = std::min<unsigned>(connection->max_write, kMaxTransferBytes);
   connection->max_background = kMaxBackgroundRequests;

@@ -24,6 +24,7 @@ uint64_t top_of_bucket(size_t bucket) {
 
 constexpr std::pair<uint32_t, const char*> kRequestNames[] = {
     {FUSE_BATCH_FORGET, "batch_forget"},
+    {FUSE_COPY_FILE_RANGE, "copy_file_range"},
     {FUSE_CREATE, "create"},
     {FUSE_FALLOCATE, "fallocate"},
     {FUSE_FLUSH, "flush"},
@@ -56,6 +57,7 @@ constexpr std::pair<uint32_t, const char*> kRequestNames[] = {
     {FUSE_SETXATTR, "setxattr"},
     {FUSE_STATFS, "statfs"},
     {FUSE_SYMLINK, "symlink"},
+    {FUSE_TMPFILE, "tmpfile"},
     {FUSE_UNLINK, "unlink"},
     {FUSE_WRITE, "write"},
 };

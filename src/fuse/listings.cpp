@@ -44,7 +44,7 @@ class Page {
     if (bytes > buffer_.size() - used_) return false;
     char* record = &buffer_[used_];
     if (entry.attr != nullptr) {
-      const fuse_entry_param attributes = entry_of(*entry.attr);
+      const fuse_entry_param attributes = entry_of(request_.context.traits, *entry.attr);
       fuse_add_direntry_plus(request_.handle(), record, bytes, "", &attributes, 0);
       held_.push_back(entry.attr->ino);
       if (request_.context.has_stale_pages(*entry.attr)) rewritten_.push_back(entry.attr->ino);

@@ -2,6 +2,7 @@
 
 #include "fuse/operations.h"
 #include "fuse/request.h"
+#include "fuse/set_id.h"
 
 namespace bigdir::fuse {
 namespace {
@@ -25,7 +26,16 @@ Status make(Request& request, fuse_ino_t dir, const char* name, const NewInode& 
   return reply_new_name(request, dir, TRY(request.fs.make(request.caller(), Ino{dir}, name, what)));
 }
 
-Status on_lookup(Request& request, fuse_ino_t dir, const char* name) {
+// The kernel asks for these two only to find the file of a handle, and the path to it.
+Status look_up_dots(Request& request, Ino ino, std::string_view name) {
+  request.reply_entry(
+      TRY(name == "." ? request.fs.lookup_number(ino) : request.fs.lookup(ino, name)));
+  return {};
+}
+
+Status on_lookup(Request& request, fuse_ino_t dir, const char* bytes) {
+  const std::string_view name = bytes;
+  if (name == "." || name == "..") return look_up_dots(request, Ino{dir}, name);
   Result<Attr> found = request.fs.lookup(Ino{dir}, name);
   if (!found.ok() && found.error().is_damage()) found = request.fs.stand_in(Ino{dir}, name);
   if (found.ok()) {
@@ -60,6 +70,7 @@ Status on_forget(Request& request, fuse_ino_t ino, uint64_t holds) {
 
 // Where CREATE gets ENOSYS this makes regular files too, which then cost no RELEASE.
 Status on_mknod(Request& request, fuse_ino_t dir, const char* name, mode_t mode, dev_t device) {
+  mode = TRY(clear_set_gid_for_new_file(request, Ino{dir}, mode));
   return make(request, dir, name, {.mode = mode, .device = device});
 }
 
@@ -94,8 +105,13 @@ Result<RenameMode> rename_mode_of(unsigned flags) {
 
 Status on_rename(Request& request, fuse_ino_t from_dir, const char* from_name, fuse_ino_t to_dir,
                  const char* to_name, unsigned flags) {
-  const RenameMode mode = TRY(rename_mode_of(flags));
-  TRY(request.fs.rename(Ino{from_dir}, from_name, Ino{to_dir}, to_name, mode));
+  const RenameMode mode = TRY(rename_mode_of(flags & ~RENAME_WHITEOUT));
+  if ((flags & RENAME_WHITEOUT) != 0) {
+    TRY(request.fs.rename_with_whiteout(request.caller(), Ino{from_dir}, from_name, Ino{to_dir},
+                                        to_name, mode));
+  } else {
+    TRY(request.fs.rename(Ino{from_dir}, from_name, Ino{to_dir}, to_name, mode));
+  }
   if (from_dir != to_dir) TRY(settle(request, from_dir));
   return settle(request, to_dir);
 }

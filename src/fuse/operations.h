@@ -13,8 +13,8 @@ void add_attribute_operations(fuse_lowlevel_ops& operations);
 void add_listing_operations(fuse_lowlevel_ops& operations);
 void add_content_operations(fuse_lowlevel_ops& operations);
 void add_xattr_operations(fuse_lowlevel_ops& operations);
+void add_open_operations(fuse_lowlevel_ops& operations, const Traits& traits);
 // For shared filesystems only.
-void add_open_operations(fuse_lowlevel_ops& operations);
 void add_lock_operations(fuse_lowlevel_ops& operations);
 
 }  // namespace bigdir::fuse

@@ -19,8 +19,10 @@ blksize_t block_size_of(const Attr& attr) {
 
 }  // namespace
 
-fuse_entry_param entry_of(const Attr& attr) {
+fuse_entry_param entry_of(const Traits& traits, const Attr& attr) {
   fuse_entry_param entry{.ino = raw(attr.ino), .attr = stat_of(attr)};
+  // The kernel makes the root by itself, with generation 0.
+  entry.generation = attr.ino == kRootIno ? 0 : traits.generation;
   entry.attr.st_blksize = block_size_of(attr);
   entry.attr_timeout = entry.entry_timeout =
       std::min(std::chrono::duration<double>(attr.lifetime.left).count(), kForeverSeconds);
@@ -46,7 +48,7 @@ bool Request::in_group(gid_t group) const {
 }
 
 bool Request::reply_entry(const Attr& attr, const fuse_file_info* opened) {
-  const fuse_entry_param entry = entry_of(attr);
+  const fuse_entry_param entry = entry_of(context.traits, attr);
   if (context.has_stale_pages(attr)) context.versions.drop_pages(attr.ino);
   const bool taken = opened != nullptr ? reply(fuse_reply_create, &entry, opened)
                                        : reply(fuse_reply_entry, &entry);
@@ -55,7 +57,7 @@ bool Request::reply_entry(const Attr& attr, const fuse_file_info* opened) {
 }
 
 void Request::reply_attr(const Attr& attr) {
-  const fuse_entry_param entry = entry_of(attr);
+  const fuse_entry_param entry = entry_of(context.traits, attr);
   if (context.has_stale_pages(attr)) context.versions.drop_pages(attr.ino);
   reply(fuse_reply_attr, &entry.attr, entry.attr_timeout);
 }

@@ -63,7 +63,7 @@ class BulkScope {
 // For what changes only through this mount, so that the kernel's copy is always right.
 inline constexpr double kForeverSeconds = 365 * 24 * 3600;
 
-fuse_entry_param entry_of(const Attr& attr);
+fuse_entry_param entry_of(const Traits& traits, const Attr& attr);
 
 // Room for one reply, which belongs to the calling thread.
 std::span<char> reply_buffer(size_t bytes);

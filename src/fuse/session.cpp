@@ -6,6 +6,7 @@
 #include "fuse/loop.h"
 #include "fuse/mountpoint.h"
 #include "fuse/operations.h"
+#include "fuse/raw_request.h"
 #include "fuse/stderr_capture.h"
 
 namespace bigdir::fuse {
@@ -22,10 +23,8 @@ fuse_lowlevel_ops operations_for(const Traits& traits) {
   add_listing_operations(operations);
   add_content_operations(operations);
   if (traits.xattrs) add_xattr_operations(operations);
-  if (traits.shared) {
-    add_open_operations(operations);
-    add_lock_operations(operations);
-  }
+  add_open_operations(operations, traits);
+  if (traits.shared) add_lock_operations(operations);
   return operations;
 }
 
@@ -43,13 +42,16 @@ std::string mount_argument(const Context& context) {
   return argument;
 }
 
-// Before 3.17, libfuse forgets to send PARALLEL_DIROPS, and so the kernel would let only one lookup
-// at a time into a directory. The bit is set here, on its way out.
+// libfuse 3.14 sends neither of these, so they are set in the reply to INIT on its way out. Without
+// the first, the kernel lets only one lookup at a time into a directory. Without the second, it
+// asks for security.capability before every write.
+constexpr uint32_t kFlagsBeyondLibfuse = FUSE_PARALLEL_DIROPS | FUSE_HANDLE_KILLPRIV_V2;
+
 ssize_t write_reply(int device, iovec* parts, int count, void* userdata) {
   Context& context = *static_cast<Context*>(userdata);
-  if (context.init_reply_lacks_parallel_dirops && count == 2) {
-    static_cast<fuse_init_out*>(parts[1].iov_base)->flags |= FUSE_PARALLEL_DIROPS;
-    context.init_reply_lacks_parallel_dirops = false;
+  if (context.flags_for_init_reply != 0 && count == 2) {
+    static_cast<fuse_init_out*>(parts[1].iov_base)->flags |=
+        std::exchange(context.flags_for_init_reply, 0);
   }
   return ::writev(device, parts, count);
 }
@@ -97,6 +99,9 @@ Status Session::shake_hands() {
   const auto buffer = std::make_unique_for_overwrite<char[]>(kRequestBufferBytes);
   const ssize_t size = read_device(device(), buffer.get(), kRequestBufferBytes, nullptr);
   if (size < 0) return Error::from_errno("/dev/fuse");
+  const auto* offer = reinterpret_cast<const fuse_init_in*>(&buffer[sizeof(fuse_in_header)]);
+  context_.flags_for_init_reply = offer->flags & kFlagsBeyondLibfuse;
+  context_.session = session_;
   process({buffer.get(), static_cast<size_t>(size)});
   if (context_.protocol_minor < kOldestProtocol || fuse_session_exited(session_) != 0) {
     return Error(EPROTO, "this kernel's FUSE is too old");
@@ -122,6 +127,7 @@ void Session::process(std::span<char> request) {
   Environment& clock = Environment::system();
   const Duration start = clock.uptime();
   const uint32_t opcode = reinterpret_cast<const fuse_in_header*>(request.data())->opcode;
+  const RawRequest raw_request(request);
   const fuse_buf buffer{.size = request.size(), .mem = request.data()};
   fuse_session_process_buf(session_, &buffer);
   context_.latencies.record(opcode, clock.uptime() - start);

@@ -2,6 +2,7 @@
 
 #include "fuse/operations.h"
 #include "fuse/request.h"
+#include "fuse/set_id.h"
 
 namespace bigdir::fuse {
 namespace {
@@ -32,30 +33,24 @@ Status on_listxattr(Request& request, fuse_ino_t ino, size_t room) {
   return reply_sized(request, list, room);
 }
 
-// As with chmod, an owner outside a file's group may not keep its set-gid bit. The kernel would say
-// so only through a newer request than libfuse knows.
-Status drop_foreign_set_gid(Request& request, Ino ino) {
-  const Attr attr = TRY(request.fs.get_attr(ino));
-  if ((attr.mode & S_ISGID) == 0 || request.caller().uid == 0 || request.in_group(attr.gid)) {
-    return {};
-  }
-  TRY(request.fs.set_attr(ino, {.mode = attr.mode & ALLPERMS & ~S_ISGID}));
-  return {};
-}
-
 Status on_setxattr(Request& request, fuse_ino_t ino, const char* name, const char* value,
                    size_t size, int flags) {
   const XattrMode mode = (flags & XATTR_CREATE) != 0    ? XattrMode::kCreate
                          : (flags & XATTR_REPLACE) != 0 ? XattrMode::kReplace
                                                         : XattrMode::kSet;
-  if (!request.context.traits.shared && std::string_view(name) == "system.posix_acl_access") {
-    TRY(drop_foreign_set_gid(request, Ino{ino}));
+  if (std::string_view(name) == "system.posix_acl_access") {
+    TRY(clear_set_gid_for_acl(request, Ino{ino}));
   }
   return request.fs.set_xattr(Ino{ino}, name, {value, size}, mode);
 }
 
 Status on_removexattr(Request& request, fuse_ino_t ino, const char* name) {
-  return request.fs.remove_xattr(Ino{ino}, name);
+  Status removed = request.fs.remove_xattr(Ino{ino}, name);
+  if (std::string_view(name) != "security.capability") return removed;
+  note_capabilities_removed(request, Ino{ino});
+  // For a caller without the right, the kernel asks this only before a write or a chown. A source
+  // that refuses here will remove them then.
+  return removed.code() == EPERM ? Status() : removed;
 }
 
 }  // namespace

@@ -119,7 +119,6 @@ Result<Ino> PosixFilesystem::draft(const Credentials& who, Ino dir, const NewFil
     Newcomer newcomer = TRY(Newcomer::admit(tx, parent, file));
 
     Inode child = TRY(newcomer.create(tx, environment_.now()));
-    child.parent = dir;
     holds_.add(child.ino());
     drop_link(tx, child);
     return child.ino();
@@ -129,13 +128,9 @@ Result<Ino> PosixFilesystem::draft(const Credentials& who, Ino dir, const NewFil
 Result<Placed> PosixFilesystem::publish(const Credentials& who, const Destination& to, Ino draft) {
   return transact<Placed>([&](Transaction& tx) -> Result<Placed> {
     Inode file = TRY(regular_file(tx, draft));
-    if (!held_orphans_.contains(draft)) return Error(EINVAL);
+    if (!is_draft(file)) return Error(EINVAL);
     Slot slot = TRY(find_slot(tx, who, to));
-    TRY(tx.admit({}));
-
-    tx.remove_orphan(draft);
-    held_orphans_.erase(draft);
-    file.attr.links = 1;
+    TRY(count_new_link(tx, file, to.dir));
     return fill_slot(tx, slot, to, file, environment_.now());
   });
 }

@@ -33,9 +33,12 @@ class PosixFilesystem final : public Filesystem, private Bulk {
 
   // names.cpp
   Result<Attr> lookup(Ino dir, std::string_view name) override;
+  Result<Attr> lookup_number(Ino ino) override;
   Result<Attr> stand_in(Ino dir, std::string_view name) override;
   Result<Attr> make(const Caller& caller, Ino dir, std::string_view name,
                     const NewInode& what) override;
+  Result<CreatedFile> create_unnamed(const Caller& caller, Ino dir, uint32_t mode,
+                                     int flags) override;
   Result<Attr> link(Ino ino, Ino dir, std::string_view name) override;
 
   // removal.cpp
@@ -46,6 +49,8 @@ class PosixFilesystem final : public Filesystem, private Bulk {
   // rename.cpp
   Status rename(Ino from_dir, std::string_view from_name, Ino to_dir, std::string_view to_name,
                 RenameMode mode) override;
+  Status rename_with_whiteout(const Caller& caller, Ino from_dir, std::string_view from_name,
+                              Ino to_dir, std::string_view to_name, RenameMode mode) override;
 
   // listing.cpp
   Result<std::unique_ptr<Listing>> open_dir(Ino dir) override;
@@ -61,6 +66,9 @@ class PosixFilesystem final : public Filesystem, private Bulk {
   Status fallocate(Ino ino, int mode, uint64_t offset, uint64_t length) override;
   Result<uint64_t> seek(Ino ino, uint64_t offset, Seek what) override;
 
+  // copying.cpp
+  Result<uint64_t> copy_range(Ino from, Ino to, const CopyRange& range) override;
+
   // xattrs.cpp
   Result<std::string> get_xattr(Ino ino, std::string_view name) override;
   Result<std::vector<std::string>> list_xattrs(Ino ino) override;
@@ -70,6 +78,7 @@ class PosixFilesystem final : public Filesystem, private Bulk {
  private:
   struct Slot;
   struct Removal;
+  struct Renaming;
 
   // bulk_reads.cpp
   Status check_access(const Credentials& who, Ino ino, int mask) override;
@@ -117,6 +126,9 @@ class PosixFilesystem final : public Filesystem, private Bulk {
   }
 
   Status ensure_root();
+  Status apply_rename(Transaction& tx, const Renaming& renaming);
+  // Copies one run of data or one hole from the start of `range`, and returns its length.
+  Result<uint64_t> copy_run(Ino from, Ino to, const CopyRange& range, std::span<char> buffer);
   // The last checks before a hard link, and then its first changes. The caller must `put` the file.
   Status count_new_link(Transaction& tx, Inode& file, Ino new_dir);
   Status remove_name(Transaction& tx, Inode& dir, const Entry& entry);

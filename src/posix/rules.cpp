@@ -1,5 +1,7 @@
 #include "posix/rules.h"
 
+#include <bit>
+
 namespace bigdir::posix {
 namespace {
 
@@ -56,6 +58,19 @@ Result<Inode> inode_named(Transaction& tx, const Inode& dir, std::string_view na
 Status check_absent(Transaction& tx, const Inode& dir, std::string_view name) {
   if (is_dots(name) || TRY(find_entry(tx, dir, name))) return Error(EEXIST);
   return {};
+}
+
+// Damage could make the parents a cycle, which is found by looking out for a landmark that moves
+// ever more rarely.
+Result<Inode> climb_to(Transaction& tx, Inode dir, Ino ancestor) {
+  Ino landmark = kNoIno;
+  for (uint64_t steps = 1; dir.ino() != ancestor && dir.ino() != kRootIno && dir.attr.links > 0;
+       ++steps) {
+    if (dir.ino() == landmark) return Error(EIO, "a directory is its own ancestor");
+    if (std::has_single_bit(steps)) landmark = dir.ino();
+    dir = TRY(tx.inode(dir.parent));
+  }
+  return dir;
 }
 
 void note_arrival(Inode& dir, Inode& child, Time now) {

@@ -10,6 +10,8 @@ namespace bigdir::posix {
 inline constexpr uint32_t kPermissionBits = ALLPERMS;
 
 inline bool is_dots(std::string_view name) { return name == "." || name == ".."; }
+// Whether it was made without a name, and has had none since.
+inline bool is_draft(const Inode& file) { return file.attr.links == 0 && file.parent == kNoIno; }
 
 // A directory in which names can be looked up and made: one that has not been removed.
 Result<Inode> live_directory(Transaction& tx, Ino ino);
@@ -24,6 +26,8 @@ Result<Inode> inode_named(Transaction& tx, const Inode& dir, std::string_view na
 // What an entry of `dir` leads to. It is damage unless the two agree, so no walk meets a cycle.
 Result<Inode> inode_of(Transaction& tx, Ino dir, const Entry& entry);
 Status check_absent(Transaction& tx, const Inode& dir, std::string_view name);
+// Follows parents from `dir` up to `ancestor`, the root or a removed directory, whichever is first.
+Result<Inode> climb_to(Transaction& tx, Inode dir, Ino ancestor);
 
 inline void mark_modified(Inode& inode, Time now) { inode.attr.mtime = inode.attr.ctime = now; }
 

@@ -57,6 +57,10 @@ Status change_acl(Attr& attr, XattrSet& xattrs, std::string_view name, std::stri
 
 Result<std::string> PosixFilesystem::get_xattr(Ino ino, std::string_view name) {
   TRY(check_xattr_name(traits_, name));
+  // `ls -l` asks each file for its label, until it hears that the filesystem has none.
+  if (name == "security.selinux" && !store_->holds_xattrs() && !traits_.follows) {
+    return Error(EOPNOTSUPP);
+  }
   return transact<std::string>([&](Transaction& tx) -> Result<std::string> {
     const Inode inode = TRY(tx.inode(ino));
     if (S_ISLNK(inode.attr.mode) && is_acl_name(name)) return Error(EOPNOTSUPP);

@@ -28,6 +28,7 @@ inline constexpr uint64_t kMaxPropertyBytes = 128 * kKiB;
 struct Inode {
   Attr attr;
   // The directory that last gave it a name. Exact for directories and for files never linked twice.
+  // kNoIno for a file that has never had a name.
   Ino parent = kNoIno;
   bool has_xattrs = false;  // Kept by set_property.
 

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <span>
+
+namespace bigdir::fuse {
+
+// The bytes of the request that this thread is serving, for what libfuse 3.14 does not pass on.
+// Later releases are served the same way.
+class RawRequest {
+ public:
+  // Also turns a TMPFILE into a CREATE with O_TMPFILE, which is laid out and answered alike.
+  explicit RawRequest(std::span<char> bytes);
+  ~RawRequest();
+  RawRequest(const RawRequest&) = delete;
+  RawRequest& operator=(const RawRequest&) = delete;
+
+  // For a WRITE or a SETATTR: whether the kernel wants the file's set-id bits cleared.
+  static bool clears_set_id();
+};
+
+}  // namespace bigdir::fuse

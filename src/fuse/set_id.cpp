@@ -1,0 +1,111 @@
+#include "fuse/set_id.h"
+
+#include <fmt/core.h>
+#include <linux/capability.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <filesystem>
+
+#include "fuse/raw_request.h"
+
+namespace bigdir::fuse {
+namespace {
+
+constexpr uint32_t kSetIdBits = S_ISUID | S_ISGID;
+constexpr uint32_t kRunsAsGroup = S_ISGID | S_IXGRP;
+
+// Whether the caller has CAP_FSETID. Capabilities in another user namespace do not count.
+bool keeps_set_id(const Request& request) {
+  const pid_t thread = request.thread();
+  // It is outside the server's PID namespace.
+  if (thread == 0) return request.caller().uid == 0;
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, thread};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  std::error_code unknown;
+  return ::syscall(SYS_capget, &header, sets.data()) == 0 &&
+         (sets[0].effective & CAP_TO_MASK(CAP_FSETID)) != 0 &&
+         std::filesystem::equivalent("/proc/self/ns/user", fmt::format("/proc/{}/ns/user", thread),
+                                     unknown);
+}
+
+bool may_set_gid(const Request& request, const Attr& attr) {
+  return request.in_group(attr.gid) || keeps_set_id(request);
+}
+
+bool has_set_id(const Attr& attr) { return !attr.is_directory() && (attr.mode & kSetIdBits) != 0; }
+
+// A set-gid bit that runs nothing as the group stays, for a caller who could set it.
+uint32_t mode_without_set_id(const Request& request, const Attr& attr) {
+  const bool keeps_gid = (attr.mode & kRunsAsGroup) == S_ISGID && may_set_gid(request, attr);
+  return attr.mode & ALLPERMS & ~(keeps_gid ? S_ISUID : kSetIdBits);
+}
+
+// For a request whose reply does not tell the kernel the mode.
+Status set_mode_unasked(Request& request, const Attr& attr, uint32_t mode) {
+  if (mode == (attr.mode & ALLPERMS)) return {};
+  TRY(request.fs.set_attr(attr.ino, {.mode = mode}));
+  fuse_lowlevel_notify_inval_inode(request.context.session, raw(attr.ino), -1, 0);
+  return {};
+}
+
+uint64_t thread_and_file(const Request& request, Ino ino) {
+  return (uint64_t{static_cast<uint32_t>(request.thread())} << 32) ^ raw(ino);
+}
+
+// A SETATTR that sets nothing is chown(-1, -1), which clears the bits if the caller may change the
+// mode. Or it comes before a write: one that will clear them anyway, or one by a caller who keeps
+// them, for whom the kernel has just removed the file's capabilities.
+bool empty_change_clears(Request& request, const Attr& attr) {
+  if (!keeps_set_id(request)) return request.caller().uid == attr.uid;
+  return request.context.lost_capabilities.exchange(0) != thread_and_file(request, attr.ino);
+}
+
+}  // namespace
+
+Status clear_set_id_for_write(Request& request, Ino ino) {
+  if (!RawRequest::clears_set_id() || request.context.traits.shared) return {};
+  const Attr attr = TRY(request.fs.get_attr(ino));
+  if (!has_set_id(attr)) return {};
+  return set_mode_unasked(request, attr, mode_without_set_id(request, attr));
+}
+
+Status clear_set_id_for_range(Request& request, Ino ino) {
+  if (request.context.traits.shared) return {};
+  const Attr attr = TRY(request.fs.get_attr(ino));
+  if (!has_set_id(attr) || keeps_set_id(request)) return {};
+  return set_mode_unasked(request, attr, mode_without_set_id(request, attr));
+}
+
+Status clear_set_id_for_change(Request& request, Ino ino, AttrChange& change) {
+  if (change.mode || request.context.traits.shared) return {};
+  const bool is_empty =
+      !change.uid && !change.gid && !change.size && !change.atime && !change.mtime;
+  if (!is_empty && !RawRequest::clears_set_id()) return {};
+  const Attr attr = TRY(request.fs.get_attr(ino));
+  if (has_set_id(attr) && (!is_empty || empty_change_clears(request, attr))) {
+    change.mode = mode_without_set_id(request, attr);
+  }
+  return {};
+}
+
+// From Linux 6.0 the kernel has done this already.
+Result<mode_t> clear_set_gid_for_new_file(Request& request, Ino dir, mode_t mode) {
+  if ((mode & kRunsAsGroup) != kRunsAsGroup || request.context.traits.shared) return mode;
+  const Attr parent = TRY(request.fs.get_attr(dir));
+  return (parent.mode & S_ISGID) == 0 || may_set_gid(request, parent) ? mode : mode & ~S_ISGID;
+}
+
+Status clear_set_gid_for_acl(Request& request, Ino ino) {
+  if (request.context.traits.shared) return {};
+  const Attr attr = TRY(request.fs.get_attr(ino));
+  if ((attr.mode & S_ISGID) == 0 || may_set_gid(request, attr)) return {};
+  return set_mode_unasked(request, attr, attr.mode & ALLPERMS & ~S_ISGID);
+}
+
+void note_capabilities_removed(Request& request, Ino ino) {
+  request.context.lost_capabilities = thread_and_file(request, ino);
+}
+
+}  // namespace bigdir::fuse
