@@ -3,8 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <utility>
 
 #include "base/blocking.h"
+#include "base/interrupt.h"
+#include "base/text.h"
 #include "s3/signature.h"
 
 namespace bigdir::s3 {
@@ -14,8 +18,12 @@ using namespace std::chrono_literals;
 
 constexpr Duration kFirstBackOff = 20ms;
 constexpr Duration kLongestBackOff = 2s;
-constexpr Duration kShortestStallLimit = 2s;
-constexpr Duration kLongestStallLimit = 30s;
+constexpr Duration kShortestTry = 1s;
+constexpr Duration kConnectLimit = 10s;
+// A connection may be dead, or the store slow, so this doubles with each stall.
+constexpr Duration kFirstStallLimit = 30s;
+// Less than any service tolerates.
+constexpr int64_t kHarmlessSkewSeconds = 60;
 
 }  // namespace
 
@@ -27,122 +35,181 @@ Result<Connection> connect(std::string_view address) {
   return connection;
 }
 
-Result<std::unique_ptr<Client>> Client::make(Connection connection, Environment& environment) {
+Result<std::unique_ptr<Client>> Client::make(Connection connection, Duration timeout,
+                                             Environment& environment) {
   Url bucket = TRY(bucket_url(connection.service, connection.address.bucket));
-  return std::unique_ptr<Client>(new Client(std::move(connection), std::move(bucket), environment));
+  return std::unique_ptr<Client>(
+      new Client(std::move(connection), std::move(bucket), timeout, environment));
 }
 
-Client::Client(Connection connection, Url bucket, Environment& environment)
+Client::Client(Connection connection, Url bucket, Duration timeout, Environment& environment)
     : connection_(std::move(connection)),
       bucket_(std::move(bucket)),
+      timeout_(timeout),
       environment_(environment),
-      keyring_(connection_.credentials, environment) {}
+      keyring_(connection_.credentials, std::max(timeout, kBriefPatience), environment) {}
 
-HttpRequest Client::request_for(std::string method, const std::string& name) const {
+HttpRequest Client::request_for(std::string method, const std::string& name,
+                                std::optional<ByteRange> range) const {
   HttpRequest request{std::move(method), bucket_};
   request.url.path += "/" + encode_path(connection_.address.prefix + name);
-  return request;
-}
-
-Status Client::try_once(HttpRequest request, const std::string& body_hash, const Credentials& keys,
-                        Reader read) {
-  const std::string& region = connection_.service.region;
-  if (!keys.key_id.empty()) sign(request, body_hash, keys, region, environment_.now());
-  sent_bytes_ += request.body.size();
-  Result<HttpReply> reply = connection_.http->send(request);
-  if (!reply.ok()) return reply.error().within(request.url.host);
-  received_bytes_ += reply->body.size();
-  TRY(outcome_of(*reply, {request, connection_.address.bucket, region, keys}));
-  has_worked_ = true;
-  return read(*reply);
-}
-
-Status Client::exchange(const HttpRequest& request, std::atomic<uint64_t>& count, Duration patience,
-                        Reader read) {
-  const BlockingScope blocking;
-  const std::string body_hash = sha256(request.body);
-  const Duration start = environment_.uptime();
-  bool tried_other_keys = false;
-  const auto attempt = [&]() -> Status {
-    const Credentials keys = TRY(keyring_.current());
-    HttpRequest timed = request;
-    timed.stall_limit = std::clamp(patience / 2, kShortestStallLimit, kLongestStallLimit);
-    ++count;
-    Status outcome = try_once(std::move(timed), body_hash, keys, read);
-    if (outcome.code() != EACCES && outcome.code() != EKEYEXPIRED) return outcome;
-    // Keys in a file are rotated without notice, and sometimes a little late.
-    const bool awaits_rotation = outcome.code() == EKEYEXPIRED && has_worked_;
-    const bool replaced =
-        (awaits_rotation || !std::exchange(tried_other_keys, true)) && keyring_.replace(keys);
-    return Error(replaced || awaits_rotation ? EAGAIN : EACCES, outcome.error().message());
-  };
-
-  for (Duration back_off = kFirstBackOff;; back_off = std::min(2 * back_off, kLongestBackOff)) {
-    Status outcome = attempt();
-    if (outcome.code() != EAGAIN) return outcome;
-    const Duration left = start + patience - environment_.uptime();
-    if (left <= Duration::zero()) {
-      return Error(ETIMEDOUT, fmt::format("{}; gave up after {:g} s", outcome.error().message(),
-                                          std::chrono::duration<double>(patience).count()));
-    }
-    ++retries_;
-    environment_.sleep(std::min(left, Duration(environment_.random() % back_off.count())));
-  }
-}
-
-Result<Object> Client::get(const std::string& name, std::optional<ByteRange> range,
-                           Duration patience) {
-  HttpRequest request = request_for("GET", name);
   if (range) {
     request.headers["range"] =
         fmt::format("bytes={}-{}", range->offset, range->offset + range->length - 1);
   }
+  return request;
+}
+
+Time Client::service_time() const { return {environment_.now().seconds + skew_seconds_}; }
+
+bool Client::correct_clock(const HttpReply& refusal, Time signed_at) {
+  const std::optional<Time> date = date_of(refusal);
+  if (!date || std::abs(date->seconds - signed_at.seconds) <= kHarmlessSkewSeconds) return false;
+  skew_seconds_ = date->seconds - environment_.now().seconds;
+  return true;
+}
+
+Result<HttpReply> Client::send(Call& call, const Credentials& keys, const Deadline& deadline) {
+  HttpRequest request = call.request;
+  request.connect_limit = std::clamp(deadline.left(), kShortestTry, kConnectLimit);
+  request.stall_limit = std::clamp(timeout_ - deadline.elapsed(), kShortestTry,
+                                   kFirstStallLimit * (1 << std::min(call.stalls, 10)));
+  if (!keys.key_id.empty()) {
+    if (call.body_hash.empty()) call.body_hash = sha256(request.body);
+    sign(request, call.body_hash, keys, connection_.service.region, service_time());
+  }
+  ++call.count;
+  sent_bytes_ += request.body.size();
+  Result<HttpReply> reply = connection_.http->send(request);
+  if (reply.ok()) {
+    received_bytes_ += reply->body.size();
+    return reply;
+  }
+  if (reply.code() != ETIME) return reply.error().within(request.url.host);
+  was_reached_ = true;
+  ++call.stalls;
+  return Error(EAGAIN, reply.error().within(request.url.host).message());
+}
+
+Status Client::try_once(Call& call, const Credentials& keys, const Deadline& deadline) {
+  if (call.pacer) TRY(pause_for(environment_, call.pacer->delay(environment_.uptime())));
+  const Time signed_at = service_time();
+  HttpReply reply = TRY(send(call, keys, deadline));
+  // Any web server says 404.
+  if (reply.status != 404 || reply.body.find("<Code>") != std::string::npos) was_reached_ = true;
+  Status outcome = outcome_of(
+      reply, {call.request, connection_.address.bucket, connection_.service.region, keys});
+  if (outcome.ok()) {
+    has_worked_ = true;
+    if (call.pacer) call.pacer->note_success(environment_.uptime());
+    return call.read(reply);
+  }
+  if (call.pacer && reply.status == 429) call.pacer->note_throttling(environment_.uptime());
+  call.retry_after = 1s * parse_number<uint16_t>(reply.header("retry-after")).value_or(0);
+  // The services have no common code for a signature from the wrong time.
+  const bool may_be_for_time =
+      !keys.key_id.empty() && (reply.status == 400 || reply.status == 401 || reply.status == 403);
+  if (may_be_for_time && correct_clock(reply, signed_at)) {
+    return Error(EAGAIN, outcome.error().message());
+  }
+  return outcome;
+}
+
+Status Client::try_with_current_keys(Call& call, const Deadline& deadline) {
+  const Credentials keys = TRY(keyring_.current(service_time()));
+  Status outcome = try_once(call, keys, deadline);
+  if (outcome.code() != EACCES && outcome.code() != EKEYEXPIRED) return outcome;
+  // Keys in a file are rotated without notice, and sometimes a little late.
+  const bool awaits_rotation = outcome.code() == EKEYEXPIRED && has_worked_;
+  const bool replaced = (awaits_rotation || !std::exchange(call.tried_other_keys, true)) &&
+                        TRY(keyring_.replace(keys));
+  return Error(replaced || awaits_rotation ? EAGAIN : EACCES, outcome.error().message());
+}
+
+Status Client::exchange(Call call, const Deadline& deadline) {
+  const BlockingScope blocking;
+  for (Duration back_off = kFirstBackOff;; back_off = std::min(2 * back_off, kLongestBackOff)) {
+    Status outcome = try_with_current_keys(call, deadline);
+    is_in_outage_ = outcome.code() == EAGAIN;
+    if (outcome.code() != EAGAIN) return outcome;
+    // An endpoint that has never answered is more likely wrong than down.
+    const Duration left = was_reached_
+                              ? deadline.left()
+                              : std::min(deadline.left(), kBriefPatience - deadline.elapsed());
+    if (left <= Duration::zero()) return deadline.missed(outcome.error().message());
+    ++retries_;
+    const Duration jitter(environment_.random() % back_off.count());
+    TRY(pause_for(environment_, std::min(left, std::exchange(call.retry_after, {}) + jitter)));
+  }
+}
+
+Result<Object> Client::get(const std::string& name, std::optional<ByteRange> range,
+                           const Deadline& deadline) {
   Object object;
-  TRY(exchange(request, gets_, patience, [&](HttpReply& reply) -> Status {
+  const auto read = [&](HttpReply& reply) -> Status {
     object = TRY(object_in(std::move(reply), range));
     return {};
-  }));
+  };
+  TRY(exchange({request_for("GET", name, range), gets_, read}, deadline));
+  return object;
+}
+
+Result<Object> Client::guess(const std::string& name, ByteRange range) {
+  Object object;
+  Call call{request_for("GET", name, range), gets_, [&](HttpReply& reply) -> Status {
+              object = TRY(object_in(std::move(reply), range));
+              return {};
+            }};
+  const Credentials keys = TRY(keyring_.current(service_time()));
+  TRY(try_once(call, keys, briefly()));
   return object;
 }
 
 Result<std::string> Client::put(const std::string& name, std::string_view bytes,
-                                const std::string& etag, Duration patience) {
+                                const std::string& etag, const Deadline& deadline, Pacer* pacer) {
   HttpRequest request = request_for("PUT", name);
   request.body = bytes;
   request.headers.emplace(etag.empty() ? "if-none-match" : "if-match", etag.empty() ? "*" : etag);
+  // The one checksum that every store verifies. Object Lock demands one.
+  if (std::string digest = content_md5(bytes); !digest.empty()) {
+    request.headers.emplace("content-md5", std::move(digest));
+  }
   std::string new_etag;
-  const Status outcome = exchange(request, puts_, patience, [&](HttpReply& reply) -> Status {
+  const auto read = [&](HttpReply& reply) -> Status {
     new_etag = reply.header("etag");
     return new_etag.empty() ? Error(EAGAIN, "the service confirmed a write without an ETag")
                             : Status();
-  });
+  };
+  const Status outcome = exchange({std::move(request), puts_, read, pacer}, deadline);
   if (outcome.ok()) return new_etag;
   // If-Match gives 404 where the object is gone.
   return outcome.code() == ENOENT && !etag.empty() ? Error(EEXIST, outcome.error().message())
                                                    : outcome.error();
 }
 
-Status Client::remove(const std::string& name, Duration patience) {
-  const Status outcome = exchange(request_for("DELETE", name), deletes_, patience,
-                                  [](HttpReply&) { return Status(); });
+Status Client::remove(const std::string& name, const Deadline& deadline) {
+  const Status outcome = exchange(
+      {request_for("DELETE", name), deletes_, [](HttpReply&) { return Status(); }}, deadline);
   return outcome.code() == ENOENT ? Status() : outcome;
 }
 
-Result<std::vector<std::string>> Client::list(const std::string& start, Duration patience) {
+Result<std::vector<std::string>> Client::list(const std::string& start) {
   const std::string& prefix = connection_.address.prefix;
   HttpRequest request{"GET", bucket_};
   if (request.url.path.empty()) request.url.path = "/";
   std::vector<std::string> names;
   ListPage page;
+  const auto read = [&](HttpReply& reply) -> Status {
+    page = TRY(list_page_in(reply));
+    return {};
+  };
   do {
     request.url.query = "list-type=2&prefix=" + encode_parameter(prefix + start);
     if (!page.next_token.empty()) {
+      TRY(check_interrupt());
       request.url.query.insert(0, "continuation-token=" + encode_parameter(page.next_token) + "&");
     }
-    TRY(exchange(request, lists_, patience, [&](HttpReply& reply) -> Status {
-      page = TRY(list_page_in(reply));
-      return {};
-    }));
+    TRY(exchange({request, lists_, read}, patiently()));
     for (const std::string& key : page.keys) {
       if (key.starts_with(prefix + start)) names.push_back(key.substr(prefix.size()));
     }

@@ -1,14 +1,18 @@
 #pragma once
 
-#include <absl/functional/function_ref.h>
-
+#include <algorithm>
 #include <atomic>
+#include <functional>
 
 #include "base/stats.h"
 #include "s3/keyring.h"
+#include "s3/pacer.h"
 #include "s3/replies.h"
 
 namespace bigdir::s3 {
+
+// For requests that somebody can do without, or that a wrong setting would make wait in vain.
+inline constexpr Duration kBriefPatience = std::chrono::seconds(5);
 
 // All that it takes to reach one volume's objects.
 struct Connection {
@@ -23,42 +27,71 @@ Result<Connection> connect(std::string_view address);
 
 // The objects below a prefix. Any thread may call.
 //
-// Each call tries again, with jittered back-off, until its `patience` runs out, and then gives
-// ETIMEDOUT. See `outcome_of` for the other errors.
+// Each call tries again, with jittered back-off, until its deadline, and then gives ETIMEDOUT. A
+// transfer that makes progress is never cut short, and one that stalls has up to `timeout`. All
+// waits heed `check_interrupt`. See `outcome_of` for the other errors.
 class Client {
  public:
-  static Result<std::unique_ptr<Client>> make(Connection connection, Environment& environment);
+  static Result<std::unique_ptr<Client>> make(Connection connection, Duration timeout,
+                                              Environment& environment);
 
-  Result<Object> get(const std::string& name, std::optional<ByteRange> range, Duration patience);
+  // Deadlines from now: after `timeout`, and after kBriefPatience if that is less.
+  Deadline patiently() const { return {environment_, timeout_}; }
+  Deadline briefly() const { return {environment_, std::min(timeout_, kBriefPatience)}; }
+
+  Result<Object> get(const std::string& name, std::optional<ByteRange> range,
+                     const Deadline& deadline);
+  // One try for an object that may not exist, so that a refusal casts no doubt on the keys.
+  Result<Object> guess(const std::string& name, ByteRange range);
   // Replaces the version with this ETag or, if that is empty, nothing; returns the new ETag. EEXIST
   // if something else is there, which may be these very bytes, from a try whose reply was lost.
   Result<std::string> put(const std::string& name, std::string_view bytes, const std::string& etag,
-                          Duration patience);
+                          const Deadline& deadline, Pacer* pacer = nullptr);
   // Succeeds if it is not there.
-  Status remove(const std::string& name, Duration patience);
+  Status remove(const std::string& name, const Deadline& deadline);
   // The names that begin with `start`.
-  Result<std::vector<std::string>> list(const std::string& start, Duration patience);
+  Result<std::vector<std::string>> list(const std::string& start);
 
-  // Makes every call end soon, with ECANCELED.
-  void cancel() { connection_.http->cancel(); }
+  // Whether the latest request failed in a way that may pass, or is yet to be answered after that.
+  bool is_in_outage() const { return is_in_outage_; }
   void report(Stats& stats) const;
 
  private:
-  // Takes a successful reply, or gives EAGAIN.
-  using Reader = absl::FunctionRef<Status(HttpReply&)>;
+  // One request, through all of its tries.
+  struct Call {
+    HttpRequest request;
+    std::atomic<uint64_t>& count;
+    // Takes a successful reply, or gives EAGAIN.
+    std::function<Status(HttpReply&)> read;
+    Pacer* pacer = nullptr;
 
-  Client(Connection connection, Url bucket, Environment& environment);
-  HttpRequest request_for(std::string method, const std::string& name) const;
-  Status exchange(const HttpRequest& request, std::atomic<uint64_t>& count, Duration patience,
-                  Reader read);
-  Status try_once(HttpRequest request, const std::string& body_hash, const Credentials& keys,
-                  Reader read);
+    std::string body_hash;
+    int stalls = 0;
+    bool tried_other_keys = false;
+    Duration retry_after{};  // What the last reply asked for.
+  };
+
+  Client(Connection connection, Url bucket, Duration timeout, Environment& environment);
+  HttpRequest request_for(std::string method, const std::string& name,
+                          std::optional<ByteRange> range = {}) const;
+  Time service_time() const;
+  Status exchange(Call call, const Deadline& deadline);
+  // These give EAGAIN if another try might do better.
+  Status try_with_current_keys(Call& call, const Deadline& deadline);
+  Status try_once(Call& call, const Credentials& keys, const Deadline& deadline);
+  Result<HttpReply> send(Call& call, const Credentials& keys, const Deadline& deadline);
+  // Returns whether a request signed at that time may have been refused for it.
+  bool correct_clock(const HttpReply& refusal, Time signed_at);
 
   const Connection connection_;
   const Url bucket_;
+  const Duration timeout_;
   Environment& environment_;
   Keyring keyring_;
+  std::atomic<bool> was_reached_ = false;
   std::atomic<bool> has_worked_ = false;
+  std::atomic<bool> is_in_outage_ = false;
+  std::atomic<int64_t> skew_seconds_ = 0;  // The service's clock, less ours.
 
   std::atomic<uint64_t> gets_ = 0;
   std::atomic<uint64_t> puts_ = 0;

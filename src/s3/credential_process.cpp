@@ -11,14 +11,13 @@
 #include <array>
 #include <csignal>
 
+#include "base/interrupt.h"
 #include "base/unique_fd.h"
 #include "base/units.h"
 
 namespace bigdir::s3 {
 namespace {
 
-// Time enough to type a one-time password.
-constexpr int kSilenceLimitMs = 60'000;
 constexpr size_t kMaxOutputBytes = 64 * kKiB;
 
 Result<pid_t> spawn_shell(std::string command, int output) {
@@ -49,8 +48,9 @@ Result<std::string> read_to_end(int fd) {
   std::string text;
   for (std::array<char, 4096> buffer{}; text.size() <= kMaxOutputBytes;) {
     pollfd wait{fd, POLLIN};
-    if (TEMP_FAILURE_RETRY(::poll(&wait, 1, kSilenceLimitMs)) == 0) {
-      return Error(ETIMEDOUT, "it gave no answer");
+    if (::poll(&wait, 1, kInterruptPollGap.count()) <= 0) {
+      TRY(check_interrupt());
+      continue;
     }
     const ssize_t count = TEMP_FAILURE_RETRY(::read(fd, buffer.data(), buffer.size()));
     if (count < 0) return Error(errno);
@@ -60,12 +60,25 @@ Result<std::string> read_to_end(int fd) {
   return Error(EINVAL, "it printed too much");
 }
 
+// Leaves the child for `waitpid`. It may outlive its output.
+Status await_exit(pid_t child) {
+  for (siginfo_t ended{};; ::poll(nullptr, 0, 2)) {
+    if (::waitid(P_PID, child, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid != 0) {
+      return {};
+    }
+    TRY(check_interrupt());
+  }
+}
+
 Result<std::string> output_of(const std::string& command) {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) return Error(errno);
   const UniqueFd from_child(ends[0]);
   const pid_t child = TRY(spawn_shell(command, UniqueFd(ends[1]).get()));
   Result<std::string> output = read_to_end(from_child.get());
+  if (const Status ended = output.ok() ? await_exit(child) : Status(); !ended.ok()) {
+    output = ended.error();
+  }
   if (!output.ok()) ::kill(child, SIGKILL);
   int status = 0;
   TEMP_FAILURE_RETRY(::waitpid(child, &status, 0));

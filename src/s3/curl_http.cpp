@@ -1,12 +1,14 @@
 #include <absl/strings/ascii.h>
 #include <curl/curl.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
-#include <atomic>
+#include <utility>
 #include <vector>
 
 #include "backend/backend.h"
+#include "base/interrupt.h"
 #include "base/mutex.h"
 #include "base/text.h"
 #include "s3/http.h"
@@ -15,10 +17,14 @@ namespace bigdir::s3 {
 namespace {
 
 constexpr size_t kMaxIdleConnections = 64;
-constexpr long kConnectSeconds = 10;
 constexpr long kBufferBytes = 128 * kKiB;
 
-using CurlHandle = std::unique_ptr<CURL, decltype(&curl_easy_cleanup)>;
+// The multi handle keeps the connection, and lets a transfer be watched while it waits.
+struct CurlHandle {
+  std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi{curl_multi_init(),
+                                                              curl_multi_cleanup};
+  std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> easy{curl_easy_init(), curl_easy_cleanup};
+};
 using CurlHeaders = std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)>;
 
 size_t take_header(char* data, size_t /*one*/, size_t size, HttpReply* reply) {
@@ -41,8 +47,40 @@ size_t take_body(char* data, size_t /*one*/, size_t size, HttpReply* reply) {
   return size;
 }
 
-int check_cancelled(std::atomic<bool>* cancelled, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
-  return *cancelled ? 1 : 0;
+// Rises whenever a transfer gets anywhere.
+curl_off_t progress_of(CURL* curl) {
+  curl_off_t sent = 0;
+  curl_off_t received = 0;
+  curl_easy_getinfo(curl, CURLINFO_SIZE_UPLOAD_T, &sent);
+  curl_easy_getinfo(curl, CURLINFO_SIZE_DOWNLOAD_T, &received);
+  return sent + received;
+}
+
+Result<CURLcode> await_transfer(const CurlHandle& handle, Duration stall_limit) {
+  const auto now = [] { return std::chrono::steady_clock::now(); };
+  auto moved_at = now();
+  auto polled_at = moved_at;
+  for (curl_off_t progress = 0;;) {
+    int count = 0;
+    if (const CURLMcode code = curl_multi_perform(handle.multi.get(), &count); code != CURLM_OK) {
+      return Error(EAGAIN, curl_multi_strerror(code));
+    }
+    if (const CURLMsg* done = curl_multi_info_read(handle.multi.get(), &count)) {
+      return done->data.result;
+    }
+    if (now() - polled_at >= kInterruptPollGap / 2) {
+      polled_at = now();
+      TRY(check_interrupt());
+      const curl_off_t before = std::exchange(progress, progress_of(handle.easy.get()));
+      if (progress != before) moved_at = polled_at;
+      if (polled_at - moved_at > stall_limit) {
+        return Error(ETIME,
+                     fmt::format("no answer in {} s",
+                                 std::chrono::round<std::chrono::seconds>(stall_limit).count()));
+      }
+    }
+    curl_multi_poll(handle.multi.get(), nullptr, 0, kInterruptPollGap.count() / 2, nullptr);
+  }
 }
 
 CurlHeaders header_list(const Headers& headers) {
@@ -56,8 +94,6 @@ CurlHeaders header_list(const Headers& headers) {
 
 int errno_for(CURLcode code) {
   switch (code) {
-    case CURLE_ABORTED_BY_CALLBACK:
-      return ECANCELED;
     case CURLE_PEER_FAILED_VERIFICATION:
     case CURLE_SSL_CACERT_BADFILE:
     case CURLE_UNSUPPORTED_PROTOCOL:
@@ -74,34 +110,29 @@ class CurlHttp final : public Http {
   explicit CurlHttp(std::string ca_bundle) : ca_bundle_(std::move(ca_bundle)) {}
 
   Result<HttpReply> send(const HttpRequest& request) override {
-    if (cancelled_) return Error(ECANCELED);
     CurlHandle handle = take_handle();
-    Result<HttpReply> reply = perform(handle.get(), request);
-    curl_easy_reset(handle.get());
+    Result<HttpReply> reply = perform(handle, request);
+    curl_easy_reset(handle.easy.get());
     const Lock lock(mutex_);
     if (reply.ok() && idle_.size() < kMaxIdleConnections) idle_.push_back(std::move(handle));
     return reply;
   }
 
-  void cancel() override { cancelled_ = true; }
-
  private:
-  // Each handle keeps its connection.
   CurlHandle take_handle() {
     const Lock lock(mutex_);
-    if (idle_.empty()) idle_.emplace_back(curl_easy_init(), curl_easy_cleanup);
+    if (idle_.empty()) idle_.emplace_back();
     CurlHandle handle = std::move(idle_.back());
     idle_.pop_back();
-    CHECK(handle != nullptr);
+    CHECK(handle.multi != nullptr && handle.easy != nullptr);
     return handle;
   }
 
-  Result<HttpReply> perform(CURL* curl, const HttpRequest& request) {
+  Result<HttpReply> perform(const CurlHandle& handle, const HttpRequest& request) {
+    CURL* const curl = handle.easy.get();
     HttpReply reply;
     std::array<char, CURL_ERROR_SIZE> reason{};
     const CurlHeaders headers = header_list(request.headers);
-    const long stall_seconds =
-        std::max<long>(std::chrono::ceil<std::chrono::seconds>(request.stall_limit).count(), 1);
 
     curl_easy_setopt(curl, CURLOPT_URL, request.url.text().c_str());
     curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L);
@@ -117,12 +148,12 @@ class CurlHttp final : public Http {
 
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, kBufferBytes);
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, std::min(stall_seconds, kConnectSeconds));
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, stall_seconds);
-    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, check_cancelled);
-    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &cancelled_);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS,
+                     static_cast<long>(request.connect_limit / std::chrono::milliseconds(1)));
+#if LIBCURL_VERSION_NUM >= 0x075700
+    // Or else a transfer that is given up would still wait for its name to be resolved.
+    curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);
+#endif
 
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, take_header);
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, &reply);
@@ -130,7 +161,10 @@ class CurlHttp final : public Http {
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &reply);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reason.data());
 
-    if (const CURLcode code = curl_easy_perform(curl); code != CURLE_OK) {
+    curl_multi_add_handle(handle.multi.get(), curl);
+    const Result<CURLcode> ended = await_transfer(handle, request.stall_limit);
+    curl_multi_remove_handle(handle.multi.get(), curl);
+    if (const CURLcode code = TRY(ended); code != CURLE_OK) {
       return Error(errno_for(code), reason[0] != 0 ? reason.data() : curl_easy_strerror(code));
     }
     long status = 0;
@@ -140,7 +174,6 @@ class CurlHttp final : public Http {
   }
 
   const std::string ca_bundle_;
-  std::atomic<bool> cancelled_ = false;
   Mutex mutex_;
   std::vector<CurlHandle> idle_ GUARDED_BY(mutex_);
 };

@@ -30,7 +30,8 @@ struct HttpRequest {
   Url url;
   Headers headers;
   std::string_view body;
-  // How long it may go without any progress.
+  Duration connect_limit{};
+  // How long it may then go without any progress.
   Duration stall_limit{};
 };
 
@@ -51,10 +52,9 @@ class Http {
  public:
   virtual ~Http() = default;
 
-  // One try. EAGAIN if another might do better; the request may have taken effect all the same.
+  // One try, which heeds `check_interrupt`. ETIME if it stalled, and EAGAIN for another failure
+  // that may pass. The request may have taken effect all the same.
   virtual Result<HttpReply> send(const HttpRequest& request) = 0;
-  // Ends all requests, now and from now on, with ECANCELED.
-  virtual void cancel() = 0;
 };
 
 // Keeps connections open, verifies TLS, and follows no redirection. An empty `ca_bundle` stands for

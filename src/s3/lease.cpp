@@ -7,8 +7,8 @@
 
 #include <csignal>
 
-#include "base/blocking.h"
 #include "base/hash.h"
+#include "base/interrupt.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -44,17 +44,18 @@ std::string own_host_name() {
 }
 
 // Tries both conditions on an object of its own, where it does no harm if they are ignored.
-Status check_conditions(Client& client, Duration patience) {
+Status check_conditions(Client& client) {
   const std::string name = "bigdir.probe";
   const auto try_put = [&](const std::string& etag) {
-    return client.put(name, "Shows that this store honours conditional writes.\n", etag, patience);
+    return client.put(name, "Shows that this store honours conditional writes.\n", etag,
+                      client.patiently());
   };
   Result<std::string> outcome = try_put("");
   if (outcome.ok()) outcome = try_put("");
   if (outcome.code() == EEXIST) outcome = try_put(fmt::format("\"{:032}\"", 0));
   if (outcome.code() == EEXIST) return {};
   if (!outcome.ok() && outcome.code() != ENOTSUP) return outcome.error();
-  (void)client.remove(name, patience);
+  (void)client.remove(name, client.briefly());
   return Error(ENOTSUP,
                "this store does not honour conditional writes, so it could not keep two writers "
                "apart; it can only be read");
@@ -62,12 +63,10 @@ Status check_conditions(Client& client, Duration patience) {
 
 }  // namespace
 
-Lease::Lease(Client& client, std::string volume_name, Duration length, Duration patience,
-             Environment& environment)
+Lease::Lease(Client& client, std::string volume_name, Duration length, Environment& environment)
     : client_(client),
       volume_name_(std::move(volume_name)),
       length_(length),
-      patience_(patience),
       environment_(environment) {}
 
 Duration Lease::time_left(const FetchedRoot& found) const {
@@ -80,8 +79,8 @@ Duration Lease::time_left(const FetchedRoot& found) const {
 }
 
 Result<FetchedRoot> Lease::await_vacancy(Purpose purpose) {
-  for (const Duration start = environment_.uptime();; environment_.sleep(kVacancyPollGap)) {
-    Result<FetchedRoot> found = fetch_root(client_, std::min(patience_, kBriefPatience));
+  for (const Duration start = environment_.uptime();;) {
+    Result<FetchedRoot> found = fetch_root(client_, client_.patiently());
     if (!found.ok() && found.code() != ENOENT) return found;
     const bool exists = found.ok() && !found->object.root.empty();
     if (purpose == Purpose::kOpen && !exists) return Error(ENOENT);
@@ -98,23 +97,27 @@ Result<FetchedRoot> Lease::await_vacancy(Purpose purpose) {
                                       holder.describe(),
                                       std::chrono::ceil<std::chrono::seconds>(left).count()));
     }
+    TRY(pause_for(environment_, kVacancyPollGap));
   }
 }
 
 Result<RootObject> Lease::acquire(Purpose purpose) {
   const FetchedRoot found = TRY(await_vacancy(purpose));
-  TRY(check_conditions(client_, patience_));
-  const Lock lock(mutex_);
-  object_ = found.object;
+  TRY(check_conditions(client_));
   etag_ = found.etag;
-  if (purpose == Purpose::kCreate) object_.volume_id = environment_.random();
-  object_.holder = {.id = environment_.random(),
-                    .host = own_host_name(),
-                    .pid_space = own_pid_space(),
-                    .pid = static_cast<uint32_t>(::getpid()),
-                    .lease = length_};
-  object_.holder.state = Holder::State::kWriting;
-  if (const Status stored = store(patience_); !stored.ok()) {
+  confirmed_sequence_ = found.object.sequence;
+  {
+    const Lock lock(mutex_);
+    object_ = found.object;
+    if (purpose == Purpose::kCreate) object_.volume_id = environment_.random();
+    object_.holder = {.state = Holder::State::kWriting,
+                      .id = environment_.random(),
+                      .host = own_host_name(),
+                      .pid_space = own_pid_space(),
+                      .pid = static_cast<uint32_t>(::getpid()),
+                      .lease = length_};
+  }
+  if (const Status stored = renew(); !stored.ok()) {
     return lost_ ? Error(EBUSY, "the volume is in use: " + lost_->message()) : stored.error();
   }
   return found.object;
@@ -129,77 +132,97 @@ RootObject Lease::object() {
   return object_;
 }
 
-Status Lease::store(Duration patience) {
+Status Lease::in_turn(const Deadline& deadline, absl::FunctionRef<Status()> work) {
+  return turns_.take(deadline, "an earlier write of " + kRootName, work);
+}
+
+Status Lease::store(const Deadline& deadline) {
   if (lost_) return *lost_;
   const Duration start = environment_.uptime();
-  ++object_.sequence;
-  object_.holder.renewed = environment_.now().seconds;
-  if (closing_ && object_.holder.state == Holder::State::kWriting) {
-    object_.holder.state = Holder::State::kClosing;
+  RootObject sent;
+  {
+    const Lock lock(mutex_);
+    ++object_.sequence;
+    object_.holder.renewed = environment_.now().seconds;
+    if (closing_)
+      object_.holder.state = is_releasing_ ? Holder::State::kGone : Holder::State::kClosing;
+    sent = object_;
   }
-  const std::string bytes = encode(object_);
   for (int tries = 0; tries < kMaxWriteTries; ++tries) {
-    Result<std::string> etag = client_.put(kRootName, bytes, etag_, patience);
+    Result<std::string> etag = client_.put(kRootName, encode(sent), etag_, deadline, &pacer_);
     if (etag.code() != EEXIST) {
       etag_ = TRY(std::move(etag));
-    } else if (!TRY(read_back(bytes, patience))) {
+    } else if (!TRY(read_back(sent, deadline))) {
       continue;
     }
+    confirmed_sequence_ = sent.sequence;
     renewed_at_ = start;
+    renewed_second_ = sent.holder.renewed;
     renewal_due_ = start + length_ / 3;
     return {};
   }
   return Error(EIO, "the store refuses writes whose condition holds");
 }
 
-Result<bool> Lease::read_back(const std::string& sent, Duration patience) {
-  const Result<FetchedRoot> found = fetch_root(client_, patience);
+Result<bool> Lease::read_back(const RootObject& sent, const Deadline& deadline) {
+  const Result<FetchedRoot> found = fetch_root(client_, deadline);
   if (found.code() == ENOENT) {
-    lost_ = Error(EIO, "the volume has been deleted");
-  } else if (TRY(found).object.holder.id != object_.holder.id) {
-    lost_ = Error(EIO, found->object.holder.describe() + " has taken over as its writer");
+    if (etag_.empty()) return false;
+    return *(lost_ = Error::fatal("the volume has been deleted"));
   }
-  if (lost_) return *lost_;
+  const RootObject there = TRY(found).object;
+  if (there.volume_id == sent.volume_id && there.sequence < confirmed_sequence_) {
+    return Error(EIO, "the store gave an older " + kRootName + " than it had confirmed");
+  }
+  if (there.holder.id != sent.holder.id) {
+    if (found->etag == etag_) return false;
+    return *(lost_ = Error::fatal(there.holder.describe() + " has taken over as its writer"));
+  }
   // If it is ours but not this one, it is an earlier write that arrived after we gave it up.
   etag_ = found->etag;
-  return encode(found->object) == sent;
+  return there.sequence == sent.sequence;
 }
 
 Status Lease::write_root(std::string_view root, uint64_t segment_bytes) {
-  const BlockingScope blocking;
-  const Lock lock(mutex_);
-  object_.root = root;
-  object_.segment_bytes = segment_bytes;
-  return store(patience_);
+  const Deadline deadline = client_.patiently();
+  return in_turn(deadline, [&] {
+    {
+      const Lock lock(mutex_);
+      object_.root = root;
+      object_.segment_bytes = segment_bytes;
+    }
+    return store(deadline);
+  });
 }
 
 Status Lease::renew() {
-  const BlockingScope blocking;
-  const Lock lock(mutex_);
-  return store(patience_);
+  const Deadline deadline = client_.patiently();
+  return in_turn(deadline, [&] { return store(deadline); });
+}
+
+bool Lease::has_lapsed() const {
+  return environment_.uptime() - renewed_at_.load() > length_ ||
+         environment_.now().seconds - renewed_second_ > length_ / 1s + 1;
 }
 
 Status Lease::renew_if_lapsed() {
-  const auto has_lapsed = [this] { return environment_.uptime() - renewed_at_.load() > length_; };
   if (!has_lapsed()) return {};
-  const BlockingScope blocking;
-  const Lock lock(mutex_);
-  // In an outage it is for the uploads to fail, at their own time-out.
-  if (has_lapsed()) (void)store(std::min(patience_, kBriefPatience));
-  return lost_ ? Status(*lost_) : Status();
+  const Deadline deadline = client_.patiently();
+  return in_turn(deadline, [&] { return has_lapsed() ? store(deadline) : Status(); });
 }
 
 NextTurn Lease::renewal_turn() {
-  const Lock lock(mutex_);
-  if (lost_) return std::nullopt;
-  if (environment_.uptime() >= renewal_due_.load()) {
-    // A commit may be waiting for the lock, so this leaves it free between tries.
-    if (!store(std::min(patience_, kBriefPatience)).ok()) {
-      if (lost_) log_line(fmt::format("{}: {}", volume_name_, lost_->message()));
-      return 1s;
-    }
-  }
-  return std::max<Duration>(renewal_due_.load() - environment_.uptime(), 1ms);
+  const InterruptScope until_released(
+      [this] { return is_releasing_ ? Error(ECANCELED) : Status(); });
+  // Briefly, since a commit may be waiting for its turn.
+  const Deadline deadline = client_.briefly();
+  const Status renewed = in_turn(deadline, [&] {
+    return environment_.uptime() >= renewal_due_.load() ? store(deadline) : Status();
+  });
+  if (renewed.ok()) return std::max<Duration>(renewal_due_.load() - environment_.uptime(), 1ms);
+  if (!renewed.error().is_fatal()) return 1s;
+  log_line(fmt::format("{}: {}", volume_name_, renewed.error().message()));
+  return std::nullopt;
 }
 
 void Lease::begin_closing() {
@@ -209,10 +232,11 @@ void Lease::begin_closing() {
 }
 
 void Lease::release() {
+  const Deadline deadline(environment_, client_.is_in_outage() ? 1s : 2 * kBriefPatience);
+  closing_ = is_releasing_ = true;
   renewer_.stop();
-  const Lock lock(mutex_);
-  object_.holder.state = Holder::State::kGone;
-  (void)store(std::min(patience_, kBriefPatience));
+  const InterruptScope limit([&] { return deadline.check("no answer"); });
+  (void)in_turn(deadline, [&] { return store(deadline); });
 }
 
 }  // namespace bigdir::s3

@@ -7,19 +7,17 @@
 
 namespace bigdir::s3 {
 
-// For requests that somebody can do without, or that a wrong setting would make wait in vain.
-inline constexpr Duration kBriefPatience = std::chrono::seconds(5);
-
 // The right to replace the root. Any thread may call.
 //
 // Every write of the root is conditional on the version before it, and that alone keeps a volume
-// safe: once another writer has written, all of ours fail. Time only decides when another may try.
+// safe: once another writer has written, all of ours fail. Time only decides when another may try,
+// so a lease that ran out is ours again with the next write that succeeds. Only the proof that
+// another has written, or that the root is gone, `is_fatal`.
 class Lease {
  public:
   enum class Purpose : uint8_t { kOpen, kCreate };
 
-  Lease(Client& client, std::string volume_name, Duration length, Duration patience,
-        Environment& environment);
+  Lease(Client& client, std::string volume_name, Duration length, Environment& environment);
 
   // The first call. EBUSY, naming the holder, unless the last lease has ended. Returns the root
   // object that was there, which for kCreate can only be that of an unfinished volume.
@@ -41,26 +39,35 @@ class Lease {
  private:
   Result<FetchedRoot> await_vacancy(Purpose purpose);
   Duration time_left(const FetchedRoot& found) const;
-  Status store(Duration patience) REQUIRES(mutex_);
+  Status in_turn(const Deadline& deadline, absl::FunctionRef<Status()> work);
+  bool has_lapsed() const;
+  // These two are called in turn.
+  Status store(const Deadline& deadline);
   // After a refusal. Returns whether `sent` is there; if not, `etag_` is ready for another try.
-  Result<bool> read_back(const std::string& sent, Duration patience) REQUIRES(mutex_);
+  Result<bool> read_back(const RootObject& sent, const Deadline& deadline);
   NextTurn renewal_turn();
 
   Client& client_;
   const std::string volume_name_;
   const Duration length_;
-  const Duration patience_;
   Environment& environment_;
 
-  // Held across each write, since the next needs its ETag.
   Mutex mutex_;
   RootObject object_ GUARDED_BY(mutex_);
-  std::string etag_ GUARDED_BY(mutex_);
-  std::optional<Error> lost_ GUARDED_BY(mutex_);
 
+  // Writes take turns, since each needs the ETag of the last. That guards the next four.
+  Turns turns_;
+  std::string etag_;
+  uint64_t confirmed_sequence_ = 0;
+  std::optional<Error> lost_;
+  Pacer pacer_;
+
+  // By both clocks, since uptime stands still while the machine sleeps.
   std::atomic<Duration> renewed_at_{};
+  std::atomic<int64_t> renewed_second_ = 0;
   std::atomic<Duration> renewal_due_{};
   std::atomic<bool> closing_ = false;
+  std::atomic<bool> is_releasing_ = false;
   Worker renewer_;
 };
 

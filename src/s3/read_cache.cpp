@@ -29,9 +29,9 @@ ReadCache::ReadCache(Fetcher fetch, uint64_t capacity_bytes, uint64_t segment_by
       trails_(std::min(capacity_bytes / 8, kLargestWindowBytes)),
       pool_("bigdir-fetch", threads) {}
 
-Status ReadCache::read(Spot start, std::span<char> into) {
+Status ReadCache::read(Spot start, std::span<char> into, const Deadline& deadline) {
   for (bool is_new_read = true; !into.empty(); is_new_read = false) {
-    const PieceRef piece = TRY(obtain(start, into.size(), is_new_read));
+    const PieceRef piece = TRY(obtain(start, into.size(), is_new_read, deadline));
     const std::string& bytes = piece->object.bytes;
     const uint64_t skip = start.offset - piece->start.offset;
     if (skip >= bytes.size()) return Error(ERANGE);
@@ -42,7 +42,8 @@ Status ReadCache::read(Spot start, std::span<char> into) {
   return {};
 }
 
-Result<ReadCache::PieceRef> ReadCache::obtain(Spot start, uint64_t length, bool is_new_read) {
+Result<ReadCache::PieceRef> ReadCache::obtain(Spot start, uint64_t length, bool is_new_read,
+                                              const Deadline& deadline) {
   for (;; is_new_read = false) {
     std::vector<PieceRef> guesses;
     PieceRef piece;
@@ -51,8 +52,10 @@ Result<ReadCache::PieceRef> ReadCache::obtain(Spot start, uint64_t length, bool 
       const Lock lock(mutex_);
       piece = piece_at(start);
       if (piece && piece->state == Piece::State::kFailed) drop(std::exchange(piece, nullptr));
-      is_mine = piece == nullptr;
-      if (is_mine) piece = claim_around(start, length);
+      if (piece == nullptr) piece = claim_around(start, length);
+      // A guess that has not begun may be far down the queue.
+      is_mine = piece->state == Piece::State::kQueued;
+      if (is_mine) piece->state = Piece::State::kComing;
       if (is_new_read) {
         ++reads_;
         piece->last_read = start.offset;
@@ -67,22 +70,44 @@ Result<ReadCache::PieceRef> ReadCache::obtain(Spot start, uint64_t length, bool 
         if (guesses.empty()) return piece;
       }
     }
-    for (const PieceRef& guess : guesses) {
-      pool_.submit([this, guess] { fill(guess, Need::kGuessed); });
-    }
+    for (const PieceRef& ahead : guesses) pool_.submit([this, ahead] { guess(ahead); });
     const BlockingScope blocking;
-    if (is_mine) fill(piece, Need::kNow);
+    if (is_mine) TRY(fill(piece, &deadline));
     const Lock lock(mutex_);
-    while (piece->state == Piece::State::kComing) piece->settled.wait(mutex_);
+    TRY(wait_until(piece->settled, mutex_, [&] { return piece->is_settled(); }));
     if (piece->state == Piece::State::kHere) return piece;
-    if (piece->error) return *piece->error;
+    // Another's failure may be an interruption, or the end of a shorter patience.
+    TRY(deadline.check(piece->failure));
   }
 }
 
-void ReadCache::fill(const PieceRef& piece, Need need) {
-  Result<Object> outcome = fetch_(piece->start.serial, {piece->start.offset, piece->length}, need);
+void ReadCache::guess(const PieceRef& piece) {
+  {
+    const Lock lock(mutex_);
+    if (piece->state != Piece::State::kQueued) return;
+    piece->state = Piece::State::kComing;
+  }
+  (void)fill(piece, nullptr);
+}
+
+Status ReadCache::fill(const PieceRef& piece, const Deadline* deadline) {
+  Result<Object> fetched =
+      fetch_(piece->start.serial, {piece->start.offset, piece->length}, deadline);
+  Status outcome = fetched.ok() ? Status() : fetched.error();
   const Lock lock(mutex_);
-  settle(piece, std::move(outcome), need);
+  settle(piece, std::move(fetched));
+  return outcome;
+}
+
+void ReadCache::evict(Spot start, uint64_t length) {
+  const Lock lock(mutex_);
+  const PieceRef first = piece_at(start);
+  std::vector<PieceRef> doomed;
+  for (auto it = pieces_.lower_bound(first ? first->start : start);
+       it != pieces_.end() && it->first < Spot{start.serial, start.offset + length}; ++it) {
+    if (it->second->is_settled()) doomed.push_back(it->second);
+  }
+  for (PieceRef& piece : doomed) drop(std::move(piece));
 }
 
 void ReadCache::add(uint64_t serial, std::string bytes) {
@@ -90,7 +115,7 @@ void ReadCache::add(uint64_t serial, std::string bytes) {
   const Lock lock(mutex_);
   const auto next = pieces_.lower_bound({serial, 0});
   if (size == 0 || (next != pieces_.end() && next->first.serial == serial)) return;
-  settle(claim({serial, 0}, size), Object{std::move(bytes), size}, Need::kGuessed);
+  settle(claim({serial, 0}, size), Object{std::move(bytes), size});
 }
 
 ReadCache::PieceRef ReadCache::piece_at(Spot spot) const {
@@ -161,15 +186,15 @@ ReadCache::PieceRef ReadCache::claim(Spot start, uint64_t end) {
   return piece;
 }
 
-void ReadCache::settle(const PieceRef& piece, Result<Object> outcome, Need need) {
+void ReadCache::settle(const PieceRef& piece, Result<Object> outcome) {
   coming_bytes_ -= piece->length;
   // One that failed stays too, so that the same guess is not made again.
   piece->state = outcome.ok() ? Piece::State::kHere : Piece::State::kFailed;
   if (outcome.ok()) {
     piece->object = outcome.take();
     piece->length = std::max<uint64_t>(piece->object.bytes.size(), 1);
-  } else if (need == Need::kNow) {
-    piece->error = outcome.error();
+  } else {
+    piece->failure = outcome.error().message();
   }
   piece->age = by_age_.insert(by_age_.end(), piece);
   bytes_ += piece->memory_bytes();

@@ -1,9 +1,12 @@
 #include "s3/replies.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
 #include <absl/time/time.h>
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <pugixml.hpp>
 
 #include "base/text.h"
@@ -30,14 +33,30 @@ std::optional<Complaint> complaint_in(const HttpReply& reply) {
                    error.child_value("Region")};
 }
 
+// "HOST answered 403 CODE (MESSAGE)", as one line of bounded length.
+std::string quotation(int status, const Complaint& complaint, const Asker& asker) {
+  constexpr size_t kLongestBytes = 600;
+  std::string said = complaint.code;
+  if (!complaint.message.empty()) said += " (" + complaint.message + ")";
+  for (const std::string& secret : {asker.keys.secret, asker.keys.token}) {
+    if (secret.size() >= 8) absl::StrReplaceAll({{secret, "..."}}, &said);
+  }
+  std::ranges::replace_if(said, std::not_fn(absl::ascii_isprint), ' ');
+  return fmt::format("{} answered {}{}{}", asker.request.url.host, status, said.empty() ? "" : " ",
+                     said.substr(0, kLongestBytes));
+}
+
 bool is_transient(int status, const std::string& code) {
   if (status == 501) return false;
   // A 409 is a conditional write that met another. A body that fails its hash was hurt on the way.
+  // A signature is too old if the machine slept after making it.
   return status < 300 || status >= 500 || status == 307 || status == 408 || status == 409 ||
          status == 429 || code == "RequestTimeout" || code == "IncompleteBody" ||
-         code == "XAmzContentSHA256Mismatch";
+         code == "XAmzContentSHA256Mismatch" || code == "BadDigest" || code == "SlowDown" ||
+         code == "RequestTimeTooSkewed";
 }
 
+// What a refusal says about our settings, if anything.
 std::optional<Error> refusal_of_keys(int status, const std::string& code, const Asker& asker) {
   const std::string& origin = asker.keys.origin;
   const auto refusal = [](std::string why) { return Error(EACCES, std::move(why)); };
@@ -46,16 +65,15 @@ std::optional<Error> refusal_of_keys(int status, const std::string& code, const 
   }
   if (code == "InvalidToken") return refusal(fmt::format("the token from {} is wrong", origin));
   if (code == "InvalidAccessKeyId") {
-    return refusal(
-        fmt::format("{} does not know the access key from {}", asker.request.url.host, origin));
+    return refusal(fmt::format("the service does not know the access key from {}", origin));
   }
   if (code == "SignatureDoesNotMatch") {
     return refusal(fmt::format("the secret key from {} is wrong", origin));
   }
-  if (code == "RequestTimeTooSkewed") {
-    return refusal("this machine's clock is too far from the service's");
-  }
-  if (status != 401 && status != 403) return {};
+  // Any other code names a cause of its own, such as a quota or an archived object.
+  const bool is_denial =
+      status == 401 || (status == 403 && (code.empty() || code == "AccessDenied"));
+  if (!is_denial) return {};
   if (asker.keys.key_id.empty()) {
     return refusal(
         fmt::format("access denied, and there is no key in the environment "
@@ -94,20 +112,29 @@ Status outcome_of(const HttpReply& reply, const Asker& asker) {
     return Error(ENXIO, fmt::format("bucket '{}' is in region {}, not {}; set AWS_REGION",
                                     asker.bucket, region, asker.region));
   }
+  const std::string text = quotation(status, complaint, asker);
   if (const std::optional<Error> refusal = refusal_of_keys(status, complaint.code, asker)) {
-    return *refusal;
+    return Error(refusal->code(), refusal->message() + ": " + text);
   }
-
-  std::string text = fmt::format("{} answered {}", host, status);
-  if (found) text += fmt::format(" {} ({})", complaint.code, complaint.message);
-  if (status == 404) return Error(ENOENT, text);
+  // A gateway whose store is down may say 404 too, which proves nothing about the object.
+  if (status == 404) return Error(complaint.code == "NoSuchKey" ? ENOENT : EAGAIN, text);
   if (status == 412 || complaint.code == "PreconditionFailed") return Error(EEXIST, text);
   if (status == 416) return Error(ERANGE, text);
   if (status == 501) return Error(ENOTSUP, text);
   return Error(is_transient(status, complaint.code) ? EAGAIN : EIO, text);
 }
 
+std::optional<Time> date_of(const HttpReply& reply) {
+  const std::optional<absl::Time> date = time_in(reply, "date");
+  return date ? std::optional(Time{absl::ToUnixSeconds(*date)}) : std::nullopt;
+}
+
 Result<Object> object_in(HttpReply reply, std::optional<ByteRange> range) {
+  // Such as the page of a network that wants a login.
+  if (reply.status != 206 &&
+      (reply.header("etag").empty() || reply.header("content-type").starts_with("text/html"))) {
+    return Error(EAGAIN, "the reply is not an object of the store's");
+  }
   Object object{.size = reply.body.size(), .etag = reply.header("etag")};
   object.bytes = std::move(reply.body);
   const std::optional<absl::Time> now = time_in(reply, "date");

@@ -24,7 +24,12 @@ struct Asker {
 //   EEXIST        a condition did not hold   ENXIO    no such bucket, here or in this region
 //   EKEYEXPIRED   the credentials are old    ERANGE   the range starts beyond the object's end
 //   EACCES        any other refusal of them  ENOTSUP  the service lacks a feature
+//
+// It carries the service's own code and message.
 Status outcome_of(const HttpReply& reply, const Asker& asker);
+
+// The service's clock, if the reply tells it.
+std::optional<Time> date_of(const HttpReply& reply);
 
 // What a GET brought.
 struct Object {

@@ -40,7 +40,7 @@ Result<RootObject> decode_root_object(std::string_view bytes) {
                                 object.segment_bytes >= kMinSegmentBytes &&
                                 object.segment_bytes <= kMaxSegmentBytes;
   if (!is_sound || (!object.root.empty() && !has_segment_size)) {
-    return Error(EIO, kRootName + " is damaged");
+    return Error::damage(kRootName + " is damaged");
   }
   return object;
 }
@@ -72,9 +72,14 @@ std::string encode(const RootObject& object) {
   return std::string(out.view());
 }
 
-Result<FetchedRoot> fetch_root(Client& client, Duration patience) {
-  const Object stored = TRY(client.get(kRootName, std::nullopt, patience));
-  return FetchedRoot{TRY(decode_root_object(stored.bytes)), stored.etag, stored.age};
+Result<FetchedRoot> fetch_root(Client& client, const Deadline& deadline) {
+  // It may have been damaged only on the way.
+  for (int tries_left = 2;; --tries_left) {
+    const Object stored = TRY(client.get(kRootName, std::nullopt, deadline));
+    Result<RootObject> object = decode_root_object(stored.bytes);
+    if (!object.ok() && tries_left > 0) continue;
+    return FetchedRoot{TRY(std::move(object)), stored.etag, stored.age};
+  }
 }
 
 std::string segment_folder(uint64_t volume_id) { return fmt::format("bigdir.{:016x}/", volume_id); }

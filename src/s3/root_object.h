@@ -44,7 +44,7 @@ struct FetchedRoot {
 };
 
 // ENOENT if there is none.
-Result<FetchedRoot> fetch_root(Client& client, Duration patience);
+Result<FetchedRoot> fetch_root(Client& client, const Deadline& deadline);
 
 // What the names of a volume's segments begin with.
 std::string segment_folder(uint64_t volume_id);

@@ -3,6 +3,7 @@
 #include <absl/strings/escaping.h>
 #include <absl/time/time.h>
 #include <fmt/core.h>
+#include <openssl/evp.h>
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
 
@@ -23,6 +24,16 @@ std::string hmac(std::string_view key, std::string_view text) {
 }
 
 }  // namespace
+
+std::string content_md5(std::string_view bytes) {
+  std::string digest(EVP_MAX_MD_SIZE, '\0');
+  unsigned length = 0;
+  if (EVP_Digest(bytes.data(), bytes.size(), reinterpret_cast<unsigned char*>(digest.data()),
+                 &length, EVP_md5(), nullptr) != 1) {
+    return "";
+  }
+  return absl::Base64Escape(digest.substr(0, length));
+}
 
 std::string sha256(std::string_view bytes) {
   std::string digest(SHA256_DIGEST_LENGTH, '\0');

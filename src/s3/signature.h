@@ -5,6 +5,8 @@
 
 namespace bigdir::s3 {
 
+// As the header Content-MD5 has it. Empty where the system's policy forbids MD5.
+std::string content_md5(std::string_view bytes);
 // In lower-case hexadecimal.
 std::string sha256(std::string_view bytes);
 

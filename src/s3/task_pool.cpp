@@ -1,6 +1,8 @@
 #include "s3/task_pool.h"
 
 #include "base/blocking.h"
+#include "base/interrupt.h"
+#include "s3/waiting.h"
 
 namespace bigdir::s3 {
 
@@ -24,6 +26,10 @@ void TaskPool::submit(std::function<void()> task) {
 }
 
 void TaskPool::work() {
+  const InterruptScope until_stopped([this] {
+    const Lock lock(mutex_);
+    return stopping_ ? Error(ECANCELED) : Status();
+  });
   const Lock lock(mutex_);
   while (!stopping_) {
     if (tasks_.empty()) {
@@ -41,10 +47,13 @@ void TaskPool::work() {
   }
 }
 
-void TaskPool::drain() {
+Status TaskPool::drain() {
   const BlockingScope blocking;
   const Lock lock(mutex_);
-  while (running_ > 0 || !tasks_.empty()) finished_.wait(mutex_);
+  return wait_until(finished_, mutex_, [this] {
+    mutex_.assume_held();
+    return running_ == 0 && tasks_.empty();
+  });
 }
 
 }  // namespace bigdir::s3

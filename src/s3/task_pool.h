@@ -4,6 +4,7 @@
 #include <functional>
 #include <list>
 
+#include "base/result.h"
 #include "base/worker.h"
 
 namespace bigdir::s3 {
@@ -14,12 +15,12 @@ class TaskPool {
   // With no threads, `submit` runs the task itself.
   TaskPool(const char* thread_name, size_t max_threads)
       : thread_name_(thread_name), max_threads_(max_threads) {}
-  // Drops the tasks that have not begun, and waits for the others.
+  // Drops the tasks that have not begun, and interrupts the others with ECANCELED.
   ~TaskPool();
 
   void submit(std::function<void()> task);
   // Returns once no task is left.
-  void drain();
+  Status drain();
 
  private:
   void work();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include <map>
 #include <span>
 
@@ -9,7 +11,8 @@
 namespace bigdir::s3 {
 
 // The segments that are not in the bucket yet: those still growing, and those on their way, several
-// at a time. After one has failed, no other is sent. Any thread may call.
+// at a time. One that fails stays, and the next `seal` or `wait` sends it again. These wait as long
+// as the uploads make progress, and end with the first that fails. Any thread may call.
 class Uploads {
  public:
   using Sender = std::function<Status(uint64_t serial, const std::string& bytes)>;
@@ -31,9 +34,13 @@ class Uploads {
   struct Pending {
     std::string bytes;
     uint64_t ticket = 0;  // The order in which it was sealed. Zero while it grows.
+    bool has_failed = false;
   };
 
-  void upload(uint64_t serial, const Pending& segment);
+  void submit(uint64_t serial, Pending& segment) EXCLUDES(mutex_);
+  void upload(uint64_t serial, Pending& segment);
+  // Sends again what has failed, and waits for `is_done`, which is called under the lock.
+  Status send_until(absl::FunctionRef<bool()> is_done) EXCLUDES(mutex_);
 
   const Sender send_;
   const uint64_t limit_bytes_;
@@ -42,7 +49,10 @@ class Uploads {
   std::map<uint64_t, Pending> segments_ GUARDED_BY(mutex_);
   uint64_t sealed_bytes_ GUARDED_BY(mutex_) = 0;
   uint64_t tickets_ GUARDED_BY(mutex_) = 0;
-  std::optional<Error> failure_ GUARDED_BY(mutex_);
+  // While this is set, the uploads that have not begun are put off.
+  bool is_failing_ GUARDED_BY(mutex_) = false;
+  uint64_t failures_ GUARDED_BY(mutex_) = 0;
+  Status last_failure_ GUARDED_BY(mutex_);
   TaskPool pool_;
 };
 

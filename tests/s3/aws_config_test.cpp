@@ -128,10 +128,10 @@ TEST(Keyring, RenewsBeforeExpiryAndOutlastsASourceThatFails) {
         return Credentials{.key_id = std::to_string(++issued),
                            .expires = Time{environment.now().seconds + 3600}};
       },
-      environment);
+      1min, environment);
   const auto key_after = [&](Duration time) {
     environment.sleep(time);
-    return must(keyring.current()).key_id;
+    return must(keyring.current(environment.now())).key_id;
   };
   EXPECT_EQ(key_after(0s), "1");
   EXPECT_EQ(key_after(50min), "1");
@@ -139,9 +139,9 @@ TEST(Keyring, RenewsBeforeExpiryAndOutlastsASourceThatFails) {
   broken = true;
   EXPECT_EQ(key_after(59min), "2");
   environment.sleep(2min);
-  EXPECT_EQ(keyring.current().code(), EAGAIN);
+  EXPECT_EQ(keyring.current(environment.now()).code(), EAGAIN);
   broken = false;
-  EXPECT_EQ(key_after(0s), "3");
+  EXPECT_EQ(key_after(3s), "3");
 }
 
 }  // namespace

@@ -30,11 +30,11 @@ class S3Client : public testing::Test {
           return reply;
         });
     connection.credentials = [this] { return keys_; };
-    client_ = must(Client::make(std::move(connection), environment_));
+    client_ = must(Client::make(std::move(connection), 1min, environment_));
   }
 
   Result<Object> get(std::optional<ByteRange> range = {}) {
-    return client_->get("object", range, 1min);
+    return client_->get("object", range, client_->patiently());
   }
 
   test::FakeEnvironment environment_;
@@ -55,9 +55,9 @@ TEST_F(S3Client, TriesAgainAfterWhatMayPass) {
               HttpReply{429},
               HttpReply{502, {}, "<html>Bad gateway"},
               HttpReply{200}};
-  must(client_->put("new", "bytes", "", 1min));
+  must(client_->put("new", "bytes", "", client_->patiently()));
   EXPECT_EQ(sent_.size(), 10U);
-  EXPECT_EQ(must(client_->get("new", {}, 1min)).bytes, "bytes");
+  EXPECT_EQ(must(client_->get("new", {}, client_->patiently())).bytes, "bytes");
 }
 
 TEST_F(S3Client, BacksOffWithJitterUntilItsPatienceEnds) {
@@ -82,7 +82,6 @@ TEST_F(S3Client, AWrongSettingIsNamedAtOnce) {
        "the secret key from the test is wrong"},
       {complaint(400, "ExpiredToken"), "the token from the test has expired"},
       {complaint(403, "AccessDenied"), "may not GET /sim/volume/object"},
-      {complaint(403, "RequestTimeTooSkewed"), "clock"},
       {complaint(400, "AuthorizationHeaderMalformed", "<Region>eu-west-1</Region>"),
        "is in region eu-west-1, not us-east-1"},
       {HttpReply{301, {{"x-amz-bucket-region", "eu-west-2"}}}, "is in region eu-west-2"}};
@@ -111,7 +110,7 @@ TEST_F(S3Client, GivesExactlyTheRangeThatWasAskedFor) {
   replies_ = {HttpReply{206, {{"content-range", "bytes 0-2/10"}}, "012"},
               HttpReply{206, {{"content-range", "bytes 4-5/10"}}, "45"}};
   EXPECT_EQ(must(get(ByteRange{4, 3})).bytes, "456");
-  replies_ = {HttpReply{200, {}, "0123456789"}};
+  replies_ = {HttpReply{200, {{"etag", "1"}}, "0123456789"}};
   EXPECT_EQ(must(get(ByteRange{4, 3})).bytes, "456");
   EXPECT_EQ(must(get(ByteRange{8, 100})).bytes, "89");
   EXPECT_EQ(must(get(ByteRange{8, 1})).size, 10U);
@@ -126,7 +125,7 @@ TEST_F(S3Client, ListsAllPagesAndDistrustsABrokenOne) {
   replies_ = {
       HttpReply{200, {}, "<ListBucketResult><Contents><Key>volume/a/1</Key>"},
       HttpReply{200, {}, "<ListBucketResult><IsTruncated>true</IsTruncated></ListBucketResult>"}};
-  EXPECT_THAT(must(client_->list("a/", 1min)),
+  EXPECT_THAT(must(client_->list("a/")),
               testing::ElementsAre("a/1", "a/2", "a/3", "a/4", "a/5", "a/6", "a/7"));
 }
 

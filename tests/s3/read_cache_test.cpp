@@ -25,8 +25,8 @@ class CachedReads : public testing::Test {
 
   void start(uint64_t capacity_bytes, size_t threads = 0) {
     cache_.emplace(
-        [this](uint64_t serial, ByteRange range, ReadCache::Need need) -> Result<Object> {
-          ++(need == ReadCache::Need::kNow ? needed_ : guessed_);
+        [this](uint64_t serial, ByteRange range, const Deadline* deadline) -> Result<Object> {
+          ++(deadline != nullptr ? needed_ : guessed_);
           if (serial > segments_) return Error(ENOENT);
           if (range.offset >= kSegmentBytes) return Error(ERANGE);
           const Object object{std::string(contents(serial).substr(range.offset, range.length)),
@@ -41,10 +41,11 @@ class CachedReads : public testing::Test {
 
   void read(Spot start, uint64_t length) {
     std::string bytes(length, '?');
-    must(cache_->read(start, bytes));
+    must(cache_->read(start, bytes, deadline_));
     ASSERT_TRUE(bytes == contents(start.serial).substr(start.offset, length));
   }
 
+  const Deadline deadline_{Environment::system(), std::chrono::hours(1)};
   std::string pattern_ = std::string(kSegmentBytes + kKiB, '\0');
   uint64_t segments_ = kSegments;
   std::atomic<uint64_t> needed_ = 0;
@@ -95,7 +96,7 @@ TEST_F(CachedReads, AGuessThatFailedDoesNotHideASegmentThatCameLater) {
   segments_ = 1;
   for (uint64_t offset = 0; offset < kSegmentBytes; offset += kMiB) read({1, offset}, kMiB);
   std::string byte(1, '?');
-  EXPECT_EQ(cache_->read({2, 0}, byte).code(), ENOENT);
+  EXPECT_EQ(cache_->read({2, 0}, byte, deadline_).code(), ENOENT);
   segments_ = 2;
   read({2, 0}, 1);
 }

@@ -125,22 +125,32 @@ TEST_F(BucketWriter, ARenewalThatArrivesAfterItWasGivenUpDoesNotFenceItsSender) 
   EXPECT_EQ(must(must(disk_->open_backend(OpenMode::kRead, environment_))->read_root()), "two");
 }
 
-TEST_F(BucketWriter, ALongOutageFailsAfterTheTimeOutAndLosesNothingSynced) {
+TEST_F(BucketWriter, ACallThatFailedInAnOutageSucceedsAfterIt) {
   bool up = true;
-  const OpenVolume writer = open_writer(while_up(up));
-  must(store(writer, "before", "synced"));
+  const std::unique_ptr<Backend> backend = must(open_bucket_backend(
+      bucket().connect(while_up(up)), OpenMode::kWrite, kWithoutThreads, environment_));
+  const std::string bytes(kSectorBytes, 'x');
+  must(backend->write({0, 1000}, 0, bytes));
   up = false;
-  const Duration start = environment_.uptime();
-  must(run(writer, {.verb = Verb::kMake, .path = "during", .mode = S_IFREG}));
-  Operation write{.verb = Verb::kWrite, .path = "during", .bytes = std::string(4096, 'x')};
-  while (run(writer, write).ok()) write.offset += 4096;
-  EXPECT_NEAR(write.offset, *tiny_options().dirty_bytes, 8192);
-  EXPECT_NEAR((environment_.uptime() - start) / 1s, BucketOptions().timeout / 1s, 10);
-  EXPECT_EQ(run(writer, write).code(), EROFS);
+  must(backend->seal({0, 1000}));
+  for (int i = 0; i < 3; ++i) {
+    const Duration start = environment_.uptime();
+    const Error error = backend->sync().error();
+    EXPECT_THAT(error.message(), HasSubstr("connection lost; gave up after 120 s"));
+    EXPECT_FALSE(error.is_fatal());
+    EXPECT_EQ((environment_.uptime() - start) / 1s, 120);
+  }
+  std::string read(kSectorBytes, '?');
+  must(backend->read({0, 1000}, 0, read));
+  EXPECT_EQ(read, bytes);
+
+  pass(24h);
   up = true;
-  EXPECT_THAT(writer.fs->close().error().message(),
-              HasSubstr("connection lost; gave up after 120 s"));
-  EXPECT_EQ(must(load(open_writer(), "before")), "synced");
+  must(backend->sync());
+  must(backend->write_root("after"));
+  read.assign(kSectorBytes, '?');
+  must(must(disk_->open_backend(OpenMode::kRead, environment_))->read({0, 1000}, 0, read));
+  EXPECT_EQ(read, bytes);
 }
 
 TEST_F(BucketWriter, ASyncWaitsForEveryUploadBeforeItsRoot) {

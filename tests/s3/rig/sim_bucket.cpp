@@ -23,16 +23,13 @@ class SimHttp final : public s3::Http {
       : bucket_(std::move(bucket)), network_(std::move(network)) {}
 
   Result<HttpReply> send(const HttpRequest& request) override {
-    if (cancelled_) return Error(ECANCELED);
     const auto serve = [&] { return bucket_->serve(request); };
     return network_ ? network_(request, serve) : serve();
   }
-  void cancel() override { cancelled_ = true; }
 
  private:
   const std::shared_ptr<SimBucket> bucket_;
   const SimBucket::Network network_;
-  std::atomic<bool> cancelled_ = false;
 };
 
 std::string http_date(int64_t seconds) {

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include "base/environment.h"
+#include "base/mutex.h"
+#include "base/result.h"
+
+// Ways to wait that heed `check_interrupt`, and end with its error.
+
+namespace bigdir::s3 {
+
+// The end of one call's patience, which all of its steps share.
+class Deadline {
+ public:
+  Deadline(Environment& environment, Duration patience)
+      : environment_(environment), patience_(patience), start_(environment.uptime()) {}
+
+  Duration elapsed() const { return environment_.uptime() - start_; }
+  Duration left() const { return patience_ - elapsed(); }
+  bool has_passed() const { return left() <= Duration::zero(); }
+  // ETIMEDOUT, as "CAUSE; gave up after N s".
+  Error missed(std::string_view cause) const;
+  // For an InterruptScope that ends even a transfer that is making progress.
+  Status check(std::string_view cause) const { return has_passed() ? missed(cause) : Status(); }
+
+ private:
+  Environment& environment_;
+  const Duration patience_;
+  const Duration start_;
+};
+
+Status pause_for(Environment& environment, Duration duration);
+Status wait_until(Condition& changed, Mutex& mutex, absl::FunctionRef<bool()> is_done)
+    REQUIRES(mutex);
+
+// Lets one thread at a time do something slow.
+class Turns {
+ public:
+  // Runs `work` once nobody else is, unless the deadline passes first.
+  Status take(const Deadline& deadline, std::string_view what, absl::FunctionRef<Status()> work);
+
+ private:
+  Mutex mutex_;
+  Condition freed_;
+  bool is_taken_ GUARDED_BY(mutex_) = false;
+};
+
+}  // namespace bigdir::s3
