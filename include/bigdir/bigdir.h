@@ -7,21 +7,24 @@
 // kept but not checked, since whoever can open a volume can read all of it.
 //
 // Every failure is a std::filesystem::filesystem_error, whose code is the errno that the same
-// system call would give.
+// system call would give. An object that was moved from gives EBADF.
 
 #include <sys/stat.h>
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <iterator>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace bigdir {
-inline namespace v1 {
+inline namespace v2 {
 
 enum class Mode : uint8_t {
   kRead,    // Any number of processes at once. It keeps working in a child after fork.
@@ -34,6 +37,15 @@ struct Options {
   uint64_t memory_bytes = 0;
   // Of a volume that is made now.
   bool compress = false;
+  // How long a call waits for storage that keeps failing. Nothing takes what a mount would.
+  std::optional<std::chrono::duration<double>> timeout = std::nullopt;
+  // Reads this snapshot, even beside a writer, and not the present state. Only with kRead.
+  std::optional<std::string> snapshot = std::nullopt;
+  // For new files. Nothing follows the process's, which costs each call some microseconds.
+  std::optional<mode_t> umask = std::nullopt;
+  // Asked several times a second during a long call, on the calling thread. True ends the call with
+  // EINTR; have it read a flag that the handler of SIGINT sets. It must not call this library.
+  std::function<bool()> interrupted = nullptr;
 };
 
 struct DirEntry {
@@ -106,12 +118,14 @@ class File {
   friend class Volume;
   struct State;
   explicit File(std::unique_ptr<State> state);
+  State& state() const;
 
   std::unique_ptr<State> state_;
 };
 
 // Any thread may call. Copies share one opening of the volume, which closes with the last of them
-// and of its files and directories.
+// and of its files and directories, or else at `exit`. If that cannot store the last changes, it
+// says so on standard error, and the process will exit with EX_IOERR in place of 0.
 //
 // After a crash a volume shows its changes up to some point, in order, with all that came before
 // the last `sync`.
@@ -129,22 +143,23 @@ class Volume {
   std::string read_link(std::string_view path) const;
 
   std::string read(std::string_view path) const;
-  // In the order of `paths`, and faster than one by one. The first that fails is thrown.
+  // In the order of `paths`, and faster than one by one: slow storage is asked for many at once.
+  // The first that fails is thrown.
   std::vector<std::string> read_many(std::span<const std::string> paths) const;
   // The same, reusing the memory of the strings in `contents`, which must not be `paths`.
   void read_many(std::span<const std::string> paths, std::vector<std::string>& contents) const;
 
   // Makes a file, or replaces one as a rename would: readers and crashes see all of the old or all
-  // of the new. It keeps the mode and owner of the old.
+  // of the new. It keeps the owner, mode, ACL and attributes of the old, less the set-id bits and
+  // capabilities that a write clears.
   void write(std::string_view path, std::string_view bytes);
   // In order, up to the first that fails.
   void write_many(std::span<const FileContents> files);
 
   // `flags` are those of open(2): an access mode, O_CREAT, O_EXCL, O_TRUNC and O_NOFOLLOW.
-  File open(std::string_view path, int flags, mode_t mode = 0644);
+  File open(std::string_view path, int flags, mode_t mode = 0666);
 
-  // Modes are taken as they are, without a umask.
-  void make_directory(std::string_view path, mode_t mode = 0755);
+  void make_directory(std::string_view path, mode_t mode = 0777);
   // With its parents. It may exist already.
   void make_directories(std::string_view path);
   void make_symlink(std::string_view target, std::string_view path);
@@ -156,8 +171,8 @@ class Volume {
 
   // Returns once every earlier change is durable.
   void sync();
-  // Syncs, and lets go of the volume. Later calls, through any copy, give EBADF. Without it, a
-  // failure to store the last changes can only be logged.
+  // Syncs, and lets go of the volume. Later calls, through any copy, give EBADF. Only after
+  // EINTR is it still open.
   void close();
 
   struct Shared;
@@ -166,5 +181,5 @@ class Volume {
   std::shared_ptr<Shared> shared_;
 };
 
-}  // namespace v1
+}  // namespace v2
 }  // namespace bigdir

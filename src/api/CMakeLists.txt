@@ -9,6 +9,7 @@ target_compile_features(bigdir_library INTERFACE cxx_std_20)
 target_include_directories(bigdir_library INTERFACE
   $<BUILD_INTERFACE:${bigdir_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_link_options(bigdir_library PRIVATE
+  LINKER:-z,nodelete  # Its exit handlers are for the end of the process, not for dlclose.
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(bigdir_library PROPERTIES
   OUTPUT_NAME bigdir

@@ -3,7 +3,7 @@
 #include "api/shared.h"
 
 namespace bigdir {
-inline namespace v1 {
+inline namespace v2 {
 namespace {
 
 std::filesystem::file_type standard_type(FileType type) {
@@ -40,6 +40,7 @@ Directory& Directory::operator=(Directory&&) noexcept = default;
 Directory::~Directory() = default;
 
 const DirEntry* Directory::next() {
+  if (state_ == nullptr) Volume::Shared::fail_as_moved_from();
   State& state = *state_;
   if (state.next == state.chunk.size()) {
     state.shared->call(state.path, [&](Session& session) { return state.read_on(session); });
@@ -56,12 +57,12 @@ Directory Volume::list(std::string_view path) const {
   auto state = std::make_unique<Directory::State>();
   state->shared = shared_;
   state->path = path;
-  shared_->call(path, [&](Session& session) -> Status {
+  Shared::of(*this)->call(path, [&](Session& session) -> Status {
     state->ino = TRY(session.paths.directory(path)).ino;
     return state->read_on(session);
   });
   return Directory(std::move(state));
 }
 
-}  // namespace v1
+}  // namespace v2
 }  // namespace bigdir

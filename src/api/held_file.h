@@ -1,12 +1,11 @@
 #pragma once
 
-#include "paths/paths.h"
+#include "api/session.h"
 
 namespace bigdir {
 
 // open(2), for regular files. The inode is held once more.
-Result<Ino> open_and_hold(const Paths& paths, std::string_view path, int flags, const Caller& maker,
-                          mode_t mode);
+Result<Ino> open_and_hold(Session& session, std::string_view path, int flags, mode_t mode);
 
 // The error of opening something else as a regular file.
 Status check_regular(const Attr& attr);

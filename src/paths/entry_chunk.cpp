@@ -6,7 +6,8 @@ Status EntryChunk::advance(Listing& listing, Detail detail) {
   constexpr size_t kEntriesPerChunk = 256;
   items_.clear();
   names_.clear();
-  return listing.read(after_, detail, [&](const ListedEntry& entry) {
+  const Position start = after_;
+  Status read = listing.read(after_, detail, [&](const ListedEntry& entry) {
     if (items_.size() == kEntriesPerChunk) return false;
     const bool has_attr = entry.attr != nullptr;
     const uint32_t type_bits = uint32_t{raw(entry.type)} << 12;
@@ -17,6 +18,11 @@ Status EntryChunk::advance(Listing& listing, Detail detail) {
     after_ = entry.position;
     return true;
   });
+  if (!read.ok()) {
+    items_.clear();
+    after_ = start;
+  }
+  return read;
 }
 
 }  // namespace bigdir

@@ -17,7 +17,8 @@ class EntryChunk {
     bool has_attr;  // Whether the rest is.
   };
 
-  // Moves on to the next stretch, which is empty only at the end.
+  // Moves on to the next stretch, which is empty only at the end. After a failure it is empty too,
+  // and the next call tries the same stretch.
   Status advance(Listing& listing, Detail detail);
 
   size_t size() const { return items_.size(); }

@@ -20,7 +20,11 @@ class Hold {
   Ino ino_;
 };
 
-// Writes all of `bytes` to a held file, or fails.
-Status write_fully(Filesystem& fs, Ino file, uint64_t offset, std::string_view bytes);
+// Writes all of `bytes` to a held file, or fails. It moves `offset` and `bytes` on as it goes.
+Status write_onward(Filesystem& fs, Ino file, uint64_t& offset, std::string_view& bytes);
+
+inline Status write_fully(Filesystem& fs, Ino file, uint64_t offset, std::string_view bytes) {
+  return write_onward(fs, file, offset, bytes);
+}
 
 }  // namespace bigdir

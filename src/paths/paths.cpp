@@ -23,10 +23,7 @@ std::pair<std::string_view, std::string_view> split_last_name(std::string_view p
 }
 
 Result<Located> Paths::locate(std::string_view path, LastLink last_link) const {
-  Result<Located> place = resolve(path, last_link, nullptr);
-  // Something on the way was removed just after it was found.
-  if (place.code() == ESTALE) return Error(ENOENT, place.error().message());
-  return place;
+  return by_path([&] { return resolve(path, last_link, nullptr); });
 }
 
 Result<Located> Paths::find(std::string_view path, LastLink last_link) const {

@@ -1,4 +1,4 @@
-bigdir_tests(api bigdir::bigdir bigdir_base)
+bigdir_tests(api bigdir::bigdir bigdir_source)
 
 add_subdirectory(${bigdir_SOURCE_DIR}/examples/cpp example)
 set_target_properties(notes PROPERTIES CXX_STANDARD 20)

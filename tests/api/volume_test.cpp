@@ -5,25 +5,14 @@
 #include <unistd.h>
 
 #include <fstream>
-#include <functional>
 #include <set>
 #include <thread>
 
+#include "api/errors.h"
 #include "support/scratch_dir.h"
 
 namespace bigdir::test {
 namespace {
-
-int failure_of(const std::function<void()>& call) {
-  try {
-    call();
-  } catch (const std::filesystem::filesystem_error& error) {
-    return error.code().value();
-  }
-  return 0;
-}
-
-#define EXPECT_ERRNO(code, call) EXPECT_EQ(failure_of([&] { call; }), code)
 
 class Library : public testing::Test {
  protected:
@@ -147,6 +136,54 @@ TEST_F(Library, ReadersNeverSeeHalfAReplacement) {
       }
     });
   }
+}
+
+TEST_F(Library, WhatWasMovedFromGivesAnError) {
+  File file = volume.open("file", O_RDWR | O_CREAT);
+  Directory directory = volume.list("/");
+  const std::tuple moved(std::move(file), std::move(directory), std::move(volume));
+  // NOLINTBEGIN(bugprone-use-after-move)
+  EXPECT_ERRNO(EBADF, file.append("x"));
+  EXPECT_ERRNO(EBADF, file.stat());
+  EXPECT_ERRNO(EBADF, directory.next());
+  EXPECT_ERRNO(EBADF, volume.read("file"));
+  EXPECT_ERRNO(EBADF, volume.read_many({}));
+  EXPECT_ERRNO(EBADF, volume.write("file", ""));
+  EXPECT_ERRNO(EBADF, volume.open("file", O_RDONLY));
+  EXPECT_ERRNO(EBADF, volume.list("/"));
+  EXPECT_ERRNO(EBADF, volume.sync());
+  volume.close();
+  // NOLINTEND(bugprone-use-after-move)
+  EXPECT_EQ(std::get<Volume>(moved).count("/"), 1);
+}
+
+TEST_F(Library, AFileKeepsItsVolumeOpenUntilThatIsClosed) {
+  File kept = Volume("other", Mode::kCreate).open("file", O_WRONLY | O_CREAT);
+  kept.append("stored");
+  kept = volume.open("file", O_WRONLY | O_CREAT);
+  EXPECT_EQ(Volume("other").read("file"), "stored");
+  volume.close();
+  EXPECT_ERRNO(EBADF, kept.append("refused"));
+}
+
+TEST_F(Library, AnInterruptEndsALongCallButNotTheLastStore) {
+  bool is_interrupted = false;
+  volume = Volume("other", Mode::kCreate, {.interrupted = [&] { return is_interrupted; }});
+  volume.write("file", "old");
+  is_interrupted = true;
+  EXPECT_ERRNO(EINTR, volume.write("file", std::string(1 << 20, 'x')));
+  EXPECT_ERRNO(EINTR, volume.read_many(std::vector<std::string>(1000, "file")));
+  volume = Volume("third", Mode::kCreate);
+  EXPECT_EQ(Volume("other").read("file"), "old");
+}
+
+TEST_F(Library, RefusesWhatCannotBeDone) {
+  volume.open("huge", O_WRONLY | O_CREAT).truncate(INT64_MAX);
+  EXPECT_ERRNO(ENOMEM, volume.read("huge"));
+  EXPECT_ERRNO(EINVAL, Volume("other", Mode::kCreate, {.timeout = std::chrono::seconds(0)}));
+  EXPECT_ERRNO(EINVAL, Volume("other", Mode::kCreate, {.umask = 01000}));
+  EXPECT_ERRNO(EROFS, Volume("other", Mode::kCreate, {.snapshot = "monday"}));
+  EXPECT_FALSE(std::filesystem::exists("other"));
 }
 
 TEST_F(Library, AChildOfForkLeavesAWritableVolumeAlone) {
