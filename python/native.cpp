@@ -2,12 +2,23 @@
 // without it. What is easier to say in Python is said in the package around this.
 
 #include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
 
+#include "api/exit.h"
+#include "api/stream.h"
+#include "base/lifetime.h"
 #include "bigdir/bigdir.h"
+#include "gil.h"
 
 namespace py = pybind11;
 
 namespace {
+
+using bigdir::python::unless_finalizing;
+using bigdir::python::without_gil;
+
+template <class T>
+using Class = py::class_<T, std::unique_ptr<T, bigdir::python::DeleteWithoutGil>>;
 
 // A path as os.fsencode would give it.
 struct Path {
@@ -25,7 +36,8 @@ std::string encoded(py::handle path) {
             static_cast<size_t>(PyUnicode_GET_LENGTH(path.ptr()))};
   }
   PyObject* bytes = nullptr;
-  if (PyUnicode_FSConverter(path.ptr(), &bytes) == 0) throw py::error_already_set();
+  if (unless_finalizing([&] { return PyUnicode_FSConverter(path.ptr(), &bytes); }) == 0)
+    throw py::error_already_set();
   return py::reinterpret_steal<py::bytes>(bytes);
 }
 
@@ -50,12 +62,6 @@ class Buffer {
  private:
   Py_buffer view_{};
 };
-
-template <class Work>
-auto without_gil(Work work) {
-  const py::gil_scoped_release released;
-  return work();
-}
 
 // The fields of os.stat_result, in its order.
 py::tuple stat_fields(const struct stat& status) {
@@ -85,7 +91,11 @@ void raise_os_error(const std::filesystem::filesystem_error& error) {
   PyErr_SetObject(PyExc_OSError, arguments.ptr());
 }
 
-py::list read_many(const bigdir::Volume& volume, const py::iterable& paths) {
+struct SpareStrings {
+  std::vector<std::string> strings;
+};
+
+py::list read_many(const bigdir::Volume& volume, py::handle paths) {
   if (PyUnicode_Check(paths.ptr()) || PyBytes_Check(paths.ptr())) {
     throw py::type_error("read_many takes several paths, not one");
   }
@@ -95,22 +105,26 @@ py::list read_many(const bigdir::Volume& volume, const py::iterable& paths) {
   std::vector<std::string> slice;
   const auto read_slice = [&] {
     constexpr size_t kMaxKeptBytes = 4096;
-    thread_local std::vector<std::string> spare;
-    std::vector<std::string> contents = std::exchange(spare, {});
+    // Taken out, since a handler or a finalizer may read on this thread meanwhile.
+    bigdir::ThreadScratch<SpareStrings> spare;
+    std::vector<std::string> contents = std::exchange(spare->strings, {});
     without_gil([&] { volume.read_many(slice, contents); });
     for (std::string& bytes : contents) {
       all.append(
           checked(PyBytes_FromStringAndSize(bytes.data(), static_cast<ssize_t>(bytes.size()))));
       if (bytes.capacity() > kMaxKeptBytes) std::string().swap(bytes);
     }
-    spare = std::move(contents);
+    spare->strings = std::move(contents);
     slice.clear();
     if (PyErr_CheckSignals() != 0) throw py::error_already_set();
   };
-  for (const py::handle path : paths) {
+  const py::object rest = checked(unless_finalizing([&] { return PyObject_GetIter(paths.ptr()); }));
+  while (const auto path = py::reinterpret_steal<py::object>(
+             unless_finalizing([&] { return PyIter_Next(rest.ptr()); }))) {
     slice.push_back(encoded(path));
     if (slice.size() == kPathsPerSlice) read_slice();
   }
+  if (PyErr_Occurred() != nullptr) throw py::error_already_set();
   if (!slice.empty() || all.empty()) read_slice();  // Even no paths must find a closed volume.
   return all;
 }
@@ -161,46 +175,66 @@ struct pybind11::detail::type_caster<Path> {
   }
 };
 
-PYBIND11_MODULE(_native, module) {
-  using bigdir::File;
-  using bigdir::Volume;
-  const py::call_guard<py::gil_scoped_release> unlocked;
+namespace {
 
-  py::register_local_exception_translator([](std::exception_ptr thrown) {
-    try {
-      std::rethrow_exception(std::move(thrown));
-    } catch (const std::filesystem::filesystem_error& error) {
-      raise_os_error(error);
-    }
-  });
-
-  py::class_<bigdir::Directory>(module, "Directory").def("next_entries", next_entries);
-
-  py::class_<File>(module, "File")
+void define_stream(py::module_& module) {
+  using bigdir::Stream;
+  Class<Stream>(module, "Stream")
+      .def(py::init([](const bigdir::Volume& volume, const Path& path, int flags) {
+        using Made = Class<Stream>::holder_type;
+        return without_gil([&] { return Made(new Stream(volume, path.bytes, flags)); });
+      }))
       .def("read",
-           [](const File& file, uint64_t offset, py::handle into) {
+           [](Stream& stream, py::handle into) {
              const Buffer buffer(into, PyBUF_WRITABLE);
-             return without_gil([&] { return file.read(offset, buffer.span()); });
+             return without_gil([&] { return stream.read(buffer.span()); });
            })
       .def("write",
-           [](File& file, uint64_t offset, bool appends, py::handle bytes) {
+           [](Stream& stream, py::handle bytes) {
              const Buffer buffer(bytes);
-             return without_gil([&] {
-               if (appends) return file.append(buffer.text());
-               file.write(offset, buffer.text());
-               return offset + buffer.text().size();
-             });
+             std::string_view rest = buffer.text();
+             if (!stream.try_write(rest)) without_gil([&] { stream.write(rest); });
+             return buffer.text().size();
            })
-      .def("truncate", &File::truncate, unlocked)
-      .def("size", [](const File& file) { return file.stat().st_size; }, unlocked);
+      .def("seek",
+           [](Stream& stream, int64_t offset, int whence) {
+             return without_gil([&] { return stream.seek(offset, whence); });
+           })
+      .def("truncate",
+           [](Stream& stream, uint64_t size) { without_gil([&] { stream.truncate(size); }); })
+      .def("size", [](Stream& stream) { return without_gil([&] { return stream.size(); }); })
+      .def("flush",
+           [](Stream& stream, bool is_last) { without_gil([&] { stream.flush(is_last); }); });
+}
 
-  py::class_<Volume>(module, "Volume")
-      .def(py::init(
-          [](const Path& location, bool writable, bool create, uint64_t memory, bool compress) {
-            using enum bigdir::Mode;
-            const bigdir::Mode mode = create ? kCreate : writable ? kWrite : kRead;
-            return without_gil([&] { return Volume(location.bytes, mode, {memory, compress}); });
-          }))
+Class<bigdir::Volume>::holder_type open_volume(const Path& location, bool writable, bool create,
+                                               uint64_t memory, bool compress,
+                                               std::optional<double> timeout,
+                                               std::optional<std::string> snapshot,
+                                               std::optional<mode_t> umask) {
+  using enum bigdir::Mode;
+  const bigdir::Mode mode = create ? kCreate : writable ? kWrite : kRead;
+  const bigdir::Options options{.memory_bytes = memory,
+                                .compress = compress,
+                                .timeout = std::optional<std::chrono::duration<double>>(timeout),
+                                .snapshot = std::move(snapshot),
+                                .umask = umask};
+  using Made = Class<bigdir::Volume>::holder_type;
+  return without_gil([&] { return Made(new bigdir::Volume(location.bytes, mode, options)); });
+}
+
+// A method that takes a path, and whatever `defaults` add.
+template <class Method, class... Default>
+auto on_path(Method method, Default... defaults) {
+  return [=](bigdir::Volume& volume, const Path& path) {
+    return without_gil([&] { return (volume.*method)(path.bytes, defaults...); });
+  };
+}
+
+void define_volume(py::module_& module) {
+  using bigdir::Volume;
+  Class<Volume>(module, "Volume")
+      .def(py::init(&open_volume))
       .def("read_bytes",
            [](const Volume& volume, const Path& path) {
              return py::bytes(without_gil([&] { return volume.read(path.bytes); }));
@@ -217,35 +251,36 @@ PYBIND11_MODULE(_native, module) {
              return stat_fields(without_gil(
                  [&] { return follows ? volume.stat(path.bytes) : volume.lstat(path.bytes); }));
            })
-      .def(
-          "open_directory",
-          [](Volume& volume, const Path& path) { return volume.list(path.bytes); }, unlocked)
-      .def(
-          "count", [](Volume& volume, const Path& path) { return volume.count(path.bytes); },
-          unlocked)
-      .def(
-          "open",
-          [](Volume& volume, const Path& path, int flags) {
-            return volume.open(path.bytes, flags);
-          },
-          unlocked)
-      .def(
-          "make_directory",
-          [](Volume& volume, const Path& path) { volume.make_directory(path.bytes); }, unlocked)
-      .def(
-          "make_directories",
-          [](Volume& volume, const Path& path) { volume.make_directories(path.bytes); }, unlocked)
-      .def(
-          "rename",
-          [](Volume& volume, const Path& from, const Path& to) {
-            volume.rename(from.bytes, to.bytes);
-          },
-          unlocked)
-      .def(
-          "remove", [](Volume& volume, const Path& path) { volume.remove(path.bytes); }, unlocked)
-      .def(
-          "remove_tree", [](Volume& volume, const Path& path) { volume.remove_tree(path.bytes); },
-          unlocked)
-      .def("sync", &Volume::sync, unlocked)
-      .def("close", &Volume::close, unlocked);
+      .def("rename",
+           [](Volume& volume, const Path& from, const Path& to) {
+             without_gil([&] { volume.rename(from.bytes, to.bytes); });
+           })
+      .def("open_directory", on_path(&Volume::list))
+      .def("count", on_path(&Volume::count))
+      .def("make_directory", on_path(&Volume::make_directory, mode_t{ACCESSPERMS}))
+      .def("make_directories", on_path(&Volume::make_directories))
+      .def("remove", on_path(&Volume::remove))
+      .def("remove_tree", on_path(&Volume::remove_tree))
+      .def("sync", [](Volume& volume) { without_gil([&] { volume.sync(); }); })
+      .def("close", [](Volume& volume) { without_gil([&] { volume.close(); }); });
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_native, module) {
+  py::register_local_exception_translator([](std::exception_ptr thrown) {
+    try {
+      std::rethrow_exception(std::move(thrown));
+    } catch (const std::filesystem::filesystem_error& error) {
+      raise_os_error(error);
+    }
+  });
+
+  Class<bigdir::Directory>(module, "Directory").def("next_entries", next_entries);
+  define_volume(module);
+  define_stream(module);
+  module.def("close_all", [] { without_gil(bigdir::close_all_at_exit); });
+  module.def("exit_status_for", bigdir::exit_status_for);
+  // After a KeyboardInterrupt, Python ends by a signal, which runs no exit handlers of C's.
+  Py_AtExit(bigdir::close_all_at_exit);
 }

@@ -1,9 +1,8 @@
 from __future__ import annotations
 
-import errno
 import io
 import os
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any, cast
 
 from . import _native
 
@@ -14,71 +13,136 @@ _FLAGS = {
     "r": 0,
     "w": os.O_CREAT | os.O_TRUNC,
     "x": os.O_CREAT | os.O_EXCL,
-    "a": os.O_CREAT,
+    "a": os.O_CREAT | os.O_APPEND,
 }
+_READ_BYTES = 64 * 1024
 
 
-class RawFile(io.RawIOBase):
-    """What `io.FileIO` is to a file of the host."""
+def open_file(
+    volume: _native.Volume,
+    path: str,
+    mode: str,
+    encoding: str,
+    errors: str | None,
+    newline: str | None,
+) -> IO[Any]:
+    kind = mode.replace("+", "", 1).replace("b" if "b" in mode else "t", "", 1)
+    if kind not in _FLAGS:
+        raise ValueError(f"invalid mode: {mode!r}")
+    writes = kind != "r" or "+" in mode
+    stream = _native.Stream(volume, path, _FLAGS[kind] | (os.O_RDWR if writes else os.O_RDONLY))
+    if kind == "a":
+        stream.seek(0, os.SEEK_END)
+    binary = WritableFile(stream, path, mode) if writes else _reader(stream, path, mode)
+    if "b" in mode:
+        return cast("IO[bytes]", binary)
+    text = _WritableText if writes else io.TextIOWrapper
+    return text(cast("IO[bytes]", binary), encoding, errors, newline, write_through=writes)
 
-    def __init__(self, volume: _native.Volume, path: str, mode: str) -> None:
-        self._file: _native.File | None = None
-        kind = mode.replace("+", "", 1).replace("b" if "b" in mode else "t", "", 1)
-        if kind not in _FLAGS:
-            raise ValueError(f"invalid mode: {mode!r}")
+
+def _reader(stream: _native.Stream, path: str, mode: str) -> io.BufferedReader:
+    return io.BufferedReader(_RawReader(stream, path, mode), _READ_BYTES)
+
+
+class _OnStream(io.IOBase):
+    def __init__(self, stream: _native.Stream, path: str, mode: str) -> None:
+        self._stream: _native.Stream | None = stream
         self.name = path
         self.mode = mode
-        self._reads = kind == "r" or "+" in mode
-        self._writes = kind != "r" or "+" in mode
-        self._appends = kind == "a"
-        self._file = volume.open(path, _FLAGS[kind] | (os.O_RDWR if self._writes else os.O_RDONLY))
-        self._position = self._file.size() if self._appends else 0
-
-    def readable(self) -> bool:
-        return self._reads
-
-    def writable(self) -> bool:
-        return self._writes
 
     def seekable(self) -> bool:
         return True
 
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        return self._opened().seek(offset, whence)
+
+    def close(self) -> None:
+        self._stream = None
+        super().close()
+
+    def _opened(self) -> _native.Stream:
+        if self._stream is None:
+            raise ValueError("I/O operation on closed file")
+        return self._stream
+
+
+class _RawReader(_OnStream, io.RawIOBase):
+    def readable(self) -> bool:
+        return True
+
     def readinto(self, buffer: WriteableBuffer, /) -> int:
-        count = self._opened().read(self._position, buffer)
-        self._position += count
-        return count
+        return self._opened().read(buffer)
 
     def readall(self) -> bytes:
-        rest = bytearray(max(self._opened().size() - self._position, 0))
+        rest = bytearray(max(self._opened().size() - self.tell(), 0))
         del rest[self.readinto(rest) :]
         return bytes(rest)
 
+
+class WritableFile(_OnStream, io.BufferedIOBase):
+    """As `io.BufferedRandom`, but what is written waits in the stream, where the volume sees it."""
+
+    _read_ahead: io.BufferedReader | None = None  # From a read until anything else is done.
+
+    def readable(self) -> bool:
+        return "+" in self.mode
+
+    def writable(self) -> bool:
+        return True
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return self._reading().read(size)
+
+    def read1(self, size: int = -1, /) -> bytes:
+        return self._reading().read1(size)
+
+    def readline(self, size: int | None = -1, /) -> bytes:
+        return self._reading().readline(size)
+
+    def peek(self, size: int = 0, /) -> bytes:
+        return self._reading().peek(size)
+
     def write(self, data: ReadableBuffer, /) -> int:
-        self._position = self._opened().write(self._position, self._appends, data)
-        return memoryview(data).nbytes
+        return self._opened().write(data)
 
     def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
-        if whence == os.SEEK_CUR:
-            offset += self._position
-        elif whence == os.SEEK_END:
-            offset += self._opened().size()
-        elif whence != os.SEEK_SET:
-            raise ValueError(f"invalid whence: {whence}")
-        if offset < 0:
-            raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
-        self._position = offset
-        return offset
+        return (self._read_ahead or self._opened()).seek(offset, whence)
 
     def truncate(self, size: int | None = None, /) -> int:
-        size = self._position if size is None else size
+        size = self.tell() if size is None else size
         self._opened().truncate(size)
         return size
 
-    def close(self) -> None:
-        super().close()
-        self._file = None
+    def flush(self) -> None:
+        if self._stream is not None or self.closed:
+            self._opened().flush(False)
 
-    def _opened(self) -> _native.File:
-        if self._file is None:
-            raise ValueError("I/O operation on closed file")
-        return self._file
+    def close(self) -> None:
+        stream, self._read_ahead = self._stream, None
+        super().close()
+        if stream is not None:
+            stream.flush(True)
+
+    def __del__(self) -> None:
+        """The stream stores what is left when it goes. `io` would hide a failure to."""
+
+    def _reading(self) -> io.BufferedReader:
+        if self._read_ahead is None:
+            stream = self._opened()
+            if not self.readable():
+                raise io.UnsupportedOperation("not readable")
+            self._read_ahead = _reader(stream, self.name, self.mode)
+        return self._read_ahead
+
+    def _opened(self) -> _native.Stream:
+        """The stream, at the position that the caller has reached."""
+        stream = self._stream or super()._opened()
+        if self._read_ahead is not None:
+            stream.seek(self._read_ahead.tell(), os.SEEK_SET)
+            self._read_ahead = None
+        return stream
+
+
+class _WritableText(io.TextIOWrapper):
+    def __del__(self) -> None:
+        """As for `WritableFile`. Nothing waits at this level."""

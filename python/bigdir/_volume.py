@@ -1,24 +1,20 @@
 from __future__ import annotations
 
-import atexit
-import errno
 import functools
-import io
 import itertools
 import os
-import weakref
 from collections.abc import Iterable, Iterator
 from typing import IO, TYPE_CHECKING, Any, BinaryIO, TextIO, overload
 
 from . import _native
 from ._entry import DirEntry
-from ._file import RawFile
+from ._exit import install_hooks
+from ._file import open_file
 
 if TYPE_CHECKING:
     from _typeshed import OpenBinaryMode, OpenTextMode, ReadableBuffer, StrOrBytesPath
 
 _FILES_PER_WRITE = 256
-_BUFFER_BYTES = 64 * 1024
 
 
 class Volume:
@@ -39,25 +35,32 @@ class Volume:
         create: bool = False,
         compress: bool = False,
         memory: int | None = None,
+        timeout: float | None = None,
+        snapshot: str | None = None,
+        umask: int | None = None,
     ) -> None:
         """`create` makes the volume if it is missing, compressed if asked, and implies `writable`.
 
-        `memory` is the most bytes to use for caches, in each process.
+        `memory` is the most bytes to use for caches, in each process. `timeout` is the seconds that
+        a call waits for storage that keeps failing. `snapshot` names an earlier state to read.
+        `umask` applies to new files in place of the process's.
         """
         name = os.fsdecode(location)
-        self._native = _native.Volume(name, writable, create, memory or 0, compress)
+        self._native = _native.Volume(
+            name, writable, create, memory or 0, compress, timeout, snapshot, umask
+        )
         self._location = name if name.startswith("s3://") else os.path.realpath(name)
         self._writable = writable or create
-        self._memory = memory
+        self._options: dict[str, Any] = {"memory": memory, "timeout": timeout, "snapshot": snapshot}
         if self._writable:
-            _writable_volumes.add(self._native)
+            install_hooks()
 
     def read_bytes(self, path: StrOrBytesPath) -> bytes:
         """The contents of a file."""
         return self._native.read_bytes(path)
 
     def read_many(self, paths: Iterable[StrOrBytesPath]) -> list[bytes]:
-        """The contents of each file, in order, and faster than one by one."""
+        """The contents of each file, in order. Slow storage is asked for many at once."""
         return self._native.read_many(paths)
 
     def write_bytes(self, path: StrOrBytesPath, data: ReadableBuffer) -> None:
@@ -94,18 +97,11 @@ class Volume:
         errors: str | None = None,
         newline: str | None = None,
     ) -> IO[Any]:
-        """A file object, with the modes of the built-in `open`. Close it before the volume."""
-        raw = RawFile(self._native, os.fsdecode(path), mode)
-        binary: BinaryIO
-        if raw.readable() and raw.writable():
-            binary = io.BufferedRandom(raw, _BUFFER_BYTES)
-        elif raw.writable():
-            binary = io.BufferedWriter(raw, _BUFFER_BYTES)
-        else:
-            binary = io.BufferedReader(raw, _BUFFER_BYTES)
-        if "b" in mode:
-            return binary
-        return io.TextIOWrapper(binary, encoding, errors, newline)
+        """A file object, with the modes of the built-in `open`.
+
+        Syncing or closing the volume also stores what was written to its open files.
+        """
+        return open_file(self._native, os.fsdecode(path), mode, encoding, errors, newline)
 
     def stat(self, path: StrOrBytesPath, *, follow_symlinks: bool = True) -> os.stat_result:
         return os.stat_result(self._native.stat(path, follow_symlinks))
@@ -156,7 +152,7 @@ class Volume:
     def __reduce__(self) -> tuple[Any, ...]:
         if self._writable:
             raise TypeError("a writable volume cannot be passed to another process")
-        return functools.partial(Volume, memory=self._memory), (self._location,)
+        return functools.partial(Volume, **self._options), (self._location,)
 
     def __repr__(self) -> str:
         return f"bigdir.Volume({self._location!r}, writable={self._writable})"
@@ -164,17 +160,3 @@ class Volume:
 
 def _frozen(data: ReadableBuffer) -> ReadableBuffer:
     return data if isinstance(data, bytes) else memoryview(data).tobytes()
-
-
-# Python does not promise to destroy objects at exit, and the last changes must still be stored.
-_writable_volumes: weakref.WeakSet[_native.Volume] = weakref.WeakSet()
-
-
-@atexit.register
-def _sync_writable_volumes() -> None:
-    for volume in list(_writable_volumes):
-        try:
-            volume.sync()
-        except OSError as error:
-            if error.errno != errno.EBADF:
-                raise

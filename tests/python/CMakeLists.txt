@@ -3,5 +3,5 @@ if(BIGDIR_PYTHON)
   add_test(NAME python.volume COMMAND Python::Interpreter -B -m unittest
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(python.volume PROPERTIES
-    ENVIRONMENT PYTHONPATH=${bigdir_BINARY_DIR}/python TIMEOUT 300)
+    ENVIRONMENT "PYTHONPATH=${bigdir_BINARY_DIR}/python;BIGDIR=$<TARGET_FILE:bigdir>" TIMEOUT 300)
 endif()

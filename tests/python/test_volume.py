@@ -1,7 +1,9 @@
+import functools
 import io
 import multiprocessing
 import os
 import pickle
+import random
 import stat
 import subprocess
 import sys
@@ -22,6 +24,7 @@ def check_samples(volume):
 
 class VolumeTest(unittest.TestCase):
     def setUp(self):
+        self.addCleanup(os.umask, os.umask(0o022))
         scratch = tempfile.TemporaryDirectory()
         self.addCleanup(scratch.cleanup)
         self.path = Path(scratch.name) / "v.bigdir"
@@ -85,6 +88,51 @@ class VolumeTest(unittest.TestCase):
                 return seen + list(file)
 
         self.assertEqual(use(self.volume.open, "file"), use(open, self.path.with_name("file")))
+
+    def test_any_series_of_calls_on_a_file_gives_what_the_host_gives(self):
+        def use(opener, path, mode):
+            chance = random.Random(mode)
+            seen = []
+            with opener(path, mode) as file:
+                calls = [
+                    lambda: file.write(b"line\n" * chance.choice([0, 1, 3, 20_000])),
+                    lambda: file.read(chance.randrange(20)),
+                    lambda: file.readline(),
+                    lambda: file.readinto(bytearray(7)),
+                    lambda: file.seek(chance.randrange(100)),
+                    lambda: file.seek(0, io.SEEK_END),
+                    lambda: file.truncate(chance.randrange(200)),
+                    lambda: file.tell(),
+                ]
+                for _ in range(500):
+                    seen.append(chance.choice(calls)())
+                file.seek(0)
+                return [*seen, file.read()]
+
+        unbuffered = functools.partial(open, buffering=0)
+        for mode in ["w+b", "r+b"]:
+            expected = use(unbuffered, self.path.with_name("file"), mode)
+            self.assertEqual(use(self.volume.open, "file", mode), expected)
+
+    def test_a_file_that_outlives_its_volume_is_stored_and_then_refuses_writes(self):
+        file = self.volume.open("log", "w")
+        file.write("hello")
+        self.volume.close()
+        self.assertRaises(OSError, file.write, "more")
+        file.close()
+        self.assertRaises(ValueError, file.write, "more")
+        self.assertEqual(bigdir.Volume(self.path).read_bytes("log"), b"hello")
+
+    def test_a_snapshot_is_read_beside_the_writer_and_in_workers(self):
+        self.volume.write_bytes("f", b"old")
+        self.volume.close()
+        subprocess.run([os.environ["BIGDIR"], "snapshot", "create", self.path, "s"], check=True)
+        with bigdir.Volume(self.path, writable=True) as writer:
+            writer.write_bytes("f", b"new")
+            writer.sync()
+            snapshot = pickle.loads(pickle.dumps(bigdir.Volume(self.path, snapshot="s")))
+            self.assertEqual(snapshot.read_bytes("f"), b"old")
+        self.assertRaises(FileNotFoundError, bigdir.Volume, self.path, snapshot="other")
 
     def test_workers_read_while_the_parent_does(self):
         self.volume.write_many((str(i), b"%d" % i) for i in range(100))

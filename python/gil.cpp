@@ -1,0 +1,44 @@
+#include "gil.h"
+
+#include <unistd.h>
+
+#include <csignal>
+
+namespace bigdir::python {
+
+void wait_for_exit() {
+  for (;;) ::pause();
+}
+
+ReleasedGil::ReleasedGil(bool& heard)
+    : heard_(heard), thread_(PyEval_SaveThread()), scope_([this] { return listen(); }) {}
+
+void ReleasedGil::take_gil() {
+  unless_finalizing([this] { PyEval_RestoreThread(thread_); });
+}
+
+Status ReleasedGil::listen() {
+  if (heard_) return Error(EINTR);
+  // The GIL can take milliseconds to get, so a short call never asks.
+  const Duration now = Environment::system().uptime();
+  if (now < next_listen_) return {};
+  const bool is_first = std::exchange(next_listen_, now + kInterruptPollGap) == Duration::zero();
+  if (is_first || ::gettid() != ::getpid()) return {};
+
+  take_gil();
+  heard_ = PyOS_InterruptOccurred() != 0;
+  PyEval_SaveThread();
+  return heard_ ? Error(EINTR) : Status();
+}
+
+void handle_ctrl_c() {
+  namespace py = pybind11;
+  // PyErr_SetInterrupt would do, but an event loop would then hear of the signal twice.
+  const py::object handler = py::module_::import("signal").attr("getsignal")(SIGINT);
+  auto* frame = reinterpret_cast<PyObject*>(PyEval_GetFrame());
+  if (PyCallable_Check(handler.ptr()) != 0) {
+    handler(SIGINT, py::handle(frame == nullptr ? Py_None : frame));
+  }
+}
+
+}  // namespace bigdir::python
