@@ -140,5 +140,37 @@ TEST_P(StoredFilesystem, BytesHolesAndBlocksMatchAModel) {
   }
 }
 
+TEST_P(StoredFilesystem, ACopyKeepsHoles) {
+  constexpr uint64_t kSize = 5000 * kGiB;
+  const Ino from = make_file(kRootIno, "from", "head");
+  must(fs().write(from, kGiB, "middle"));
+  must(fs().set_attr(from, {.size = kSize}));
+  const Ino to = make_file(kRootIno, "to", std::string(100'000, 'x'));
+  EXPECT_EQ(must(copy_file(fs(), from, to, {.length = UINT64_MAX})), kSize);
+  EXPECT_EQ(attr(to).size, kSize);
+  EXPECT_EQ(attr(to).blocks, 2 * kPageBytes / 512);
+  EXPECT_TRUE(must(read_file(fs(), to, 0, 100'004)) == "head" + std::string(100'000, '\0'));
+  EXPECT_EQ(must(read_file(fs(), to, kGiB, 6)), "middle");
+}
+
+TEST_P(StoredFilesystem, ALongCopyStopsShort) {
+  const Ino from = make_file(kRootIno, "from");
+  for (uint64_t page = 0; page < 200; page += 2) must(fs().write(from, page * kPageBytes, "x"));
+  const Ino to = make_file(kRootIno, "to");
+  const uint64_t first = must(fs().copy_range(from, to, {.length = kGiB}));
+  EXPECT_GT(first, 0);
+  EXPECT_LT(first, attr(from).size);
+  must(copy_file(fs(), from, to, {first, first, kGiB}));
+  EXPECT_TRUE(contents(to) == contents(from));
+}
+
+TEST_P(StoredFilesystem, ACopyWithinAFileMustNotOverlap) {
+  const Ino file = make_file(kRootIno, "file", "abcdef");
+  EXPECT_EQ(fs().copy_range(file, file, {0, 2, 3}).code(), EINVAL);
+  EXPECT_EQ(must(fs().copy_range(file, file, {3, 6, 100})), 3);
+  EXPECT_EQ(must(fs().copy_range(file, file, {9, 0, 100})), 0);
+  EXPECT_EQ(contents(file), "abcdefdef");
+}
+
 }  // namespace
 }  // namespace bigdir::test

@@ -174,5 +174,60 @@ TEST_P(StoredFilesystem, NothingEntersARemovedDirectory) {
   EXPECT_TRUE(entries(dir).empty());
 }
 
+TEST_P(StoredFilesystem, AnUnnamedFileCanBeGivenItsFirstName) {
+  const Ino dir = make_dir(kRootIno, "dir");
+  const Attr made = must(fs().create_unnamed({5, 6, 027}, kRootIno, 0666, O_RDWR)).attr;
+  EXPECT_EQ(std::tuple(made.mode, made.links, made.uid), std::tuple(S_IFREG | 0640, 0, 5));
+  must(fs().write(made.ino, 0, "whole"));
+  EXPECT_EQ(names(), Names({"dir"}));
+  EXPECT_EQ(fs().lookup_number(made.ino).code(), ESTALE);
+  EXPECT_EQ(fs().link(made.ino, kRootIno, "dir").code(), EEXIST);
+  EXPECT_EQ(must(fs().link(made.ino, dir, "named")).links, 1);
+  fs().forget(made.ino, 2);
+  EXPECT_EQ(contents(ino_of(dir, "named")), "whole");
+  must(fs().unlink(dir, "named"));
+  EXPECT_EQ(fs().link(made.ino, dir, "again").code(), ENOENT);
+}
+
+TEST_P(StoredFilesystem, AnUnnamedFileGoesWithItsLastHold) {
+  const Ino file = must(fs().create_unnamed({}, kRootIno, 0600, O_RDWR)).attr.ino;
+  fs().forget(file, 1);
+  EXPECT_EQ(fs().get_attr(file).code(), ESTALE);
+}
+
+TEST_P(StoredFilesystem, AWhiteoutTakesTheOldName) {
+  const Ino dir = make_dir(kRootIno, "dir");
+  make_file(kRootIno, "taken");
+  const auto move_to = [&](std::string_view name, RenameMode mode) {
+    return fs().rename_with_whiteout({5, 6}, kRootIno, "dir", kRootIno, name, mode);
+  };
+  EXPECT_EQ(move_to("taken", RenameMode::kNoReplace).code(), EEXIST);
+  EXPECT_EQ(move_to("taken", RenameMode::kExchange).code(), EINVAL);
+  must(move_to("moved", RenameMode::kNoReplace));
+  EXPECT_EQ(ino_of(kRootIno, "moved"), dir);
+  const Attr left = attr(ino_of(kRootIno, "dir"));
+  EXPECT_EQ(std::tuple(left.mode, left.device, left.uid, left.gid), std::tuple(S_IFCHR, 0, 5, 6));
+  EXPECT_EQ(attr(kRootIno).links, 3);
+}
+
+TEST_P(StoredFilesystem, ANumberLeadsToAFileForAsLongAsItHasAName) {
+  const Ino dir = make_dir(kRootIno, "dir");
+  const Ino file = make_file(kRootIno, "file");
+  must(fs().link(file, dir, "second"));
+  must(fs().unlink(dir, "second"));
+  must(fs().rmdir(kRootIno, "dir"));
+  EXPECT_EQ(fs().lookup_number(dir).code(), ESTALE);
+  fs().forget(dir, 1);
+  EXPECT_EQ(must(fs().lookup_number(file)), attr(file));
+  EXPECT_EQ(must(fs().lookup_number(kRootIno)).ino, kRootIno);
+
+  must(fs().unlink(kRootIno, "file"));
+  fs().forget(file, 2);
+  EXPECT_EQ(attr(file).links, 0) << "the lookup holds it";
+  for (const Ino stale : {file, kNoIno, Ino{1000}, Ino{UINT64_MAX}}) {
+    EXPECT_EQ(fs().lookup_number(stale).code(), ESTALE) << raw(stale);
+  }
+}
+
 }  // namespace
 }  // namespace bigdir::test

@@ -16,6 +16,8 @@ TEST_P(AnyFilesystem, RandomOperationsAgreeWithTheKernel) {
   const Workload workload{.seed = 1 + static_cast<uint64_t>(GTEST_FLAG_GET(random_seed)),
                           .operations = 6000,
                           .xattrs = !shared,
+                          .whiteouts = !shared,
+                          .several_steps = !shared,
                           .syncs = false};
   EXPECT_EQ(disagreement_with_kernel(workload, executor), "");
 }
@@ -49,7 +51,8 @@ TEST_P(DurableFilesystem, ARemountChangesNothing) {
     return dump_tree(executor, Precision::kExact);
   };
   int done = 0;
-  for (const Operation& operation : random_operations({.seed = 2, .operations = 3000})) {
+  for (const Operation& operation :
+       random_operations({.seed = 2, .operations = 3000, .several_steps = true})) {
     (void)FilesystemExecutor(fs()).run(operation);
     if (++done % 500 != 0) continue;
     const Tree before = dump();

@@ -74,7 +74,8 @@ TEST_P(EveryStore, RandomOperationsMatchAKernelFilesystem) {
     SCOPED_TRACE(options);
     mount_with(options);
     SyscallExecutor on_mount(scratch_.path() + "/mnt");
-    const Workload workload{.seed = ++seed, .operations = 2000, .xattrs = options != "noxattr"};
+    const Workload workload{
+        .seed = ++seed, .operations = 2000, .xattrs = options != "noxattr", .several_steps = true};
     EXPECT_EQ(disagreement_with_kernel(workload, on_mount), "");
     // The kernel's caches could have hidden what the server really holds.
     const Tree cached = dump_tree(on_mount);

@@ -1,4 +1,7 @@
+#include <fcntl.h>
+#include <fmt/core.h>
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include "mount/support/mount_test.h"
 
@@ -22,14 +25,54 @@ class RoundTrips : public MountTest {
     }
     return total;
   }
+
+  // The requests for each run of `command`, which runs for many values of $i.
+  std::string cost_of(const std::string& command) {
+    constexpr uint64_t kRuns = 200;
+    Stats before = mounted().stats();
+    sh(fmt::format("for i in {{1..{}}}; do {}; done", kRuns, command));
+    std::string cost;
+    for (const auto& [name, value] : mounted().stats()) {
+      // Older kernels also ask for the directory's attributes after each change.
+      if (!name.starts_with("op.") || !name.ends_with(".count") || name == "op.getattr.count")
+        continue;
+      const uint64_t each = (value - before[name] + kRuns / 2) / kRuns;
+      if (each > 0) cost += fmt::format("{} {}, ", name.substr(3, name.rfind('.') - 3), each);
+    }
+    return cost;
+  }
 };
 
-TEST_F(RoundTrips, ASmallFileCostsThreeToMakeAndNoneToReadAgain) {
+TEST_F(RoundTrips, AFileIsAskedForItsCapabilitiesOnceUntilItsAttributesAreSentAgain) {
+  mount("mem:");
+  EXPECT_EQ(cost_of("echo x >mnt/$i"), "getxattr 1, lookup 1, mknod 1, write 1, ");
+  EXPECT_EQ(cost_of("echo y 1<>mnt/$i"), "write 1, ");
+  EXPECT_EQ(cost_of("echo z >mnt/$i"), "getxattr 1, setattr 1, write 1, ");
+}
+
+TEST_F(RoundTrips, WithoutExtendedAttributesNothingIsAskedFor) {
+  mount("-o noxattr mem:");
+  EXPECT_EQ(cost_of("echo x >mnt/$i"), "lookup 1, mknod 1, write 1, ");
+  EXPECT_EQ(cost_of("echo z >mnt/$i"), "setattr 1, write 1, ");
+}
+
+TEST_F(RoundTrips, ACopyWithinAMountMovesNoBytesThroughTheKernel) {
+  mount("mem:");
+  sh("head -c 3M /dev/urandom >mnt/a && truncate -s 5G mnt/a");
+  const uint64_t writes = mounted().stats()["op.write.count"];
+  {
+    const UniqueFd from = open_file("mnt/a", O_RDONLY);
+    const UniqueFd to = open_file("mnt/b", O_WRONLY | O_CREAT);
+    while (::copy_file_range(from.get(), nullptr, to.get(), nullptr, 8 * kGiB, 0) > 0) continue;
+  }
+  Stats stats = mounted().stats();
+  EXPECT_EQ(stats["op.write.count"] + stats["op.read.count"], writes);
+  EXPECT_EQ(sh("cmp -n 4M mnt/a mnt/b && stat -c '%s %b' mnt/b"), "5368709120 6144\n");
+}
+
+TEST_F(RoundTrips, ReadingASmallFileAgainCostsNone) {
   mount("mem:");
   sh("for i in {1..500}; do echo x >mnt/$i; done");
-  Stats stats = mounted().stats();
-  // Older kernels also ask for the directory's attributes after each change.
-  EXPECT_LT(requests() - stats["op.getattr.count"], 3 * 500U + 10);
   sh("cat mnt/{1..500} && cat mnt/{1..500} && test ! -e mnt/absent");
   const uint64_t before = requests();
   sh("for i in {1..500}; do read -r <mnt/$i; test ! -e mnt/absent; done");
@@ -49,9 +92,15 @@ TEST_F(RoundTrips, AListingOfNamesBuildsFewInodes) {
 }
 
 TEST_F(RoundTrips, AListingWithStatsNeedsFewLookups) {
-  mount_cold_files(5000);
+  mount_cold_files(5000, "noxattr");
   EXPECT_EQ(sh("ls -lU mnt | wc -l"), "5001\n");
   EXPECT_LT(requests(), 500U);
+}
+
+TEST_F(RoundTrips, ALongListingAsksEachFileOnceForItsAcl) {
+  mount_cold_files(2000);
+  EXPECT_EQ(sh("ls -lU mnt | wc -l"), "2001\n");
+  EXPECT_LT(requests(), 2000U + 400);
 }
 
 TEST_F(RoundTrips, AWalkThatStatsLaterPaysInOneDirectoryOnly) {

@@ -96,7 +96,7 @@ TEST_F(Posix, RestartsLeaveNoTrace) {
       must(open_posix(open_memory({}, steady_environment), {.xattrs = true}, steady_environment));
   FilesystemExecutor expected(*steady);
   FilesystemExecutor actual(*fs);
-  const auto operations = random_operations({.seed = 3, .operations = 5000});
+  const auto operations = random_operations({.seed = 3, .operations = 5000, .several_steps = true});
   EXPECT_EQ(first_disagreement(operations, expected, actual, Precision::kExact), "");
   EXPECT_GT(faults.restarts, operations.size());
   EXPECT_EQ(figure("holds.inodes"), 0);
@@ -104,7 +104,8 @@ TEST_F(Posix, RestartsLeaveNoTrace) {
 
 TEST_F(Posix, ParentsLinkCountsAndFlagsStayRight) {
   int done = 0;
-  for (const Operation& operation : random_operations({.seed = 4, .operations = 5000})) {
+  for (const Operation& operation :
+       random_operations({.seed = 4, .operations = 5000, .several_steps = true})) {
     (void)FilesystemExecutor(*fs).run(operation);
     if (++done % 100 != 0) continue;
     std::map<Ino, uint32_t> name_counts;
@@ -167,7 +168,7 @@ TEST_F(Posix, ADamagedOrphanIsLoggedAndStopsNothing) {
 }
 
 TEST_F(Posix, AReadOnlyStoreIsNeverChanged) {
-  const auto operations = random_operations({.seed = 5});
+  const auto operations = random_operations({.seed = 5, .several_steps = true});
   for (const Operation& operation : operations) (void)FilesystemExecutor(*fs).run(operation);
   faults.read_only = true;
   fs = mount();

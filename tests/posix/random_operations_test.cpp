@@ -33,7 +33,8 @@ TEST(RandomOperations, EveryVerbBothSucceedsAndFails) {
   Shirker honest(std::nullopt);
   std::set<std::pair<Verb, bool>> seen;
   int successes = 0;
-  for (const Operation& operation : random_operations({.operations = 4000})) {
+  for (const Operation& operation :
+       random_operations({.operations = 4000, .several_steps = true})) {
     const bool ok = honest.run(operation).ok();
     seen.emplace(operation.verb, ok);
     successes += ok ? 1 : 0;
@@ -43,7 +44,8 @@ TEST(RandomOperations, EveryVerbBothSucceedsAndFails) {
 }
 
 TEST(RandomOperations, ADumpShowsAnyKindOfChangeThatWasLeftOut) {
-  const std::vector<Operation> operations = random_operations({.operations = 2000});
+  const std::vector<Operation> operations =
+      random_operations({.operations = 2000, .several_steps = true});
   const auto dump_without = [&](std::optional<Verb> verb) {
     Shirker shirker(verb);
     for (const Operation& operation : operations) (void)shirker.run(operation);

@@ -116,6 +116,20 @@ TEST_F(TreeRemoval, LeavesHeldDirectoriesDeadAndHeldFilesUsable) {
   EXPECT_EQ(inodes(), 2);
 }
 
+TEST_F(TreeRemoval, LeavesNoNumberThatLeadsIntoTheTree) {
+  const Ino inner = add_directory(top, "inner");
+  const Ino file = add(inner, "file", S_IFREG);
+  const Ino kept = add(kRootIno, "kept", S_IFREG);
+  must(fs->bulk()->add_name({}, {top, "second"}, kept));
+  must(remove_top());
+  // Without a writer, nothing frees the tree.
+  fs.reset();
+  faults.read_only = true;
+  fs = mount();
+  for (const Ino gone : {top, inner, file}) EXPECT_EQ(fs->lookup_number(gone).code(), ESTALE);
+  EXPECT_EQ(must(fs->lookup_number(kept)).links, 1);
+}
+
 TEST_F(TreeRemoval, RefusesWhatTheUserCouldNotEmpty) {
   const Ino bobs = add_directory(add_directory(top, "a"), "bobs", kBob);
   add(bobs, "file", S_IFREG);

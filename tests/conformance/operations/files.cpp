@@ -20,6 +20,19 @@ Result<size_t> write_file(Filesystem& fs, Ino ino, uint64_t offset, std::string_
   return written;
 }
 
+Result<uint64_t> copy_file(Filesystem& fs, Ino from, Ino to, const CopyRange& range) {
+  const auto copy_some = [&](const CopyRange& rest) -> Result<uint64_t> {
+    if (!fs.traits().shared) return fs.copy_range(from, to, rest);
+    const std::unique_ptr<OpenFile> target = TRY(fs.open(to, O_WRONLY));
+    return TRY(fs.open(from, O_RDONLY))->copy_range(*target, rest);
+  };
+  uint64_t done = 0;
+  for (uint64_t count = 1; count > 0 && done < range.length; done += count) {
+    count = TRY(copy_some({range.from_offset + done, range.to_offset + done, range.length - done}));
+  }
+  return done;
+}
+
 Status fallocate_file(Filesystem& fs, Ino ino, int mode, uint64_t offset, uint64_t length) {
   if (!fs.traits().shared) return fs.fallocate(ino, mode, offset, length);
   return TRY(fs.open(ino, O_WRONLY))->fallocate(mode, offset, length);

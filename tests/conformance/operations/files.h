@@ -11,6 +11,8 @@ namespace bigdir::test {
 
 Result<std::string> read_file(Filesystem& fs, Ino ino, uint64_t offset, uint64_t length);
 Result<size_t> write_file(Filesystem& fs, Ino ino, uint64_t offset, std::string_view bytes);
+// Goes on after a short count, to the end of the range or of `from`.
+Result<uint64_t> copy_file(Filesystem& fs, Ino from, Ino to, const CopyRange& range);
 Status fallocate_file(Filesystem& fs, Ino ino, int mode, uint64_t offset, uint64_t length);
 Status sync_file(Filesystem& fs, Ino ino);
 

@@ -68,16 +68,26 @@ class FilesystemCall {
       return status_of(hold(fs_.link(file, to.dir, to.name)));
     }
     const auto [dir, name] = TRY(place_of(op_.path));
+    const Caller caller{geteuid(), getegid(), op_.umask};
     switch (op_.verb) {
       case Verb::kMake:
-        return status_of(hold(fs_.make({geteuid(), getegid(), op_.umask}, dir, name,
-                                       {.mode = op_.mode, .symlink_target = op_.bytes})));
+        if (op_.unnamed) {
+          const CreatedFile made =
+              TRY(fs_.create_unnamed(caller, dir, op_.mode, O_TMPFILE | O_RDWR));
+          held_.push_back(made.attr.ino);
+          return status_of(hold(fs_.link(made.attr.ino, dir, name)));
+        }
+        return status_of(
+            hold(fs_.make(caller, dir, name, {.mode = op_.mode, .symlink_target = op_.bytes})));
       case Verb::kUnlink:
         return fs_.unlink(dir, name);
       case Verb::kRmdir:
         return fs_.rmdir(dir, name);
       default:
         const Place to = TRY(place_of(op_.other));
+        if (op_.whiteout) {
+          return fs_.rename_with_whiteout(caller, dir, name, to.dir, to.name, op_.rename_mode);
+        }
         return fs_.rename(dir, name, to.dir, to.name, op_.rename_mode);
     }
   }
@@ -91,6 +101,12 @@ class FilesystemCall {
         const Ino file = TRY(file_of(target));
         const size_t written = TRY(write_file(fs_, file, op_.offset, op_.bytes));
         return written == op_.bytes.size() ? Status() : Error(EMSGSIZE);
+      }
+      case Verb::kCopy: {
+        const Ino file = TRY(file_of(target));
+        const Attr source = TRY(resolve(op_.other));
+        return status_of(
+            copy_file(fs_, TRY(file_of(source)), file, {op_.other_offset, op_.offset, op_.length}));
       }
       case Verb::kTruncate:
         TRY(file_of(target));

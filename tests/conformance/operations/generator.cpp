@@ -47,7 +47,7 @@ class Generator {
       const bool on_xattrs =
           verb == kSetXattr || verb == kRemoveXattr || verb == kGetXattr || verb == kListXattrs;
       if ((on_xattrs && !workload_.xattrs) || (verb == kChown && !workload_.owners) ||
-          (verb == kSync && !workload_.syncs)) {
+          (verb == kSync && !workload_.syncs) || (verb == kCopy && !workload_.several_steps)) {
         continue;
       }
       return verb;
@@ -90,7 +90,8 @@ class Generator {
     if (verb == kMake) return new_path();
     if (verb == kRmdir || verb == kList) return existing_path(FileType::kDirectory);
     if (verb == kReadLink) return existing_path(FileType::kSymlink);
-    if (verb == kWrite || verb == kRead || verb == kTruncate || verb == kFallocate) {
+    if (verb == kWrite || verb == kCopy || verb == kRead || verb == kTruncate ||
+        verb == kFallocate) {
       return existing_path(FileType::kRegular);
     }
     return existing_path();
@@ -98,6 +99,7 @@ class Generator {
 
   void choose_paths(Operation& op) {
     op.path = path_for(op.verb);
+    if (op.verb == Verb::kCopy) op.other = path_for(op.verb);
     if (op.verb != Verb::kLink && op.verb != Verb::kRename) return;
     op.other = one_in(2) ? existing_path() : new_path();
     if (one_in(12)) op.other = op.path + "/b";
@@ -164,9 +166,16 @@ class Generator {
         op.mode |= S_IRWXU | below(0100);
         op.umask = below(0100);
         if (S_ISLNK(op.mode)) op.bytes.assign(below(20) * below(20), 't');
+        op.unnamed = workload_.several_steps && S_ISREG(op.mode) && one_in(4);
         return;
       case Verb::kRename:
         op.rename_mode = one_in(2) ? RenameMode::kReplace : static_cast<RenameMode>(below(3));
+        op.whiteout = workload_.whiteouts && op.rename_mode != RenameMode::kExchange && one_in(8);
+        return;
+      case Verb::kCopy:
+        op.offset = amount(2 * span);
+        op.other_offset = amount(span / 2);
+        op.length = amount(2 * span);
         return;
       case Verb::kWrite:
         op.offset = amount(2 * span);

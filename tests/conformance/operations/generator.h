@@ -12,6 +12,9 @@ struct Workload {
   uint64_t max_write_bytes = 20'000;  // Files grow to a few times this.
   bool xattrs = true;                 // ACLs too.
   bool zero_range = true;
+  bool whiteouts = true;
+  // Copies, and files that are unnamed at first. A crash can leave these half done.
+  bool several_steps = false;
   bool owners = true;  // Through system calls, this needs root.
   bool syncs = true;
 };

@@ -24,6 +24,8 @@ void leave_out_unsupported(Workload& workload, Executor& kernel) {
   workload.zero_range &=
       works({.verb = Verb::kFallocate, .length = 1, .mode = FALLOC_FL_ZERO_RANGE});
   workload.owners &= works({.verb = Verb::kChown, .uid = 1, .gid = 2});
+  workload.whiteouts &= works({.verb = Verb::kRename, .other = "moved", .whiteout = true}) &&
+                        kernel.run({.verb = Verb::kUnlink, .path = "moved"}).ok();
   CHECK(works({.verb = Verb::kUnlink}));
 }
 

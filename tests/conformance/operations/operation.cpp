@@ -11,9 +11,9 @@ namespace bigdir::test {
 namespace {
 
 constexpr std::array<std::string_view, kVerbs> kVerbNames = {
-    "make",      "link",  "unlink", "rmdir",    "rename",   "write",       "truncate",
-    "fallocate", "chmod", "chown",  "settimes", "setxattr", "removexattr", "sync",
-    "stat",      "list",  "read",   "readlink", "getxattr", "listxattrs"};
+    "make",     "link",      "unlink", "rmdir", "rename",   "write",    "copy",
+    "truncate", "fallocate", "chmod",  "chown", "settimes", "setxattr", "removexattr",
+    "sync",     "stat",      "list",   "read",  "readlink", "getxattr", "listxattrs"};
 
 std::string describe_time(Time time) {
   return fmt::format("{}.{:09}", time.seconds, time.nanoseconds);
@@ -62,10 +62,11 @@ void dump_into(Tree& tree, Executor& executor, const std::string& path, Precisio
 
 std::string describe(const Operation& operation) {
   return fmt::format(
-      "{} '{}' '{}' ({} bytes, offset {}, length {}, mode {:o}, rename {}, xattr {})",
+      "{} '{}' '{}' ({} bytes, offset {}, length {}, mode {:o}, rename {}, xattr {}){}{}",
       kVerbNames[raw(operation.verb)], operation.path, operation.other, operation.bytes.size(),
       operation.offset, operation.length, operation.mode, raw(operation.rename_mode),
-      raw(operation.xattr_mode));
+      raw(operation.xattr_mode), operation.whiteout ? " with a whiteout" : "",
+      operation.unnamed ? " unnamed at first" : "");
 }
 
 std::string describe(const Attr& attr, Precision precision) {

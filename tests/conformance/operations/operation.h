@@ -10,13 +10,15 @@
 namespace bigdir::test {
 
 enum class Verb : uint8_t {
-  // Each of these makes at most one change, so a crash leaves it done or not done.
+  // Each of these makes at most one change, so a crash leaves it done or not done. See
+  // Workload::several_steps for those that do not.
   kMake,  // Of the type in `mode`. A symbolic link leads to `bytes`.
   kLink,  // To `other`, as for kRename.
   kUnlink,
   kRmdir,
   kRename,
   kWrite,
+  kCopy,      // From `other` at `other_offset`.
   kTruncate,  // To `length`.
   kFallocate,
   kChmod,  // Only a directory is given the set-gid bit, which the kernel may clear on files.
@@ -50,6 +52,7 @@ struct Operation {
   std::string other;
   std::string bytes;
   uint64_t offset = 0;
+  uint64_t other_offset = 0;
   uint64_t length = 0;
   uint32_t mode = 0;  // For kFallocate, that of fallocate(2).
   uint32_t umask = 0;
@@ -58,6 +61,8 @@ struct Operation {
   Time atime;
   Time mtime;
   RenameMode rename_mode = RenameMode::kReplace;
+  bool whiteout = false;  // For kRename.
+  bool unnamed = false;   // For kMake: a regular file, made with O_TMPFILE and then linked.
   XattrMode xattr_mode = XattrMode::kSet;
   Precision precision = Precision::kPortable;
 };

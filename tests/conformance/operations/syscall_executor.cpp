@@ -100,10 +100,34 @@ class SystemCall {
     return fd;
   }
 
+  Status make_unnamed_and_link() const {
+    const std::string dir = path_.substr(0, path_.rfind('/'));
+    const UniqueFd fd(open(dir.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, op_.mode & ALLPERMS));
+    TRY(checked(fd.get()));
+    const std::string handle = "/proc/self/fd/" + std::to_string(fd.get());
+    return checked(linkat(AT_FDCWD, handle.c_str(), AT_FDCWD, path_.c_str(), AT_SYMLINK_FOLLOW));
+  }
+
+  Status copy_contents(int to) const {
+    const std::string source = TRY(full_path(op_.other));
+    const Attr attr = TRY(attr_at(source));
+    if (!S_ISREG(attr.mode)) return Error(attr.is_directory() ? EISDIR : EINVAL);
+    const UniqueFd from(open(source.c_str(), O_RDONLY | O_CLOEXEC));
+    auto from_offset = static_cast<off_t>(op_.other_offset);
+    auto to_offset = static_cast<off_t>(op_.offset);
+    for (uint64_t left = op_.length; left > 0;) {
+      const ssize_t count = copy_file_range(from.get(), &from_offset, to, &to_offset, left, 0);
+      if (count <= 0) return checked(count);
+      left -= count;
+    }
+    return {};
+  }
+
   Status change_names(const char* path) const {
     static constexpr std::array<unsigned, 3> kRenameFlags = {0, RENAME_NOREPLACE, RENAME_EXCHANGE};
     switch (op_.verb) {
       case Verb::kMake:
+        if (op_.unnamed) return make_unnamed_and_link();
         if (S_ISDIR(op_.mode)) return checked(mkdir(path, op_.mode & ALLPERMS));
         if (S_ISLNK(op_.mode)) return checked(symlink(op_.bytes.c_str(), path));
         return checked(mknod(path, op_.mode, 0));
@@ -115,8 +139,9 @@ class SystemCall {
       case Verb::kRmdir:
         return checked(rmdir(path));
       default:
-        return checked(renameat2(AT_FDCWD, path, AT_FDCWD, TRY(full_path(op_.other)).c_str(),
-                                 kRenameFlags[raw(op_.rename_mode)]));
+        return checked(
+            renameat2(AT_FDCWD, path, AT_FDCWD, TRY(full_path(op_.other)).c_str(),
+                      kRenameFlags[raw(op_.rename_mode)] | (op_.whiteout ? RENAME_WHITEOUT : 0)));
     }
   }
 
@@ -124,6 +149,7 @@ class SystemCall {
     const UniqueFd fd = TRY(open_target(O_WRONLY));
     const auto offset = static_cast<off_t>(op_.offset);
     const auto length = static_cast<off_t>(op_.length);
+    if (op_.verb == Verb::kCopy) return copy_contents(fd.get());
     if (op_.verb == Verb::kTruncate) return checked(ftruncate(fd.get(), length));
     if (op_.verb == Verb::kFallocate) {
       TRY(checked(fallocate(fd.get(), static_cast<int>(op_.mode), offset, length)));
