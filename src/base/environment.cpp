@@ -1,7 +1,10 @@
 #include "base/environment.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <ctime>
 #include <thread>
 
@@ -12,7 +15,7 @@
 namespace bigdir {
 namespace {
 
-class SystemEnvironment final : public Environment {
+class SystemEnvironment : public Environment {
  public:
   Time now() override {
     timespec time{};
@@ -34,7 +37,30 @@ class SystemEnvironment final : public Environment {
   }
 };
 
+// From Linux 6.13 the kernel's time for files lies anywhere between the coarse clock and the fine
+// one, and only touching a file shows it.
+class FileClockEnvironment final : public SystemEnvironment {
+ public:
+  FileClockEnvironment() { (void)!::pipe2(pipe_.data(), O_CLOEXEC); }
+
+  Time now() override {
+    struct stat status{};
+    if (::futimens(pipe_[0], nullptr) != 0 || ::fstat(pipe_[0], &status) != 0) {
+      clock_gettime(CLOCK_REALTIME_COARSE, &status.st_mtim);
+    }
+    return {status.st_mtim.tv_sec, static_cast<uint32_t>(status.st_mtim.tv_nsec)};
+  }
+
+ private:
+  std::array<int, 2> pipe_{-1, -1};
+};
+
 }  // namespace
+
+Environment& Environment::with_file_clock() {
+  static NoDestructor<FileClockEnvironment> instance;
+  return *instance;
+}
 
 Environment& Environment::system() {
   static NoDestructor<SystemEnvironment> instance;

@@ -30,6 +30,8 @@ class Environment {
   virtual uint64_t random() = 0;
 
   static Environment& system();
+  // The same, but `now` is the time that the kernel would give a file. That lags by up to a tick.
+  static Environment& with_file_clock();
 };
 
 }  // namespace bigdir

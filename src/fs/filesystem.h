@@ -166,6 +166,10 @@ class Filesystem {
 
   virtual Result<size_t> read(Ino ino, uint64_t offset, std::span<char> into) = 0;
   virtual Result<size_t> write(Ino ino, uint64_t offset, std::string_view bytes) = 0;
+  // For a front end that has gathered the bytes, and sets the time of their writing by itself.
+  virtual Result<size_t> write_keeping_mtime(Ino ino, uint64_t offset, std::string_view bytes) {
+    return write(ino, offset, bytes);
+  }
   // copy_file_range(2). It keeps holes, and stops short rather than take long. It gives 0 only at
   // the end of `from`.
   virtual Result<uint64_t> copy_range(Ino /*from*/, Ino /*to*/, const CopyRange& /*range*/) {

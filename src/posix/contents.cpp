@@ -30,6 +30,16 @@ Result<size_t> PosixFilesystem::read(Ino ino, uint64_t offset, std::span<char> i
 }
 
 Result<size_t> PosixFilesystem::write(Ino ino, uint64_t offset, std::string_view bytes) {
+  return write_bytes(ino, offset, bytes, false);
+}
+
+Result<size_t> PosixFilesystem::write_keeping_mtime(Ino ino, uint64_t offset,
+                                                    std::string_view bytes) {
+  return write_bytes(ino, offset, bytes, true);
+}
+
+Result<size_t> PosixFilesystem::write_bytes(Ino ino, uint64_t offset, std::string_view bytes,
+                                            bool keeps_mtime) {
   return transact<size_t>([&](Transaction& tx) -> Result<size_t> {
     Inode file = TRY(regular_file(tx, ino));
     if (bytes.empty()) return 0;
@@ -39,7 +49,8 @@ Result<size_t> PosixFilesystem::write(Ino ino, uint64_t offset, std::string_view
 
     TRY(tx.write(file, offset, fitting));
 
-    mark_modified(file, environment_.now());
+    file.attr.ctime = environment_.now();
+    if (!keeps_mtime) file.attr.mtime = file.attr.ctime;
     tx.put(file);
     return fitting.size();
   });

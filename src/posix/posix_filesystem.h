@@ -63,6 +63,7 @@ class PosixFilesystem final : public Filesystem, private Bulk {
   Result<std::string> read_link(Ino ino) override;
   Result<size_t> read(Ino ino, uint64_t offset, std::span<char> into) override;
   Result<size_t> write(Ino ino, uint64_t offset, std::string_view bytes) override;
+  Result<size_t> write_keeping_mtime(Ino ino, uint64_t offset, std::string_view bytes) override;
   Status fallocate(Ino ino, int mode, uint64_t offset, uint64_t length) override;
   Result<uint64_t> seek(Ino ino, uint64_t offset, Seek what) override;
 
@@ -79,6 +80,9 @@ class PosixFilesystem final : public Filesystem, private Bulk {
   struct Slot;
   struct Removal;
   struct Renaming;
+
+  // contents.cpp
+  Result<size_t> write_bytes(Ino ino, uint64_t offset, std::string_view bytes, bool keeps_mtime);
 
   // bulk_reads.cpp
   Status check_access(const Credentials& who, Ino ino, int mask) override;

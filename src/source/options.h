@@ -26,9 +26,10 @@ struct SourceOptions {
   std::optional<uint64_t> dirhash_min_bytes;
   std::optional<uint64_t> dirhash_max_bytes;
   std::string snapshot;
-  // These two are no options, but set by a mount. A verb sees one state of a bucket throughout.
+  // These three are no options, but set by a mount. A verb sees one state of a bucket throughout.
   bool mounted = false;
   bool follow = false;
+  bool file_clock = false;  // The kernel dates some changes, so the rest must go by its clock.
   std::optional<Duration> lease;
   std::optional<Duration> grace;
 

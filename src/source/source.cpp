@@ -20,7 +20,7 @@ Result<std::unique_ptr<Filesystem>> with_posix_rules(std::unique_ptr<Store> stor
                                                      const SourceOptions& options) {
   return open_posix(std::move(store),
                     {.xattrs = options.xattrs, .root_uid = ::geteuid(), .root_gid = ::getegid()},
-                    Environment::system());
+                    options.file_clock ? Environment::with_file_clock() : Environment::system());
 }
 
 Result<std::unique_ptr<Filesystem>> open_memory_source(const SourceOptions& options) {
