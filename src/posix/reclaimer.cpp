@@ -172,12 +172,16 @@ Status Reclaimer::remove(Transaction& tx, Slice& slice) {
     note_departure(slice.dir, inode, now);
     if (!is_damaged) drop_link_(tx, inode);
     if (front_ != nullptr && holds_.contains(inode.ino())) {
+      front_->drop_attributes(inode.ino());
       front_->release_name(slice.dir.ino(), name);
     }
     if (inode.attr.is_directory()) detached_.erase(inode.ino());
   }
   if (is_top) slice.dir.attr.links = 0;
   tx.put(slice.dir);
+  if (front_ != nullptr && holds_.contains(slice.dir.ino())) {
+    front_->drop_attributes(slice.dir.ino());
+  }
   return {};
 }
 

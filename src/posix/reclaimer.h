@@ -28,7 +28,7 @@ class Reclaimer {
   // Inside steps. Those who still hold a directory of a detached tree must find it removed.
   void note_detached(absl::btree_set<Ino>& directories);
   bool is_detached(Ino dir) const { return detached_.contains(dir); }
-  // It is asked to release the names of held inodes, which it might otherwise keep for ever.
+  // It is asked to drop the names and link counts of held inodes, which it might keep for ever.
   void attach(FrontCache* front) { front_ = front; }
   void report(Stats& stats) const;
 
