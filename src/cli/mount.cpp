@@ -1,5 +1,8 @@
+#include <malloc.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "cli/daemon.h"
@@ -20,6 +23,7 @@ constexpr const char* kMountNotes =
   allow_other         let other users in, as the modes permit
   writeback           let the kernel gather small writes
   suid, dev, noexec, sync, dirsync and the others of mount(8)
+  remount             change ro, suid, dev, exec or sync on a running mount, as root
 For a volume:
   dirty=SIZE          the most that may wait to be written
   dirhash_min=SIZE    directories smaller than this are searched without an index
@@ -43,9 +47,23 @@ void raise_descriptor_limit() {
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+// Each of the allocator's arenas keeps what its threads have freed, and it makes eight for a core.
+void limit_arenas(uint64_t memory_bytes) {
+  ::mallopt(M_ARENA_MAX, static_cast<int>(std::clamp<uint64_t>(memory_bytes / (64 * kMiB), 1, 16)));
+}
+
+// The kernel writes dirty pages to the server to free memory, so the server must not wait for that
+// when it allocates. This takes CAP_SYS_RESOURCE, and threads inherit it. It would keep the files
+// of mem: from being swapped out to make room for more.
+void become_io_flusher(const Source& source) {
+  if (source.kind != SourceKind::kMemory) ::prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
+}
+
 Status serve_source(const Source& source, const std::string& mountpoint,
                     const MountOptions& options, absl::FunctionRef<void()> on_ready) {
   raise_descriptor_limit();
+  limit_arenas(options.fuse.memory_bytes);
+  become_io_flusher(source);
   (void)std::signal(SIGPIPE, SIG_IGN);
   // Until here a signal ends the process, which matters while it waits for an old server.
   const std::unique_ptr<Filesystem> fs = TRY(open_source(source, options.source));
@@ -72,6 +90,10 @@ class Mount final : public Verb {
   }
 
   Result<int> run(const Console& /*console*/) override {
+    if (const std::optional<fuse::Remount> remount = parse_remount(option_lists_)) {
+      TRY(fuse::remount(mountpoint_, *remount));
+      return kExitSuccess;
+    }
     const std::string mountpoint = TRY(fuse::check_mountpoint(mountpoint_));
     const Source source = TRY(parse_source(source_));
     const MountOptions options = TRY(parse_mount_options(source, option_lists_));

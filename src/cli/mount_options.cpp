@@ -1,6 +1,7 @@
 #include "cli/mount_options.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <span>
 
 #include "base/machine.h"
@@ -13,6 +14,10 @@ namespace {
 constexpr std::string_view kKernelOptions[] = {
     "suid",  "nosuid",  "dev",     "nodev",    "exec",       "noexec",      "sync",
     "async", "dirsync", "noatime", "context=", "fscontext=", "defcontext=", "rootcontext=",
+};
+
+constexpr std::string_view kRemountFlags[] = {
+    "ro", "rw", "suid", "nosuid", "dev", "nodev", "exec", "noexec", "sync", "async", "noatime",
 };
 
 // These speak to mount(8) or systemd, or about access times, which reading never changes here.
@@ -97,13 +102,12 @@ Status apply_mount_option(MountOptions& options, SourceKind kind, const std::str
   return {};
 }
 
-bool wants_dirsync(const std::vector<std::string>& flags) {
-  bool sync = false;
-  for (const std::string& flag : flags) {
-    if (flag == "dirsync") return true;
-    if (flag == "sync" || flag == "async") sync = flag == "sync";
-  }
-  return sync;
+// An option that mount(8) repeats from the mount table belongs to the kernel's FUSE.
+bool is_fixed(std::string_view option) {
+  constexpr std::string_view kNotOurs[] = {"remount",
+                                           "user_id=", "group_id=", "max_read=", "seclabel"};
+  return !is_among(option, kRemountFlags) && !is_among(option, kOptionsWithoutEffect) &&
+         !is_among(option, kNotOurs);
 }
 
 }  // namespace
@@ -114,15 +118,33 @@ Result<MountOptions> parse_mount_options(const Source& source,
                        .fuse = {.source_name = source.location}};
   for (const std::string& option : options_in(lists)) {
     TRY(apply_mount_option(options, source.kind, option));
+    if (is_fixed(option)) options.fuse.fixed.push_back(option);
   }
   if (options.source.read_only) options.fuse.kernel_flags.emplace_back("ro");
-  options.fuse.dirsync = wants_dirsync(options.fuse.kernel_flags);
+  options.source.file_clock = options.fuse.writeback;
+  options.fuse.memory_bytes = memory_budget(options.source, usable_memory_bytes());
+  if (const char* directory = std::getenv("TMPDIR")) options.fuse.spill_directory = directory;
   // A mounted directory has the kernel release inodes as its own cache fills.
   if (source.kind != SourceKind::kDirectory) {
-    options.fuse.max_kernel_inodes =
-        max_held_inodes(memory_budget(options.source, usable_memory_bytes()));
+    options.fuse.max_kernel_inodes = max_held_inodes(options.fuse.memory_bytes);
   }
   return options;
+}
+
+std::optional<fuse::Remount> parse_remount(const std::vector<std::string>& lists) {
+  const std::vector<std::string> options = options_in(lists);
+  if (std::ranges::count(options, "remount") == 0) return std::nullopt;
+  fuse::Remount remount;
+  for (const std::string& option : options) {
+    if (is_among(option, kRemountFlags)) remount.flags.push_back(option);
+    if (is_fixed(option)) remount.fixed.push_back(option);
+  }
+  // mount(8) adds "rw" to a line of fstab that says neither.
+  const auto is_snapshot = [](const std::string& option) {
+    return option.starts_with("snapshot=");
+  };
+  if (std::ranges::any_of(options, is_snapshot)) remount.flags.emplace_back("ro");
+  return remount;
 }
 
 }  // namespace bigdir::cli

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "fuse/options.h"
+#include "fuse/remount.h"
 #include "source/source.h"
 
 namespace bigdir::cli {
@@ -16,5 +18,8 @@ struct MountOptions {
 // Reads the comma-separated lists that follow -o. Of two options that conflict, the later wins.
 Result<MountOptions> parse_mount_options(const Source& source,
                                          const std::vector<std::string>& lists);
+
+// The same lists, if they ask for a remount.
+std::optional<fuse::Remount> parse_remount(const std::vector<std::string>& lists);
 
 }  // namespace bigdir::cli

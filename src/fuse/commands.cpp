@@ -1,16 +1,21 @@
 #include "fuse/commands.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+
 #include "base/machine.h"
 
 namespace bigdir::fuse {
 namespace {
 
-Status send_stats(Context& context, const ControlCall& call) {
+Status send_stats(Context& context, const Dispatcher& dispatcher, const ControlCall& call) {
   Stats stats;
   context.fs.report(stats);
   context.latencies.report(stats);
   context.kernel_inodes.report(stats);
   context.advisor.report(stats);
+  dispatcher.report(stats);
   if (const Result<ResidentMemory> memory = resident_memory(); memory.ok()) {
     stats["server.resident_bytes"] = memory->bytes;
     stats["server.peak_resident_bytes"] = memory->peak_bytes;
@@ -51,13 +56,34 @@ Status manage_snapshots(Context& context, const ControlCall& call) {
   return {};
 }
 
+Status check_remount(const Context& context, const ControlCall& call) {
+  if (call.arguments().empty()) return Error(EINVAL);
+  if (call.arguments()[0] == "rw" && context.traits.read_only) {
+    return Error(EROFS, "its source was opened read only; unmount it, and mount it with 'rw'");
+  }
+  for (const std::string& option : call.arguments().subspan(1)) {
+    if (std::ranges::count(context.options.fixed, option) > 0) continue;
+    return Error(EINVAL,
+                 fmt::format("a remount cannot change option '{}'; unmount it first", option));
+  }
+  return {};
+}
+
+Status follow_remount(Context& context, const ControlCall& call) {
+  context.dirsync = wants_dirsync(call.arguments()) || wants_dirsync(context.options.fixed);
+  return context.fs.sync(kRootIno);
+}
+
 }  // namespace
 
-std::vector<ControlCommand> filesystem_commands(Context& context, Notifier& notifier) {
+std::vector<ControlCommand> filesystem_commands(Context& context, Notifier& notifier,
+                                                const Dispatcher& dispatcher) {
   return {
-      {"stats", [&](const ControlCall& call) { return send_stats(context, call); }},
+      {"stats", [&](const ControlCall& call) { return send_stats(context, dispatcher, call); }},
       {"snapshot", [&](const ControlCall& call) { return manage_snapshots(context, call); }},
       {"sync", [&](const ControlCall&) { return context.fs.sync(kRootIno); }},
+      {"may-remount", [&](const ControlCall& call) { return check_remount(context, call); }},
+      {"remounted", [&](const ControlCall& call) { return follow_remount(context, call); }},
       {"forget", [&](const ControlCall& call) { return drop_cached(context, notifier, call); }},
   };
 }

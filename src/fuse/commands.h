@@ -4,6 +4,7 @@
 
 #include "control/server.h"
 #include "fuse/context.h"
+#include "fuse/dispatcher.h"
 #include "fuse/notifier.h"
 
 namespace bigdir::fuse {
@@ -14,8 +15,11 @@ namespace bigdir::fuse {
 //   stats        outputs NAME VALUE for each counter
 //   sync         makes everything durable
 //   forget PATH  drops what is cached of a shared filesystem at and below PATH
+//   may-remount ro|rw OPTION...  fails if that would change what cannot change
+//   remounted FLAG...  takes on the new kernel flags, and makes everything durable
 //   snapshot create|delete NAME
 //   snapshot list  outputs NAME SECONDS_SINCE_1970 for each
-std::vector<ControlCommand> filesystem_commands(Context& context, Notifier& notifier);
+std::vector<ControlCommand> filesystem_commands(Context& context, Notifier& notifier,
+                                                const Dispatcher& dispatcher);
 
 }  // namespace bigdir::fuse

@@ -1,3 +1,6 @@
+#include "base/interrupt.h"
+#include "fuse/dispatcher.h"
+#include "fuse/holes.h"
 #include "fuse/operations.h"
 #include "fuse/request.h"
 #include "fuse/set_id.h"
@@ -11,34 +14,85 @@ OpenFile* open_file_of(const fuse_file_info* info) { return Handles<OpenFile>::g
 Status on_read(Request& request, fuse_ino_t ino, size_t size, off_t offset, fuse_file_info* info) {
   const BulkScope bulk(size);
   OpenFile* file = open_file_of(info);
-  const std::span<char> into = reply_buffer(size);
-  CHECK(into.size() == size);  // The kernel would take a short reply for the end of the file.
+  const Buffer buffer(size);
+  const std::span<char> into = buffer.bytes();
+  request.context.kernel_inodes.note_pages(Ino{ino});
   const size_t count =
       TRY(file != nullptr ? file->read(offset, into) : request.fs.read(Ino{ino}, offset, into));
   request.reply(fuse_reply_buf, into.data(), count);
   return {};
 }
 
-Result<size_t> write_bytes(Filesystem& fs, Ino ino, std::string_view bytes, off_t offset,
-                           const fuse_file_info* info) {
-  const BulkScope bulk(bytes.size());
+Status sync_file(Request& request, Ino ino, OpenFile* file, bool data_only) {
+  return file != nullptr ? file->sync(data_only) : request.fs.sync(ino);
+}
+
+Result<size_t> write_for_caller(Request& request, Ino ino, std::string_view bytes, uint64_t offset,
+                                const fuse_file_info* info) {
+  // The kernel keeps only whole pages of a write.
+  if (bytes.size() >= kPageBytes) {
+    const bool is_write_only = (info->flags & O_ACCMODE) == O_WRONLY;
+    request.context.kernel_inodes.note_pages(ino, is_write_only ? request.thread() : 0);
+  }
   OpenFile* file = open_file_of(info);
-  if (file == nullptr) return fs.write(ino, offset, bytes);
-  const bool appends = (info->flags & O_APPEND) != 0 && info->writepage == 0;
-  return appends ? file->append(bytes) : file->write(offset, bytes);
+  const size_t count = TRY(file == nullptr                 ? request.fs.write(ino, offset, bytes)
+                           : (info->flags & O_APPEND) != 0 ? file->append(bytes)
+                                                           : file->write(offset, bytes));
+  // The kernel follows a write with FSYNC only if it went through the page cache, or is waited for.
+  const bool is_direct = (info->flags & O_DIRECT) != 0 ||
+                         (file != nullptr && file->page_policy() == PagePolicy::kBypass);
+  if (is_direct && (info->flags & O_DSYNC) != 0) {
+    Dispatcher::ignore_caught_signals();
+    TRY(sync_file(request, ino, file, (info->flags & O_SYNC) != O_SYNC));
+  }
+  return count;
+}
+
+bool may_pass(const Error& error) {
+  return (error.code() == EIO || error.code() == ETIMEDOUT) && !error.is_fatal() &&
+         !error.is_damage();
+}
+
+// These bytes have been accepted, and this is their only chance, so it outlasts any outage.
+Result<size_t> write_dirty_pages(Context& context, Ino ino, std::string_view bytes, uint64_t offset,
+                                 OpenFile* file) {
+  if (file != nullptr) return file->write(offset, bytes);
+  // The kernel sends the mtime alongside, in no fixed order, unless we have asked for the pages.
+  const bool keeps_mtime = context.gathers_writes() && !context.dirty_pages.is_collecting();
+  while (!context.has_given_up) {
+    Result<size_t> count = keeps_mtime ? context.fs.write_keeping_mtime(ino, offset, bytes)
+                                       : context.fs.write(ino, offset, bytes);
+    if (count.ok() || !may_pass(count.error())) return count;
+    if (context.ending) {
+      context.has_given_up = true;
+      return count;
+    }
+    Environment::system().sleep(kInterruptPollGap);
+  }
+  return Error(EIO, "the store did not answer before the mount ended");
+}
+
+// The kernel counts its pages as written whatever the count, so they must not fall short.
+Result<size_t> write_all_dirty_pages(Context& context, Ino ino, std::string_view bytes,
+                                     uint64_t offset, OpenFile* file) {
+  for (size_t done = 0; done < bytes.size();) {
+    Result<size_t> count = write_dirty_pages(context, ino, bytes.substr(done), offset + done, file);
+    if (count.ok() && *count == 0) count = Error(EIO);
+    if (!count.ok()) context.dirty_pages.note_loss(bytes.size() - done, count.error());
+    done += TRY(std::move(count));
+  }
+  return bytes.size();
 }
 
 Status on_write(Request& request, fuse_ino_t ino, const char* data, size_t size, off_t offset,
                 fuse_file_info* info) {
   TRY(clear_set_id_for_write(request, Ino{ino}));
-  size_t count = TRY(write_bytes(request.fs, Ino{ino}, {data, size}, offset, info));
-  // The kernel counts cached pages as written whatever the count, so they must not fall short.
-  while (info->writepage != 0 && count < size) {
-    const size_t more = TRY(write_bytes(request.fs, Ino{ino}, {data + count, size - count},
-                                        offset + static_cast<off_t>(count), info));
-    if (more == 0) return Error(EIO);
-    count += more;
-  }
+  const BulkScope bulk(size);
+  const std::string_view bytes(data, size);
+  const size_t count =
+      TRY(info->writepage != 0
+              ? write_all_dirty_pages(request.context, Ino{ino}, bytes, offset, open_file_of(info))
+              : write_for_caller(request, Ino{ino}, bytes, offset, info));
   request.reply(fuse_reply_write, count);
   return {};
 }
@@ -68,17 +122,14 @@ Status on_fallocate(Request& request, fuse_ino_t ino, int mode, off_t offset, of
 
 Status on_lseek(Request& request, fuse_ino_t ino, off_t offset, int whence, fuse_file_info* info) {
   if (offset < 0) return Error(ENXIO);
-  OpenFile* file = open_file_of(info);
-  const Seek what = whence == SEEK_HOLE ? Seek::kHole : Seek::kData;
-  const uint64_t found =
-      TRY(file != nullptr ? file->seek(offset, what) : request.fs.seek(Ino{ino}, offset, what));
+  const HoleFinder finder{request.context, Ino{ino}, open_file_of(info)};
+  const uint64_t found = TRY(finder.seek(offset, whence == SEEK_HOLE ? Seek::kHole : Seek::kData));
   request.reply(fuse_reply_lseek, static_cast<off_t>(found));
   return {};
 }
 
 Status on_fsync(Request& request, fuse_ino_t ino, int data_only, fuse_file_info* info) {
-  OpenFile* file = open_file_of(info);
-  return file != nullptr ? file->sync(data_only != 0) : request.fs.sync(Ino{ino});
+  return sync_file(request, Ino{ino}, open_file_of(info), data_only != 0);
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
+#include "fuse/buffer.h"
 #include "fuse/context.h"
-#include "fuse/loop.h"
 #include "fuse/operations.h"
 
 namespace bigdir::fuse {

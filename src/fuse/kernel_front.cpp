@@ -3,7 +3,7 @@
 namespace bigdir::fuse {
 
 void KernelFront::write_back() {
-  if (context_.options.writeback) notifier_.collect_dirty_pages();
+  if (context_.gathers_writes()) context_.dirty_pages.collect_all(context_.kernel_inodes);
 }
 
 void KernelFront::name_changed(Ino dir, std::string_view name) {

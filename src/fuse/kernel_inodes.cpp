@@ -19,7 +19,8 @@ void KernelInodes::add(Ino ino, int64_t holds) {
   const auto at = held_.try_emplace(held_.end(), ino);
   // Two for each newcomer, because some victims are in use and stay.
   if (at->second.count == 0) victims_owed_ += 2;
-  at->second = {.count = at->second.count + holds, .recent = true};
+  at->second.count += holds;
+  at->second.recent = true;
   if (at->second.count == 0) held_.erase(at);
   if (held_.size() <= cap_) victims_owed_ = 0;
 }
@@ -27,6 +28,25 @@ void KernelInodes::add(Ino ino, int64_t holds) {
 bool KernelInodes::contains(Ino ino) const {
   const Lock lock(mutex_);
   return held_.contains(ino);
+}
+
+KernelInodes::Pages KernelInodes::pages_of(Ino ino) const {
+  const Lock lock(mutex_);
+  const auto at = held_.find(ino);
+  if (at == held_.end()) return {};
+  return {at->second.has_pages, static_cast<pid_t>(at->second.copier)};
+}
+
+void KernelInodes::note_pages(Ino ino, pid_t copier) {
+  const Lock lock(mutex_);
+  Holds& holds = held_[ino];
+  holds.copier = !holds.has_pages || static_cast<pid_t>(holds.copier) == copier ? copier : 0;
+  holds.has_pages = true;
+}
+
+void KernelInodes::note_stat(Ino ino) {
+  const Lock lock(mutex_);
+  if (const auto at = held_.find(ino); at != held_.end()) at->second.copier = 0;
 }
 
 std::vector<Ino> KernelInodes::list(Ino after, size_t limit) const {

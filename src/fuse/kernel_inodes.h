@@ -22,6 +22,17 @@ class KernelInodes {
   void release(Ino ino, uint64_t holds);
 
   bool contains(Ino ino) const;
+
+  // What the kernel may have cached of a file. Only such pages can be dirtied through a mapping.
+  struct Pages {
+    bool any = false;
+    pid_t copier = 0;  // If one thread wrote them all, and has done nothing that leads to mmap.
+  };
+  Pages pages_of(Ino ino) const;
+  // Called before the reply. `copier` is the thread if it wrote through a write-only descriptor.
+  void note_pages(Ino ino, pid_t copier = 0);
+  void note_stat(Ino ino);
+
   // Up to `limit` held inodes beyond `after`, in order.
   std::vector<Ino> list(Ino after, size_t limit) const;
 
@@ -35,7 +46,9 @@ class KernelInodes {
 
  private:
   struct Holds {
-    int64_t count : 63 = 0;
+    int64_t count : 40 = 0;
+    uint64_t copier : 22 = 0;  // Thread ids are below 2^22.
+    bool has_pages : 1 = false;
     bool recent : 1 = false;
   };
 

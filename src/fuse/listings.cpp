@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "fuse/buffer.h"
 #include "fuse/operations.h"
 #include "fuse/request.h"
 
@@ -19,7 +20,7 @@ constexpr uint64_t kLongestFullRun = 384;
 class Page {
  public:
   Page(Request& request, size_t bytes, bool plus)
-      : request_(request), buffer_(reply_buffer(bytes)), plus_(plus) {}
+      : request_(request), memory_(std::min(bytes, kMaxSmallBufferBytes)), plus_(plus) {}
 
   // Adds the entries beyond `after`, up to `limit` of them.
   Status fill(Listing& listing, Position after, Detail detail, uint64_t limit) {
@@ -44,7 +45,7 @@ class Page {
     if (bytes > buffer_.size() - used_) return false;
     char* record = &buffer_[used_];
     if (entry.attr != nullptr) {
-      const fuse_entry_param attributes = entry_of(request_.context.traits, *entry.attr);
+      const fuse_entry_param attributes = entry_of(request_.context, *entry.attr);
       fuse_add_direntry_plus(request_.handle(), record, bytes, "", &attributes, 0);
       held_.push_back(entry.attr->ino);
       if (request_.context.has_stale_pages(*entry.attr)) rewritten_.push_back(entry.attr->ino);
@@ -66,7 +67,8 @@ class Page {
   }
 
   Request& request_;
-  const std::span<char> buffer_;
+  const Buffer memory_;
+  const std::span<char> buffer_ = memory_.bytes();
   const bool plus_;
   size_t used_ = 0;
   uint64_t entries_ = 0;

@@ -1,5 +1,6 @@
 #include <sys/file.h>
 
+#include "fuse/dispatcher.h"
 #include "fuse/operations.h"
 #include "fuse/request.h"
 
@@ -24,8 +25,19 @@ struct flock flock_of(const RangeLock& range) {
 }
 
 Status take_lock(Request& request, bool wait, absl::FunctionRef<Status(KeepWaiting)> attempt) {
-  Status outcome = attempt([&] { return wait && !request.abandoned(); });
-  return wait && outcome.code() == EAGAIN ? Error(EINTR) : outcome;
+  // Waiters take turns, or the one whose lock is free could be queued behind those who wait for it.
+  constexpr std::chrono::milliseconds kTurn{100};
+  Environment& clock = Environment::system();
+  const Duration turn_ends = clock.uptime() + kTurn;
+  Status outcome = attempt([&] {
+    if (!wait || Dispatcher::is_abandoned()) return false;
+    return clock.uptime() < turn_ends || !Dispatcher::holds_up_others();
+  });
+  if (!wait || outcome.code() != EAGAIN) return outcome;
+  if (Dispatcher::is_abandoned()) return Error(EINTR);
+  Dispatcher::postpone();
+  request.reply_nothing();
+  return {};
 }
 
 Status on_getlk(Request& request, fuse_ino_t /*ino*/, fuse_file_info* info, struct flock* wanted) {

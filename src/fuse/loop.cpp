@@ -14,8 +14,6 @@
 namespace bigdir::fuse {
 namespace {
 
-// Far above any need for parallel I/O, because each caller that waits for a lock takes a thread.
-constexpr unsigned kMaxThreads = 1024;
 constexpr int kSpareThreadLifeMs = 5000;
 
 int change_watch(int set, int operation, int fd, uint32_t events) {
@@ -67,10 +65,9 @@ void Loop::blocking_ends() {
 void Loop::work() {
   BlockingObserver::current = this;
   Spinner spinner(crowded_);
-  // Left uninitialised, so that it takes memory only as far as requests fill it.
-  const auto buffer = std::make_unique_for_overwrite<char[]>(kRequestBufferBytes);
-  while (stand_by() && lead({buffer.get(), kRequestBufferBytes}, spinner)) {
+  while (stand_by() && lead(spinner)) {
   }
+  Buffer::trim_pool();
   const Lock lock(mutex_);
   --threads_;
   thread_exited_.notify_all();
@@ -93,9 +90,13 @@ bool Loop::stand_by() {
   }
 }
 
-bool Loop::lead(std::span<char> buffer, Spinner& spinner) {
+bool Loop::lead(Spinner& spinner) {
   while (!has_ended_) {
-    if (const size_t size = await_request(buffer, spinner)) handler_(buffer.first(size));
+    Buffer request(kRequestBufferBytes);
+    if (const size_t size = await_request(request.bytes(), spinner)) {
+      request.shrink(size);
+      handler_(std::move(request));
+    }
     if (running_ > 1 && step_down()) return true;
   }
   return false;
@@ -137,7 +138,6 @@ bool Loop::step_down() {
 }
 
 bool Loop::add_standby() {
-  if (threads_ == kMaxThreads) return false;
   try {
     std::thread(&Loop::work, this).detach();
   } catch (const std::system_error&) {

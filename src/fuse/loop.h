@@ -9,26 +9,22 @@
 #include "base/mutex.h"
 #include "base/result.h"
 #include "base/unique_fd.h"
-#include "base/units.h"
+#include "fuse/buffer.h"
 
 namespace bigdir::fuse {
 
 class Spinner;
-
-// The most that one read or write moves.
-inline constexpr size_t kMaxTransferBytes = kMiB;
-// The kernel refuses to fill a buffer with no room for the largest write and its headers.
-inline constexpr size_t kRequestBufferBytes = kMaxTransferBytes + 4 * kKiB;
 
 // Reads requests from a device and hands each to a handler.
 //
 // One thread, the leader, serves everything, since waking another costs more than most requests.
 // The others stand by in an epoll set that watches the device only while every thread with a
 // request is inside a BlockingScope. A standby that wakes becomes the leader, and whichever thread
-// next finds itself not alone stands by again. So any number of requests can wait at once.
+// next finds itself not alone stands by again. So there is a thread for each handler that waits,
+// and the handler must bound their number.
 class Loop final : private BlockingObserver {
  public:
-  using Handler = std::function<void(std::span<char> request)>;
+  using Handler = std::function<void(Buffer request)>;
 
   // Makes `device` non-blocking. It must outlive the loop.
   static Result<std::unique_ptr<Loop>> start(int device, Handler handler);
@@ -48,7 +44,7 @@ class Loop final : private BlockingObserver {
   void work();
   // Both return false when the thread should exit.
   bool stand_by();
-  bool lead(std::span<char> buffer, Spinner& spinner);
+  bool lead(Spinner& spinner);
 
   // These give the request's size, or 0 if there is none.
   size_t await_request(std::span<char> buffer, Spinner& spinner);

@@ -1,5 +1,6 @@
 #include <cstdio>
 
+#include "fuse/dispatcher.h"
 #include "fuse/operations.h"
 #include "fuse/request.h"
 #include "fuse/set_id.h"
@@ -9,7 +10,9 @@ namespace {
 
 // The kernel leaves `dirsync` to us.
 Status settle(Request& request, fuse_ino_t dir) {
-  return request.context.options.dirsync ? request.fs.sync(Ino{dir}) : Status();
+  if (!request.context.dirsync) return {};
+  Dispatcher::ignore_caught_signals();
+  return request.fs.sync(Ino{dir});
 }
 
 Status reply_new_name(Request& request, fuse_ino_t dir, const Attr& attr) {
@@ -24,6 +27,16 @@ Status reply_new_name(Request& request, fuse_ino_t dir, const Attr& attr) {
 
 Status make(Request& request, fuse_ino_t dir, const char* name, const NewInode& what) {
   return reply_new_name(request, dir, TRY(request.fs.make(request.caller(), Ino{dir}, name, what)));
+}
+
+// Unlike ENOENT, the kernel remembers this.
+void reply_absent(Request& request, Ino dir, std::string_view name) {
+  fuse_entry_param absent{.ino = 0, .entry_timeout = kForeverSeconds};
+  if (request.context.leases_absence() && !request.context.traits.read_only) {
+    absent.entry_timeout = kNameLease.count();
+    request.context.absent_names.note(dir, name, Environment::system().uptime());
+  }
+  request.reply(fuse_reply_entry, &absent);
 }
 
 // The kernel asks for these two only to find the file of a handle, and the path to it.
@@ -45,9 +58,7 @@ Status on_lookup(Request& request, fuse_ino_t dir, const char* bytes) {
   }
   const Traits& traits = request.context.traits;
   if (found.code() != ENOENT || traits.shared || traits.follows) return found.error();
-  // Unlike ENOENT, the kernel remembers this.
-  const fuse_entry_param absent{.ino = 0, .entry_timeout = kForeverSeconds};
-  request.reply(fuse_reply_entry, &absent);
+  reply_absent(request, Ino{dir}, name);
   return {};
 }
 
@@ -59,7 +70,7 @@ Status on_batch_forget(Request& request, size_t count, fuse_forget_data* items) 
     request.context.kernel_inodes.release(Ino{item.ino}, item.nlookup);
     request.fs.forget(Ino{item.ino}, item.nlookup);
   }
-  request.reply([](fuse_req_t unanswered) { return fuse_reply_none(unanswered), 0; });
+  request.reply_nothing();
   return {};
 }
 

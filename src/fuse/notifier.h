@@ -22,19 +22,19 @@ class Notifier final : public FrontCache {
   void expire_name(Ino dir, std::string_view name) override;
   void release_name(Ino dir, std::string_view name) override;
 
-  // Returns once every name queued so far has been sent. Not for handlers of requests.
+  // Returns once every name queued so far has taken effect. Not for handlers of requests.
   void flush_names();
-  // Has the kernel write every dirty page to us, and waits for that. syncfs would only start it.
-  void collect_dirty_pages();
 
  private:
-  struct NameNotice {
+  struct QueuedName {
     Ino dir;
     std::string name;
-    bool expire_only;
+    NameNotice kind;
   };
 
-  void queue(NameNotice notice);
+  void queue(QueuedName name);
+  // For a name that the kernel keeps until its lease ends.
+  void await_lease(Duration start) REQUIRES(mutex_);
   void send_names();
   void prune();
 
@@ -43,9 +43,10 @@ class Notifier final : public FrontCache {
 
   Mutex mutex_;
   Condition changed_;
-  std::deque<NameNotice> names_ GUARDED_BY(mutex_);
+  std::deque<QueuedName> names_ GUARDED_BY(mutex_);
   uint64_t names_queued_ GUARDED_BY(mutex_) = 0;
   uint64_t names_sent_ GUARDED_BY(mutex_) = 0;
+  Duration leases_end_ GUARDED_BY(mutex_){};
   bool stopping_ GUARDED_BY(mutex_) = false;
 
   std::thread name_sender_;

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
+
+#include "base/units.h"
 
 namespace bigdir::fuse {
 
@@ -11,8 +14,21 @@ struct Options {
   std::vector<std::string> kernel_flags;  // Such as "noexec"; later ones win.
   bool allow_other = false;
   bool writeback = false;  // The kernel gathers writes in its page cache.
-  bool dirsync = false;    // A change to a directory is durable before its reply.
   uint64_t max_kernel_inodes = UINT64_MAX;
+  uint64_t memory_bytes = kGiB;  // Requests take a share of it.
+  std::string spill_directory = "/var/tmp";
+  // The options as they were written, but for those that a remount can change.
+  std::vector<std::string> fixed;
 };
+
+// Whether these kernel flags make a change to a directory durable before its reply.
+inline bool wants_dirsync(std::span<const std::string> flags) {
+  bool sync = false;
+  for (const std::string& flag : flags) {
+    if (flag == "dirsync") return true;
+    if (flag == "sync" || flag == "async") sync = flag == "sync";
+  }
+  return sync;
+}
 
 }  // namespace bigdir::fuse

@@ -5,7 +5,6 @@
 #include <climits>
 
 #include "fs/stat.h"
-#include "fuse/loop.h"
 
 namespace bigdir::fuse {
 namespace {
@@ -19,19 +18,23 @@ blksize_t block_size_of(const Attr& attr) {
 
 }  // namespace
 
-fuse_entry_param entry_of(const Traits& traits, const Attr& attr) {
+fuse_entry_param entry_of(const Context& context, const Attr& attr) {
   fuse_entry_param entry{.ino = raw(attr.ino), .attr = stat_of(attr)};
   // The kernel makes the root by itself, with generation 0.
-  entry.generation = attr.ino == kRootIno ? 0 : traits.generation;
+  entry.generation = attr.ino == kRootIno ? 0 : context.traits.generation;
   entry.attr.st_blksize = block_size_of(attr);
   entry.attr_timeout = entry.entry_timeout =
       std::min(std::chrono::duration<double>(attr.lifetime.left).count(), kForeverSeconds);
+  if (context.leases_names()) {
+    entry.entry_timeout = std::min<double>(entry.entry_timeout, kNameLease.count());
+  }
+  // The next stat then comes here, and collects the pages.
+  if (context.may_hide_blocks(attr)) entry.attr_timeout = 0;
+  // Here no request tells of the first write, and the kernel would go on showing no blocks.
+  if (context.gathers_writes() && attr.type() == FileType::kRegular && attr.blocks == 0) {
+    entry.attr.st_blocks = 1;
+  }
   return entry;
-}
-
-std::span<char> reply_buffer(size_t bytes) {
-  thread_local const auto buffer = std::make_unique_for_overwrite<char[]>(kMaxTransferBytes);
-  return {buffer.get(), std::min(bytes, kMaxTransferBytes)};
 }
 
 Caller Request::caller() const {
@@ -48,7 +51,7 @@ bool Request::in_group(gid_t group) const {
 }
 
 bool Request::reply_entry(const Attr& attr, const fuse_file_info* opened) {
-  const fuse_entry_param entry = entry_of(context.traits, attr);
+  const fuse_entry_param entry = entry_of(context, attr);
   if (context.has_stale_pages(attr)) context.versions.drop_pages(attr.ino);
   const bool taken = opened != nullptr ? reply(fuse_reply_create, &entry, opened)
                                        : reply(fuse_reply_entry, &entry);
@@ -57,7 +60,7 @@ bool Request::reply_entry(const Attr& attr, const fuse_file_info* opened) {
 }
 
 void Request::reply_attr(const Attr& attr) {
-  const fuse_entry_param entry = entry_of(context.traits, attr);
+  const fuse_entry_param entry = entry_of(context, attr);
   if (context.has_stale_pages(attr)) context.versions.drop_pages(attr.ino);
   reply(fuse_reply_attr, &entry.attr, entry.attr_timeout);
 }

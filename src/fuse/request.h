@@ -19,8 +19,6 @@ class Request {
   Caller caller() const;
   bool in_group(gid_t group) const;
   pid_t thread() const { return fuse_req_ctx(request_)->pid; }
-  // Whether its caller got a signal, or the mount is ending.
-  bool abandoned() const { return context.ending || fuse_req_interrupted(request_) != 0; }
   fuse_req_t handle() const { return request_; }
 
   // Replies through one of libfuse's fuse_reply_* functions. False if the kernel did not take it.
@@ -31,6 +29,7 @@ class Request {
   // Passes the hold on `attr.ino` to the kernel. With `opened`, this answers a CREATE.
   bool reply_entry(const Attr& attr, const fuse_file_info* opened = nullptr);
   void reply_attr(const Attr& attr);
+  void reply_nothing() { fuse_reply_none(std::exchange(request_, nullptr)); }
   // Replies with `outcome`, unless there has been a reply.
   void finish(const Status& outcome);
 
@@ -63,9 +62,6 @@ class BulkScope {
 // For what changes only through this mount, so that the kernel's copy is always right.
 inline constexpr double kForeverSeconds = 365 * 24 * 3600;
 
-fuse_entry_param entry_of(const Traits& traits, const Attr& attr);
-
-// Room for one reply, which belongs to the calling thread.
-std::span<char> reply_buffer(size_t bytes);
+fuse_entry_param entry_of(const Context& context, const Attr& attr);
 
 }  // namespace bigdir::fuse

@@ -35,10 +35,17 @@ void detach_mounts(const std::string& device) {
   }
 }
 
+Status both(const Status& first, const Status& second) {
+  if (first.ok() || second.ok()) return first.ok() ? second : first;
+  return Error(first.code(), first.error().message() + "; " + second.error().message());
+}
+
 class Server {
  public:
   Server(Filesystem& fs, const Options& options)
-      : fs_(fs), context_(std::make_unique<Context>(fs, options)) {}
+      : fs_(fs),
+        spill_file_(options.spill_directory),
+        context_(std::make_unique<Context>(fs, options)) {}
 
   Status start(const std::string& mountpoint) {
     session_ = TRY(Session::mount(*context_, mountpoint));
@@ -54,20 +61,25 @@ class Server {
       if (::poll(waits.data(), waits.size(), -1) > 0 && waits[2].revents != 0) control_->accept();
     }
     set_stage(Stage::kClosing);
+    context_->ending = true;
+    const bool connected = session_->connected();
+    dispatcher_->set_patience(connected ? Dispatcher::Patience::kForDirtyPages
+                                        : Dispatcher::Patience::kForNone);
     control_->drain();
     // Once the connection has ended, our device number may be another mount's.
     if (session_->connected()) detach_mounts(device_);
     // Programs may still have files open or mapped.
-    if (session_->connected()) notifier_->collect_dirty_pages();
+    if (session_->connected()) context_->dirty_pages.collect_all(context_->kernel_inodes);
   }
 
   Status close() {
-    context_->ending = true;
     notifier_.reset();
     loop_.reset();
+    dispatcher_.reset();
     session_.reset();
+    const Status losses = context_->dirty_pages.losses();
     context_.reset();
-    Status outcome = fs_.close();
+    Status outcome = both(fs_.close(), losses);
     set_stage(Stage::kClosed, outcome);
     control_.reset();
     return outcome;
@@ -77,12 +89,15 @@ class Server {
   enum class Stage : uint8_t { kServing, kClosing, kClosed };
 
   Status start_serving(const std::string& mountpoint) {
-    loop_ = TRY(Loop::start(session_->device(),
-                            [this](std::span<char> request) { session_->process(request); }));
+    dispatcher_ = std::make_unique<Dispatcher>(
+        session_->device(), context_->options.memory_bytes, spill_file_,
+        [this](std::span<char> request) { session_->process(request); });
     notifier_ = std::make_unique<Notifier>(*context_, session_->device());
+    loop_ = TRY(Loop::start(session_->device(),
+                            [this](Buffer request) { dispatcher_->dispatch(std::move(request)); }));
     device_ = TRY(find_bigdir_mount(mountpoint)).mount.device;
     raise_read_ahead(device_);
-    std::vector<ControlCommand> commands = filesystem_commands(*context_, *notifier_);
+    std::vector<ControlCommand> commands = filesystem_commands(*context_, *notifier_, *dispatcher_);
     commands.push_back(verbs::place_command(
         fs_, device_, [this] { return std::make_unique<KernelFront>(*context_, *notifier_); }));
     commands.push_back({.name = "await-close",
@@ -113,6 +128,7 @@ class Server {
   }
 
   Filesystem& fs_;
+  SpillFile spill_file_;  // Made before mounting, so that it cannot lie in this mount.
   std::string device_;
 
   Mutex mutex_;
@@ -123,6 +139,7 @@ class Server {
   // Each needs those above it.
   std::unique_ptr<Context> context_;
   std::unique_ptr<Session> session_;
+  std::unique_ptr<Dispatcher> dispatcher_;
   std::unique_ptr<Loop> loop_;
   std::unique_ptr<Notifier> notifier_;
   std::unique_ptr<ControlServer> control_;

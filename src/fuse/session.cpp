@@ -3,7 +3,7 @@
 #include <linux/fuse.h>
 #include <poll.h>
 
-#include "fuse/loop.h"
+#include "fuse/buffer.h"
 #include "fuse/mountpoint.h"
 #include "fuse/operations.h"
 #include "fuse/raw_request.h"

@@ -26,9 +26,18 @@ TEST(MountOptions, ThoseOfMount8ArePassedOnOrIgnored) {
 }
 
 TEST(MountOptions, SyncCoversDirectoriesToo) {
-  EXPECT_TRUE(volume_options({"sync"}).fuse.dirsync);
-  EXPECT_TRUE(volume_options({"dirsync,async"}).fuse.dirsync);
-  EXPECT_FALSE(volume_options({"sync,async"}).fuse.dirsync);
+  EXPECT_TRUE(fuse::wants_dirsync(volume_options({"sync"}).fuse.kernel_flags));
+  EXPECT_TRUE(fuse::wants_dirsync(volume_options({"dirsync,async"}).fuse.kernel_flags));
+  EXPECT_FALSE(fuse::wants_dirsync(volume_options({"sync,async"}).fuse.kernel_flags));
+}
+
+TEST(MountOptions, ARemountTellsFlagsFromWhatMustStay) {
+  using Words = std::vector<std::string>;
+  EXPECT_FALSE(parse_remount({"ro,noexec"}));
+  const fuse::Remount remount =
+      parse_remount({"rw,remount,relatime,user_id=0,memory=64M", "noexec,snapshot=a"}).value();
+  EXPECT_EQ(remount.flags, (Words{"rw", "noexec", "ro"}));
+  EXPECT_EQ(remount.fixed, (Words{"memory=64M", "snapshot=a"}));
 }
 
 TEST(MountOptions, ADirectoryRefusesWhatWouldBeUnsafe) {

@@ -22,9 +22,9 @@ class RequestLoop : public testing::Test {
     ASSERT_EQ(::socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()), 0);
     kernel_ = UniqueFd(ends[0]);
     device_ = UniqueFd(ends[1]);
-    loop_ = test::must(Loop::start(device_.get(), [this, work](std::span<char> request) {
-      work(request[0]);
-      EXPECT_EQ(::write(device_.get(), request.data(), 1), 1);
+    loop_ = test::must(Loop::start(device_.get(), [this, work](Buffer request) {
+      work(request.bytes()[0]);
+      EXPECT_EQ(::write(device_.get(), request.bytes().data(), 1), 1);
     }));
   }
 
