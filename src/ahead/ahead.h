@@ -19,7 +19,7 @@ struct AheadOptions {
   unsigned threads = 16;
   bool read_ahead = true;
   bool read_only = false;
-  bool xattrs = false;
+  bool xattrs = true;
 };
 
 // Serves an existing directory through a cache that reads ahead. Threads start at the first call

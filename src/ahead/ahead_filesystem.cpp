@@ -6,6 +6,7 @@
 #include "ahead/inodes.h"
 #include "ahead/listing.h"
 #include "ahead/names.h"
+#include "ahead/xattrs.h"
 #include "base/log.h"
 
 namespace bigdir::ahead {
@@ -44,7 +45,7 @@ Result<std::unique_ptr<AheadFilesystem>> AheadFilesystem::connect(const std::str
                                                                   Environment& environment) {
   TRY(check_options(options));
   auto core = std::make_unique<Core>(options, TRY(Source::connect(directory, wire)), environment);
-  const Result<Attr> root = core->source->stat({});
+  const Result<SourceAttr> root = core->source->stat({});
   if (!root.ok()) return root.error().within(directory);
   {
     const Lock lock(core->mutex);
@@ -73,7 +74,10 @@ bool AheadFilesystem::settle(Duration limit) {
 }
 
 Traits AheadFilesystem::traits() const {
-  return {.read_only = core_->options.read_only, .xattrs = core_->options.xattrs, .shared = true};
+  return {.read_only = core_->options.read_only,
+          .xattrs = core_->options.xattrs,
+          .shared = true,
+          .generation = core_->generation};
 }
 
 Status AheadFilesystem::check_writable() const {
@@ -85,12 +89,22 @@ Status AheadFilesystem::check_xattrs() const {
 }
 
 Result<Attr> AheadFilesystem::lookup(Ino dir, std::string_view name) {
-  return core_->lookup(dir, name);
+  if (name == ".") return hold_by_number(*core_, dir);
+  if (name == "..") return hold_parent(*core_, dir);
+  Result<Attr> found = core_->lookup(dir, name);
+  if (found.ok()) core_->check_pages(found->ino);
+  return found;
 }
+
+Result<Attr> AheadFilesystem::lookup_number(Ino ino) { return hold_by_number(*core_, ino); }
 
 void AheadFilesystem::forget(Ino ino, uint64_t holds) { core_->release(ino, holds); }
 
-Result<Attr> AheadFilesystem::get_attr(Ino ino) { return get_attributes(*core_, ino); }
+Result<Attr> AheadFilesystem::get_attr(Ino ino) {
+  Result<Attr> found = get_attributes(*core_, ino);
+  if (found.ok()) core_->check_pages(ino);
+  return found;
+}
 
 Result<Attr> AheadFilesystem::set_attr(Ino ino, const AttrChange& change) {
   TRY(check_writable());
@@ -101,6 +115,12 @@ Result<Attr> AheadFilesystem::make(const Caller& caller, Ino dir, std::string_vi
                                    const NewInode& what) {
   TRY(check_writable());
   return make_name(*core_, dir, name, what, caller.umask);
+}
+
+Result<CreatedFile> AheadFilesystem::create_unnamed(const Caller& caller, Ino dir, uint32_t mode,
+                                                    int flags) {
+  TRY(check_writable());
+  return create_nameless(*core_, dir, mode, caller.umask, flags);
 }
 
 Result<Attr> AheadFilesystem::link(Ino ino, Ino dir, std::string_view name) {
@@ -121,7 +141,14 @@ Status AheadFilesystem::rmdir(Ino dir, std::string_view name) {
 Status AheadFilesystem::rename(Ino from_dir, std::string_view from_name, Ino to_dir,
                                std::string_view to_name, RenameMode mode) {
   TRY(check_writable());
-  return move_name(*core_, from_dir, from_name, to_dir, to_name, mode);
+  return move_name(*core_, from_dir, from_name, to_dir, to_name, mode, false);
+}
+
+Status AheadFilesystem::rename_with_whiteout(const Caller& /*caller*/, Ino from_dir,
+                                             std::string_view from_name, Ino to_dir,
+                                             std::string_view to_name, RenameMode mode) {
+  TRY(check_writable());
+  return move_name(*core_, from_dir, from_name, to_dir, to_name, mode, true);
 }
 
 Result<std::string> AheadFilesystem::read_link(Ino ino) { return read_target(*core_, ino); }
@@ -141,6 +168,13 @@ Result<size_t> AheadFilesystem::write(Ino ino, uint64_t offset, std::string_view
   return written;
 }
 
+Result<uint64_t> AheadFilesystem::copy_range(Ino from, Ino to, const CopyRange& range) {
+  const std::unique_ptr<OpenFile> target = TRY(open(to, O_WRONLY));
+  const uint64_t copied = TRY(TRY(open(from, O_RDONLY))->copy_range(*target, range));
+  TRY(target->flush({}));
+  return copied;
+}
+
 Status AheadFilesystem::fallocate(Ino ino, int mode, uint64_t offset, uint64_t length) {
   return TRY(open(ino, O_WRONLY))->fallocate(mode, offset, length);
 }
@@ -157,42 +191,26 @@ Status AheadFilesystem::sync(Ino ino) {
 
 Result<std::string> AheadFilesystem::get_xattr(Ino ino, std::string_view name) {
   TRY(check_xattrs());
-  return core_->ask({{Need::kInode, ino}}, [&core = *core_, name = std::string(name)](Turn& turn) {
-    return core.source->get_xattr(turn.places[0], name);
-  });
+  if (name == kXattrNames) return Error(ERANGE);
+  return read_xattr(*core_, ino, name);
 }
 
 Result<std::vector<std::string>> AheadFilesystem::list_xattrs(Ino ino) {
   TRY(check_xattrs());
-  return core_->ask({{Need::kInode, ino}}, [&core = *core_](Turn& turn) {
-    return core.source->list_xattrs(turn.places[0]);
-  });
-}
-
-template <class Work>
-Status AheadFilesystem::change_xattr(Ino ino, Work work) {
-  TRY(check_xattrs());
-  TRY(check_writable());
-  return core_->ask({{Need::kInode, ino}}, [&core = *core_, ino, work](Turn& turn) {
-    Status status = work(*core.source, turn.places[0]);
-    const Lock lock(core.mutex);
-    core.cache.modified(core.node(ino));
-    return status;
-  });
+  return read_xattr_names(*core_, ino);
 }
 
 Status AheadFilesystem::set_xattr(Ino ino, std::string_view name, std::string_view value,
                                   XattrMode mode) {
-  return change_xattr(ino, [name = std::string(name), value = std::string(value), mode](
-                               Source& source, const Place& place) {
-    return source.set_xattr(place, name, value, mode);
-  });
+  TRY(check_xattrs());
+  TRY(check_writable());
+  return write_xattr(*core_, ino, name, value, mode);
 }
 
 Status AheadFilesystem::remove_xattr(Ino ino, std::string_view name) {
-  return change_xattr(ino, [name = std::string(name)](Source& source, const Place& place) {
-    return source.remove_xattr(place, name);
-  });
+  TRY(check_xattrs());
+  TRY(check_writable());
+  return erase_xattr(*core_, ino, name);
 }
 
 Result<Usage> AheadFilesystem::usage() {
@@ -205,6 +223,7 @@ void AheadFilesystem::report(Stats& stats) {
   report_hit_rate(stats, "attributes", core.counters.attributes);
   report_hit_rate(stats, "listings", core.counters.listings);
   report_hit_rate(stats, "contents", core.counters.contents);
+  report_hit_rate(stats, "xattrs", core.counters.xattrs);
   stats["guesses.made"] = core.counters.guesses;
   stats["guesses.used"] = core.counters.guesses_used;
   stats["source.requests"] = core.source->requests();

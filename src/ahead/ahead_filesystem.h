@@ -22,22 +22,28 @@ class AheadFilesystem final : public Filesystem {
   Traits traits() const override;
 
   Result<Attr> lookup(Ino dir, std::string_view name) override;
+  Result<Attr> lookup_number(Ino ino) override;
   void forget(Ino ino, uint64_t holds) override;
   Result<Attr> get_attr(Ino ino) override;
   Result<Attr> set_attr(Ino ino, const AttrChange& change) override;
 
   Result<Attr> make(const Caller& caller, Ino dir, std::string_view name,
                     const NewInode& what) override;
+  Result<CreatedFile> create_unnamed(const Caller& caller, Ino dir, uint32_t mode,
+                                     int flags) override;
   Result<Attr> link(Ino ino, Ino dir, std::string_view name) override;
   Status unlink(Ino dir, std::string_view name) override;
   Status rmdir(Ino dir, std::string_view name) override;
   Status rename(Ino from_dir, std::string_view from_name, Ino to_dir, std::string_view to_name,
                 RenameMode mode) override;
+  Status rename_with_whiteout(const Caller& caller, Ino from_dir, std::string_view from_name,
+                              Ino to_dir, std::string_view to_name, RenameMode mode) override;
   Result<std::string> read_link(Ino ino) override;
   Result<std::unique_ptr<Listing>> open_dir(Ino dir) override;
 
   Result<size_t> read(Ino ino, uint64_t offset, std::span<char> into) override;
   Result<size_t> write(Ino ino, uint64_t offset, std::string_view bytes) override;
+  Result<uint64_t> copy_range(Ino from, Ino to, const CopyRange& range) override;
   Status fallocate(Ino ino, int mode, uint64_t offset, uint64_t length) override;
   Result<uint64_t> seek(Ino ino, uint64_t offset, Seek what) override;
   Status sync(Ino ino) override;
@@ -63,8 +69,6 @@ class AheadFilesystem final : public Filesystem {
 
   Status check_writable() const;
   Status check_xattrs() const;
-  template <class Work>
-  Status change_xattr(Ino ino, Work work);
 
   std::unique_ptr<Core> core_;
 };

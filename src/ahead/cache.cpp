@@ -1,5 +1,6 @@
 #include "ahead/cache.h"
 
+#include "ahead/spelling.h"
 #include "base/hash.h"
 
 namespace bigdir::ahead {
@@ -7,6 +8,8 @@ namespace {
 
 // The kernel counts a lifetime from when the reply reaches it, and rounds it up to its ticks.
 constexpr Duration kKernelSlack = std::chrono::milliseconds(25);
+// FAT's. Two changes that are closer together may leave the same times.
+constexpr Duration kCoarsestTimestamp = std::chrono::seconds(2);
 
 bool same_edition(const Attr& a, const Attr& b) {
   return a.size == b.size && a.mtime == b.mtime && a.ctime == b.ctime && a.mode == b.mode;
@@ -20,19 +23,15 @@ void for_each_scan(Node& directory, absl::FunctionRef<void(Scan&)> visit) {
 
 }  // namespace
 
-Cache::Cache(const AheadOptions& options, Environment& environment, FrontLink& front,
-             bool stable_numbers)
+Cache::Cache(const AheadOptions& options, Environment& environment, FrontLink& front)
     : tree(options.memory_bytes, front),
       stale_(options.stale),
-      stable_numbers_(stable_numbers),
       environment_(environment),
       front_(front),
       stamps_(kStamps) {}
 
 // While a file is open for writing, an old size or old bytes could decide what is written.
-bool Cache::is_fresh(const Node& node) const {
-  return now() < node.expires && !(node.body && node.body->writers > 0);
-}
+bool Cache::is_fresh(const Node& node) const { return now() < node.expires && !node.has_writers(); }
 
 Node* Cache::fresh_child(const Node& directory, std::string_view name) const {
   const Directory::Child* child = Tree::child(directory, name);
@@ -48,7 +47,8 @@ Node* Cache::fresh_child(const Node& directory, std::string_view name) const {
 bool Cache::is_absent(const Node& directory, std::string_view name) const {
   if (const Node* node = fresh_child(directory, name)) return !node->exists();
   const std::shared_ptr<Scan> scan = fresh_scan(directory);
-  return scan && scan->whole() && !scan->find(name);
+  return scan && scan->whole() && !scan->find(name) && !scan->has_other_spelling(name) &&
+         !may_be_short_name(name);
 }
 
 std::shared_ptr<const Contents> Cache::fresh_contents(const Node& node) const {
@@ -56,26 +56,62 @@ std::shared_ptr<const Contents> Cache::fresh_contents(const Node& node) const {
   return node.body->contents;
 }
 
+std::optional<Result<std::string>> Cache::fresh_xattr(const Node& node,
+                                                      std::string_view name) const {
+  if (xattr_support.lacks(node.attr.id, XattrSupport::kGet, name, now())) return Error(EOPNOTSUPP);
+  return node.xattrs ? node.xattrs->find(name, now()) : std::nullopt;
+}
+
 std::shared_ptr<Scan> Cache::fresh_scan(const Node& directory) const {
   std::shared_ptr<Scan> scan = directory.directory->latest.lock();
-  const bool fresh = scan && scan->first() == 0 && !scan->failure &&
+  const bool fresh = scan && scan->first() == 0 && !scan->failure && !scan->misspelled() &&
                      scan->expires > std::max(now(), directory.directory->outdated);
   return fresh ? scan : nullptr;
 }
 
 Attr Cache::reply(const Node& node, Duration name_expires) const {
-  Attr attr = node.attr;
-  const Duration left = std::min(node.expires, name_expires) - now() - kKernelSlack;
+  Attr attr = static_cast<const Attr&>(node.attr);
+  const Duration left =
+      std::min({node.expires, name_expires, pages_due(node)}) - now() - kKernelSlack;
   attr.lifetime.left = is_fresh(node) ? std::max(left, Duration::zero()) : Duration::zero();
   return attr;
 }
 
+bool Cache::keeps_pages(Node& node, bool writes, Duration expires) {
+  Body& body = *node.body;
+  if (!writes && body.pages_edition == node.edition && now() < body.pages_expire) return true;
+  body.pages_edition = node.edition;
+  body.pages_expire = expires;
+  body.pages_dropped = now();
+  body.pages_trusted = false;
+  return false;
+}
+
+Duration Cache::pages_due(const Node& node) {
+  if (node.directory || !node.is_open()) return Duration::max();
+  const Body& body = *node.body;
+  if (body.pages_trusted && body.pages_edition == node.edition) return Duration::max();
+  return std::max(body.pages_expire, body.pages_dropped + kCoarsestTimestamp);
+}
+
+bool Cache::pages_lapse(Node& node) {
+  if (now() < pages_due(node)) return false;
+  const bool at_rest = node.body->pages_edition == node.edition;
+  keeps_pages(node, true, now() + stale_);
+  node.body->pages_trusted = at_rest;
+  return true;
+}
+
 size_t Cache::stamp_index(const Node& directory, std::string_view name) {
-  return keyed_hash(name, raw(directory.ino())) % kStamps;
+  return keyed_hash(folded(name), raw(directory.ino())) % kStamps;
 }
 
 size_t Cache::stamp_index(const Node& node) {
   return keyed_hash("inode", raw(node.attr.source_ino)) % kStamps;
+}
+
+size_t Cache::xattr_stamp_index(const Node& node) {
+  return keyed_hash("xattrs", raw(node.attr.source_ino)) % kStamps;
 }
 
 bool Cache::unchanged(size_t stamp, Moment since) const {
@@ -91,33 +127,59 @@ bool Cache::undisturbed(const Node& directory, std::string_view name, Moment sin
   return false;
 }
 
-// A directory that seemed replaced would cut off the processes inside it, so it needs proof.
-bool Cache::is_same_file(const Node& node, const Attr& found) const {
-  if (node.attr.type() != found.type()) return false;
-  return node.attr.source_ino == found.source_ino ||
-         (node.directory && (!stable_numbers_ || node.ino() == kRootIno));
+bool Cache::is_same_file(const Node& node, const SourceAttr& found) {
+  if (node.ino() == kRootIno) return found.is_directory();
+  const FileId& id = node.attr.id;
+  return id.may_be(found.id) && (!node.is_pinned() || id.automount || id.number == found.id.number);
 }
 
-Node& Cache::node_for(const Node& directory, std::string_view name, const Attr& found) {
+// The node of a file that is known by another name.
+Node* Cache::twin_of(const SourceAttr& found) {
+  Node* const twin = found.is_directory() ? nullptr : tree.find_in_source(found.source_ino);
+  if (twin == nullptr || !is_same_file(*twin, found)) return nullptr;
+  const bool certain = twin->is_pinned() || twin->attr.id.is(found.id);
+  const bool as_before = same_edition(twin->attr, found);
+  // Or else the number may have been reused, and counts only where a second name is to be expected.
+  if (!certain && (twin->attr.links == 0 || found.links < 2 || (twin->is_open() && !as_before)))
+    return nullptr;
+  if (twin->names.size() >= found.links || (!certain && !as_before)) {
+    for (const Node::Name& name : twin->names) expire_name(name);
+  }
+  return twin;
+}
+
+Node& Cache::node_for(Node& directory, std::string_view name, const SourceAttr& found) {
   const Directory::Child* child = Tree::child(directory, name);
   if (child != nullptr && is_same_file(*child->node, found)) return *child->node;
-  // Sources reuse numbers, so an equal one counts only where a second name is to be expected.
-  Node* const twin = found.is_directory() ? nullptr : tree.find_in_source(found.source_ino);
-  const bool linked = twin != nullptr && is_same_file(*twin, found) &&
-                      (twin->is_open() || (twin->attr.links > 0 && found.links > 1));
-  return linked ? *twin : tree.add(found);
+  for (const std::string& spelling : Tree::other_spellings(directory, name)) {
+    child = Tree::child(directory, spelling);
+    if (child == nullptr || child->node->attr.id.number != found.id.number ||
+        !is_same_file(*child->node, found)) {
+      continue;
+    }
+    // A directory has one name at a time, as it has in the kernel.
+    Node& node = *child->node;
+    tree.name(directory, name, node).expires = {};
+    if (node.directory) tree.unname(directory, spelling);
+    return node;
+  }
+  Node* const twin = twin_of(found);
+  return twin != nullptr ? *twin : tree.add(found);
 }
 
-Node& Cache::learn(Node& directory, std::string_view name, const Attr& found, Moment since) {
+Node& Cache::learn(Node& directory, std::string_view name, const SourceAttr& found, Moment since) {
   Node& node = node_for(directory, name, found);
   const Directory::Child* known = Tree::child(directory, name);
   const bool overtaken = known != nullptr && known->expires > since.expires && known->node != &node;
   tree.name(directory, name, node).expires =
-      overtaken || all_changed_ > since.tick ? Duration() : since.expires;
+      overtaken || all_changed_ > since.tick || may_be_short_name(name) ? Duration()
+                                                                        : since.expires;
   tree.touch(node);
+  tree.index(node);
   learn_attributes(node, found, since);
   const std::shared_ptr<Scan> scan = directory.directory->latest.lock();
-  if (scan && (scan->find(name) || (scan->whole() && since.expires > scan->expires))) {
+  if (scan && (scan->find(name) || (scan->whole() && since.expires > scan->expires &&
+                                    !scan->has_other_spelling(name) && !may_be_short_name(name)))) {
     scan->put(name, node.attr.source_ino, found.type(), true);
   }
   return node;
@@ -128,23 +190,36 @@ void Cache::learn_absence(Node& directory, std::string_view name, Moment since) 
   if (known != nullptr && known->expires > since.expires) return;
   const std::shared_ptr<Scan> scan = directory.directory->latest.lock();
   if (scan && since.expires > scan->expires && scan->find(name)) scan->remove(name);
-  if (all_changed_ > since.tick) return tree.unname(directory, name);
+  if (all_changed_ > since.tick || may_be_short_name(name)) return tree.unname(directory, name);
   Node& node = known != nullptr && !known->node->exists() ? *known->node : tree.add({});
   tree.name(directory, name, node).expires = since.expires;
   tree.touch(node);
 }
 
-void Cache::learn_attributes(Node& node, const Attr& found, Moment since) {
+// The cache must not show what the source no longer lets its owner see.
+void Cache::follow_mode(Node& directory, uint32_t mode) {
+  if ((directory.attr.mode & ~mode & (S_IRUSR | S_IXUSR)) != 0) doubt_subtree(directory);
+  if ((~directory.attr.mode & mode & S_IXUSR) == 0) return;
+  for (const auto& [name, child] : directory.directory->children) {
+    if (child.node->directory) tree.let_out(*child.node);
+  }
+}
+
+void Cache::learn_attributes(Node& node, const SourceAttr& found, Moment since) {
   if (node.expires > since.expires) return;
+  if (node.directory) follow_mode(node, found.mode);
   if (!same_edition(node.attr, found)) {
     new_edition(node);
+    // Above all, a new mode must not be shown beside an old ACL.
+    if (!node.has_writers() || node.attr.mode != found.mode) drop_xattrs(node);
     // A new time beside an old listing would mislead programs that remember both, as git does.
     const bool known_before = node.attr.source_ino != kNoIno;
     if (node.directory && known_before && !node.directory->changed_here) outdate(node);
   }
-  const Attr old = std::exchange(node.attr, found);
+  const SourceAttr old = std::exchange(node.attr, found);
   node.attr.ino = old.ino;
-  if (old.source_ino != kNoIno) node.attr.source_ino = old.source_ino;
+  if (old.source_ino != kNoIno && old.id.filesystem == found.id.filesystem)
+    node.attr.source_ino = old.source_ino;
   const bool current = unchanged(stamp_index(node), since);
   node.expires = current ? since.expires : Duration();
   node.granted = 0;
@@ -159,6 +234,15 @@ std::shared_ptr<const Contents> Cache::learn_contents(Node& node, std::string by
   return contents;
 }
 
+void Cache::learn_xattr(Node& node, std::string_view name, const Result<std::string>& answer,
+                        Moment since) {
+  if (all_changed_ > since.tick || now() >= since.expires) return;
+  xattr_support.learn(node.attr.id, XattrSupport::kGet, name, answer.code(), since.expires);
+  const bool current = answer.ok() ? unchanged(stamp_index(node), since) : answer.code() == ENODATA;
+  if (!current || !unchanged(xattr_stamp_index(node), since)) return;
+  tree.change_xattrs(node, [&](Xattrs& xattrs) { xattrs.put(name, answer, since.expires); });
+}
+
 std::shared_ptr<Scan> Cache::begin_scan(Node& directory, std::shared_ptr<Scan> scan) {
   scan->expires = now() + stale_;
   tree.keep_scan(directory, scan);
@@ -170,16 +254,83 @@ void Cache::new_edition(Node& node) {
   tree.drop_contents(node);
 }
 
-void Cache::modified(Node& node) {
+void Cache::drop_xattrs(Node& node) {
+  stamps_[xattr_stamp_index(node)] = ++tick_;
+  tree.drop_xattrs(node);
+}
+
+void Cache::expire(Node& node) {
   stamps_[stamp_index(node)] = ++tick_;
   node.expires = {};
   new_edition(node);
+  if (node.xattrs) tree.change_xattrs(node, [](Xattrs& xattrs) { xattrs.keep_only_absences(); });
   if (node.directory) node.directory->changed_here = true;
+}
+
+void Cache::expire_name(const Node::Name& name) {
+  Tree::child(*name.directory, name.text)->expires = {};
+  front_.tell([&](FrontCache& front) { front.expire_name(name.directory->ino(), name.text); });
+}
+
+void Cache::written(Node& node) {
+  expire(node);
+  if (node.attr.id.lasting || node.names.empty()) return;
+  // Such a source may give each spelling of a name a number of its own.
+  const Node::Name& name = node.names.back();
+  for (const Node::Name& alias : Tree::aliases(*name.directory, name.text)) {
+    const Directory::Child* other = Tree::child(*alias.directory, alias.text);
+    if (other == nullptr || other->node == &node || !other->node->exists()) continue;
+    expire(*other->node);
+    drop_xattrs(*other->node);
+    front_.tell([&](FrontCache& front) { front.drop_attributes(other->node->ino()); });
+  }
+}
+
+void Cache::modified(Node& node) {
+  written(node);
+  drop_xattrs(node);
 }
 
 void Cache::name_changed(Node& directory, std::string_view name) {
   stamps_[stamp_index(directory, name)] = ++tick_;
-  modified(directory);
+  written(directory);
+  doubt_aliases(directory, name);
+  if (may_be_short_name(name)) outdate(directory);
+}
+
+void Cache::doubt_aliases(Node& directory, std::string_view name) {
+  const Directory::Child* own = Tree::child(directory, name);
+  for (const Node::Name& alias : Tree::aliases(directory, name)) {
+    if (alias.directory != &directory) {
+      stamps_[stamp_index(*alias.directory, name)] = ++tick_;
+      outdate(*alias.directory);
+    }
+    Directory::Child* const other = Tree::child(*alias.directory, alias.text);
+    if (other == nullptr) continue;
+    Node& node = *other->node;
+    if (own != nullptr && own->node != &node && node.attr.id.lasting) continue;
+    other->expires = {};
+    if (!node.exists()) continue;
+    expire_name(alias);
+    expire(node);
+    // The kernel hears of the name only later. Until then it must not answer by itself.
+    const std::vector<Ino> held = node.directory ? doubt_subtree(node) : std::vector{node.ino()};
+    front_.tell([&](FrontCache& front) {
+      for (const Ino ino : held) front.drop_attributes(ino);
+    });
+  }
+}
+
+// A file with one link that was known by several names has been renamed to `name`. The kernel would
+// go on finding it by the others for a moment, so the node gives way to a new one if it can.
+void Cache::drop_other_spellings(Node& node, Node& directory, std::string_view name) {
+  for (const Node::Name& old : std::vector(node.names.begin(), node.names.end())) {
+    if (node.is_open() && old.directory == &directory && old.text == name) continue;
+    expire_name(old);
+    tree.unname(*old.directory, old.text);
+  }
+  if (node.names.empty()) tree.unindex(node);
+  front_.tell([&](FrontCache& front) { front.drop_attributes(node.ino()); });
 }
 
 void Cache::lost_name(Node& node) {
@@ -200,7 +351,8 @@ void Cache::put_in_scans(Node& directory, std::string_view name, const Node& nod
   }
 }
 
-Node& Cache::created(Node& directory, std::string_view name, const Attr& found, Moment since) {
+Node& Cache::created(Node& directory, std::string_view name, const SourceAttr& found,
+                     Moment since) {
   name_changed(directory, name);
   Node& node = node_for(directory, name, found);
   tree.name(directory, name, node).expires = since.expires;
@@ -208,6 +360,11 @@ Node& Cache::created(Node& directory, std::string_view name, const Attr& found, 
   learn_attributes(node, found, since);
   put_in_scans(directory, name, node, false);
   return node;
+}
+
+void Cache::assume_no_capability(Node& file) {
+  tree.change_xattrs(
+      file, [&](Xattrs& xattrs) { xattrs.put(kCapabilityXattr, Error(ENODATA), now() + stale_); });
 }
 
 void Cache::created_empty(Node& directory, Moment since) {
@@ -255,6 +412,9 @@ void Cache::moved(Node& from, std::string_view from_name, Node& to, std::string_
   }
   tree.name(to, to_name, *mover).expires = mover_expires;
   put_in_scans(to, to_name, *mover, other != nullptr);
+  // The old name may be a spelling of the new one, and is then not absent.
+  doubt_aliases(to, to_name);
+  if (mover->attr.links == 1 && mover->names.size() > 1) drop_other_spellings(*mover, to, to_name);
   tree.release(*mover, 1);
 }
 
@@ -282,18 +442,19 @@ void Cache::doubt_path(Node& node) {
 
 std::vector<Ino> Cache::doubt_subtree(Node& top) {
   all_changed_ = ++tick_;
+  xattr_support.doubt();
   std::vector<Ino> held;
   for (std::vector<Node*> pending{&top}; !pending.empty();) {
     Node& node = *pending.back();
     pending.pop_back();
     node.expires = {};
     new_edition(node);
+    tree.drop_xattrs(node);
     const bool is_held = node.holds > 0 || node.ino() == kRootIno;
     if (is_held) held.push_back(node.ino());
     for (const Node::Name& name : node.names) {
       Tree::child(*name.directory, name.text)->expires = {};
-      if (!is_held) continue;
-      front_.tell([&](FrontCache& front) { front.expire_name(name.directory->ino(), name.text); });
+      if (is_held) expire_name(name);
     }
     if (!node.directory) continue;
     outdate(node);
@@ -301,6 +462,24 @@ std::vector<Ino> Cache::doubt_subtree(Node& top) {
     for (const auto& [name, child] : node.directory->children) pending.push_back(child.node);
   }
   return held;
+}
+
+void Cache::source_moved() {
+  tree.unpin_all();
+  tree.unindex_all();
+  const std::vector<Ino> held = doubt_subtree(tree.root());
+  for (const Ino ino : held) {
+    Node& node = *tree.find(ino);
+    if (node.body) node.body->loading = false;
+    // What is open on the old mount stays there, and must not be found by its name.
+    while (node.is_pinned() && !node.names.empty()) {
+      const Node::Name last = node.names.back();
+      tree.unname(*last.directory, last.text);
+    }
+  }
+  front_.tell([&](FrontCache& front) {
+    for (const Ino ino : held) front.drop_attributes(ino);
+  });
 }
 
 }  // namespace bigdir::ahead

@@ -14,7 +14,7 @@ namespace bigdir::ahead {
 class Claims {
  public:
   struct Path {
-    std::string text;
+    std::string text;      // Folded, since the source may take several spellings for one.
     bool changes = false;  // What the path leads to.
 
     friend bool operator==(const Path&, const Path&) = default;

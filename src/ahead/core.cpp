@@ -1,6 +1,10 @@
 #include "ahead/core.h"
 
+#include <algorithm>
+
+#include "ahead/spelling.h"
 #include "base/blocking.h"
+#include "base/interrupt.h"
 
 namespace bigdir::ahead {
 namespace {
@@ -10,14 +14,8 @@ constexpr size_t kMaxCheckThreads = 4;
 constexpr int kMaxTimeoutsWhileAlive = 20;
 constexpr Duration kPatienceAtStop = std::chrono::milliseconds(300);
 
-// Preferably a writable one, since a file's mode may forbid opening it again to truncate it.
-std::shared_ptr<SourceFile> open_file_of(const Node& node) {
-  std::shared_ptr<SourceFile> best;
-  if (!node.body) return best;
-  for (const Handle* handle : node.body->handles) {
-    if (handle->file && (!best || handle->writes())) best = handle->file;
-  }
-  return best;
+bool may_not_be_repeated(const Need& need) {
+  return need.kind == Need::kNameChange || need.kind == Need::kAppend;
 }
 
 }  // namespace
@@ -35,41 +33,47 @@ Core::Core(const AheadOptions& settings, std::unique_ptr<Source> connected, Envi
     : options(settings),
       source(std::move(connected)),
       environment(clock),
-      cache(options, environment, front, source->has_stable_numbers()),
+      generation(static_cast<uint32_t>(environment.random())),
+      cache(options, environment, front),
       guesser(options, cache, [this](Guess guess) { fetcher.launch(std::move(guess)); }),
       fetcher(*this),
       for_callers(kMaxCallerThreads),
       for_guesses(options.threads),
+      pinner(*this),
       for_checks_(kMaxCheckThreads) {
   source->on_reconnect([this] {
     const Lock lock(mutex);
     claims.revoke_unattended();
-    cache.doubt_subtree(cache.tree.root());
+    cache.source_moved();
+    for (Crew* const crew : {&for_callers, &for_guesses, &for_checks_}) crew->write_off_running();
     progress.notify_all();
   });
 }
 
-Result<Claims::Claim> Core::claim_for(std::initializer_list<Need> needs, Turn& turn) {
+Result<Claims::Claim> Core::claim_for(std::initializer_list<Need> needs) {
   Claims::Claim claim;
-  Place* place = turn.places.data();
   for (const Need& need : needs) {
     const bool is_name = need.kind == Need::kName || need.kind == Need::kNameChange;
     const Node& subject = *TRY(is_name ? find_directory(need.ino, need.name) : find(need.ino));
     if (!is_name) claim.file = need.ino;
-    if (need.kind == Need::kBytes) continue;
-    const std::optional<std::string> path = cache.tree.path_of(subject);
-    if (path) {
-      claim.paths.push_back({join_path(*path, need.name), need.kind == Need::kNameChange});
-    } else if (!open_file_of(subject)) {
-      return Error(is_name && subject.removed_here ? ENOENT : ESTALE);
-    }
-    (place++)->path = path ? claim.paths.back().text : "";
+    if (need.kind == Need::kBytes || need.kind == Need::kAppend) continue;
+    if (is_name && subject.removed_here) return Error(ENOENT);
+    const std::optional<Place> place = place_for(need);
+    if (!place) return Error(ESTALE);
+    claim.paths.push_back({folded_path(place->path), need.kind == Need::kNameChange});
   }
   return claim;
 }
 
+// Under the lock, a file that this refers to is open through a handle too, so it closes nothing.
+std::optional<Place> Core::place_for(const Need& need) {
+  if (need.kind == Need::kBytes || need.kind == Need::kAppend) return Place();
+  return need.kind == Need::kInode ? cache.tree.place_of(node(need.ino))
+                                   : cache.tree.place_in(node(need.ino), need.name);
+}
+
 Status Core::take_turn(std::initializer_list<Need> needs, Errand& errand) {
-  for (Claims::Claim claim = TRY(claim_for(needs, errand.turn));;) {
+  for (Claims::Claim claim = TRY(claim_for(needs));;) {
     errand.ticket = claims.add(std::move(claim));
     if (claims.may_start(errand.ticket)) break;
     const Status waited = await([&] {
@@ -77,7 +81,7 @@ Status Core::take_turn(std::initializer_list<Need> needs, Errand& errand) {
       return claims.may_start(errand.ticket);
     });
     // What it waited for may have moved its paths.
-    Result<Claims::Claim> again = waited.ok() ? claim_for(needs, errand.turn) : waited.error();
+    Result<Claims::Claim> again = waited.ok() ? claim_for(needs) : waited.error();
     if (again.ok() && again->paths == errand.ticket->paths) break;
     claims.remove(errand.ticket);
     progress.notify_all();
@@ -85,8 +89,7 @@ Status Core::take_turn(std::initializer_list<Need> needs, Errand& errand) {
   }
   Place* place = errand.turn.places.data();
   for (const Need& need : needs) {
-    if (need.kind == Need::kInode) place->file = open_file_of(node(need.ino));
-    ++place;
+    *place++ = *place_for(need);
     cache.tree.hold(node(need.ino));
     errand.held.push_back(need.ino);
   }
@@ -102,15 +105,19 @@ Status Core::run(std::initializer_list<Need> needs, Patience patience,
   TRY(take_turn(needs, *errand));
   for_callers.post([this, errand] { carry_out(*errand); });
   for (int timeouts = 1;; ++timeouts) {
-    if (Deadline(options.timeout).wait(errand->finished, mutex, [&] { return errand->done; })) {
-      return {};
+    Status waited = wait(errand->finished, [&] { return errand->done; });
+    if (waited.code() == ETIMEDOUT && patience == Patience::kWhileAlive &&
+        timeouts < kMaxTimeoutsWhileAlive) {
+      waited = check_source([&] { return errand->done; });
     }
-    const bool goes_on =
-        patience == Patience::kWhileAlive && timeouts < kMaxTimeoutsWhileAlive && source_answers();
-    if (!goes_on && !errand->done) break;
+    if (errand->done) return {};
+    if (waited.ok()) continue;
+    errand->ticket->unattended = true;
+    // A program repeats a call after EINTR, and this one may yet take effect.
+    if (waited.code() == EINTR && std::ranges::any_of(needs, may_not_be_repeated))
+      return Error(ETIMEDOUT);
+    return give_up(waited.error());
   }
-  errand->ticket->unattended = true;
-  return timed_out();
 }
 
 void Core::carry_out(Errand& errand) {
@@ -143,7 +150,7 @@ void Core::carry_out(Errand& errand) {
 
 void Core::finish_later(const Node& node, std::function<void()> work) {
   Claims::Claim claim{.file = node.ino(), .unattended = true};
-  if (const std::optional<std::string> path = cache.tree.path_of(node)) claim.paths = {{*path}};
+  if (const auto place = cache.tree.place_of(node)) claim.paths = {{folded_path(place->path)}};
   for_callers.post([this, ticket = claims.add(std::move(claim)), work = std::move(work)]() mutable {
     std::exchange(work, nullptr)();
     const Lock lock(mutex);
@@ -155,11 +162,22 @@ void Core::finish_later(const Node& node, std::function<void()> work) {
 Status Core::await(absl::FunctionRef<bool()> done) {
   if (done()) return {};
   const BlockingScope blocking;
-  if (Deadline(options.timeout).wait(progress, mutex, done)) return {};
-  return timed_out();
+  const Status waited = wait(progress, done);
+  return waited.ok() ? waited : give_up(waited.error());
 }
 
-bool Core::source_answers() {
+// A request that is answered promptly is never interrupted.
+Status Core::wait(Condition& condition, absl::FunctionRef<bool()> done) {
+  for (const Deadline deadline(options.timeout);;) {
+    const Duration gap = std::min<Duration>(kInterruptPollGap, deadline.left());
+    if (Deadline(gap).wait(condition, mutex, done)) return {};
+    if (deadline.left() <= Duration::zero()) return Error(ETIMEDOUT);
+    TRY(check_interrupt());
+  }
+}
+
+// Waits until the source answers something, or `done` holds.
+Status Core::check_source(absl::FunctionRef<bool()> done) {
   const auto answered = std::make_shared<bool>(false);
   for_checks_.post([this, answered] {
     const bool ok = source->usage().ok();
@@ -167,15 +185,25 @@ bool Core::source_answers() {
     *answered = ok;
     progress.notify_all();
   });
-  return Deadline(options.timeout).wait(progress, mutex, [&] { return *answered; });
+  return wait(progress, [&] { return *answered || done(); });
 }
 
-Error Core::timed_out() {
+Error Core::give_up(Error why) {
+  if (why.code() != ETIMEDOUT) return why;
   ++counters.timeouts;
-  if (for_checks_.unfinished() < kMaxCheckThreads) {
-    for_checks_.post([this] { source->reconnect(); });
+  // Looking for a new mount may hang in the old one, and is then worth another try only later.
+  if (source->mounts_changed()) for_reconnecting_.write_off_running();
+  if (for_reconnecting_.has_free_thread()) for_reconnecting_.post([this] { source->reconnect(); });
+  return why;
+}
+
+void Core::check_pages(Ino ino) {
+  {
+    const Lock lock(mutex);
+    Node* const known = cache.tree.find(ino);
+    if (known == nullptr || !cache.pages_lapse(*known)) return;
   }
-  return Error(ETIMEDOUT);
+  front.tell([&](FrontCache& kernel) { kernel.drop_contents(ino); });
 }
 
 Result<Attr> Core::lookup(Ino dir, std::string_view name) {
@@ -201,12 +229,13 @@ Result<Attr> Core::lookup(Ino dir, std::string_view name) {
 }
 
 Result<Attr> Core::fetch_name(Turn& turn, size_t need, Ino dir, std::string_view name, bool hold) {
-  const Result<Attr> found = source->stat(turn.places[need]);
+  const Result<SourceAttr> found = source->stat(turn.places[need]);
   const Lock lock(mutex);
   if (found.code() == ENOENT) cache.learn_absence(node(dir), name, turn.since);
   Node& learned = cache.learn(node(dir), name, TRY(found), turn.since);
   learned.guessed = learned.gleaned = false;
-  return hold ? hand_over(turn, learned, Tree::child(node(dir), name)->expires) : learned.attr;
+  const Duration name_expires = Tree::child(node(dir), name)->expires;
+  return hold ? hand_over(turn, learned, name_expires) : cache.reply(learned, name_expires);
 }
 
 Attr Core::hand_over(Turn& turn, Node& node, Duration name_expires) {
@@ -250,13 +279,16 @@ bool Core::stop() {
     const Lock lock(mutex);
     stopping = true;
   }
-  const bool guesses_ended = for_guesses.wait_until_idle(kPatienceAtStop);
+  const bool guesses_ended =
+      for_guesses.wait_until_idle(kPatienceAtStop) && pinner.stop(kPatienceAtStop);
   {
     const Lock lock(mutex);
     cache.tree.drop_all_scans();
+    cache.tree.unpin_all();
   }
   return guesses_ended && for_callers.wait_until_idle(kPatienceAtStop) &&
-         for_checks_.wait_until_idle(kPatienceAtStop);
+         for_checks_.wait_until_idle(kPatienceAtStop) &&
+         for_reconnecting_.wait_until_idle(kPatienceAtStop);
 }
 
 }  // namespace bigdir::ahead

@@ -5,6 +5,7 @@
 #include "ahead/claims.h"
 #include "ahead/crew.h"
 #include "ahead/fetcher.h"
+#include "ahead/pins.h"
 
 namespace bigdir::ahead {
 
@@ -13,6 +14,7 @@ struct Need {
   enum Kind : uint8_t {
     kInode,       // Through an open file if it has one, and its path if it has one.
     kBytes,       // Through a file that the request brings itself.
+    kAppend,      // The same, to add to its end.
     kName,        // In the directory `ino`.
     kNameChange,  // The same, to make, remove or replace.
   };
@@ -45,6 +47,7 @@ struct Counters {
   HitRate attributes;
   HitRate listings;
   HitRate contents;
+  HitRate xattrs;
   uint64_t guesses = 0;
   uint64_t guesses_used = 0;
   uint64_t timeouts = 0;
@@ -56,8 +59,9 @@ class Core {
  public:
   Core(const AheadOptions& settings, std::unique_ptr<Source> connected, Environment& clock);
 
-  // Runs `work(Turn&)` on a crew's thread and returns its Result, or ETIMEDOUT. Since it may
-  // outlive this call, `work` must own what it uses, and itself tell the cache what it did.
+  // Runs `work(Turn&)` on a crew's thread and returns its Result, ETIMEDOUT or an interrupt's
+  // error. Since it may outlive this call, `work` must own what it uses, and itself tell the cache
+  // what it did.
   template <class Work>
   auto ask(std::initializer_list<Need> needs, Work work, Patience patience = Patience::kTimeout) {
     using Answer = std::invoke_result_t<Work, Turn&>;
@@ -71,10 +75,21 @@ class Core {
   // Runs `work` in the background. Later requests about the node, or its name, wait for it.
   void finish_later(const Node& node, std::function<void()> work) REQUIRES(mutex);
 
-  // Waits for `progress` until `done` holds, or else returns ETIMEDOUT.
+  // The same object. Its last owner may drop it anywhere, though closing may hang.
+  template <class T>
+  std::shared_ptr<T> closed_by_crew(std::shared_ptr<T> object) {
+    T* const pointer = object.get();
+    return {pointer, [this, object = std::move(object)](T* /*pointer*/) mutable {
+              for_callers.post([last = std::move(object)] {});
+            }};
+  }
+
+  // Waits for `progress` until `done` holds, or else fails as `ask` does.
   Status await(absl::FunctionRef<bool()> done) REQUIRES(mutex);
 
   Result<Attr> lookup(Ino dir, std::string_view name) EXCLUDES(mutex);
+  // Call before a reply with the inode's attributes, which lets the kernel go on using its pages.
+  void check_pages(Ino ino) EXCLUDES(mutex);
   // Learns the name from the source, in a turn that has claimed it.
   Result<Attr> fetch_name(Turn& turn, size_t need, Ino dir, std::string_view name, bool hold)
       EXCLUDES(mutex);
@@ -94,6 +109,7 @@ class Core {
   const AheadOptions options;
   const std::unique_ptr<Source> source;
   Environment& environment;
+  const uint32_t generation;  // As Traits::generation. Nodes are numbered afresh in each mount.
   FrontLink front;
 
   Mutex mutex;
@@ -108,19 +124,23 @@ class Core {
   // Apart, so that a caller's request never waits for a thread that is busy guessing.
   Crew for_callers;
   Crew for_guesses;
+  Pinner pinner;
 
  private:
   struct Errand;
 
   Status run(std::initializer_list<Need> needs, Patience patience, std::function<int(Turn&)> work)
       EXCLUDES(mutex);
-  Result<Claims::Claim> claim_for(std::initializer_list<Need> needs, Turn& turn) REQUIRES(mutex);
+  Result<Claims::Claim> claim_for(std::initializer_list<Need> needs) REQUIRES(mutex);
+  std::optional<Place> place_for(const Need& need) REQUIRES(mutex);
   Status take_turn(std::initializer_list<Need> needs, Errand& errand) REQUIRES(mutex);
   void carry_out(Errand& errand) EXCLUDES(mutex);
-  bool source_answers() REQUIRES(mutex);
-  Error timed_out() REQUIRES(mutex);
+  Status wait(Condition& condition, absl::FunctionRef<bool()> done) REQUIRES(mutex);
+  Status check_source(absl::FunctionRef<bool()> done) REQUIRES(mutex);
+  Error give_up(Error why) REQUIRES(mutex);
 
   Crew for_checks_;
+  Crew for_reconnecting_{1};
 };
 
 }  // namespace bigdir::ahead

@@ -42,9 +42,28 @@ void Crew::post(Job job, Urgency urgency) {
   ++posted_;
   ++unfinished_;
   has_work_.notify_one();
-  if (unfinished_ <= threads_.size() || threads_.size() == max_threads_) return;
+  start_threads();
+}
+
+void Crew::write_off_running() {
+  constexpr size_t kMaxWrittenOff = 1024;
+  const Lock lock(mutex_);
+  size_t running = unfinished_;
+  for (const std::deque<Job>& queued : jobs_) running -= queued.size();
+  max_threads_ = wanted_threads_ + std::min(running, kMaxWrittenOff);
+  start_threads();
+}
+
+bool Crew::has_free_thread() const {
+  const Lock lock(mutex_);
+  return unfinished_ < max_threads_;
+}
+
+void Crew::start_threads() {
   try {
-    threads_.emplace_back([this] { work(); });
+    while (threads_.size() < std::min(unfinished_, max_threads_)) {
+      threads_.emplace_back([this] { work(); });
+    }
   } catch (const std::system_error&) {
     // Out of threads: the job waits for one that exists, or for the next attempt.
   }

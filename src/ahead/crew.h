@@ -18,11 +18,14 @@ class Crew {
   using Job = std::function<void()>;
   enum Urgency : uint8_t { kFirst, kSoon, kLater };
 
-  explicit Crew(size_t max_threads) : max_threads_(max_threads) {}
+  explicit Crew(size_t max_threads) : wanted_threads_(max_threads), max_threads_(max_threads) {}
   // Waits for every job.
   ~Crew();
 
   void post(Job job, Urgency urgency = kLater) EXCLUDES(mutex_);
+  // The jobs that are running may never end, so their threads no longer count.
+  void write_off_running() EXCLUDES(mutex_);
+  bool has_free_thread() const EXCLUDES(mutex_);
 
   uint64_t posted() const EXCLUDES(mutex_);
   size_t unfinished() const EXCLUDES(mutex_);
@@ -30,10 +33,12 @@ class Crew {
   bool wait_until_idle(Duration limit) EXCLUDES(mutex_);
 
  private:
+  void start_threads() REQUIRES(mutex_);
   void work() EXCLUDES(mutex_);
 
-  const size_t max_threads_;
+  const size_t wanted_threads_;
   mutable Mutex mutex_;
+  size_t max_threads_ GUARDED_BY(mutex_);
   Condition has_work_;
   Condition idle_;
   std::array<std::deque<Job>, kLater + 1> jobs_ GUARDED_BY(mutex_);
@@ -48,13 +53,15 @@ class Deadline {
  public:
   explicit Deadline(Duration from_now) : at_(std::chrono::steady_clock::now() + from_now) {}
 
+  Duration left() const { return at_ - std::chrono::steady_clock::now(); }
+
   // Waits for `done` to hold. False if the deadline comes first.
   template <class Predicate>
   bool wait(Condition& condition, Mutex& mutex, Predicate done) const REQUIRES(mutex) {
     while (!done()) {
-      const Duration left = at_ - std::chrono::steady_clock::now();
-      if (left <= Duration::zero()) return false;
-      condition.wait_for(mutex, left);
+      const Duration limit = left();
+      if (limit <= Duration::zero()) return false;
+      condition.wait_for(mutex, limit);
     }
     return true;
   }

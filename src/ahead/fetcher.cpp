@@ -1,6 +1,7 @@
 #include "ahead/fetcher.h"
 
 #include "ahead/core.h"
+#include "ahead/spelling.h"
 
 namespace bigdir::ahead {
 namespace {
@@ -32,10 +33,11 @@ void Fetcher::launch(Guess guess) {
 
 void Fetcher::run(const Guess& guess) {
   if (guess.kind == Guess::kFirstEntries) return guess_listing(guess.directory, 0);
-  const Result<Attr> attr = guess_attributes(guess);
+  const Result<SourceAttr> attr = guess_attributes(guess);
   if (!attr.ok()) return;
   if (guess.kind == Guess::kTarget && S_ISLNK(attr->mode)) guess_target(guess, *attr);
   if (guess.kind == Guess::kContents && S_ISREG(attr->mode)) guess_contents(guess, *attr);
+  if (guess.kind == Guess::kXattrs && attr->mode != 0) guess_xattrs(guess, *attr);
   if (guess.kind == Guess::kListing && S_ISDIR(attr->mode)) {
     guess_listing(attr->ino, std::numeric_limits<Ordinal>::max());
   }
@@ -48,20 +50,23 @@ void Fetcher::run(const Guess& guess) {
 std::optional<Fetcher::Attempt> Fetcher::begin(Ino directory, std::string_view name) {
   core_.mutex.assume_held();
   const Node* node = core_.stopping ? nullptr : core_.cache.tree.find(directory);
-  const auto path = node != nullptr ? core_.cache.tree.path_of(*node) : std::nullopt;
-  if (!path) return std::nullopt;
-  return Attempt{directory, std::string(name), join_path(*path, name), core_.cache.begin()};
+  if (node == nullptr) return std::nullopt;
+  const Tree& tree = core_.cache.tree;
+  std::optional<Place> place = name.empty() ? tree.place_of(*node) : tree.place_in(*node, name);
+  if (!place) return std::nullopt;
+  return Attempt{directory, std::string(name), *std::move(place), core_.cache.begin()};
 }
 
 Node* Fetcher::accept(const Attempt& attempt) {
   core_.mutex.assume_held();
   Node* const directory = core_.cache.tree.find(attempt.directory);
-  const bool believable = directory != nullptr && !core_.claims.is_changing(attempt.path) &&
+  const bool believable = directory != nullptr &&
+                          !core_.claims.is_changing(folded_path(attempt.place.path)) &&
                           core_.cache.undisturbed(*directory, attempt.name, attempt.since);
   return believable ? directory : nullptr;
 }
 
-Node* Fetcher::learn(const Attempt& attempt, const Result<Attr>& found) {
+Node* Fetcher::learn(const Attempt& attempt, const Result<SourceAttr>& found) {
   core_.mutex.assume_held();
   Node* const directory = accept(attempt);
   if (directory == nullptr) return nullptr;
@@ -69,7 +74,7 @@ Node* Fetcher::learn(const Attempt& attempt, const Result<Attr>& found) {
   return found.ok() ? &core_.cache.learn(*directory, attempt.name, *found, attempt.since) : nullptr;
 }
 
-Result<Attr> Fetcher::guess_attributes(const Guess& guess) {
+Result<SourceAttr> Fetcher::guess_attributes(const Guess& guess) {
   std::optional<Attempt> attempt;
   {
     const Lock lock(core_.mutex);
@@ -80,7 +85,7 @@ Result<Attr> Fetcher::guess_attributes(const Guess& guess) {
     }
     ++core_.counters.guesses;
   }
-  const Result<Attr> found = core_.source->stat({attempt->path});
+  const Result<SourceAttr> found = core_.source->stat(attempt->place);
   const Lock lock(core_.mutex);
   Node* const node = learn(*attempt, found);
   if (node == nullptr) return Error(ECANCELED);
@@ -88,7 +93,7 @@ Result<Attr> Fetcher::guess_attributes(const Guess& guess) {
   return node->attr;
 }
 
-void Fetcher::guess_target(const Guess& guess, const Attr& link) {
+void Fetcher::guess_target(const Guess& guess, const SourceAttr& link) {
   std::optional<Attempt> attempt;
   {
     const Lock lock(core_.mutex);
@@ -96,7 +101,8 @@ void Fetcher::guess_target(const Guess& guess, const Attr& link) {
     if (!attempt) return;
     ++core_.counters.guesses;
   }
-  Result<std::string> target = core_.source->read_link({attempt->path});
+  attempt->place.inode = link.id;
+  Result<std::string> target = core_.source->read_link(attempt->place);
   const Lock lock(core_.mutex);
   const Node* directory = accept(*attempt);
   Node* const node =
@@ -104,6 +110,28 @@ void Fetcher::guess_target(const Guess& guess, const Attr& link) {
   if (!target.ok() || node == nullptr || node->ino() != link.ino) return;
   core_.cache.learn_contents(*node, target.take(), attempt->since);
   node->ensure_body().guessed = true;
+}
+
+void Fetcher::guess_xattrs(const Guess& guess, const SourceAttr& file) {
+  std::optional<Attempt> attempt;
+  std::vector<std::string> names;
+  {
+    const Lock lock(core_.mutex);
+    attempt = begin(guess.directory, guess.name);
+    const Node* const node = core_.cache.tree.find(file.ino);
+    if (!attempt || node == nullptr) return;
+    names = core_.guesser.xattrs_lacking(*node);
+    core_.counters.guesses += !names.empty();
+  }
+  attempt->place.inode = file.id;
+  for (const std::string& name : names) {
+    const Result<std::string> answer = core_.source->get_xattr(attempt->place, name);
+    const Lock lock(core_.mutex);
+    Node* const node = core_.cache.tree.find(file.ino);
+    if (node == nullptr || accept(*attempt) == nullptr) return;
+    core_.cache.learn_xattr(*node, name, answer, attempt->since);
+    if (node->xattrs) node->xattrs->guessed = true;
+  }
 }
 
 void Fetcher::guess_contents(const Guess& guess, const Attr& file) {
@@ -119,8 +147,8 @@ void Fetcher::guess_contents(const Guess& guess, const Attr& file) {
     core_.cache.tree.hold(*node);
     ++core_.counters.guesses;
   }
-  const Result<std::shared_ptr<SourceFile>> opened = core_.source->open(attempt->path, O_RDONLY);
-  const Result<Attr> found = opened.ok() ? (*opened)->stat() : opened.error();
+  const Result<std::shared_ptr<SourceFile>> opened = core_.source->open(attempt->place, O_RDONLY);
+  const Result<SourceAttr> found = opened.ok() ? (*opened)->stat() : opened.error();
   const bool fits = found.ok() && S_ISREG(found->mode) && found->size <= file.size;
   // One more, to notice a file that is longer than its size says.
   Result<std::string> bytes = fits ? (*opened)->read(0, found->size + 1) : Error(EFBIG);
@@ -138,10 +166,8 @@ void Fetcher::guess_contents(const Guess& guess, const Attr& file) {
   core_.progress.notify_all();
 }
 
-Result<std::shared_ptr<SourceDirectory>> Fetcher::open_directory(const std::string& path) {
-  return std::shared_ptr<SourceDirectory>(
-      TRY(core_.source->open_directory(path)).release(),
-      [this](SourceDirectory* stream) { core_.for_callers.post([stream] { delete stream; }); });
+Result<std::shared_ptr<SourceDirectory>> Fetcher::open_directory(const Place& place) {
+  return core_.closed_by_crew<SourceDirectory>(TRY(core_.source->open_directory(place)));
 }
 
 void Fetcher::guess_listing(Ino ino, Ordinal goal) {
@@ -165,7 +191,7 @@ void Fetcher::guess_listing(Ino ino, Ordinal goal) {
     scan->guessed = true;
     scan->goal = std::min(goal, core_.guesser.max_entries_ahead());
   }
-  Result<std::shared_ptr<SourceDirectory>> stream = open_directory(attempt->path);
+  Result<std::shared_ptr<SourceDirectory>> stream = open_directory(attempt->place);
   {
     const Lock lock(core_.mutex);
     if (stream.ok() && accept(*attempt) != nullptr) {
@@ -248,7 +274,7 @@ void Fetcher::glean(Ino ino, SourceDirectory& stream, const std::vector<std::str
       if (!attempt) return;
     }
     const size_t first = taken;
-    std::vector<Result<Attr>> found;
+    std::vector<Result<SourceAttr>> found;
     for (; taken < names.size() && found.size() < kGleanedAtOnce && pays(); ++taken) {
       const Duration start = core_.environment.uptime();
       found.push_back(stream.stat(names[taken]));
@@ -258,7 +284,7 @@ void Fetcher::glean(Ino ino, SourceDirectory& stream, const std::vector<std::str
     for (size_t i = 0; i < found.size(); ++i) {
       const std::string& name = names[first + i];
       Node* const node =
-          learn({ino, name, join_path(attempt->path, name), attempt->since}, found[i]);
+          learn({ino, name, {join_path(attempt->place.path, name)}, attempt->since}, found[i]);
       if (node != nullptr) node->gleaned = true;
     }
     core_.counters.guesses += found.size();
@@ -278,11 +304,18 @@ Status Fetcher::confirm_names(Ino ino) {
   }
   Status confirmed;
   for (const Attempt& attempt : attempts) {
-    const Result<Attr> found = core_.source->stat({attempt.path});
+    const Result<SourceAttr> found = core_.source->stat(attempt.place);
+    // A name that may not be reached is not the one that the caller means.
+    if (found.code() == EACCES) continue;
+    if (!found.ok() && found.code() != ENOENT && found.code() != ESTALE) return found.error();
     const Lock lock(core_.mutex);
-    if (found.ok() && core_.cache.is_same_file(core_.node(ino), *found)) continue;
-    learn(attempt, found.code() == ESTALE ? Error(ENOENT) : found);
-    if (found.ok() || found.code() == ENOENT || found.code() == ESTALE) confirmed = Error(ESTALE);
+    if (found.ok() && Cache::is_same_file(core_.node(ino), *found)) continue;
+    confirmed = Error(ESTALE);
+    if (found.code() != ESTALE) {
+      learn(attempt, found);
+    } else if (Node* const directory = accept(attempt)) {
+      core_.cache.tree.unname(*directory, attempt.name);
+    }
   }
   return confirmed;
 }

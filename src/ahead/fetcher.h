@@ -19,7 +19,7 @@ class Fetcher {
   void start_filling(Ino directory, const std::shared_ptr<Scan>& scan);
 
   // Its closing is left to a crew, so the result may be dropped anywhere.
-  Result<std::shared_ptr<SourceDirectory>> open_directory(const std::string& path);
+  Result<std::shared_ptr<SourceDirectory>> open_directory(const Place& place);
   // Asks the source about each name of an inode. ESTALE if one of them has come to lead elsewhere.
   Status confirm_names(Ino ino);
 
@@ -28,23 +28,24 @@ class Fetcher {
   struct Attempt {
     Ino directory;
     std::string name;
-    std::string path;
+    Place place;
     Moment since;
   };
 
   void run(const Guess& guess);
-  Result<Attr> guess_attributes(const Guess& guess);
-  void guess_target(const Guess& guess, const Attr& link);
+  Result<SourceAttr> guess_attributes(const Guess& guess);
+  void guess_target(const Guess& guess, const SourceAttr& link);
+  void guess_xattrs(const Guess& guess, const SourceAttr& file);
   void guess_contents(const Guess& guess, const Attr& file);
   void guess_listing(Ino ino, Ordinal goal);
   void fill(Ino ino, const std::shared_ptr<Scan>& scan);
   void glean(Ino ino, SourceDirectory& stream, const std::vector<std::string>& names);
 
-  // These need the lock.
+  // These need the lock. Without a name, an attempt is for the directory itself.
   std::optional<Attempt> begin(Ino directory, std::string_view name);
   // The directory, if the attempt's answer may be believed.
   Node* accept(const Attempt& attempt);
-  Node* learn(const Attempt& attempt, const Result<Attr>& found);
+  Node* learn(const Attempt& attempt, const Result<SourceAttr>& found);
   std::vector<std::string> names_to_glean(const Node& directory, const Scan& scan, Ordinal from);
 
   Core& core_;

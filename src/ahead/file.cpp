@@ -1,5 +1,6 @@
 #include "ahead/file.h"
 
+#include "ahead/inodes.h"
 #include "base/blocking.h"
 
 namespace bigdir::ahead {
@@ -7,32 +8,31 @@ namespace {
 
 constexpr Duration kFirstLockPause = std::chrono::milliseconds(1);
 constexpr Duration kLongestLockPause = std::chrono::milliseconds(50);
+// The source may have to read and write all of it.
+constexpr uint64_t kMaxBytesCopiedAtOnce = 64 * kMiB;
 
-// Opens the node's own file, or fails with ESTALE.
-Result<std::shared_ptr<SourceFile>> open_on_source(Core& core, Ino ino, const Place& place,
-                                                   int flags, Moment since) {
-  std::shared_ptr<SourceFile> file =
-      TRY(place.path.empty() ? place.file->reopen(flags) : core.source->open(place.path, flags));
-  const Attr found = TRY(file->stat());
+// Opens the node's own file, or fails with ESTALE. `by_name` also checks that it still has its
+// name.
+Result<std::shared_ptr<SourceFile>> open_on_source(Core& core, Ino ino, const Turn& turn, int flags,
+                                                   bool by_name) {
+  const Place& place = turn.places[0];
+  std::shared_ptr<SourceFile> file = TRY(place.file && !(by_name && place.has_path())
+                                             ? place.file->reopen(flags)
+                                             : core.source->open(place, flags & ~O_TRUNC));
+  const SourceAttr found = TRY(file->stat());
   const Lock lock(core.mutex);
   Node& node = core.node(ino);
-  if (!core.cache.is_same_file(node, found)) return Error(ESTALE);
-  if ((flags & O_TRUNC) != 0) core.cache.modified(node);
-  core.cache.learn_attributes(node, found, since);
+  if (!Cache::is_same_file(node, found)) return Error(ESTALE);
+  core.cache.learn_attributes(node, found, turn.since);
   return file;
 }
 
 PagePolicy choose_page_policy(Core& core, Node& node, const Handle& handle) REQUIRES(core.mutex) {
   // The kernel would file appended bytes under its own idea of the size, and split them at a page.
-  if ((handle.flags & O_APPEND) != 0) return PagePolicy::kBypass;
-  Body& body = *node.body;
-  if (!handle.writes() && body.pages_edition == node.edition &&
-      core.cache.now() < body.pages_expire) {
-    return PagePolicy::kKeep;
-  }
-  body.pages_edition = node.edition;
-  body.pages_expire = handle.contents ? handle.contents->expires : core.cache.begin().expires;
-  return PagePolicy::kDrop;
+  if (handle.writes() && (handle.flags & O_APPEND) != 0) return PagePolicy::kBypass;
+  const Duration expires = handle.contents ? handle.contents->expires : core.cache.begin().expires;
+  return core.cache.keeps_pages(node, handle.writes(), expires) ? PagePolicy::kKeep
+                                                                : PagePolicy::kDrop;
 }
 
 class AheadFile final : public OpenFile {
@@ -45,6 +45,7 @@ class AheadFile final : public OpenFile {
     body.handles.push_back(handle_.get());
     body.writers += handle_->writes();
     page_policy_ = choose_page_policy(core, node, *handle_);
+    if (!handle_->file) core.pinner.opened(node);
   }
 
   ~AheadFile() override {
@@ -54,7 +55,7 @@ class AheadFile final : public OpenFile {
     std::erase(body.handles, handle_.get());
     if (handle_->writes()) {
       --body.writers;
-      core_.cache.modified(node);
+      core_.cache.written(node);
     }
     // The locks of an open file description end with it, and no flush says so.
     std::vector<std::shared_ptr<SourceFile>> lockers;
@@ -78,23 +79,14 @@ class AheadFile final : public OpenFile {
   PagePolicy page_policy() const override { return page_policy_; }
 
   Result<size_t> read(uint64_t offset, std::span<char> into) override {
-    std::shared_ptr<const Contents> contents;
-    bool current = false;
-    {
-      const Lock lock(core_.mutex);
-      contents = handle_->contents;
-      current = contents && contents->edition == core_.node(ino_).edition &&
-                core_.cache.now() < contents->expires;
+    if (const Contents* const contents = TRY(contents_to_read())) {
+      const std::string& bytes = contents->bytes;
+      return bytes.copy(into.data(), into.size(), std::min<uint64_t>(offset, bytes.size()));
     }
-    if (!current) {
-      const Result<std::string> bytes = use(
-          [offset, length = into.size()](SourceFile& file) { return file.read(offset, length); });
-      if (bytes.ok()) return bytes->copy(into.data(), into.size());
-      // Another machine has removed the file, which stays what it was when it was opened.
-      if (!contents || bytes.code() != ESTALE) return bytes.error();
-    }
-    const std::string& bytes = contents->bytes;
-    return bytes.copy(into.data(), into.size(), std::min<uint64_t>(offset, bytes.size()));
+    const auto work = [offset, length = into.size()](SourceFile& file) {
+      return file.read(offset, length);
+    };
+    return TRY(use(work)).copy(into.data(), into.size());
   }
 
   Result<size_t> write(uint64_t offset, std::string_view bytes) override {
@@ -105,7 +97,22 @@ class AheadFile final : public OpenFile {
 
   Result<size_t> append(std::string_view bytes) override {
     return change(
-        [bytes = std::string(bytes)](SourceFile& file) { return file.write(std::nullopt, bytes); });
+        [bytes = std::string(bytes)](SourceFile& file) { return file.write(std::nullopt, bytes); },
+        Need::kAppend);
+  }
+
+  Result<uint64_t> copy_range(OpenFile& to, const CopyRange& range) override {
+    auto& target = static_cast<AheadFile&>(to);
+    if (const Contents* const contents = TRY(contents_to_read())) {
+      const std::string_view bytes = contents->bytes;
+      if (range.from_offset >= bytes.size()) return uint64_t{0};
+      return TRY(target.write(range.to_offset, bytes.substr(range.from_offset, range.length)));
+    }
+    const CopyRange part{range.from_offset, range.to_offset,
+                         std::min(range.length, kMaxBytesCopiedAtOnce)};
+    return target.change([from = core_.closed_by_crew(TRY(source_file())), part](SourceFile& file) {
+      return from->copy_range(file, part);
+    });
   }
 
   Status fallocate(int mode, uint64_t offset, uint64_t length) override {
@@ -163,26 +170,48 @@ class AheadFile final : public OpenFile {
  private:
   using LockerSource = std::function<Result<std::shared_ptr<SourceFile>>()>;
 
+  // Null if the source is to be read.
+  Result<const Contents*> contents_to_read() {
+    const Contents* const contents = handle_->contents.get();
+    if (contents == nullptr) return contents;
+    {
+      const Lock lock(core_.mutex);
+      if (contents->edition == core_.node(ino_).edition && core_.cache.now() < contents->expires)
+        return contents;
+    }
+    const Result<std::shared_ptr<SourceFile>> file = source_file();
+    if (file.ok()) return nullptr;
+    // A file that its path no longer reaches stays what it was when it was opened.
+    if (file.code() == ESTALE || file.code() == EACCES) return contents;
+    return file.error();
+  }
+
   // Runs `work` on the source's file, in the way of Core::ask.
   template <class Work>
-  std::invoke_result_t<Work, SourceFile&> use(Work work, Patience patience = Patience::kTimeout) {
+  std::invoke_result_t<Work, SourceFile&> use(Work work, Patience patience = Patience::kTimeout,
+                                              Need::Kind need = Need::kBytes) {
     return core_.ask(
-        {{Need::kBytes, ino_}},
+        {{need, ino_}},
         [file = TRY(source_file()), work = std::move(work)](Turn& /*turn*/) { return work(*file); },
         patience);
   }
 
   template <class Work>
-  std::invoke_result_t<Work, SourceFile&> change(Work work) {
+  std::invoke_result_t<Work, SourceFile&> change(Work work, Need::Kind need = Need::kBytes) {
     if (!handle_->writes()) return Error(EBADF);
     return use(
         [&core = core_, ino = ino_, work = std::move(work)](SourceFile& file) {
           auto result = work(file);
           const Lock lock(core.mutex);
-          core.cache.modified(core.node(ino));
+          Node& node = core.node(ino);
+          core.cache.written(node);
+          // The source may have cleared them, and the kernel expects only a new size and times.
+          if ((node.attr.mode & (S_ISUID | S_ISGID)) != 0) {
+            core.front.tell([&](FrontCache& front) { front.drop_attributes(ino); });
+          }
           return result;
         },
-        Patience::kWhileAlive);
+        Patience::kWhileAlive, need);
   }
 
   Result<std::shared_ptr<SourceFile>> source_file() {
@@ -192,7 +221,7 @@ class AheadFile final : public OpenFile {
     }
     std::shared_ptr<SourceFile> file =
         TRY(core_.ask({{Need::kInode, ino_}}, [&core = core_, ino = ino_](Turn& turn) {
-          return open_on_source(core, ino, turn.places[0], O_RDONLY, turn.since);
+          return open_on_source(core, ino, turn, O_RDONLY, false);
         }));
     const Lock lock(core_.mutex);
     if (handle_->file) {
@@ -259,7 +288,8 @@ class AheadFile final : public OpenFile {
 
   Core& core_;
   const Ino ino_;
-  const std::shared_ptr<Handle> handle_;  // Its flags never change; the rest needs the lock.
+  const std::shared_ptr<Handle>
+      handle_;  // Its flags and contents never change; the rest needs the lock.
   PagePolicy page_policy_;
 };
 
@@ -303,7 +333,15 @@ Result<std::unique_ptr<OpenFile>> open_file(Core& core, Ino ino, int flags) {
       core.ask({{Need::kInode, ino}}, [=, &core](Turn& turn) -> Result<std::unique_ptr<OpenFile>> {
         // Nothing tells which of its names the caller means.
         if (writes && has_aliases) TRY(core.fetcher.confirm_names(ino));
-        auto file = TRY(open_on_source(core, ino, turn.places[0], flags, turn.since));
+        auto file = TRY(open_on_source(core, ino, turn, flags, true));
+        turn.places[0].file = file;
+        // Readers must see what is written, even if the file then loses its name.
+        if (writes) pin_if_open(core, ino, turn.places[0]);
+        if ((flags & O_TRUNC) != 0) {
+          TRY(change_inode(core, ino, turn, [&](const Place& place) {
+            return core.source->set_attr(place, {.size = 0});
+          }));
+        }
         const Lock lock(core.mutex);
         return adopt_file(core, core.node(ino), flags, std::move(file));
       });
@@ -315,28 +353,6 @@ Result<std::unique_ptr<OpenFile>> open_file(Core& core, Ino ino, int flags) {
 std::unique_ptr<OpenFile> adopt_file(Core& core, Node& node, int flags,
                                      std::shared_ptr<SourceFile> file) {
   return std::make_unique<AheadFile>(core, node, Handle{flags, std::move(file)});
-}
-
-void secure_open_files(Core& core, Ino dir, std::string_view name, const std::string& path) {
-  for (std::shared_ptr<SourceFile> spare;;) {
-    {
-      const Lock lock(core.mutex);
-      const Directory::Child* child = Tree::child(core.node(dir), name);
-      if (child == nullptr || !child->node->body) return;
-      Handle* lacking = nullptr;
-      for (Handle* handle : child->node->body->handles) {
-        if (!handle->file) handle->file = std::exchange(spare, nullptr);
-        if (!handle->file) lacking = handle;
-      }
-      if (lacking == nullptr) return;
-    }
-    Result<std::shared_ptr<SourceFile>> opened = core.source->open(path, O_RDONLY);
-    const Result<Attr> found = opened.ok() ? (*opened)->stat() : opened.error();
-    const Lock lock(core.mutex);
-    const Directory::Child* child = Tree::child(core.node(dir), name);
-    if (!found.ok() || child == nullptr || !core.cache.is_same_file(*child->node, *found)) return;
-    spare = opened.take();
-  }
 }
 
 }  // namespace bigdir::ahead

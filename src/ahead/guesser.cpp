@@ -8,6 +8,8 @@ constexpr size_t kStepsThatProveASweep = 4;
 constexpr uint64_t kLongestStep = 64;
 constexpr uint64_t kEntriesCheapToSort = 256;
 constexpr uint32_t kAscentsWorthASort = 6;
+constexpr size_t kXattrQuestionsFollowed = 12;
+constexpr uint64_t kQuestionsUntilOneFades = 256;
 
 }  // namespace
 
@@ -23,7 +25,8 @@ Guesser::Guesser(const AheadOptions& options, Cache& cache, Launch launch)
       max_directories_(8 * size_t{options.threads}),
       max_windows_{
           std::min<size_t>(32 * size_t{options.threads}, max_unused_gleanings_ / 4),
-          std::min<size_t>(16 * size_t{options.threads}, memory_bytes_ / 8 / max_contents_bytes_)},
+          std::min<size_t>(16 * size_t{options.threads}, memory_bytes_ / 8 / max_contents_bytes_),
+          std::min<size_t>(32 * size_t{options.threads}, max_unused_gleanings_ / 4)},
       cache_(cache),
       launch_(std::move(launch)),
       walks_(kWalksFollowed) {}
@@ -43,12 +46,38 @@ void Guesser::looking_up(Node& directory, std::string_view name) {
 void Guesser::reading_link() { target_credit_ = kLongestStep; }
 
 void Guesser::opening(Node& file) {
+  visit(Line::kContents, file, file.body && file.body->guessed && !cache_.fresh_contents(file));
+}
+
+void Guesser::reading_xattr(Node& node, std::string_view name) {
+  if (node.has_writers()) return;
+  const FileType type = node.attr.type();
+  std::erase_if(xattr_questions_, [&](const XattrQuestion& question) {
+    return (question.type == type && question.name == name) ||
+           xattrs_asked_ - question.last_asked > kQuestionsUntilOneFades;
+  });
+  if (xattr_questions_.size() == kXattrQuestionsFollowed)
+    xattr_questions_.erase(xattr_questions_.begin());
+  xattr_questions_.push_back({type, std::string(name), ++xattrs_asked_});
+  visit(Line::kXattrs, node, node.xattrs && node.xattrs->guessed && !cache_.is_fresh(node));
+}
+
+std::vector<std::string> Guesser::xattrs_lacking(const Node& node) const {
+  std::vector<std::string> names;
+  for (const XattrQuestion& question : xattr_questions_) {
+    if (question.type == node.attr.type() && !cache_.fresh_xattr(node, question.name)) {
+      names.push_back(question.name);
+    }
+  }
+  return names;
+}
+
+void Guesser::visit(Line line, Node& file, bool too_early) {
   if (!enabled_ || file.names.empty()) return;
   const Node::Name& name = file.names.back();
   const std::shared_ptr<Scan> scan = name.directory->directory->latest.lock();
   if (const std::optional<Ordinal> ordinal = scan ? scan->find(name.text) : std::nullopt) {
-    const bool too_early = file.body && file.body->guessed && !cache_.fresh_contents(file);
-    step(Line::kContents, *name.directory, *scan, *ordinal, too_early);
+    step(line, *name.directory, *scan, *ordinal, too_early);
   }
 }
 
@@ -132,16 +161,19 @@ bool Guesser::comes_next(Line line, Node& directory, Scan& scan, Order order, Or
   const uint64_t from = last && *last < to ? *last + 1 : 0;
   if (to - from > kLongestStep) return false;
 
-  // Entries that the caller had no need to ask about do not count as passed over.
   uint64_t passed_over = 0;
   for (uint64_t rank = from; rank < to; ++rank) {
     const std::optional<Ordinal> between = scan.at_rank(order, rank);
-    if (!between || scan[*between].gone) continue;
-    const Scan::Entry& entry = scan[*between];
-    passed_over += line == Line::kContents ? entry.type == FileType::kRegular
-                                           : cache_.fresh_child(directory, entry.name) == nullptr;
+    passed_over += between && is_passed_over(line, directory, scan[*between]);
   }
   return passed_over <= (from == 0 ? 0 : 1);
+}
+
+// Entries that the caller had no need to ask about do not count.
+bool Guesser::is_passed_over(Line line, const Node& directory, const Scan::Entry& entry) const {
+  if (entry.gone) return false;
+  if (line == Line::kAttributes) return cache_.fresh_child(directory, entry.name) == nullptr;
+  return entry.type == FileType::kRegular;
 }
 
 void Guesser::guess_ranks(Line line, Node& directory, Scan& scan, Order order, uint64_t from,
@@ -162,6 +194,10 @@ std::optional<Guess::Kind> Guesser::lacking(Line line, const Node& directory,
                                             const Scan::Entry& entry) {
   if (entry.gone) return std::nullopt;
   const Node* node = cache_.fresh_child(directory, entry.name);
+  if (line == Line::kXattrs) {
+    const bool lacks = node == nullptr || !xattrs_lacking(*node).empty();
+    return lacks ? std::optional(Guess::kXattrs) : std::nullopt;
+  }
   const bool has_body = node != nullptr && cache_.fresh_contents(*node);
   if (line == Line::kContents) {
     const bool may_fit = (entry.type == FileType::kRegular || entry.type == kUnknownType) &&

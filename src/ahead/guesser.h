@@ -14,6 +14,7 @@ struct Guess {
     kAttributes,
     kTarget,  // And attributes.
     kContents,
+    kXattrs,
     kListing,
     kFirstEntries,
   };
@@ -36,10 +37,14 @@ class Guesser {
   void looking_up(Node& directory, std::string_view name);
   void reading_link();
   void opening(Node& file);
+  void reading_xattr(Node& node, std::string_view name);
   void listing(Node& directory, const std::shared_ptr<Scan>& scan, bool too_early);
 
   void scan_grew(Node& directory, Scan& scan, Ordinal from);
   void found_directory();
+
+  // What callers have lately been asking of such a file, and the cache does not know of this one.
+  std::vector<std::string> xattrs_lacking(const Node& node) const;
 
   // How many entries to have ready for a reader that has taken `position` of them.
   uint64_t entries_ahead(Ordinal position) const;
@@ -53,6 +58,14 @@ class Guesser {
   void gleaned(uint64_t taken, bool was_slow);
 
  private:
+  struct XattrQuestion {
+    FileType type;
+    std::string name;
+    uint64_t last_asked;  // Its number among all such questions.
+  };
+
+  void visit(Line line, Node& file, bool too_early);
+  bool is_passed_over(Line line, const Node& directory, const Scan::Entry& entry) const;
   void step(Line line, Node& directory, Scan& scan, Ordinal ordinal, bool too_early);
   std::optional<Order> order_of_step(Line line, Node& directory, Scan& scan, Order likely,
                                      Ordinal ordinal);
@@ -74,7 +87,9 @@ class Guesser {
   Cache& cache_;
   const Launch launch_;
 
-  std::list<Walk> walks_;  // The one that moved last comes first.
+  std::list<Walk> walks_;                       // The one that moved last comes first.
+  std::vector<XattrQuestion> xattr_questions_;  // The latest comes last.
+  uint64_t xattrs_asked_ = 0;
   uint64_t typical_scan_bytes_ = 0;
   uint64_t lookups_ = 0;
   uint32_t name_order_credit_ = 0;

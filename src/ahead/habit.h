@@ -40,8 +40,8 @@ class Habit {
 };
 
 // What a caller wants of each entry that it visits.
-enum class Line : uint8_t { kAttributes, kContents };
-inline constexpr std::array kLines{Line::kAttributes, Line::kContents};
+enum class Line : uint8_t { kAttributes, kContents, kXattrs };
+inline constexpr std::array kLines{Line::kAttributes, Line::kContents, Line::kXattrs};
 
 // A caller's pass over the entries of one directory, along one line.
 struct Sweep {

@@ -5,17 +5,40 @@
 namespace bigdir::ahead {
 namespace {
 
-Result<Attr> fetch_attributes(Core& core, Ino ino, const Place& place, Moment since) {
-  const Result<Attr> found = core.source->stat(place);
-  const Lock lock(core.mutex);
-  Node& node = core.node(ino);
-  if (found.code() == ENOENT) return Error(ESTALE);
-  if (!core.cache.is_same_file(node, TRY(found)) && !place.file) return Error(ESTALE);
-  core.cache.learn_attributes(node, *found, since);
-  return core.cache.reply(node);
+bool changes_nothing(const AttrChange& change) {
+  return !change.mode && !change.uid && !change.gid && !change.size && !change.atime &&
+         !change.mtime;
 }
 
 }  // namespace
+
+Result<Attr> fetch_attributes(Core& core, Ino ino, Turn& turn) {
+  const Result<SourceAttr> found = core.source->stat(turn.places[0]);
+  const Lock lock(core.mutex);
+  Node& node = core.node(ino);
+  if (found.code() == ENOENT) return Error(ESTALE);
+  if (!Cache::is_same_file(node, TRY(found)) && !turn.places[0].file) return Error(ESTALE);
+  core.cache.learn_attributes(node, *found, turn.since);
+  return core.cache.reply(node);
+}
+
+Status change_inode(Core& core, Ino ino, Turn& turn,
+                    absl::FunctionRef<Status(const Place&)> change) {
+  const Place& place = turn.places[0];
+  bool has_aliases = false;
+  {
+    const Lock lock(core.mutex);
+    has_aliases = core.node(ino).names.size() > 1;
+  }
+  // Nothing tells which of its names the caller means.
+  if (has_aliases && !place.file) TRY(core.fetcher.confirm_names(ino));
+  pin_if_open(core, ino, place);
+  Status changed = change(place);
+  const Lock lock(core.mutex);
+  core.cache.modified(core.node(ino));
+  turn.since = core.cache.begin();
+  return changed;
+}
 
 Result<Attr> get_attributes(Core& core, Ino ino) {
   {
@@ -26,37 +49,51 @@ Result<Attr> get_attributes(Core& core, Ino ino) {
     if (fresh) return core.cache.reply(node);
   }
   Result<Attr> attr = core.ask({{Need::kInode, ino}}, [&core, ino](Turn& turn) {
-    return fetch_attributes(core, ino, turn.places[0], turn.since);
+    return fetch_attributes(core, ino, turn);
   });
   if (attr.code() != ESTALE) return attr;
   // No name leads there any more, but fstat must go on working.
   const Lock lock(core.mutex);
   const Node& node = *TRY(core.find(ino));
-  return node.is_open() || (node.removed_here && node.names.empty()) ? core.cache.reply(node)
-                                                                     : attr;
+  const bool lasts = node.is_open() || (node.removed_here && node.names.empty());
+  return lasts ? core.cache.reply(node) : attr;
+}
+
+Result<Attr> hold_by_number(Core& core, Ino ino) {
+  const Attr attr = TRY(get_attributes(core, ino));
+  const Lock lock(core.mutex);
+  Node& node = *TRY(core.find(ino));
+  if (ino != kRootIno && (node.names.empty() || node.removed_here)) return Error(ESTALE);
+  core.cache.tree.hold(node);
+  return attr;
+}
+
+Result<Attr> hold_parent(Core& core, Ino dir) {
+  Ino parent = kRootIno;
+  if (dir != kRootIno) {
+    const Lock lock(core.mutex);
+    const Node& node = *TRY(core.find(dir));
+    if (!node.directory) return Error(ENOTDIR);
+    if (node.names.empty()) return Error(node.removed_here ? ENOENT : ESTALE);
+    parent = node.names.back().directory->ino();
+  }
+  return hold_by_number(core, parent);
 }
 
 Result<Attr> set_attributes(Core& core, Ino ino, const AttrChange& change) {
   const auto work = [&core, ino, change](Turn& turn) -> Result<Attr> {
-    const Place& place = turn.places[0];
-    bool path_is_doubtful = false;
-    {
-      const Lock lock(core.mutex);
-      path_is_doubtful = core.node(ino).names.size() > 1 || core.node(ino).is_open();
+    if (turn.places[0].inode->type == FileType::kDirectory &&
+        (~change.mode.value_or(~0U) & S_IXUSR) != 0) {
+      pin_subdirectories(core, ino);
     }
-    if (path_is_doubtful && !place.file) TRY(core.fetcher.confirm_names(ino));
-    const Status changed = core.source->set_attr(place, change);
-    {
-      const Lock lock(core.mutex);
-      Node& node = core.node(ino);
-      core.cache.modified(node);
-      // The cache must not show what the source no longer lets its owner see.
-      const uint32_t lost = node.attr.mode & ~change.mode.value_or(node.attr.mode);
-      if (node.directory && (lost & (S_IRUSR | S_IXUSR)) != 0) core.cache.doubt_subtree(node);
-      turn.since = core.cache.begin();
-    }
-    if (!changed.ok()) return changed.error();
-    return fetch_attributes(core, ino, place, turn.since);
+    TRY(change_inode(core, ino, turn, [&](const Place& place) -> Status {
+      if (!changes_nothing(change)) return core.source->set_attr(place, change);
+      // That is chown to -1, or the kernel's word that a writer may not keep set-id bits. If it is
+      // not the owner, the source clears them at the write.
+      const Status status = core.source->set_attr(place, {.uid = ~0U});
+      return status.code() == EPERM ? Status() : status;
+    }));
+    return fetch_attributes(core, ino, turn);
   };
   return core.ask({{Need::kInode, ino}}, work,
                   change.size ? Patience::kWhileAlive : Patience::kTimeout);

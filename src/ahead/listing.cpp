@@ -18,13 +18,14 @@ bool can_join(const std::shared_ptr<Scan>& scan) {
 // Reads a directory from a Scan, where positions are ordinals.
 class ScanListing final : public Listing {
  public:
-  // Takes over one hold on the directory.
+  // Takes over one hold on the directory, and one of its openers.
   ScanListing(Core& core, Ino ino) : core_(core), ino_(ino) {}
 
   ~ScanListing() override {
     {
       const Lock lock(core_.mutex);
       switch_to(nullptr);
+      --directory().directory->openers;
     }
     core_.release(ino_, 1);
   }
@@ -32,8 +33,10 @@ class ScanListing final : public Listing {
   // Only to learn, as early as opendir would, whether the directory can be read.
   Status open() {
     const Lock lock(core_.mutex);
-    if (directory().removed_here || TRY(joinable_scan())) return {};
-    return open_own_scan();
+    if (directory().removed_here) return {};
+    if (!TRY(joinable_scan())) return open_own_scan();
+    core_.pinner.opened(directory());
+    return {};
   }
 
   Status read(Position after, Detail detail, EntrySink sink) override {
@@ -67,7 +70,7 @@ class ScanListing final : public Listing {
     return core_.ask(
         {{Need::kInode, ino_}},
         [&core = core_](Turn& turn) -> Status {
-          return TRY(core.source->open_directory(turn.places[0].path))->sync();
+          return TRY(core.source->open_directory(turn.places[0]))->file().sync(false);
         },
         Patience::kWhileAlive);
   }
@@ -99,7 +102,13 @@ class ScanListing final : public Listing {
     core_.mutex.unlock();
     Result<std::shared_ptr<SourceDirectory>> stream = core_.ask(
         {{Need::kInode, ino_}},
-        [&core = core_](Turn& turn) { return core.fetcher.open_directory(turn.places[0].path); });
+        [&core = core_, ino = ino_](Turn& turn) -> Result<std::shared_ptr<SourceDirectory>> {
+          auto opened = TRY(core.fetcher.open_directory(turn.places[0]));
+          const FileId id = opened->file().id();
+          const Lock lock(core.mutex);
+          core.cache.tree.pin(core.node(ino), {opened, &opened->file()}, id);
+          return opened;
+        });
     core_.mutex.lock();
     if (!stream.ok()) {
       switch_to(nullptr);
@@ -183,7 +192,7 @@ class ScanListing final : public Listing {
     const Result<Attr> attr = core_.lookup(ino_, entry.name);
     core_.mutex.lock();
     if (attr.code() == ENOENT) return Outcome::kSkipped;
-    if (attr.code() == ETIMEDOUT) return attr.error();
+    if (attr.code() == ETIMEDOUT || attr.code() == EINTR) return attr.error();
     if (attr.ok()) {
       listed.ino = attr->shown_ino();
       listed.type = attr->type();
@@ -211,6 +220,7 @@ Result<std::unique_ptr<Listing>> open_listing(Core& core, Ino dir) {
     Node& directory = *TRY(core.find(dir));
     if (!directory.directory) return Error(ENOTDIR);
     core.cache.tree.hold(directory);
+    ++directory.directory->openers;
   }
   auto listing = std::make_unique<ScanListing>(core, dir);
   TRY(listing->open());

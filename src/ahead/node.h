@@ -1,12 +1,15 @@
 #pragma once
 
+#include <absl/container/btree_set.h>
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/inlined_vector.h>
 
+#include <algorithm>
 #include <list>
 #include <memory>
 
 #include "ahead/scan.h"
+#include "ahead/xattr_cache.h"
 
 namespace bigdir::ahead {
 
@@ -49,9 +52,11 @@ struct Body {
   std::shared_ptr<const Contents> contents;  // Or the target of a link.
   std::list<Node*>::iterator contents_age;
   Duration pages_expire{};  // The kernel's.
+  Duration pages_dropped{};
   uint32_t pages_edition = 0;
   uint32_t writers = 0;
   uint64_t opened_tick = 0;
+  bool pages_trusted = false;  // Any change since they were dropped shows in the attributes.
   bool loading = false;
   bool guessed = false;
 };
@@ -63,6 +68,8 @@ struct Directory {
   };
 
   absl::flat_hash_map<std::string, Child> children;
+  // The names of children that folding changes, by the checksum of the result.
+  absl::btree_set<std::pair<uint64_t, std::string>> unfolded;
   std::vector<std::weak_ptr<Scan>> scans;  // All that are alive, since each must hear of changes.
   std::weak_ptr<Scan> latest;
   std::shared_ptr<Scan> kept;  // The latest, while there is room for it.
@@ -70,6 +77,11 @@ struct Directory {
   // Scans and absences that expire no later than this are known to have missed a change.
   Duration outdated{};
   bool changed_here = false;  // Since its attributes were fetched.
+
+  // The directory itself on the source, while it is open, has no name or is shut in.
+  std::shared_ptr<SourceFile> pin;
+  uint32_t openers = 0;
+  bool shut_in = false;  // Its parent may not be searched.
 
   std::string last_looked_up;
   uint64_t last_lookup = 0;  // Its number among all lookups.
@@ -84,14 +96,24 @@ struct Node {
 
   Ino ino() const { return attr.ino; }
   bool exists() const { return attr.mode != 0; }
-  bool is_open() const { return body && !body->handles.empty(); }
+  bool is_open() const {
+    return directory ? directory->openers > 0 : body && !body->handles.empty();
+  }
+  // Open on the source, which can then give its number to no other.
+  bool is_pinned() const {
+    if (directory) return directory->pin != nullptr;
+    return body &&
+           std::ranges::any_of(body->handles, [](const Handle* h) { return h->file != nullptr; });
+  }
+  bool has_writers() const { return body && body->writers > 0; }
   Body& ensure_body() { return *(body ? body : body = std::make_unique<Body>()); }
 
-  Attr attr;
+  SourceAttr attr;
   Duration expires{};
   absl::InlinedVector<Name, 1> names;  // The one confirmed last comes last.
   std::unique_ptr<Directory> directory;
   std::unique_ptr<Body> body;
+  std::unique_ptr<Xattrs> xattrs;
   std::list<Node>::iterator age;
   uint64_t holds = 0;
   uint32_t edition = 0;  // Rises whenever the bytes may have changed.

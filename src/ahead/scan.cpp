@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "ahead/spelling.h"
 #include "base/hash.h"
 
 namespace bigdir::ahead {
@@ -10,6 +11,8 @@ namespace {
 // find, du and rm sort this many entries at a time. Others sort them all.
 constexpr uint64_t kRankedByIno = 100'000;
 constexpr uint64_t kRankedByName = 2'000'000;
+
+constexpr int64_t kSpellingBytes = 24;
 
 int64_t bytes_of(const Scan::Entry& entry) {
   constexpr uint64_t kIndexAndHeapBytes = 32;
@@ -37,6 +40,29 @@ std::optional<Ordinal> Scan::find(std::string_view name) const {
   return *found;
 }
 
+bool Scan::has_other_spelling(std::string_view name) const {
+  const std::string key = folded(name);
+  const auto counted = unfolded_.find(checksum(key));
+  const uint32_t unfolded = counted == unfolded_.end() ? 0 : counted->second;
+  if (key == name) return unfolded > 0;
+  return unfolded > (find(name) ? 1U : 0U) || find(key);
+}
+
+void Scan::count_spelling(std::string_view name, int change) {
+  if (first_ > 0) return;
+  const std::string key = folded(name);
+  if (key == name) return;
+  const auto [counted, is_new] = unfolded_.try_emplace(checksum(key));
+  if (is_new) charge(kSpellingBytes);
+  counted->second += change;
+}
+
+void Scan::note_unlisted_change(std::string_view name) {
+  if (first_ > 0) return;
+  misspelled_ |= has_other_spelling(name) || may_be_short_name(name) || may_be_cut(name);
+  if (!complete_) changed_before_listed_.insert(checksum(folded(name)));
+}
+
 bool Scan::mostly_gone() const {
   constexpr uint64_t kHarmless = 4096;
   return gone_ > kHarmless + end() / 2;
@@ -44,6 +70,7 @@ bool Scan::mostly_gone() const {
 
 void Scan::append(Entry entry) {
   charge(bytes_of(entry));
+  if (!entry.gone) count_spelling(entry.name, 1);
   const FileType type = std::exchange(entry.type, kUnknownType);
   entries_.push_back(std::move(entry));
   index_.insert(end() - 1);
@@ -66,9 +93,12 @@ void Scan::extend(std::vector<SourceEntry> batch) {
     if (const auto known = index_.find(std::string_view(entry.name)); known != index_.end()) {
       (*this)[*known].awaited = false;
     } else if (!trimmed_while_awaited_.contains(checksum(entry.name))) {
+      misspelled_ |= !changed_before_listed_.empty() &&
+                     changed_before_listed_.contains(checksum(folded(entry.name)));
       append({.name = std::move(entry.name), .ino = entry.ino, .type = entry.type});
     }
   }
+  if (complete_) changed_before_listed_ = {};
 }
 
 void Scan::put(std::string_view name, Ino ino, FileType type, bool existed) {
@@ -79,6 +109,7 @@ void Scan::put(std::string_view name, Ino ino, FileType type, bool existed) {
   }
   // It may have been listed and trimmed already, and must not come twice.
   if (existed && first_ > 0) return;
+  note_unlisted_change(name);
   const bool seen_before = index_.erase(name) != 0;
   const bool yet_to_come = existed && !complete_ && !seen_before;
   append({.name = std::string(name),
@@ -92,7 +123,10 @@ void Scan::remove(std::string_view name) {
   if (const std::optional<Ordinal> known = find(name)) {
     (*this)[*known].gone = true;
     ++gone_;
-  } else if (!complete_ && !index_.contains(name)) {
+    return count_spelling(name, -1);
+  }
+  note_unlisted_change(name);
+  if (!complete_ && !index_.contains(name)) {
     append({.name = std::string(name), .gone = true});
     ++gone_;
   }
@@ -113,6 +147,8 @@ void Scan::trim(Ordinal limit, uint64_t bytes) {
     entries_.pop_front();
   }
   if (first_ == old_first) return;
+  charge(-kSpellingBytes * std::ssize(std::exchange(unfolded_, {})));
+  changed_before_listed_ = {};
   for (std::vector<Ordinal>& list : subdirectories_) {
     std::erase_if(list, [&](Ordinal ordinal) { return ordinal < first_; });
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
 #include <atomic>
@@ -38,10 +39,14 @@ class Scan {
   Entry& operator[](Ordinal ordinal) { return entries_[ordinal - first_]; }
   const Entry& operator[](Ordinal ordinal) const { return entries_[ordinal - first_]; }
   std::optional<Ordinal> find(std::string_view name) const;
+  // Whether a source may take the name for another that is listed. Unless the scan was trimmed.
+  bool has_other_spelling(std::string_view name) const;
 
   bool complete() const { return complete_; }
-  // Complete and never trimmed, so that what it lacks does not exist.
+  // Complete and never trimmed.
   bool whole() const { return complete_ && first_ == 0; }
+  // A change made here may have been to an entry that is spelled otherwise.
+  bool misspelled() const { return misspelled_; }
   bool mostly_gone() const;
   uint32_t births() const { return births_; }
   uint64_t bytes() const { return bytes_; }
@@ -92,6 +97,8 @@ class Scan {
   };
 
   void append(Entry entry);
+  void count_spelling(std::string_view name, int change);
+  void note_unlisted_change(std::string_view name);
   void set_type(Ordinal ordinal, FileType type);
   void charge(int64_t bytes);
 
@@ -100,12 +107,16 @@ class Scan {
   std::deque<Entry> entries_;
   absl::flat_hash_set<Ordinal, ByName, ByName> index_;   // The latest entry of each name.
   absl::flat_hash_set<uint64_t> trimmed_while_awaited_;  // Hashes of names.
+  // These two are by the checksums of folded names. The first counts entries that folding changes.
+  absl::flat_hash_map<uint64_t, uint32_t> unfolded_;
+  absl::flat_hash_set<uint64_t> changed_before_listed_;
   std::array<Ranking, kOrders.size()> rankings_;
   std::array<std::vector<Ordinal>, kOrders.size()> subdirectories_;
   Ordinal first_ = 0;
   uint64_t gone_ = 0;
   uint32_t births_ = 0;
   bool complete_ = false;
+  bool misspelled_ = false;
 };
 
 }  // namespace bigdir::ahead

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "ahead/file_id.h"
 #include "ahead/wire.h"
 #include "base/mutex.h"
 #include "base/unique_fd.h"
@@ -13,11 +14,14 @@
 
 // The system calls on the source directory. Any thread may make them, and any of them may hang, as
 // may closing a file. Paths start at the source's root, for which they are empty; no symbolic link
-// in them is followed. ESTALE says that a path no longer leads through directories to its end.
+// in them is followed. ESTALE says that a path no longer leads to what was expected there.
 
 namespace bigdir::ahead {
 
 class Source;
+
+// In place of an extended attribute's name: the names of them all, each ended by a zero.
+inline constexpr std::string_view kXattrNames;
 
 std::string join_path(std::string_view directory, std::string_view name);
 
@@ -28,13 +32,15 @@ class SourceFile {
   bool writable() const { return writable_; }
   int descriptor() const { return fd_.get(); }
 
-  Result<Attr> stat();
+  FileId id() const;
+  Result<SourceAttr> stat();
   // A second description of the same file, with locks of its own.
   Result<std::shared_ptr<SourceFile>> reopen(int flags);
   // Short only at the end of the file.
   Result<std::string> read(uint64_t offset, size_t length);
   // Without an offset, appends.
   Result<size_t> write(std::optional<uint64_t> offset, std::string_view bytes);
+  Result<uint64_t> copy_range(SourceFile& to, const CopyRange& range);
   Status fallocate(int mode, uint64_t offset, uint64_t length);
   Result<uint64_t> seek(uint64_t offset, Seek what);
   Status sync(bool data_only);
@@ -47,6 +53,10 @@ class SourceFile {
   Status lock_file(LockType type);
 
  private:
+  friend class SourceDirectory;
+
+  int stop_appending();
+
   Source& source_;
   const std::string path_;
   const UniqueFd fd_;
@@ -60,20 +70,28 @@ class SourceDirectory {
 
   // The next entries, without "." and "..", or none at the end. One thread at a time.
   Result<std::vector<SourceEntry>> read(size_t buffer_bytes);
-  Result<Attr> stat(const std::string& name);
-  Status sync();
+  Result<SourceAttr> stat(const std::string& name);
+  SourceFile& file() { return file_; }
 
  private:
-  Source& source_;
-  const std::string path_;
-  const UniqueFd fd_;
+  SourceFile file_;
   const uint64_t device_;
 };
 
-// Where to find an inode: through the file if there is one, since that outlasts every name.
+// Where to find an inode or a name. An open file or directory outlasts every name, so a request
+// goes through one where it can.
 struct Place {
+  bool has_path() const { return start || !path.starts_with('/'); }
+
+  // Starts with a slash below a directory that has lost its name.
   std::string path;
-  std::shared_ptr<SourceFile> file;
+  std::shared_ptr<SourceFile> file;  // The inode itself.
+  // The directory that the first `start_bytes` of the path stand for.
+  std::shared_ptr<SourceFile> start;
+  size_t start_bytes = 0;
+  // What the path must lead to: for a name, its directory.
+  std::optional<FileId> inode;
+  std::optional<FileId> directory;
 };
 
 class Source {
@@ -86,27 +104,32 @@ class Source {
   // Set before any other call. `observer` runs after each move.
   void on_reconnect(std::function<void()> observer) { reconnected_ = std::move(observer); }
 
-  // False where an inode may get a new number whenever the kernel has forgotten it.
-  bool has_stable_numbers() const;
+  // Whether anything was mounted or unmounted since the last call. This one cannot hang.
+  bool mounts_changed() const;
   uint64_t requests() const { return requests_; }
 
-  // The attributes that these return have `source_ino` set, and not `ino`.
-  Result<Attr> stat(const Place& place);
+  // The attributes that these return have `source_ino` set, and not `ino`. They are those of
+  // whatever has the name now.
+  Result<SourceAttr> stat(const Place& place);
   Status set_attr(const Place& place, const AttrChange& change);
   Status access(const Place& place, int mask);
   Result<std::string> read_link(const Place& place);
 
-  Status make(const std::string& path, const NewInode& what, uint32_t umask);
-  Status link(const Place& from, const std::string& to);
-  Status remove(const std::string& path, bool directory);
-  Status rename(const std::string& from, const std::string& to, RenameMode mode);
+  Status make(const Place& place, const NewInode& what, uint32_t umask);
+  Status link(const Place& from, const Place& to);
+  Status remove(const Place& place, bool directory);
+  Status rename(const Place& from, const Place& to, RenameMode mode, bool whiteout);
 
-  Result<std::shared_ptr<SourceFile>> open(const std::string& path, int flags, uint32_t mode = 0,
+  // Opens whatever has the name now.
+  Result<std::shared_ptr<SourceFile>> open(const Place& place, int flags, uint32_t mode = 0,
                                            uint32_t umask = 0);
-  Result<std::unique_ptr<SourceDirectory>> open_directory(const std::string& path);
+  Result<std::shared_ptr<SourceFile>> open_unnamed(const Place& directory, int flags, uint32_t mode,
+                                                   uint32_t umask);
+  Result<std::unique_ptr<SourceDirectory>> open_directory(const Place& place);
+  // With O_PATH, which takes no permission, and of which a server does not hear.
+  Result<std::shared_ptr<SourceFile>> open_path(const Place& place);
 
   Result<std::string> get_xattr(const Place& place, const std::string& name);
-  Result<std::vector<std::string>> list_xattrs(const Place& place);
   Status set_xattr(const Place& place, const std::string& name, std::string_view value,
                    XattrMode mode);
   Status remove_xattr(const Place& place, const std::string& name);
@@ -125,12 +148,13 @@ class Source {
   Source(std::string directory, Wire& wire, UniqueFd root, int64_t type);
 
   Status send(Request request, std::string_view path, Call call);
-  Status send_for_name(Request request, const std::string& path, NameCall call);
+  Status send_for_name(Request request, const Place& place, NameCall call);
   Status send_for_inode(Request request, const Place& place, InodeCall call);
-  int64_t at_name(const std::string& path, NameCall call);
+  int64_t at_name(const Place& place, NameCall call);
   int64_t at_inode(const Place& place, InodeCall call);
-  int64_t stat_at(int directory, const char* name, Attr& attr) const;
-  Ino number(uint64_t device, uint64_t ino) const;
+  int64_t at_entry(int directory, const char* name, const Place& place, InodeCall call);
+  int64_t stat_at(int directory, const char* name, SourceAttr& attr);
+  bool is_expected(int fd, const std::optional<FileId>& expected);
   std::shared_ptr<const UniqueFd> root() const EXCLUDES(mutex_);
 
   const std::string directory_;
@@ -139,7 +163,8 @@ class Source {
   Wire& wire_;
   std::function<void()> reconnected_;
   std::atomic<uint64_t> requests_ = 0;
-  std::atomic<uint64_t> device_;
+  FileIds ids_;
+  const UniqueFd mount_table_;
   mutable Mutex mutex_;
   std::shared_ptr<const UniqueFd> root_ GUARDED_BY(mutex_);
 };

@@ -28,14 +28,16 @@ SourceFile::SourceFile(Source& source, std::string path, UniqueFd fd, int flags)
       writable_((flags & O_ACCMODE) != O_RDONLY),
       appends_((flags & O_APPEND) != 0) {}
 
-Result<Attr> SourceFile::stat() {
-  Attr attr;
+FileId SourceFile::id() const { return source_.ids_.of(fd_.get()); }
+
+Result<SourceAttr> SourceFile::stat() {
+  SourceAttr attr;
   TRY(source_.send(Request::kStat, path_, [&] { return source_.stat_at(fd_.get(), "", attr); }));
   return attr;
 }
 
 Result<std::shared_ptr<SourceFile>> SourceFile::reopen(int flags) {
-  flags &= O_ACCMODE | O_APPEND | O_SYNC | O_TRUNC;
+  flags &= O_ACCMODE | O_APPEND | O_SYNC;
   int fd = -1;
   TRY(source_.send(Request::kOpen, path_, [&] {
     return fd = ::open(path_of_descriptor(fd_.get()).c_str(), flags | O_CLOEXEC);
@@ -58,19 +60,35 @@ Result<std::string> SourceFile::read(uint64_t offset, size_t length) {
   return bytes;
 }
 
+// With O_APPEND still set, Linux would ignore an offset.
+int SourceFile::stop_appending() {
+  if (!appends_) return 0;
+  if (fcntl(fd_.get(), F_SETFL, fcntl(fd_.get(), F_GETFL) & ~O_APPEND) != 0) return -1;
+  appends_ = false;
+  return 0;
+}
+
 Result<size_t> SourceFile::write(std::optional<uint64_t> offset, std::string_view bytes) {
   ssize_t written = 0;
   TRY(source_.send(Request::kWrite, path_, [&]() -> int64_t {
-    // With O_APPEND still set, Linux would ignore the offset.
-    if (offset && appends_) {
-      if (fcntl(fd_.get(), F_SETFL, fcntl(fd_.get(), F_GETFL) & ~O_APPEND) != 0) return -1;
-      appends_ = false;
-    }
+    if (offset && stop_appending() != 0) return -1;
     const iovec part{const_cast<char*>(bytes.data()), bytes.size()};
     return written = pwritev2(fd_.get(), &part, 1, static_cast<off_t>(offset.value_or(0)),
                               offset ? 0 : RWF_APPEND);
   }));
   return static_cast<size_t>(written);
+}
+
+Result<uint64_t> SourceFile::copy_range(SourceFile& to, const CopyRange& range) {
+  ssize_t copied = 0;
+  TRY(source_.send(Request::kWrite, to.path_, [&]() -> int64_t {
+    if (to.stop_appending() != 0) return -1;
+    auto from_offset = static_cast<off64_t>(range.from_offset);
+    auto to_offset = static_cast<off64_t>(range.to_offset);
+    return copied =
+               copy_file_range(fd_.get(), &from_offset, to.fd_.get(), &to_offset, range.length, 0);
+  }));
+  return static_cast<uint64_t>(copied);
 }
 
 Status SourceFile::fallocate(int mode, uint64_t offset, uint64_t length) {
@@ -124,17 +142,16 @@ Status SourceFile::lock_file(LockType type) {
 }
 
 SourceDirectory::SourceDirectory(Source& source, std::string path, UniqueFd fd)
-    : source_(source),
-      path_(std::move(path)),
-      fd_(std::move(fd)),
-      device_(Identity(fd_.get()).device) {}
+    : file_(source, std::move(path), std::move(fd), O_RDONLY),
+      device_(Identity(file_.descriptor()).device) {}
 
 Result<std::vector<SourceEntry>> SourceDirectory::read(size_t buffer_bytes) {
   const auto buffer = std::make_unique_for_overwrite<char[]>(buffer_bytes + sizeof(dirent64));
+  Source& source = file_.source_;
   std::vector<SourceEntry> entries;
   for (ssize_t length = 1; length > 0 && entries.empty();) {
-    TRY(source_.send(Request::kReadDirectory, path_, [&] {
-      length = getdents64(fd_.get(), buffer.get(), buffer_bytes);
+    TRY(source.send(Request::kReadDirectory, file_.path_, [&] {
+      length = getdents64(file_.descriptor(), buffer.get(), buffer_bytes);
       // A directory that has been removed is empty.
       return length < 0 && errno == ENOENT ? length = 0 : length;
     }));
@@ -144,22 +161,19 @@ Result<std::vector<SourceEntry>> SourceDirectory::read(size_t buffer_bytes) {
       const std::string_view name = entry->d_name;
       if (name == "." || name == "..") continue;
       entries.push_back(
-          {std::string(name), source_.number(device_, entry->d_ino), FileType{entry->d_type}});
+          {std::string(name), source.ids_.number(device_, entry->d_ino), FileType{entry->d_type}});
     }
   }
-  source_.wire_.deliver(entries);
+  source.wire_.deliver(entries);
   return entries;
 }
 
-Result<Attr> SourceDirectory::stat(const std::string& name) {
-  Attr attr;
-  TRY(source_.send(Request::kStat, join_path(path_, name),
-                   [&] { return source_.stat_at(fd_.get(), name.c_str(), attr); }));
+Result<SourceAttr> SourceDirectory::stat(const std::string& name) {
+  SourceAttr attr;
+  TRY(file_.source_.send(Request::kStat, join_path(file_.path_, name), [&] {
+    return file_.source_.stat_at(file_.descriptor(), name.c_str(), attr);
+  }));
   return attr;
-}
-
-Status SourceDirectory::sync() {
-  return source_.send(Request::kSync, path_, [&] { return fsync(fd_.get()); });
 }
 
 }  // namespace bigdir::ahead

@@ -1,5 +1,8 @@
 #include "ahead/tree.h"
 
+#include "ahead/spelling.h"
+#include "base/hash.h"
+
 namespace bigdir::ahead {
 namespace {
 
@@ -13,10 +16,33 @@ uint64_t bytes_of(const Contents& contents) {
   return sizeof(Body) + sizeof contents + contents.bytes.capacity();
 }
 
+using Unfolded = std::pair<uint64_t, std::string>;
+
+std::optional<Unfolded> unfolded_entry(std::string_view name) {
+  const std::string key = folded(name);
+  if (key == name) return std::nullopt;
+  return Unfolded(checksum(key), name);
+}
+
+uint64_t bytes_of(const Unfolded& entry) { return 3 * sizeof entry / 2 + entry.second.size(); }
+
+// Preferably a writable one, since a file's mode may forbid opening it again to truncate it.
+std::shared_ptr<SourceFile> open_file_of(const Node& node) {
+  if (node.directory) return node.directory->pin;
+  std::shared_ptr<SourceFile> best;
+  if (!node.body) return best;
+  for (const Handle* handle : node.body->handles) {
+    if (handle->file && (!best || handle->writes())) best = handle->file;
+  }
+  return best;
+}
+
 }  // namespace
 
 Tree::Tree(uint64_t budget_bytes, FrontLink& front)
-    : budget_(budget_bytes), front_(front), root_(&add({.mode = S_IFDIR})) {
+    : budget_(budget_bytes),
+      front_(front),
+      root_(&add({{.mode = S_IFDIR}, {.type = FileType::kDirectory}})) {
   CHECK(root_->ino() == kRootIno);
 }
 
@@ -30,27 +56,88 @@ Node* Tree::find_in_source(Ino source_ino) {
   return found == by_source_ino_.end() ? nullptr : found->second;
 }
 
+void Tree::index(Node& node) {
+  if (!node.directory) by_source_ino_.try_emplace(node.attr.source_ino, &node);
+}
+
+void Tree::unindex(const Node& node) {
+  if (find_in_source(node.attr.source_ino) == &node) by_source_ino_.erase(node.attr.source_ino);
+}
+
 Directory::Child* Tree::child(const Node& directory, std::string_view name) {
   const auto found =
       directory.directory->children.find(absl::string_view(name.data(), name.size()));
   return found == directory.directory->children.end() ? nullptr : &found->second;
 }
 
-std::optional<std::string> Tree::path_of(const Node& node) const {
-  absl::InlinedVector<std::string_view, 16> steps;
-  for (const Node* at = &node; at != root_; at = at->names.back().directory) {
-    if (at->names.empty()) return std::nullopt;
-    steps.push_back(at->names.back().text);
+std::vector<std::string> Tree::other_spellings(const Node& directory, std::string_view name) {
+  std::vector<std::string> others;
+  const std::string key = folded(name);
+  if (key != name && child(directory, key) != nullptr) others.push_back(key);
+  const auto& unfolded = directory.directory->unfolded;
+  const uint64_t hash = checksum(key);
+  for (auto at = unfolded.lower_bound({hash, ""}); at != unfolded.end() && at->first == hash;
+       ++at) {
+    if (at->second != name) others.push_back(at->second);
   }
-  std::string path;
-  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-    if (!path.empty()) path += '/';
-    path += *step;
-  }
-  return path;
+  return others;
 }
 
-Node& Tree::add(const Attr& attr) {
+std::vector<Node::Name> Tree::aliases(Node& directory, std::string_view name) {
+  std::vector<Node*> directories{&directory};
+  // Where numbers last, they tell that two spellings lead to one directory, which has one node.
+  if (!directory.attr.id.lasting && !directory.names.empty()) {
+    const Node::Name& own = directory.names.back();
+    for (const Node::Name& alias : aliases(*own.directory, own.text)) {
+      const Directory::Child* other = child(*alias.directory, alias.text);
+      if (other != nullptr && other->node->directory) directories.push_back(other->node);
+    }
+  }
+  std::vector<Node::Name> names;
+  for (Node* const within : directories) {
+    if (within != &directory) names.push_back({within, std::string(name)});
+    for (std::string& text : other_spellings(*within, name))
+      names.push_back({within, std::move(text)});
+  }
+  return names;
+}
+
+std::optional<Place> Tree::place_in(const Node& directory, std::string_view name) const {
+  Place place;
+  absl::InlinedVector<std::string_view, 16> steps{name};
+  size_t bytes_after_start = name.size() + 1;
+  const Node* at = &directory;
+  for (;; at = at->names.back().directory) {
+    if (!place.start) place.start = at->directory->pin;
+    if (at->names.empty()) break;
+    steps.push_back(at->names.back().text);
+    if (!place.start) bytes_after_start += steps.back().size() + 1;
+  }
+  if (at != root_) {
+    if (!place.start) return std::nullopt;
+    place.path = "/" + std::to_string(raw(at->ino()));
+  }
+  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+    if (!place.path.empty()) place.path += '/';
+    place.path += *step;
+  }
+  if (place.start) place.start_bytes = place.path.size() - bytes_after_start;
+  place.directory = directory.attr.id;
+  return place;
+}
+
+std::optional<Place> Tree::place_of(const Node& node) const {
+  std::optional<Place> place;
+  if (!node.names.empty()) place = place_in(*node.names.back().directory, node.names.back().text);
+  if (!place && !node.is_pinned() && &node != root_) return std::nullopt;
+  if (!place) place = Place{.path = &node == root_ ? "" : "/" + std::to_string(raw(node.ino()))};
+  place->file = open_file_of(node);
+  place->inode = node.attr.id;
+  place->directory = std::nullopt;
+  return place;
+}
+
+Node& Tree::add(const SourceAttr& attr) {
   Node& node = recent_.emplace_back();
   node.age = std::prev(recent_.end());
   node.attr = attr;
@@ -69,7 +156,12 @@ Directory::Child& Tree::name(Node& directory, std::string_view text, Node& node)
   Directory::Child& child = directory.directory->children[std::string(text)];
   Node* const previous = std::exchange(child.node, &node);
   if (previous == &node && node.names.size() == 1) return child;
-  if (previous != nullptr) detach(*previous, directory, text);
+  if (previous != nullptr) {
+    detach(*previous, directory, text);
+  } else if (std::optional<Unfolded> entry = unfolded_entry(text)) {
+    node_bytes_ += bytes_of(*entry);
+    directory.directory->unfolded.insert(*std::move(entry));
+  }
   node.names.push_back({&directory, std::string(text)});
   node.removed_here = false;
   node_bytes_ += 2 * text.size();
@@ -83,6 +175,10 @@ void Tree::unname(Node& directory, std::string_view text) {
   if (found == children.end()) return;
   Node& node = *found->second.node;
   children.erase(found);
+  if (const std::optional<Unfolded> entry = unfolded_entry(text)) {
+    node_bytes_ -= bytes_of(*entry);
+    directory.directory->unfolded.erase(*entry);
+  }
   // A table never gives back its memory by itself.
   if (children.size() < children.capacity() / 8) children.rehash(0);
   detach(node, directory, text);
@@ -104,6 +200,7 @@ void Tree::hold(Node& node) {
 
 void Tree::release(Node& node, uint64_t holds) {
   node.holds -= std::min(holds, node.holds);
+  if (node.directory) reconsider_pin(node);
   reconsider(node);
 }
 
@@ -111,6 +208,32 @@ void Tree::touch(Node& node) {
   stop_releasing(node);
   recent_.splice(recent_.end(), std::exchange(node.set_aside, false) ? set_aside_ : recent_,
                  node.age);
+}
+
+void Tree::pin(Node& directory, std::shared_ptr<SourceFile> file, const FileId& id) {
+  // The root follows the source to a new mount.
+  if (&directory == root_ || directory.directory->pin) return;
+  directory.directory->pin = std::move(file);
+  directory.attr.id = id;
+  pinned_.insert(&directory);
+}
+
+void Tree::reconsider_pin(Node& directory) {
+  Directory& state = *directory.directory;
+  const bool needed = state.openers > 0 || state.shut_in || directory.names.empty();
+  if (!state.pin || (needed && directory.holds > 0)) return;
+  state.pin = nullptr;
+  state.shut_in = false;
+  pinned_.erase(&directory);
+}
+
+void Tree::let_out(Node& directory) {
+  directory.directory->shut_in = false;
+  reconsider_pin(directory);
+}
+
+void Tree::unpin_all() {
+  for (Node* const directory : std::exchange(pinned_, {})) directory->directory->pin = nullptr;
 }
 
 void Tree::stop_releasing(Node& node) {
@@ -132,10 +255,11 @@ void Tree::reconsider(Node& node) {
 
 void Tree::destroy(Node& node) {
   drop_contents(node);
+  drop_xattrs(node);
   stop_releasing(node);
   node_bytes_ -= bytes_of(node);
   by_ino_.erase(node.ino());
-  if (find_in_source(node.attr.source_ino) == &node) by_source_ino_.erase(node.attr.source_ino);
+  unindex(node);
   (node.set_aside ? set_aside_ : recent_).erase(node.age);
 }
 
@@ -200,6 +324,20 @@ void Tree::drop_contents(Node& node) {
   kept_contents_.erase(node.body->contents_age);
   node.body->contents = nullptr;
   node.body->guessed = false;
+}
+
+void Tree::change_xattrs(Node& node, absl::FunctionRef<void(Xattrs&)> change) {
+  if (node.xattrs) {
+    node_bytes_ -= node.xattrs->bytes();
+  } else {
+    node.xattrs = std::make_unique<Xattrs>();
+  }
+  change(*node.xattrs);
+  node_bytes_ += node.xattrs->bytes();
+}
+
+void Tree::drop_xattrs(Node& node) {
+  if (node.xattrs) node_bytes_ -= std::exchange(node.xattrs, nullptr)->bytes();
 }
 
 // Names may always have half of the budget and contents a quarter, so that one pass with stat over

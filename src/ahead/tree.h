@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
+
 #include <atomic>
 #include <deque>
 #include <list>
@@ -24,17 +26,33 @@ class Tree {
   Node* find(Ino ino);
   // The latest node of this number that is no directory.
   Node* find_in_source(Ino source_ino);
+  // Makes it the latest of its number, unless there is one.
+  void index(Node& node);
+  void unindex(const Node& node);
+  void unindex_all() { by_source_ino_.clear(); }
   static Directory::Child* child(const Node& directory, std::string_view name);
-  // None if the node, or a directory above it, has no name.
-  std::optional<std::string> path_of(const Node& node) const;
+  // The other names of children that a source may take for this one.
+  static std::vector<std::string> other_spellings(const Node& directory, std::string_view name);
+  // The same, and the name's spellings in each other node that may stand for its directory.
+  static std::vector<Node::Name> aliases(Node& directory, std::string_view name);
+  // None if neither the root nor anything pinned leads there.
+  std::optional<Place> place_of(const Node& node) const;
+  std::optional<Place> place_in(const Node& directory, std::string_view name) const;
 
-  Node& add(const Attr& attr);
+  Node& add(const SourceAttr& attr);
   // Takes the name from whichever node had it.
   Directory::Child& name(Node& directory, std::string_view text, Node& node);
   void unname(Node& directory, std::string_view text);
   void hold(Node& node);
   void release(Node& node, uint64_t holds);
   void touch(Node& node);
+
+  // Ends by itself, at a `release` after which there is no more reason for it.
+  void pin(Node& directory, std::shared_ptr<SourceFile> file, const FileId& id);
+  // It is no longer shut in.
+  void let_out(Node& directory);
+  void unpin_all();
+  size_t pins() const { return pinned_.size(); }
 
   std::shared_ptr<Scan> add_scan(Node& directory);
   // Makes it the directory's latest, and the last to be evicted.
@@ -47,6 +65,8 @@ class Tree {
 
   void keep_contents(Node& node, std::shared_ptr<const Contents> contents);
   void drop_contents(Node& node);
+  void change_xattrs(Node& node, absl::FunctionRef<void(Xattrs&)> change);
+  void drop_xattrs(Node& node);
 
   void shrink();
   void drop_all_scans();
@@ -59,6 +79,7 @@ class Tree {
   static bool in_use(const Node& node);
   void detach(Node& node, Node& directory, std::string_view text);
   void reconsider(Node& node);
+  void reconsider_pin(Node& directory);
   void evict_oldest_node();
   void destroy(Node& node);
   void stop_releasing(Node& node);
@@ -81,6 +102,7 @@ class Tree {
 
   absl::flat_hash_map<Ino, Node*> by_ino_;
   absl::flat_hash_map<Ino, Node*> by_source_ino_;
+  absl::flat_hash_set<Node*> pinned_;
   Node* root_;
 };
 

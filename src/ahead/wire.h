@@ -26,6 +26,7 @@ enum class Request : uint8_t {
   kOpenDirectory,
   kReadDirectory,
   kOpen,
+  kOpenPath,
   kRead,
   kWrite,
   kFlush,

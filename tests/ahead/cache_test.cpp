@@ -11,17 +11,6 @@ using testing::IsEmpty;
 using testing::Not;
 using testing::UnorderedElementsAre;
 
-class RecordingFront final : public FrontCache {
- public:
-  void drop_attributes(Ino ino) override { attributes.push_back(ino); }
-  void drop_contents(Ino ino) override { contents.push_back(ino); }
-  void expire_name(Ino /*dir*/, std::string_view name) override { expired.emplace_back(name); }
-  void release_name(Ino /*dir*/, std::string_view name) override { released.emplace_back(name); }
-
-  std::vector<Ino> attributes, contents;
-  std::vector<std::string> expired, released;
-};
-
 class Coherence : public SlowSource {
  protected:
   // Reads the first files of the root, so that the next are fetched ahead. Returns all names.
@@ -33,8 +22,6 @@ class Coherence : public SlowSource {
     }
     return names;
   }
-
-  RecordingFront front_;
 };
 
 TEST_F(Coherence, ASecondPassAsksNothing) {

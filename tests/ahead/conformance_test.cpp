@@ -17,9 +17,9 @@ class DirectorySubject final : public Subject {
   const ScratchDir scratch_;
 };
 
-constexpr AheadOptions kCaching{.xattrs = true};
-constexpr AheadOptions kAsking{.stale = Duration::zero(), .xattrs = true};
-constexpr AheadOptions kCramped{.memory_bytes = 256 * kKiB, .xattrs = true};
+constexpr AheadOptions kCaching;
+constexpr AheadOptions kAsking{.stale = Duration::zero()};
+constexpr AheadOptions kCramped{.memory_bytes = 256 * kKiB};
 
 INSTANTIATE_TEST_SUITE_P(Caching, AnyFilesystem,
                          testing::Values(source_of<DirectorySubject>(kCaching)));

@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "ahead/slow_source.h"
+#include "base/interrupt.h"
 
 namespace bigdir::test {
 namespace {
@@ -71,6 +72,49 @@ TEST_F(Hangs, ALongSyncIsWaitedForWhileTheSourceIsAlive) {
   }
   wire_.heal();
   EXPECT_EQ(synced.get(), 0);
+}
+
+TEST_F(Hangs, AnInterruptEndsTheWait) {
+  put_file("file", "");
+  options_.timeout = 1h;
+  mount();
+  const std::unique_ptr<OpenFile> file = open("file", O_WRONLY);
+  hang();
+  const InterruptScope scope([] { return Error(EINTR); });
+  EXPECT_EQ(stat("other").code(), EINTR);
+  // What is under way, and would do harm if it were repeated, must not invite that.
+  EXPECT_EQ(fs().make({}, kRootIno, "new", {S_IFDIR | 0755}).code(), ETIMEDOUT);
+  EXPECT_EQ(file->append("under way").code(), ETIMEDOUT);
+  EXPECT_EQ(file->append("in the queue").code(), EINTR);
+  EXPECT_EQ(counter("source.timeouts"), 0);
+}
+
+TEST_F(Hangs, GuessesThatNeverReturnDoNotHoldUpANewSource) {
+  put_files("source", 12);
+  const auto served = must(ahead::AheadFilesystem::connect("source", options_, wire_, clock_));
+  const auto read_name = [&](const std::string& name) -> Result<std::string> {
+    return read_file(*served, TRY(served->lookup(kRootIno, name)).ino, 0, 100);
+  };
+  const Names names = must(names_in(*served, kRootIno));
+  const Names ahead(names.begin() + 4, names.begin() + 8);
+  wire_.hold(
+      [&](Request request, std::string_view path) {
+        return request == Request::kRead && std::ranges::count(ahead, path) > 0;
+      },
+      ScriptedWire::When::kOnTheWayThere, 4);
+  for (int index = 0; index < 4; ++index) must(read_name(names[index]));
+  ASSERT_TRUE(wire_.await_held(4));
+
+  // The same files, as a network filesystem has them when it is mounted again.
+  std::filesystem::rename("source", "old");
+  std::filesystem::copy(
+      "old", "source",
+      std::filesystem::copy_options::recursive | std::filesystem::copy_options::create_hard_links);
+  std::filesystem::remove_all("old");
+  EXPECT_EQ(served->unlink(kRootIno, names[0]).code(), 0);
+  for (const std::string& name : ahead) EXPECT_EQ(must(read_name(name)), "source/" + name);
+  wire_.heal();
+  EXPECT_TRUE(served->settle(30s));
 }
 
 using Claiming = SlowSource;

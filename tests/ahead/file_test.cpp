@@ -14,17 +14,6 @@ bool never_wait() { return false; }
 
 class Files : public SlowSource {
  protected:
-  // Returns the path of a file whose contents were fetched ahead.
-  std::string mount_with_cached_file() {
-    put_files(".", 8);
-    mount();
-    const Names names = list("");
-    for (int index = 0; index < 5; ++index) read(names[index]);
-    settle();
-    wire_.reset_counts();
-    return names[6];
-  }
-
   // As another machine would.
   bool can_lock_on_source(const char* path) {
     settle();
@@ -117,6 +106,63 @@ TEST_F(Files, TheKernelKeepsItsPagesUntilAChangeOrStale) {
   EXPECT_EQ(policy(), PagePolicy::kKeep);
   expire();
   EXPECT_EQ(policy(), PagePolicy::kDrop);
+}
+
+TEST_F(Files, AnOpenFileLosesItsPagesAfterAChangeThatKeepsSizeAndMtime) {
+  put_file("file", "old");
+  const auto mtime = std::filesystem::last_write_time("file");
+  mount();
+  fs().attach(&front_);
+  const Ino file = ino("file");
+  const std::unique_ptr<OpenFile> reader = open("file", O_RDONLY);
+  const auto drops_after_stale = [&] {
+    expire();
+    must(fs().get_attr(file));
+    return std::exchange(front_.contents, {}).size();
+  };
+  // The first may have been read in the same tick of the source's clock as a change.
+  EXPECT_EQ(drops_after_stale(), 1);
+  EXPECT_EQ(drops_after_stale(), 0);
+  for (const Time before = must(stat("file")).ctime; must(stat("file")).ctime == before;) {
+    put_file("file", "new");
+    std::filesystem::last_write_time("file", mtime);
+    expire();
+  }
+  EXPECT_THAT(front_.contents, testing::ElementsAre(file));
+}
+
+TEST_F(Files, AFileWithoutANameCanBeGivenOne) {
+  mount();
+  list("");
+  Result<CreatedFile> created = fs().create_unnamed({.umask = 027}, kRootIno, 0666, O_RDWR);
+  if (created.code() == EOPNOTSUPP) GTEST_SKIP() << "the host has no O_TMPFILE";
+  must(created->file->write(0, "bytes"));
+  EXPECT_EQ(must(fs().get_attr(created->attr.ino)).links, 0);
+  EXPECT_EQ(list(""), Names{});
+  const Attr linked = must(fs().link(created->attr.ino, kRootIno, "named"));
+  EXPECT_EQ(linked.ino, created->attr.ino);
+  EXPECT_EQ(linked.mode, S_IFREG | 0640);
+  EXPECT_EQ(on_source("named"), "bytes");
+  EXPECT_EQ(list(""), Names{"named"});
+}
+
+TEST_F(Files, TheSourceCopiesARangeItself) {
+  put_file("from", "0123456789");
+  put_file("to", "abc");
+  mount();
+  EXPECT_EQ(must(fs().copy_range(ino("from"), ino("to"), {7, 2, 100})), 3);
+  EXPECT_EQ(wire_.count(Request::kRead), 0);
+  EXPECT_EQ(must(stat("to")).size, 5);
+  EXPECT_EQ(read("to"), "ab789");
+}
+
+TEST_F(Files, ACopyOfCachedContentsDoesNotOpenTheirFile) {
+  const std::string name = mount_with_cached_file();
+  create("copy");
+  wire_.fail(ScriptedWire::only(Request::kOpen, name), EIO);
+  EXPECT_EQ(must(fs().copy_range(ino(name), ino("copy"), {2, 0, 100})), name.size());
+  EXPECT_EQ(must(fs().copy_range(ino(name), ino("copy"), {100, 0, 100})), 0);
+  EXPECT_EQ(on_source("copy"), name);
 }
 
 TEST_F(Files, ErrorsOfWriteSyncAndCloseComeBackUnchanged) {

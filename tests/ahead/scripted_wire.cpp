@@ -1,6 +1,29 @@
 #include "ahead/scripted_wire.h"
 
+#include <strings.h>
+
+#include <filesystem>
+
 namespace bigdir::test {
+namespace {
+
+// Gives each step of the path the spelling that is asked for, for as long as `perform` takes.
+int perform_respelled(const std::filesystem::path& directory, std::string_view path,
+                      absl::FunctionRef<int()> perform) {
+  const std::string step(path.substr(0, path.find('/')));
+  path.remove_prefix(std::min(path.size(), step.size() + 1));
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(directory, ignored)) {
+    if (strcasecmp(entry.path().filename().c_str(), step.c_str()) != 0) continue;
+    std::filesystem::rename(entry.path(), directory / step);
+    const int code = perform_respelled(directory / step, path, perform);
+    std::filesystem::rename(directory / step, entry.path(), ignored);
+    return code;
+  }
+  return perform();
+}
+
+}  // namespace
 
 ScriptedWire::Match ScriptedWire::any() {
   return [](Request /*request*/, std::string_view /*path*/) { return true; };
@@ -18,7 +41,7 @@ int ScriptedWire::carry(Request request, std::string_view path, absl::FunctionRe
     if (failing_ && failing_(request, path)) return failure_;
   }
   pause_if_held(request, path, When::kOnTheWayThere);
-  const int code = perform();
+  const int code = ignores_case_ ? perform_respelled(".", path, perform) : perform();
   pause_if_held(request, path, When::kOnTheWayBack);
   return code;
 }
@@ -47,6 +70,8 @@ void ScriptedWire::hide_types() {
   const std::lock_guard lock(mutex_);
   hides_types_ = true;
 }
+
+void ScriptedWire::ignore_case() { ignores_case_ = true; }
 
 void ScriptedWire::fail(Match match, int code) {
   const std::lock_guard lock(mutex_);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <functional>
 #include <map>
@@ -29,6 +30,8 @@ class ScriptedWire final : public ahead::Wire {
 
   void set_round_trip(Duration round_trip);
   void hide_types();
+  // As casefolded ext4 does. Only for one request at a time.
+  void ignore_case();
   void fail(Match match, int code);
   // Holds up the next `times` requests that match, until `heal`.
   void hold(Match match, When when, int times = INT32_MAX);
@@ -50,6 +53,7 @@ class ScriptedWire final : public ahead::Wire {
   std::map<Request, int> counts_;
   Duration round_trip_ = std::chrono::microseconds(200);
   bool hides_types_ = false;
+  std::atomic<bool> ignores_case_ = false;
   Match failing_;
   int failure_ = 0;
   Match holding_;

@@ -64,6 +64,16 @@ std::string SlowSource::read_all(OpenFile& file) {
   return bytes;
 }
 
+std::string SlowSource::mount_with_cached_file() {
+  put_files(".", 8);
+  mount();
+  const Names names = list("");
+  for (int index = 0; index < 5; ++index) read(names[index]);
+  settle();
+  wire_.reset_counts();
+  return names[6];
+}
+
 void SlowSource::create(std::string_view name, std::string_view contents) {
   const CreatedFile created = must(fs().create({}, kRootIno, name, 0644, O_WRONLY | O_EXCL));
   must(created.file->write(0, contents));

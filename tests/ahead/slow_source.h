@@ -13,6 +13,17 @@ namespace bigdir::test {
 
 using namespace std::chrono_literals;
 
+class RecordingFront final : public FrontCache {
+ public:
+  void drop_attributes(Ino ino) override { attributes.push_back(ino); }
+  void drop_contents(Ino ino) override { contents.push_back(ino); }
+  void expire_name(Ino /*dir*/, std::string_view name) override { expired.emplace_back(name); }
+  void release_name(Ino /*dir*/, std::string_view name) override { released.emplace_back(name); }
+
+  std::vector<Ino> attributes, contents;
+  std::vector<std::string> expired, released;
+};
+
 // The working directory is the source, so what a test does to it directly is what another machine
 // does. The helpers go through the filesystem by path, as the kernel would, and keep their holds.
 class SlowSource : public testing::Test {
@@ -42,12 +53,15 @@ class SlowSource : public testing::Test {
   std::unique_ptr<OpenFile> open(std::string_view path, int flags);
   static std::string read_all(OpenFile& file);
   std::string read(std::string_view path) { return read_all(*open(path, O_RDONLY)); }
+  // Mounts over eight new files, and returns the name of one whose contents were fetched ahead.
+  std::string mount_with_cached_file();
   void create(std::string_view name, std::string_view contents = "");
   void rename(std::string_view from, std::string_view to);
 
   const ScratchDir scratch_;
   FakeEnvironment clock_;
   ScriptedWire wire_{clock_};
+  RecordingFront front_;
   AheadOptions options_{.stale = kStale, .threads = 4};
 
  private:

@@ -42,10 +42,12 @@ TEST_F(Sources, AFileThatBecameASymbolicLinkIsNotFollowed) {
 
 TEST_F(Sources, NoNameLeadsOutOfTheSource) {
   mount();
-  for (const char* name : {"..", "../x", "/etc"}) {
+  for (const char* name : {"../x", "/etc"}) {
     EXPECT_EQ(fs().make({}, kRootIno, name, {S_IFDIR | 0755}).code(), EINVAL) << name;
     EXPECT_EQ(fs().lookup(kRootIno, name).code(), EINVAL) << name;
   }
+  EXPECT_EQ(fs().make({}, kRootIno, "..", {S_IFDIR | 0755}).code(), EINVAL);
+  EXPECT_EQ(must(fs().lookup(kRootIno, "..")).ino, kRootIno);
 }
 
 TEST_F(Sources, PathsMayBeLongerThanTheKernelTakesAtOnce) {
@@ -86,6 +88,32 @@ TEST_F(Sources, AFailedLookupIsNotRememberedAsAnAbsence) {
   EXPECT_EQ(stat("file").code(), EHOSTDOWN);
   wire_.heal();
   EXPECT_EQ(stat("file").code(), 0);
+}
+
+TEST_F(Sources, AnAliasThatCannotBeCheckedIsNeitherWrittenNorTakenForAbsent) {
+  put_file("a", "old");
+  std::filesystem::create_hard_link("a", "b");
+  mount();
+  const Ino file = ino("a");
+  ASSERT_EQ(ino("b"), file);
+  for (const int code : {EHOSTDOWN, ESTALE}) {
+    wire_.fail(ScriptedWire::only(Request::kStat, "a"), code);
+    EXPECT_EQ(fs().open(file, O_WRONLY).code(), code);
+    wire_.heal();
+    EXPECT_EQ(stat("a").code(), 0);
+  }
+}
+
+TEST_F(Sources, AWhiteoutTakesTheOldName) {
+  put_file("old", "bytes");
+  mount();
+  list("");
+  const Status moved =
+      fs().rename_with_whiteout({}, kRootIno, "old", kRootIno, "new", RenameMode::kReplace);
+  if (moved.code() == EINVAL || moved.code() == EPERM) GTEST_SKIP() << "the host has no whiteouts";
+  EXPECT_EQ(must(stat("old")).type(), FileType::kCharDevice);
+  EXPECT_EQ(read("new"), "bytes");
+  EXPECT_THAT(list(""), testing::UnorderedElementsAre("old", "new"));
 }
 
 TEST_F(Sources, ReadOnlyChangesNothing) {
