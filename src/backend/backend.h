@@ -38,6 +38,8 @@ enum class PinMode : uint8_t { kNone, kShared, kExclusive };
 struct BackendTraits {
   // Whether a segment can grow after a sync. If not, each commit seals what it wrote.
   bool appends = true;
+  // Whether a free slot below a used one takes no space, as far as `release` has shown.
+  bool makes_holes = true;
   // The size to give the segments of a new volume.
   uint64_t best_segment_bytes = 0;
   // How long a change may wait for its commit to begin.
@@ -52,6 +54,10 @@ struct BackendTraits {
   // How long a caller waits for storage that keeps failing, before it gets an error.
   Duration timeout = std::chrono::minutes(2);
 };
+
+constexpr bool is_lack_of_space(int code) {
+  return code == ENOSPC || code == EDQUOT || code == EFBIG;
+}
 
 // Where a volume's segments and its root are kept. It knows nothing of what they hold.
 // Any thread may call; one thread at a time writes a given segment, or syncs, or writes the root.

@@ -14,6 +14,10 @@ class Disk {
 
   // Reads fewer bytes than asked only at the end of the file.
   virtual Result<size_t> read(uint64_t offset, std::span<char> into) = 0;
+  // Whole sectors, from the storage itself if another machine may have changed them.
+  virtual Result<size_t> read_uncached(uint64_t offset, std::span<char> into) {
+    return read(offset, into);
+  }
   virtual Status write(uint64_t offset, std::string_view bytes) = 0;
   virtual Status sync() = 0;
   // A hint that synced bytes need not stay in memory.
@@ -21,7 +25,7 @@ class Disk {
 
   // Sets space aside without changing any byte. The file grows to cover it.
   virtual Status allocate(uint64_t offset, uint64_t length) = 0;
-  // Frees space where the host can. The bytes are then of no use.
+  // Frees space, or gives EOPNOTSUPP. The bytes are then of no use.
   virtual Status punch(uint64_t offset, uint64_t length) = 0;
   virtual Status truncate(uint64_t size) = 0;
   virtual Result<uint64_t> size() = 0;

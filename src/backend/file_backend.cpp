@@ -37,6 +37,25 @@ Status lock_for_use(Disk& disk, OpenMode mode, Environment& environment) {
   return {};
 }
 
+// A bad sector and a share that is out of reach give the same error. It is the sector's if it stays
+// while the host answers for another.
+Result<size_t> read_or_diagnose(Disk& disk, uint64_t offset, std::span<char> into) {
+  const auto may_be_bad_sector = [](int code) {
+    return code == EIO || code == EBADMSG || code == EUCLEAN || code == EILSEQ || code == ENODATA;
+  };
+  Result<size_t> count = disk.read(offset, into);
+  if (!may_be_bad_sector(count.code())) return count;
+  const auto host_answers = [&] {
+    std::string sector(kSectorBytes, '\0');
+    return disk.read_uncached(0, sector).ok() || disk.read_uncached(kSectorBytes, sector).ok();
+  };
+  if (!host_answers()) return count;
+  count = disk.read(offset, into);
+  if (!may_be_bad_sector(count.code()) || !host_answers()) return count;
+  return Error::damage(fmt::format("unreadable sector near byte {} of the volume file: {}", offset,
+                                   count.error().message()));
+}
+
 class FileBackend final : public Backend {
  public:
   FileBackend(std::unique_ptr<Disk> disk, std::string name)
@@ -53,6 +72,7 @@ class FileBackend final : public Backend {
 
   BackendTraits traits() const override {
     return {.appends = true,
+            .makes_holes = makes_holes_,
             .best_segment_bytes = 2 * kMiB,
             .commit_delay = 500ms,
             .max_log_blocks = 2048};
@@ -64,7 +84,8 @@ class FileBackend final : public Backend {
   Result<std::string> read_root() override { return TRY(read_root_record(*disk_)).root; }
 
   Status write_root(std::string_view root) override {
-    TRY(write_root_record(*disk_, {next_sequence_++, segment_bytes_, std::string(root)}));
+    TRY(write_root_record(*disk_, {next_sequence_, segment_bytes_, std::string(root)}));
+    ++next_sequence_;
     return sync();
   }
 
@@ -72,10 +93,16 @@ class FileBackend final : public Backend {
     ++reads_;
     read_bytes_ += into.size();
     const uint64_t start = start_of(segment.slot) + offset;
-    if (TRY(disk_->read(start, into)) == into.size()) return {};
-    return Error(EIO,
-                 fmt::format("the volume file is truncated: it has {} bytes and needs at least {}",
-                             TRY(disk_->size()), start + into.size()));
+    if (TRY(read_or_diagnose(*disk_, start, into)) == into.size()) return {};
+    return Error::damage(
+        fmt::format("the volume file is truncated: it has {} bytes and needs at least {}",
+                    TRY(disk_->size()), start + into.size()));
+  }
+
+  void evict(SegmentId segment, uint64_t offset, uint64_t length) override {
+    const uint64_t start = start_of(segment.slot) + offset;
+    disk_->uncache(start - start % kSectorBytes,
+                   round_up(length + start % kSectorBytes, kSectorBytes));
   }
 
   Status write(SegmentId segment, uint64_t offset, std::string_view bytes) override {
@@ -98,7 +125,9 @@ class FileBackend final : public Backend {
       const Lock lock(mutex_);
       return std::exchange(unwanted_, {});
     }();
-    TRY(disk_->sync());
+    // The host may have dropped what it could not write, so a later success would mean nothing.
+    if (const Status synced = disk_->sync(); !synced.ok())
+      return Error::fatal(synced.error().message());
     for (const auto& [start, end] : unwanted) disk_->uncache(start, end - start);
     return {};
   }
@@ -109,7 +138,7 @@ class FileBackend final : public Backend {
     uint64_t gap = start_of(0);
     for (const SegmentId& segment : keep) {
       const uint64_t start = start_of(segment.slot);
-      if (start > gap) TRY(disk_->punch(gap, start - gap));
+      if (start > gap) TRY(punch(gap, start - gap));
       gap = start + segment_bytes_;
     }
     return shrink_to(gap);
@@ -119,7 +148,7 @@ class FileBackend final : public Backend {
 
   Status release(uint32_t slot, uint64_t offset) override {
     if (offset >= segment_bytes_) return {};
-    return disk_->punch(start_of(slot) + offset, segment_bytes_ - offset);
+    return punch(start_of(slot) + offset, segment_bytes_ - offset);
   }
 
   Status release_from(uint32_t slot) override { return shrink_to(start_of(slot)); }
@@ -146,6 +175,13 @@ class FileBackend final : public Backend {
   // The root area has the place of a slot before the first.
   uint64_t start_of(uint32_t slot) const { return (uint64_t{slot} + 1) * segment_bytes_; }
 
+  Status punch(uint64_t offset, uint64_t length) {
+    Status punched = disk_->punch(offset, length);
+    if (punched.code() != EOPNOTSUPP) return punched;
+    makes_holes_ = false;
+    return {};
+  }
+
   Status shrink_to(uint64_t size) {
     return TRY(disk_->size()) > size ? disk_->truncate(size) : Status();
   }
@@ -157,6 +193,7 @@ class FileBackend final : public Backend {
   uint64_t damaged_roots_ = 0;
   Mutex mutex_;
   Stretches unwanted_ GUARDED_BY(mutex_);  // To be dropped from the host's cache once synced.
+  std::atomic<bool> makes_holes_ = true;
   std::atomic<uint64_t> reads_ = 0;
   std::atomic<uint64_t> read_bytes_ = 0;
   std::atomic<uint64_t> written_bytes_ = 0;

@@ -117,6 +117,7 @@ class HostFile final : public Disk {
   }
 
   Status allocate(uint64_t offset, uint64_t length) override {
+    const BlockingScope blocking;
     if (change_space(0, offset, length)) return {};
     if (errno != EOPNOTSUPP) return Error::from_errno("reserve space");
     // This host cannot promise space. Keeping well clear of its end is the next best thing.
@@ -126,8 +127,9 @@ class HostFile final : public Disk {
   }
 
   Status punch(uint64_t offset, uint64_t length) override {
+    const BlockingScope blocking;
     if (change_space(FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, length)) return {};
-    return errno == EOPNOTSUPP ? Status() : Error::from_errno("release space");
+    return Error::from_errno("release space");
   }
 
   Status truncate(uint64_t size) override {
@@ -144,8 +146,11 @@ class HostFile final : public Disk {
   }
 
   Result<uint64_t> free_bytes() override {
+    const BlockingScope blocking;
     struct statvfs status{};
     if (::fstatvfs(fd_->get(), &status) != 0) return Error::from_errno("statfs");
+    // Some hosts, such as ramfs, do not count their space.
+    if (status.f_blocks == 0) return kMiB * kGiB;
     return status.f_bavail * status.f_frsize;
   }
 

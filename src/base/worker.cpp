@@ -5,6 +5,8 @@
 #include <csignal>
 #include <utility>
 
+#include "base/interrupt.h"
+
 namespace bigdir {
 
 void Worker::start(const char* name, std::function<NextTurn()> job) {
@@ -14,25 +16,51 @@ void Worker::start(const char* name, std::function<NextTurn()> job) {
   pthread_sigmask(SIG_SETMASK, &all, &before);
   thread_ = std::thread([this, name, job = std::move(job)] {
     pthread_setname_np(pthread_self(), name);
-    while (wait(job())) {
-    }
+    run(job);
   });
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
+void Worker::run(const std::function<NextTurn()>& job) {
+  const InterruptScope scope([this] {
+    const Lock lock(mutex_);
+    return interrupt_;
+  });
+  while (wait(job())) {
+  }
+  const Lock lock(mutex_);
+  ended_ = true;
+  changed_.notify_all();
+}
+
+Worker::~Worker() {
+  const InterruptScope scope([] { return Status(Error(ECANCELED)); });
+  stop();
+}
+
 void Worker::stop() {
-  if (!thread_.joinable()) return;
+  while (!try_stop()) {
+  }
+}
+
+bool Worker::try_stop() {
+  if (!thread_.joinable()) return true;
+  const Status interrupt = check_interrupt();
   {
     const Lock lock(mutex_);
     stopping_ = true;
+    if (!interrupt.ok()) interrupt_ = interrupt;
+    changed_.notify_all();
+    if (!ended_) changed_.wait_for(mutex_, kInterruptPollGap);
+    if (!ended_) return false;
   }
-  changed_.notify_one();
   thread_.join();
+  return true;
 }
 
 void Worker::wake() {
   const Lock lock(mutex_);
-  if (!std::exchange(woken_, true)) changed_.notify_one();
+  if (!std::exchange(woken_, true)) changed_.notify_all();
 }
 
 bool Worker::wait(NextTurn delay) {

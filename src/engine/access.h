@@ -54,6 +54,8 @@ class Access {
   // See PageCache::write.
   void write_page(Key key, std::string_view old, size_t offset, std::string_view bytes,
                   Spacing spacing = Spacing::kClose);
+  // Has the page that was just written take its full length, in a compressed volume too.
+  void keep_uncompressed(Key key) { state_.pages->keep_uncompressed(key); }
 
   // How long what this step reads stays true, unless another step here changes it.
   Duration lifetime() const;
@@ -64,6 +66,7 @@ class Access {
   struct Ticket {
     bool paced = false;
     bool may_use_reserve = false;
+    bool may_grow = false;  // There was room for that, whatever the step's intent.
   };
   Ticket& ticket() { return ticket_; }
 

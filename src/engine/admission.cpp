@@ -36,12 +36,13 @@ Status Admission::admit_to_memory(Access& access, uint64_t bytes) {
   const uint64_t memtable_bytes = state.active->memory_bytes();
   if (memtable_bytes >= core_.settings.memtable_bytes) {
     ++stalls_;
-    return access.restart([this] { return drain_memtable(); });
+    return access.restart(
+        [this] { return checkpointer_.jobs().run([this] { return drain_memtable(); }); });
   }
   const uint64_t dirty_limit = bytes == 0 ? 0 : housekeeper_.dirty_limit_bytes();
   if (bytes > 0 && state.pages->memory_bytes() > 0 && state.dirty_bytes() >= dirty_limit) {
     ++stalls_;
-    return access.restart([this] { return committer_.commit(); });
+    return access.restart([this] { return committer_.await_commit(); });
   }
   if (!core_.settings.threads || access.ticket().paced) return {};
 
@@ -68,7 +69,6 @@ Status Admission::admit_to_memory(Access& access, uint64_t bytes) {
 }
 
 Status Admission::drain_memtable() {
-  const BlockingScope blocking;
   const Lock checkpointing(checkpointer_.mutex);
   {
     const Lock lock(core_.mutex);
@@ -77,27 +77,48 @@ Status Admission::drain_memtable() {
   return checkpointer_.checkpoint();
 }
 
+uint64_t Admission::room_for(Intent intent) const {
+  return intent == Intent::kGrow && slots_.is_overdrawn() ? 0 : slots_.room_bytes();
+}
+
 Status Admission::admit_to_disk(Access& access, uint64_t bytes, Intent intent) {
   const Room room = housekeeper_.room();
-  const uint64_t wanted =
-      bytes + (intent == Intent::kGrow ? room.grow_bytes() : room.delete_bytes());
-  const uint64_t least = bytes + room.last_delete_bytes();
-  const uint64_t owed = owed_bytes(access.state(), core_.settings);
-  if (slots_.room_bytes() >= owed + (access.ticket().may_use_reserve ? least : wanted)) return {};
+  const uint64_t needed = owed_bytes(access.state(), core_.settings) + bytes;
+  Access::Ticket& ticket = access.ticket();
+  ticket.may_grow = room_for(Intent::kGrow) >= needed + room.grow_bytes();
+  if (ticket.may_grow) return {};
+  const bool at_last = ticket.may_use_reserve && intent != Intent::kGrow;
+  if (room_for(intent) >= needed + (at_last ? room.last_delete_bytes() : room.bytes_for(intent))) {
+    return {};
+  }
 
-  return access.restart([this, &access, intent, wanted, least, owed]() -> Status {
+  return access.restart([this, &ticket, room, needed, bytes, intent]() -> Status {
     // A little more than is needed now, so that the next caller need not ask.
-    TRY(slots_.reserve(owed + wanted + 2 * core_.backend.segment_bytes()));
-    if (slots_.room_bytes() >= owed + wanted || TRY(make_room(wanted))) return {};
-    if (intent == Intent::kGrow || slots_.room_bytes() < least) return no_space();
-    access.ticket().may_use_reserve = true;
+    TRY(slots_.reserve(needed + room.grow_bytes() + 2 * core_.backend.segment_bytes()));
+    if (room_for(intent) >= needed + room.bytes_for(intent)) return {};
+    TRY(checkpointer_.jobs().run([this, bytes, intent] { return make_room(bytes, intent); }));
+    ticket.may_use_reserve = true;
     return {};
   });
 }
 
-Result<bool> Admission::make_room(uint64_t bytes) {
-  const BlockingScope blocking;
+Status Admission::make_room(uint64_t bytes, Intent intent) {
   const Lock checkpointing(checkpointer_.mutex);
+  const Room room = housekeeper_.room();
+  // Deletes aim as high as growth does, or each of the next few would need a checkpoint again.
+  TRY(free_space(bytes + room.grow_bytes()));
+  if (room_for(intent) >= bytes + room.bytes_for(intent)) return {};
+  if (intent == Intent::kGrow) return no_space();
+
+  // The cap may be below what is stored, or snapshots may hold all that deleting would free.
+  const bool may_pass_cap = intent == Intent::kFree || checkpointer_.ledger().snapshots().empty();
+  if (!may_pass_cap) return no_space();
+  TRY(slots_.overdraw(bytes + room.grow_bytes()));
+  TRY(slots_.borrow(bytes + room.last_delete_bytes()));
+  return slots_.room_bytes() >= bytes + room.last_delete_bytes() ? Status() : no_space();
+}
+
+Status Admission::free_space(uint64_t bytes) {
   const auto generation = [this] {
     const Lock lock(core_.mutex);
     return core_.state.checkpoint.generation;
@@ -106,20 +127,20 @@ Result<bool> Admission::make_room(uint64_t bytes) {
   uint64_t best = 0;
   for (int fruitless = 0; fruitless < kPatience; ++fruitless) {
     TRY(slots_.reserve(bytes));
-    if (slots_.room_bytes() >= bytes) return true;
-    if (slots_.room_bytes() > best) {
-      best = slots_.room_bytes();
+    const uint64_t room = slots_.room_bytes();
+    if (room >= bytes) return {};
+    if (room > best) {
+      best = room;
       fruitless = 0;
     }
-    if (exhausted_at_ == generation() || !TRY(cleaner_.clean({.max_live_percent = 96}))) break;
+    const Cleaner::Policy policy{.max_live_percent = 96};
+    if (exhausted_at_ == generation() || !TRY(cleaner_.clean(policy))) break;
   }
   exhausted_at_ = generation();
-  TRY(slots_.reserve(bytes));
-  return slots_.room_bytes() >= bytes;
+  return slots_.reserve(bytes);
 }
 
 Error Admission::no_space() {
-  const Lock checkpointing(checkpointer_.mutex);
   const Ledger& ledger = checkpointer_.ledger();
   if (told_of_snapshots_ || ledger.snapshots().empty()) return Error(ENOSPC);
   uint64_t held_bytes = 0;

@@ -8,7 +8,8 @@
 namespace bigdir {
 
 // Lets a change in only when it is sure to fit, in memory and on disk. That is why ENOSPC comes at
-// the write and not from a later commit. A caller that must wait does the work that it waits for.
+// the write and not from a later commit. A caller that must wait asks for the work that
+// it waits for.
 class Admission {
  public:
   Admission(Core& core, SlotPool& slots, Committer& committer, Checkpointer& checkpointer,
@@ -27,9 +28,12 @@ class Admission {
   Status admit_to_memory(Access& access, uint64_t bytes) REQUIRES(core_.mutex);
   Status admit_to_disk(Access& access, uint64_t bytes, Intent intent) REQUIRES(core_.mutex);
   Status drain_memtable();
-  // Whether `bytes` of room could be had, on top of nothing owed.
-  Result<bool> make_room(uint64_t bytes);
-  Error no_space();
+  // Room for a step of `bytes`, on top of nothing owed, or else ENOSPC.
+  Status make_room(uint64_t bytes, Intent intent) EXCLUDES(checkpointer_.mutex);
+  // Checkpoints and cleans until there is so much room, or no more is to be had.
+  Status free_space(uint64_t bytes) REQUIRES(checkpointer_.mutex);
+  Error no_space() REQUIRES(checkpointer_.mutex);
+  uint64_t room_for(Intent intent) const;
 
   Core& core_;
   SlotPool& slots_;

@@ -9,12 +9,12 @@ namespace bigdir {
 
 class Checkpointer::TreeWriter final : public MergeHost {
  public:
-  TreeWriter(Core& core, Ledger& ledger, Stream& stream, Checkpoint& next)
-      : core_(core), ledger_(ledger), stream_(stream), next_(next) {}
+  TreeWriter(Core& core, Backend& backend, Ledger& ledger, Stream& stream, Checkpoint& next)
+      : core_(core), backend_(backend), ledger_(ledger), stream_(stream), next_(next) {}
 
   Result<NodeRef> read(const Pointer& node) override {
     NodeRef cached = core_.cache.find(node);
-    if (!cached) return read_node(core_.backend, node, BlockKind::kNode);
+    if (!cached) return read_node(backend_, node, BlockKind::kNode);
     superseded_.push_back(node);
     return cached;
   }
@@ -43,19 +43,22 @@ class Checkpointer::TreeWriter final : public MergeHost {
 
  private:
   Core& core_;
+  Backend& backend_;
   Ledger& ledger_;
   Stream& stream_;
   Checkpoint& next_;
   std::vector<Pointer> superseded_;
 };
 
-Checkpointer::Checkpointer(Core& core, SlotPool& slots, Committer& committer, Ledger ledger,
-                           Codec codec)
+Checkpointer::Checkpointer(Core& core, RetryingBackend& backend, SlotPool& slots,
+                           Committer& committer, Ledger ledger, Codec codec)
     : core_(core),
+      backend_(backend),
       slots_(slots),
       committer_(committer),
       ledger_(std::move(ledger)),
-      nodes_(core.backend, slots, codec) {
+      nodes_(backend, slots, codec),
+      jobs_(backend, core.environment) {
   const Lock lock(mutex);
   count_needed_bytes();
 }
@@ -87,7 +90,7 @@ Status Checkpointer::run(CheckpointPlan& plan) {
 
   std::sort(plan.touched.begin(), plan.touched.end());
   std::sort(plan.touched_in_ledger.begin(), plan.touched_in_ledger.end());
-  TreeWriter writer(core_, ledger_, nodes_, next);
+  TreeWriter writer(core_, backend_, ledger_, nodes_, next);
   next.tree = TRY(merge_tree(next.tree, handover.memtable->changes(), plan.touched,
                              core_.settings.node_bytes, writer));
 
@@ -102,8 +105,8 @@ Status Checkpointer::run(CheckpointPlan& plan) {
     }
   };
   note_open_segments();
-  const std::vector<SegmentId> retired = ledger_.retire(open_, now, core_.backend.traits().grace);
-  next.ledger = TRY(ledger_.save(core_.backend, nodes_, next.ledger, plan.touched_in_ledger,
+  const std::vector<SegmentId> retired = ledger_.retire(open_, now, backend_.traits().grace);
+  next.ledger = TRY(ledger_.save(backend_, nodes_, next.ledger, plan.touched_in_ledger,
                                  core_.settings.node_bytes));
   TRY(plan.seal_segments ? nodes_.seal() : nodes_.flush());
   nodes_.take_extents();  // The ledger saw each node go by.
@@ -112,7 +115,7 @@ Status Checkpointer::run(CheckpointPlan& plan) {
   TRY(committer_.commit_checkpoint(next, handover.log_end));
   install(next);
   writer.evict_superseded();
-  for (const SegmentId& segment : retired) TRY(slots_.give_back(segment));
+  for (const SegmentId& segment : retired) slots_.give_back(segment);
   count_needed_bytes();
   ++checkpoints_;
   return {};

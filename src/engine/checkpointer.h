@@ -24,16 +24,20 @@ struct CheckpointPlan {
 // Callers go on working meanwhile: the merge reads only what no longer changes.
 class Checkpointer {
  public:
-  Checkpointer(Core& core, SlotPool& slots, Committer& committer, Ledger ledger, Codec codec);
+  Checkpointer(Core& core, RetryingBackend& backend, SlotPool& slots, Committer& committer,
+               Ledger ledger, Codec codec);
 
   // Held for the whole of a checkpoint, and by whoever reads the ledger. While it is held no
   // segment is freed. Taken before the committer's.
   Mutex mutex;
 
-  // Any failure turns the volume read-only.
+  // What fails in spite of the backend's retries turns the volume read-only.
   Status checkpoint(CheckpointPlan plan = {}) REQUIRES(mutex);
   // Whether anything has changed since the last one.
   bool has_changes();
+
+  // Runs work that takes `mutex` for a caller, who may stop waiting.
+  JobQueue& jobs() { return jobs_; }
 
   Ledger& ledger() REQUIRES(mutex) { return ledger_; }
   // Whether a stream may still have written to it after the ledger's counts were taken.
@@ -51,6 +55,7 @@ class Checkpointer {
   void count_needed_bytes() REQUIRES(mutex);
 
   Core& core_;
+  Backend& backend_;
   SlotPool& slots_;
   Committer& committer_;
   Ledger ledger_ GUARDED_BY(mutex);
@@ -58,6 +63,7 @@ class Checkpointer {
   std::vector<SegmentId> open_ GUARDED_BY(mutex);
   std::atomic<uint64_t> needed_bytes_ = 0;
   std::atomic<uint64_t> checkpoints_ = 0;
+  JobQueue jobs_;
 };
 
 }  // namespace bigdir

@@ -1,10 +1,7 @@
 #include "engine/cleaner.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
-#include "base/log.h"
 #include "engine/access.h"
 #include "engine/room.h"
 
@@ -32,7 +29,8 @@ std::vector<Cleaner::Victim> Cleaner::candidates(const Policy& policy) {
                                    : std::min(segment_bytes, segment.length + segment_bytes / 32);
     const bool is_in_grace =
         segment.unneeded_since != 0 && !segment.is_past_grace(now, traits.grace);
-    if (segment.used_bytes() * 100 > footprint * policy.max_live_percent || segment.stuck ||
+    const bool is_wasteful = segment.used_bytes() * 100 <= footprint * policy.max_live_percent;
+    if ((!is_wasteful && slot < policy.first_unwanted_slot) || segment.stuck ||
         segment.serial >= policy.below_serial || is_in_grace || checkpointer_.is_open(id) ||
         ledger.held_by_snapshot(segment)) {
       continue;
@@ -66,7 +64,7 @@ Result<bool> Cleaner::clean(const Policy& policy) {
   uint64_t moving = 0;
   uint64_t touched_bytes = 0;
   const uint64_t floor = Room(core_, slots_).floor_bytes();
-  bool cut_short = false;
+  Status status;
   for (const Victim& victim : candidates(policy)) {
     const uint64_t bytes = victim.segment.used_bytes();
     if (!emptied.empty() && moving + bytes > core_.settings.dirty_bytes / 2) break;
@@ -74,18 +72,15 @@ Result<bool> Cleaner::clean(const Policy& policy) {
     if (!TRY(has_room_for(floor + touched_bytes + (emptied.empty() ? 0 : bytes))) && bytes > 0)
       break;
     const size_t touched_before = plan.touched.size();
-    const Status status = evacuate(victim, plan);
-    cut_short = status.code() == ENOSPC;
-    if (cut_short) break;
-    if (!status.ok()) {
-      log_line(fmt::format("{}: cannot clean segment {}: {}", core_.backend.name(),
-                           victim.id.serial, status.error().message()));
-    }
+    status = evacuate(victim, plan);
+    if (!status.ok()) break;
     touched_bytes += (plan.touched.size() - touched_before) * core_.settings.node_bytes;
     moving += bytes;
     emptied.push_back(victim.id.slot);
   }
-  if (emptied.empty() && !cut_short) return false;
+  // After any other failure the storage is not answering, and the round is for another time.
+  if (status.code() != ENOSPC) TRY(status);
+  if (emptied.empty() && status.ok()) return false;
 
   TRY(checkpointer_.checkpoint(std::move(plan)));
   moved_bytes_ += moving;
@@ -99,31 +94,49 @@ Result<bool> Cleaner::clean(const Policy& policy) {
 
 Status Cleaner::evacuate(const Victim& victim, CheckpointPlan& plan) {
   if (victim.segment.used_bytes() == 0) return {};
-  std::string contents(victim.segment.length, '\0');
-  TRY(core_.backend.read(victim.id, 0, contents));
+  const std::string contents = TRY(read_segment(core_.backend, {victim.id, victim.segment.length}));
+  uint64_t moved = 0;
+  const auto move = [&](const Candidate& block) -> Status {
+    if (block.kind == BlockKind::kNode) return touch_node(block, victim.id, plan);
+    if (block.kind == BlockKind::kLedgerNode && victim.segment.ledger_bytes > 0) {
+      plan.touched_in_ledger.push_back(block.owner);
+    }
+    if (block.kind != BlockKind::kPage) return {};
+    const bool is_due = TRY(move_page(block.owner, victim.id, block.offset, contents)) &&
+                        ++moved % kPagesPerRoomCheck == 0;
+    return is_due ? make_room_for_pages() : Status();
+  };
+  return for_each_block(contents, [&](const Candidate& block) {
+    const Status status = move(block);
+    return !status.ok() && status.error().is_damage() ? Status() : status;
+  });
+}
+
+Status Cleaner::touch_node(const Candidate& node, SegmentId segment, CheckpointPlan& plan) {
   const Pointer tree = [&] {
     const Lock lock(core_.mutex);
     return core_.state.checkpoint.tree;
   }();
-  uint64_t moved = 0;
-  return for_each_block(contents, [&](const Candidate& block) -> Status {
-    if (block.kind == BlockKind::kPage && block.owner.is_page()) {
-      // Scattered pages can cost far more in leaves than their segment holds.
-      const bool is_due = TRY(move_page(block.owner, victim.id, block.offset, contents)) &&
-                          ++moved % kPagesPerRoomCheck == 0;
-      return is_due && !TRY(has_room_for(core_.backend.segment_bytes())) ? Error(ENOSPC) : Status();
-    }
-    if (block.kind == BlockKind::kLedgerNode && victim.segment.ledger_bytes > 0) {
-      plan.touched_in_ledger.push_back(block.owner);
-    } else if (block.kind == BlockKind::kNode &&
-               TRY(leads_through(tree, block.owner, victim.id, block.offset,
-                                 [&](const Pointer& node) { return core_.node(node); }))) {
-      // A damaged node stays where it is, or it would fail the checkpoint.
-      TRY(find_leaf(tree, block.owner, [&](const Pointer& node) { return core_.node(node); }));
-      plan.touched.push_back(block.owner);
-    }
-    return {};
-  });
+  const auto source = [&](const Pointer& pointer) { return core_.node(pointer); };
+  if (TRY(leads_through(tree, node.owner, segment, node.offset, source))) {
+    plan.touched.push_back(node.owner);
+  }
+  return {};
+}
+
+// A compressed segment can hold a hundred times its size.
+Status Cleaner::make_room_for_pages() {
+  uint64_t page_bytes = 0;
+  uint64_t memtable_bytes = 0;
+  {
+    const Lock lock(core_.mutex);
+    page_bytes = core_.state.pages->memory_bytes();
+    memtable_bytes = core_.state.active->memory_bytes();
+  }
+  if (memtable_bytes >= core_.settings.memtable_bytes) return Error(ENOSPC);
+  if (page_bytes >= core_.settings.dirty_bytes / 2) TRY(committer_.commit_now());
+  // Scattered pages can cost far more in leaves than their segment holds.
+  return TRY(has_room_for(core_.backend.segment_bytes())) ? Status() : Error(ENOSPC);
 }
 
 Result<bool> Cleaner::move_page(Key key, SegmentId segment, uint64_t offset,
@@ -133,10 +146,13 @@ Result<bool> Cleaner::move_page(Key key, SegmentId segment, uint64_t offset,
   TRY(Access::run(core_, [&](Access& access) -> Status {
     const std::optional<Pointer> pointer = TRY(access.page_pointer(key));
     if (!pointer || pointer->segment != segment || pointer->offset != offset) return {};
-    const Block block = TRY(decode_block(*pointer, contents.substr(offset, pointer->length),
-                                         BlockKind::kPage, scratch));
-    if (block.payload.size() > kMaxPageBytes) return damaged("page: it is too long");
-    access.write_page(key, {}, 0, block.payload);
+    const Result<Block> block =
+        decode_block(*pointer, contents.substr(offset, pointer->length), BlockKind::kPage, scratch);
+    // The copy may have been damaged on its way here.
+    const std::string_view page = block.ok() ? block->payload : TRY(access.page(key)).value();
+    if (page.size() > kMaxPageBytes) return damaged("page: it is too long");
+    access.write_page(key, {}, 0, page);
+    if (pointer->length > page.size()) access.keep_uncompressed(key);
     moved = true;
     return {};
   }));

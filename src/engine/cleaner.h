@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/checkpointer.h"
+#include "segment/scan.h"
 
 namespace bigdir {
 
@@ -16,10 +17,12 @@ class Cleaner {
     uint64_t min_gain_bytes = 0;
     // Only segments older than this.
     uint64_t below_serial = ~uint64_t{0};
+    // The segments from this slot on are emptied however full they are.
+    uint64_t first_unwanted_slot = kMaxSlots;
   };
 
-  Cleaner(Core& core, SlotPool& slots, Checkpointer& checkpointer)
-      : core_(core), slots_(slots), checkpointer_(checkpointer) {}
+  Cleaner(Core& core, SlotPool& slots, Committer& committer, Checkpointer& checkpointer)
+      : core_(core), slots_(slots), committer_(committer), checkpointer_(checkpointer) {}
 
   // Empties a few of the emptiest segments, with a checkpoint. False if there was nothing to do, or
   // no room to do it.
@@ -36,13 +39,17 @@ class Cleaner {
   std::vector<Victim> candidates(const Policy& policy) REQUIRES(checkpointer_.mutex);
   // Beyond what is owed.
   Result<bool> has_room_for(uint64_t bytes);
-  // ENOSPC if only a part could be moved for now.
+  // ENOSPC if only a part could be moved for now. Damaged blocks stay where they are.
   Status evacuate(const Victim& victim, CheckpointPlan& plan);
+  Status touch_node(const Candidate& node, SegmentId segment, CheckpointPlan& plan);
+  // Keeps the pages on the move within the budgets. ENOSPC if the round must end.
+  Status make_room_for_pages();
   // False if the page is dead.
   Result<bool> move_page(Key key, SegmentId segment, uint64_t offset, std::string_view contents);
 
   Core& core_;
   SlotPool& slots_;
+  Committer& committer_;
   Checkpointer& checkpointer_;
   std::atomic<uint64_t> moved_bytes_ = 0;
 };

@@ -14,22 +14,31 @@ constexpr size_t kPagesPerLock = 1024;
 
 }  // namespace
 
-Committer::Committer(Core& core, SlotPool& slots, const Root& root, std::vector<Extent> extents)
+Committer::Committer(Core& core, RetryingBackend& backend, SlotPool& slots, const Root& root,
+                     std::vector<Extent> extents)
     : core_(core),
+      backend_(backend),
       slots_(slots),
       root_(root),
-      data_(core.backend, slots, root.codec()),
-      long_logs_(core.backend, slots, Codec::kNone),
+      data_(backend, slots, root.codec()),
+      long_logs_(backend, slots, Codec::kNone),
       recovered_extents_(std::move(extents)),
-      log_blocks_(root.log.blocks()) {}
+      log_blocks_(root.log.blocks()),
+      jobs_(backend, core.environment) {}
 
-Status Committer::commit() {
+uint64_t Committer::last_epoch() {
+  const Lock lock(core_.mutex);
+  return core_.state.epoch - (core_.state.epoch_began ? 0 : 1);
+}
+
+Status Committer::await_commit() {
+  const uint64_t wanted = last_epoch();
+  if (durable_epoch_ >= wanted) return core_.check_healthy();
+  return jobs_.run([this, wanted] { return commit_up_to(wanted); });
+}
+
+Status Committer::commit_up_to(uint64_t wanted) {
   const BlockingScope blocking;
-  uint64_t wanted = 0;
-  {
-    const Lock lock(core_.mutex);
-    wanted = core_.state.epoch - (core_.state.epoch_began ? 0 : 1);
-  }
   const Lock lock(mutex_);
   if (durable_epoch_ >= wanted) return core_.check_healthy();
   Epoch epoch = TRY(freeze(/*with_memtable=*/false));
@@ -61,6 +70,7 @@ Result<Committer::Epoch> Committer::freeze(bool with_memtable) {
   if (state.failure) return *state.failure;
   state.committing_bytes = state.pages->memory_bytes() + state.active->uncommitted_log_bytes();
   state.epoch_began.reset();
+  state.committing_since = std::exchange(state.open_since, std::nullopt);
   Epoch epoch{.number = state.epoch++,
               .memtable = state.active.get(),
               .pages = std::exchange(state.pages, std::make_unique<PageCache>(core_.chunks)),
@@ -69,6 +79,7 @@ Result<Committer::Epoch> Committer::freeze(bool with_memtable) {
               .bytes = state.committing_bytes};
   if (with_memtable) {
     CHECK(state.frozen == nullptr);
+    state.freed_bytes = 0;
     state.frozen = std::exchange(state.active, std::make_unique<Memtable>(core_.chunks));
   }
   return epoch;
@@ -80,8 +91,8 @@ Status Committer::finish(Epoch& epoch) {
     unwritten_ = std::move(epoch.pages);
     return core_.fail(written.error());
   }
-  durable_epoch_ = epoch.number;
   publish(epoch);
+  durable_epoch_ = epoch.number;
   measure(epoch.bytes, core_.environment.uptime() - start);
   return {};
 }
@@ -93,8 +104,8 @@ Status Committer::write(Epoch& epoch) {
   std::string page_records;
   epoch.pointers.reserve(epoch.pages->pages().size());
   for (const auto& [key, page] : epoch.pages->pages()) {
-    const auto value = encoded(
-        epoch.pointers.emplace_back(TRY(data_.append({BlockKind::kPage, key, page.bytes()}))));
+    const auto value = encoded(epoch.pointers.emplace_back(
+        TRY(data_.append({BlockKind::kPage, key, page.bytes(), page.may_compress}))));
     page_records.append(LogRecord{LogRecord::Op::kPut, key, value.view()}.header().view())
         .append(value.view());
   }
@@ -104,7 +115,7 @@ Status Committer::write(Epoch& epoch) {
   for (const std::string_view part : epoch.log) log_bytes += part.size();
   const uint64_t end_before = root_.log.end;
   TRY(append_log(root_.log, epoch.log, log_bytes < kLongLogBytes ? data_ : long_logs_,
-                 core_.backend.segment_bytes()));
+                 backend_.segment_bytes()));
   TRY(data_.flush());
   TRY(long_logs_.flush());
   root_.counters = epoch.counters;
@@ -118,9 +129,9 @@ Status Committer::write(Epoch& epoch) {
 
 // A root may refer only to what is durable already.
 Status Committer::write_root() {
-  TRY(core_.backend.sync());
+  TRY(backend_.sync());
   root_.next_serial = slots_.next_serial();
-  return core_.backend.write_root(encode_root(root_));
+  return backend_.write_root(encode_root(root_));
 }
 
 void Committer::publish(const Epoch& epoch) {
@@ -134,6 +145,7 @@ void Committer::publish(const Epoch& epoch) {
   }
   const Lock lock(core_.mutex);
   core_.state.committing_bytes = 0;
+  core_.state.committing_since.reset();
 }
 
 void Committer::measure(uint64_t bytes, Duration took) {
@@ -151,8 +163,7 @@ Status Committer::commit_checkpoint(const Checkpoint& checkpoint, uint64_t log_e
   root_.log.first = log_end;
   Status written = write_root();
   // A file falls back to the root before if this one is damaged, and that one's slots are to go.
-  if (written.ok() && core_.backend.traits().appends)
-    written = core_.backend.write_root(encode_root(root_));
+  if (written.ok() && backend_.traits().appends) written = backend_.write_root(encode_root(root_));
   return written.ok() ? written : core_.fail(written.error());
 }
 
@@ -162,7 +173,7 @@ Status Committer::mark_closed(bool closed) {
   root_.closed_cleanly = closed;
   TRY(write_root());
   // Twice, so that a volume at rest has no older root to fall back to.
-  return closed ? core_.backend.write_root(encode_root(root_)) : Status();
+  return closed ? backend_.write_root(encode_root(root_)) : Status();
 }
 
 void Committer::report(Stats& stats) const {

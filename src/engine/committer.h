@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "engine/core.h"
+#include "engine/job_queue.h"
 #include "segment/stream.h"
 
 namespace bigdir {
@@ -19,14 +20,21 @@ struct Handover {
 // Makes epochs durable, and is the only writer of the root. Any thread may call.
 //
 // A commit freezes the open epoch, writes its pages and then its log, syncs, and replaces the root.
-// Meanwhile the next epoch fills. Any failure turns the volume read-only.
+// Meanwhile the next epoch fills. What fails in spite of the backend's retries
+// turns the volume read-only.
 class Committer {
  public:
   // `extents` are those that the log in `root` refers to.
-  Committer(Core& core, SlotPool& slots, const Root& root, std::vector<Extent> extents);
+  Committer(Core& core, RetryingBackend& backend, SlotPool& slots, const Root& root,
+            std::vector<Extent> extents);
 
   // Returns once every earlier change is durable. Callers that wait together share one commit.
-  Status commit();
+  Status commit() { return commit_up_to(last_epoch()); }
+  // Also for pages that no step has asked admission for.
+  Status commit_now() { return commit_up_to(~uint64_t{0}); }
+  // As `commit`, for a caller, who may stop waiting.
+  Status await_commit();
+  JobQueue& jobs() { return jobs_; }
   // Commits, and freezes the memtable at that very point.
   Result<Handover> hand_over(bool seal_segments);
   // Makes the checkpoint durable, and drops the log that it includes.
@@ -51,6 +59,9 @@ class Committer {
     std::vector<Pointer> pointers;  // Of the pages, once they are written.
   };
 
+  // The newest that has a change.
+  uint64_t last_epoch();
+  Status commit_up_to(uint64_t wanted);
   Result<Epoch> freeze(bool with_memtable) REQUIRES(mutex_);
   Status finish(Epoch& epoch) REQUIRES(mutex_);
   Status write(Epoch& epoch) REQUIRES(mutex_);
@@ -59,6 +70,7 @@ class Committer {
   void measure(uint64_t bytes, Duration took);
 
   Core& core_;
+  Backend& backend_;
   SlotPool& slots_;
 
   // Held for the whole of a commit. Taken before the core's.
@@ -67,14 +79,15 @@ class Committer {
   Stream data_ GUARDED_BY(mutex_);
   Stream long_logs_ GUARDED_BY(mutex_);
   std::vector<Extent> recovered_extents_ GUARDED_BY(mutex_);
-  uint64_t durable_epoch_ GUARDED_BY(mutex_) = 0;
   // The pages of a commit that failed, which are still being read.
   std::unique_ptr<PageCache> unwritten_ GUARDED_BY(mutex_);
 
+  std::atomic<uint64_t> durable_epoch_ = 0;
   std::atomic<uint64_t> log_blocks_;
   std::atomic<uint64_t> written_bytes_ = 0;
   std::atomic<uint64_t> bytes_per_second_ = 100 * kMiB;
   std::atomic<uint64_t> commits_ = 0;
+  JobQueue jobs_;
 };
 
 }  // namespace bigdir

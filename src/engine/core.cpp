@@ -31,6 +31,7 @@ Status Core::check_healthy() {
 
 Error Core::report_unreadable(const Pointer& pointer, const Error& error) {
   constexpr size_t kRemembered = 4096;
+  if (error.code() == EINTR || error.code() == ECANCELED) return error;
   bool is_news = false;
   {
     const Lock lock(mutex);
@@ -38,7 +39,10 @@ Error Core::report_unreadable(const Pointer& pointer, const Error& error) {
     is_news = reported_.insert(pointer.checksum).second;
   }
   if (is_news) log_line(fmt::format("{}: {}", backend.name(), error.message()));
-  return error.code() == ESTALE || error.code() == EIO ? error : Error(EIO, error.message());
+  // Any other code would be taken for a fact about the caller's file.
+  const bool keeps_code =
+      error.code() == ESTALE || error.code() == EIO || error.code() == ETIMEDOUT;
+  return keeps_code ? error : Error(EIO, error.message());
 }
 
 Result<NodeRef> Core::node(const Pointer& pointer) {

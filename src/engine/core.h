@@ -33,6 +33,11 @@ struct State {
   uint64_t epoch = 1;
   std::optional<Duration> epoch_began;  // Unless it is still empty.
   uint64_t committing_bytes = 0;        // The pages and log of the commit that is running.
+  // When the oldest change was made of the open epoch, and of the one that is being committed.
+  std::optional<Time> open_since;
+  std::optional<Time> committing_since;
+  // About how much file data the active memtable has deleted.
+  uint64_t freed_bytes = 0;
   // Once set, nothing more is written.
   std::optional<Error> failure;
 

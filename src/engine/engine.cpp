@@ -71,6 +71,11 @@ Status Engine::compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on) {
   return TRY(writer())->compact(go_on);
 }
 
+void Engine::begin_closing() {
+  backend_->begin_closing();
+  if (!read_only()) writer_->begin_closing();
+}
+
 Status Engine::close() {
   begin_closing();
   const Status closed = read_only() ? Status() : writer_->close();

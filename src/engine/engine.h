@@ -29,8 +29,7 @@ class Engine {
   ~Engine();
 
   Status run(Access::Step step) {
-    if (follower_) follower_->keep_up();
-    return Access::run(core_, step);
+    return follower_ ? follower_->run(step) : Access::run(core_, step);
   }
   // A step calls this before it changes anything. `bytes` is its pages and long records.
   Status admit(Access& access, uint64_t bytes, Intent intent);
@@ -40,8 +39,9 @@ class Engine {
   Status checkpoint();
   // Empties every segment that has dead space, for as long as `go_on` agrees.
   Status compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on);
-  // Tells the next user to wait. Call it before any long work that leads up to `close`.
-  void begin_closing() { backend_->begin_closing(); }
+  // Tells the next user to wait, and bounds the wait for an outage.
+  // Call it before any long work that leads up to `close`.
+  void begin_closing();
   Status close();
 
   Status create_snapshot(const std::string& name);

@@ -46,6 +46,18 @@ void Follower::begin_interval() {
   next_poll_ = end;
 }
 
+Status Follower::run(Access::Step step) {
+  keep_up();
+  for (;;) {
+    const uint64_t moves_before = moves_;
+    Status status = Access::run(core_, step);
+    if (status.code() != ESTALE) return status;
+    // The step may have been held up for so long that the writer has freed what it was reading.
+    keep_up();
+    if (moves_ == moves_before) return status;
+  }
+}
+
 void Follower::keep_up() {
   const Duration overdue = core_.environment.uptime() - next_poll_.load();
   if (overdue < Duration::zero()) return;
@@ -57,6 +69,7 @@ void Follower::keep_up() {
   }
   if (const Duration start = core_.environment.uptime(); start >= next_poll_.load()) {
     const Status refreshed = refresh();
+    if (refreshed.code() == EINTR) return refresh_mutex_.unlock();
     if (refreshed.ok()) last_contact_ = start;
     if (out_of_touch_.exchange(!refreshed.ok()) == refreshed.ok()) {
       log_line(fmt::format("{}: {}", core_.backend.name(),
@@ -97,7 +110,7 @@ Status Follower::refresh() {
   state.checkpoint = root.checkpoint;
   state.counters = root.counters;
   state.recent_leaves = {};
-  ++state.view;
+  state.view = ++moves_;
   return {};
 }
 
@@ -147,8 +160,7 @@ Result<std::shared_ptr<State>> Follower::past_state(const Root& root) {
 void Follower::report(Stats& stats) {
   stats["follower.since_contact_us"] =
       (core_.environment.uptime() - last_contact_.load()) / std::chrono::microseconds(1);
-  const Lock lock(core_.mutex);
-  stats["follower.moves"] = core_.state.view;
+  stats["follower.moves"] = moves_;
 }
 
 }  // namespace bigdir

@@ -21,14 +21,15 @@ class Follower {
   // `core` holds the state of `root`.
   Follower(Core& core, const Root& root);
 
-  // Call before a step. If the newest state cannot be had, the present one stays.
-  void keep_up();
+  // Runs `step` on the newest state or, if that cannot be had, on the present one.
+  Status run(Access::Step step);
   // Runs `step` on the last state, of those shown here, that had `key`. ESTALE if there was none,
   // or its segments are gone. Once erased, such a key must never have come back.
   Status run_before_erasure(Key key, WasMade was_made, Access::Step step);
   void report(Stats& stats);
 
  private:
+  void keep_up();
   Status refresh() REQUIRES(refresh_mutex_);
   void begin_interval();
   Result<std::shared_ptr<State>> last_state_with(Key key, WasMade was_made);
@@ -38,6 +39,7 @@ class Follower {
   const Duration poll_gap_;
   std::atomic<Duration> next_poll_{};
   std::atomic<Duration> last_contact_{};
+  std::atomic<uint64_t> moves_ = 0;
   std::atomic<bool> out_of_touch_ = false;
 
   // Each of the two is held across reads, and taken before the core's.

@@ -9,6 +9,7 @@ using namespace std::chrono_literals;
 constexpr Duration kIdleTime = 3s;
 // Space is freed only by checkpoints, so there is one at least this often.
 constexpr Duration kLongestCheckpointGap = 30s;
+constexpr Duration kPauseAfterFailure = 5s;
 constexpr uint64_t kSegmentsPerCheckpoint = 256;
 // While the volume is busy, freed slots are kept for reuse rather than given back.
 constexpr uint64_t kSpareSegments = 64;
@@ -32,9 +33,9 @@ void Housekeeper::start() {
   checkpoint_worker_.start("bigdir-tidy", [this] { return checkpoint_turn(); });
 }
 
-void Housekeeper::stop() {
-  commit_worker_.stop();
-  checkpoint_worker_.stop();
+bool Housekeeper::try_stop() {
+  const bool stopped = commit_worker_.try_stop();
+  return checkpoint_worker_.try_stop() && stopped;
 }
 
 void Housekeeper::tend() {
@@ -63,6 +64,7 @@ void Housekeeper::expect_change(State& state) {
   if (!state.epoch_began) {
     const Duration now = core_.environment.uptime();
     state.epoch_began = now;
+    state.open_since = core_.environment.now();
     commit_worker_.wake();
     // Otherwise it is awake already, watching for the volume to fall idle.
     if (now - std::exchange(last_change_, now) >= kIdleTime) checkpoint_worker_.wake();
@@ -105,8 +107,8 @@ void Housekeeper::reserve_ahead() {
 NextTurn Housekeeper::checkpoint_turn() {
   const Result<NextTurn> next = keep_house();
   if (next.ok()) return *next;
-  (void)core_.fail(next.error());
-  return std::nullopt;
+  // Cleaning and giving back space can wait for the storage to answer again.
+  return core_.check_healthy().ok() ? NextTurn(kPauseAfterFailure) : std::nullopt;
 }
 
 Result<NextTurn> Housekeeper::keep_house() {

@@ -14,7 +14,7 @@ class Housekeeper {
               Cleaner& cleaner, uint64_t cap_bytes);
 
   void start();
-  void stop();
+  bool try_stop();
   // Does on the calling thread whatever is due.
   void tend();
   // Hears that space was freed by something other than a step.

@@ -4,7 +4,11 @@
 
 namespace bigdir {
 
-// What a step is about to do to the volume's size. One that frees space may use the reserve.
-enum class Intent : uint8_t { kGrow, kFree };
+// What a step is about to do to the volume's size. One that does not grow it may use the reserve.
+enum class Intent : uint8_t {
+  kGrow,
+  kReplace,  // It frees as much as it takes, unless a snapshot holds that.
+  kFree,
+};
 
 }  // namespace bigdir

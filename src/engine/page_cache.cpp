@@ -20,6 +20,7 @@ std::span<char> PageCache::write(Key key, std::string_view old, size_t offset,
   if (offset > old.size()) std::memset(page.data + old.size(), 0, offset - old.size());
   bytes.copy(page.data + offset, bytes.size());
   page.size = size;
+  page.may_compress = true;
   return {page.data, size};
 }
 

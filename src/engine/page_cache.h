@@ -19,6 +19,7 @@ class PageCache {
     char* data = nullptr;
     uint16_t size = 0;
     uint16_t capacity = 0;
+    bool may_compress = true;
 
     std::string_view bytes() const { return {data, size}; }
   };
@@ -31,6 +32,7 @@ class PageCache {
 
   // Makes the page `old`, with `bytes` laid over it at `offset` and zeros in any gap.
   std::span<char> write(Key key, std::string_view old, size_t offset, std::string_view bytes);
+  void keep_uncompressed(Key key) { pages_.at(key).may_compress = false; }
   void erase(Key key) { pages_.erase(key); }
   void erase(KeyRange range) {
     pages_.erase(pages_.lower_bound(range.begin), pages_.lower_bound(range.end));

@@ -51,8 +51,9 @@ Status read_pages(Backend& backend, std::span<const PageRead> reads, Pointer& cu
     for (const PageRead& read : stretch) {
       culprit = read.pointer;
       const std::string_view stored(&buffer[read.pointer.offset - start], read.pointer.length);
-      copy_page(TRY(decode_block(read.pointer, stored, BlockKind::kPage, scratch)).payload,
-                read.skip, read.into);
+      Result<Block> block = decode_block(read.pointer, stored, BlockKind::kPage, scratch);
+      if (!block.ok()) block = read_block(backend, read.pointer, BlockKind::kPage, scratch);
+      copy_page(TRY(std::move(block)).payload, read.skip, read.into);
     }
   }
   return {};

@@ -13,7 +13,7 @@ namespace {
 constexpr uint64_t kMaxReplayedBytes = kGiB;
 
 Error with_advice(const Error& error, std::string_view advice) {
-  return error.code() == EIO ? Error(EIO, fmt::format("{}; {}", error.message(), advice)) : error;
+  return error.is_damage() ? Error::damage(fmt::format("{}; {}", error.message(), advice)) : error;
 }
 
 Status replay_log(Core& core, Recovered& recovered) {
@@ -112,7 +112,7 @@ Result<Recovered> recover(Core& core) {
   }
   const auto unless_tolerated = [&](const Status& status, std::string_view loss,
                                     bool tolerated) -> Status {
-    if (status.ok()) return status;
+    if (status.ok() || !status.error().is_damage()) return status;
     if (!tolerated) return with_advice(status.error(), "'bigdir salvage' copies what is left");
     recovered.losses.push_back(fmt::format("{}: {}", loss, status.error().message()));
     log_line(fmt::format("{}: {}", core.backend.name(), recovered.losses.back()));

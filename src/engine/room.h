@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/core.h"
+#include "engine/intent.h"
 #include "segment/slot_pool.h"
 
 namespace bigdir {
@@ -43,6 +44,9 @@ class Room {
   // segments are dead enough to be worth cleaning.
   uint64_t grow_bytes() const {
     return delete_bytes() + 2 * segment_bytes_ + std::min(size_bytes_ / 20, 256 * kMiB);
+  }
+  uint64_t bytes_for(Intent intent) const {
+    return intent == Intent::kGrow ? grow_bytes() : delete_bytes();
   }
 
  private:

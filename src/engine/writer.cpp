@@ -1,8 +1,11 @@
 #include "engine/writer.h"
 
+#include <absl/time/time.h>
 #include <fmt/core.h>
 
 #include "base/blocking.h"
+#include "base/interrupt.h"
+#include "base/log.h"
 
 namespace bigdir {
 namespace {
@@ -10,6 +13,7 @@ namespace {
 // A writer that crashed, or lost its lease, may have used serials that its last root does not show.
 // This is far more than it can use between two commits.
 constexpr uint64_t kSerialMargin = 1 << 16;
+constexpr Duration kLongestWaitForCount = std::chrono::seconds(2);
 
 }  // namespace
 
@@ -20,48 +24,130 @@ Writer::Writer(Core& core, Recovered recovered)
                     (recovered.root.closed_cleanly ? 0 : kSerialMargin)),
       survivors_(recovered.root.closed_cleanly ? std::nullopt : std::optional(recovered.segments)),
       slots_(core.backend, cap_bytes_, first_serial_, recovered.segments),
-      committer_(core, slots_, recovered.root, std::move(recovered.log_extents)),
-      checkpointer_(core, slots_, committer_, std::move(recovered.ledger), recovered.root.codec()),
-      cleaner_(core, slots_, checkpointer_),
+      // A host that copies on write needs new space even for a reserved slot.
+      backend_(core.backend, core.environment, [this] { (void)slots_.trim(0, 0); }),
+      committer_(core, backend_, slots_, recovered.root, std::move(recovered.log_extents)),
+      checkpointer_(core, backend_, slots_, committer_, std::move(recovered.ledger),
+                    recovered.root.codec()),
+      cleaner_(core, slots_, committer_, checkpointer_),
       housekeeper_(core, slots_, committer_, checkpointer_, cleaner_, cap_bytes_),
       admission_(core, slots_, committer_, checkpointer_, cleaner_, housekeeper_) {}
 
+Writer::~Writer() {
+  const InterruptScope at_once([] { return Status(Error(ECANCELED)); });
+  stop_threads();
+}
+
 Status Writer::open() {
+  // Nothing has been accepted yet, so a failure is for the caller to deal with.
+  backend_.set_deadline(Duration::zero());
   TRY(committer_.mark_closed(false));
   if (survivors_) TRY(core_.backend.remove_all_but(*std::exchange(survivors_, std::nullopt)));
-  if (core_.settings.threads) housekeeper_.start();
+  backend_.set_deadline(std::nullopt);
+  if (!core_.settings.threads) return {};
+  committer_.jobs().start("bigdir-sync");
+  checkpointer_.jobs().start("bigdir-room");
+  housekeeper_.start();
   return {};
 }
 
-Status Writer::checkpoint() {
-  const BlockingScope blocking;
-  const Lock lock(checkpointer_.mutex);
-  return checkpointer_.checkpoint();
+// All at once, since one may be waiting for a lock that another holds through an outage.
+void Writer::stop_threads() {
+  for (bool stopped = false; !stopped;) {
+    stopped = housekeeper_.try_stop();
+    stopped &= checkpointer_.jobs().try_stop();
+    stopped &= committer_.jobs().try_stop();
+  }
+}
+
+Status Writer::with_checkpointer(std::function<Status()> work) {
+  return checkpointer_.jobs().run([this, work = std::move(work)] {
+    const Lock lock(checkpointer_.mutex);
+    return work();
+  });
+}
+
+Status Writer::checkpoint(bool seal_segments) {
+  return with_checkpointer([this, seal_segments] {
+    checkpointer_.mutex.assume_held();
+    return checkpointer_.checkpoint({.seal_segments = seal_segments});
+  });
 }
 
 Status Writer::compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on) {
-  const BlockingScope blocking;
-  const Lock lock(checkpointer_.mutex);
-  TRY(checkpointer_.checkpoint({.seal_segments = true}));
   const uint64_t moved_before = cleaner_.moved_bytes();
-  // Moving pages rewrites nodes, which leaves some dead space of its own for a second pass.
-  for (const uint64_t percent : {95, 75}) {
-    const Cleaner::Policy policy{.max_live_percent = percent, .below_serial = slots_.next_serial()};
-    while (TRY(cleaner_.clean(policy))) {
+  const auto clean = [&](Cleaner::Policy policy) -> Status {
+    policy.below_serial = slots_.next_serial();
+    while (TRY(clean_once(policy))) {
       if (!go_on(cleaner_.moved_bytes() - moved_before)) return Error(EINTR);
     }
-  }
+    return {};
+  };
+  TRY(checkpoint(/*seal_segments=*/true));
+  // Moving pages rewrites nodes, which leaves some dead space of its own for a second pass.
+  for (const uint64_t percent : {95, 75}) TRY(clean({.max_live_percent = percent}));
+  TRY(slots_.trim(housekeeper_.room().grow_bytes(), 0));
+  if (!backend_.traits().appends) return {};
+  TRY(slots_.sweep());
+  if (backend_.traits().makes_holes) return {};
+
+  // This host gives space back only from the end of the file, so the last segments fill the gaps.
+  TRY(checkpoint(/*seal_segments=*/true));
+  const uint64_t packed_bytes = slots_.used_bytes() + housekeeper_.room().floor_bytes();
+  TRY(clean({.first_unwanted_slot = packed_bytes / backend_.segment_bytes()}));
   return slots_.trim(housekeeper_.room().grow_bytes(), 0);
 }
 
+Result<bool> Writer::clean_once(const Cleaner::Policy& policy) {
+  // What is moved must go to the lowest slots, and not to those that were just emptied.
+  if (policy.first_unwanted_slot < kMaxSlots) TRY(slots_.trim(housekeeper_.room().grow_bytes(), 0));
+  const auto cleaned = std::make_shared<bool>();
+  TRY(with_checkpointer([this, policy, cleaned]() -> Status {
+    checkpointer_.mutex.assume_held();
+    *cleaned = TRY(cleaner_.clean(policy));
+    return {};
+  }));
+  return *cleaned;
+}
+
+void Writer::begin_closing() {
+  std::call_once(closing_, [this] {
+    backend_.set_deadline(core_.environment.uptime() + backend_.traits().timeout);
+  });
+}
+
 Status Writer::close() {
-  housekeeper_.stop();
+  stop_threads();
   const Lock lock(checkpointer_.mutex);
+  if (const Status stored = store_all(); !stored.ok()) return explain_failure(stored.error());
+  if (const Status trimmed = give_back_space(); !trimmed.ok()) {
+    log_line(trimmed.error().within(core_.backend.name() + ": cannot give space back").message());
+  }
+  return {};
+}
+
+Status Writer::store_all() {
   if (checkpointer_.has_changes() || slots_.next_serial() != first_serial_) {
     TRY(checkpointer_.checkpoint({.seal_segments = true}));
   }
-  TRY(committer_.mark_closed(true));
-  return give_back_space();
+  return committer_.mark_closed(true);
+}
+
+Status Writer::explain_failure(const Error& cause) {
+  std::optional<Time> since;
+  {
+    const Lock lock(core_.mutex);
+    since = core_.state.committing_since ? core_.state.committing_since : core_.state.open_since;
+  }
+  if (since) {
+    return cause.within(
+        absl::FormatTime("the changes made since %Y-%m-%d %H:%M:%S %Z were not stored",
+                         absl::FromUnixSeconds(since->seconds), absl::LocalTimeZone()));
+  }
+  const Error unclean = cause.within("every change was stored, but it was not closed cleanly");
+  if (cause.is_fatal()) return unclean;
+  log_line(unclean.within(core_.backend.name()).message());
+  return {};
 }
 
 Status Writer::give_back_space() {
@@ -85,7 +171,10 @@ Status Writer::create_snapshot(const std::string& name) {
     return Error(EINVAL, fmt::format("a snapshot's name has 1 to {} bytes", kMaxSnapshotNameBytes));
   }
   TRY(Access::run(core_, [&](Access& access) { return admit(access, 0, Intent::kGrow); }));
-  const BlockingScope blocking;
+  return checkpointer_.jobs().run([this, name] { return take_snapshot(name); });
+}
+
+Status Writer::take_snapshot(const std::string& name) {
   const Lock lock(checkpointer_.mutex);
   if (checkpointer_.ledger().find_snapshot(name) != nullptr) {
     return Error(EEXIST, fmt::format("there is already a snapshot named '{}'", name));
@@ -95,7 +184,10 @@ Status Writer::create_snapshot(const std::string& name) {
 }
 
 Status Writer::delete_snapshot(const std::string& name) {
-  const BlockingScope blocking;
+  return checkpointer_.jobs().run([this, name] { return drop_snapshot(name); });
+}
+
+Status Writer::drop_snapshot(const std::string& name) {
   const Lock lock(checkpointer_.mutex);
   const Snapshot* snapshot = checkpointer_.ledger().find_snapshot(name);
   if (snapshot == nullptr)
@@ -117,13 +209,32 @@ std::vector<Snapshot> Writer::snapshots() {
   return checkpointer_.ledger().list_snapshots();
 }
 
+void Writer::count_freed_space() {
+  const auto is_due = [this] {
+    const Lock lock(core_.mutex);
+    return core_.state.freed_bytes >= backend_.segment_bytes();
+  };
+  if (!is_due() || backend_.in_outage()) return;
+  const Duration deadline = core_.environment.uptime() + kLongestWaitForCount;
+  const InterruptScope brief([&] {
+    const bool may_stop = core_.settings.threads && core_.environment.uptime() >= deadline;
+    return may_stop ? Error(ETIMEDOUT) : Status();
+  });
+  (void)with_checkpointer([this, is_due] {
+    checkpointer_.mutex.assume_held();
+    return is_due() ? checkpointer_.checkpoint() : Status();
+  });
+}
+
 uint64_t Writer::taken_bytes() {
+  count_freed_space();
   const Lock lock(core_.mutex);
   return checkpointer_.needed_bytes() + committer_.written_bytes() + core_.state.dirty_bytes() +
          housekeeper_.room().grow_bytes();
 }
 
 void Writer::report(Stats& stats) {
+  backend_.report(stats);
   committer_.report(stats);
   checkpointer_.report(stats);
   stats["space.segment_bytes"] = slots_.used_bytes();

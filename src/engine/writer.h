@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mutex>
+
 #include "engine/admission.h"
 #include "engine/recovery.h"
 
@@ -9,6 +11,7 @@ namespace bigdir {
 class Writer {
  public:
   Writer(Core& core, Recovered recovered);
+  ~Writer();
 
   // Marks the volume as in use, tidies up after a crash, and starts the background work.
   Status open();
@@ -16,10 +19,13 @@ class Writer {
     core_.mutex.assume_held();
     return admission_.admit(access, bytes, intent);
   }
-  Status sync() { return committer_.commit(); }
+  Status sync() { return committer_.await_commit(); }
   void tend() { housekeeper_.tend(); }
-  Status checkpoint();
+  Status checkpoint(bool seal_segments = false);
   Status compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on);
+  // From now on an outage is waited out only for the backend's timeout.
+  void begin_closing();
+  // An error says which changes were not stored.
   Status close();
 
   Status create_snapshot(const std::string& name);
@@ -29,10 +35,20 @@ class Writer {
   uint64_t cap_bytes() const { return cap_bytes_; }
   // Counts what is not yet written, and what is held back, as taken.
   uint64_t taken_bytes();
-  uint64_t held_bytes() const { return slots_.used_bytes() + slots_.room_bytes(); }
+  uint64_t held_bytes() { return slots_.held_bytes(); }
   void report(Stats& stats);
 
  private:
+  void stop_threads();
+  Status store_all() REQUIRES(checkpointer_.mutex);
+  Status explain_failure(const Error& cause);
+  // Runs `work` as a job that holds the checkpointer's mutex.
+  Status with_checkpointer(std::function<Status()> work);
+  Result<bool> clean_once(const Cleaner::Policy& policy);
+  Status take_snapshot(const std::string& name) EXCLUDES(checkpointer_.mutex);
+  Status drop_snapshot(const std::string& name) EXCLUDES(checkpointer_.mutex);
+  // Only a checkpoint tells what deleting has freed.
+  void count_freed_space();
   Status give_back_space() REQUIRES(checkpointer_.mutex);
 
   Core& core_;
@@ -40,7 +56,9 @@ class Writer {
   const uint64_t first_serial_;
   // After a crash, the segments to keep while removing what it left behind.
   std::optional<std::vector<SegmentId>> survivors_;
+  std::once_flag closing_;
   SlotPool slots_;
+  RetryingBackend backend_;
   Committer committer_;
   Checkpointer checkpointer_;
   Cleaner cleaner_;

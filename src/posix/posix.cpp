@@ -76,6 +76,7 @@ void PosixFilesystem::report(Stats& stats) {
 }
 
 Status PosixFilesystem::close() {
+  store_->begin_closing();
   reclaimer_.stop();
   reclaim_all_orphans();
   return store_->close();

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "base/hash.h"
+#include "base/lifetime.h"
 
 namespace bigdir {
 namespace {
@@ -26,24 +27,38 @@ StoredBlock decode_stored(Decoder& in) {
           static_cast<Codec>(tag >> kCodecShift)};
 }
 
-// Empty unless it saves an eighth. Valid until this thread's next call.
-std::string_view compressed(std::string_view bytes) {
-  thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
-                                                                                  ZSTD_freeCCtx);
-  thread_local std::string buffer(kMaxPayloadBytes, '\0');
-  const size_t size =
-      ZSTD_compressCCtx(context.get(), buffer.data(), bytes.size() - bytes.size() / 8, bytes.data(),
-                        bytes.size(), kZstdLevel);
-  return {buffer.data(), ZSTD_isError(size) != 0 ? 0 : size};
+struct Compressor {
+  std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context{ZSTD_createCCtx(), ZSTD_freeCCtx};
+  std::string buffer = std::string(kMaxPayloadBytes, '\0');
+
+  // Empty unless it saves an eighth. Valid until the next call.
+  std::string_view compress(std::string_view bytes) {
+    const size_t size =
+        ZSTD_compressCCtx(context.get(), buffer.data(), bytes.size() - bytes.size() / 8,
+                          bytes.data(), bytes.size(), kZstdLevel);
+    return {buffer.data(), ZSTD_isError(size) != 0 ? 0 : size};
+  }
+};
+
+struct Decompressor {
+  std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context{ZSTD_createDCtx(), ZSTD_freeDCtx};
+};
+
+void append_stored(const Block& block, Codec codec, std::string_view payload, std::string& out) {
+  Encoder<kMaxBlockHeaderBytes> header;
+  header.byte(raw(block.kind) | raw(codec) << kCodecShift);
+  header.number(payload.size());
+  encode(header, block.owner);
+  out.append(header.view()).append(payload);
 }
 
 bool decompress(std::string_view bytes, std::string& into) {
-  thread_local const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(),
-                                                                                  ZSTD_freeDCtx);
+  ThreadScratch<Decompressor> zstd;
   const uint64_t size = ZSTD_getFrameContentSize(bytes.data(), bytes.size());
   if (size > kMaxPayloadBytes) return false;
   into.resize(size);
-  return ZSTD_decompressDCtx(context.get(), into.data(), size, bytes.data(), bytes.size()) == size;
+  return ZSTD_decompressDCtx(zstd->context.get(), into.data(), size, bytes.data(), bytes.size()) ==
+         size;
 }
 
 Error damaged_block(const Pointer& pointer, std::string_view why) {
@@ -55,16 +70,12 @@ Error damaged_block(const Pointer& pointer, std::string_view why) {
 
 void encode_block(const Block& block, Codec codec, std::string& out) {
   CHECK(block.payload.size() <= kMaxPayloadBytes);
-  std::string_view payload = codec == Codec::kZstd ? compressed(block.payload) : "";
-  if (payload.empty()) {
-    codec = Codec::kNone;
-    payload = block.payload;
+  if (codec == Codec::kZstd && block.may_compress) {
+    ThreadScratch<Compressor> zstd;
+    const std::string_view packed = zstd->compress(block.payload);
+    if (!packed.empty()) return append_stored(block, Codec::kZstd, packed, out);
   }
-  Encoder<kMaxBlockHeaderBytes> header;
-  header.byte(raw(block.kind) | raw(codec) << kCodecShift);
-  header.number(payload.size());
-  encode(header, block.owner);
-  out.append(header.view()).append(payload);
+  append_stored(block, Codec::kNone, block.payload, out);
 }
 
 Result<Block> decode_block(const Pointer& pointer, std::string_view stored, BlockKind kind,
@@ -95,7 +106,14 @@ Result<Block> read_block(Backend& backend, const Pointer& pointer, BlockKind kin
   buffer.resize(pointer.length);
   TRY(backend.read(pointer.segment, pointer.offset, buffer));
   std::string scratch;
-  Block block = TRY(decode_block(pointer, buffer, kind, scratch));
+  Result<Block> decoded = decode_block(pointer, buffer, kind, scratch);
+  if (!decoded.ok()) {
+    // The damage may be in a cache or a reply, and not in what is stored.
+    backend.evict(pointer.segment, pointer.offset, pointer.length);
+    TRY(backend.read(pointer.segment, pointer.offset, buffer));
+    decoded = decode_block(pointer, buffer, kind, scratch);
+  }
+  Block block = TRY(std::move(decoded));
   if (block.payload.data() == scratch.data()) {
     buffer = std::move(scratch);
     block.payload = buffer;
@@ -103,18 +121,19 @@ Result<Block> read_block(Backend& backend, const Pointer& pointer, BlockKind kin
   return block;
 }
 
-Status for_each_block(std::string_view segment, absl::FunctionRef<Status(const Candidate&)> visit) {
-  for (uint64_t offset = 0; offset < segment.size();) {
-    Decoder in(segment.substr(offset));
-    const Block block = decode_stored(in).block;
-    if (segment[offset] == 0 || !in.ok()) {
-      offset = round_up(offset + 1, kSectorBytes);
-      continue;
-    }
-    TRY(visit({block.kind, block.owner, offset}));
-    offset = segment.size() - in.remaining();
+std::optional<Candidate> block_at(std::string_view segment, uint64_t offset) {
+  Decoder in(segment.substr(offset));
+  const auto [block, codec] = decode_stored(in);
+  const bool is_page = block.kind == BlockKind::kPage;
+  if (!in.ok() || block.kind < BlockKind::kPage || block.kind > BlockKind::kLog ||
+      codec > Codec::kZstd || block.owner.kind() > Key::kPageKind ||
+      (is_page && !block.owner.is_page()) ||
+      (block.kind == BlockKind::kLog && block.owner.id != 0) ||
+      block.payload.size() > (is_page ? kSectorBytes : kMaxPayloadBytes)) {
+    return std::nullopt;
   }
-  return {};
+  return Candidate{block.kind, block.owner, static_cast<uint32_t>(offset),
+                   static_cast<uint32_t>(segment.size() - in.remaining() - offset)};
 }
 
 }  // namespace bigdir

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <absl/functional/function_ref.h>
-
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -23,6 +22,7 @@ struct Block {
   BlockKind kind{};
   Key owner;
   std::string_view payload;
+  bool may_compress = true;
 };
 
 // Appends the stored form. `codec` is used only where it saves space.
@@ -43,10 +43,11 @@ Status check_pointer(const Backend& backend, const Pointer& pointer);
 struct Candidate {
   BlockKind kind{};
   Key owner;
-  uint64_t offset = 0;
+  uint32_t offset = 0;
+  uint32_t length = 0;
 };
 
-// Visits the blocks of a segment in order, as far as they can be told apart.
-Status for_each_block(std::string_view segment, absl::FunctionRef<Status(const Candidate&)> visit);
+// The block that starts at `offset`, if the bytes there have the form of one.
+std::optional<Candidate> block_at(std::string_view segment, uint64_t offset);
 
 }  // namespace bigdir

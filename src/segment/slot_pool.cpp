@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/blocking.h"
+
 namespace bigdir {
 namespace {
 
@@ -9,10 +11,6 @@ uint64_t slots_within(uint64_t cap_bytes, uint64_t segment_bytes) {
   if (cap_bytes == 0) return kMaxSlots;
   // The root takes the place of one.
   return std::clamp<uint64_t>(cap_bytes / segment_bytes, 1, kMaxSlots) - 1;
-}
-
-bool is_lack_of_space(const Status& status) {
-  return status.code() == ENOSPC || status.code() == EDQUOT || status.code() == EFBIG;
 }
 
 }  // namespace
@@ -27,9 +25,47 @@ SlotPool::SlotPool(Backend& backend, uint64_t cap_bytes, uint64_t next_serial,
   for (const SegmentId& segment : used) known_.insert(segment.slot);
 }
 
+uint64_t SlotPool::held_bytes() {
+  const Lock lock(mutex_);
+  return (used_count_ + ready_.size() + loose_.size()) * segment_bytes_;
+}
+
 Status SlotPool::reserve(uint64_t bytes) {
+  if (room_bytes() >= bytes) return {};
+  const BlockingScope blocking;
   const Lock host(host_mutex_);
   return reserve_up_to(bytes);
+}
+
+Status SlotPool::overdraw(uint64_t bytes) {
+  {
+    const Lock lock(mutex_);
+    overdraft_room_slots_ = divide_up(bytes, segment_bytes_);
+    overdraft_slots_ = kMaxSlots;
+    lower_overdraft();
+    recount();
+  }
+  return reserve(bytes);
+}
+
+void SlotPool::lower_overdraft() {
+  const uint64_t wanted = std::max(used_count_ + overdraft_room_slots_, cap_slots_) - cap_slots_;
+  overdraft_slots_ = std::min(overdraft_slots_.load(), wanted);
+}
+
+Status SlotPool::borrow(uint64_t bytes) {
+  const BlockingScope blocking;
+  const Lock host(host_mutex_);
+  const uint64_t lacking = bytes - std::min(bytes, room_bytes());
+  if (TRY(backend_.free_bytes()) < round_up(lacking, segment_bytes_)) return {};
+  for (uint64_t added = 0; added < lacking; added += segment_bytes_) add_unreserved();
+  return {};
+}
+
+void SlotPool::add_unreserved() {
+  const Lock lock(mutex_);
+  ready_.insert(claim_free_slot());
+  recount();
 }
 
 Status SlotPool::reserve_up_to(uint64_t bytes) {
@@ -37,17 +73,22 @@ Status SlotPool::reserve_up_to(uint64_t bytes) {
     bool was_loose = false;
     {
       const Lock lock(mutex_);
-      if (used_count_ + ready_.size() >= cap_slots_) break;
+      if (used_count_ + ready_.size() >= limit_slots()) break;
       was_loose = !loose_.empty();
     }
     const Status reserved = reserve_one();
-    if (!is_lack_of_space(reserved)) TRY(reserved);
+    if (!is_lack_of_space(reserved.code())) TRY(reserved);
     // A loose slot with holes gives its space back as it fails, and the next may do better.
     if (reserved.ok() || was_loose) continue;
     if (std::exchange(has_swept_, true) || !backend_.traits().appends) break;
     TRY(release_unknown_slots());
   }
   return {};
+}
+
+Status SlotPool::sweep() {
+  const Lock host(host_mutex_);
+  return release_unknown_slots();
 }
 
 Status SlotPool::release_unknown_slots() {
@@ -115,11 +156,11 @@ Status SlotPool::trim(uint64_t room, uint64_t spare) {
   }
 }
 
-Result<SegmentId> SlotPool::take() {
+SegmentId SlotPool::take() {
   for (;;) {
     if (const std::optional<SegmentId> segment = take_ready()) return *segment;
     const Lock host(host_mutex_);
-    TRY(reserve_one());
+    if (!reserve_one().ok()) add_unreserved();
   }
 }
 
@@ -133,14 +174,15 @@ std::optional<SegmentId> SlotPool::take_ready() {
   return SegmentId{slot, next_serial_++};
 }
 
-Status SlotPool::give_back(SegmentId segment) {
+void SlotPool::give_back(SegmentId segment) {
   {
     const Lock lock(mutex_);
     loose_.insert(segment.slot);
     --used_count_;
+    lower_overdraft();
     recount();
   }
-  return backend_.remove(segment);
+  (void)backend_.remove(segment);  // If it stays, it costs only space.
 }
 
 void SlotPool::forget(uint32_t slot) {
@@ -149,7 +191,7 @@ void SlotPool::forget(uint32_t slot) {
 }
 
 void SlotPool::recount() {
-  const uint64_t allowed = cap_slots_ - std::min(cap_slots_, used_count_.load());
+  const uint64_t allowed = limit_slots() - std::min(limit_slots(), used_count_.load());
   ready_bytes_ = std::min<uint64_t>(ready_.size(), allowed) * segment_bytes_;
 }
 

@@ -25,19 +25,30 @@ class SlotPool {
   // The bytes that can be written without asking the host, or passing the cap. It takes no lock.
   uint64_t room_bytes() const { return ready_bytes_ + open_bytes_; }
   uint64_t used_bytes() const { return used_count_ * segment_bytes_; }
+  // What the volume takes of the host, whether it is in use or not.
+  uint64_t held_bytes();
   uint64_t next_serial() const { return next_serial_; }
+  // Whether the room lies beyond the cap, and so is not for growing.
+  bool is_overdrawn() const { return overdraft_slots_ > 0; }
 
   // Raises the room to `bytes`, or as far as the cap and the host allow.
   Status reserve(uint64_t bytes);
+  // The same past the cap, until enough has been freed for `bytes` to fit below it.
+  Status overdraw(uint64_t bytes);
+  // The same on the strength of the host's free space alone, for a host that reserves none.
+  Status borrow(uint64_t bytes);
   // Gives the host back all but `room` bytes of room and `spare` bytes of loose slots.
   Status trim(uint64_t room, uint64_t spare);
+  // Gives the host back the slots that earlier mounts left behind.
+  Status sweep();
 
   // A new segment. Its bytes count as room until they are `consume`d. If no slot is ready this
-  // passes the cap, since work that has been accepted must be finished.
-  Result<SegmentId> take();
+  // passes the cap, and does without a reservation if it must, since work that has been accepted
+  // must be finished.
+  SegmentId take();
   void consume(uint64_t bytes) { open_bytes_ -= bytes; }
   // No root refers to the segment any more.
-  Status give_back(SegmentId segment);
+  void give_back(SegmentId segment);
 
  private:
   Status reserve_one() REQUIRES(host_mutex_) EXCLUDES(mutex_);
@@ -46,7 +57,10 @@ class SlotPool {
   Status release_unknown_slots() REQUIRES(host_mutex_) EXCLUDES(mutex_);
   std::optional<SegmentId> take_ready() EXCLUDES(mutex_);
   uint32_t claim_free_slot() REQUIRES(mutex_);
+  void add_unreserved() EXCLUDES(mutex_);
+  uint64_t limit_slots() const { return cap_slots_ + overdraft_slots_; }
   void forget(uint32_t slot) REQUIRES(mutex_);
+  void lower_overdraft() REQUIRES(mutex_);
   void recount() REQUIRES(mutex_);
 
   Backend& backend_;
@@ -61,9 +75,11 @@ class SlotPool {
   absl::btree_set<uint32_t> ready_ GUARDED_BY(mutex_);
   absl::btree_set<uint32_t> loose_ GUARDED_BY(mutex_);
   uint32_t all_known_below_ GUARDED_BY(mutex_) = 0;
+  uint64_t overdraft_room_slots_ GUARDED_BY(mutex_) = 0;  // What `overdraw` asked for.
 
   std::atomic<uint64_t> next_serial_;
   std::atomic<uint64_t> used_count_;
+  std::atomic<uint64_t> overdraft_slots_ = 0;
   std::atomic<uint64_t> ready_bytes_ = 0;
   std::atomic<uint64_t> open_bytes_ = 0;
 };

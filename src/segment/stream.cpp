@@ -22,7 +22,7 @@ Result<Pointer> Stream::append(const Block& block) {
     const std::string stored = buffer_.substr(start);
     buffer_.resize(start);
     TRY(seal());
-    segment_ = TRY(slots_.take());
+    segment_ = slots_.take();
     buffer_.append(stored);
     start = 0;
   }

@@ -156,6 +156,8 @@ class Store {
   virtual Result<Usage> usage() = 0;
   virtual void report(Stats& stats) = 0;
 
+  // Call it before any long work that leads up to `close`.
+  virtual void begin_closing() {}
   // Makes everything durable and lets go of the storage. The last call.
   virtual Status close() = 0;
 };

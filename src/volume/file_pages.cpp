@@ -94,6 +94,7 @@ Status FilePages::punch(Access& access, Inode& file, uint64_t offset, uint64_t e
 
   if (head_page) zero_within_page(access, file, head, *head_page, {head, offset, end});
   if (tail_page) zero_within_page(access, file, tail, *tail_page, {tail, offset, end});
+  access.state().freed_bytes += freed * kPageBytes;
   if (freed > 0)
     access.erase(KeyRange{page_key(file.ino(), first_whole), page_key(file.ino(), tail)});
   file.attr.blocks -= std::min(file.attr.blocks, freed * kBlocksPerPage);
@@ -102,6 +103,7 @@ Status FilePages::punch(Access& access, Inode& file, uint64_t offset, uint64_t e
 
 void FilePages::destroy(Access& access, const Inode& file) {
   if (file.attr.blocks == 0) return;
+  access.state().freed_bytes += std::min(file.attr.size, file.attr.blocks * 512);
   const Key first = page_key(file.ino(), 0);
   if (pages_in(file) == 1) return access.erase(first);
   access.erase(KeyRange::from(first));

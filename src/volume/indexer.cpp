@@ -261,10 +261,12 @@ void Indexer::save_manifest(Access& access, const DirIndex& index, uint32_t draf
 
 void Indexer::abandon(Draft& draft, const Error& cause) {
   DirIndex& index = *draft.index;
+  // Closing must not wait out an outage once for each directory.
+  if (longest_merge_ == kShortMergeNames && cause.code() != ECANCELED) longest_merge_ = 0;
   locked([&] {
     cache_.count_extra(-draft.memory_bytes());
     if (index.dropped || cause.code() == ECANCELED) return;
-    if (cause.code() == EIO && draft.replaces > 0 && !index.rebuilt)
+    if (cause.is_damage() && draft.replaces > 0 && !index.rebuilt)
       return start_afresh(index, cause);
     blocked_ = true;
   });

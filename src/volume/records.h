@@ -33,6 +33,9 @@ constexpr Key page_key(Ino file, uint64_t page) {
 }
 constexpr Key orphan_key(Ino ino) { return record_key(RecordKind::kOrphan, kNoIno, raw(ino)); }
 
+// About what an empty file takes.
+inline constexpr uint64_t kBytesPerInode = 64;
+
 // A property is stored in pieces of this size, which are numbered.
 inline constexpr uint64_t kPropertyPieceBytes = 2 * kKiB;
 static_assert(kMaxPropertyBytes / kPropertyPieceBytes <= 1 << 8);

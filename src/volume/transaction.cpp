@@ -133,6 +133,7 @@ void VolumeTransaction::put(const Inode& inode) {
 void VolumeTransaction::destroy(const Inode& inode) {
   access_->erase(inode_key(inode.ino()));
   --access_->counters()[kInodeCount];
+  access_->state().freed_bytes += kBytesPerInode;
   FilePages::destroy(*access_, inode);
   if (inode.has_xattrs || inode.attr.type() == FileType::kSymlink) {
     access_->erase(KeyRange::from(record_key(RecordKind::kProperty, inode.ino())));

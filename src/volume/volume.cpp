@@ -82,8 +82,7 @@ class EngineVolume final : public Volume {
   Engine& engine() override { return *engine_; }
 
   Result<Usage> usage() override {
-    // There is no limit on inodes but space. This is about what an empty file takes.
-    constexpr uint64_t kBytesPerInode = 64;
+    // There is no limit on inodes but space.
     const Space space = TRY(engine_->space());
     const uint64_t free_inodes = space.free_bytes / kBytesPerInode;
     return Usage{space.total_bytes, space.free_bytes,
@@ -106,8 +105,10 @@ class EngineVolume final : public Volume {
     engine_->tend();
   }
 
+  void begin_closing() override { engine_->begin_closing(); }
+
   Status close() override {
-    engine_->begin_closing();
+    begin_closing();
     dirhash_->indexer().finish();
     Status closed = engine_->close();
     dirhash_.reset();

@@ -1,0 +1,128 @@
+#include "engine/retrying_backend.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/interrupt.h"
+#include "base/log.h"
+
+namespace bigdir {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kFirstRetryPause = 10ms;
+constexpr Duration kLongestRetryPause = 2s;
+// Callers hear of a full host almost at once: first the volume gives up its own reserve.
+constexpr Duration kWaitForSpace = 1s;
+
+bool may_pass(const Status& status) {
+  return !status.ok() && !status.error().is_fatal() && !status.error().is_damage();
+}
+
+}  // namespace
+
+RetryingBackend::RetryingBackend(Backend& inner, Environment& environment,
+                                 std::function<void()> on_full)
+    : ForwardingBackend(inner), environment_(environment), on_full_(std::move(on_full)) {}
+
+Status RetryingBackend::write_root(std::string_view root) {
+  return call([&] { return inner().write_root(root); });
+}
+Status RetryingBackend::read(SegmentId segment, uint64_t offset, std::span<char> into) {
+  return call([&] { return inner().read(segment, offset, into); });
+}
+Status RetryingBackend::write(SegmentId segment, uint64_t offset, std::string_view bytes) {
+  return call([&] { return inner().write(segment, offset, bytes); });
+}
+Status RetryingBackend::seal(SegmentId segment) {
+  return call([&] { return inner().seal(segment); });
+}
+Status RetryingBackend::sync() {
+  return call([&] { return inner().sync(); });
+}
+
+Status RetryingBackend::call(absl::FunctionRef<Status()> attempt) {
+  Status status = attempt();
+  if (!may_pass(status) || !check_interrupt().ok() || !check_deadline().ok()) return status;
+  begin_outage(status.error());
+  status = retry(attempt, status);
+  end_outage(status.ok());
+  return status;
+}
+
+Status RetryingBackend::retry(absl::FunctionRef<Status()> attempt, Status status) {
+  const InterruptScope deadline([this] { return check_deadline(); });
+  for (Duration length = kFirstRetryPause;; length = std::min(2 * length, kLongestRetryPause)) {
+    if (is_lack_of_space(status.code())) on_full_();
+    if (!pause(length).ok()) return status;
+    const Status next = attempt();
+    if (!may_pass(next)) return next;
+    // The earlier error names the cause, and this one only the interrupt.
+    if (!check_interrupt().ok()) return status;
+    status = next;
+    const Lock lock(mutex_);
+    cause_ = status.error();
+  }
+}
+
+Status RetryingBackend::pause(Duration length) {
+  for (Duration left = length; left > Duration::zero(); left -= kInterruptPollGap) {
+    TRY(check_interrupt());
+    environment_.sleep(std::min<Duration>(left, kInterruptPollGap));
+  }
+  return {};
+}
+
+void RetryingBackend::set_deadline(std::optional<Duration> uptime) {
+  const Lock lock(mutex_);
+  deadline_ = uptime;
+}
+
+Status RetryingBackend::check_deadline() {
+  const Lock lock(mutex_);
+  return deadline_ && environment_.uptime() >= *deadline_ ? Error(ETIMEDOUT) : Status();
+}
+
+Status RetryingBackend::check_wait(Duration since) {
+  const Duration timeout = traits().timeout;
+  const Lock lock(mutex_);
+  if (failing_calls_ == 0) return {};
+  const bool is_full = is_lack_of_space(cause_.code());
+  if (environment_.uptime() - since < (is_full ? kWaitForSpace : timeout)) return {};
+  // Any other code of the backend's would be taken for a fact about the caller's file.
+  return Error(is_full || cause_.code() == ETIMEDOUT ? cause_.code() : EIO, cause_.message());
+}
+
+bool RetryingBackend::in_outage() {
+  const Lock lock(mutex_);
+  return failing_calls_ > 0;
+}
+
+void RetryingBackend::begin_outage(const Error& cause) {
+  {
+    const Lock lock(mutex_);
+    cause_ = cause;
+    if (failing_calls_++ > 0) return;
+    outage_began_ = environment_.uptime();
+  }
+  log_line(
+      fmt::format("{}: {}; changes are kept until they can be stored", name(), cause.message()));
+}
+
+void RetryingBackend::end_outage(bool recovered) {
+  {
+    const Lock lock(mutex_);
+    if (--failing_calls_ > 0 || !recovered) return;
+  }
+  log_line(fmt::format("{}: storing changes again", name()));
+}
+
+void RetryingBackend::report(Stats& stats) {
+  const Lock lock(mutex_);
+  const Duration length = failing_calls_ > 0 ? environment_.uptime() - outage_began_ : 0s;
+  stats["commit.outage_us"] = length / 1us;
+}
+
+}  // namespace bigdir

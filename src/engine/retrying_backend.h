@@ -1,0 +1,53 @@
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <functional>
+#include <optional>
+
+#include "backend/forwarding_backend.h"
+#include "base/mutex.h"
+
+namespace bigdir {
+
+// The backend as commits and checkpoints see it. They hold changes that were accepted, so a call
+// that fails is repeated for as long as that takes. It fails only with damage, a fatal error, an
+// interrupt, or once a deadline has passed. Any thread may call.
+class RetryingBackend final : public ForwardingBackend {
+ public:
+  // `on_full` is called before each retry for lack of space.
+  RetryingBackend(Backend& inner, Environment& environment, std::function<void()> on_full);
+
+  // From then on, a call that has failed once is given up. Nothing means never.
+  void set_deadline(std::optional<Duration> uptime);
+  // Fails if there is an outage, and a caller who has waited since then should stop waiting.
+  Status check_wait(Duration since);
+  bool in_outage();
+
+  Status write_root(std::string_view root) override;
+  Status read(SegmentId segment, uint64_t offset, std::span<char> into) override;
+  Status write(SegmentId segment, uint64_t offset, std::string_view bytes) override;
+  Status seal(SegmentId segment) override;
+  Status sync() override;
+  void report(Stats& stats) override;
+
+ private:
+  Status call(absl::FunctionRef<Status()> attempt);
+  Status retry(absl::FunctionRef<Status()> attempt, Status status);
+  Status pause(Duration length);
+  Status check_deadline();
+  void begin_outage(const Error& cause);
+  void end_outage(bool recovered);
+
+  Environment& environment_;
+  const std::function<void()> on_full_;
+
+  Mutex mutex_;
+  std::optional<Duration> deadline_ GUARDED_BY(mutex_);
+  int failing_calls_ GUARDED_BY(mutex_) = 0;
+  // These two mean something only while calls are failing.
+  Duration outage_began_ GUARDED_BY(mutex_){};
+  Error cause_ GUARDED_BY(mutex_){EIO};
+};
+
+}  // namespace bigdir
