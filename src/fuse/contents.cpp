@@ -1,4 +1,5 @@
 #include "base/interrupt.h"
+#include "fuse/calling_thread.h"
 #include "fuse/dispatcher.h"
 #include "fuse/holes.h"
 #include "fuse/operations.h"
@@ -97,9 +98,17 @@ Status on_write(Request& request, fuse_ino_t ino, const char* data, size_t size,
   return {};
 }
 
+// The kernel neither syncs after a copy nor says that the target is open with O_SYNC. Where that
+// may be so, or finding out would cost more than the copy saves, it is left to read and write.
+bool is_for_kernel_to_copy(const Request& request, uint64_t length) {
+  constexpr uint64_t kSmallCopyBytes = 32 * kKiB;
+  return length <= kSmallCopyBytes || request.context.dirsync || may_have_synchronous_file(request);
+}
+
 Status on_copy_file_range(Request& request, fuse_ino_t from, off_t from_offset,
                           fuse_file_info* from_info, fuse_ino_t to, off_t to_offset,
                           fuse_file_info* to_info, size_t length, int /*flags*/) {
+  if (is_for_kernel_to_copy(request, length)) return Error(EOPNOTSUPP);
   // The reply has 32 bits for its count, and a hole of any length can be copied at once.
   const CopyRange range{static_cast<uint64_t>(from_offset), static_cast<uint64_t>(to_offset),
                         std::min<uint64_t>(length, kGiB)};

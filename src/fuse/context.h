@@ -13,8 +13,6 @@
 #include "fuse/notices.h"
 #include "fuse/options.h"
 
-struct fuse_session;
-
 namespace bigdir::fuse {
 
 inline constexpr std::chrono::seconds kNameLease{1};
@@ -62,7 +60,7 @@ struct Context {
   const Options options;
 
   // Set while mounting, before there is a second thread.
-  fuse_session* session = nullptr;
+  int device = -1;
   unsigned protocol_minor = 0;
   uint32_t flags_for_init_reply = 0;  // Those that libfuse leaves out, until it is sent.
 

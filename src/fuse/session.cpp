@@ -101,7 +101,7 @@ Status Session::shake_hands() {
   if (size < 0) return Error::from_errno("/dev/fuse");
   const auto* offer = reinterpret_cast<const fuse_init_in*>(&buffer[sizeof(fuse_in_header)]);
   context_.flags_for_init_reply = offer->flags & kFlagsBeyondLibfuse;
-  context_.session = session_;
+  context_.device = device();
   process({buffer.get(), static_cast<size_t>(size)});
   if (context_.protocol_minor < kOldestProtocol || fuse_session_exited(session_) != 0) {
     return Error(EPROTO, "this kernel's FUSE is too old");

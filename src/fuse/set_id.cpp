@@ -1,13 +1,9 @@
 #include "fuse/set_id.h"
 
-#include <fmt/core.h>
 #include <linux/capability.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#include <array>
-#include <filesystem>
-
+#include "fuse/calling_thread.h"
+#include "fuse/notices.h"
 #include "fuse/raw_request.h"
 
 namespace bigdir::fuse {
@@ -16,19 +12,7 @@ namespace {
 constexpr uint32_t kSetIdBits = S_ISUID | S_ISGID;
 constexpr uint32_t kRunsAsGroup = S_ISGID | S_IXGRP;
 
-// Whether the caller has CAP_FSETID. Capabilities in another user namespace do not count.
-bool keeps_set_id(const Request& request) {
-  const pid_t thread = request.thread();
-  // It is outside the server's PID namespace.
-  if (thread == 0) return request.caller().uid == 0;
-  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, thread};
-  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
-  std::error_code unknown;
-  return ::syscall(SYS_capget, &header, sets.data()) == 0 &&
-         (sets[0].effective & CAP_TO_MASK(CAP_FSETID)) != 0 &&
-         std::filesystem::equivalent("/proc/self/ns/user", fmt::format("/proc/{}/ns/user", thread),
-                                     unknown);
-}
+bool keeps_set_id(const Request& request) { return has_capability(request, CAP_FSETID); }
 
 bool may_set_gid(const Request& request, const Attr& attr) {
   return request.in_group(attr.gid) || keeps_set_id(request);
@@ -46,7 +30,7 @@ uint32_t mode_without_set_id(const Request& request, const Attr& attr) {
 Status set_mode_unasked(Request& request, const Attr& attr, uint32_t mode) {
   if (mode == (attr.mode & ALLPERMS)) return {};
   TRY(request.fs.set_attr(attr.ino, {.mode = mode}));
-  fuse_lowlevel_notify_inval_inode(request.context.session, raw(attr.ino), -1, 0);
+  invalidate_attributes(request.context.device, attr.ino);
   return {};
 }
 

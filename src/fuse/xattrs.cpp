@@ -1,5 +1,9 @@
+#include <linux/capability.h>
 #include <sys/xattr.h>
 
+#include <algorithm>
+
+#include "fuse/calling_thread.h"
 #include "fuse/operations.h"
 #include "fuse/request.h"
 #include "fuse/set_id.h"
@@ -23,13 +27,14 @@ Status on_getxattr(Request& request, fuse_ino_t ino, const char* name, size_t ro
 }
 
 Status on_listxattr(Request& request, fuse_ino_t ino, size_t room) {
-  const std::vector<std::string> names = TRY(request.fs.list_xattrs(Ino{ino}));
+  std::vector<std::string> names = TRY(request.fs.list_xattrs(Ino{ino}));
   // The kernel guards the values of these, but leaves hiding their names to us.
-  const bool sees_trusted = request.caller().uid == 0;
-  std::string list;
-  for (const std::string& name : names) {
-    if (sees_trusted || !name.starts_with("trusted.")) list.append(name).push_back('\0');
+  const auto is_trusted = [](const std::string& name) { return name.starts_with("trusted."); };
+  if (std::ranges::any_of(names, is_trusted) && !has_capability(request, CAP_SYS_ADMIN)) {
+    std::erase_if(names, is_trusted);
   }
+  std::string list;
+  for (const std::string& name : names) list.append(name).push_back('\0');
   return reply_sized(request, list, room);
 }
 

@@ -67,6 +67,9 @@ TEST_F(Permissions, TrustedAttributesAreHiddenFromOthers) {
   mount("-o xattr,allow_other mem:");
   sh("setfattr -n trusted.secret mnt && setfattr -n user.open mnt");
   EXPECT_EQ(sh(nobody + "getfattr -m - mnt 2>&1"), "# file: mnt\nuser.open\n\n");
+  EXPECT_EQ(sh("setpriv --bounding-set -sys_admin getfattr -m - mnt"),
+            "# file: mnt\nuser.open\n\n");
+  EXPECT_THAT(sh("getfattr -m - mnt"), testing::HasSubstr("trusted.secret"));
 }
 
 TEST_F(Permissions, OthersStayOutWithoutAllowOther) {

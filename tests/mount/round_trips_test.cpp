@@ -70,6 +70,20 @@ TEST_F(RoundTrips, ACopyWithinAMountMovesNoBytesThroughTheKernel) {
   EXPECT_EQ(sh("cmp -n 4M mnt/a mnt/b && stat -c '%s %b' mnt/b"), "5368709120 6144\n");
 }
 
+TEST_F(RoundTrips, ACopyThatMustBeDurableIsSynced) {
+  for (const auto& [options, flags] : {std::pair("defaults", O_DSYNC), {"sync", 0}}) {
+    mount(fmt::format("-o {} mem:", options));
+    put_file("mnt/a", std::string(100'000, 'x'));
+    const uint64_t before = mounted().stats()["op.fsync.count"];
+    EXPECT_EQ(
+        ::copy_file_range(open_file("mnt/a", O_RDONLY).get(), nullptr,
+                          open_file("mnt/b", O_WRONLY | O_CREAT | flags).get(), nullptr, kMiB, 0),
+        100'000);
+    EXPECT_GT(mounted().stats()["op.fsync.count"], before) << options;
+    unmount();
+  }
+}
+
 TEST_F(RoundTrips, ReadingASmallFileAgainCostsNone) {
   mount("mem:");
   sh("for i in {1..500}; do echo x >mnt/$i; done");

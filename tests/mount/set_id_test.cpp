@@ -21,6 +21,7 @@ namespace {
 constexpr uid_t kOwnerId = 1001;
 constexpr gid_t kGroupId = 2000;
 constexpr gid_t kOwnGroupId = 3000;
+constexpr off_t kFileBytes = 40'000;  // Enough that the server copies it.
 
 struct Actor {
   const char* name;
@@ -48,8 +49,8 @@ long write_through_mapping(const char* /*path*/, int fd) {
 
 long copy_within(const char* /*path*/, int fd) {
   off_t from = 0;
-  off_t to = 10;
-  return ::copy_file_range(fd, &from, fd, &to, 1, 0);
+  off_t to = kFileBytes;
+  return ::copy_file_range(fd, &from, fd, &to, kFileBytes, 0);
 }
 
 long set_an_acl(const char* /*path*/, int fd) {
@@ -100,8 +101,8 @@ std::string outcome_of(const std::string& dir, const Actor& actor, const Deed& d
   const std::string path = dir + "/file";
   const UniqueFd file = open_file(path, O_RDWR | O_CREAT | O_EXCL);
   const vfs_cap_data capabilities{VFS_CAP_REVISION_2, {{CAP_TO_MASK(CAP_NET_RAW), 0}}};
-  CHECK(::fchown(file.get(), kOwnerId, kGroupId) == 0 && ::write(file.get(), "bytes", 5) == 5 &&
-        ::fchmod(file.get(), mode) == 0);
+  CHECK(::fchown(file.get(), kOwnerId, kGroupId) == 0 && ::ftruncate(file.get(), kFileBytes) == 0 &&
+        ::write(file.get(), "bytes", 5) == 5 && ::fchmod(file.get(), mode) == 0);
   CHECK(!capable ||
         ::fsetxattr(file.get(), "security.capability", &capabilities, sizeof capabilities, 0) == 0);
   const int error = acting_as(actor, [&] { return errno_of(deed.run(path.c_str(), file.get())); });

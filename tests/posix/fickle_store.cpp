@@ -143,6 +143,7 @@ class FickleStore final : public Store {
 
   Status sync() override { return inner_.sync(); }
   bool read_only() const override { return faults_.read_only; }
+  bool follows() const override { return faults_.follows; }
   bool holds_xattrs() const override { return inner_.holds_xattrs(); }
   Result<Usage> usage() override { return inner_.usage(); }
   void report(Stats& stats) override { inner_.report(stats); }

@@ -10,6 +10,7 @@ namespace bigdir::test {
 // What a FickleStore does besides restarting steps. A test may change it between calls.
 struct Faults {
   bool read_only = false;
+  bool follows = false;
   std::set<Ino> damaged;  // Reading these gives EIO.
   uint64_t restarts = 0;  // Counted by the store.
 };

@@ -181,6 +181,19 @@ TEST_F(Posix, AReadOnlyStoreIsNeverChanged) {
   EXPECT_EQ(first_difference(before, dump_tree(executor, Precision::kExact)), "");
 }
 
+TEST_F(Posix, AFollowerIsReadyForTheWritersFirstAcl) {
+  faults.read_only = faults.follows = true;
+  EXPECT_TRUE(must(mount_with({.xattrs = false}))->traits().xattrs);
+}
+
+TEST_F(Posix, SecurityLabelsAreUnsupportedOnlyWhileThereCanBeNone) {
+  const Ino file = make(kRootIno, "file", S_IFREG);
+  EXPECT_EQ(fs->get_xattr(file, "security.selinux").code(), EOPNOTSUPP);
+  must(fs->set_xattr(kRootIno, "security.selinux", "label", XattrMode::kCreate));
+  EXPECT_EQ(fs->get_xattr(file, "security.selinux").code(), ENODATA);
+  EXPECT_EQ(must(fs->get_xattr(kRootIno, "security.selinux")), "label");
+}
+
 TEST_F(Posix, XattrsCanBeOffOnlyWhileNoneAreHeld) {
   fs = must(mount_with({.xattrs = false}));
   EXPECT_FALSE(fs->traits().xattrs);
