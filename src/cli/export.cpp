@@ -1,9 +1,13 @@
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/limits.h>
+#include <sys/xattr.h>
 
 #include "cli/interruption.h"
 #include "cli/job.h"
+#include "cli/transfer.h"
 #include "cli/verbs.h"
+#include "verbs/acl_rules.h"
 #include "verbs/host_tree.h"
 #include "verbs/relay.h"
 
@@ -15,10 +19,13 @@ using verbs::Wanted;
 // A file that replaces another only once it is whole and durable.
 class Replacement {
  public:
-  explicit Replacement(const std::string& path)
+  Replacement(const std::string& path, bool replaces)
       : path_(path),
         partial_path_(fmt::format("{}.{:06x}.part", path, Environment::system().random() >> 40)),
-        fd_(::open(partial_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, DEFFILEMODE)) {}
+        fd_(::open(partial_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                   replaces ? S_IRUSR | S_IWUSR : DEFFILEMODE)) {
+    if (fd_.valid() && replaces) take_over_access();
+  }
   ~Replacement() {
     if (fd_.valid()) ::unlink(partial_path_.c_str());
   }
@@ -44,6 +51,21 @@ class Replacement {
   }
 
  private:
+  // A private archive stays so. If anything fails here, the new one is only more private.
+  void take_over_access() const {
+    struct stat old{};
+    if (::stat(path_.c_str(), &old) != 0) return;
+    if (::fchown(fd(), old.st_uid, old.st_gid) != 0 && ::fchown(fd(), -1, old.st_gid) != 0) return;
+    const char* name = verbs::kAccessAcl.data();
+    std::string acl(XATTR_SIZE_MAX, '\0');
+    if (const ssize_t size = ::getxattr(path_.c_str(), name, acl.data(), acl.size()); size > 0) {
+      ::fsetxattr(fd(), name, acl.data(), size, 0);
+    } else {
+      ::fremovexattr(fd(), name);
+      ::fchmod(fd(), old.st_mode & ACCESSPERMS);
+    }
+  }
+
   const std::string path_;
   const std::string partial_path_;
   UniqueFd fd_;
@@ -52,19 +74,26 @@ class Replacement {
 class ExportVerb final : public Verb {
  public:
   Syntax syntax() override {
-    return {.name = "export",
-            .summary = "Copy a tree out to a directory or an archive",
-            .parameters = {{"PLACE", &place_, kPlaceHelp},
-                           {"DEST", &destination_,
-                            "A directory, an archive, or - for a pax tar on standard output"},
-                           volume_options_parameter(options_)},
-            .notes =
-                "DEST is an archive if it ends in .tar, .tar.gz, .tgz, .tar.bz2, .tar.xz,\n"
-                ".tar.zst, .zip or .cpio. Members are named relative to PLACE.",
-            .example = "bigdir export data.bigdir:/images images.tar.zst"};
+    return {
+        .name = "export",
+        .summary = "Copy a tree out to a directory or an archive",
+        .parameters = {{"PLACE", &place_, kPlaceHelp},
+                       {"DEST", &destination_,
+                        "A directory, an archive, VOLUME:/path, or - for a tar on standard output"},
+                       volume_options_parameter(options_)},
+        .notes =
+            "DEST is an archive if it ends in .tar, .tar.gz, .tgz, .tar.bz2, .tar.xz,\n"
+            ".tar.zst, .zip or .cpio. Members are named relative to PLACE.",
+        .example = "bigdir export data.bigdir:/images images.tar.zst"};
   }
 
   Result<int> run(const Console& console) override {
+    if (const std::optional<VolumePath> volume = VolumePath::parse(destination_)) {
+      if (verbs::ArchiveFormat::named(volume->path)) {
+        return Error(EINVAL, destination_ + ": an archive cannot be written into a VOLUME");
+      }
+      return copy_between_places(console, place_, destination_, Copied::kAnything, options_);
+    }
     return Job::run(console, PlaceUse::kRead, options_, [&](Job& job) { return work(job); });
   }
 
@@ -72,7 +101,8 @@ class ExportVerb final : public Verb {
   Status work(Job& job) {
     const OpenPlace from = TRY(job.places().open(place_, LastLink::kFollow));
     job.set_subject(place_);
-    TRY(named(place_, size_up(job, from)));
+    if (const Result<PlaceTop> top = look_at(*from.place); !top.ok())
+      return top.error().within(place_);
     if (destination_ == "-") {
       if (job.prints_to_terminal()) return Error(EINVAL, "an archive is not written to a terminal");
       return to_archive(job, from, ::fileno(job.console().out), {});
@@ -88,72 +118,63 @@ class ExportVerb final : public Verb {
       return to_archive(job, from, device.get(), format.value_or(verbs::ArchiveFormat()));
     }
     if (format && !is_directory(old)) {
-      Replacement file(destination_);
+      Replacement file(destination_, exists(old));
       if (file.fd() < 0) return Error::from_errno(destination_);
       TRY(to_archive(job, from, file.fd(), *format));
-      if (job.has_failed() && exists(old)) {
-        return Error(EIO, fmt::format("{} is not replaced; the incomplete archive is {}",
-                                      destination_, file.set_aside()));
+      if ((job.has_failed() && exists(old)) || has_filled_up_) {
+        return Error(EIO, fmt::format("{} is not {}; the incomplete archive is {}", destination_,
+                                      exists(old) ? "replaced" : "made", file.set_aside()));
       }
       return named(destination_, file.commit());
     }
-    const auto writer = verbs::host_tree_writer(destination_, from.top_name, from.host_id(), job);
+    const auto writer = verbs::host_tree_writer(destination_, from.top_name, from.volume_file, job);
     if (!writer.ok()) return writer.error().within(destination_);
     return copy(job, from, Wanted::kHardLinks, **writer);
   }
 
-  static Status named(const std::string& name, const Status& outcome) {
-    return outcome.ok() ? outcome : outcome.error().within(name == "-" ? "standard output" : name);
-  }
-
-  // Makes sure of the place before anything is written, and finds the total for the time left.
-  Status size_up(Job& job, const OpenPlace& from) {
-    verbs::NoProblems met_again_later;
-    EachMember counter([&](const verbs::Member& member) -> Status {
-      ++whole_.files;
-      whole_.bytes += std::min(member.attr.size, member.attr.blocks * 512);
-      return {};
-    });
-    const uint32_t depth = job.progress().is_visible() ? UINT32_MAX : 0;
-    return from.place->walk({.wanted = Wanted::kAttributes, .max_depth = depth}, counter,
-                            met_again_later);
+  std::string destination_name() const {
+    return destination_ == "-" ? "standard output" : destination_;
   }
 
   Status check_destination(const OpenPlace& from) const {
-    if (from.on_host.empty()) return {};
+    if (from.volume_file != verbs::HostId() &&
+        from.volume_file == verbs::HostId::at(destination_)) {
+      return Error(EINVAL, "it would replace the volume itself");
+    }
+    if (!from.is_mounted()) return {};
     std::error_code error;
     const std::string inner =
         weakly_canonical(std::filesystem::absolute(destination_, error), error);
-    const std::string outer = weakly_canonical(from.on_host, error);
+    const std::string outer = weakly_canonical(from.mounted_at, error);
     if (!(inner + '/').starts_with(outer + '/')) return {};
     return Error(EINVAL, "it lies within what is to be exported");
   }
 
   Status to_archive(Job& job, const OpenPlace& from, int fd, verbs::ArchiveFormat format) {
     const auto writer = verbs::archive_writer(fd, format, from.top_name, job);
-    if (!writer.ok()) return named(destination_, writer.error());
-    return copy(job, from, format.keeps_hard_links() ? Wanted::kHardLinks : Wanted::kContents,
-                **writer);
+    if (!writer.ok()) return writer.error().within(destination_name());
+    TRY(copy(job, from, format.refers_to_earlier_names() ? Wanted::kHardLinks : Wanted::kContents,
+             **writer));
+    has_filled_up_ = (*writer)->has_filled_up();
+    return {};
   }
 
-  Status copy(Job& job, const OpenPlace& from, Wanted wanted, verbs::TreeWriter& writer) {
+  Status copy(Job& job, const OpenPlace& from, Wanted wanted, verbs::TreeWriter& writer) const {
+    // There is nothing to store, so nothing to wait for.
+    const InterruptScope at_once(Interruption::check);
     TRY(verbs::relay(
-        [&](verbs::MemberSink& sink) {
-          Meter meter(sink, job.progress(),
-                      [&](const verbs::Tally& done) { return fraction_of(done, whole_); });
-          return named(place_, from.place->walk({.wanted = wanted}, meter, job));
-        },
-        [&](std::string_view batch) {
-          const InterruptScope at_once(Interruption::check);
-          return named(destination_, replay(batch, writer, job));
+        [&](verbs::MemberSink& sink) { return send_place(job, place_, *from.place, wanted, sink); },
+        [&](std::string_view batch) -> Status {
+          TRY(Interruption::check());
+          return named(destination_name(), replay(batch, writer, job));
         }));
-    return named(destination_, writer.finish());
+    return named(destination_name(), writer.finish());
   }
 
   std::string place_;
   std::string destination_;
   std::vector<std::string> options_;
-  verbs::Tally whole_;
+  bool has_filled_up_ = false;
 };
 
 }  // namespace

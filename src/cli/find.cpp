@@ -1,6 +1,7 @@
 #include "cli/find_expression.h"
 #include "cli/job.h"
 #include "cli/names.h"
+#include "cli/transfer.h"
 #include "cli/verbs.h"
 
 namespace bigdir::cli {
@@ -25,16 +26,9 @@ Result<Time> reference_mtime(const std::string& file) {
   }
   Places places(PlaceUse::kRead, {});
   const OpenPlace open = TRY(places.open(file, LastLink::kKeep));
-  Time mtime;
-  EachMember sink([&](const verbs::Member& member) -> Status {
-    mtime = member.attr.mtime;
-    return {};
-  });
-  verbs::NoProblems none;
-  const Status walked =
-      open.place->walk({.wanted = verbs::Wanted::kAttributes, .max_depth = 0}, sink, none);
-  if (!walked.ok()) return walked.error().within(file);
-  return mtime;
+  const Result<PlaceTop> top = look_at(*open.place);
+  if (!top.ok()) return top.error().within(file);
+  return top->attr.mtime;
 }
 
 class FindVerb final : public Verb {

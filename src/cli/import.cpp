@@ -1,12 +1,11 @@
 #include <fcntl.h>
-#include <fmt/core.h>
 
 #include <thread>
 
 #include "cli/job.h"
+#include "cli/transfer.h"
 #include "cli/verbs.h"
 #include "verbs/host_tree.h"
-#include "verbs/relay.h"
 
 namespace bigdir::cli {
 namespace {
@@ -45,7 +44,8 @@ class ImportVerb final : public Verb {
   Syntax syntax() override {
     return {.name = "import",
             .summary = "Copy a directory or an archive into a volume or a mount",
-            .parameters = {{"SOURCE", &source_, "A directory, an archive, or - for standard input"},
+            .parameters = {{"SOURCE", &source_,
+                            "A directory, an archive, VOLUME:/path, or - for standard input"},
                            {"PLACE", &place_, kPlaceHelp},
                            volume_options_parameter(options_)},
             .notes =
@@ -56,6 +56,10 @@ class ImportVerb final : public Verb {
   }
 
   Result<int> run(const Console& console) override {
+    if (VolumePath::parse(source_)) {
+      return copy_between_places(console, source_, place_, Copied::kDirectory, options_);
+    }
+    umask_ = current_umask();
     return Job::run(console, PlaceUse::kChange, options_, [&](Job& job) { return work(job); });
   }
 
@@ -70,56 +74,64 @@ class ImportVerb final : public Verb {
     if (::isatty(input.get()) != 0) return Error(EINVAL, source_name() + ": it is a terminal");
 
     const OpenPlace target = TRY(job.places().open(place_, LastLink::kFollow));
-    if (target.host_id() == verbs::HostId::of(status)) {
+    const auto id = verbs::HostId::of(status);
+    if (id == target.volume_file || id == verbs::HostId::at(target.mounted_at)) {
       return Error(EINVAL, source_name() + ": it cannot be imported into itself");
     }
     job.set_subject(source_name());
-    const Result<std::unique_ptr<verbs::Import>> begun = target.place->begin_import(job);
-    if (!begun.ok()) return begun.error().within(place_);
-    verbs::Import& import = **begun;
-
-    Status outcome = verbs::relay(
-        [&](verbs::MemberSink& sink) -> Status {
-          const Status read = S_ISDIR(status.st_mode)
-                                  ? send_directory(job, std::move(input), target.host_id(), sink)
-                                  : send_archive(job, input.get(), status.st_size, sink);
-          return read.ok() ? read : read.error().within(source_name());
-        },
-        [&](std::string_view batch) -> Status {
-          const Status taken = import.take(batch);
-          return taken.ok() ? taken : taken.error().within(place_);
-        });
-    if (const Status finished = import.finish(); !finished.ok()) {
-      return outcome.ok() ? finished.error().within(place_) : outcome;
-    }
-    if (outcome.ok()) return {};
-    // EPIPE would pass for a closed output, which is no failure.
-    return Error(outcome.code() == EPIPE ? EIO : outcome.code(),
-                 fmt::format("{}; imported so far: {}", outcome.error().message(),
-                             format_tally(import.tally())));
+    return S_ISDIR(status.st_mode) ? import_directory(job, std::move(input), target)
+                                   : import_archive(job, input.get(), status.st_size, target);
   }
 
-  Status send_directory(Job& job, UniqueFd directory, verbs::HostId excluded,
-                        verbs::MemberSink& sink) const {
+  Status import_directory(Job& job, UniqueFd directory, const OpenPlace& target) const {
+    Intake intake(job, place_, *target.place, umask_);
+    TRY(intake.begin());
+    const std::vector excluded{target.volume_file, verbs::HostId::at(target.mounted_at)};
     std::optional<HostCensus> census;
     if (job.progress().is_visible()) census.emplace(source_);
-    Meter meter(sink, job.progress(),
-                [&](const verbs::Tally& done) { return census->fraction(done); });
-    return verbs::read_host_tree(std::move(directory), excluded, meter, job);
+    return intake.with_tally(intake.run([&](verbs::MemberSink& sink) {
+      Meter meter(sink, job.progress(),
+                  [&](const verbs::Tally& done) { return census->fraction(done); });
+      return named(source_name(),
+                   verbs::read_host_tree(std::move(directory), excluded, meter, job));
+    }));
   }
 
-  static Status send_archive(Job& job, int fd, uint64_t size, verbs::MemberSink& sink) {
-    uint64_t position = 0;
-    Meter meter(sink, job.progress(), [&](const verbs::Tally&) -> std::optional<double> {
-      if (size == 0) return std::nullopt;
-      return fraction_of({.bytes = position}, {.bytes = size});
+  Status import_archive(Job& job, int fd, uint64_t size, const OpenPlace& target) const {
+    const Result<PlaceTop> before = look_at(*target.place);
+    if (!before.ok() && before.code() != ENOENT) return before.error().within(place_);
+    // Where nothing can be replaced and nobody else can write, one pass is enough: all that is
+    // there afterwards came from the archive, and can be taken out again.
+    const bool can_take_back = !target.is_mounted() && (!before.ok() || before->entries == 0);
+    verbs::ArchiveReading reading{.umask = umask_, .verifies_first = !can_take_back};
+
+    Intake intake(job, place_, *target.place, umask_);
+    const Status outcome = intake.run([&](verbs::MemberSink& sink) {
+      Meter meter(sink, job.progress(), [&](const verbs::Tally&) -> std::optional<double> {
+        if (size == 0) return std::nullopt;
+        return fraction_of({.bytes = reading.bytes_read}, {.bytes = size * reading.passes});
+      });
+      return named(source_name(), verbs::read_archive(fd, reading, meter, job));
     });
-    return verbs::read_archive(fd, meter, job, position);
+    if (!reading.sent_bad_bytes || !can_take_back) return intake.with_tally(outcome);
+    const Status emptied = take_back(job, *target.place, /*keeps_top=*/before.ok());
+    return Error(EBADMSG, outcome.error().message() + "; " +
+                              (emptied.ok() ? "nothing is imported"
+                                            : place_ + " is left with files that may be wrong: " +
+                                                  emptied.error().message()));
+  }
+
+  Status take_back(Job& job, verbs::Place& place, bool keeps_top) const {
+    job.set_subject(place_);
+    EachMember quiet([](const verbs::Member&) { return Status(); });
+    Status emptied = place.walk({.min_depth = keeps_top ? 1U : 0U, .deletes = true}, quiet, job);
+    return emptied.code() == ENOENT ? Status() : emptied;
   }
 
   std::string source_;
   std::string place_;
   std::vector<std::string> options_;
+  uint32_t umask_ = 0;
 };
 
 }  // namespace

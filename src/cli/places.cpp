@@ -57,7 +57,9 @@ Result<OpenPlace> open_in_mount(const std::string& text, LastLink last_link, Pla
   if (use == PlaceUse::kChange && is_directory) TRY(check_no_mount_below(whole));
   const std::string rest =
       whole.lexically_relative(anchor).native() + (text.ends_with('/') ? "/" : "");
-  return OpenPlace{verbs::remote_place(mount, anchor, rest), name, whole, true};
+  return OpenPlace{
+      verbs::remote_place(mount, anchor, rest), name, whole,
+      mount.source.starts_with('/') ? verbs::HostId::at(mount.source) : verbs::HostId()};
 }
 
 }  // namespace
@@ -80,11 +82,6 @@ std::optional<VolumePath> VolumePath::parse(const std::string& text) {
     }
   }
   return guess;
-}
-
-verbs::HostId OpenPlace::host_id() const {
-  struct stat status{};
-  return ::stat(on_host.c_str(), &status) == 0 ? verbs::HostId::of(status) : verbs::HostId();
 }
 
 Result<Source> existing_volume(const std::string& name) {
@@ -113,14 +110,27 @@ Result<OpenPlace> Places::open_in_volume(const VolumePath& where, LastLink last_
     TRY(close());
     SourceOptions options = TRY(parse_mount_options(source, option_lists_)).source;
     options.read_only |= use_ == PlaceUse::kRead;
-    options.xattrs |= use_ == PlaceUse::kChange;
     volume_ = TRY(open_source(source, options));
     location_ = source.location;
   }
-  // Whoever can open a volume can do anything to its bytes, so no permissions apply.
-  const Paths paths(*volume_, kRootIno, Credentials(), Escape::kStayAtRoot);
-  return OpenPlace{verbs::local_place(paths, where.path, last_link, no_front_),
-                   last_name_of(where.path), source.in_bucket() ? "" : source.location};
+  return OpenPlace{verbs::local_place(paths(), where.path, last_link, no_front_),
+                   last_name_of(where.path),
+                   {},
+                   source.in_bucket() ? verbs::HostId() : verbs::HostId::at(source.location)};
+}
+
+// Whoever can open a volume can do anything to its bytes, so no permissions apply.
+Paths Places::paths() const { return {*volume_, kRootIno, Credentials(), Escape::kStayAtRoot}; }
+
+Result<bool> Places::lies_within(std::string_view inner, std::string_view outer) const {
+  const Paths all = paths();
+  const Ino top = TRY(all.find(outer, LastLink::kFollow)).attr->ino;
+  while (all.directory(inner).code() == ENOENT && !inner.empty() && inner != "/") {
+    inner = split_last_name(without_final_slashes(inner)).first;
+  }
+  Ino dir = TRY(all.directory(inner)).ino;
+  while (dir != top && dir != kRootIno) dir = TRY(all.bulk().peek(all.who(), dir, "..")).ino;
+  return dir == top;
 }
 
 Status Places::close() {

@@ -21,13 +21,11 @@ struct VolumePath {
 
 struct OpenPlace {
   std::unique_ptr<verbs::Place> place;
-  std::string top_name;  // Its last name.
-  // The volume's file, or the place itself if it is mounted. Empty for a bucket.
-  std::filesystem::path on_host;
-  bool is_mounted = false;
+  std::string top_name;              // Its last name.
+  std::filesystem::path mounted_at;  // The place itself, if it is in a mount.
+  verbs::HostId volume_file;         // Zeros for mem: and for a bucket.
 
-  // Zeros if there is no such file.
-  verbs::HostId host_id() const;
+  bool is_mounted() const { return !mounted_at.empty(); }
 };
 
 enum class PlaceUse : bool { kRead, kChange };
@@ -44,11 +42,14 @@ class Places {
 
   // Valid until the next call. Errors name the place, or its volume.
   Result<OpenPlace> open(const std::string& text, LastLink last_link);
+  Result<OpenPlace> open_in_volume(const VolumePath& where, LastLink last_link);
+  // Whether `inner` is or would be at or below `outer`, in the volume that was opened last.
+  Result<bool> lies_within(std::string_view inner, std::string_view outer) const;
   // Makes every change to a volume durable.
   Status close();
 
  private:
-  Result<OpenPlace> open_in_volume(const VolumePath& where, LastLink last_link);
+  Paths paths() const;
 
   const PlaceUse use_;
   const std::vector<std::string> option_lists_;

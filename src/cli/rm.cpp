@@ -37,7 +37,7 @@ class RemoveVerb final : public Verb {
         open.place->remove(is_recursive_ ? Reach::kTree : Reach::kOne, Interruption::check);
     if (freed.code() == ENOENT && ignores_missing_) return {};
     if (freed.code() == EISDIR) return Error(EISDIR, "it is a directory, which takes -r");
-    leaves_space_ |= TRY(freed) == Freed::kLater && !open.is_mounted;
+    leaves_space_ |= TRY(freed) == Freed::kLater && !open.is_mounted();
     return {};
   }
 

@@ -1,1 +1,2 @@
-bigdir_layer(verbs bigdir_control bigdir_paths PkgConfig::libarchive)
+bigdir_layer(verbs bigdir_control bigdir_paths PkgConfig::libarchive PkgConfig::libzip
+             PkgConfig::zlib PkgConfig::zstd)

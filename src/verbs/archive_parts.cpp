@@ -6,16 +6,17 @@
 #include <pwd.h>
 
 #include <algorithm>
-#include <tuple>
+#include <array>
+#include <charconv>
+#include <set>
 
-#include "base/codec.h"
+#include "verbs/acl_rules.h"
 
 namespace bigdir::verbs {
 namespace {
 
 constexpr std::pair<int, std::string_view> kAclKinds[] = {
-    {ARCHIVE_ENTRY_ACL_TYPE_ACCESS, "system.posix_acl_access"},
-    {ARCHIVE_ENTRY_ACL_TYPE_DEFAULT, "system.posix_acl_default"}};
+    {ARCHIVE_ENTRY_ACL_TYPE_ACCESS, kAccessAcl}, {ARCHIVE_ENTRY_ACL_TYPE_DEFAULT, kDefaultAcl}};
 
 struct AclTag {
   int in_archive;
@@ -63,15 +64,67 @@ std::string read_acl(archive_entry* entry, int kind) {
       .append(reinterpret_cast<const char*>(rules.data()), rules.size() * sizeof rules[0]);
 }
 
-void write_acl(archive_entry* entry, int kind, std::string_view value) {
-  Decoder in(value);
-  in.bytes(sizeof(posix_acl_xattr_header));
-  while (in.remaining() > 0) {
-    const AclTag* tag = std::ranges::find(kAclTags, in.fixed(2), &AclTag::in_linux);
-    const auto permissions = static_cast<int>(in.fixed(2));
-    const auto id = static_cast<int>(in.fixed(4));
+void add_xattr(archive_entry* entry, const Xattr& xattr) {
+  archive_entry_xattr_add_entry(entry, xattr.name.c_str(), xattr.value.data(), xattr.value.size());
+}
+
+void write_acl(archive_entry* entry, int kind, const Xattr& acl) {
+  std::vector<AclRule> rules = acl_rules(acl.value);
+  // libarchive writes the group's rule into the header's mode, where no mask holds it back from
+  // those who extract without ACLs. So it is cut down, and the exact list goes along beside it.
+  const auto mask = std::ranges::find(rules, ACL_MASK, &AclRule::tag);
+  const auto group = std::ranges::find(rules, ACL_GROUP_OBJ, &AclRule::tag);
+  if (acl.name == kAccessAcl && mask != rules.end() && group != rules.end() &&
+      (group->permissions & ~mask->permissions) != 0) {
+    group->permissions &= mask->permissions;
+    add_xattr(entry, acl);
+  }
+  for (const AclRule& rule : rules) {
+    const AclTag* tag = std::ranges::find(kAclTags, rule.tag, &AclTag::in_linux);
     if (tag == std::end(kAclTags)) continue;
-    archive_entry_acl_add_entry(entry, kind, permissions, tag->in_archive, id, nullptr);
+    archive_entry_acl_add_entry(entry, kind, rule.permissions, tag->in_archive,
+                                static_cast<int>(rule.id), nullptr);
+  }
+}
+
+// Writers escape some bytes of a SCHILY.xattr name as %XX, and libarchive leaves them so.
+std::string unescaped_xattr_name(std::string_view name) {
+  std::string plain;
+  while (!name.empty()) {
+    uint8_t byte = 0;
+    const bool is_escape =
+        name[0] == '%' && name.size() >= 3 &&
+        std::from_chars(name.data() + 1, name.data() + 3, byte, 16).ptr == name.data() + 3 &&
+        byte != 0;
+    plain += is_escape ? static_cast<char>(byte) : name[0];
+    name.remove_prefix(is_escape ? 3 : 1);
+  }
+  return plain;
+}
+
+// bsdtar writes each attribute twice. The name of the second copy arrives unescaped, and stays.
+void unescape_xattr_names(std::vector<Xattr>& xattrs) {
+  std::set<std::string> unescaped;
+  for (const Xattr& xattr : xattrs) {
+    if (std::string name = unescaped_xattr_name(xattr.name); name != xattr.name) {
+      unescaped.insert(std::move(name));
+    }
+  }
+  for (Xattr& xattr : xattrs) {
+    if (!unescaped.contains(xattr.name)) xattr.name = unescaped_xattr_name(xattr.name);
+  }
+}
+
+// macOS has no namespaces. Linux has room for its names only among the user's own, which files and
+// directories alone can have.
+void adopt_foreign_xattrs(std::vector<Xattr>& xattrs, uint32_t mode) {
+  const auto is_foreign = [](const Xattr& xattr) {
+    return std::ranges::none_of(std::array{"user.", "trusted.", "security.", "system."},
+                                [&](const char* space) { return xattr.name.starts_with(space); });
+  };
+  if (!S_ISREG(mode) && !S_ISDIR(mode)) std::erase_if(xattrs, is_foreign);
+  for (Xattr& xattr : xattrs) {
+    if (is_foreign(xattr)) xattr.name.insert(0, "user.");
   }
 }
 
@@ -79,42 +132,42 @@ void write_acl(archive_entry* entry, int kind, std::string_view value) {
 
 Error archive_error(archive* handle) {
   const char* text = archive_error_string(handle);
-  std::string message = text != nullptr ? text : "damaged archive";
+  std::string message = text != nullptr ? text : "a part is missing or makes no sense";
   while (message.ends_with('\n')) message.pop_back();
   return {EBADMSG, std::move(message)};
 }
 
-bool is_charset_warning(archive* handle) {
-  const std::string message = archive_error(handle).message();
-  return message.find("be converted") != std::string::npos ||
-         message.find("t translate") != std::string::npos;
-}
+bool is_charset_warning(archive* handle) { return archive_errno(handle) == EILSEQ; }
 
 void read_xattrs(archive_entry* entry, std::vector<Xattr>& xattrs) {
   xattrs.clear();
-  const auto add_once = [&](std::string_view name, std::string_view value) {
-    if (std::ranges::find(xattrs, name, &Xattr::name) != xattrs.end()) return;
-    xattrs.push_back({std::string(name), std::string(value)});
-  };
   const char* name = nullptr;
   const void* value = nullptr;
   size_t size = 0;
   archive_entry_xattr_reset(entry);
   while (archive_entry_xattr_next(entry, &name, &value, &size) == ARCHIVE_OK) {
-    add_once(name, {static_cast<const char*>(value), size});
+    xattrs.push_back({name, std::string(static_cast<const char*>(value), size)});
   }
+  unescape_xattr_names(xattrs);
+  adopt_foreign_xattrs(xattrs, archive_entry_mode(entry));
+  std::ranges::sort(xattrs, {}, &Xattr::name);
+  xattrs.erase(std::ranges::unique(xattrs, {}, &Xattr::name).begin(), xattrs.end());
   for (const auto& [kind, acl_name] : kAclKinds) {
-    if ((archive_entry_acl_types(entry) & kind) != 0) add_once(acl_name, read_acl(entry, kind));
+    if ((archive_entry_acl_types(entry) & kind) != 0 &&
+        std::ranges::count(xattrs, acl_name, &Xattr::name) == 0) {
+      xattrs.push_back({std::string(acl_name), read_acl(entry, kind)});
+    }
   }
 }
 
 void write_xattrs(archive_entry* entry, std::span<const Xattr> xattrs) {
-  for (const auto& [name, value] : xattrs) {
-    const auto* acl = std::ranges::find(kAclKinds, name, &std::pair<int, std::string_view>::second);
+  for (const Xattr& xattr : xattrs) {
+    const auto* acl =
+        std::ranges::find(kAclKinds, xattr.name, &std::pair<int, std::string_view>::second);
     if (acl != std::end(kAclKinds)) {
-      write_acl(entry, acl->first, value);
+      write_acl(entry, acl->first, xattr);
     } else {
-      archive_entry_xattr_add_entry(entry, name.c_str(), value.data(), value.size());
+      add_xattr(entry, xattr);
     }
   }
 }

@@ -2,18 +2,18 @@
 
 namespace bigdir::verbs {
 
-Status CpioLinks::add(Member member, uint64_t names, absl::FunctionRef<Status(Member&)> send_file) {
+Status CpioLinks::add(Member member, uint64_t names, SendFile send_file) {
   const auto known =
       files_.try_emplace(std::string(member.same_as.empty() ? member.path : member.same_as)).first;
   File& file = known->second;
   // The same path may start another file, further on.
-  if (member.same_as.empty() && !file.sent_as.empty()) file = {};
+  if (member.same_as.empty() && (!file.sent_as.empty() || file.is_damaged)) file = {};
   file.attr = member.attr;
   ++file.names_met;
   if (file.sent_as.empty() && member.attr.size > 0) {
     member.same_as = {};
-    file.sent_as = member.path;
-    TRY(send_file(member));
+    file.is_damaged = !TRY(send_file(member));
+    if (!file.is_damaged) file.sent_as = member.path;
   } else {
     file.waiting.emplace_back(member.path);
   }
@@ -25,7 +25,7 @@ Status CpioLinks::add(Member member, uint64_t names, absl::FunctionRef<Status(Me
 
 Status CpioLinks::finish() {
   for (auto& [first_name, file] : std::exchange(files_, {})) {
-    if (!file.sent_as.empty()) continue;
+    if (!file.sent_as.empty() || file.is_damaged) continue;
     file.sent_as = std::move(file.waiting.back());
     file.waiting.pop_back();
     TRY(sink_.add({.path = file.sent_as, .attr = file.attr}));

@@ -12,10 +12,13 @@ namespace bigdir::verbs {
 // file followed by links to it, so that no name is replaced before the contents have arrived.
 class CpioLinks {
  public:
+  // Passes a file on with its contents. False if those are damaged.
+  using SendFile = absl::FunctionRef<Result<bool>(Member&)>;
+
   explicit CpioLinks(MemberSink& sink) : sink_(sink) {}
 
-  // Takes one of the `names` of a regular file. `send_file` passes it on with its contents.
-  Status add(Member member, uint64_t names, absl::FunctionRef<Status(Member&)> send_file);
+  // Takes one of the `names` of a regular file.
+  Status add(Member member, uint64_t names, SendFile send_file);
   // Sends the files that turned out to be empty.
   Status finish();
 
@@ -23,6 +26,7 @@ class CpioLinks {
   struct File {
     Attr attr;
     uint64_t names_met = 0;
+    bool is_damaged = false;
     std::string sent_as;
     std::vector<std::string> waiting;
   };

@@ -16,7 +16,7 @@
 namespace bigdir::verbs {
 
 // The number changes with the protocol, since a server may outlive an upgrade.
-inline constexpr const char* kPlaceCommand = "place-1";
+inline constexpr const char* kPlaceCommand = "place-2";
 
 enum class Operation : uint8_t { kWalk, kImport, kRemove };
 

@@ -10,6 +10,11 @@
 
 namespace bigdir::verbs {
 
+HostId HostId::at(const std::string& path) {
+  struct stat status{};
+  return ::stat(path.c_str(), &status) == 0 ? of(status) : HostId();
+}
+
 Status write_all(int fd, std::string_view bytes) {
   while (!bytes.empty()) {
     pollfd writable{.fd = fd, .events = POLLOUT};

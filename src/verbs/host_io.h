@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <string>
 #include <string_view>
 
 #include "base/result.h"
@@ -14,6 +15,8 @@ struct HostId {
   uint64_t inode = 0;
 
   static HostId of(const struct stat& status) { return {status.st_dev, status.st_ino}; }
+  // Zeros if there is no such file.
+  static HostId at(const std::string& path);
   friend bool operator==(const HostId&, const HostId&) = default;
 };
 

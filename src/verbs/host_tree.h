@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "base/unique_fd.h"
 #include "verbs/archive.h"
 #include "verbs/host_io.h"
@@ -10,7 +12,8 @@ namespace bigdir::verbs {
 // Streams the open directory `top`, with many requests in flight. Each directory comes before its
 // entries, and the order is otherwise by chance. The sink and `problems` are called by one thread
 // at a time. `excluded` is where the stream is going, and is left out.
-Status read_host_tree(UniqueFd top, HostId excluded, MemberSink& sink, Problems& problems);
+Status read_host_tree(UniqueFd top, std::vector<HostId> excluded, MemberSink& sink,
+                      Problems& problems);
 
 // Takes a walk into the directory `path`, which it makes if it is missing. Files of the same names
 // are replaced, but never `excluded`. A top that is no directory is called `top_name`.

@@ -28,8 +28,8 @@ struct HostDirectory {
 
 class HostTreeReader {
  public:
-  HostTreeReader(HostId excluded, MemberSink& sink, Problems& problems)
-      : excluded_(excluded), sink_(sink), problems_(problems) {}
+  HostTreeReader(std::vector<HostId> excluded, MemberSink& sink, Problems& problems)
+      : excluded_(std::move(excluded)), sink_(sink), problems_(problems) {}
 
   Status run(UniqueFd top) {
     std::vector<HostMember> first(1);
@@ -97,7 +97,7 @@ class HostTreeReader {
       HostMember member{.path = directory.path.empty() ? name : directory.path + '/' + name};
       const Status status = member.load(directory.fd->get(), name);
       if (!status.ok()) report(member.path, status.error());
-      if (!status.ok() || member.id == excluded_) continue;
+      if (!status.ok() || std::ranges::count(excluded_, member.id) > 0) continue;
       if (member.attr.is_directory()) found.push_back({member.path, directory.fd, name});
       loaded_bytes += member.to_stream.valid() ? kLoadedBytesPerSend : member.contents.size();
       loaded.push_back(std::move(member));
@@ -150,7 +150,7 @@ class HostTreeReader {
     problems_.report(path, error);
   }
 
-  const HostId excluded_;
+  const std::vector<HostId> excluded_;
 
   Mutex sink_mutex_;
   MemberSink& sink_;
@@ -166,8 +166,9 @@ class HostTreeReader {
 
 }  // namespace
 
-Status read_host_tree(UniqueFd top, HostId excluded, MemberSink& sink, Problems& problems) {
-  return HostTreeReader(excluded, sink, problems).run(std::move(top));
+Status read_host_tree(UniqueFd top, std::vector<HostId> excluded, MemberSink& sink,
+                      Problems& problems) {
+  return HostTreeReader(std::move(excluded), sink, problems).run(std::move(top));
 }
 
 }  // namespace bigdir::verbs

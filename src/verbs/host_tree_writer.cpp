@@ -6,6 +6,7 @@
 
 #include "base/environment.h"
 #include "paths/paths.h"
+#include "verbs/acl_rules.h"
 #include "verbs/host_tree.h"
 
 namespace bigdir::verbs {
@@ -78,22 +79,25 @@ class HostTreeWriter final : public TreeWriter {
  private:
   int here() const { return directories_.empty() ? top_.get() : directories_.back().fd.get(); }
 
-  // Runs a call that makes `name_`, again if another file has to go first.
+  // Runs a call that makes `name_`, again if another file or an empty directory has to go first.
   template <class Make>
   Status make_replacing(Make make) {
     if (make() >= 0) return {};
-    TRY(check_replaceable(errno));
-    TRY(host_call(::unlinkat(here(), name_.c_str(), 0)));
+    TRY(remove_occupant(TRY(occupant_is_directory(errno))));
     return host_call(make());
   }
 
-  // After making `name_` has failed with `code`.
-  Status check_replaceable(int code) const {
+  // After making `name_` has failed with `code`. An error if it may not be replaced.
+  Result<bool> occupant_is_directory(int code) const {
     if (code != EEXIST) return Error(code);
     struct stat old{};
     TRY(host_call(::fstatat(here(), name_.c_str(), &old, AT_SYMLINK_NOFOLLOW)));
     if (HostId::of(old) == excluded_) return Error(EBUSY, "it would replace the volume itself");
-    return S_ISDIR(old.st_mode) ? Error(EISDIR) : Status();
+    return S_ISDIR(old.st_mode);
+  }
+
+  Status remove_occupant(bool is_directory) const {
+    return host_call(::unlinkat(here(), name_.c_str(), is_directory ? AT_REMOVEDIR : 0));
   }
 
   Status create(const Member& member) {
@@ -115,13 +119,16 @@ class HostTreeWriter final : public TreeWriter {
   }
 
   Status enter_directory(const Member& member) {
-    const Status made = make_replacing([&] { return ::mkdirat(here(), name_.c_str(), S_IRWXU); });
-    if (made.code() != EISDIR) TRY(made);
+    const auto make = [&] { return ::mkdirat(here(), name_.c_str(), S_IRWXU); };
+    const bool is_new = make() == 0;
+    const bool stays = !is_new && TRY(occupant_is_directory(errno));
+    if (!is_new && !stays) TRY(make_replacing(make));
     UniqueFd fd(::openat(here(), name_.c_str(), kOpenHostDirectory));
     TRY(host_call(fd.get()));
     // One from an earlier export may be read-only by now, or hand down an ACL.
-    if (!made.ok()) {
-      ::fchmod(fd.get(), (member.attr.mode & ACCESSPERMS) | S_IRWXU);
+    if (stays) {
+      ::fchmod(fd.get(),
+               (mode_without_acl(member.attr.mode, member.xattrs) & ACCESSPERMS) | S_IRWXU);
       ::fremovexattr(fd.get(), "system.posix_acl_default");
     }
     // A tree may be deeper than a process has descriptors.
@@ -149,7 +156,7 @@ class HostTreeWriter final : public TreeWriter {
     int fd = open_as(name_);
     if (fd < 0) {
       // The older file may be the last good copy, so it stays until this one is whole.
-      TRY(check_replaceable(errno));
+      if (TRY(occupant_is_directory(errno))) TRY(remove_occupant(/*is_directory=*/true));
       fd = open_as(fmt::format(".bigdir-{:x}.part", Environment::system().random()));
       TRY(host_call(fd));
     }
@@ -195,13 +202,16 @@ class HostTreeWriter final : public TreeWriter {
         is_root_ ? check("owner", fd < 0 ? ::lchown(path.c_str(), attr.uid, attr.gid)
                                          : ::fchown(fd, attr.uid, attr.gid))
                  : attr.uid == ::geteuid() && attr.gid == ::getegid();
+    mode_t mode = attr.mode;
     for (const auto& [name, value] : file.xattrs) {
-      check("attribute " + name,
-            fd < 0 ? ::lsetxattr(path.c_str(), name.c_str(), value.data(), value.size(), 0)
-                   : ::fsetxattr(fd, name.c_str(), value.data(), value.size(), 0));
+      const bool is_set =
+          check("attribute " + name,
+                fd < 0 ? ::lsetxattr(path.c_str(), name.c_str(), value.data(), value.size(), 0)
+                       : ::fsetxattr(fd, name.c_str(), value.data(), value.size(), 0));
+      if (!is_set && name == kAccessAcl) mode = mode_without_acl(mode, file.xattrs);
     }
     // Set-id bits would give away the rights of the wrong owner.
-    const mode_t mode = attr.mode & (keeps_owner ? ALLPERMS : ACCESSPERMS | S_ISVTX);
+    mode &= keeps_owner ? ALLPERMS : ACCESSPERMS | S_ISVTX;
     if (!S_ISLNK(attr.mode)) {
       check("mode", fd < 0 ? ::fchmodat(here(), name_.c_str(), mode, AT_SYMLINK_NOFOLLOW)
                            : ::fchmod(fd, mode));

@@ -12,16 +12,18 @@
 namespace bigdir::verbs {
 
 // Makes the members of a stream below one directory, in whatever order they come, and nothing
-// outside it. Each replaces any file of its name, and appears only once it is whole.
+// outside it. Each replaces any file or empty directory of its name, and appears only once it is
+// whole.
 //
 // For root, everything is kept. Others get what tar gives them: files of their own, without set-id
 // bits, and no devices.
 class Importer final : public MemberSink {
  public:
-  // Makes the directory `place`, and its parents, if they are missing.
+  // Makes the directory `place`, and its parents, if they are missing. `umask` applies to every
+  // directory that the stream does not describe.
   static Result<std::unique_ptr<Importer>> start(const Paths& paths, std::string_view place,
-                                                 Problems& problems, Front& front);
-  Importer(const Paths& paths, Ino top, Problems& problems, Front& front);
+                                                 uint32_t umask, Problems& problems, Front& front);
+  Importer(const Paths& paths, Ino top, uint32_t umask, Problems& problems, Front& front);
 
   Status add(const Member& member) override;
   Status write(uint64_t offset, std::string_view bytes) override;
@@ -32,10 +34,12 @@ class Importer final : public MemberSink {
   const Tally& tally() const { return tally_; }
 
  private:
-  // The directory that the last member went into.
-  struct Parent {
-    std::string path;
-    Attr attr;
+  // A directory on the way to the last member.
+  struct Level {
+    size_t path_size = 0;
+    Ino ino = kNoIno;
+    uint32_t gid = 0;
+    bool hands_down_group = false;
     bool described = false;
   };
 
@@ -53,9 +57,14 @@ class Importer final : public MemberSink {
   Status describe_directory(const Member& member, const Attr& existing);
   Status place_hard_link(const Member& member, bool may_defer);
   Status complete(Filling& file, uint64_t size);
-  void set_xattrs(std::string_view path, Ino ino, std::span<const Xattr> xattrs);
+  Status set_xattrs(std::string_view path, Ino ino, std::span<const Xattr> xattrs);
 
   Result<Destination> destination_of(std::string_view path);
+  // These two take the path of a directory, with its last slash, and make what is missing of it.
+  Status go_to(std::string_view path);
+  Result<Attr> step_down(std::string_view path);
+  // Runs a call that gives a file its name, again if an empty directory has to go first.
+  Result<Ino> take_name(const Destination& to, absl::FunctionRef<Result<Placed>()> take);
   Result<Ino> make_parent(Ino dir, std::string_view name);
   const Credentials& rights_in(bool described) const;
   NewFile copy_of(const Member& member) const;
@@ -63,13 +72,17 @@ class Importer final : public MemberSink {
 
   const Paths paths_;
   Credentials as_owner_;
+  const uint32_t umask_;
   Problems& problems_;
   Front& front_;
 
   // Directories whose attributes came from the stream. Filling them keeps their times, and is
   // allowed whatever their modes, for as long as they are the caller's own.
   absl::btree_set<Ino> described_;
-  std::optional<Parent> parent_;
+  // The next member is sought from where its path parts from this one, and not from the top.
+  std::vector<Level> way_;
+  std::string way_path_;
+  bool way_has_link_ = false;
   std::optional<Filling> filling_;
   std::vector<std::pair<std::string, std::string>> early_links_;
   uint64_t early_link_bytes_ = 0;

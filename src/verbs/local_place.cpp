@@ -35,8 +35,8 @@ class LocalPlace final : public Place {
     return verbs::walk(paths_, TRY(paths_.find(path_, last_link_)), query, sink, problems, front_);
   }
 
-  Result<std::unique_ptr<Import>> begin_import(Problems& problems) override {
-    auto importer = TRY(Importer::start(paths_, path_, problems, front_));
+  Result<std::unique_ptr<Import>> begin_import(uint32_t umask, Problems& problems) override {
+    auto importer = TRY(Importer::start(paths_, path_, umask, problems, front_));
     return std::make_unique<LocalImport>(std::move(importer), problems, front_);
   }
 

@@ -27,7 +27,7 @@ class Place {
 
   virtual Status walk(const Query& query, MemberSink& sink, Problems& problems) = 0;
   // This and `problems` must outlive the result.
-  virtual Result<std::unique_ptr<Import>> begin_import(Problems& problems) = 0;
+  virtual Result<std::unique_ptr<Import>> begin_import(uint32_t umask, Problems& problems) = 0;
   virtual Result<Freed> remove(Reach reach, CheckWanted check_wanted) = 0;
 };
 

@@ -53,9 +53,11 @@ class PlaceCall final : private Problems {
     return query.deletes ? fs_.sync(kRootIno) : Status();
   }
 
-  Status import() {
+  Status import(Decoder& request) {
+    const auto umask = request.number<uint32_t>();
+    if (!request.done()) return malformed_request();
     if (read_only_) return Error(EROFS);
-    const std::unique_ptr<Import> import = TRY(place_.begin_import(*this));
+    const std::unique_ptr<Import> import = TRY(place_.begin_import(umask, *this));
     const Status taken = take_batches(*import);
     const Status finished = import->finish();
     TRY(answer(*import, /*goes_on=*/false));
@@ -126,7 +128,7 @@ Status serve_place(const ControlCall& call, Filesystem& fs, std::string_view dev
       [&] { return call.cancelled() ? Error(EINTR, "interrupted") : Status(); });
   PlaceCall work(call, fs, *place, anchor.read_only);
   if (operation == Operation::kWalk) return work.walk(request);
-  return operation == Operation::kImport ? work.import() : work.remove(request);
+  return operation == Operation::kImport ? work.import(request) : work.remove(request);
 }
 
 }  // namespace

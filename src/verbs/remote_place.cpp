@@ -86,8 +86,10 @@ class RemotePlace final : public Place {
     }
   }
 
-  Result<std::unique_ptr<Import>> begin_import(Problems& problems) override {
-    auto import = std::make_unique<RemoteImport>(TRY(request(Operation::kImport, "")), problems);
+  Result<std::unique_ptr<Import>> begin_import(uint32_t umask, Problems& problems) override {
+    std::string frame;
+    put_numbers(frame, umask);
+    auto import = std::make_unique<RemoteImport>(TRY(request(Operation::kImport, frame)), problems);
     TRY(import->receive_answer());
     return import;
   }

@@ -40,7 +40,7 @@ TEST(Batches, ThatAreMangledHarmNothingOutsideThePlace) {
     std::string batch = sound;
     for (int i = 0; i < 3; ++i) batch[random() % batch.size()] = "./l\0\1\x7f\xff"[random() % 7];
     const auto importer =
-        must(verbs::Importer::start(paths, std::to_string(round), problems, front));
+        must(verbs::Importer::start(paths, std::to_string(round), 0, problems, front));
     refused += replay(batch, *importer, problems).code() == EPROTO ? 1 : 0;
     must(importer->finish());
     ASSERT_EQ(must(fs->bulk()->count_entries(kRootIno)), round + 1);

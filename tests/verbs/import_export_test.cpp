@@ -115,6 +115,7 @@ TEST_P(EveryPlace, BadInputIsNamed) {
   EXPECT_THAT(refusal("bigdir export $P/missing out"), HasSubstr("missing: No such file"));
   EXPECT_THAT(refusal("bigdir export $P/ - >/dev/full"), HasSubstr("No space left"));
   EXPECT_FALSE(std::filesystem::exists("out"));
+  EXPECT_EQ(sh("! bigdir import text $P/text; bigdir ls $P/"), "file\n");
 }
 
 TEST_P(EveryPlace, ExportFollowsNoLinkInItsDestination) {
@@ -147,6 +148,8 @@ TEST_F(Volumes, ThatAreDamagedReplaceNoGoodCopy) {
   EXPECT_EQ(Process("bigdir export v.bigdir:/ out").wait().code, 1);
   EXPECT_THAT(Process("bigdir export v.bigdir:/ out.tar").wait().err,
               HasSubstr("out.tar is not replaced"));
+  EXPECT_THAT(Process("bigdir export v.bigdir:/ new.tar").wait().err,
+              HasSubstr("new.tar is not made"));
   sh("diff -r d out; tar -xOf out.tar large | cmp - d/large; tar -tf out.tar.*.part");
 }
 

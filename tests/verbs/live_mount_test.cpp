@@ -96,7 +96,8 @@ TEST_F(AsAnotherUser, OnlyWhatTheKernelWouldShowIsRead) {
   EXPECT_THAT(refusal(bigdir_ + "cat mnt/private/file"), HasSubstr("Permission denied"));
   EXPECT_THAT(refusal(bigdir_ + "ls mnt/private"), HasSubstr("Permission denied"));
   EXPECT_THAT(refusal(bigdir_ + "ls --count mnt/private"), HasSubstr("Permission denied"));
-  EXPECT_EQ(sh("{ " + bigdir_ + "export mnt - || true; } | tar t | sort"), "private/\nshared/\n");
+  EXPECT_EQ(sh("{ " + bigdir_ + "export mnt - || true; } | tar t | sort"),
+            "./\nprivate/\nshared/\n");
   EXPECT_EQ(sh("chgrp 50 mnt/secret; chmod 640 mnt/secret;" + bigdir_ + "cat mnt/secret"),
             "secret\n");
   EXPECT_THAT(refusal("setfacl -m u:1000:- mnt/secret;" + bigdir_ + "cat mnt/secret"),

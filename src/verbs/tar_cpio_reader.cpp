@@ -1,0 +1,171 @@
+#include "verbs/tar_cpio_reader.h"
+
+#include <algorithm>
+
+#include "verbs/archive_parts.h"
+#include "verbs/contents_sender.h"
+#include "verbs/cpio_links.h"
+#include "verbs/cpio_sum.h"
+#include "verbs/thread_locale.h"
+
+namespace bigdir::verbs {
+namespace {
+
+// Passes a source on and keeps its latest bytes, for a field that libarchive reads past.
+class RecentBytes final : public ByteSource {
+ public:
+  explicit RecentBytes(ByteSource& source) : source_(source) {}
+
+  // Empty if they are too far back.
+  std::string_view from(uint64_t offset) const {
+    const uint64_t back = end_ - offset;
+    return back <= kept_.size() ? std::string_view(kept_).substr(kept_.size() - back) : "";
+  }
+  void stop_keeping() { keeps_ = false; }
+
+ private:
+  Result<std::string_view> read_block() override {
+    constexpr size_t kLeastKeptBytes = kMiB;
+    const std::string_view block = TRY(source_.next());
+    if (!keeps_) return block;
+    if (kept_.size() > 4 * kLeastKeptBytes) kept_.erase(0, kept_.size() - kLeastKeptBytes);
+    kept_ += block;
+    end_ += block.size();
+    return block;
+  }
+
+  ByteSource& source_;
+  bool keeps_ = true;
+  std::string kept_;
+  uint64_t end_ = 0;
+};
+
+std::string_view text_or_empty(const char* text) { return text != nullptr ? text : ""; }
+
+// Before 1970 a fraction counts backwards in a pax header, and libarchive passes it on as it is.
+Time archived_time(int64_t seconds, long nanoseconds) {
+  const auto fraction = static_cast<uint32_t>(std::clamp(nanoseconds, 0L, 999'999'999L));
+  if (seconds >= 0 || seconds == INT64_MIN || fraction == 0) return {seconds, fraction};
+  return {seconds - 1, 1'000'000'000 - fraction};
+}
+
+Attr attr_of_entry(archive_entry* entry) {
+  Attr attr{.mode = archive_entry_mode(entry),
+            .uid = static_cast<uint32_t>(archive_entry_uid(entry)),
+            .gid = static_cast<uint32_t>(archive_entry_gid(entry)),
+            .device = archive_entry_rdev(entry),
+            .size = static_cast<uint64_t>(archive_entry_size(entry)),
+            .mtime = archived_time(archive_entry_mtime(entry), archive_entry_mtime_nsec(entry))};
+  attr.atime = archive_entry_atime_is_set(entry) == 0
+                   ? attr.mtime
+                   : archived_time(archive_entry_atime(entry), archive_entry_atime_nsec(entry));
+  return attr;
+}
+
+class TarCpioReader {
+ public:
+  TarCpioReader(ByteSource& source, MemberSink& sink, Problems& problems)
+      : source_(source), reader_(source_), sink_(sink), problems_(problems), cpio_links_(sink) {}
+
+  Status run() {
+    archive_read_support_format_tar(handle_);
+    archive_read_support_format_cpio(handle_);
+    TRY(reader_.open());
+    while (true) {
+      archive_entry* entry = nullptr;
+      const int result = archive_read_next_header(handle_, &entry);
+      if (result == ARCHIVE_EOF) return check_end();
+      if (result == ARCHIVE_FATAL || result == ARCHIVE_RETRY) return reader_.error();
+      if (!has_sums()) source_.stop_keeping();
+      const std::string_view path = text_or_empty(archive_entry_pathname(entry));
+      const bool usable = result != ARCHIVE_FAILED && (result == ARCHIVE_OK || !path.empty());
+      if (!usable || (result == ARCHIVE_WARN && !is_charset_warning(handle_))) {
+        problems_.report(path, archive_error(handle_));
+      }
+      if (usable) TRY(send(entry, path));
+    }
+  }
+
+ private:
+  bool has_format(int family) const {
+    return (archive_format(handle_) & ARCHIVE_FORMAT_BASE_MASK) == family;
+  }
+  bool has_sums() const { return archive_format(handle_) == ARCHIVE_FORMAT_CPIO_SVR4_CRC; }
+
+  // libarchive does not mind a tar that stops between two members.
+  Status check_end() {
+    TRY(source_.failure());
+    if (has_format(ARCHIVE_FORMAT_TAR) &&
+        archive_filter_bytes(handle_, 0) == archive_read_header_position(handle_)) {
+      return Error::damage("the archive is truncated: it has no end mark");
+    }
+    return cpio_links_.finish();
+  }
+
+  Status send(archive_entry* entry, std::string_view path) {
+    read_xattrs(entry, xattrs_);
+    Member member{.path = path,
+                  .attr = attr_of_entry(entry),
+                  .target = text_or_empty(archive_entry_symlink(entry)),
+                  .same_as = text_or_empty(archive_entry_hardlink(entry)),
+                  .xattrs = xattrs_};
+    // In a cpio, a directory that is listed twice looks like a link to itself.
+    if (member.attr.is_directory()) member.same_as = {};
+    if (!S_ISREG(member.attr.mode)) return sink_.add(member);
+    if (const uint64_t names = archive_entry_nlink(entry);
+        names > 1 && has_format(ARCHIVE_FORMAT_CPIO)) {
+      return cpio_links_.add(member, names, [&](Member& file) { return send_with_contents(file); });
+    }
+    if (member.attr.size == 0 || !member.same_as.empty()) return sink_.add(member);
+    TRY(send_with_contents(member));
+    return {};
+  }
+
+  // False if the file was reported instead.
+  Result<bool> send_with_contents(Member& member) {
+    std::optional<uint32_t> expected;
+    if (has_sums())
+      expected = CpioSum::in_header(source_.from(archive_read_header_position(handle_)));
+    CpioSum sum;
+    ContentsSender sender(member, sink_, buffer_);
+    int result = ARCHIVE_OK;
+    while (true) {
+      const void* bytes = nullptr;
+      size_t size = 0;
+      la_int64_t offset = 0;
+      result = archive_read_data_block(handle_, &bytes, &size, &offset);
+      if (result != ARCHIVE_OK) break;
+      const std::string_view block(static_cast<const char*>(bytes), size);
+      if (expected) sum.add(block);
+      TRY(sender.take(offset, block));
+    }
+    if (result == ARCHIVE_EOF && (!has_sums() || expected == sum.value)) {
+      TRY(sender.complete());
+      return true;
+    }
+    TRY(sender.abandon());
+    if (result == ARCHIVE_FATAL) return reader_.error();
+    problems_.report(member.path, result == ARCHIVE_EOF ? Error(EBADMSG, "its checksum is wrong")
+                                                        : archive_error(handle_));
+    return false;
+  }
+
+  RecentBytes source_;
+  SourceReader reader_;
+  archive* const handle_ = reader_.handle();
+  MemberSink& sink_;
+  Problems& problems_;
+  CpioLinks cpio_links_;
+  std::vector<Xattr> xattrs_;
+  std::string buffer_;
+};
+
+}  // namespace
+
+Status read_tar_or_cpio(ByteSource& source, MemberSink& sink, Problems& problems) {
+  // libarchive normalises the names that it converts, and keeps the bytes of those that it cannot.
+  const ThreadLocale locale(Charset::kBytes);
+  return TarCpioReader(source, sink, problems).run();
+}
+
+}  // namespace bigdir::verbs
