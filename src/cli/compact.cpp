@@ -58,7 +58,7 @@ class CompactVerb final : public Verb {
     const Status compacted = free_and_pack(*fs, engine, before, job.progress());
     TRY(fs->close());
     if (!compacted.ok()) return compacted.error().within(volume_);
-    return job.print(fmt::format("{}: {}, was {}\n", volume_,
+    return job.print(fmt::format("{}: {}, was {}\n", one_line(volume_),
                                  format_size(TRY(VolumeSummary::of(source)).stored_bytes),
                                  format_size(before.stored_bytes)));
   }

@@ -3,6 +3,7 @@
 #include <absl/base/config.h>
 #include <sys/mman.h>
 
+#include <new>
 #include <utility>
 
 #include "base/check.h"
@@ -24,7 +25,7 @@ char* ChunkPool::take() {
   }
   void* chunk = ::mmap(nullptr, kChunkBytes, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-  CHECK(chunk != MAP_FAILED);
+  if (chunk == MAP_FAILED) throw std::bad_alloc();
   return static_cast<char*>(chunk);
 }
 
