@@ -44,7 +44,7 @@ def write_tar(out: IO[bytes], files: int) -> None:
 class Site:
     bigdir: Path
     scratch: Path
-    service: rig.Service
+    service: rig.SeaweedFs
     proxy: rig.Proxy
     files: int
 

@@ -36,6 +36,20 @@ std::string percent_encode(std::string_view text, std::string_view kept) {
   return encoded;
 }
 
+std::string aws_endpoint(const Service& service) {
+  // The partitions that have a domain of their own, by how their regions begin.
+  constexpr std::pair<std::string_view, std::string_view> kDomains[] = {
+      {"cn-", "amazonaws.com.cn"},    {"eusc-", "amazonaws.eu"},
+      {"us-iso-", "c2s.ic.gov"},      {"us-isob-", "sc2s.sgov.gov"},
+      {"eu-isoe-", "cloud.adc-e.uk"}, {"us-isof-", "csp.hci.ic.gov"}};
+  std::string_view domain = "amazonaws.com";
+  for (const auto& [start, own_domain] : kDomains) {
+    if (service.region.starts_with(start)) domain = own_domain;
+  }
+  return fmt::format("https://s3{}{}.{}.{}", service.uses_fips ? "-fips" : "",
+                     service.uses_dualstack ? ".dualstack" : "", service.region, domain);
+}
+
 Result<Url> parse_endpoint(std::string_view text) {
   // The text is not repeated, in case it holds a password.
   const Error malformed(EINVAL, "the endpoint URL must be like https://HOST or http://HOST:PORT");
@@ -93,9 +107,7 @@ Result<Url> bucket_url(const Service& service, const std::string& bucket) {
     return Error(EINVAL, fmt::format("'{}' is not the name of a region", service.region));
   }
   const bool is_aws = service.endpoint.empty();
-  Url url = TRY(parse_endpoint(is_aws ? fmt::format("https://s3.{}.amazonaws.com{}", service.region,
-                                                    service.region.starts_with("cn-") ? ".cn" : "")
-                                      : service.endpoint));
+  Url url = TRY(parse_endpoint(is_aws ? aws_endpoint(service) : service.endpoint));
   if (service.addressing == Addressing::kVirtual ||
       (service.addressing == Addressing::kAuto && is_aws && fits_in_host_name(bucket))) {
     url.host = bucket + "." + url.host;

@@ -29,6 +29,9 @@ struct Service {
   std::string region = "us-east-1";
   Addressing addressing = Addressing::kAuto;
   std::string ca_bundle;
+  // These two choose among AWS's own endpoints.
+  bool uses_fips = false;
+  bool uses_dualstack = false;
 };
 
 // An object's URL is this, a slash, and its encoded key.

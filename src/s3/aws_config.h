@@ -20,8 +20,9 @@ struct Credentials {
 
 using Variables = std::map<std::string, std::string>;
 
-// The settings that AWS's tools share: environment variables first, then the chosen profile in the
-// credentials file, then in the config file. Each call reads the files afresh.
+// The settings that AWS's tools share, as botocore reads them: environment variables first, then
+// the chosen profile in the credentials file, then in the config file. Each call reads the files
+// afresh.
 class AwsConfig {
  public:
   explicit AwsConfig(Variables variables);
@@ -32,11 +33,14 @@ class AwsConfig {
   Result<Credentials> credentials() const;
 
  private:
+  struct Profile;
+
   // Empty if it is not set.
   std::string variable(const std::string& name) const;
   std::string file_path(const std::string& variable_name, const std::string& usual_name) const;
   std::string profile_name() const;
-  Result<Section> profile() const;
+  Result<Profile> profile() const;
+  Result<std::string> endpoint(const Profile& profile) const;
 
   const Variables variables_;
   // Absolute, since a server leaves its working directory.

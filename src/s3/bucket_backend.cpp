@@ -214,7 +214,7 @@ class BucketBackend final : public Backend {
 
   Status send(uint64_t serial, const std::string& bytes) {
     const std::string name = segment_name(volume_id_, serial);
-    const Result<std::string> sent = client_->put(name, bytes, "", client_->patiently());
+    const Result<Version> sent = client_->put(name, bytes, {}, client_->patiently());
     if (sent.code() != EEXIST) {
       TRY(sent);
     } else if (TRY(client_->get(name, std::nullopt, client_->patiently())).bytes != bytes) {

@@ -47,7 +47,8 @@ Client::Client(Connection connection, Url bucket, Duration timeout, Environment&
       bucket_(std::move(bucket)),
       timeout_(timeout),
       environment_(environment),
-      keyring_(connection_.credentials, std::max(timeout, kBriefPatience), environment) {}
+      keyring_(connection_.credentials, std::max(timeout, kBriefPatience), environment),
+      region_{connection_.service.region, bucket_.host} {}
 
 HttpRequest Client::request_for(std::string method, const std::string& name,
                                 std::optional<ByteRange> range) const {
@@ -60,6 +61,32 @@ HttpRequest Client::request_for(std::string method, const std::string& name,
   return request;
 }
 
+Headers Client::condition_for(const Version& replaced) const {
+  if (is_google_) {
+    return {{"x-goog-if-generation-match", replaced.empty() ? "0" : replaced.generation}};
+  }
+  if (replaced.empty()) return {{"if-none-match", "*"}};
+  std::string etag = replaced.etag;
+  if (!quotes_etags_) std::erase(etag, '"');
+  return {{"if-match", etag}};
+}
+
+Client::Region Client::region() {
+  const Lock lock(mutex_);
+  return region_;
+}
+
+bool Client::follow_to_region(const HttpReply& refusal, const Region& asked) {
+  Service service = connection_.service;
+  service.region = region_in(refusal);
+  if (service.region.empty() || service.region == asked.name) return false;
+  const Result<Url> url = bucket_url(service, connection_.address.bucket);
+  if (!url.ok()) return false;
+  const Lock lock(mutex_);
+  region_ = {service.region, url->host};
+  return true;
+}
+
 Time Client::service_time() const { return {environment_.now().seconds + skew_seconds_}; }
 
 bool Client::correct_clock(const HttpReply& refusal, Time signed_at) {
@@ -69,14 +96,16 @@ bool Client::correct_clock(const HttpReply& refusal, Time signed_at) {
   return true;
 }
 
-Result<HttpReply> Client::send(Call& call, const Credentials& keys, const Deadline& deadline) {
+Result<HttpReply> Client::send(Call& call, const Credentials& keys, const Region& region,
+                               const Deadline& deadline) {
+  call.request.url.host = region.host;
   HttpRequest request = call.request;
   request.connect_limit = std::clamp(deadline.left(), kShortestTry, kConnectLimit);
   request.stall_limit = std::clamp(timeout_ - deadline.elapsed(), kShortestTry,
                                    kFirstStallLimit * (1 << std::min(call.stalls, 10)));
   if (!keys.key_id.empty()) {
     if (call.body_hash.empty()) call.body_hash = sha256(request.body);
-    sign(request, call.body_hash, keys, connection_.service.region, service_time());
+    sign(request, call.body_hash, keys, region.name, service_time());
   }
   ++call.count;
   sent_bytes_ += request.body.size();
@@ -94,11 +123,12 @@ Result<HttpReply> Client::send(Call& call, const Credentials& keys, const Deadli
 Status Client::try_once(Call& call, const Credentials& keys, const Deadline& deadline) {
   if (call.pacer) TRY(pause_for(environment_, call.pacer->delay(environment_.uptime())));
   const Time signed_at = service_time();
-  HttpReply reply = TRY(send(call, keys, deadline));
+  const Region asked = region();
+  HttpReply reply = TRY(send(call, keys, asked, deadline));
+  if (is_from_google(reply)) is_google_ = true;
   // Any web server says 404.
   if (reply.status != 404 || reply.body.find("<Code>") != std::string::npos) was_reached_ = true;
-  Status outcome = outcome_of(
-      reply, {call.request, connection_.address.bucket, connection_.service.region, keys});
+  Status outcome = outcome_of(reply, {call.request, connection_.address.bucket, asked.name, keys});
   if (outcome.ok()) {
     has_worked_ = true;
     if (call.pacer) call.pacer->note_success(environment_.uptime());
@@ -109,7 +139,9 @@ Status Client::try_once(Call& call, const Credentials& keys, const Deadline& dea
   // The services have no common code for a signature from the wrong time.
   const bool may_be_for_time =
       !keys.key_id.empty() && (reply.status == 400 || reply.status == 401 || reply.status == 403);
-  if (may_be_for_time && correct_clock(reply, signed_at)) {
+  const bool moves = outcome.code() == ENXIO && !std::exchange(call.tried_other_region, true) &&
+                     follow_to_region(reply, asked);
+  if (moves || (may_be_for_time && correct_clock(reply, signed_at))) {
     return Error(EAGAIN, outcome.error().message());
   }
   return outcome;
@@ -165,26 +197,28 @@ Result<Object> Client::guess(const std::string& name, ByteRange range) {
   return object;
 }
 
-Result<std::string> Client::put(const std::string& name, std::string_view bytes,
-                                const std::string& etag, const Deadline& deadline, Pacer* pacer) {
+Result<Version> Client::put(const std::string& name, std::string_view bytes,
+                            const Version& replaced, const Deadline& deadline, Pacer* pacer) {
   HttpRequest request = request_for("PUT", name);
   request.body = bytes;
-  request.headers.emplace(etag.empty() ? "if-none-match" : "if-match", etag.empty() ? "*" : etag);
+  request.headers = condition_for(replaced);
+  // Google serves a public object from its caches for an hour, unless told.
+  if (pacer) request.headers.emplace("cache-control", "no-cache");
   // The one checksum that every store verifies. Object Lock demands one.
   if (std::string digest = content_md5(bytes); !digest.empty()) {
     request.headers.emplace("content-md5", std::move(digest));
   }
-  std::string new_etag;
+  Version written;
   const auto read = [&](HttpReply& reply) -> Status {
-    new_etag = reply.header("etag");
-    return new_etag.empty() ? Error(EAGAIN, "the service confirmed a write without an ETag")
-                            : Status();
+    written = version_in(reply);
+    return written.empty() ? Error(EAGAIN, "the service confirmed a write without an ETag")
+                           : Status();
   };
   const Status outcome = exchange({std::move(request), puts_, read, pacer}, deadline);
-  if (outcome.ok()) return new_etag;
+  if (outcome.ok()) return written;
   // If-Match gives 404 where the object is gone.
-  return outcome.code() == ENOENT && !etag.empty() ? Error(EEXIST, outcome.error().message())
-                                                   : outcome.error();
+  return outcome.code() == ENOENT && !replaced.empty() ? Error(EEXIST, outcome.error().message())
+                                                       : outcome.error();
 }
 
 Status Client::remove(const std::string& name, const Deadline& deadline) {

@@ -43,10 +43,13 @@ class Client {
                      const Deadline& deadline);
   // One try for an object that may not exist, so that a refusal casts no doubt on the keys.
   Result<Object> guess(const std::string& name, ByteRange range);
-  // Replaces the version with this ETag or, if that is empty, nothing; returns the new ETag. EEXIST
-  // if something else is there, which may be these very bytes, from a try whose reply was lost.
-  Result<std::string> put(const std::string& name, std::string_view bytes, const std::string& etag,
-                          const Deadline& deadline, Pacer* pacer = nullptr);
+  // Replaces exactly that version, and returns the new one. EEXIST if something else is there,
+  // which may be these very bytes, from a try whose reply was lost. An object that is replaced
+  // again and again has a `pacer`, and caches are told not to keep it.
+  Result<Version> put(const std::string& name, std::string_view bytes, const Version& replaced,
+                      const Deadline& deadline, Pacer* pacer = nullptr);
+  // Whether conditions give an ETag as it came, which is the default, or without its quotes.
+  void quote_etags(bool quotes) { quotes_etags_ = quotes; }
   // Succeeds if it is not there.
   Status remove(const std::string& name, const Deadline& deadline);
   // The names that begin with `start`.
@@ -68,18 +71,30 @@ class Client {
     std::string body_hash;
     int stalls = 0;
     bool tried_other_keys = false;
+    bool tried_other_region = false;
     Duration retry_after{};  // What the last reply asked for.
+  };
+
+  // Where requests go, and for which they are signed.
+  struct Region {
+    std::string name;
+    std::string host;
   };
 
   Client(Connection connection, Url bucket, Duration timeout, Environment& environment);
   HttpRequest request_for(std::string method, const std::string& name,
                           std::optional<ByteRange> range = {}) const;
+  Headers condition_for(const Version& replaced) const;
   Time service_time() const;
+  Region region();
+  // Returns whether the refusal names another region, which is then ours.
+  bool follow_to_region(const HttpReply& refusal, const Region& asked);
   Status exchange(Call call, const Deadline& deadline);
   // These give EAGAIN if another try might do better.
   Status try_with_current_keys(Call& call, const Deadline& deadline);
   Status try_once(Call& call, const Credentials& keys, const Deadline& deadline);
-  Result<HttpReply> send(Call& call, const Credentials& keys, const Deadline& deadline);
+  Result<HttpReply> send(Call& call, const Credentials& keys, const Region& region,
+                         const Deadline& deadline);
   // Returns whether a request signed at that time may have been refused for it.
   bool correct_clock(const HttpReply& refusal, Time signed_at);
 
@@ -88,6 +103,10 @@ class Client {
   const Duration timeout_;
   Environment& environment_;
   Keyring keyring_;
+  Mutex mutex_;
+  Region region_ GUARDED_BY(mutex_);
+  std::atomic<bool> is_google_ = false;
+  std::atomic<bool> quotes_etags_ = true;
   std::atomic<bool> was_reached_ = false;
   std::atomic<bool> has_worked_ = false;
   std::atomic<bool> is_in_outage_ = false;

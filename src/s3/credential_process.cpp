@@ -10,17 +10,25 @@
 
 #include <array>
 #include <csignal>
+#include <vector>
 
 #include "base/interrupt.h"
 #include "base/unique_fd.h"
 #include "base/units.h"
+#include "s3/ini.h"
 
 namespace bigdir::s3 {
 namespace {
 
 constexpr size_t kMaxOutputBytes = 64 * kKiB;
 
-Result<pid_t> spawn_shell(std::string command, int output) {
+Result<pid_t> spawn(const std::string& command, int output) {
+  std::vector<std::string> words = TRY(split_words(command));
+  if (words.empty()) return Error(EINVAL, "it is empty");
+  std::vector<char*> arguments;
+  for (std::string& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
   ::posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
@@ -32,15 +40,12 @@ Result<pid_t> spawn_shell(std::string command, int output) {
   ::posix_spawnattr_setsigmask(&attributes, &none);
   ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
 
-  std::string shell = "/bin/sh";
-  std::string flag = "-c";
-  const std::array<char*, 4> arguments{shell.data(), flag.data(), command.data(), nullptr};
   pid_t child = 0;
   const int code =
-      ::posix_spawn(&child, shell.c_str(), &actions, &attributes, arguments.data(), environ);
+      ::posix_spawnp(&child, arguments[0], &actions, &attributes, arguments.data(), environ);
   ::posix_spawnattr_destroy(&attributes);
   ::posix_spawn_file_actions_destroy(&actions);
-  if (code != 0) return Error(code);
+  if (code != 0) return Error(EINVAL, "it cannot be run: " + Error(code).message());
   return child;
 }
 
@@ -74,7 +79,7 @@ Result<std::string> output_of(const std::string& command) {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) return Error(errno);
   const UniqueFd from_child(ends[0]);
-  const pid_t child = TRY(spawn_shell(command, UniqueFd(ends[1]).get()));
+  const pid_t child = TRY(spawn(command, UniqueFd(ends[1]).get()));
   Result<std::string> output = read_to_end(from_child.get());
   if (const Status ended = output.ok() ? await_exit(child) : Status(); !ended.ok()) {
     output = ended.error();
@@ -86,6 +91,20 @@ Result<std::string> output_of(const std::string& command) {
   return Error(EACCES,
                fmt::format("it failed with status {}",
                            WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status)));
+}
+
+// The forms of ISO 8601 and RFC 3339 that programs print. Without a zone it is UTC.
+std::optional<Time> parse_expiration(const std::string& text) {
+  for (const char* day_and_time :
+       {"%Y-%m-%d%ET%H:%M:%E*S", "%Y-%m-%d %H:%M:%E*S", "%E4Y%m%d%ET%H%M%S"}) {
+    for (const char* zone : {" %Ez", " UTC", " %Ez UTC", ""}) {
+      if (absl::Time time;
+          absl::ParseTime(std::string(day_and_time) + zone, text, &time, nullptr)) {
+        return Time{absl::ToUnixSeconds(time)};
+      }
+    }
+  }
+  return std::nullopt;
 }
 
 Result<Credentials> parse_credentials(const std::string& text, const std::string& origin) {
@@ -106,12 +125,9 @@ Result<Credentials> parse_credentials(const std::string& text, const std::string
   Credentials keys{field("AccessKeyId"), field("SecretAccessKey"), field("SessionToken"),
                    std::nullopt, origin};
   if (keys.key_id.empty()) return Error(EINVAL, "it printed no AccessKeyId");
-  if (field("Expiration").empty()) return keys;
-  absl::Time expires;
-  if (!absl::ParseTime(absl::RFC3339_full, field("Expiration"), &expires, nullptr)) {
-    return Error(EINVAL, "its Expiration is not a time like 2030-01-31T12:00:00Z");
-  }
-  keys.expires = Time{absl::ToUnixSeconds(expires)};
+  if (json["Expiration"].isNull() || json["Expiration"] == "") return keys;
+  keys.expires = parse_expiration(field("Expiration"));
+  if (!keys.expires) return Error(EINVAL, "its Expiration is not a time like 2030-01-31T12:00:00Z");
   return keys;
 }
 

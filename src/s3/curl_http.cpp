@@ -144,7 +144,10 @@ class CurlHttp final : public Http {
                        static_cast<curl_off_t>(request.body.size()));
       curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request.body.empty() ? "" : request.body.data());
     }
-    if (!ca_bundle_.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, ca_bundle_.c_str());
+    if (!ca_bundle_.empty()) {  // In the place of the system's, and not beside them.
+      curl_easy_setopt(curl, CURLOPT_CAINFO, ca_bundle_.c_str());
+      curl_easy_setopt(curl, CURLOPT_CAPATH, static_cast<const char*>(nullptr));
+    }
 
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, kBufferBytes);

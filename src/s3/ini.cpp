@@ -6,76 +6,78 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace bigdir::s3 {
 namespace {
 
-std::string squeezed(std::string text) {
-  std::ranges::replace(text, '\t', ' ');
-  absl::RemoveExtraAsciiWhitespace(&text);
-  return text;
-}
-
-// A comment takes the whole line, or follows a space.
-std::string without_comment(const std::string& line) {
-  char quote = 0;
-  for (size_t i = 0; i < line.size(); ++i) {
-    const char c = line[i];
-    if (quote != 0) {
-      if (c == quote) quote = 0;
-    } else if (c == '"' || c == '\'') {
-      quote = c;
-    } else if ((c == '#' || c == ';') && (i == 0 || absl::ascii_isspace(line[i - 1]))) {
-      return line.substr(0, i);
-    }
-  }
-  return line;
+std::string trimmed(std::string_view text) {
+  return std::string(absl::StripAsciiWhitespace({text.data(), text.size()}));
 }
 
 class IniReader {
  public:
-  Status take(const std::string& whole_line) {
-    const std::string line(absl::StripAsciiWhitespace(without_comment(whole_line)));
-    if (line.empty()) return {};
-    if (line.starts_with('[')) return begin_section(line);
-    const size_t mark = line.find_first_of("=:");
-    if (mark == std::string::npos || mark == 0) return Error(EINVAL, "expected NAME = VALUE");
-    if (section_ == nullptr) return Error(EINVAL, "expected a heading, such as [default], first");
-
-    const std::string key = absl::AsciiStrToLower(squeezed(line.substr(0, mark)));
-    const std::string value(absl::StripAsciiWhitespace(line.substr(mark + 1)));
-    const size_t indent = whole_line.find_first_not_of(" \t");
-    if (!group_.empty() && indent > group_indent_) {
-      (*section_)[group_ + "." + key] = value;
+  Status take(std::string_view whole_line) {
+    const std::string line = trimmed(whole_line);
+    if (line.empty() || line[0] == '#' || line[0] == ';') return {};
+    const size_t indent = whole_line.find(line[0]);
+    if (!key_.empty() && indent > key_indent_) {
+      std::string& value = sections_[current_].settings[key_];
+      if (!without_comment(value).empty()) {
+        value += "\n" + line;
+        return {};
+      }
+      TRY(assign(key_ + ".", line));
       return {};
     }
-    (*section_)[key] = value;
-    group_ = value.empty() ? key : "";
-    group_indent_ = indent;
+    if (line[0] == '[') return begin_section(line);
+    key_ = TRY(assign("", line));
+    key_indent_ = indent;
     return {};
   }
 
-  Sections sections;
+  std::vector<Section> finish() {
+    const auto defaults = std::ranges::find(sections_, "DEFAULT", &Section::heading);
+    if (defaults == sections_.end()) return std::move(sections_);
+    const Settings inherited = defaults->settings;
+    sections_.erase(defaults);
+    for (Section& section : sections_) section.settings.insert(inherited.begin(), inherited.end());
+    return std::move(sections_);
+  }
 
  private:
+  // Returns the key.
+  Result<std::string> assign(const std::string& group, const std::string& line) {
+    const size_t mark = line.find_first_of("=:");
+    if (mark == std::string::npos || mark == 0) return Error(EINVAL, "expected NAME = VALUE");
+    if (sections_.empty()) return Error(EINVAL, "expected a heading, such as [default], first");
+    std::string key = group + absl::AsciiStrToLower(trimmed(line.substr(0, mark)));
+    const std::string value = trimmed(line.substr(mark + 1));
+    if (sections_[current_].settings.emplace(key, value).first->second != value) {
+      return Error(EINVAL, "this name has another value earlier in the same section");
+    }
+    return key;
+  }
+
   Status begin_section(const std::string& line) {
-    const size_t end = line.find(']');
+    const size_t end = without_comment(line).rfind(']');
     if (end == std::string::npos) return Error(EINVAL, "a heading lacks its ']'");
-    std::string name = line.substr(1, end - 1);
-    std::erase_if(name, [](char c) { return c == '"' || c == '\''; });
-    section_ = &sections[squeezed(name)];
-    group_.clear();
+    const std::string heading = trimmed(line.substr(1, end - 1));
+    current_ = std::ranges::find(sections_, heading, &Section::heading) - sections_.begin();
+    if (current_ == sections_.size()) sections_.push_back({heading});
+    key_.clear();
     return {};
   }
 
-  Section* section_ = nullptr;
-  std::string group_;  // The key without a value that deeper lines belong to.
-  size_t group_indent_ = 0;
+  std::vector<Section> sections_;
+  size_t current_ = 0;
+  std::string key_;  // The one that deeper lines belong to.
+  size_t key_indent_ = 0;
 };
 
 }  // namespace
 
-Result<Sections> parse_ini(std::string_view text) {
+Result<std::vector<Section>> parse_ini(std::string_view text) {
   if (text.substr(0, 4).find('\0') != std::string_view::npos) {
     return Error(EINVAL, "it is in UTF-16; save it as UTF-8");
   }
@@ -86,10 +88,41 @@ Result<Sections> parse_ini(std::string_view text) {
   int number = 0;
   for (const absl::string_view line : absl::StrSplit(plain, '\n')) {
     ++number;
-    const Status taken = reader.take(std::string(line));
+    const Status taken = reader.take({line.data(), line.size()});
     if (!taken.ok()) return taken.error().within(fmt::format("line {}", number));
   }
-  return std::move(reader.sections);
+  return reader.finish();
+}
+
+std::string without_comment(std::string_view value) {
+  for (size_t i = 0; (i = value.find_first_of("#;", i)) != std::string_view::npos; ++i) {
+    if (i == 0 || absl::ascii_isspace(value[i - 1])) return trimmed(value.substr(0, i));
+  }
+  return std::string(value);
+}
+
+Result<std::vector<std::string>> split_words(std::string_view text) {
+  std::vector<std::string> words;
+  bool is_in_word = false;
+  char quote = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (quote == 0 && absl::ascii_isspace(c)) {
+      is_in_word = false;
+      continue;
+    }
+    if (!std::exchange(is_in_word, true)) words.emplace_back();
+    const char next = i + 1 < text.size() ? text[i + 1] : '\0';
+    if (c == '\\' && next != 0 && (quote == 0 || (quote == '"' && (next == '"' || next == '\\')))) {
+      words.back() += text[++i];
+    } else if (quote == 0 ? c == '"' || c == '\'' : c == quote) {
+      quote = quote == 0 ? c : '\0';
+    } else {
+      words.back() += c;
+    }
+  }
+  if (quote != 0) return Error(EINVAL, "a quote is not closed");
+  return words;
 }
 
 }  // namespace bigdir::s3

@@ -43,24 +43,6 @@ std::string own_host_name() {
   return names.nodename;
 }
 
-// Tries both conditions on an object of its own, where it does no harm if they are ignored.
-Status check_conditions(Client& client) {
-  const std::string name = "bigdir.probe";
-  const auto try_put = [&](const std::string& etag) {
-    return client.put(name, "Shows that this store honours conditional writes.\n", etag,
-                      client.patiently());
-  };
-  Result<std::string> outcome = try_put("");
-  if (outcome.ok()) outcome = try_put("");
-  if (outcome.code() == EEXIST) outcome = try_put(fmt::format("\"{:032}\"", 0));
-  if (outcome.code() == EEXIST) return {};
-  if (!outcome.ok() && outcome.code() != ENOTSUP) return outcome.error();
-  (void)client.remove(name, client.briefly());
-  return Error(ENOTSUP,
-               "this store does not honour conditional writes, so it could not keep two writers "
-               "apart; it can only be read");
-}
-
 }  // namespace
 
 Lease::Lease(Client& client, std::string volume_name, Duration length, Environment& environment)
@@ -103,8 +85,8 @@ Result<FetchedRoot> Lease::await_vacancy(Purpose purpose) {
 
 Result<RootObject> Lease::acquire(Purpose purpose) {
   const FetchedRoot found = TRY(await_vacancy(purpose));
-  TRY(check_conditions(client_));
-  etag_ = found.etag;
+  support_ = TRY(probe_conditions(client_, environment_));
+  version_ = found.version;
   confirmed_sequence_ = found.object.sequence;
   {
     const Lock lock(mutex_);
@@ -148,10 +130,12 @@ Status Lease::store(const Deadline& deadline) {
       object_.holder.state = is_releasing_ ? Holder::State::kGone : Holder::State::kClosing;
     sent = object_;
   }
+  // Or else the write would bring back the root of a volume that was deleted.
+  if (!support_.notices_absence && !version_.empty()) TRY(read_back(sent, deadline));
   for (int tries = 0; tries < kMaxWriteTries; ++tries) {
-    Result<std::string> etag = client_.put(kRootName, encode(sent), etag_, deadline, &pacer_);
-    if (etag.code() != EEXIST) {
-      etag_ = TRY(std::move(etag));
+    Result<Version> written = client_.put(kRootName, encode(sent), version_, deadline, &pacer_);
+    if (written.code() != EEXIST) {
+      version_ = TRY(std::move(written));
     } else if (!TRY(read_back(sent, deadline))) {
       continue;
     }
@@ -167,7 +151,7 @@ Status Lease::store(const Deadline& deadline) {
 Result<bool> Lease::read_back(const RootObject& sent, const Deadline& deadline) {
   const Result<FetchedRoot> found = fetch_root(client_, deadline);
   if (found.code() == ENOENT) {
-    if (etag_.empty()) return false;
+    if (version_.empty()) return false;
     return *(lost_ = Error::fatal("the volume has been deleted"));
   }
   const RootObject there = TRY(found).object;
@@ -175,11 +159,11 @@ Result<bool> Lease::read_back(const RootObject& sent, const Deadline& deadline) 
     return Error(EIO, "the store gave an older " + kRootName + " than it had confirmed");
   }
   if (there.holder.id != sent.holder.id) {
-    if (found->etag == etag_) return false;
+    if (found->version == version_) return false;
     return *(lost_ = Error::fatal(there.holder.describe() + " has taken over as its writer"));
   }
   // If it is ours but not this one, it is an earlier write that arrived after we gave it up.
-  etag_ = found->etag;
+  version_ = found->version;
   return there.sequence == sent.sequence;
 }
 

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "base/worker.h"
+#include "s3/conditions.h"
 #include "s3/root_object.h"
 
 namespace bigdir::s3 {
@@ -43,7 +44,7 @@ class Lease {
   bool has_lapsed() const;
   // These two are called in turn.
   Status store(const Deadline& deadline);
-  // After a refusal. Returns whether `sent` is there; if not, `etag_` is ready for another try.
+  // After a refusal. Returns whether `sent` is there; if not, `version_` is ready for another try.
   Result<bool> read_back(const RootObject& sent, const Deadline& deadline);
   NextTurn renewal_turn();
 
@@ -55,12 +56,13 @@ class Lease {
   Mutex mutex_;
   RootObject object_ GUARDED_BY(mutex_);
 
-  // Writes take turns, since each needs the ETag of the last. That guards the next four.
+  // Writes take turns, since each needs the version that the last one made. That guards these.
   Turns turns_;
-  std::string etag_;
+  Version version_;
   uint64_t confirmed_sequence_ = 0;
   std::optional<Error> lost_;
   Pacer pacer_;
+  ConditionSupport support_;
 
   // By both clocks, since uptime stands still while the machine sleeps.
   std::atomic<Duration> renewed_at_{};

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <pugixml.hpp>
 
@@ -29,8 +30,13 @@ std::optional<Complaint> complaint_in(const HttpReply& reply) {
   document.load_buffer(&reply.body[start], reply.body.size() - start);
   const pugi::xml_node error = document.child("Error");
   if (error.empty()) return {};
-  return Complaint{error.child_value("Code"), error.child_value("Message"),
-                   error.child_value("Region")};
+  Complaint complaint{error.child_value("Code"), error.child_value("Message"),
+                      error.child_value("Region")};
+  // Where Google gives the particulars.
+  if (const pugi::xml_node details = error.child("Details")) {
+    complaint.message.append(" ").append(details.child_value());
+  }
+  return complaint;
 }
 
 // "HOST answered 403 CODE (MESSAGE)", as one line of bounded length.
@@ -48,12 +54,18 @@ std::string quotation(int status, const Complaint& complaint, const Asker& asker
 
 bool is_transient(int status, const std::string& code) {
   if (status == 501) return false;
-  // A 409 is a conditional write that met another. A body that fails its hash was hurt on the way.
-  // A signature is too old if the machine slept after making it.
-  return status < 300 || status >= 500 || status == 307 || status == 408 || status == 409 ||
-         status == 429 || code == "RequestTimeout" || code == "IncompleteBody" ||
-         code == "XAmzContentSHA256Mismatch" || code == "BadDigest" || code == "SlowDown" ||
-         code == "RequestTimeTooSkewed";
+  // A 409 is a conditional write that met another, and a 499 MinIO's for a connection that broke.
+  constexpr std::array kStatuses{307, 408, 409, 429, 499};
+  constexpr auto kCodes = std::to_array<std::string_view>(
+      {// The body was hurt or held up on the way.
+       "BadDigest", "InvalidDigest", "XAmzContentSHA256Mismatch", "IncompleteBody",
+       "RequestTimeout", "ClientDisconnect",
+       // The machine may have slept after signing.
+       "RequestTimeTooSkewed", "ExpiredRequest", "RequestExpired",
+       // Throttling, of the store or of its keys' service.
+       "SlowDown", "ThrottlingException", "KMS.ThrottlingException"});
+  return status < 300 || status >= 500 || std::ranges::count(kStatuses, status) > 0 ||
+         std::ranges::count(kCodes, code) > 0;
 }
 
 // What a refusal says about our settings, if anything.
@@ -106,13 +118,11 @@ Status outcome_of(const HttpReply& reply, const Asker& asker) {
   if (complaint.code == "NoSuchBucket") {
     return Error(ENXIO, fmt::format("there is no bucket named '{}' at {}", asker.bucket, host));
   }
-  const std::string region =
-      complaint.region.empty() ? reply.header("x-amz-bucket-region") : complaint.region;
-  if ((status == 301 || status == 400) && !region.empty() && region != asker.region) {
-    return Error(ENXIO, fmt::format("bucket '{}' is in region {}, not {}; set AWS_REGION",
-                                    asker.bucket, region, asker.region));
-  }
   const std::string text = quotation(status, complaint, asker);
+  if (const std::string region = region_in(reply); !region.empty() && region != asker.region) {
+    return Error(ENXIO, fmt::format("bucket '{}' is in region {}, not {}: {}", asker.bucket, region,
+                                    asker.region, text));
+  }
   if (const std::optional<Error> refusal = refusal_of_keys(status, complaint.code, asker)) {
     return Error(refusal->code(), refusal->message() + ": " + text);
   }
@@ -122,6 +132,21 @@ Status outcome_of(const HttpReply& reply, const Asker& asker) {
   if (status == 416) return Error(ERANGE, text);
   if (status == 501) return Error(ENOTSUP, text);
   return Error(is_transient(status, complaint.code) ? EAGAIN : EIO, text);
+}
+
+std::string region_in(const HttpReply& reply) {
+  if (reply.status != 301 && reply.status != 307 && reply.status != 400) return "";
+  const std::string region = complaint_in(reply).value_or(Complaint{}).region;
+  return region.empty() ? reply.header("x-amz-bucket-region") : region;
+}
+
+Version version_in(const HttpReply& reply) {
+  return {reply.header("etag"), reply.header("x-goog-generation")};
+}
+
+bool is_from_google(const HttpReply& reply) {
+  return reply.headers.contains("x-guploader-uploadid") ||
+         reply.headers.contains("x-goog-generation");
 }
 
 std::optional<Time> date_of(const HttpReply& reply) {
@@ -135,7 +160,7 @@ Result<Object> object_in(HttpReply reply, std::optional<ByteRange> range) {
       (reply.header("etag").empty() || reply.header("content-type").starts_with("text/html"))) {
     return Error(EAGAIN, "the reply is not an object of the store's");
   }
-  Object object{.size = reply.body.size(), .etag = reply.header("etag")};
+  Object object{.size = reply.body.size(), .version = version_in(reply)};
   object.bytes = std::move(reply.body);
   const std::optional<absl::Time> now = time_in(reply, "date");
   const std::optional<absl::Time> written = time_in(reply, "last-modified");

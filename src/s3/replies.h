@@ -31,11 +31,27 @@ Status outcome_of(const HttpReply& reply, const Asker& asker);
 // The service's clock, if the reply tells it.
 std::optional<Time> date_of(const HttpReply& reply);
 
+// The region that a refusal says the bucket is in, or nothing.
+std::string region_in(const HttpReply& reply);
+
+// Names one state of an object in a condition. Empty for its absence.
+struct Version {
+  std::string etag;
+  std::string generation;  // Google's, which takes no ETag in the condition of a write.
+
+  bool empty() const { return etag.empty(); }
+  friend bool operator==(const Version&, const Version&) = default;
+};
+
+Version version_in(const HttpReply& reply);
+// Whether it comes from Google Cloud Storage.
+bool is_from_google(const HttpReply& reply);
+
 // What a GET brought.
 struct Object {
   std::string bytes;
   uint64_t size = 0;  // Of the whole object.
-  std::string etag;
+  Version version;
   // Since it was written, by the service's own clock, in whole seconds.
   std::optional<Duration> age;
 };

@@ -78,7 +78,7 @@ Result<FetchedRoot> fetch_root(Client& client, const Deadline& deadline) {
     const Object stored = TRY(client.get(kRootName, std::nullopt, deadline));
     Result<RootObject> object = decode_root_object(stored.bytes);
     if (!object.ok() && tries_left > 0) continue;
-    return FetchedRoot{TRY(std::move(object)), stored.etag, stored.age};
+    return FetchedRoot{TRY(std::move(object)), stored.version, stored.age};
   }
 }
 

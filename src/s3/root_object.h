@@ -39,7 +39,7 @@ std::string encode(const RootObject& object);
 
 struct FetchedRoot {
   RootObject object;
-  std::string etag;
+  Version version;
   std::optional<Duration> age;
 };
 

@@ -7,10 +7,28 @@
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
 
+#include <algorithm>
+
 #include "base/text.h"
 
 namespace bigdir::s3 {
 namespace {
+
+struct Scheme {
+  std::string_view header_prefix;
+  std::string_view name;
+  std::string_view scope_end;
+};
+
+constexpr Scheme kAwsScheme{"x-amz-", "AWS4", "s3/aws4_request"};
+constexpr Scheme kGoogleScheme{"x-goog-", "GOOG4", "storage/goog4_request"};
+
+const Scheme& scheme_for(const Headers& headers) {
+  const auto is_googles = [](const auto& header) {
+    return header.first.starts_with(kGoogleScheme.header_prefix);
+  };
+  return std::ranges::any_of(headers, is_googles) ? kGoogleScheme : kAwsScheme;
+}
 
 const unsigned char* bytes_of(std::string_view text) {
   return reinterpret_cast<const unsigned char*>(text.data());
@@ -46,10 +64,12 @@ void sign(HttpRequest& request, const std::string& body_hash, const Credentials&
           const std::string& region, Time now) {
   const std::string moment =
       absl::FormatTime("%Y%m%dT%H%M%SZ", absl::FromUnixSeconds(now.seconds), absl::UTCTimeZone());
+  const Scheme& scheme = scheme_for(request.headers);
+  const std::string prefix(scheme.header_prefix);
   request.headers["host"] = request.url.host;
-  request.headers["x-amz-content-sha256"] = body_hash;
-  request.headers["x-amz-date"] = moment;
-  if (!keys.token.empty()) request.headers["x-amz-security-token"] = keys.token;
+  request.headers[prefix + "content-sha256"] = body_hash;
+  request.headers[prefix + "date"] = moment;
+  if (!keys.token.empty()) request.headers[prefix + "security-token"] = keys.token;
 
   std::string lines;
   std::string names;
@@ -61,14 +81,14 @@ void sign(HttpRequest& request, const std::string& body_hash, const Credentials&
       fmt::format("{}\n{}\n{}\n{}\n{}\n{}", request.method, request.url.path, request.url.query,
                   lines, names, body_hash);
 
-  const std::string scope = fmt::format("{}/{}/s3/aws4_request", moment.substr(0, 8), region);
-  std::string key = "AWS4" + keys.secret;
+  const std::string scope = fmt::format("{}/{}/{}", moment.substr(0, 8), region, scheme.scope_end);
+  std::string key = std::string(scheme.name) + keys.secret;
   for (const std::string_view part : split(scope, '/')) key = hmac(key, part);
-  const std::string signature =
-      hmac(key, fmt::format("AWS4-HMAC-SHA256\n{}\n{}\n{}", moment, scope, sha256(canonical)));
+  const std::string signature = hmac(key, fmt::format("{}-HMAC-SHA256\n{}\n{}\n{}", scheme.name,
+                                                      moment, scope, sha256(canonical)));
   request.headers["authorization"] =
-      fmt::format("AWS4-HMAC-SHA256 Credential={}/{}, SignedHeaders={}, Signature={}", keys.key_id,
-                  scope, names, absl::BytesToHexString(signature));
+      fmt::format("{}-HMAC-SHA256 Credential={}/{}, SignedHeaders={}, Signature={}", scheme.name,
+                  keys.key_id, scope, names, absl::BytesToHexString(signature));
 }
 
 }  // namespace bigdir::s3

@@ -10,8 +10,9 @@ std::string content_md5(std::string_view bytes);
 // In lower-case hexadecimal.
 std::string sha256(std::string_view bytes);
 
-// Adds the headers of AWS Signature Version 4, which then covers all the others. `body_hash` is the
-// sha256 of the body, so the service also checks what it received. The query must be sorted.
+// Adds the headers of AWS Signature Version 4, which then covers all the others. Google refuses its
+// own headers beside AWS's, so a request that has one is signed under Google's names. `body_hash`
+// is the sha256 of the body, so the service also checks what it received. The query must be sorted.
 void sign(HttpRequest& request, const std::string& body_hash, const Credentials& keys,
           const std::string& region, Time now);
 

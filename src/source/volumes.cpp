@@ -38,6 +38,15 @@ Status check_options(const Source& source, const SourceOptions& options) {
   return {};
 }
 
+// The verbs take s3://BUCKET/VOLUME:/PATH for a path in a volume, so no new volume has such a name.
+Status check_not_a_place(const Source& source) {
+  const size_t colon = (source.location + "/").find(":/", s3::kScheme.size());
+  if (colon == std::string::npos) return {};
+  return Error(EINVAL,
+               fmt::format("{}: this is a path in a volume, and the volume itself is needed: {}",
+                           source.name, source.location.substr(0, colon)));
+}
+
 uint64_t bucket_share(const SourceOptions& options) {
   return memory_budget(options, usable_memory_bytes()) / 4;
 }
@@ -59,8 +68,10 @@ Result<std::unique_ptr<Backend>> open_backend(const Source& source, const Source
     return open_file_backend(source.location, mode,
                              options.mounted ? HostCache::kNoStreams : HostCache::kAll);
   }
-  return open_bucket_backend(TRY(s3::connect(source.location)), mode, bucket_options(options),
-                             Environment::system());
+  Result<std::unique_ptr<Backend>> backend = open_bucket_backend(
+      TRY(s3::connect(source.location)), mode, bucket_options(options), Environment::system());
+  if (backend.code() == ENOENT) TRY(check_not_a_place(source));
+  return backend;
 }
 
 Result<std::unique_ptr<Backend>> create_backend(const Source& source,
@@ -68,6 +79,7 @@ Result<std::unique_ptr<Backend>> create_backend(const Source& source,
   if (source.kind == SourceKind::kDirectory) return Error(EEXIST).within(source.name);
   TRY(check_options(source, options));
   if (!source.in_bucket()) return create_file_backend(source.location);
+  TRY(check_not_a_place(source));
   return create_bucket_backend(TRY(s3::connect(source.location)), bucket_options(options),
                                Environment::system());
 }

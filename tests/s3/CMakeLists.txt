@@ -1,9 +1,11 @@
 add_subdirectory(rig)
 bigdir_tests(s3 bigdir_s3_rig bigdir_conformance bigdir_harness GTest::gmock)
 
-# One test, since the service takes a while to start.
+# One test for each service, since it takes a while to start.
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
-add_test(NAME s3.RealService
-  COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/service/real_service_test.py
-    $<TARGET_FILE:bigdir> $<TARGET_FILE:backend_tests>)
-set_tests_properties(s3.RealService PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77)
+foreach(service weed minio)
+  add_test(NAME s3.RealService.${service}
+    COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/service/real_service_test.py
+      ${service} $<TARGET_FILE:bigdir> $<TARGET_FILE:backend_tests>)
+  set_tests_properties(s3.RealService.${service} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77)
+endforeach()

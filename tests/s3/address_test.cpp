@@ -43,6 +43,10 @@ TEST(Address, AwsNamesTheBucketInTheHostWhereItCan) {
   EXPECT_EQ(url_of({}, "data"), "https://data.s3.us-east-1.amazonaws.com");
   EXPECT_EQ(url_of({.region = "cn-north-1"}, "data"),
             "https://data.s3.cn-north-1.amazonaws.com.cn");
+  EXPECT_EQ(url_of({.region = "eusc-de-east-1"}, "data"),
+            "https://data.s3.eusc-de-east-1.amazonaws.eu");
+  EXPECT_EQ(url_of({.uses_fips = true, .uses_dualstack = true}, "data"),
+            "https://data.s3-fips.dualstack.us-east-1.amazonaws.com");
   EXPECT_EQ(url_of({.region = "eu-west-1"}, "a.b"), "https://s3.eu-west-1.amazonaws.com/a.b");
   EXPECT_EQ(url_of({.addressing = Addressing::kPath}, "data"),
             "https://s3.us-east-1.amazonaws.com/data");
@@ -77,6 +81,21 @@ TEST(Signature, AgreesWithAnotherImplementation) {
             start +
                 "SignedHeaders=host;x-amz-content-sha256;x-amz-date, "
                 "Signature=694b779bb7d7aaef327907ac0bcc4aef30d26d9eb3aac09687de636955528448");
+}
+
+// The expected signature was computed by curl's --aws-sigv4.
+TEST(Signature, ARequestWithGooglesHeadersHasNoneOfAwss) {
+  HttpRequest request{
+      "PUT", {"http", "127.0.0.1:9000", "/b/k"}, {{"x-goog-if-generation-match", "0"}}, "hello"};
+  sign(request, sha256(request.body), {"key", "secret"}, "auto", {1'700'000'000});
+  EXPECT_EQ(request.headers["authorization"],
+            "GOOG4-HMAC-SHA256 Credential=key/20231114/auto/storage/goog4_request, "
+            "SignedHeaders=host;x-goog-content-sha256;x-goog-date;x-goog-if-generation-match, "
+            "Signature=08771f6206dacd8726ca772d3031c00dc6880210ea0cecedc5d0a80e8ac9e423");
+}
+
+TEST(Signature, AChecksumIsInBase64) {
+  EXPECT_EQ(content_md5("hello"), "XUFAKrxLKna5cZ2REBfFkg==");
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "base/interrupt.h"
 #include "s3/keyring.h"
 #include "support/expect.h"
 #include "support/fake_environment.h"
@@ -70,6 +71,73 @@ TEST_F(AwsFiles, AProfileHasNestedSettingsAndServices) {
   EXPECT_EQ(service.endpoint, "http://localhost:9");
 }
 
+// The expected keys are those that botocore chooses.
+TEST_F(AwsFiles, TheIdentityIsBotocores) {
+  put_file("helper",
+           R"(echo "{\"Version\": 1, \"AccessKeyId\": \"P$#$1\", \"SecretAccessKey\": \"s\"}")");
+  const auto keys = [](const std::string& id) {
+    return "aws_access_key_id = " + id + "\naws_secret_access_key = s\n";
+  };
+  const std::string process = "credential_process = sh helper";
+  const struct {
+    std::string config, credentials;
+    Variables variables;
+    const char* key_id;
+  } cases[] = {{"[default]\n" + keys("C") + process, "", {}, "P0"},
+               {"[default]\n" + process, "[default]\n" + keys("B"), {}, "B"},
+               {"[default]\n" + process + "\n\n    --role=a\n# note\n  b\n", "", {}, "P2--role=a"},
+               {"[default]\n" + process + " $HOME;a&b # 'c d'", "", {}, "P3$HOME;a&b"},
+               {"[default]\n" + keys("C"), "", {{"AWS_SECRET_ACCESS_KEY", "alone"}}, "C"},
+               {"[profile default]\n" + keys("C") + "[default]\n" + keys("D"), "", {}, "D"},
+               {"[default]\n" + keys("D") + "[profile default]\n" + keys("C"), "", {}, "C"},
+               {"[DEFAULT]\n" + keys("C") + "[profile 'a b']\n", "", {{"AWS_PROFILE", "a b"}}, "C"},
+               {"",
+                "[a]\n" + keys("A") + "[b]\n" + keys("B"),
+                {{"AWS_PROFILE", "a"}, {"AWS_DEFAULT_PROFILE", "b"}},
+                "B"},
+               {"[default]\n" + keys("C"), "", {{"AWS_SHARED_CREDENTIALS_FILE", "/"}}, "C"},
+               {"[default]\n" + keys("C"), "", {{"AWS_CONFIG_FILE", "$HOME/.aws/config"}}, "C"}};
+  for (const auto& given : cases) {
+    put_file(".aws/config", given.config);
+    put_file(".aws/credentials", given.credentials);
+    EXPECT_EQ(must(config(given.variables).credentials()).key_id, given.key_id) << given.config;
+  }
+}
+
+TEST_F(AwsFiles, TheEndpointIsBotocores) {
+  put_file(".aws/config",
+           "[default]\nendpoint_url = top\nuse_fips_endpoint = True\ns3 =\n endpoint_url = nested\n"
+           "[profile lost]\nservices = absent\n");
+  EXPECT_EQ(must(config().service()).endpoint, "top");
+  EXPECT_TRUE(must(config().service()).uses_fips);
+  EXPECT_EQ(must(config({{"AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "true"}}).service()).endpoint, "");
+  EXPECT_EQ(must(config({{"REQUESTS_CA_BUNDLE", "/ca.pem"}}).service()).ca_bundle, "/ca.pem");
+  EXPECT_THAT(config({{"AWS_PROFILE", "lost"}}).service().error().message(),
+              HasSubstr("no [services absent]"));
+}
+
+TEST_F(AwsFiles, AFileThatCannotBeReadIsNamedWhereKeysAreMissed) {
+  EXPECT_THAT(must(config({{"AWS_SHARED_CREDENTIALS_FILE", "/"}}).credentials()).origin,
+              HasSubstr("(/: Is a directory)"));
+}
+
+TEST_F(AwsFiles, AnExpirationHasManySpellings) {
+  for (const std::string time :
+       {"2023-11-14T22:13:20Z", "2023-11-14 22:13:20+00:00", "2023-11-14T23:13:20.000+0100",
+        "2023-11-14 22:13:20 UTC", "2023-11-14T22:13:20", "20231114T221320Z"}) {
+    const Credentials keys = must(from_process(
+        R"(echo '{"Version": 1, "AccessKeyId": "K", "SecretAccessKey": "s", "Expiration": ")" +
+        time + "\"}'"));
+    EXPECT_EQ(keys.expires, Time{1'700'000'000}) << time;
+  }
+}
+
+TEST_F(AwsFiles, AProcessThatHangsIsInterrupted) {
+  const InterruptScope scope([] { return Error(EINTR); });
+  EXPECT_EQ(from_process("exec sleep 1000").code(), EINTR);
+  EXPECT_EQ(from_process("exec sleep 1000 >&-").code(), EINTR);
+}
+
 TEST_F(AwsFiles, AreReadAsPeopleSaveThem) {
   for (const char* text :
        {"\uFEFF[default]\r\naws_access_key_id=K\r\naws_secret_access_key=a/b+c#=\r\n",
@@ -87,6 +155,9 @@ TEST_F(AwsFiles, MistakesAreNamedWithoutTheirSecrets) {
       {"aws_secret_access_key = hush", "line 1: expected a heading"},
       {"[default]\naws_secret_access_key = hush", "the access key is missing from profile"},
       {"[default]\naws_access_key_id = \"K\"\naws_secret_access_key = hush", "a quote"},
+      {"[default]\nregion = hush\n[default]\nregion = b", "line 4: this name has another value"},
+      {"[default]\ncredential_process = 'hush", "a quote is not closed"},
+      {"[default]\ncredential_process = /absent hush", "it cannot be run"},
       {"[default]\nrole_arn = r", "export-credentials"},
       {std::string("\xFF\xFE[\0d\0", 6), "UTF-16"}};
   for (const auto& [text, message] : mistakes) {

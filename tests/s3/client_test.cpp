@@ -5,6 +5,7 @@
 #include <deque>
 #include <set>
 
+#include "base/interrupt.h"
 #include "s3/rig/sim_bucket.h"
 #include "support/expect.h"
 #include "support/fake_environment.h"
@@ -29,7 +30,7 @@ class S3Client : public testing::Test {
           replies_.pop_front();
           return reply;
         });
-    connection.credentials = [this] { return keys_; };
+    connection.credentials = [this] { return ++loads_, keys_; };
     client_ = must(Client::make(std::move(connection), 1min, environment_));
   }
 
@@ -40,6 +41,7 @@ class S3Client : public testing::Test {
   test::FakeEnvironment environment_;
   const std::shared_ptr<test::SimBucket> bucket_ = std::make_shared<test::SimBucket>();
   Credentials keys_{.key_id = "key", .secret = "secret", .origin = "the test"};
+  int loads_ = 0;
   std::deque<Result<HttpReply>> replies_;  // These come before the service's own.
   std::vector<std::pair<Duration, Headers>> sent_;
   std::unique_ptr<Client> client_;
@@ -52,11 +54,15 @@ TEST_F(S3Client, TriesAgainAfterWhatMayPass) {
               complaint(200, "InternalError"),
               complaint(409, "ConditionalRequestConflict"),
               complaint(400, "RequestTimeout"),
+              complaint(400, "BadDigest"),
+              complaint(400, "ClientDisconnect"),
+              complaint(403, "RequestTimeTooSkewed"),
+              Error(ETIME),
               HttpReply{429},
               HttpReply{502, {}, "<html>Bad gateway"},
               HttpReply{200}};
-  must(client_->put("new", "bytes", "", client_->patiently()));
-  EXPECT_EQ(sent_.size(), 10U);
+  must(client_->put("new", "bytes", {}, client_->patiently()));
+  EXPECT_EQ(sent_.size(), 14U);
   EXPECT_EQ(must(client_->get("new", {}, client_->patiently())).bytes, "bytes");
 }
 
@@ -81,15 +87,88 @@ TEST_F(S3Client, AWrongSettingIsNamedAtOnce) {
       {complaint(403, "SignatureDoesNotMatch", "<CanonicalRequest>hush</CanonicalRequest>"),
        "the secret key from the test is wrong"},
       {complaint(400, "ExpiredToken"), "the token from the test has expired"},
-      {complaint(403, "AccessDenied"), "may not GET /sim/volume/object"},
-      {complaint(400, "AuthorizationHeaderMalformed", "<Region>eu-west-1</Region>"),
-       "is in region eu-west-1, not us-east-1"},
-      {HttpReply{301, {{"x-amz-bucket-region", "eu-west-2"}}}, "is in region eu-west-2"}};
+      {complaint(403, "AccessDenied"), "may not GET /sim/volume/object"}};
   for (const auto& [reply, message] : cases) {
     replies_ = {reply};
     EXPECT_THAT(get().error().message(), AllOf(HasSubstr(message), Not(HasSubstr("hush"))));
   }
   EXPECT_EQ(sent_.size(), std::size(cases));
+}
+
+TEST_F(S3Client, ARefusalGivesTheServicesReasonAndBlamesTheKeyOnlyForADenial) {
+  keys_.token = "a-secret-token";
+  for (const std::string code : {"QuotaExceeded", "InvalidObjectState", "UserSuspended"}) {
+    replies_ = {complaint(403, code)};
+    EXPECT_EQ(get().error().message(), "127.0.0.1:1 answered 403 " + code + " (No.)");
+  }
+  replies_ = {complaint(403, "AccessDenied", "<Details>needs kms:Decrypt</Details>")};
+  EXPECT_THAT(get().error().message(), HasSubstr("403 AccessDenied (No. needs kms:Decrypt)"));
+
+  replies_.assign(2, complaint(400, "InvalidToken", "<Details>\x1b[2J\na-secret-token</Details>"));
+  EXPECT_THAT(get().error().message(), HasSubstr("InvalidToken (No.  [2J ...)"));
+}
+
+TEST_F(S3Client, SignsByTheServicesClockOnceItsOwnIsRefused) {
+  for (HttpReply refusal :
+       {complaint(403, "RequestTimeTooSkewed"), complaint(400, "InvalidRequest")}) {
+    const std::string year = std::to_string(2001 + sent_.size());
+    refusal.headers["date"] = "Mon, 01 Jan " + year + " 12:00:00 GMT";
+    replies_ = {refusal};
+    must(get());
+    must(get());
+    EXPECT_THAT(sent_.back().second["x-amz-date"], testing::StartsWith(year + "0101T1200"));
+  }
+}
+
+TEST_F(S3Client, WaitsAsLongAsTheServiceAsks) {
+  replies_ = {HttpReply{429, {{"retry-after", "7"}}}};
+  must(get());
+  EXPECT_EQ((sent_[1].first - sent_[0].first) / 1s, 7);
+}
+
+TEST_F(S3Client, AnEndpointIsGivenUpSoonOnlyIfItHasNeverAnswered) {
+  replies_.assign(1000, test::connection_lost());
+  EXPECT_THAT(get().error().message(), HasSubstr("gave up after 5"));
+  replies_.push_front(complaint(503, "SlowDown"));
+  EXPECT_THAT(get().error().message(), HasSubstr("gave up after 60 s"));
+}
+
+TEST_F(S3Client, AnInterruptionEndsItsBackOff) {
+  replies_.assign(1000, complaint(503, "SlowDown"));
+  const InterruptScope scope([&] { return environment_.uptime() > 20s ? Error(EINTR) : Status(); });
+  EXPECT_EQ(get().code(), EINTR);
+  EXPECT_LT(environment_.uptime(), 20s + 2 * kInterruptPollGap);
+}
+
+TEST_F(S3Client, AGatewaysPageIsNeitherTheObjectNorProofOfItsAbsence) {
+  replies_ = {HttpReply{404, {}, "404 page not found"}, HttpReply{200, {}, "Sign in"},
+              HttpReply{200, {{"etag", "1"}, {"content-type", "text/html"}}, "<html>Sign in"}};
+  EXPECT_EQ(must(get(ByteRange{4, 3})).bytes, "456");
+}
+
+TEST_F(S3Client, DenialsDoNotKeepTheSourceOfKeysBusy) {
+  must(get());
+  replies_.assign(40, complaint(403, "AccessDenied"));
+  for (int i = 0; i < 20; ++i) EXPECT_EQ(client_->guess("absent", {0, 1}).code(), EACCES);
+  EXPECT_EQ(loads_, 1);
+  for (int i = 0; i < 20; ++i) EXPECT_EQ(get().code(), EACCES);
+  EXPECT_EQ(loads_, 2);
+}
+
+TEST(S3Region, IsFollowedToItsHost) {
+  test::FakeEnvironment environment;
+  std::vector<std::string> hosts;
+  Connection connection = std::make_shared<test::SimBucket>()->connect(
+      [&](const HttpRequest& request, const auto& /*serve*/) {
+        hosts.push_back(request.url.host);
+        return HttpReply{301, {{"x-amz-bucket-region", hosts.size() == 1 ? "eu-west-2" : "x/y"}}};
+      });
+  connection.service = {};
+  const auto client = must(Client::make(std::move(connection), 1min, environment));
+  EXPECT_THAT(client->get("object", {}, client->patiently()).error().message(),
+              HasSubstr("is in region x/y, not eu-west-2"));
+  EXPECT_THAT(hosts, testing::ElementsAre("sim.s3.us-east-1.amazonaws.com",
+                                          "sim.s3.eu-west-2.amazonaws.com"));
 }
 
 TEST_F(S3Client, TakesUpKeysThatWereRotated) {

@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "s3/signature.h"
 
 namespace bigdir::test {
 namespace {
@@ -63,11 +64,12 @@ s3::Connection SimBucket::connect(Network network) {
 }
 
 std::shared_ptr<SimBucket> SimBucket::clone() {
-  auto copy = std::make_shared<SimBucket>();
+  auto copy = std::make_shared<SimBucket>(dialect_);
   const Lock lock(mutex_);
   copy->mutex_.assume_held();  // Nobody else knows of it yet.
   copy->objects_ = objects_;
   copy->now_ = now_;
+  copy->generations_ = generations_;
   return copy;
 }
 
@@ -108,6 +110,22 @@ uint64_t SimBucket::requests(const std::string& method) {
 HttpReply SimBucket::serve(const HttpRequest& request) {
   const Lock lock(mutex_);
   ++requests_[request.method];
+  HttpReply reply = dispatch(request);
+  if (dialect_.conditions == Dialect::Conditions::kGeneration)
+    reply.headers["x-guploader-uploadid"] = "1";
+  return reply;
+}
+
+HttpReply SimBucket::dispatch(const HttpRequest& request) {
+  const s3::Headers& headers = request.headers;
+  if (!dialect_.region.empty() && headers.contains("authorization") &&
+      headers.at("authorization").find("/" + dialect_.region + "/") == std::string::npos) {
+    return complaint(400, "AuthorizationHeaderMalformed",
+                     "<Region>" + dialect_.region + "</Region>");
+  }
+  if (headers.contains("x-amz-date") && headers.contains("x-goog-if-generation-match")) {
+    return complaint(400, "ExcessHeaderValues");
+  }
   if (!request.url.query.empty()) return list(request.url.query);
   CHECK(request.url.path.starts_with(kVolumePath));
   const std::string name = request.url.path.substr(kVolumePath.size());
@@ -120,9 +138,10 @@ HttpReply SimBucket::serve(const HttpRequest& request) {
 HttpReply SimBucket::get(const HttpRequest& request, const std::string& name) {
   const auto found = objects_.find(name);
   if (found == objects_.end()) return complaint(404, "NoSuchKey");
-  const auto& [bytes, etag, written] = found->second;
-  s3::Headers headers{
-      {"etag", etag}, {"date", http_date(now_)}, {"last-modified", http_date(written)}};
+  const std::shared_ptr<const std::string>& bytes = found->second.bytes;
+  s3::Headers headers = headers_of(found->second);
+  headers["date"] = http_date(now_);
+  headers["last-modified"] = http_date(found->second.written);
   if (!request.headers.contains("range")) return {200, headers, *bytes};
 
   uint64_t first = 0;
@@ -134,22 +153,51 @@ HttpReply SimBucket::get(const HttpRequest& request, const std::string& name) {
   return {206, headers, bytes->substr(first, last - first + 1)};
 }
 
+s3::Headers SimBucket::headers_of(const Object& object) const {
+  s3::Headers headers{{"etag", '"' + object.etag + '"'}};
+  if (dialect_.conditions == Dialect::Conditions::kGeneration) {
+    headers["x-goog-generation"] = std::to_string(object.generation);
+  }
+  return headers;
+}
+
+std::optional<HttpReply> SimBucket::unmet_condition(const s3::Headers& headers,
+                                                    const Object* old) const {
+  using enum Dialect::Conditions;
+  const auto unless = [](bool holds) {
+    return holds ? std::nullopt : std::optional(complaint(412, "PreconditionFailed"));
+  };
+  if (dialect_.conditions == kIgnored) return {};
+  if (dialect_.conditions == kGeneration) {
+    const auto wanted = headers.find("x-goog-if-generation-match");
+    return unless(wanted == headers.end() ||
+                  wanted->second == std::to_string(old ? old->generation : 0));
+  }
+  if (!headers.contains("if-match")) return unless(!headers.contains("if-none-match") || !old);
+  if (!old)
+    return dialect_.notices_absence ? std::optional(complaint(404, "NoSuchKey")) : std::nullopt;
+  return unless(headers.at("if-match") ==
+                (dialect_.conditions == kBareEtag ? old->etag : '"' + old->etag + '"'));
+}
+
 HttpReply SimBucket::store(const HttpRequest& request, const std::string& name) {
+  if (dialect_.demands_checksum) {
+    if (!request.headers.contains("content-md5")) return complaint(400, "InvalidRequest");
+    if (request.headers.at("content-md5") != s3::content_md5(request.body))
+      return complaint(400, "BadDigest");
+  }
   const auto found = objects_.find(name);
-  const bool exists = found != objects_.end();
-  if (request.headers.contains("if-match")) {
-    if (!exists) return complaint(404, "NoSuchKey");
-    if (request.headers.at("if-match") != found->second.etag) {
-      return complaint(412, "PreconditionFailed");
-    }
+  const Object* old = found == objects_.end() ? nullptr : &found->second;
+  const Duration now = dialect_.limits_rate_by ? dialect_.limits_rate_by->uptime() : Duration();
+  if (dialect_.limits_rate_by && old && now - old->written_at < std::chrono::seconds(1)) {
+    return complaint(429, "TooManyRequests");
   }
-  if (request.headers.contains("if-none-match") && exists) {
-    return complaint(412, "PreconditionFailed");
-  }
+  if (const std::optional<HttpReply> refusal = unmet_condition(request.headers, old))
+    return *refusal;
   // As in S3, equal bytes have equal ETags.
-  const std::string etag = fmt::format("\"{:x}\"", checksum(request.body));
-  objects_[name] = {std::make_shared<const std::string>(request.body), etag, now_};
-  return {200, {{"etag", etag}}};
+  objects_[name] = {std::make_shared<const std::string>(request.body),
+                    fmt::format("{:x}", checksum(request.body)), now_, ++generations_, now};
+  return {200, headers_of(objects_[name])};
 }
 
 HttpReply SimBucket::list(const std::string& query) {

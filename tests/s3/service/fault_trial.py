@@ -48,7 +48,7 @@ class FaultTrial:
                 self.take_steps(mount, 1)
                 mounts = [self.dir / f"follower-{i}" for i in range(FOLLOWERS)]
                 for path in mounts:
-                    stack.enter_context(self.mounted(path, "ro", rig.READER_KEYS))
+                    stack.enter_context(self.mounted(path, "ro", self.proxy.service.reader_keys))
             pool = stack.enter_context(ThreadPoolExecutor(FOLLOWERS))
             stack.callback(self.done.set)
             watchers = [pool.submit(self.watch, path) for path in mounts]

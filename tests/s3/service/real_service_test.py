@@ -1,6 +1,10 @@
-"""The program against a real S3 service: real_service_test.py BIGDIR BACKEND_TESTS [TEST...]"""
+"""The program against a real S3 service.
+
+usage: real_service_test.py weed|minio BIGDIR BACKEND_TESTS [TEST...]
+"""
 
 import contextlib
+import itertools
 import json
 import os
 import random
@@ -10,6 +14,7 @@ import sys
 import tempfile
 import threading
 import unittest
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -18,6 +23,7 @@ import rig
 from fault_trial import FaultTrial
 
 SKIPPED = 77
+SERVICES: dict[str, Callable[[str, Path], rig.Service]] = {"weed": rig.SeaweedFs, "minio": rig.Minio}
 
 
 class RealService(unittest.TestCase):
@@ -77,7 +83,7 @@ class RealService(unittest.TestCase):
         for name in ("grows", "keeps_its_times", "goes"):
             (writer / name).write_text("old")
         rig.sync(writer)
-        reader = self.mount(self.volume, "ro", **rig.READER_KEYS)
+        reader = self.mount(self.volume, "ro", **self.service.reader_keys)
         self.assertEqual({file.read_text() for file in reader.iterdir()}, {"old"})
         self.assertFalse((reader / "comes").exists())
 
@@ -117,7 +123,7 @@ class RealService(unittest.TestCase):
 
     def test_snapshots_are_made_beside_readers_or_unmounted(self) -> None:
         writer = self.mount(self.volume)
-        reader = self.mount(self.volume, "ro", **rig.READER_KEYS)
+        reader = self.mount(self.volume, "ro", **self.service.reader_keys)
         self.succeed("snapshot", "create", writer, "mounted")
         self.assertIn("mounted\t", self.succeed("snapshot", "list", reader))
         self.succeed("umount", writer)
@@ -131,7 +137,7 @@ class RealService(unittest.TestCase):
         self.assertIn("no such volume", self.refusal("snapshot", "list", self.volume))
         self.assertIn("access key", self.refusal("create", self.volume, AWS_ACCESS_KEY_ID="who"))
         self.assertIn("secret key", self.refusal("create", self.volume, AWS_SECRET_ACCESS_KEY="x"))
-        self.assertIn("may not PUT", self.refusal("create", self.volume, **rig.READER_KEYS))
+        self.assertIn("may not PUT", self.refusal("create", self.volume, **self.service.reader_keys))
 
     def test_keys_come_from_a_process_and_show_nowhere(self) -> None:
         key, secret = rig.WRITER_KEYS.values()
@@ -160,6 +166,48 @@ class RealService(unittest.TestCase):
         self.assertEqual(
             [file.read_text() for file in self.mount(self.volume, "ro").iterdir()], ["safe"]
         )
+
+    def test_a_mount_outlasts_an_outage_longer_than_its_timeout_and_lease(self) -> None:
+        writer = self.mount(self.volume, "timeout=0.5,lease=1")
+        (writer / "during").write_text("kept")
+        faults: list[rig.Fault] = ["throttle", "drop_request", "drop_reply"]
+        for fault in faults:
+            self.proxy.fault = itertools.repeat(fault).__next__
+            self.assertRaises(OSError, rig.sync, writer)
+        self.proxy.fault = lambda: "none"
+
+        def syncs() -> bool:
+            with contextlib.suppress(OSError):
+                rig.sync(writer)
+                return True
+            return False
+
+        rig.wait_until(syncs, "the writer to go on")
+        (writer / "later").write_text("too")
+        self.succeed("umount", writer)
+        self.succeed("check", self.volume)
+        reader = self.mount(self.volume, "ro")
+        self.assertEqual(sorted(file.read_text() for file in reader.iterdir()), ["kept", "too"])
+
+    def test_a_bucket_with_object_lock_takes_a_volume(self) -> None:
+        lock = "x-amz-bucket-object-lock-enabled: true"
+        self.assertEqual(self.service.request("PUT", "locked", "", lock)[0], 200)
+        rule = (
+            "<ObjectLockConfiguration><ObjectLockEnabled>Enabled</ObjectLockEnabled><Rule>"
+            "<DefaultRetention><Mode>GOVERNANCE</Mode><Days>1</Days></DefaultRetention>"
+            "</Rule></ObjectLockConfiguration>"
+        )
+        self.assertEqual(self.service.request("PUT", "locked?object-lock=", rule)[0], 200)
+        writer = self.mount("s3://locked/volume")
+        (writer / "file").write_text("retained")
+        self.succeed("umount", writer)
+        self.assertEqual((self.mount("s3://locked/volume", "ro") / "file").read_text(), "retained")
+
+    def test_a_path_in_a_volume_is_not_taken_for_a_new_volume(self) -> None:
+        for place in (f"{self.volume}:/train", f"{self.volume}:"):
+            for verb in (["create", place], ["mount", "--create", place, self.dir]):
+                self.assertIn("is a path in a volume", self.refusal(*verb))
+        self.assertEqual(self.proxy.counts["PUT"], 0)
 
     def test_a_certificate_is_verified(self) -> None:
         class NoBuckets(BaseHTTPRequestHandler):
@@ -203,14 +251,14 @@ def run_all(names: list[str]) -> bool:
 
 
 def main() -> int:
-    RealService.bigdir, RealService.backend_tests, *names = sys.argv[1:]
-    weed = rig.find_program("weed")
-    if weed is None or not os.access("/dev/fuse", os.R_OK | os.W_OK):
-        print("cannot run: it takes /dev/fuse and SeaweedFS, which ./dev installs with micromamba")
+    kind, RealService.bigdir, RealService.backend_tests, *names = sys.argv[1:]
+    program = rig.find_program(kind)
+    if program is None or not os.access("/dev/fuse", os.R_OK | os.W_OK):
+        print(f"cannot run: it takes /dev/fuse and {kind}, which ./dev installs with micromamba")
         return 1 if os.environ.get("CI") == "true" else SKIPPED
     with (
         tempfile.TemporaryDirectory(prefix="bigdir-s3-") as scratch,
-        contextlib.closing(rig.Service(weed, Path(scratch) / "service")) as service,
+        contextlib.closing(SERVICES[kind](program, Path(scratch) / "service")) as service,
     ):
         RealService.service, RealService.scratch = service, Path(scratch).resolve()
         return (

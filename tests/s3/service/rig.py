@@ -1,15 +1,17 @@
-"""A real S3 service on loopback, a proxy that delays and breaks its requests, and mounts."""
+"""Real S3 services on loopback, a proxy that delays and breaks its requests, and mounts."""
 
 import contextlib
 import json
 import os
 import random
+import re
 import shutil
 import socket
 import socketserver
 import subprocess
 import threading
 import time
+import urllib.parse
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -19,7 +21,6 @@ LOOPBACK = "127.0.0.1"
 BUCKET = "test"
 PUBLIC_BUCKET = "public"
 WRITER_KEYS = {"AWS_ACCESS_KEY_ID": "writer", "AWS_SECRET_ACCESS_KEY": "writer-secret"}
-READER_KEYS = {"AWS_ACCESS_KEY_ID": "reader", "AWS_SECRET_ACCESS_KEY": "reader-secret"}
 
 Environment = dict[str, str]
 
@@ -61,28 +62,17 @@ def _free_ports() -> range:
 
 
 class Service:
-    """SeaweedFS, with signatures checked. Anybody may read PUBLIC_BUCKET."""
+    """Checks signatures. `reader_keys` may only read, and anybody may read PUBLIC_BUCKET."""
 
-    def __init__(self, weed: str, directory: Path) -> None:
-        self.port, master, volume, self.filer_port = self._ports = _free_ports()
-        directory.mkdir()
-        identities = [
-            self._identity(WRITER_KEYS, ["Admin", "Read", "Write", "List"]),
-            self._identity(READER_KEYS, ["Read"]),
-            {"name": "anonymous", "actions": [f"Read:{PUBLIC_BUCKET}"]},
-        ]
-        (directory / "s3.json").write_text(json.dumps({"identities": identities}))
-        options = f"""-dir=. -ip={LOOPBACK} -ip.bind={LOOPBACK} -master.telemetry=false
-            -master.port={master} -master.peers=none -master.volumeSizeLimitMB=1024
-            -master.electionTimeout=200ms -master.heartbeatInterval=50ms
-            -volume.port={volume} -volume.max=64 -volume.preStopSeconds=0 -volume.minFreeSpace=0
-            -filer.port={self.filer_port} -filer.localSocket=filer.sock
-            -s3 -s3.port={self.port} -s3.port.iceberg=0 -s3.config=s3.json -s3.localSocket=s3.sock"""
+    port: int
+    reader_keys: Environment
+
+    def _start(self, command: list[str], directory: Path, settings: Environment) -> None:
         with open(directory / "log", "wb") as log:
             self._process = subprocess.Popen(
-                ["setpriv", "--pdeathsig=KILL", weed, "server", *options.split()],
+                ["setpriv", "--pdeathsig=KILL", *command],
                 cwd=directory,
-                env=environment(self.port, {}),
+                env=environment(self.port, settings),
                 stdout=log,
                 stderr=log,
             )
@@ -94,51 +84,97 @@ class Service:
         # The first write to a bucket can take seconds.
         wait_until(lambda: self.request("PUT", f"{name}/first", "x")[0] == 200, "its storage")
 
+    def request(
+        self, method: str, path: str, body: str = "", *headers: str, api: str = "s3"
+    ) -> tuple[int, str]:
+        """The status and body of a request that does not go through bigdir."""
+        command = f"""curl -s --noproxy * -m 30 -w %{{http_code}} -X {method}
+            --aws-sigv4 aws:amz:us-east-1:{api} -u {":".join(WRITER_KEYS.values())}""".split()
+        if api == "s3":
+            headers += (
+                "x-amz-content-sha256: UNSIGNED-PAYLOAD",
+                "Content-Type: application/octet-stream",
+            )
+        for header in headers:
+            command += ["-H", header]
+        command += ["-d", body, f"http://{LOOPBACK}:{self.port}/{path}"]
+        reply = subprocess.run(command, capture_output=True, text=True, check=False).stdout
+        return int(reply[-3:]), reply[:-3]
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+
+
+class SeaweedFs(Service):
+    def __init__(self, weed: str, directory: Path) -> None:
+        self.port, master, volume, self.filer_port = self._ports = _free_ports()
+        self.reader_keys = {"AWS_ACCESS_KEY_ID": "reader", "AWS_SECRET_ACCESS_KEY": "reader-secret"}
+        directory.mkdir()
+        identities = [
+            self._identity(WRITER_KEYS, ["Admin", "Read", "Write", "List"]),
+            self._identity(self.reader_keys, ["Read"]),
+            {"name": "anonymous", "actions": [f"Read:{PUBLIC_BUCKET}"]},
+        ]
+        (directory / "s3.json").write_text(json.dumps({"identities": identities}))
+        options = f"""-dir=. -ip={LOOPBACK} -ip.bind={LOOPBACK} -master.telemetry=false
+            -master.port={master} -master.peers=none -master.volumeSizeLimitMB=1024
+            -master.electionTimeout=200ms -master.heartbeatInterval=50ms
+            -volume.port={volume} -volume.max=64 -volume.preStopSeconds=0 -volume.minFreeSpace=0
+            -filer.port={self.filer_port} -filer.localSocket=filer.sock
+            -s3 -s3.port={self.port} -s3.port.iceberg=0 -s3.config=s3.json -s3.localSocket=s3.sock"""
+        self._start([weed, "server", *options.split()], directory, {})
+
     @staticmethod
     def _identity(keys: Environment, actions: list[str]) -> dict[str, object]:
         key, secret = keys.values()
         credentials = [{"accessKey": key, "secretKey": secret}]
         return {"name": key, "credentials": credentials, "actions": actions}
 
-    def request(self, method: str, path: str, body: str = "") -> tuple[int, str]:
-        """The status and body of a request that does not go through bigdir."""
-        reply = subprocess.run(
-            [
-                "curl",
-                "-s",
-                "--noproxy",
-                "*",
-                "-m",
-                "30",
-                "-w",
-                "%{http_code}",
-                "-X",
-                method,
-                "--aws-sigv4",
-                "aws:amz:us-east-1:s3",
-                "-u",
-                ":".join(WRITER_KEYS.values()),
-                "-H",
-                "x-amz-content-sha256: UNSIGNED-PAYLOAD",
-                "-H",
-                "Content-Type: application/octet-stream",
-                "-d",
-                body,
-                f"http://{LOOPBACK}:{self.port}/{path}",
-            ],
-            capture_output=True,
-            text=True,
-            check=False,
-        ).stdout
-        return int(reply[-3:]), reply[:-3]
-
     def close(self) -> None:
-        self._process.kill()
-        self._process.wait()
+        super().close()
         # No option moves these.
         for port in self._ports:
             for path in Path("/tmp").glob(f"seaweedfs-*-grpc-{port + 10000}.sock"):
                 path.unlink()
+
+
+class Minio(Service):
+    """Its reader has temporary keys with a token, since users take another program to make."""
+
+    def __init__(self, minio: str, directory: Path) -> None:
+        self.port = _free_ports()[0]
+        directory.mkdir()
+        user, password = WRITER_KEYS.values()
+        self._start(
+            [minio, "server", f"--address={LOOPBACK}:{self.port}", "--certs-dir=certs", "data"],
+            directory,
+            {
+                "HOME": str(directory),
+                "MINIO_ROOT_USER": user,
+                "MINIO_ROOT_PASSWORD": password,
+                "MINIO_UPDATE": "off",
+                "MINIO_BROWSER": "off",
+                "MINIO_CALLHOME_ENABLE": "off",
+            },
+        )
+        public = self._policy_to_read(PUBLIC_BUCKET, Principal="*")
+        status, reply = self.request("PUT", f"{PUBLIC_BUCKET}?policy=", public)
+        assert status == 204, reply
+        form = {"Action": "AssumeRole", "Version": "2011-06-15", "Policy": self._policy_to_read("*")}
+        status, reply = self.request("POST", "", urllib.parse.urlencode(form), api="sts")
+        assert status == 200, reply
+        fields = dict(re.findall(r"<(\w+)>([^<]+)<", reply))
+        self.reader_keys = {
+            "AWS_ACCESS_KEY_ID": fields["AccessKeyId"],
+            "AWS_SECRET_ACCESS_KEY": fields["SecretAccessKey"],
+            "AWS_SESSION_TOKEN": fields["SessionToken"],
+        }
+
+    @staticmethod
+    def _policy_to_read(bucket: str, **more: str) -> str:
+        rule = {"Effect": "Allow", "Action": "s3:GetObject", "Resource": f"arn:aws:s3:::{bucket}/*"}
+        return json.dumps({"Version": "2012-10-17", "Statement": [rule | more]})
 
 
 Fault = Literal["none", "throttle", "drop_request", "drop_reply"]
@@ -153,7 +189,7 @@ class Proxy(socketserver.ThreadingTCPServer):
     def __init__(self, service: Service) -> None:
         super().__init__((LOOPBACK, 0), _Relay)
         self.port: int = self.server_address[1]
-        self.service_port = service.port
+        self.service = service
         self.delay = 0.0
         self.fault: Callable[[], Fault] = lambda: "none"
         self.counts: Counter[str] = Counter()
@@ -171,7 +207,7 @@ class _Relay(socketserver.StreamRequestHandler):
     drops_reply = False
 
     def handle(self) -> None:
-        with socket.create_connection((LOOPBACK, self.server.service_port)) as service:
+        with socket.create_connection((LOOPBACK, self.server.service.port)) as service:
             service.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
             replies = threading.Thread(target=self._pass_replies, args=[service], daemon=True)
             replies.start()
