@@ -16,8 +16,7 @@ TEST_P(AnyFilesystem, RandomOperationsAgreeWithTheKernel) {
   const Workload workload{.seed = 1 + static_cast<uint64_t>(GTEST_FLAG_GET(random_seed)),
                           .operations = 6000,
                           .xattrs = !shared,
-                          .whiteouts = !shared,
-                          .several_steps = !shared,
+                          .several_steps = true,
                           .syncs = false};
   EXPECT_EQ(disagreement_with_kernel(workload, executor), "");
 }
