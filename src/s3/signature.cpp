@@ -9,6 +9,7 @@
 
 #include <algorithm>
 
+#include "base/no_fork.h"
 #include "base/text.h"
 
 namespace bigdir::s3 {
@@ -35,6 +36,7 @@ const unsigned char* bytes_of(std::string_view text) {
 }
 
 std::string hmac(std::string_view key, std::string_view text) {
+  const NoForkScope no_fork;
   std::string digest(SHA256_DIGEST_LENGTH, '\0');
   CHECK(HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), bytes_of(text), text.size(),
              reinterpret_cast<unsigned char*>(digest.data()), nullptr) != nullptr);
@@ -44,6 +46,7 @@ std::string hmac(std::string_view key, std::string_view text) {
 }  // namespace
 
 std::string content_md5(std::string_view bytes) {
+  const NoForkScope no_fork;
   std::string digest(EVP_MAX_MD_SIZE, '\0');
   unsigned length = 0;
   if (EVP_Digest(bytes.data(), bytes.size(), reinterpret_cast<unsigned char*>(digest.data()),
@@ -54,6 +57,7 @@ std::string content_md5(std::string_view bytes) {
 }
 
 std::string sha256(std::string_view bytes) {
+  const NoForkScope no_fork;
   std::string digest(SHA256_DIGEST_LENGTH, '\0');
   CHECK(SHA256(bytes_of(bytes), bytes.size(), reinterpret_cast<unsigned char*>(digest.data())) !=
         nullptr);
