@@ -7,6 +7,7 @@
 #include <csignal>
 #include <utility>
 
+#include "api/session.h"
 #include "base/interrupt.h"
 
 namespace bigdir {
@@ -62,7 +63,7 @@ void ParallelBatch::Share::blocking_ends() {
 // An exception may leave helpers at work.
 ParallelBatch::~ParallelBatch() {
   next_ = items_;
-  is_interrupted_ = true;
+  has_given_up_ = true;
 }
 
 std::optional<ParallelBatch::Failure> ParallelBatch::run() {
@@ -78,6 +79,7 @@ std::optional<ParallelBatch::Failure> ParallelBatch::run() {
 
 void ParallelBatch::take_part(bool is_helper) {
   Share share(*this, is_helper);
+  const InterruptScope scope([this] { return has_given_up_ ? Error(EINTR) : Status(); });
   try {
     if (std::optional<Failure> failure = work_(share)) note(std::move(*failure));
   } catch (const std::bad_alloc&) {
@@ -87,8 +89,9 @@ void ParallelBatch::take_part(bool is_helper) {
 
 void ParallelBatch::note(Failure failure) {
   next_ = items_;
-  if (failure.error.code() == EINTR) is_interrupted_ = true;
   const Lock lock(mutex_);
+  if (has_given_up_) return;
+  has_given_up_ = gave_up(failure.error.code());
   if (!failure_ || failure.item < failure_->item) failure_ = std::move(failure);
 }
 
@@ -98,10 +101,7 @@ void ParallelBatch::add_helpers(size_t wanted) {
   wanted = std::min({wanted, kMaxHelpers, helpers_.size() + left});
   if (helpers_.size() >= wanted) return;
 
-  const auto help = [this] {
-    const InterruptScope scope([this] { return is_interrupted_ ? Error(EINTR) : Status(); });
-    take_part(/*is_helper=*/true);
-  };
+  const auto help = [this] { take_part(/*is_helper=*/true); };
   sigset_t all;
   sigset_t before;
   ::sigfillset(&all);

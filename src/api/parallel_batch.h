@@ -57,7 +57,7 @@ class ParallelBatch {
       : items_(items), longest_range_(longest_range), work_(work) {}
   ~ParallelBatch();
 
-  // Returns the failure of the lowest item that has one.
+  // Returns the failure of the lowest item that has one, up to when a wait is given up.
   std::optional<Failure> run();
 
  private:
@@ -69,7 +69,7 @@ class ParallelBatch {
   const size_t longest_range_;
   const Work work_;
   std::atomic<size_t> next_ = 0;
-  std::atomic<bool> is_interrupted_ = false;
+  std::atomic<bool> has_given_up_ = false;  // Ends the waits of every thread.
   Mutex mutex_;
   std::optional<Failure> failure_ GUARDED_BY(mutex_);
   std::list<std::future<void>> helpers_;  // Last, since they use the others.

@@ -1,4 +1,6 @@
 bigdir_tests(api bigdir::bigdir bigdir_source)
+# The library does not export it.
+target_sources(api_tests PRIVATE ${bigdir_SOURCE_DIR}/src/api/parallel_batch.cpp)
 
 add_subdirectory(${bigdir_SOURCE_DIR}/examples/cpp example)
 set_target_properties(notes PROPERTIES CXX_STANDARD 20)
