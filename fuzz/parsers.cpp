@@ -5,6 +5,7 @@
 #include "cli/mount_options.h"
 #include "fuzz/targets.h"
 #include "posix/xattr_set.h"
+#include "segment/scan.h"
 #include "volume/rig/sample.h"
 #include "volume/run_builder.h"
 
