@@ -5,13 +5,20 @@
 
 #include <algorithm>
 
+#include "base/interrupt.h"
+
 namespace bigdir {
 namespace {
 
 // Each costs a thread. The owner is not counted, so others cannot lock the owner out.
 constexpr ptrdiff_t kMaxOtherUsersClients = 32;
+constexpr size_t kMaxClients = 4096;
+constexpr ptrdiff_t kMaxWaitersPerTurn = 32;
+// Those who run may be waiting for those who wait, at the other end of a pipe.
+constexpr std::chrono::seconds kTurnLimit{60};
 constexpr std::chrono::seconds kFarewellLimit{5};
 
+Error too_many_clients() { return {EBUSY, "its server has too many clients"}; }
 Error not_the_owner() { return {EPERM, "only the user who mounted it, or root, may do that"}; }
 
 }  // namespace
@@ -68,12 +75,13 @@ void ControlServer::accept() {
 }
 
 Status ControlServer::admit(bool trusted) {
+  if (clients_.size() >= kMaxClients) return too_many_clients();
   if (trusted) return {};
   if (!others_may_connect_ || std::ranges::none_of(commands_, &ControlCommand::open_to_others)) {
     return not_the_owner();
   }
   if (std::ranges::count(clients_, false, &Client::trusted) >= kMaxOtherUsersClients) {
-    return Error(EBUSY, "its server has too many clients");
+    return too_many_clients();
   }
   return {};
 }
@@ -85,6 +93,7 @@ void ControlServer::drain() {
   };
   const Lock lock(mutex_);
   draining_ = true;
+  changed_.notify_all();
   for (const Client& client : clients_) {
     if (in_the_way(client)) client.socket.hang_up();
   }
@@ -101,6 +110,21 @@ void ControlServer::serve(Client& client) {
   changed_.notify_all();
 }
 
+Status ControlServer::await_turn(Client& client, const ControlCommand& command) {
+  const ptrdiff_t turns = command.max_running;
+  while (!draining_ || command.outlives_drain) {
+    if (std::ranges::count(clients_, &command, &Client::running) < turns) return {};
+    if (std::ranges::count(clients_, &command, &Client::awaited) >= kMaxWaitersPerTurn * turns) {
+      return too_many_clients();
+    }
+    client.awaited = &command;
+    const bool changed = changed_.wait_for(mutex_, kTurnLimit);
+    client.awaited = nullptr;
+    if (!changed) return too_many_clients();
+  }
+  return Error(ESHUTDOWN, "it is being unmounted");
+}
+
 Status ControlServer::run(Client& client, const ControlSocket::Message& request) {
   const auto command = std::ranges::find(commands_, request[0], &ControlCommand::name);
   if (command == commands_.end()) {
@@ -109,10 +133,13 @@ Status ControlServer::run(Client& client, const ControlSocket::Message& request)
   if (!client.trusted && !command->open_to_others) return not_the_owner();
   {
     const Lock lock(mutex_);
-    if (draining_ && !command->outlives_drain) return Error(ESHUTDOWN, "it is being unmounted");
+    TRY(await_turn(client, *command));
     client.running = &*command;
   }
-  Status outcome = command->run({client.socket, client.peer, std::span(request).subspan(1)});
+  const ControlCall call(client.socket, client.peer, std::span(request).subspan(1));
+  const InterruptScope scope(
+      [&] { return call.cancelled() ? Error(EINTR, "interrupted") : Status(); });
+  Status outcome = command->run(call);
   const Lock lock(mutex_);
   client.running = nullptr;
   changed_.notify_all();

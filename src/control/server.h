@@ -40,9 +40,12 @@ struct ControlCommand {
   // Whether it may still run after `drain`. It must then keep off the filesystem, and end by
   // itself.
   bool outlives_drain = false;
+  // Beyond this, calls wait their turn. If too many wait, or no turn comes, they get EBUSY.
+  unsigned max_running = 32;
 };
 
-// Runs commands for clients, each client on a thread of its own. One thread calls its methods.
+// Runs commands for clients, each client on a thread of its own. A command's waits are interrupted
+// once its call is cancelled. One thread calls the methods.
 class ControlServer {
  public:
   // `others_may_connect` admits users other than the owner of this process and root.
@@ -62,12 +65,14 @@ class ControlServer {
     Peer peer;
     bool trusted = false;
     const ControlCommand* running = nullptr;
+    const ControlCommand* awaited = nullptr;
     bool finished = false;
     std::thread thread;
   };
 
   Status admit(bool trusted) REQUIRES(mutex_);
   void serve(Client& client);
+  Status await_turn(Client& client, const ControlCommand& command) REQUIRES(mutex_);
   Status run(Client& client, const ControlSocket::Message& request);
 
   UniqueFd listener_;

@@ -49,9 +49,14 @@ void Dispatcher::dispatch(Buffer request) {
 
   const InterruptScope scope([&] { return check_wanted(call); });
   serving_ = {this, &call};
-  do {
-    serve(call);
-  } while (advance(call));
+  serve(call);
+  while (advance(call)) {
+    if (const Status wanted = check_wanted(call); wanted.ok()) {
+      serve(call);
+    } else {
+      refuse(call.header.unique, wanted.code());
+    }
+  }
   serving_ = {};
 }
 

@@ -5,7 +5,9 @@
 #include <array>
 #include <functional>
 #include <list>
+#include <mutex>
 #include <optional>
+#include <vector>
 
 #include "base/stats.h"
 #include "base/worker.h"

@@ -16,7 +16,6 @@ struct Options {
   bool writeback = false;  // The kernel gathers writes in its page cache.
   uint64_t max_kernel_inodes = UINT64_MAX;
   uint64_t memory_bytes = kGiB;  // Requests take a share of it.
-  std::string spill_directory = "/var/tmp";
   // The options as they were written, but for those that a remount can change.
   std::vector<std::string> fixed;
 };

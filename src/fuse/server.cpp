@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <poll.h>
 
+#include <algorithm>
+
 #include "base/log.h"
 #include "fuse/commands.h"
 #include "fuse/kernel_front.h"
@@ -13,6 +15,14 @@
 
 namespace bigdir::fuse {
 namespace {
+
+// Unlike /tmp, it is hardly ever in RAM.
+constexpr const char* kSpillDirectory = "/var/tmp";
+
+// Each holds a few batches of files.
+unsigned max_running_verbs(uint64_t memory_bytes) {
+  return std::clamp<uint64_t>(memory_bytes / (16 * kMiB), 8, 128);
+}
 
 // The kernel reads ahead 128 KiB unless root says otherwise, and for other users this does nothing.
 void raise_read_ahead(const std::string& device) {
@@ -43,9 +53,7 @@ Status both(const Status& first, const Status& second) {
 class Server {
  public:
   Server(Filesystem& fs, const Options& options)
-      : fs_(fs),
-        spill_file_(options.spill_directory),
-        context_(std::make_unique<Context>(fs, options)) {}
+      : fs_(fs), spill_file_(kSpillDirectory), context_(std::make_unique<Context>(fs, options)) {}
 
   Status start(const std::string& mountpoint) {
     session_ = TRY(Session::mount(*context_, mountpoint));
@@ -100,6 +108,7 @@ class Server {
     std::vector<ControlCommand> commands = filesystem_commands(*context_, *notifier_, *dispatcher_);
     commands.push_back(verbs::place_command(
         fs_, device_, [this] { return std::make_unique<KernelFront>(*context_, *notifier_); }));
+    commands.back().max_running = max_running_verbs(context_->options.memory_bytes);
     commands.push_back({.name = "await-close",
                         .run = [this](const ControlCall&) { return await_close(); },
                         .outlives_drain = true});

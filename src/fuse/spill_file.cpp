@@ -3,11 +3,14 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <cstdlib>
+
 namespace bigdir::fuse {
 
-SpillFile::SpillFile(const std::string& directory)
-    : file_(::open(directory.c_str(), O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600)) {
-  if (!file_.valid()) opened_ = Error::from_errno(directory);
+SpillFile::SpillFile(const std::string& directory) {
+  std::string path = directory + "/bigdir-XXXXXX";
+  file_ = UniqueFd(::mkostemp(path.data(), O_CLOEXEC));
+  if (!file_.valid() || ::unlink(path.c_str()) != 0) opened_ = Error::from_errno(directory);
 }
 
 Result<SpillFile::Slot> SpillFile::put(std::span<const char> bytes) {

@@ -3,6 +3,7 @@
 
 #include <future>
 
+#include "base/interrupt.h"
 #include "control/client.h"
 #include "control/server.h"
 #include "support/expect.h"
@@ -60,6 +61,26 @@ TEST_F(Control, AServerOfAnotherUserIsNotBelieved) {
   start({});
   mount_.options = "user_id=" + std::to_string(::geteuid() + 1);
   EXPECT_EQ(ControlClient::connect(mount_).code(), ECONNREFUSED);
+}
+
+TEST_F(Control, CallsBeyondACommandsLimitWaitAndHoldUpNoOther) {
+  std::atomic<int> begun = 0;
+  const auto work = [&](const ControlCall&) {
+    if (++begun > 1) return Status();
+    while (check_interrupt().ok()) std::this_thread::yield();
+    return Status();
+  };
+  start({{.name = "work", .run = work, .max_running = 1},
+         {"ok", [](const ControlCall&) { return Status(); }}});
+  const ControlClient first = connect();
+  const ControlClient second = connect();
+  must(first.socket().send({"work"}));
+  while (begun == 0) std::this_thread::yield();
+  auto waiting = std::async(std::launch::async, [&] { return second.call({"work"}).code(); });
+  EXPECT_EQ(connect().call({"ok"}).code(), 0);
+  EXPECT_EQ(waiting.wait_for(std::chrono::milliseconds(50)), std::future_status::timeout);
+  first.socket().hang_up();
+  EXPECT_EQ(waiting.get(), 0);
 }
 
 TEST_F(Control, DrainingCancelsWorkAndAdmitsOnlyWhatOutlivesIt) {

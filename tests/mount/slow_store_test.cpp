@@ -1,16 +1,29 @@
+#include <fcntl.h>
+#include <gmock/gmock.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+
 #include <atomic>
+#include <csignal>
+#include <list>
 #include <thread>
 
 #include "base/blocking.h"
+#include "base/interrupt.h"
+#include "fuse/lanes.h"
 #include "fuse/server.h"
 #include "memory/memory_store.h"
 #include "mount/support/mount_test.h"
 #include "posix/posix.h"
 
+extern "C" [[gnu::weak]] void __sanitizer_print_stack_trace();
+
 namespace bigdir::test {
 namespace {
 
 constexpr int kParallelCallers = 32;
+// A sanitizer keeps memory of its own for each byte.
+const bool kIsSanitized = &__sanitizer_print_stack_trace != nullptr;
 
 // Memory that misbehaves while files of certain names exist in the working directory.
 class AwkwardStore final : public Store {
@@ -23,9 +36,18 @@ class AwkwardStore final : public Store {
         ::_exit(1);
       }
     }
+    if (std::filesystem::exists("steps-fail")) {
+      put_file("has-failed", "");
+      return Error(EIO, "the store is away");
+    }
+    // A large write is the only step here that is a BlockingScope from its start.
+    if (BlockingObserver::current == nullptr && ::gettid() != ::getpid()) TRY(wait_out_outage());
     return inner_->transact(step);
   }
-  Status sync() override { return std::filesystem::exists("no-sync") ? Error(ENOSYS) : Status(); }
+  Status sync() override {
+    TRY(wait_out_outage());
+    return std::filesystem::exists("no-sync") ? Error(ENOSYS) : Status();
+  }
   bool read_only() const override { return false; }
   bool holds_xattrs() const override { return false; }
   Result<Usage> usage() override { return inner_->usage(); }
@@ -37,18 +59,44 @@ class AwkwardStore final : public Store {
   }
 
  private:
+  static Status wait_out_outage() {
+    while (std::filesystem::exists("outage")) {
+      TRY(check_interrupt());
+      Environment::system().sleep(kInterruptPollGap / 5);
+    }
+    return {};
+  }
+
   const std::unique_ptr<Store> inner_ = open_memory({}, Environment::system());
   std::atomic<int> arrived_ = 0;
 };
 
-Mounted mount_awkward_store() {
-  const auto serve = [] {
+Mounted mount_awkward_store(uint64_t memory_bytes = kGiB) {
+  const auto serve = [=] {
     const auto fs = must(open_posix(std::make_unique<AwkwardStore>(), {.root_uid = ::geteuid()},
                                     Environment::system()));
     const std::string mountpoint = std::filesystem::absolute("mnt");
-    return fuse::serve(*fs, mountpoint, {.source_name = "awkward"}, -1, [] {}).code();
+    const fuse::Options options{.source_name = "awkward", .memory_bytes = memory_bytes};
+    const UniqueFd stop = open_file("stop", O_RDWR);
+    return fuse::serve(*fs, mountpoint, options, stop.get(), [] {}).code();
   };
+  CHECK(::mkfifo("stop", 0600) == 0);
   return {std::make_unique<Process>(serve), "mnt"};
+}
+
+bool has_requests(const Mounted& mounted, uint64_t served, uint64_t queued) {
+  return eventually([&] {
+    Stats stats = mounted.stats();
+    return stats["server.served_requests"] == served && stats["server.queued_requests"] == queued;
+  });
+}
+
+// Exits with the errno of an fsync, having caught each of the signals that the tests send.
+int sync_with_handlers() {
+  struct sigaction action{};
+  action.sa_handler = [](int) {};
+  for (const int number : {SIGINT, SIGALRM, SIGURG}) ::sigaction(number, &action, nullptr);
+  return errno_of(::fsync(open_file("mnt/a", O_RDONLY | O_CREAT).get()));
 }
 
 using SlowStore = MountTest;
@@ -67,6 +115,125 @@ TEST_F(SlowStore, ManyLookupsInOneDirectoryWaitAtOnce) {
   }
   EXPECT_EQ(answered, kParallelCallers);
   awkward.unmount();
+}
+
+TEST_F(SlowStore, WritersInAnOutageQueueOutsideMemoryAndHoldUpNobody) {
+  constexpr uint64_t kMemoryBytes = 16 * kMiB;
+  constexpr unsigned kWriters = 24;
+  const unsigned width = fuse::width_of(fuse::Lane::kLargeWrites, kMemoryBytes);
+  Mounted awkward = mount_awkward_store(kMemoryBytes);
+  const auto bytes_of = [](unsigned writer) {
+    return std::string(kMiB, static_cast<char>(writer));
+  };
+  const uint64_t resident_before = awkward.stats()["server.resident_bytes"];
+  put_file("outage", "");
+  std::list<Process> writers;
+  for (unsigned i = 0; i < kWriters; ++i) {
+    writers.emplace_back([&] { return put_file("mnt/" + std::to_string(i), bytes_of(i)), 0; });
+    ASSERT_TRUE(has_requests(awkward, std::min(i + 1, width), i + 1 - std::min(i + 1, width)));
+  }
+  if (!kIsSanitized) {
+    EXPECT_LT(awkward.stats()["server.resident_bytes"], resident_before + kMemoryBytes);
+  }
+  EXPECT_EQ(sh("echo x >mnt/small && ls mnt | wc -l"), std::to_string(kWriters + 1) + "\n");
+
+  // One that is served, and one that is queued.
+  for (Process* killed : {&writers.front(), &writers.back()}) {
+    killed->signal(SIGTERM);
+    EXPECT_EQ(killed->wait().code, 128 + SIGTERM);
+  }
+  std::filesystem::remove("outage");
+  for (Process& writer : writers) writer.wait();
+  for (unsigned i = 1; i + 1 < kWriters; ++i) {
+    EXPECT_TRUE(must(read_text_file("mnt/" + std::to_string(i))) == bytes_of(i)) << i;
+  }
+  awkward.unmount();
+}
+
+TEST_F(SlowStore, CtrlCEndsAWaitAndTimersDoNot) {
+  Mounted awkward = mount_awkward_store();
+  put_file("outage", "");
+  Process patient(sync_with_handlers);
+  ASSERT_TRUE(has_requests(awkward, 1, 0));
+  // The kernel lets one fsync into a file at a time.
+  sh("mv mnt/a mnt/first");
+  Process stopped(sync_with_handlers);
+  ASSERT_TRUE(has_requests(awkward, 2, 0));
+  for (const int number : {SIGALRM, SIGURG}) {
+    patient.signal(number);
+    stopped.signal(number);
+  }
+  stopped.signal(SIGINT);
+  EXPECT_EQ(stopped.wait().code, EINTR);
+  EXPECT_TRUE(patient.running());
+  std::filesystem::remove("outage");
+  EXPECT_EQ(patient.wait().code, 0);
+  awkward.unmount();
+}
+
+TEST_F(SlowStore, AStopSignalEndsTheMountWhileRequestsWait) {
+  Mounted awkward = mount_awkward_store();
+  put_file("outage", "");
+  Process waiting(sync_with_handlers);
+  ASSERT_TRUE(has_requests(awkward, 1, 0));
+  put_file("stop", "x");
+  awkward.expect_clean_exit();
+  EXPECT_EQ(waiting.wait().code, ENOTCONN);
+}
+
+// Dirties a page while the store fails, and exits with the errno of msync.
+int sync_a_mapping() {
+  const UniqueFd file = open_file("mnt/a", O_RDWR);
+  auto* page = static_cast<char*>(::mmap(nullptr, 1, PROT_WRITE, MAP_SHARED, file.get(), 0));
+  *page = 'y';
+  put_file("steps-fail", "");
+  return errno_of(::msync(page, 1, MS_SYNC));
+}
+
+TEST_F(SlowStore, DirtyPagesOutlastAFailureThatPasses) {
+  Mounted awkward = mount_awkward_store();
+  put_file("mnt/a", "x");
+  Process writer(sync_a_mapping);
+  for (int failures = 0; failures < 2; ++failures) {
+    ASSERT_TRUE(eventually([] { return std::filesystem::remove("has-failed"); }));
+  }
+  std::filesystem::remove("steps-fail");
+  EXPECT_EQ(writer.wait().code, 0);
+  EXPECT_EQ(sh("bigdir cat mnt/a"), "y");
+  awkward.unmount();
+}
+
+TEST_F(SlowStore, AStopSignalGivesUpOnDirtyPagesAndSaysSo) {
+  Mounted awkward = mount_awkward_store();
+  put_file("mnt/a", "x");
+  Process writer(sync_a_mapping);
+  ASSERT_TRUE(eventually([] { return std::filesystem::exists("has-failed"); }));
+  put_file("stop", "x");
+  const Ran server = awkward.server().wait();
+  EXPECT_EQ(server.code, EIO);
+  EXPECT_THAT(server.err, testing::HasSubstr("the kernel's cache: the store is away"));
+  EXPECT_NE(writer.wait().code, 0);
+}
+
+TEST_F(SlowStore, MoreLockWaitersThanThreadsAllGetTheirTurn) {
+  const unsigned width = fuse::width_of(fuse::Lane::kLockWaits, 16 * kMiB);
+  sh("mkdir source && touch source/{crowded,last}");
+  mount("-o memory=16M source");
+  const auto lock = [](const char* path) {
+    return [=] { return errno_of(::flock(open_file(path, O_RDONLY).get(), LOCK_EX)); };
+  };
+  const UniqueFd crowded = open_file("source/crowded", O_RDONLY);
+  const UniqueFd last = open_file("source/last", O_RDONLY);
+  ASSERT_EQ(::flock(crowded.get(), LOCK_EX) + ::flock(last.get(), LOCK_EX), 0);
+  std::list<Process> crowd;
+  while (crowd.size() < width) crowd.emplace_back(lock("mnt/crowded"));
+  ASSERT_TRUE(has_requests(mounted(), width, 0));
+  Process latecomer(lock("mnt/last"));
+  ASSERT_TRUE(has_requests(mounted(), width, 1));
+  ::flock(last.get(), LOCK_UN);
+  EXPECT_EQ(latecomer.wait().code, 0);
+  ::flock(crowded.get(), LOCK_UN);
+  for (Process& waiter : crowd) EXPECT_EQ(waiter.wait().code, 0);
 }
 
 TEST_F(SlowStore, NoErrorTurnsLaterSyncsIntoSuccesses) {
