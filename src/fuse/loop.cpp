@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
@@ -63,6 +64,7 @@ void Loop::blocking_ends() {
 }
 
 void Loop::work() {
+  ::pthread_setname_np(::pthread_self(), kThreadName);
   BlockingObserver::current = this;
   Spinner spinner(crowded_);
   while (stand_by() && lead(spinner)) {

@@ -24,6 +24,7 @@ class Spinner;
 // and the handler must bound their number.
 class Loop final : private BlockingObserver {
  public:
+  static constexpr const char* kThreadName = "bigdir-request";
   using Handler = std::function<void(Buffer request)>;
 
   // Makes `device` non-blocking. It must outlive the loop.

@@ -56,7 +56,7 @@ void set_times(int fd, time_t seconds) {
   CHECK(::futimens(fd, times.data()) == 0);
 }
 
-// A child would close its copies of our descriptors, so these ask what cp and tar ask.
+// These ask what cp and tar ask, since a child would close its copies of our descriptors.
 class DirtyPagesOn : public MountTest, public testing::WithParamInterface<std::string> {
  protected:
   void SetUp() override {
@@ -158,12 +158,12 @@ TEST_F(DirtyPages, GatheredWritesKeepTheirTime) {
 
 TEST_F(DirtyPages, UnpackedFilesStayCachedAndHolesHaveNoBlocks) {
   mount("mem:");
-  sh("head -c 64K /dev/urandom >a && tar cf a.tar a && tar xf a.tar -C mnt && cp -p a mnt/b");
+  sh("head -c 64K /dev/urandom >a && tar cf a.tar a && tar -b 256 -xf a.tar -C mnt && cp -p a "
+     "mnt/b");
   const UniqueFd file = open_file("mnt/a", O_RDONLY);
   EXPECT_EQ(::lseek(file.get(), 0, SEEK_HOLE), 64 * kKiB);
   sh("cmp mnt/a a && cmp mnt/b a");
-  // The copy by cp may have been made inside the server.
-  EXPECT_LE(mounted().stats()["op.read.count"], 1U);
+  EXPECT_EQ(mounted().stats()["op.read.count"], 0U);
   EXPECT_EQ(sh("truncate -s 1M mnt/hole && cat mnt/hole >/dev/null && stat -c %b mnt/hole"), "0\n");
 }
 

@@ -11,6 +11,7 @@
 #include "base/blocking.h"
 #include "base/interrupt.h"
 #include "fuse/lanes.h"
+#include "fuse/loop.h"
 #include "fuse/server.h"
 #include "memory/memory_store.h"
 #include "mount/support/mount_test.h"
@@ -40,8 +41,7 @@ class AwkwardStore final : public Store {
       put_file("has-failed", "");
       return Error(EIO, "the store is away");
     }
-    // A large write is the only step here that is a BlockingScope from its start.
-    if (BlockingObserver::current == nullptr && ::gettid() != ::getpid()) TRY(wait_out_outage());
+    if (serves_large_request()) TRY(wait_out_outage());
     return inner_->transact(step);
   }
   Status sync() override {
@@ -59,6 +59,12 @@ class AwkwardStore final : public Store {
   }
 
  private:
+  // No other is a BlockingScope from its start.
+  static bool serves_large_request() {
+    return BlockingObserver::current == nullptr &&
+           must(read_text_file("/proc/thread-self/comm")).starts_with(fuse::Loop::kThreadName);
+  }
+
   static Status wait_out_outage() {
     while (std::filesystem::exists("outage")) {
       TRY(check_interrupt());
@@ -96,7 +102,8 @@ int sync_with_handlers() {
   struct sigaction action{};
   action.sa_handler = [](int) {};
   for (const int number : {SIGINT, SIGALRM, SIGURG}) ::sigaction(number, &action, nullptr);
-  return errno_of(::fsync(open_file("mnt/a", O_RDONLY | O_CREAT).get()));
+  return errno_of(
+      ::fsync(open_file("mnt/" + std::to_string(::getpid()), O_RDONLY | O_CREAT).get()));
 }
 
 using SlowStore = MountTest;
@@ -155,8 +162,6 @@ TEST_F(SlowStore, CtrlCEndsAWaitAndTimersDoNot) {
   put_file("outage", "");
   Process patient(sync_with_handlers);
   ASSERT_TRUE(has_requests(awkward, 1, 0));
-  // The kernel lets one fsync into a file at a time.
-  sh("mv mnt/a mnt/first");
   Process stopped(sync_with_handlers);
   ASSERT_TRUE(has_requests(awkward, 2, 0));
   for (const int number : {SIGALRM, SIGURG}) {
