@@ -35,6 +35,26 @@ PagePolicy choose_page_policy(Core& core, Node& node, const Handle& handle) REQU
                                                                 : PagePolicy::kDrop;
 }
 
+// A file that is open for writing cannot be run, and the kernel says that a close was the last only
+// after it has returned. So at each close a program's handle stops writing, until it is next used
+// or has been pinned again. That is only for a file that its owner can be sure to open once more.
+void rest_after_close(Core& core, Ino ino, Handle& handle, SourceFile& file) {
+  const auto may_rest = [&] {
+    core.mutex.assume_held();
+    const Node& node = core.node(ino);
+    return handle.file.get() == &file && !handle.flocked && node.body->lockers.empty() &&
+           node.attr.id.lasting && node.attr.uid == geteuid() &&
+           (node.attr.mode & S_IRWXU) == S_IRWXU;
+  };
+  if (const Lock lock(core.mutex); !may_rest()) return;
+  Result<std::shared_ptr<SourceFile>> reader = file.reopen(O_RDONLY);
+  const Lock lock(core.mutex);
+  if (!reader.ok() || !may_rest()) return;
+  handle.take(*reader);
+  handle.resting = true;
+  core.pinner.opened(core.node(ino));
+}
+
 class AheadFile final : public OpenFile {
  public:
   AheadFile(Core& core, Node& node, Handle handle)
@@ -128,9 +148,9 @@ class AheadFile final : public OpenFile {
   }
 
   Status flush(LockOwner owner) override {
-    if (!handle_->writes() && !has_locker(owner)) return {};
+    if (!may_have_written() && !has_locker(owner)) return {};
     return use(
-        [&core = core_, ino = ino_, owner](SourceFile& file) {
+        [&core = core_, ino = ino_, handle = handle_, owner](SourceFile& file) {
           const Status flushed = file.writable() ? file.flush() : Status();
           std::shared_ptr<SourceFile> locker;
           {
@@ -139,6 +159,7 @@ class AheadFile final : public OpenFile {
               locker = entry.mapped().file;
           }
           if (locker) (void)locker->lock_range({});
+          if (file.writable()) rest_after_close(core, ino, *handle, file);
           return flushed;
         },
         Patience::kWhileAlive);
@@ -217,19 +238,22 @@ class AheadFile final : public OpenFile {
   Result<std::shared_ptr<SourceFile>> source_file() {
     {
       const Lock lock(core_.mutex);
-      if (handle_->file) return handle_->file;
+      if (!handle_->lacks_file()) return handle_->file;
     }
+    const int flags = handle_->flags;
     std::shared_ptr<SourceFile> file =
-        TRY(core_.ask({{Need::kInode, ino_}}, [&core = core_, ino = ino_](Turn& turn) {
-          return open_on_source(core, ino, turn, O_RDONLY, false);
+        TRY(core_.ask({{Need::kInode, ino_}}, [&core = core_, ino = ino_, flags](Turn& turn) {
+          return open_on_source(core, ino, turn, flags, false);
         }));
     const Lock lock(core_.mutex);
-    if (handle_->file) {
-      core_.finish_later(core_.node(ino_), [surplus = std::move(file)] {});
-    } else {
-      handle_->file = std::move(file);
-    }
+    if (handle_->lacks_file()) handle_->take(file);
+    if (file) core_.finish_later(core_.node(ino_), [surplus = std::move(file)] {});
     return handle_->file;
+  }
+
+  bool may_have_written() {
+    const Lock lock(core_.mutex);
+    return handle_->writes() && !handle_->resting;
   }
 
   bool has_locker(LockOwner owner) {

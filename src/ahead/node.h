@@ -35,7 +35,14 @@ struct Handle {
   std::shared_ptr<SourceFile> file;
   std::shared_ptr<const Contents> contents;
   bool flocked = false;
+  bool resting = false;  // It writes, but `file` is for the moment one that only reads.
 
+  // Leaves what it had in `opened`, to be closed without the lock.
+  void take(std::shared_ptr<SourceFile>& opened) {
+    file.swap(opened);
+    resting = false;
+  }
+  bool lacks_file() const { return !file || resting; }
   bool writes() const { return (flags & O_ACCMODE) != O_RDONLY; }
 };
 

@@ -12,8 +12,7 @@ constexpr size_t kMaxPinsForClosedDirectories = 1024;
 
 bool lacks_pin(const Node& node) {
   if (node.directory) return node.is_open() && !node.directory->pin && node.ino() != kRootIno;
-  return node.body && std::ranges::any_of(node.body->handles,
-                                          [](const Handle* handle) { return !handle->file; });
+  return node.body && std::ranges::any_of(node.body->handles, &Handle::lacks_file);
 }
 
 void pin_directory(Core& core, Ino ino, const Place& place) {
@@ -24,16 +23,27 @@ void pin_directory(Core& core, Ino ino, const Place& place) {
   core.cache.tree.pin(core.node(ino), core.closed_by_crew(*opened), id);
 }
 
-// Each handle needs a description of its own, for its locks.
+// Each handle needs a description of its own, for its locks. False if none is left, or it fails.
 bool pin_one_handle(Core& core, Ino ino, const Place& place) {
-  const Result<std::shared_ptr<SourceFile>> opened =
-      place.file ? place.file->reopen(O_RDONLY) : core.source->open(place, O_RDONLY);
+  const auto lacking = [&]() -> Handle* {
+    core.mutex.assume_held();
+    const std::vector<Handle*>& handles = core.node(ino).body->handles;
+    const auto found = std::ranges::find_if(handles, &Handle::lacks_file);
+    return found == handles.end() ? nullptr : *found;
+  };
+  int flags = 0;
+  {
+    const Lock lock(core.mutex);
+    if (lacking() == nullptr) return false;
+    flags = lacking()->flags;
+  }
+  Result<std::shared_ptr<SourceFile>> opened =
+      place.file ? place.file->reopen(flags) : core.source->open(place, flags & ~O_TRUNC);
   if (!opened.ok() || (!place.file && !place.inode->may_be((*opened)->id()))) return false;
   const Lock lock(core.mutex);
-  const std::vector<Handle*>& handles = core.node(ino).body->handles;
-  const auto lacking = std::ranges::find(handles, nullptr, &Handle::file);
-  if (lacking != handles.end()) (*lacking)->file = *opened;
-  return lacks_pin(core.node(ino));
+  if (Handle* const handle = lacking(); handle != nullptr && handle->flags == flags)
+    handle->take(*opened);
+  return true;
 }
 
 }  // namespace

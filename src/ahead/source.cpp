@@ -6,6 +6,7 @@
 #include <sys/vfs.h>
 #include <sys/xattr.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 
@@ -336,7 +337,10 @@ Result<Usage> Source::usage() {
     return fstatfs(directory, &info);
   }));
   const uint64_t unit = info.f_frsize != 0 ? info.f_frsize : info.f_bsize;
-  return Usage{info.f_blocks * unit, info.f_bavail * unit, info.f_files, info.f_ffree};
+  // Blocks that are kept for root are neither used nor available.
+  const uint64_t reserved = info.f_bfree - std::min(info.f_bfree, info.f_bavail);
+  return Usage{(info.f_blocks - std::min(info.f_blocks, reserved)) * unit, info.f_bavail * unit,
+               info.f_files, info.f_ffree};
 }
 
 }  // namespace bigdir::ahead

@@ -165,6 +165,26 @@ TEST_F(Files, ACopyOfCachedContentsDoesNotOpenTheirFile) {
   EXPECT_EQ(on_source("copy"), name);
 }
 
+TEST_F(Files, AProgramCanBeRunAfterACloseAndStillBeWrittenAfterOneThatWasNotTheLast) {
+  mount();
+  const CreatedFile created = must(fs().create({}, kRootIno, "program", 0755, O_WRONLY));
+  // A read lease, like running a file, takes that nobody has it open for writing.
+  const auto has_writer = [&] {
+    settle();
+    return fcntl(UniqueFd(::open("program", O_RDONLY)).get(), F_SETLEASE, F_RDLCK) != 0;
+  };
+  for (const char* part : {"one", "two"}) {
+    must(created.file->append(part));
+    EXPECT_TRUE(has_writer());
+    must(created.file->flush(kFirstOwner));
+    EXPECT_FALSE(has_writer());
+  }
+  must(fs().set_attr(created.attr.ino, {.mode = 0555}));
+  EXPECT_TRUE(has_writer());
+  must(created.file->append("!"));
+  EXPECT_EQ(on_source("program"), "onetwo!");
+}
+
 TEST_F(Files, ErrorsOfWriteSyncAndCloseComeBackUnchanged) {
   put_file("file", "");
   mount();

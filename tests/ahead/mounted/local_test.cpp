@@ -60,6 +60,12 @@ TEST_F(OverLocal, FallocateReservesOrFails) {
   expect_as_on_source("fallocate -l 3M f; stat -c %b f; fallocate -l 3M g || rm f g");
 }
 
+TEST_F(OverLocal, BlocksKeptForRootAreNotUsed) {
+  sh("truncate -s 16M disk; mkfs.ext4 -q -m 25 -b 4096 disk; mount -o loop disk source");
+  mount("source");
+  EXPECT_EQ(sh("df --output=used,avail,pcent mnt"), sh("df --output=used,avail,pcent source"));
+}
+
 TEST_F(OverLocal, FilesOfTwoFilesystemsWithEqualNumbersStayApart) {
   sh("for d in source/{a,b}; do mkdir $d; mount -t tmpfs none $d; echo $d >$d/f; ln $d/{f,g}; "
      "done");
