@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "fuse/operations.h"
 #include "fuse/request.h"
 #include "fuse/set_id.h"
@@ -62,9 +64,13 @@ Status on_access(Request& request, fuse_ino_t ino, int mask) {
 Status on_statfs(Request& request, fuse_ino_t /*ino*/) {
   const Usage usage = TRY(request.fs.usage());
   struct statvfs figures{};
-  figures.f_bsize = figures.f_frsize = kPageBytes;
-  figures.f_blocks = usage.total_bytes / kPageBytes;
-  figures.f_bfree = figures.f_bavail = usage.free_bytes / kPageBytes;
+  // A shared source may count in smaller blocks.
+  const uint64_t unit = request.context.traits.shared
+                            ? std::gcd(kPageBytes, usage.total_bytes | usage.free_bytes)
+                            : kPageBytes;
+  figures.f_bsize = figures.f_frsize = unit;
+  figures.f_blocks = usage.total_bytes / unit;
+  figures.f_bfree = figures.f_bavail = usage.free_bytes / unit;
   figures.f_files = usage.inodes;
   figures.f_ffree = usage.free_inodes;
   figures.f_namemax = kMaxNameBytes;

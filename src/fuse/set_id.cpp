@@ -1,6 +1,7 @@
 #include "fuse/set_id.h"
 
 #include <linux/capability.h>
+#include <unistd.h>
 
 #include "fuse/calling_thread.h"
 #include "fuse/notices.h"
@@ -13,6 +14,11 @@ constexpr uint32_t kSetIdBits = S_ISUID | S_ISGID;
 constexpr uint32_t kRunsAsGroup = S_ISGID | S_IXGRP;
 
 bool keeps_set_id(const Request& request) { return has_capability(request, CAP_FSETID); }
+
+// A shared source goes by the server's rights, which are more than the caller's only under root.
+bool is_left_to_source(const Request& request) {
+  return request.context.traits.shared && (::geteuid() != 0 || keeps_set_id(request));
+}
 
 bool may_set_gid(const Request& request, const Attr& attr) {
   return request.in_group(attr.gid) || keeps_set_id(request);
@@ -49,24 +55,24 @@ bool empty_change_clears(Request& request, const Attr& attr) {
 }  // namespace
 
 Status clear_set_id_for_write(Request& request, Ino ino) {
-  if (!RawRequest::clears_set_id() || request.context.traits.shared) return {};
+  if (!RawRequest::clears_set_id() || is_left_to_source(request)) return {};
   const Attr attr = TRY(request.fs.get_attr(ino));
   if (!has_set_id(attr)) return {};
   return set_mode_unasked(request, attr, mode_without_set_id(request, attr));
 }
 
 Status clear_set_id_for_range(Request& request, Ino ino) {
-  if (request.context.traits.shared) return {};
+  if (is_left_to_source(request)) return {};
   const Attr attr = TRY(request.fs.get_attr(ino));
   if (!has_set_id(attr) || keeps_set_id(request)) return {};
   return set_mode_unasked(request, attr, mode_without_set_id(request, attr));
 }
 
 Status clear_set_id_for_change(Request& request, Ino ino, AttrChange& change) {
-  if (change.mode || request.context.traits.shared) return {};
+  if (change.mode) return {};
   const bool is_empty =
       !change.uid && !change.gid && !change.size && !change.atime && !change.mtime;
-  if (!is_empty && !RawRequest::clears_set_id()) return {};
+  if ((!is_empty && !RawRequest::clears_set_id()) || is_left_to_source(request)) return {};
   const Attr attr = TRY(request.fs.get_attr(ino));
   if (has_set_id(attr) && (!is_empty || empty_change_clears(request, attr))) {
     change.mode = mode_without_set_id(request, attr);
@@ -76,13 +82,13 @@ Status clear_set_id_for_change(Request& request, Ino ino, AttrChange& change) {
 
 // From Linux 6.0 the kernel has done this already.
 Result<mode_t> clear_set_gid_for_new_file(Request& request, Ino dir, mode_t mode) {
-  if ((mode & kRunsAsGroup) != kRunsAsGroup || request.context.traits.shared) return mode;
+  if ((mode & kRunsAsGroup) != kRunsAsGroup || is_left_to_source(request)) return mode;
   const Attr parent = TRY(request.fs.get_attr(dir));
   return (parent.mode & S_ISGID) == 0 || may_set_gid(request, parent) ? mode : mode & ~S_ISGID;
 }
 
 Status clear_set_gid_for_acl(Request& request, Ino ino) {
-  if (request.context.traits.shared) return {};
+  if (is_left_to_source(request)) return {};
   const Attr attr = TRY(request.fs.get_attr(ino));
   if ((attr.mode & S_ISGID) == 0 || may_set_gid(request, attr)) return {};
   return set_mode_unasked(request, attr, attr.mode & ALLPERMS & ~S_ISGID);
