@@ -116,7 +116,7 @@ class Mount final : public Verb {
 
  private:
   Result<bool> create_if_missing(const Source& source, const SourceOptions& options) const {
-    if (source_exists(source)) return false;
+    if (TRY(source_exists(source, options))) return false;
     if (!create_) return Error(ENOENT, source.name + ": no such volume; --create makes one");
     TRY(create_source(source, options));
     return true;

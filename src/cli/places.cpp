@@ -87,7 +87,7 @@ std::optional<VolumePath> VolumePath::parse(const std::string& text) {
 Result<Source> existing_volume(const std::string& name) {
   Source source = TRY(parse_source(name));
   if (source.kind != SourceKind::kVolume) return Error(EINVAL, name + ": not a volume");
-  if (!source.in_bucket() && !source_exists(source)) {
+  if (!source.in_bucket() && !TRY(source_exists(source, {}))) {
     return Error(ENOENT, name + ": no such volume; 'bigdir create' makes one");
   }
   return source;

@@ -5,7 +5,7 @@
 namespace bigdir::s3 {
 namespace {
 
-const std::string kProbeName = "bigdir.probe";
+constexpr char kProbeName[] = "bigdir.probe";
 constexpr std::string_view kProbeText = "Shows that this store honours conditional writes.\n";
 
 class Probe {

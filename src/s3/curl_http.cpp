@@ -1,6 +1,7 @@
 #include <absl/strings/ascii.h>
 #include <curl/curl.h>
 #include <fmt/core.h>
+#include <openssl/crypto.h>
 
 #include <algorithm>
 #include <array>
@@ -184,6 +185,8 @@ class CurlHttp final : public Http {
 }  // namespace
 
 std::unique_ptr<Http> make_curl_http(std::string ca_bundle) {
+  // A volume that is closed at exit may need OpenSSL after its own exit handler would have run.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   static const CURLcode kStarted = curl_global_init(CURL_GLOBAL_DEFAULT);
   CHECK(kStarted == CURLE_OK);
   return std::make_unique<CurlHttp>(std::move(ca_bundle));

@@ -115,7 +115,7 @@ RootObject Lease::object() {
 }
 
 Status Lease::in_turn(const Deadline& deadline, absl::FunctionRef<Status()> work) {
-  return turns_.take(deadline, "an earlier write of " + kRootName, work);
+  return turns_.take(deadline, "an earlier write of the root", work);
 }
 
 Status Lease::store(const Deadline& deadline) {
@@ -156,7 +156,7 @@ Result<bool> Lease::read_back(const RootObject& sent, const Deadline& deadline) 
   }
   const RootObject there = TRY(found).object;
   if (there.volume_id == sent.volume_id && there.sequence < confirmed_sequence_) {
-    return Error(EIO, "the store gave an older " + kRootName + " than it had confirmed");
+    return Error(EIO, "the store gave an older root than it had confirmed");
   }
   if (there.holder.id != sent.holder.id) {
     if (found->version == version_) return false;

@@ -19,7 +19,8 @@ constexpr size_t kMaxHostBytes = 255;
 
 Result<RootObject> decode_root_object(std::string_view bytes) {
   if (!bytes.starts_with(kObjectMagic)) {
-    return Error(EINVAL, kRootName + " is not the root of a volume that this bigdir can read");
+    return Error(
+        EINVAL, fmt::format("{} is not the root of a volume that this bigdir can read", kRootName));
   }
   Decoder in(bytes.substr(kObjectMagic.size()));
   RootObject object{.volume_id = in.fixed(8),
@@ -40,7 +41,7 @@ Result<RootObject> decode_root_object(std::string_view bytes) {
                                 object.segment_bytes >= kMinSegmentBytes &&
                                 object.segment_bytes <= kMaxSegmentBytes;
   if (!is_sound || (!object.root.empty() && !has_segment_size)) {
-    return Error::damage(kRootName + " is damaged");
+    return Error::damage(fmt::format("{} is damaged", kRootName));
   }
   return object;
 }

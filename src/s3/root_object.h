@@ -6,7 +6,7 @@
 
 namespace bigdir::s3 {
 
-inline const std::string kRootName = "bigdir.root";
+inline constexpr char kRootName[] = "bigdir.root";
 
 // The writer that has the volume, or had it last.
 struct Holder {

@@ -72,8 +72,12 @@ Result<Source> parse_source(const std::string& text) {
   return Source{is_directory ? SourceKind::kDirectory : SourceKind::kVolume, text, path};
 }
 
-bool source_exists(const Source& source) {
-  if (source.in_bucket()) return open_backend(source, {}, OpenMode::kRead).code() != ENOENT;
+Result<bool> source_exists(const Source& source, const SourceOptions& options) {
+  if (source.in_bucket()) {
+    const Result<std::unique_ptr<Backend>> opened = open_backend(source, options, OpenMode::kRead);
+    if (opened.ok() || opened.code() == ENOENT) return opened.ok();
+    return opened.error();
+  }
   struct stat status{};
   return source.kind != SourceKind::kVolume || ::lstat(source.location.c_str(), &status) == 0 ||
          errno != ENOENT;

@@ -21,7 +21,8 @@ struct Source {
 // or a path.
 Result<Source> parse_source(const std::string& text);
 
-bool source_exists(const Source& source);
+// Fails if a bucket cannot be asked.
+Result<bool> source_exists(const Source& source, const SourceOptions& options);
 // Refuses a mountpoint from which `source` cannot be served.
 Status check_source_mountpoint(const Source& source, const std::string& mountpoint);
 

@@ -243,7 +243,7 @@ TEST_F(BucketWriter, ATakeoverRemovesWhatTheDeadWriterNeverCommitted) {
   bool alive = true;
   OpenVolume first =
       open_writer([&](const HttpRequest& request, const auto& serve) -> Result<HttpReply> {
-        if (!alive && is_for_root(request)) return Error(ECANCELED);
+        if (!alive && is_for_root(request)) return Error::fatal("it has died");
         return serve();
       });
   const std::vector<std::string> committed = bucket().names();
@@ -270,7 +270,8 @@ TEST_F(BucketWriter, OneThatOutlivesItsVolumeCannotHurtTheNext) {
 }
 
 TEST_F(BucketWriter, ARootThatIsDamagedOrForeignIsNeverReplaced) {
-  const std::string sound = bucket().serve({"GET", {.path = "/sim/volume/" + s3::kRootName}}).body;
+  const std::string sound =
+      bucket().serve({"GET", {.path = std::string("/sim/volume/") + s3::kRootName}}).body;
   for (size_t i = 0; i < sound.size(); ++i) {
     std::string damaged = sound;
     damaged[i] ^= 1;
