@@ -11,6 +11,7 @@
 #include "backend/backend.h"
 #include "base/interrupt.h"
 #include "base/mutex.h"
+#include "base/no_fork.h"
 #include "base/text.h"
 #include "s3/http.h"
 
@@ -20,11 +21,19 @@ namespace {
 constexpr size_t kMaxIdleConnections = 64;
 constexpr long kBufferBytes = 128 * kKiB;
 
+// For the calls that may be inside OpenSSL. None of them waits for the network.
+template <auto kCall, class... Argument>
+auto without_fork(Argument... arguments) {
+  const NoForkScope no_fork;
+  return kCall(arguments...);
+}
+
 // The multi handle keeps the connection, and lets a transfer be watched while it waits.
 struct CurlHandle {
-  std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi{curl_multi_init(),
-                                                              curl_multi_cleanup};
-  std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> easy{curl_easy_init(), curl_easy_cleanup};
+  std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi{
+      curl_multi_init(), without_fork<curl_multi_cleanup, CURLM*>};
+  std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> easy{curl_easy_init(),
+                                                           without_fork<curl_easy_cleanup, CURL*>};
 };
 using CurlHeaders = std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)>;
 
@@ -63,9 +72,8 @@ Result<CURLcode> await_transfer(const CurlHandle& handle, Duration stall_limit) 
   auto polled_at = moved_at;
   for (curl_off_t progress = 0;;) {
     int count = 0;
-    if (const CURLMcode code = curl_multi_perform(handle.multi.get(), &count); code != CURLM_OK) {
-      return Error(EAGAIN, curl_multi_strerror(code));
-    }
+    const CURLMcode code = without_fork<curl_multi_perform>(handle.multi.get(), &count);
+    if (code != CURLM_OK) return Error(EAGAIN, curl_multi_strerror(code));
     if (const CURLMsg* done = curl_multi_info_read(handle.multi.get(), &count)) {
       return done->data.result;
     }
@@ -167,7 +175,7 @@ class CurlHttp final : public Http {
 
     curl_multi_add_handle(handle.multi.get(), curl);
     const Result<CURLcode> ended = await_transfer(handle, request.stall_limit);
-    curl_multi_remove_handle(handle.multi.get(), curl);
+    without_fork<curl_multi_remove_handle>(handle.multi.get(), curl);
     if (const CURLcode code = TRY(ended); code != CURLE_OK) {
       return Error(errno_for(code), reason[0] != 0 ? reason.data() : curl_easy_strerror(code));
     }
@@ -185,6 +193,7 @@ class CurlHttp final : public Http {
 }  // namespace
 
 std::unique_ptr<Http> make_curl_http(std::string ca_bundle) {
+  const NoForkScope no_fork;
   // A volume that is closed at exit may need OpenSSL after its own exit handler would have run.
   OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   static const CURLcode kStarted = curl_global_init(CURL_GLOBAL_DEFAULT);
