@@ -2,7 +2,7 @@
 
 namespace bigdir::verbs {
 
-Status CpioLinks::add(Member member, uint64_t names, SendFile send_file) {
+Status CpioLinks::add(Member member, SendFile send_file) {
   const auto known =
       files_.try_emplace(std::string(member.same_as.empty() ? member.path : member.same_as)).first;
   File& file = known->second;
@@ -19,7 +19,7 @@ Status CpioLinks::add(Member member, uint64_t names, SendFile send_file) {
   }
   if (file.sent_as.empty()) return {};
   TRY(send_links(file));
-  if (file.names_met >= names) files_.erase(known);
+  if (file.names_met >= member.attr.links) files_.erase(known);
   return {};
 }
 

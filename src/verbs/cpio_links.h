@@ -17,8 +17,8 @@ class CpioLinks {
 
   explicit CpioLinks(MemberSink& sink) : sink_(sink) {}
 
-  // Takes one of the `names` of a regular file.
-  Status add(Member member, uint64_t names, SendFile send_file);
+  // Takes one of the names of a regular file.
+  Status add(Member member, SendFile send_file);
   // Sends the files that turned out to be empty.
   Status finish();
 

@@ -107,7 +107,9 @@ Result<Decompression> Decompression::open(ByteSource& input) {
   Decompression whole;
   for (ByteSource* packed = &input; whole.layers_.size() < kMaxCompressionLayers;
        packed = &whole.plain()) {
-    if (TRY(packed->peek(kGzipMagic.size())).starts_with(kGzipMagic)) {
+    const std::string_view head = TRY(packed->peek(kGzipMagic.size()));
+    if (head.empty()) return Error(EBADMSG, "it is empty");
+    if (head.starts_with(kGzipMagic)) {
       auto layer = std::make_unique<GzipLayer>(*packed);
       TRY(layer->open());
       whole.layers_.push_back(std::move(layer));

@@ -6,12 +6,13 @@
 #include "verbs/contents_sender.h"
 #include "verbs/cpio_links.h"
 #include "verbs/cpio_sum.h"
+#include "verbs/hard_links.h"
 #include "verbs/thread_locale.h"
 
 namespace bigdir::verbs {
 namespace {
 
-// Passes a source on and keeps its latest bytes, for a field that libarchive reads past.
+// Passes a source on and keeps its latest bytes, since libarchive reads ahead of where it is.
 class RecentBytes final : public ByteSource {
  public:
   explicit RecentBytes(ByteSource& source) : source_(source) {}
@@ -21,11 +22,13 @@ class RecentBytes final : public ByteSource {
     const uint64_t back = end_ - offset;
     return back <= kept_.size() ? std::string_view(kept_).substr(kept_.size() - back) : "";
   }
+  void go_back_to(uint64_t offset) { again_ = from(offset); }
   void stop_keeping() { keeps_ = false; }
 
  private:
   Result<std::string_view> read_block() override {
     constexpr size_t kLeastKeptBytes = kMiB;
+    if (!again_.empty()) return std::exchange(again_, {});
     const std::string_view block = TRY(source_.next());
     if (!keeps_) return block;
     if (kept_.size() > 4 * kLeastKeptBytes) kept_.erase(0, kept_.size() - kLeastKeptBytes);
@@ -37,6 +40,7 @@ class RecentBytes final : public ByteSource {
   ByteSource& source_;
   bool keeps_ = true;
   std::string kept_;
+  std::string_view again_;
   uint64_t end_ = 0;
 };
 
@@ -65,28 +69,45 @@ Attr attr_of_entry(archive_entry* entry) {
 class TarCpioReader {
  public:
   TarCpioReader(ByteSource& source, MemberSink& sink, Problems& problems)
-      : source_(source), reader_(source_), sink_(sink), problems_(problems), cpio_links_(sink) {}
+      : source_(source), sink_(sink), problems_(problems), cpio_links_(sink) {}
 
   Status run() {
-    archive_read_support_format_tar(handle_);
-    archive_read_support_format_cpio(handle_);
-    TRY(reader_.open());
+    TRY(open());
     while (true) {
       archive_entry* entry = nullptr;
       const int result = archive_read_next_header(handle_, &entry);
       if (result == ARCHIVE_EOF) return check_end();
-      if (result == ARCHIVE_FATAL || result == ARCHIVE_RETRY) return reader_.error();
-      if (!has_sums()) source_.stop_keeping();
+      if (result == ARCHIVE_FATAL || result == ARCHIVE_RETRY) return reader_->error();
+      if (!has_format(ARCHIVE_FORMAT_CPIO)) source_.stop_keeping();
       const std::string_view path = text_or_empty(archive_entry_pathname(entry));
       const bool usable = result != ARCHIVE_FAILED && (result == ARCHIVE_OK || !path.empty());
       if (!usable || (result == ARCHIVE_WARN && !is_charset_warning(handle_))) {
         problems_.report(path, archive_error(handle_));
       }
       if (usable) TRY(send(entry, path));
+      if (has_format(ARCHIVE_FORMAT_CPIO) && archive_entry_nlink(entry) > 1) TRY(limit_link_list());
     }
   }
 
  private:
+  Status open() {
+    handle_ = reader_.emplace(source_).handle();
+    if (start_ == 0) archive_read_support_format_tar(handle_);
+    archive_read_support_format_cpio(handle_);
+    return reader_->open();
+  }
+
+  // libarchive lists each member of a cpio that has several links, every directory among them, and
+  // searches the list for each one. A new reader has an empty list.
+  Status limit_link_list() {
+    constexpr uint64_t kMaxListed = 1024;
+    if (++listed_ % kMaxListed != 0) return {};
+    if (archive_read_data_skip(handle_) != ARCHIVE_OK) return reader_->error();
+    start_ += archive_filter_bytes(handle_, 0);
+    source_.go_back_to(start_);
+    return open();
+  }
+
   bool has_format(int family) const {
     return (archive_format(handle_) & ARCHIVE_FORMAT_BASE_MASK) == family;
   }
@@ -109,12 +130,16 @@ class TarCpioReader {
                   .target = text_or_empty(archive_entry_symlink(entry)),
                   .same_as = text_or_empty(archive_entry_hardlink(entry)),
                   .xattrs = xattrs_};
-    // In a cpio, a directory that is listed twice looks like a link to itself.
-    if (member.attr.is_directory()) member.same_as = {};
+    std::string earlier_name;
+    if (has_format(ARCHIVE_FORMAT_CPIO)) {
+      member.attr.ino = static_cast<Ino>(archive_entry_ino64(entry));
+      member.attr.links = archive_entry_nlink(entry);
+      member.same_as = earlier_name =
+          cpio_names_.earlier_name(archive_entry_dev(entry), member.attr, path);
+    }
     if (!S_ISREG(member.attr.mode)) return sink_.add(member);
-    if (const uint64_t names = archive_entry_nlink(entry);
-        names > 1 && has_format(ARCHIVE_FORMAT_CPIO)) {
-      return cpio_links_.add(member, names, [&](Member& file) { return send_with_contents(file); });
+    if (member.attr.links > 1) {
+      return cpio_links_.add(member, [&](Member& file) { return send_with_contents(file); });
     }
     if (member.attr.size == 0 || !member.same_as.empty()) return sink_.add(member);
     TRY(send_with_contents(member));
@@ -124,8 +149,8 @@ class TarCpioReader {
   // False if the file was reported instead.
   Result<bool> send_with_contents(Member& member) {
     std::optional<uint32_t> expected;
-    if (has_sums())
-      expected = CpioSum::in_header(source_.from(archive_read_header_position(handle_)));
+    const uint64_t header_offset = start_ + archive_read_header_position(handle_);
+    if (has_sums()) expected = CpioSum::in_header(source_.from(header_offset));
     CpioSum sum;
     ContentsSender sender(member, sink_, buffer_);
     int result = ARCHIVE_OK;
@@ -144,17 +169,20 @@ class TarCpioReader {
       return true;
     }
     TRY(sender.abandon());
-    if (result == ARCHIVE_FATAL) return reader_.error();
+    if (result == ARCHIVE_FATAL) return reader_->error();
     problems_.report(member.path, result == ARCHIVE_EOF ? Error(EBADMSG, "its checksum is wrong")
                                                         : archive_error(handle_));
     return false;
   }
 
   RecentBytes source_;
-  SourceReader reader_;
-  archive* const handle_ = reader_.handle();
+  std::optional<SourceReader> reader_;
+  archive* handle_ = nullptr;
+  uint64_t start_ = 0;  // Where `reader_` began.
+  uint64_t listed_ = 0;
   MemberSink& sink_;
   Problems& problems_;
+  HardLinks cpio_names_;
   CpioLinks cpio_links_;
   std::vector<Xattr> xattrs_;
   std::string buffer_;

@@ -121,6 +121,16 @@ TEST_F(Archives, ACpioHasLinksAndChecksumsThatGnuCpioAccepts) {
   EXPECT_EQ(listing("a.cpio", "%P %n"), "TRAILER!!! 1\nempty 2\nlarge 2\nlink 1\ntwin 2\nvoid 2\n");
 }
 
+TEST_F(Archives, ACpioKeepsLinksThatAreThousandsOfDirectoriesApart) {
+  EXPECT_EQ(sh(R"sh(mkdir d; cd d; mkdir {1..2100}; echo x >a; ln a z; echo y >y
+    for format in crc odc bin; do
+      printf '%s\n' a {1..2100} y z | cpio --quiet -o -H $format | bigdir import - ../v:/$format
+      bigdir ls --count ../v:/$format; bigdir cat ../v:/$format/{a,y,z}
+      bigdir ls --json ../v:/$format | grep -c '"type":"file".*"links":2'
+    done | xargs)sh"),
+            "2103 x y x 2 2103 x y x 2 2103 x y x 2\n");
+}
+
 TEST_F(Archives, ThatAreReplacedStayPrivate) {
   EXPECT_EQ(sh("touch a.tar; chmod 640 a.tar; bigdir export v:/ a.tar; stat -c %a a.tar"), "640\n");
 }
