@@ -122,10 +122,7 @@ Result<MountOptions> parse_mount_options(const Source& source,
   if (options.source.read_only) options.fuse.kernel_flags.emplace_back("ro");
   options.source.file_clock = options.fuse.writeback;
   options.fuse.memory_bytes = memory_budget(options.source, usable_memory_bytes());
-  // A mounted directory has the kernel release inodes as its own cache fills.
-  if (source.kind != SourceKind::kDirectory) {
-    options.fuse.max_kernel_inodes = max_held_inodes(options.fuse.memory_bytes);
-  }
+  options.fuse.max_kernel_inodes = max_held_inodes(options.fuse.memory_bytes);
   return options;
 }
 
