@@ -189,6 +189,14 @@ class RealService(unittest.TestCase):
         reader = self.mount(self.volume, "ro")
         self.assertEqual(sorted(file.read_text() for file in reader.iterdir()), ["kept", "too"])
 
+    def test_a_writer_does_not_bring_back_a_root_that_was_deleted(self) -> None:
+        writer = self.mount(self.volume)
+        root = f"{rig.BUCKET}/{self.dir.name}/bigdir.root"
+        self.assertEqual(self.service.request("DELETE", root)[0], 204)
+        (writer / "late").touch()
+        self.assertIn("has been deleted", self.refusal("umount", writer))
+        self.assertEqual(self.service.request("GET", root)[0], 404)
+
     def test_a_bucket_with_object_lock_takes_a_volume(self) -> None:
         lock = "x-amz-bucket-object-lock-enabled: true"
         self.assertEqual(self.service.request("PUT", "locked", "", lock)[0], 200)
