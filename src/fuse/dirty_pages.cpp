@@ -19,6 +19,11 @@ void DirtyPages::collect(Ino ino, uint64_t offset, uint64_t length) {
   ++collectors_;
   // The kernel cannot drop a dirty page without writing it first.
   invalidate_pages(device_, ino, offset, length);
+  // A program may go on writing for ever.
+  constexpr int kMostPauses = 10'000;
+  for (int pauses = 0; are_arriving_ && are_arriving_(ino) && pauses < kMostPauses; ++pauses) {
+    Environment::system().sleep(std::chrono::milliseconds(1));
+  }
   --collectors_;
 }
 

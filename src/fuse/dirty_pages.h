@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <optional>
 #include <shared_mutex>
 
@@ -19,6 +20,10 @@ class DirtyPages {
 
   // The loop must serve while a device is attached. Detaching waits for every `collect`.
   void attach(int device);
+  // For a kernel that does not wait for pages that it has already sent. Call before serving.
+  void await_arrivals(std::function<bool(Ino)> are_arriving) {
+    are_arriving_ = std::move(are_arriving);
+  }
 
   // Has the kernel write the dirty pages of a range, and waits for that. It also drops the clean
   // ones. Never call it for a READ, a WRITE or a change of size, whose locks it would wait for.
@@ -35,6 +40,7 @@ class DirtyPages {
  private:
   std::shared_mutex device_mutex_;
   int device_ = kDetached;
+  std::function<bool(Ino)> are_arriving_;
   std::atomic<unsigned> collectors_ = 0;
 
   mutable Mutex mutex_;

@@ -140,6 +140,15 @@ void Dispatcher::set_patience(Patience patience) {
   patience_ = patience;
 }
 
+bool Dispatcher::has_pages_for(Ino ino) const {
+  const auto is_one = [&](const Call* call) {
+    return call->writes_dirty_pages && call->header.nodeid == raw(ino);
+  };
+  const Lock lock(mutex_);
+  return std::ranges::any_of(served_, is_one) ||
+         std::ranges::any_of(queued_, [&](const auto& entry) { return is_one(&*entry.second); });
+}
+
 void Dispatcher::report(Stats& stats) const {
   const Lock lock(mutex_);
   stats["server.served_requests"] = served_.size();

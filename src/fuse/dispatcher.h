@@ -11,6 +11,7 @@
 
 #include "base/stats.h"
 #include "base/worker.h"
+#include "fs/types.h"
 #include "fuse/lanes.h"
 #include "fuse/spill_file.h"
 
@@ -38,6 +39,8 @@ class Dispatcher {
   // Which requests may go on waiting. For the others, `check_interrupt` fails.
   void set_patience(Patience patience);
 
+  // Whether a write of dirty pages to this file is served or queued.
+  bool has_pages_for(Ino ino) const;
   void report(Stats& stats) const;
 
   // These are for a handler, about its own request.

@@ -10,6 +10,7 @@ namespace bigdir::fuse {
 
 // Minor versions of the protocol.
 inline constexpr unsigned kFirstProtocolThatExpires = 38;
+inline constexpr unsigned kFirstProtocolThatAwaitsWrites = 44;
 inline constexpr unsigned kFirstProtocolThatPrunes = 45;
 // Some kernels from this one on ignore a notice about a name that they take to be absent, and
 // nothing tells them from the others.

@@ -100,6 +100,10 @@ class Server {
     dispatcher_ = std::make_unique<Dispatcher>(
         session_->device(), context_->options.memory_bytes, spill_file_,
         [this](std::span<char> request) { session_->process(request); });
+    if (context_->protocol_minor < kFirstProtocolThatAwaitsWrites) {
+      context_->dirty_pages.await_arrivals(
+          [this](Ino ino) { return dispatcher_->has_pages_for(ino); });
+    }
     notifier_ = std::make_unique<Notifier>(*context_, session_->device());
     loop_ = TRY(Loop::start(session_->device(),
                             [this](Buffer request) { dispatcher_->dispatch(std::move(request)); }));

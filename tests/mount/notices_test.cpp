@@ -53,6 +53,19 @@ TEST(NoticesToAKernelThatKeepsAbsence, TakeEffectWhenTheLeaseHasEnded) {
   must(fs->close());
 }
 
+TEST(NoticesToAKernelThatDoesNotAwaitWrites, AreFollowedByAWaitForPagesOnTheirWay) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(::socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()), 0);
+  const UniqueFd kernel(ends[0]);
+  const UniqueFd device(ends[1]);
+  int arriving = 3;
+  fuse::DirtyPages pages;
+  pages.await_arrivals([&](Ino ino) { return ino == Ino{7} && --arriving > 0; });
+  pages.attach(device.get());
+  pages.collect(Ino{7});
+  EXPECT_EQ(arriving, 0);
+}
+
 TEST(NoticesToAKernelThatCannotExpire, AreNotSentAndNamesAreLeased) {
   std::array<int, 2> ends{};
   ASSERT_EQ(::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends.data()), 0);
