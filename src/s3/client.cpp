@@ -162,6 +162,9 @@ Status Client::exchange(Call call, const Deadline& deadline) {
   const BlockingScope blocking;
   for (Duration back_off = kFirstBackOff;; back_off = std::min(2 * back_off, kLongestBackOff)) {
     Status outcome = try_with_current_keys(call, deadline);
+    // A try that was interrupted says nothing about the service.
+    if (outcome.code() == EINTR || outcome.code() == ECANCELED || outcome.code() == ETIMEDOUT)
+      return outcome;
     is_in_outage_ = outcome.code() == EAGAIN;
     if (outcome.code() != EAGAIN) return outcome;
     // An endpoint that has never answered is more likely wrong than down.

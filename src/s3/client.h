@@ -55,7 +55,7 @@ class Client {
   // The names that begin with `start`.
   Result<std::vector<std::string>> list(const std::string& start);
 
-  // Whether the latest request failed in a way that may pass, or is yet to be answered after that.
+  // Whether the latest try to end failed in a way that may pass.
   bool is_in_outage() const { return is_in_outage_; }
   void report(Stats& stats) const;
 

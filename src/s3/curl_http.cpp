@@ -1,7 +1,6 @@
 #include <absl/strings/ascii.h>
 #include <curl/curl.h>
 #include <fmt/core.h>
-#include <openssl/crypto.h>
 
 #include <algorithm>
 #include <array>
@@ -194,8 +193,6 @@ class CurlHttp final : public Http {
 
 std::unique_ptr<Http> make_curl_http(std::string ca_bundle) {
   const NoForkScope no_fork;
-  // A volume that is closed at exit may need OpenSSL after its own exit handler would have run.
-  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   static const CURLcode kStarted = curl_global_init(CURL_GLOBAL_DEFAULT);
   CHECK(kStarted == CURLE_OK);
   return std::make_unique<CurlHttp>(std::move(ca_bundle));

@@ -216,7 +216,7 @@ void Lease::begin_closing() {
 }
 
 void Lease::release() {
-  const Deadline deadline(environment_, client_.is_in_outage() ? 1s : 2 * kBriefPatience);
+  const Deadline deadline(environment_, client_.is_in_outage() ? 1s : kBriefPatience);
   closing_ = is_releasing_ = true;
   renewer_.stop();
   const InterruptScope limit([&] { return deadline.check("no answer"); });
