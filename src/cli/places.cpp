@@ -1,5 +1,6 @@
 #include "cli/places.h"
 
+#include "cli/interruption.h"
 #include "cli/mount_options.h"
 #include "fuse/mountpoint.h"
 #include "verbs/remote.h"
@@ -45,11 +46,13 @@ Result<OpenPlace> open_in_mount(const std::string& text, LastLink last_link, Pla
 
   host::path anchor = whole;
   const bool is_directory = host::is_directory(host::symlink_status(whole, error));
+  TRY(Interruption::check());
   if (!is_directory || !(is_dots || TRY(find_mount(whole)).is_mountpoint())) {
     do {
       anchor = anchor.parent_path();
-    } while (!host::exists(anchor, error) && anchor.has_relative_path());
+    } while (!host::exists(anchor, error) && !error && anchor.has_relative_path());
   }
+  TRY(Interruption::check());
   const MountEntry mount = TRY(find_mount(anchor)).mount;
   if (mount.type != fuse::kMountType) {
     return Error(EINVAL, "neither VOLUME:/path nor a path in a bigdir mount");
@@ -72,7 +75,8 @@ std::optional<VolumePath> VolumePath::parse(const std::string& text) {
     return split_at(std::min(text.find(':', kBucket.size()), text.size()));
   }
   std::error_code error;
-  if (host::exists(host::symlink_status(text, error))) return std::nullopt;
+  if (host::exists(host::symlink_status(text, error)) || error == std::errc::interrupted)
+    return std::nullopt;
   std::optional<VolumePath> guess;
   for (size_t colon = 0; (colon = text.find(':', colon + 1)) != std::string::npos;) {
     if (host::is_regular_file(text.substr(0, colon), error)) return split_at(colon);
@@ -98,6 +102,8 @@ Result<OpenPlace> Places::open(const std::string& text, LastLink last_link) {
   if (const std::optional<VolumePath> where = VolumePath::parse(text)) {
     return open_in_volume(*where, last_link);
   }
+  // A signal ends only the one call that is waiting for a mount. The next would wait again.
+  TRY(Interruption::check());
   if (!option_lists_.empty()) return Error(EINVAL, text + ": options apply only to VOLUME:/path");
   Result<OpenPlace> place = open_in_mount(text, last_link, use_);
   if (!place.ok()) return place.error().within(text);

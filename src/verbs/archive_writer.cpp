@@ -37,7 +37,8 @@ constexpr int kCompressionCodes[] = {ARCHIVE_FILTER_NONE, ARCHIVE_FILTER_GZIP, A
 std::string_view unbacked_zeros() {
   static const void* const zeros =
       ::mmap(nullptr, INT_MAX, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  return zeros == MAP_FAILED ? "" : std::string_view(static_cast<const char*>(zeros), INT_MAX);
+  const auto* first = static_cast<const char*>(zeros);
+  return zeros == MAP_FAILED ? "" : std::string_view(first, first + INT_MAX);
 }
 
 // Before 1970 a fraction counts backwards in a pax header, and libarchive writes it as it is.
@@ -65,7 +66,7 @@ class ArchiveWriter final : public TreeWriter {
   ~ArchiveWriter() override {
     // An archive that was cut short must not get the end of a whole one.
     failure_ = Error(ECANCELED);
-    if (!is_closed_) {
+    if (is_open_) {
       archive_write_fail(handle_);
       archive_write_close(handle_);  // Freeing alone would leak its buffers.
     }
@@ -82,7 +83,9 @@ class ArchiveWriter final : public TreeWriter {
       TRY(check(archive_write_set_format_option(handle_, "pax", "xattrheader", "SCHILY")));
     }
     archive_write_set_bytes_per_block(handle_, 0);
-    return check(archive_write_open(handle_, this, nullptr, write_block, nullptr));
+    TRY(check(archive_write_open(handle_, this, nullptr, write_block, nullptr)));
+    is_open_ = true;
+    return {};
   }
 
   Status add(const Member& given) override {
@@ -124,7 +127,7 @@ class ArchiveWriter final : public TreeWriter {
 
   Status finish() override {
     header_offset_ = output_.size();
-    is_closed_ = true;
+    is_open_ = false;
     TRY(check(archive_write_close(handle_)));
     if (writes_sums_) TRY(output_.overwrite(header_offset_, CpioSum::kMagic));
     return output_.finish();
@@ -237,7 +240,7 @@ class ArchiveWriter final : public TreeWriter {
   archive_entry* const entry_ = archive_entry_new();
   bool writes_sums_ = false;
   bool has_filled_up_ = false;
-  bool is_closed_ = false;
+  bool is_open_ = false;
   Status failure_;
   std::string text_;
 

@@ -27,7 +27,9 @@ Status write_all(int fd, std::string_view bytes) {
       bytes.remove_prefix(count);
     } else if (errno == EAGAIN) {
       ::poll(&writable, 1, kInterruptPollGap.count());
-    } else if (errno != EINTR) {
+    } else if (errno == EINTR) {
+      TRY(check_interrupt());
+    } else {
       return Error(errno);
     }
   }

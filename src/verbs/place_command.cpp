@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 #include <sys/statvfs.h>
 
-#include "base/interrupt.h"
 #include "verbs/batch.h"
 #include "verbs/frames.h"
 #include "verbs/remote.h"
@@ -123,9 +122,6 @@ Status serve_place(const ControlCall& call, Filesystem& fs, std::string_view dev
   const Peer& peer = call.peer();
   const Paths paths(fs, anchor.dir, {peer.uid, peer.gid, peer.groups}, Escape::kRefuse);
   const std::unique_ptr<Place> place = local_place(paths, path, LastLink::kKeep, front);
-  // A client that is waiting says nothing, unless it gives up or goes away.
-  const InterruptScope scope(
-      [&] { return call.cancelled() ? Error(EINTR, "interrupted") : Status(); });
   PlaceCall work(call, fs, *place, anchor.read_only);
   if (operation == Operation::kWalk) return work.walk(request);
   return operation == Operation::kImport ? work.import(request) : work.remove(request);
