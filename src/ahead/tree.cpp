@@ -212,7 +212,7 @@ void Tree::touch(Node& node) {
 
 void Tree::pin(Node& directory, std::shared_ptr<SourceFile> file, const FileId& id) {
   // The root follows the source to a new mount.
-  if (&directory == root_ || directory.directory->pin) return;
+  if (&directory == root_ || directory.directory->pin || id.number == kNoIno) return;
   directory.directory->pin = std::move(file);
   directory.attr.id = id;
   pinned_.insert(&directory);

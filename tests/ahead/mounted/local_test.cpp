@@ -66,6 +66,12 @@ TEST_F(OverLocal, BlocksKeptForRootAreNotUsed) {
   EXPECT_EQ(sh("df --output=used,avail,pcent mnt"), sh("df --output=used,avail,pcent source"));
 }
 
+// Programs that walk a directory together keep its lock, without which no name can be released.
+TEST_F(OverLocal, TheKernelsInodesHaveACapThatTheCacheCanHold) {
+  mount("-o memory=16m source");
+  EXPECT_EQ(mounted().stats().at("kernel.max_inodes"), 16384);
+}
+
 TEST_F(OverLocal, FilesOfTwoFilesystemsWithEqualNumbersStayApart) {
   sh("for d in source/{a,b}; do mkdir $d; mount -t tmpfs none $d; echo $d >$d/f; ln $d/{f,g}; "
      "done");
