@@ -23,7 +23,10 @@ import rig
 from fault_trial import FaultTrial
 
 SKIPPED = 77
-SERVICES: dict[str, Callable[[str, Path], rig.Service]] = {"weed": rig.SeaweedFs, "minio": rig.Minio}
+SERVICES: dict[str, Callable[[str, Path], rig.Service]] = {
+    "weed": rig.SeaweedFs,
+    "minio": rig.Minio,
+}
 
 
 class RealService(unittest.TestCase):
@@ -137,7 +140,9 @@ class RealService(unittest.TestCase):
         self.assertIn("no such volume", self.refusal("snapshot", "list", self.volume))
         self.assertIn("access key", self.refusal("create", self.volume, AWS_ACCESS_KEY_ID="who"))
         self.assertIn("secret key", self.refusal("create", self.volume, AWS_SECRET_ACCESS_KEY="x"))
-        self.assertIn("may not PUT", self.refusal("create", self.volume, **self.service.reader_keys))
+        self.assertIn(
+            "may not PUT", self.refusal("create", self.volume, **self.service.reader_keys)
+        )
 
     def test_keys_come_from_a_process_and_show_nowhere(self) -> None:
         key, secret = rig.WRITER_KEYS.values()

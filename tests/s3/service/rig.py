@@ -161,7 +161,11 @@ class Minio(Service):
         public = self._policy_to_read(PUBLIC_BUCKET, Principal="*")
         status, reply = self.request("PUT", f"{PUBLIC_BUCKET}?policy=", public)
         assert status == 204, reply
-        form = {"Action": "AssumeRole", "Version": "2011-06-15", "Policy": self._policy_to_read("*")}
+        form = {
+            "Action": "AssumeRole",
+            "Version": "2011-06-15",
+            "Policy": self._policy_to_read("*"),
+        }
         status, reply = self.request("POST", "", urllib.parse.urlencode(form), api="sts")
         assert status == 200, reply
         fields = dict(re.findall(r"<(\w+)>([^<]+)<", reply))
