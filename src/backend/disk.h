@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -14,14 +15,22 @@ class Disk {
 
   // Reads fewer bytes than asked only at the end of the file.
   virtual Result<size_t> read(uint64_t offset, std::span<char> into) = 0;
-  // Whole sectors, from the storage itself if another machine may have changed them.
-  virtual Result<size_t> read_uncached(uint64_t offset, std::span<char> into) {
-    return read(offset, into);
-  }
   virtual Status write(uint64_t offset, std::string_view bytes) = 0;
   virtual Status sync() = 0;
   // A hint that synced bytes need not stay in memory.
   virtual void uncache(uint64_t /*offset*/, uint64_t /*length*/) {}
+
+  // Whether other machines may have the file too, with caches and locks that this one cannot see.
+  virtual bool is_shared() const { return false; }
+  // These two move whole sectors past every cache.
+  virtual Result<size_t> read_direct(uint64_t offset, std::span<char> into) {
+    return read(offset, into);
+  }
+  virtual Status write_direct(uint64_t offset, std::string_view bytes) {
+    return write(offset, bytes);
+  }
+  // Forgets all that is cached of the file, its size too.
+  virtual void revalidate() {}
 
   // Sets space aside without changing any byte. The file grows to cover it.
   virtual Status allocate(uint64_t offset, uint64_t length) = 0;
@@ -33,7 +42,11 @@ class Disk {
 
   // Numbered locks that end with this object. False if another holder is in the way.
   virtual Result<bool> try_lock(uint64_t lock, PinMode mode) = 0;
-  virtual Result<bool> locked_by_another(uint64_t lock) = 0;
+  // One of `count` locks from `first` on that another holds, if there is one.
+  virtual Result<std::optional<uint64_t>> find_lock(uint64_t first, uint64_t count) = 0;
 };
+
+// Reads, and tells a bad sector, which is damage, from a host that is out of reach.
+Result<size_t> read_or_diagnose(Disk& disk, uint64_t offset, std::span<char> into);
 
 }  // namespace bigdir

@@ -1,11 +1,14 @@
 #include "backend/file_backend.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <vector>
 
+#include "backend/file_lease.h"
 #include "backend/root_area.h"
+#include "base/interrupt.h"
 #include "base/mutex.h"
 
 namespace bigdir {
@@ -17,52 +20,60 @@ constexpr uint64_t kUseLock = 0;
 // Held, shared, by every user of the volume until it begins to close.
 constexpr uint64_t kStayLock = 1;
 constexpr uint64_t kFirstSnapshotLock = 16;
+// Each user also holds the one of these that has its process id, so that a refusal can name it.
+constexpr uint64_t kFirstProcessLock = uint64_t{1} << 62;
+constexpr uint64_t kProcessLocks = uint64_t{1} << 32;
 
-// umount(2) does not wait for the server, which needs a moment to notice and to begin closing.
-constexpr Duration kNoticeTime = 2s;
-constexpr Duration kClosingTime = 10min;
+Error explain_conflict(Disk& disk) {
+  const Result<bool> can_read = disk.try_lock(kUseLock, PinMode::kShared);
+  const bool has_writer = !can_read.ok() || !*can_read;
+  if (const std::optional<ProcessId> writer = has_writer ? FileLease::holder(disk) : std::nullopt) {
+    return FileLease::in_use_by(*writer);
+  }
+  const Result<std::optional<uint64_t>> lock = disk.find_lock(kFirstProcessLock, kProcessLocks);
+  const std::string user = lock.ok() && *lock >= kFirstProcessLock
+                               ? fmt::format("process {}", **lock - kFirstProcessLock)
+                               : "another process";
+  return {EBUSY, fmt::format("the volume is in use: {} {}", user,
+                             has_writer ? "is writing to it"
+                                        : "is reading it, and a writer needs it alone")};
+}
 
 Status lock_for_use(Disk& disk, OpenMode mode, Environment& environment) {
   if (mode == OpenMode::kSnapshot) return {};
   const PinMode wanted = mode == OpenMode::kWrite ? PinMode::kExclusive : PinMode::kShared;
   const Duration start = environment.uptime();
   while (!TRY(disk.try_lock(kUseLock, wanted))) {
-    const Duration patience = TRY(disk.locked_by_another(kStayLock)) ? kNoticeTime : kClosingTime;
-    if (environment.uptime() - start > patience) {
-      return Error(EBUSY, "the volume is in use: it can have one writer or many readers");
-    }
+    const Duration patience = TRY(disk.find_lock(kStayLock, 1)) ? kNoticeTime : kClosingTime;
+    if (environment.uptime() - start > patience) return explain_conflict(disk);
+    TRY(check_interrupt());
     environment.sleep(5ms);
   }
   TRY(disk.try_lock(kStayLock, PinMode::kShared));
+  (void)disk.try_lock(kFirstProcessLock + ::getpid(), PinMode::kShared);
   return {};
-}
-
-// A bad sector and a share that is out of reach give the same error. It is the sector's if it stays
-// while the host answers for another.
-Result<size_t> read_or_diagnose(Disk& disk, uint64_t offset, std::span<char> into) {
-  const auto may_be_bad_sector = [](int code) {
-    return code == EIO || code == EBADMSG || code == EUCLEAN || code == EILSEQ || code == ENODATA;
-  };
-  Result<size_t> count = disk.read(offset, into);
-  if (!may_be_bad_sector(count.code())) return count;
-  const auto host_answers = [&] {
-    std::string sector(kSectorBytes, '\0');
-    return disk.read_uncached(0, sector).ok() || disk.read_uncached(kSectorBytes, sector).ok();
-  };
-  if (!host_answers()) return count;
-  count = disk.read(offset, into);
-  if (!may_be_bad_sector(count.code()) || !host_answers()) return count;
-  return Error::damage(fmt::format("unreadable sector near byte {} of the volume file: {}", offset,
-                                   count.error().message()));
 }
 
 class FileBackend final : public Backend {
  public:
-  FileBackend(std::unique_ptr<Disk> disk, std::string name)
-      : disk_(std::move(disk)), name_(std::move(name)) {}
+  FileBackend(std::unique_ptr<Disk> disk, std::string name, const FileOptions& options,
+              Environment& environment)
+      : disk_(std::move(disk)),
+        name_(std::move(name)),
+        options_(options),
+        environment_(environment) {}
 
-  Status open(OpenMode mode, Environment& environment) {
-    TRY(lock_for_use(*disk_, mode, environment));
+  Status create() {
+    TRY(lock_for_use(*disk_, OpenMode::kWrite, environment_));
+    return take_lease();
+  }
+
+  Status open(OpenMode mode) {
+    TRY(lock_for_use(*disk_, mode, environment_));
+    if (mode == OpenMode::kWrite) {
+      TRY(read_root_record(*disk_));  // Nothing is written to a file that is no volume.
+      TRY(take_lease());
+    }
     const RootRecord record = TRY(read_root_record(*disk_));
     segment_bytes_ = record.segment_bytes;
     damaged_roots_ = record.damaged_copies;
@@ -75,7 +86,8 @@ class FileBackend final : public Backend {
             .makes_holes = makes_holes_,
             .best_segment_bytes = 2 * kMiB,
             .commit_delay = 500ms,
-            .max_log_blocks = 2048};
+            .max_log_blocks = 2048,
+            .timeout = options_.timeout};
   }
   const std::string& name() const override { return name_; }
   uint64_t segment_bytes() const override { return segment_bytes_; }
@@ -84,9 +96,12 @@ class FileBackend final : public Backend {
   Result<std::string> read_root() override { return TRY(read_root_record(*disk_)).root; }
 
   Status write_root(std::string_view root) override {
+    TRY(check_lease());
     TRY(write_root_record(*disk_, {next_sequence_, segment_bytes_, std::string(root)}));
+    TRY(sync());
     ++next_sequence_;
-    return sync();
+    // If the lease still holds, any later writer starts from this root.
+    return check_lease();
   }
 
   Status read(SegmentId segment, uint64_t offset, std::span<char> into) override {
@@ -106,6 +121,7 @@ class FileBackend final : public Backend {
   }
 
   Status write(SegmentId segment, uint64_t offset, std::string_view bytes) override {
+    TRY(check_lease());
     written_bytes_ += bytes.size();
     return disk_->write(start_of(segment.slot) + offset, bytes);
   }
@@ -159,7 +175,10 @@ class FileBackend final : public Backend {
     return Error(EBUSY);
   }
 
-  void begin_closing() override { (void)disk_->try_lock(kStayLock, PinMode::kNone); }
+  void begin_closing() override {
+    (void)disk_->try_lock(kStayLock, PinMode::kNone);
+    if (lease_) lease_->begin_closing();
+  }
 
   void report(Stats& stats) override {
     stats["backend.reads"] = reads_;
@@ -175,7 +194,16 @@ class FileBackend final : public Backend {
   // The root area has the place of a slot before the first.
   uint64_t start_of(uint32_t slot) const { return (uint64_t{slot} + 1) * segment_bytes_; }
 
+  Status take_lease() {
+    TRY(lease_.emplace(*disk_, name_, environment_).acquire(options_.lease));
+    if (options_.threads) lease_->keep();
+    return {};
+  }
+
+  Status check_lease() { return lease_ ? lease_->check() : Error(EROFS); }
+
   Status punch(uint64_t offset, uint64_t length) {
+    TRY(check_lease());
     Status punched = disk_->punch(offset, length);
     if (punched.code() != EOPNOTSUPP) return punched;
     makes_holes_ = false;
@@ -183,11 +211,16 @@ class FileBackend final : public Backend {
   }
 
   Status shrink_to(uint64_t size) {
-    return TRY(disk_->size()) > size ? disk_->truncate(size) : Status();
+    if (TRY(disk_->size()) <= size) return {};
+    TRY(check_lease());
+    return disk_->truncate(size);
   }
 
   const std::unique_ptr<Disk> disk_;
   const std::string name_;
+  const FileOptions options_;
+  Environment& environment_;
+  std::optional<FileLease> lease_;  // A writer's.
   uint64_t segment_bytes_ = 0;
   uint64_t next_sequence_ = 0;
   uint64_t damaged_roots_ = 0;
@@ -203,27 +236,32 @@ class FileBackend final : public Backend {
 }  // namespace
 
 Result<std::unique_ptr<Backend>> open_disk_backend(std::unique_ptr<Disk> disk, std::string name,
-                                                   OpenMode mode, Environment& environment) {
-  auto backend = std::make_unique<FileBackend>(std::move(disk), std::move(name));
-  const Status opened = backend->open(mode, environment);
+                                                   OpenMode mode, Environment& environment,
+                                                   const FileOptions& options) {
+  auto backend =
+      std::make_unique<FileBackend>(std::move(disk), std::move(name), options, environment);
+  const Status opened = backend->open(mode);
   if (!opened.ok()) return opened.error().within(backend->name());
   return backend;
 }
 
-Result<std::unique_ptr<Backend>> create_disk_backend(std::unique_ptr<Disk> disk, std::string name) {
-  const Status locked = lock_for_use(*disk, OpenMode::kWrite, Environment::system());
-  if (!locked.ok()) return locked.error().within(name);
-  return std::make_unique<FileBackend>(std::move(disk), std::move(name));
+Result<std::unique_ptr<Backend>> create_disk_backend(std::unique_ptr<Disk> disk, std::string name,
+                                                     const FileOptions& options) {
+  auto backend = std::make_unique<FileBackend>(std::move(disk), std::move(name), options,
+                                               Environment::system());
+  const Status created = backend->create();
+  if (!created.ok()) return created.error().within(backend->name());
+  return backend;
 }
 
 Result<std::unique_ptr<Backend>> open_file_backend(const std::string& path, OpenMode mode,
-                                                   HostCache cache) {
-  return open_disk_backend(TRY(open_host_file(path, mode == OpenMode::kWrite, cache)), path, mode,
-                           Environment::system());
+                                                   const FileOptions& options) {
+  return open_disk_backend(TRY(open_host_file(path, mode == OpenMode::kWrite, options.cache)), path,
+                           mode, Environment::system(), options);
 }
 
 Result<std::unique_ptr<Backend>> create_file_backend(const std::string& path) {
-  return create_disk_backend(TRY(create_host_file(path)), path);
+  return create_disk_backend(TRY(create_host_file(path)), path, {});
 }
 
 }  // namespace bigdir

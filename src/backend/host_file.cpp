@@ -1,12 +1,16 @@
 #include "backend/host_file.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sched.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/uio.h>
+#include <sys/vfs.h>
 
+#include <algorithm>
 #include <atomic>
+#include <cstdlib>
 #include <thread>
 
 #include "backend/drop_behind.h"
@@ -26,13 +30,13 @@ auto uninterrupted(Call call) {
   return result;
 }
 
-struct flock lock_request(uint64_t lock, PinMode mode) {
+struct flock lock_request(uint64_t lock, PinMode mode, uint64_t count = 1) {
   struct flock request{};
   request.l_type = mode == PinMode::kExclusive ? F_WRLCK
                    : mode == PinMode::kShared  ? F_RDLCK
                                                : F_UNLCK;
   request.l_start = static_cast<off_t>(lock);
-  request.l_len = 1;
+  request.l_len = static_cast<off_t>(count);
   return request;
 }
 
@@ -49,16 +53,52 @@ void advise(int fd, uint64_t offset, uint64_t length, int advice) {
   ::posix_fadvise(fd, static_cast<off_t>(offset), static_cast<off_t>(length), advice);
 }
 
+// Any filesystem that is not known to be local is taken for a shared one.
+bool is_on_shared_filesystem(int fd) {
+  constexpr uint32_t kZfs = 0x2fc12fc1;
+  constexpr uint32_t kBcachefs = 0xca451a4e;
+  constexpr uint32_t kExfat = 0x2011bab0;
+  constexpr auto kLocal = std::to_array<uint32_t>(
+      {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC, TMPFS_MAGIC,
+       RAMFS_MAGIC, OVERLAYFS_SUPER_MAGIC, MSDOS_SUPER_MAGIC, kZfs, kBcachefs, kExfat});
+  struct statfs status{};
+  return ::fstatfs(fd, &status) != 0 ||
+         std::ranges::find(kLocal, static_cast<uint32_t>(status.f_type)) == kLocal.end();
+}
+
+// The same file again, with O_DIRECT if the host has that.
+UniqueFd reopen_direct(int fd, const std::string& path) {
+  const int mode = ::fcntl(fd, F_GETFL) & O_ACCMODE;
+  UniqueFd direct(::open(path.c_str(), mode | O_DIRECT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  struct stat first{};
+  struct stat second{};
+  const bool is_same = direct.valid() && ::fstat(fd, &first) == 0 &&
+                       ::fstat(direct.get(), &second) == 0 && first.st_dev == second.st_dev &&
+                       first.st_ino == second.st_ino;
+  return is_same ? std::move(direct) : UniqueFd();
+}
+
+auto aligned_sectors(size_t bytes) {
+  return std::unique_ptr<char[], decltype(&std::free)>(
+      static_cast<char*>(std::aligned_alloc(kSectorBytes, bytes)), std::free);
+}
+
 class HostFile final : public Disk {
  public:
   HostFile(std::string path, UniqueFd fd, bool is_new, HostCache cache)
       : path_(std::move(path)),
         fd_(std::make_shared<UniqueFd>(std::move(fd))),
+        direct_fd_(reopen_direct(fd_->get(), path_)),
+        is_shared_(is_on_shared_filesystem(fd_->get())),
         cache_(cache),
         is_new_(is_new) {}
 
   ~HostFile() override {
+    if (::getpid() != opener_) return;
     if (is_new_) ::unlink(path_.c_str());
+    // Closing would leave the locks to any child that was forked meanwhile.
+    struct flock all = lock_request(0, PinMode::kNone, /*count=*/0);
+    ::fcntl(fd_->get(), F_OFD_SETLK, &all);
   }
 
   Result<size_t> read(uint64_t offset, std::span<char> into) override {
@@ -107,6 +147,7 @@ class HostFile final : public Disk {
   Status sync() override {
     const BlockingScope blocking;
     if (::fdatasync(fd_->get()) != 0) return Error::from_errno("sync");
+    if (missed_sync_error_ != 0) return Error(missed_sync_error_).within("sync");
     if (is_new_) TRY(sync_directory_of(path_));
     is_new_ = false;
     return {};
@@ -114,6 +155,43 @@ class HostFile final : public Disk {
 
   void uncache(uint64_t offset, uint64_t length) override {
     advise(fd_->get(), offset, length, POSIX_FADV_DONTNEED);
+  }
+
+  bool is_shared() const override { return is_shared_; }
+
+  Result<size_t> read_direct(uint64_t offset, std::span<char> into) override {
+    const BlockingScope blocking;
+    if (!direct_fd_.valid()) uncache(0, kMinSegmentBytes);
+    const auto buffer = aligned_sectors(into.size());
+    const ssize_t count = uninterrupted([&] {
+      return ::pread(direct_fd(), buffer.get(), into.size(), static_cast<off_t>(offset));
+    });
+    if (count < 0) return Error::from_errno("read");
+    std::copy_n(buffer.get(), count, into.begin());
+    return count;
+  }
+
+  Status write_direct(uint64_t offset, std::string_view bytes) override {
+    const BlockingScope blocking;
+    const auto buffer = aligned_sectors(bytes.size());
+    bytes.copy(buffer.get(), bytes.size());
+    const ssize_t count = uninterrupted([&] {
+      return ::pwrite(direct_fd(), buffer.get(), bytes.size(), static_cast<off_t>(offset));
+    });
+    if (count < 0) return Error::from_errno("write");
+    if (std::cmp_less(count, bytes.size())) return Error(ENOSPC);
+    // Some clients queue even direct writes.
+    if (::fdatasync(direct_fd()) == 0) return {};
+    // An error is reported to a descriptor only once, and this one may concern the volume's data.
+    if (!direct_fd_.valid()) missed_sync_error_ = errno;
+    return Error::from_errno("sync");
+  }
+
+  void revalidate() override {
+    const BlockingScope blocking;
+    struct statx status{};
+    ::statx(fd_->get(), "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE, &status);
+    uncache(0, 0);
   }
 
   Status allocate(uint64_t offset, uint64_t length) override {
@@ -161,13 +239,16 @@ class HostFile final : public Disk {
     return Error::from_errno("lock");
   }
 
-  Result<bool> locked_by_another(uint64_t lock) override {
-    struct flock request = lock_request(lock, PinMode::kExclusive);
+  Result<std::optional<uint64_t>> find_lock(uint64_t first, uint64_t count) override {
+    struct flock request = lock_request(first, PinMode::kExclusive, count);
     if (::fcntl(fd_->get(), F_OFD_GETLK, &request) != 0) return Error::from_errno("lock");
-    return request.l_type != F_UNLCK;
+    if (request.l_type == F_UNLCK) return std::nullopt;
+    return std::optional<uint64_t>(request.l_start);
   }
 
  private:
+  int direct_fd() const { return direct_fd_.valid() ? direct_fd_.get() : fd_->get(); }
+
   // As much as the host has in memory. Most reads end here, and hold nobody up.
   size_t read_cached(uint64_t offset, std::span<char> into) {
     if (!reads_without_waiting_.load(std::memory_order_relaxed)) return 0;
@@ -206,10 +287,14 @@ class HostFile final : public Disk {
 
   const std::string path_;
   const std::shared_ptr<const UniqueFd> fd_;
+  const UniqueFd direct_fd_;
+  const bool is_shared_;
+  const pid_t opener_ = ::getpid();
   const HostCache cache_;
   ReadAround read_around_;
   DropBehind drop_behind_;
   bool is_new_;
+  std::atomic<int> missed_sync_error_ = 0;
   std::atomic<bool> reads_without_waiting_ = true;
 };
 

@@ -23,7 +23,12 @@ class SystemEnvironment : public Environment {
     return {time.tv_sec, static_cast<uint32_t>(time.tv_nsec)};
   }
 
-  Duration uptime() override { return std::chrono::steady_clock::now().time_since_epoch(); }
+  // This clock runs on while the machine sleeps, as a lease does.
+  Duration uptime() override {
+    timespec time{};
+    clock_gettime(CLOCK_BOOTTIME, &time);
+    return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec);
+  }
 
   void sleep(Duration duration) override {
     const BlockingScope blocking;

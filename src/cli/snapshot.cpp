@@ -101,7 +101,8 @@ class SnapshotVerb final : public Verb {
 
   Status change_unmounted(const Source& source) const {
     const Result<std::unique_ptr<Volume>> opened = open_source_volume(source, {});
-    if (opened.code() == EBUSY) {
+    // The mount of a file is found without being told.
+    if (opened.code() == EBUSY && source.in_bucket()) {
       return Error(EBUSY, opened.error().message() + "; give the writer's mountpoint instead");
     }
     if (!opened.ok()) return opened.error();

@@ -26,9 +26,8 @@ Status check_options(const Source& source, const SourceOptions& options) {
                              source.kind == SourceKind::kMemory ? "memory" : "a directory"));
   }
   if (!source.in_bucket()) {
-    if (!options.timeout && !options.lease && !options.grace) return {};
-    const char* name = options.timeout ? "timeout" : options.lease ? "lease" : "grace";
-    return Error(EINVAL, fmt::format("option '{}' does not apply to a volume in a file", name));
+    if (!options.grace) return {};
+    return Error(EINVAL, "option 'grace' does not apply to a volume in a file");
   }
   if (options.size_bytes) return Error(EINVAL, "a volume in a bucket cannot be given a size");
   if (options.memory_bytes.value_or(UINT64_MAX) < 2 * kMinMemoryBytes) {
@@ -65,8 +64,11 @@ Result<std::unique_ptr<Backend>> open_backend(const Source& source, const Source
                                               OpenMode mode) {
   TRY(check_options(source, options));
   if (!source.in_bucket()) {
+    const FileOptions defaults;
     return open_file_backend(source.location, mode,
-                             options.mounted ? HostCache::kNoStreams : HostCache::kAll);
+                             {.cache = options.mounted ? HostCache::kNoStreams : HostCache::kAll,
+                              .timeout = options.timeout.value_or(defaults.timeout),
+                              .lease = options.lease.value_or(defaults.lease)});
   }
   Result<std::unique_ptr<Backend>> backend = open_bucket_backend(
       TRY(s3::connect(source.location)), mode, bucket_options(options), Environment::system());

@@ -1,1 +1,1 @@
-bigdir_tests(backend bigdir_s3_rig)
+bigdir_tests(backend bigdir_s3_rig GTest::gmock)

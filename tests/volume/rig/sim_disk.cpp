@@ -10,7 +10,8 @@ namespace bigdir::test {
 
 class SimDisk::Handle final : public Disk {
  public:
-  explicit Handle(std::shared_ptr<SimDisk> disk) : owner_(std::move(disk)), disk_(*owner_) {}
+  Handle(std::shared_ptr<SimDisk> disk, bool is_shared)
+      : owner_(std::move(disk)), disk_(*owner_), is_shared_(is_shared) {}
 
   ~Handle() override {
     const Lock lock(disk_.mutex_);
@@ -20,6 +21,8 @@ class SimDisk::Handle final : public Disk {
   Result<size_t> read(uint64_t offset, std::span<char> into) override {
     TRY(disk_.before(DiskOp::kRead));
     const Lock lock(disk_.mutex_);
+    const auto bad = disk_.bad_pages_.lower_bound(offset / kPage);
+    if (bad != disk_.bad_pages_.end() && *bad * kPage < offset + into.size()) return Error(EIO);
     const size_t count =
         std::min<uint64_t>(into.size(), disk_.size_ - std::min(offset, disk_.size_));
     for (size_t done = 0; done < count;) {
@@ -93,15 +96,21 @@ class SimDisk::Handle final : public Disk {
 
   Result<bool> try_lock(uint64_t number, PinMode mode) override {
     const Lock lock(disk_.mutex_);
+    if (is_shared_) return true;
     if (conflicts(number, mode)) return false;
     disk_.locks_[number][this] = mode;
     return true;
   }
 
-  Result<bool> locked_by_another(uint64_t number) override {
+  Result<std::optional<uint64_t>> find_lock(uint64_t first, uint64_t count) override {
     const Lock lock(disk_.mutex_);
-    return conflicts(number, PinMode::kExclusive);
+    for (const auto& [number, holders] : disk_.locks_) {
+      if (number - first < count && conflicts(number, PinMode::kExclusive)) return number;
+    }
+    return std::nullopt;
   }
+
+  bool is_shared() const override { return is_shared_; }
 
  private:
   bool conflicts(uint64_t number, PinMode mode) REQUIRES(disk_.mutex_) {
@@ -113,11 +122,19 @@ class SimDisk::Handle final : public Disk {
 
   const std::shared_ptr<SimDisk> owner_;
   SimDisk& disk_;
+  const bool is_shared_;
 };
 
-std::unique_ptr<Disk> SimDisk::open() { return std::make_unique<Handle>(shared_from_this()); }
+std::unique_ptr<Disk> SimDisk::open() {
+  return std::make_unique<Handle>(shared_from_this(), false);
+}
+
+std::unique_ptr<Disk> SimDisk::open_elsewhere() {
+  return std::make_unique<Handle>(shared_from_this(), true);
+}
 
 void SimDisk::set_page(uint64_t number, Page page) {
+  bad_pages_.erase(number);
   history_[number].push_back(std::exchange(pages_[number], std::move(page)));
 }
 
@@ -200,6 +217,12 @@ void SimDisk::flip_bit(uint64_t offset, int bit) {
       std::make_shared<std::array<char, kPage>>(page ? *page : std::array<char, kPage>{});
   (*changed)[offset % kPage] = static_cast<char>((*changed)[offset % kPage] ^ 1 << bit);
   page = std::move(changed);
+}
+
+void SimDisk::destroy_sector(uint64_t offset, bool gives_errors) {
+  const Lock lock(mutex_);
+  pages_[offset / kPage] = nullptr;
+  if (gives_errors) bad_pages_.insert(offset / kPage);
 }
 
 void SimDisk::skip_next_sync() {

@@ -27,6 +27,8 @@ class SimDisk : public std::enable_shared_from_this<SimDisk> {
   virtual Result<std::unique_ptr<Backend>> open_backend(OpenMode mode, Environment& environment);
   // The file as a process would open it. Its locks end with it.
   std::unique_ptr<Disk> open();
+  // The same through a share that grants every lock.
+  std::unique_ptr<Disk> open_elsewhere();
 
   // What a power cut at this moment might leave. Each 512-byte sector that changed since the last
   // sync holds any one of the contents that it has had since, or rubbish if it was being written.
@@ -36,6 +38,8 @@ class SimDisk : public std::enable_shared_from_this<SimDisk> {
   void set_hook(Hook hook) { hook_ = std::move(hook); }
   void set_capacity(uint64_t bytes);
   void flip_bit(uint64_t offset, int bit);
+  // Until it is written again, it reads as zeros, or not at all.
+  void destroy_sector(uint64_t offset, bool gives_errors);
   // The next sync reports success, and does nothing.
   void skip_next_sync();
 
@@ -66,6 +70,7 @@ class SimDisk : public std::enable_shared_from_this<SimDisk> {
   std::map<uint64_t, Page> pages_ GUARDED_BY(mutex_);
   // For each page that changed since the last sync, its earlier contents, oldest first.
   std::map<uint64_t, std::vector<Page>> history_ GUARDED_BY(mutex_);
+  std::set<uint64_t> bad_pages_ GUARDED_BY(mutex_);
   uint64_t size_ GUARDED_BY(mutex_) = 0;
   uint64_t synced_size_ GUARDED_BY(mutex_) = 0;
   uint64_t last_write_offset_ GUARDED_BY(mutex_) = 0;
