@@ -2,6 +2,7 @@
 
 #include "check/files.h"
 #include "check/space.h"
+#include "check/watched_backend.h"
 
 namespace bigdir {
 namespace check {
@@ -22,8 +23,9 @@ void add_notes(Backend& backend, const Root& root, Report& report) {
 }  // namespace
 }  // namespace check
 
-Result<Report> check_volume(Backend& backend, const Progress& progress) {
+Result<Report> check_volume(Backend& stored, const Progress& progress) {
   using namespace check;
+  WatchedBackend backend(stored);
   const std::unique_ptr<Survey> survey = TRY(Survey::open(backend));
   const Recovered& recovered = survey->recovered();
   const std::vector<Snapshot> snapshots = recovered.ledger.list_snapshots();
@@ -54,6 +56,7 @@ Result<Report> check_volume(Backend& backend, const Progress& progress) {
     View newer = i + 1 < snapshots.size() ? survey->of(snapshots[i + 1]) : present;
     check_view(view, report.problem_count == 0 ? &newer : nullptr);
   }
+  TRY(backend.failure());
   return report;
 }
 

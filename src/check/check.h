@@ -36,11 +36,11 @@ using Progress = std::function<void(uint64_t done, uint64_t total)>;
 
 // Verifies all that a volume and its snapshots hold, in a bounded amount of memory. Damage goes in
 // the report; an error means that the volume could not be examined. It never writes.
-Result<Report> check_volume(Backend& backend, const Progress& progress = nullptr);
+Result<Report> check_volume(Backend& stored, const Progress& progress = nullptr);
 
 // Copies all that can be read of a volume's present state into `target`, which must be empty and
-// have xattrs on. The report's problems are what was lost. It never writes to `backend`.
-Result<Report> salvage_volume(Backend& backend, Filesystem& target,
+// have xattrs on. The report's problems are what was lost. It never writes to `stored`.
+Result<Report> salvage_volume(Backend& stored, Filesystem& target,
                               const Progress& progress = nullptr);
 
 }  // namespace bigdir

@@ -71,7 +71,6 @@ void check_entries_alone(View& view, Ino dir, LinkTally& links, Findings& findin
 void check_directory(View& view, const Inode& dir, LinkTally& links, Findings& findings,
                      Meter& meter) {
   const auto complain = [&](std::string message) { findings.add(dir.ino(), std::move(message)); };
-  // An index that cannot be read is rebuilt, and the loss of its node is reported elsewhere.
   std::optional<IndexCheck> index;
   if (const auto manifest = view.get(Manifest::key(dir.ino())); manifest.ok() && *manifest) {
     index.emplace(view, dir, **manifest);
@@ -95,6 +94,9 @@ void check_directory(View& view, const Inode& dir, LinkTally& links, Findings& f
     check_target(view, &dir, entry, links, findings);
     if (entry.type != FileType::kDirectory) return;
     ++subdirectories;
+    // Where the list is lost, the entries serve instead.
+    if (!view.get(record_key(RecordKind::kSubdirectory, dir.ino(), raw(entry.position))).ok())
+      return;
     markers_match = markers_match && marker.valid() && marker.key().offset == raw(entry.position);
     if (markers_match) marker.next();
   });

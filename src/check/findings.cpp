@@ -64,6 +64,12 @@ class PathFinder {
 
 }  // namespace
 
+void Findings::note(std::string message) {
+  if (std::ranges::find(report_.notes, message) == report_.notes.end()) {
+    report_.notes.push_back(std::move(message));
+  }
+}
+
 void Findings::add(Ino ino, std::string message) {
   if (++report_.problem_count > Report::kMaxListed) return;
   report_.problems.push_back({view_.snapshot(), ino, "", std::move(message)});

@@ -33,12 +33,17 @@ Result<bool> IndexCheck::is_live(Position position) {
 Status IndexCheck::finish() {
   if (!manifest_.ok()) return manifest_.error();
   if (manifest_->mark() > end_position(dir_)) return damaged("name index: it covers too much");
-  for (const Run& run : manifest_->runs) TRY(check_run(run));
+  for (const Run& run : manifest_->runs) {
+    // An index that cannot be read is rebuilt, and the loss of its node is reported elsewhere.
+    if (Status checked = check_run(run); !checked.ok()) return is_unreadable_ ? Status() : checked;
+  }
   return sum_ == 0 ? Status() : damaged("name index: it does not match the entries");
 }
 
 Result<std::string> IndexCheck::record_at(Key key) {
-  const std::optional<std::string_view> value = TRY(view_.get(key));
+  const Result<std::optional<std::string_view>> stored = view_.get(key);
+  is_unreadable_ = !stored.ok();
+  const std::optional<std::string_view> value = TRY(stored);
   if (!value) return damaged("name index: a record is missing");
   return std::string(*value);
 }

@@ -26,6 +26,7 @@ class IndexCheck {
   const Inode& dir_;
   const Result<Manifest> manifest_;
   const uint64_t key_;
+  bool is_unreadable_ = false;
   uint64_t sum_ = 0;
   // The positions of the entries, up to `noted_to_`. Beyond that they are looked up.
   NumberSet live_;

@@ -4,6 +4,8 @@
 #include "check/directory.h"
 #include "check/number_set.h"
 #include "check/stored_pages.h"
+#include "check/watched_backend.h"
+#include "posix/damage.h"
 #include "posix/xattr_set.h"
 
 namespace bigdir {
@@ -18,8 +20,9 @@ struct Original {
 
 class Salvage {
  public:
-  Salvage(View& view, Filesystem& target, Report& report, const Progress& progress)
+  Salvage(View& view, Search& search, Filesystem& target, Report& report, const Progress& progress)
       : view_(view),
+        search_(search),
         target_(target),
         report_(report),
         findings_(report, view),
@@ -41,7 +44,12 @@ class Salvage {
       TRY(status);
     }
     TRY(copy_attributes(root, kRootIno));
-    if (view_.met_damaged_nodes()) findings_.add("parts of the tree are damaged");
+    TRY(copy_stray_pages());
+    if (view_.has_searched()) {
+      findings_.add(
+          "parts of the tree are damaged; what lay below them was found by search, and files that "
+          "had been deleted may be among it");
+    }
     findings_.name_paths();
     return {};
   }
@@ -56,6 +64,11 @@ class Salvage {
   struct Linked {
     Ino copy;
     uint32_t names_left;
+  };
+  struct Incomplete {
+    Original from;
+    Ino to;
+    uint64_t pages;
   };
 
   Original original(Ino ino, FileType type) {
@@ -161,9 +174,44 @@ class Salvage {
       found += pages.size();
       TRY(read_stored_pages(view_.backend(), pages, findings_, write));
     }
-    if (const uint64_t expected = attr.blocks * 512 / kPageBytes; found < expected) {
-      findings_.add(attr.ino,
-                    fmt::format("{} of its {} pages are lost", expected - found, expected));
+    // Without its inode there is no count, but the record of the next page shows any damage.
+    const bool lacks_pages = from.guessed ? !view_.get(page_key(attr.ino, found)).ok()
+                                          : found < attr.blocks * 512 / kPageBytes;
+    if (lacks_pages) incomplete_[attr.ino] = {from, to, found};
+    return {};
+  }
+
+  // Looks for the pages whose pointers were lost. The newest of each is the one that was in use.
+  Status copy_stray_pages() {
+    if (incomplete_.empty()) return {};
+    absl::btree_map<Key, Pointer> strays;
+    TRY(search_.for_each(BlockKind::kPage, [&](const Pointer& pointer, const Block& page) {
+      const auto file = incomplete_.find(Ino{page.owner.object()});
+      if (file != incomplete_.end() && !view_.get(page.owner).ok()) strays[page.owner] = pointer;
+      return Status();
+    }));
+    std::string buffer;
+    for (const auto& [ino, file] : incomplete_) {
+      const Attr& attr = file.from.inode.attr;
+      uint64_t found = 0;
+      const auto end = strays.lower_bound(page_key(ino, divide_up(attr.size, kPageBytes)));
+      for (auto at = strays.lower_bound(page_key(ino, 0)); at != end; ++at, ++found) {
+        const uint64_t offset = at->first.offset * kPageBytes;
+        const Block page = TRY(read_block(view_.backend(), at->second, BlockKind::kPage, buffer));
+        const auto bytes = page.payload.substr(0, std::min(kPageBytes, attr.size - offset));
+        report_.data_bytes += TRY(target_.write(file.to, offset, bytes));
+      }
+      if (found > 0) {
+        findings_.add(
+            ino,
+            fmt::format("{} of its pages were found by search, and cannot be verified", found));
+      }
+      if (file.from.guessed) continue;
+      if (const uint64_t all = attr.blocks * 512 / kPageBytes; file.pages + found < all) {
+        findings_.add(ino,
+                      fmt::format("{} of its {} pages are lost", all - file.pages - found, all));
+      }
+      TRY(target_.set_attr(file.to, {.mtime = attr.mtime, .ctime = attr.ctime}));
     }
     return {};
   }
@@ -227,12 +275,14 @@ class Salvage {
   }
 
   View& view_;
+  Search& search_;
   Filesystem& target_;
   Report& report_;
   Findings findings_;
   Meter meter_;
   NumberSet seen_;
   absl::flat_hash_map<Ino, Linked> linked_;
+  absl::btree_map<Ino, Incomplete> incomplete_;
   std::vector<OpenDirectory> open_directories_;
   Ino lost_and_found_ = kNoIno;
   std::string lost_and_found_name_;
@@ -241,18 +291,26 @@ class Salvage {
 }  // namespace
 }  // namespace check
 
-Result<Report> salvage_volume(Backend& backend, Filesystem& target, const Progress& progress) {
+Result<Report> salvage_volume(Backend& stored, Filesystem& target, const Progress& progress) {
   using namespace check;
+  WatchedBackend backend(stored);
   const std::unique_ptr<Survey> survey = TRY(Survey::open(backend));
   const Recovered& recovered = survey->recovered();
+  Search search(backend, recovered);
+  if (!recovered.log_is_whole) {
+    const Status replayed = survey->use_log(TRY(search.piece_log_together()));
+    TRY(posix::ignoring_damage(replayed));
+  }
   View view = survey->present();
-  view.use_remnants();
+  view.use_search(search);
   Report report;
   for (const std::string& loss : recovered.losses) Findings(report, view).add(loss);
   for (const Snapshot& snapshot : recovered.ledger.list_snapshots()) {
     report.notes.push_back(fmt::format("snapshot '{}' is not copied", snapshot.name));
   }
-  TRY(Salvage(view, target, report, progress).run());
+  const Status copied = Salvage(view, search, target, report, progress).run();
+  TRY(backend.failure());
+  TRY(copied);
   return report;
 }
 

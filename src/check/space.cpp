@@ -5,6 +5,9 @@
 namespace bigdir::check {
 namespace {
 
+// Removing a file that has lost records leaves its blocks counted.
+constexpr std::string_view kRemedy = "; 'bigdir compact' corrects that";
+
 class SpaceCheck {
  public:
   SpaceCheck(View& view, const Ledger* ledger, Findings& findings, Meter& meter)
@@ -21,8 +24,8 @@ class SpaceCheck {
     // Without all of the tree, the sums can only be wrong.
     if (!complete_) return;
     if (tree_bytes_ != view_.checkpoint().tree_bytes) {
-      findings_.add(fmt::format("the tree has {} bytes, but {} are on record", tree_bytes_,
-                                view_.checkpoint().tree_bytes));
+      findings_.add(fmt::format("the tree has {} bytes, but {} are on record{}", tree_bytes_,
+                                view_.checkpoint().tree_bytes, kRemedy));
     }
     if (ledger_ != nullptr && view_.snapshot().empty()) compare_segments();
   }
@@ -46,7 +49,11 @@ class SpaceCheck {
     count(subtree->pointer);
     const Node& node = *subtree->node;
     for (size_t i = 0; i < node.size(); ++i) {
-      if (node.level() > 0) {
+      if (node.level() > 0 && LossMark::decode(node.value(i))) {
+        // Any file that it still affects is named by the check of that file.
+        complete_ = false;
+        findings_.note("a part of the tree was lost earlier, and is marked as such");
+      } else if (node.level() > 0) {
         visit(subtree->child(i, [this](const Pointer& child) { return read(child); }));
       } else if (node.key(i).is_page()) {
         if (const Result<Pointer> page = parse_pointer(node.value(i)); page.ok()) count(*page);
@@ -74,8 +81,8 @@ class SpaceCheck {
   void compare_segments() {
     for (const auto& [slot, segment] : ledger_->segments()) {
       if (segment.live_bytes == live_bytes_[slot]) continue;
-      findings_.add(fmt::format("segment {} has {} bytes in use, but {} are on record",
-                                segment.serial, live_bytes_[slot], segment.live_bytes));
+      findings_.add(fmt::format("segment {} has {} bytes in use, but {} are on record{}",
+                                segment.serial, live_bytes_[slot], segment.live_bytes, kRemedy));
     }
   }
 

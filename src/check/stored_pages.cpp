@@ -76,13 +76,13 @@ Status read_stored_pages(
     const Pointer& first = stretch.front().pointer;
     stored.resize(stretch.back().pointer.end() - first.offset);
     // If this fails, each page is tried alone: one bad sector must not cost its neighbours.
-    const bool have_all = backend.read(first.segment, first.offset, stored).ok();
+    (void)backend.read(first.segment, first.offset, stored);
     for (const StoredPage& page : stretch) {
       const Pointer& at = page.pointer;
       const std::string_view part(&stored[at.offset - first.offset], at.length);
-      const Result<std::string_view> bytes =
-          payload_of(page, have_all ? decode_block(at, part, BlockKind::kPage, scratch)
-                                    : read_block(backend, at, BlockKind::kPage, scratch));
+      Result<Block> block = decode_block(at, part, BlockKind::kPage, scratch);
+      if (!block.ok()) block = read_block(backend, at, BlockKind::kPage, scratch);
+      const Result<std::string_view> bytes = payload_of(page, block);
       if (bytes.ok()) {
         TRY(take(page, *bytes));
       } else {

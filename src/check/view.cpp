@@ -2,16 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "check/remnants.h"
+#include <algorithm>
 
 namespace bigdir::check {
-namespace {
-
-Key key_after(Key key) {
-  return key.offset == UINT64_MAX ? Key{key.id + 1, 0} : key.at(key.offset + 1);
-}
-
-}  // namespace
 
 View::Cursor::Cursor(View& view, KeyRange range)
     : view_(&view), end_(range.end), change_(view.changes_, range.begin) {
@@ -24,16 +17,22 @@ void View::Cursor::seek_in_tree(Key key) {
     leaf_ = view_->leaf_for(key);
     if (leaf_.node == nullptr) continue;
     index_ = leaf_.node->lower_bound(key);
-    if (index_ == leaf_.node->size()) continue;
+    if (!has_record()) continue;
     in_tree_ = leaf_.node->key(index_);
     return;
   }
 }
 
+// A leaf that was found by search may reach beyond the range that it stands in for.
+bool View::Cursor::has_record() const {
+  return index_ < leaf_.node->size() && leaf_.node->key(index_) < leaf_.range.end;
+}
+
 void View::Cursor::next() {
   const bool was_in_tree = key_ == in_tree_;
   if (key_ == change_.key()) change_.next();
-  if (was_in_tree && ++index_ < leaf_.node->size()) {
+  if (was_in_tree) ++index_;
+  if (was_in_tree && has_record()) {
     in_tree_ = leaf_.node->key(index_);
   } else if (was_in_tree) {
     seek_in_tree(leaf_.range.end);
@@ -47,7 +46,7 @@ void View::Cursor::settle() {
       value_ = change_.change().bytes();
       if (change_.change().state != Change::State::kErased) return;
       change_.next();
-      if (key_ == in_tree_) seek_in_tree(key_after(key_));
+      if (key_ == in_tree_) seek_in_tree(key_.successor());
     } else if (const std::optional<Key> end = view_->changes_.hidden_until(key_)) {
       seek_in_tree(*end);
     } else {
@@ -57,42 +56,43 @@ void View::Cursor::settle() {
   }
 }
 
-const View::Leaf& View::leaf_for(Key key) {
-  Leaf& recent = recent_[key.kind() % recent_.size()];
-  if (!recent.range.contains(key)) recent = descend(key);
-  return recent;
+const Leaf& View::leaf_for(Key key) {
+  std::optional<Leaf>& recent = recent_[key.kind() % recent_.size()];
+  if (!recent || !recent->range.contains(key)) recent = descend(key);
+  return *recent;
 }
 
-View::Leaf View::descend(Key key) {
-  if (checkpoint_.tree.null()) return {.range = {}};
-  const auto source = [&](const Pointer& pointer) -> Result<NodeRef> {
-    const NodeRef node = TRY(core_.node(pointer));
-    core_.cache.insert(pointer, node);
-    return node;
-  };
-  Subtree at{checkpoint_.tree, nullptr, {}};
-  Result<NodeRef> node = source(at.pointer);
-  for (uint8_t parent_level = kMaxTreeLevel + 1;;) {
-    at.node = node.ok() ? node.take() : remnants_of(at, parent_level);
-    if (at.node == nullptr) return {.range = at.range, .error = node.error()};
-    parent_level = at.node->level();
-    if (parent_level == 0) return {at.node, at.range};
+Leaf View::descend(Key key) {
+  const Result<Leaf> leaf =
+      find_leaf(checkpoint_.tree, key, [&](const Pointer& pointer) -> Result<NodeRef> {
+        const NodeRef node = TRY(core_.node(pointer));
+        core_.cache.insert(pointer, node);
+        return node;
+      });
+  if (!leaf.ok()) return {.damage = leaf.error()};
+  // An older version of a leaf that is itself damaged would give wrong answers.
+  const bool may_search = search_ != nullptr && leaf->damage && leaf->damaged_level > 0;
+  return may_search ? found_leaf(key, *leaf) : *leaf;
+}
 
-    const size_t index = std::max<size_t>(at.node->lower_bound(key_after(key)), 1) - 1;
-    const Result<Subtree> child = at.child(index, source);
-    node = child.ok() ? Result<NodeRef>(child->node) : child.error();
-    Decoder value(at.node->value(index));
-    at = {decode_pointer(value), nullptr, at.child_range(index)};
+Leaf View::found_leaf(Key key, Leaf lost) {
+  if (!found_leaves_) {
+    Result<Search::Leaves> found = search_->find_leaves();
+    found_leaves_ = found.ok() ? found.take() : Search::Leaves();
   }
-}
+  const auto next = found_leaves_->upper_bound(key);
+  if (next != found_leaves_->end()) lost.range.end = std::min(lost.range.end, next->first);
+  if (next == found_leaves_->begin()) return lost;
 
-NodeRef View::remnants_of(const Subtree& lost, uint8_t parent_level) {
-  constexpr size_t kMaxRemnants = 4096;
-  if (!remnants_) return nullptr;
-  if (remnants_->size() == kMaxRemnants) remnants_->clear();
-  const auto [place, is_new] = remnants_->try_emplace({lost.range.begin, parent_level});
-  if (is_new) place->second = piece_together(backend(), lost.pointer, lost.range, parent_level);
-  return place->second;
+  const auto& [first, found] = *std::prev(next);
+  const Key after = found.last.successor();
+  if (!(key < after)) {
+    lost.range.begin = std::max(lost.range.begin, after);
+    return lost;
+  }
+  lost.range = {std::max(lost.range.begin, first), std::min(lost.range.end, after)};
+  Result<NodeRef> node = read_node(backend(), found.pointer, BlockKind::kNode);
+  return node.ok() ? Leaf{node.take(), lost.range} : lost;
 }
 
 Result<std::optional<std::string_view>> View::get(Key key) {
@@ -102,7 +102,7 @@ Result<std::optional<std::string_view>> View::get(Key key) {
   }
   if (changes_.hidden_until(key)) return std::nullopt;
   const Leaf& leaf = leaf_for(key);
-  if (leaf.error) return Error(EIO, leaf.error->message());
+  if (leaf.damage) return *leaf.damage;
   if (leaf.node == nullptr) return std::nullopt;
   const size_t index = leaf.node->lower_bound(key);
   if (index == leaf.node->size() || leaf.node->key(index) != key) return std::nullopt;
@@ -145,6 +145,13 @@ Result<std::unique_ptr<Survey>> Survey::open(Backend& backend) {
   std::unique_ptr<Survey> survey(new Survey(backend));
   survey->recovered_ = TRY(recover(survey->core_));
   return survey;
+}
+
+Status Survey::use_log(std::string_view records) {
+  std::unique_ptr<Memtable> memtable = TRY(replay(core_, records));
+  const Lock lock(core_.mutex);
+  core_.state.active = std::move(memtable);
+  return {};
 }
 
 View Survey::present() {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/recovery.h"
+#include "check/search.h"
 #include "volume/records.h"
 
 namespace bigdir::check {
@@ -8,13 +8,6 @@ namespace bigdir::check {
 // The records of one state of a volume. Unlike the engine, it can go on past damage.
 class View {
  public:
-  // A stretch of the tree's keys. Without a node it is empty, or else lost.
-  struct Leaf {
-    NodeRef node;
-    KeyRange range{kEndKey};
-    std::optional<Error> error;
-  };
-
   // Walks the records of a range that can be read.
   class Cursor {
    public:
@@ -27,6 +20,7 @@ class View {
 
    private:
     void settle();
+    bool has_record() const;
     void seek_in_tree(Key key);
 
     View* view_;
@@ -53,10 +47,9 @@ class View {
   const Checkpoint& checkpoint() const { return checkpoint_; }
   const Counters& counters() const { return counters_; }
 
-  // From now on, what survives of a damaged node stands in for it. The rest of its records then
-  // seem absent, not lost.
-  void use_remnants() { remnants_.emplace(); }
-  bool met_damaged_nodes() const { return remnants_ && !remnants_->empty(); }
+  // From now on, the leaves that `search` finds stand in for a damaged node above them.
+  void use_search(Search& search) { search_ = &search; }
+  bool has_searched() const { return found_leaves_.has_value(); }
 
   // The value is valid until the next read of the same kind of key.
   Result<std::optional<std::string_view>> get(Key key);
@@ -71,15 +64,16 @@ class View {
  private:
   const Leaf& leaf_for(Key key);
   Leaf descend(Key key);
-  NodeRef remnants_of(const Subtree& lost, uint8_t parent_level);
+  Leaf found_leaf(Key key, Leaf lost);
 
   Core& core_;
   const std::string snapshot_;
   const Checkpoint checkpoint_;
   const Counters counters_;
   const ChangeSet& changes_;
-  std::array<Leaf, 8> recent_;  // For each kind of record.
-  std::optional<std::map<std::pair<Key, uint8_t>, NodeRef>> remnants_;
+  std::array<std::optional<Leaf>, 8> recent_;  // For each kind of record.
+  Search* search_ = nullptr;
+  std::optional<Search::Leaves> found_leaves_;
 };
 
 // A volume as a mount would find it, as far as it can be read.
@@ -88,6 +82,8 @@ class Survey {
   static Result<std::unique_ptr<Survey>> open(Backend& backend);
 
   const Recovered& recovered() const { return recovered_; }
+  // Puts these log records in the place of the log.
+  Status use_log(std::string_view records);
   View present();
   View of(const Snapshot& snapshot);
 

@@ -1,5 +1,6 @@
 #include "engine/copy.h"
 
+#include "cli/interruption.h"
 #include "cli/verbs.h"
 #include "source/volumes.h"
 
@@ -21,14 +22,28 @@ class Copy final : public Verb {
   }
 
   Result<int> run(const Console& /*console*/) override {
+    const Interruption interruption;
     const Source source = TRY(parse_source(from_));
     const Source destination = TRY(parse_source(to_));
     const std::unique_ptr<Backend> from = TRY(open_backend(source, {}, OpenMode::kRead));
-    TRY(copy_volume(*from, *TRY(create_backend(destination, {})), Environment::system()));
+    const Status copied = copy(*from, destination);
+    if (!copied.ok() && copied.error().is_damage()) {
+      return Error(EIO, copied.error().message() +
+                            "; no copy was made: 'bigdir check' names the "
+                            "files, and 'bigdir salvage' copies the rest");
+    }
+    if (const std::optional<int> code = Interruption::exit_code(copied)) return *code;
+    TRY(copied);
     return kExitSuccess;
   }
 
  private:
+  static Status copy(Backend& from, const Source& destination) {
+    Status copied = copy_volume(from, *TRY(create_backend(destination, {})), Environment::system());
+    if (!copied.ok()) remove_source(destination);
+    return copied;
+  }
+
   std::string from_;
   std::string to_;
 };

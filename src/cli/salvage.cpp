@@ -1,3 +1,4 @@
+#include "cli/interruption.h"
 #include "cli/report_format.h"
 #include "cli/verbs.h"
 #include "source/volumes.h"
@@ -22,6 +23,7 @@ class Salvage final : public Verb {
   }
 
   Result<int> run(const Console& console) override {
+    const Interruption interruption;
     const auto backend = TRY(open_backend(TRY(parse_source(volume_)), {}, OpenMode::kRead));
     const Source target = TRY(parse_source(new_));
     TRY(create_source(target, {}));

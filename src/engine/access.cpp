@@ -123,6 +123,12 @@ Result<std::optional<Pointer>> Access::page_pointer(Key key) {
   return TRY(parse_pointer(found->bytes));
 }
 
+Result<uint64_t> Access::page_footprint(Key key) {
+  const std::optional<Found> found = TRY(find(key));
+  if (!found) return 0;
+  return found->is_dirty_page ? found->bytes.size() : TRY(parse_pointer(found->bytes)).length;
+}
+
 Status Access::read(Key first, size_t skip, std::span<char> into) {
   size_t filled = 0;
   const auto fill_hole_to = [&](size_t end) {

@@ -32,8 +32,9 @@ class Access {
 
   // The value is valid until the next change, or the next read of the same kind of key.
   Result<std::optional<std::string_view>> get(Key key);
-  // For pages, only the keys mean anything.
-  Status scan(KeyRange range, Visitor visit);
+  // For pages, only the keys mean anything. If there is a place for `damage`, the scan puts that
+  // there and goes on with the records that can be read.
+  Status scan(KeyRange range, Visitor visit, Status* damage = nullptr);
 
   // A page's bytes, valid for the whole step, or nothing for a hole.
   Result<std::optional<std::string_view>> page(Key key);
@@ -42,6 +43,8 @@ class Access {
   Status read(Key first, size_t skip, std::span<char> into);
   // Where a page is stored, unless it is dirty or a hole.
   Result<std::optional<Pointer>> page_pointer(Key key);
+  // About how many bytes a page takes up. Zero for a hole.
+  Result<uint64_t> page_footprint(Key key);
 
   // The error that ends this try. `errand`, if any, is then run without the lock.
   Error restart(std::function<Status()> errand = nullptr);
@@ -66,7 +69,7 @@ class Access {
   struct Ticket {
     bool paced = false;
     bool may_use_reserve = false;
-    bool may_grow = false;  // There was room for that, whatever the step's intent.
+    uint64_t spare_bytes = 0;  // How far the step could grow the volume, whatever its intent.
   };
   Ticket& ticket() { return ticket_; }
 
@@ -88,9 +91,9 @@ class Access {
   Access(Core& core, State& state) : core_(core), state_(state) {}
 
   Result<std::optional<Found>> find(Key key);
-  Status scan_layers(KeyRange range, FoundVisitor visit);
+  Status scan_layers(KeyRange range, FoundVisitor visit, Status* damage = nullptr);
   std::optional<Key> hidden_until(Key key) const;
-  Result<const Subtree*> leaf_for(Key key);
+  Result<const Leaf*> leaf_for(Key key);
   Result<NodeRef> node(const Pointer& pointer);
   const Fetched* fetched(const Pointer& pointer) const;
   Status fetch(const Pointer& pointer, BlockKind kind);

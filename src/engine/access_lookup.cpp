@@ -7,11 +7,24 @@
 
 namespace bigdir {
 
-Result<const Subtree*> Access::leaf_for(Key key) {
-  Subtree& recent = state_.recent_leaves[key.kind() % state_.recent_leaves.size()];
+namespace {
+
+// Files that are newer than a damaged node have lost nothing with it.
+void narrow_damage(Leaf& leaf, Key key, uint64_t object_limit) {
+  const KeyRange possible = possible_keys(key, object_limit);
+  const bool is_lost = possible.contains(key);
+  leaf.range = {key, std::min(leaf.range.end, is_lost ? possible.end : possible.begin)};
+  if (!is_lost) leaf.damage.reset();
+}
+
+}  // namespace
+
+Result<const Leaf*> Access::leaf_for(Key key) {
+  Leaf& recent = state_.recent_leaves[key.kind() % state_.recent_leaves.size()];
   if (recent.node == nullptr || !recent.range.contains(key)) {
     recent = TRY(find_leaf(state_.checkpoint.tree, key,
                            [this](const Pointer& pointer) { return node(pointer); }));
+    if (recent.damage) narrow_damage(recent, key, state_.checkpoint.object_limit);
   }
   return &recent;
 }
@@ -25,7 +38,9 @@ Result<std::optional<Access::Found>> Access::find(Key key) {
     }
     if (layer->changes().hidden_until(key)) return std::nullopt;
   }
-  const Node* leaf = TRY(leaf_for(key))->node.get();
+  const Leaf& stretch = *TRY(leaf_for(key));
+  const Node* leaf = stretch.node.get();
+  if (leaf == nullptr && stretch.damage) return *stretch.damage;
   if (leaf == nullptr) return std::nullopt;
   const size_t index = leaf->lower_bound(key);
   if (index == leaf->size() || leaf->key(index) != key) return std::nullopt;
@@ -44,11 +59,12 @@ std::optional<Key> Access::hidden_until(Key key) const {
   return end;
 }
 
-Status Access::scan(KeyRange range, Visitor visit) {
-  return scan_layers(range, [&](Key key, const Found& found) { return visit(key, found.bytes); });
+Status Access::scan(KeyRange range, Visitor visit, Status* damage) {
+  return scan_layers(
+      range, [&](Key key, const Found& found) { return visit(key, found.bytes); }, damage);
 }
 
-Status Access::scan_layers(KeyRange range, FoundVisitor visit) {
+Status Access::scan_layers(KeyRange range, FoundVisitor visit, Status* damage) {
   static NoDestructor<ChangeSet> no_changes;
   const ChangeSet& active = state_.active->changes();
   ChangeSet::Cursor newer(active, range.begin);
@@ -56,7 +72,7 @@ Status Access::scan_layers(KeyRange range, FoundVisitor visit) {
 
   // Without a leaf, `in_tree` is only a bound: a leaf is read no sooner than it is needed.
   Key in_tree = range.begin;
-  Subtree leaf;
+  Leaf leaf;
   size_t index = 0;
   const auto move_in_leaf = [&](size_t to) {
     index = to;
@@ -76,6 +92,14 @@ Status Access::scan_layers(KeyRange range, FoundVisitor visit) {
       if (leaf.node == nullptr) {
         leaf = *TRY(leaf_for(key));
         move_in_leaf(leaf.node ? leaf.node->lower_bound(key) : 0);
+        if (!leaf.damage) continue;
+        if (key == newer.key() || key == older.key()) {
+          in_tree = key.successor();  // What has changed since is known.
+        } else if (damage != nullptr) {
+          *damage = *leaf.damage;
+        } else {
+          return *leaf.damage;
+        }
         continue;
       }
     }

@@ -26,6 +26,7 @@ Status Admission::admit(Access& access, uint64_t bytes, Intent intent) {
     return Error(EROFS, "the volume is read-only after an error: " + state.failure->message());
   }
   TRY(admit_to_memory(access, bytes));
+  if (intent == Intent::kUndecided) bytes = std::min(bytes, kMaxPageBytes);
   TRY(admit_to_disk(access, bytes + bytes / 32 + kStepBytes, intent));
   housekeeper_.expect_change(state);
   return {};
@@ -85,8 +86,9 @@ Status Admission::admit_to_disk(Access& access, uint64_t bytes, Intent intent) {
   const Room room = housekeeper_.room();
   const uint64_t needed = owed_bytes(access.state(), core_.settings) + bytes;
   Access::Ticket& ticket = access.ticket();
-  ticket.may_grow = room_for(Intent::kGrow) >= needed + room.grow_bytes();
-  if (ticket.may_grow) return {};
+  const uint64_t to_grow = needed + room.grow_bytes();
+  ticket.spare_bytes = std::max(room_for(Intent::kGrow), to_grow) - to_grow;
+  if (ticket.spare_bytes > 0) return {};
   const bool at_last = ticket.may_use_reserve && intent != Intent::kGrow;
   if (room_for(intent) >= needed + (at_last ? room.last_delete_bytes() : room.bytes_for(intent))) {
     return {};

@@ -14,9 +14,13 @@ class Checkpointer::TreeWriter final : public MergeHost {
 
   Result<NodeRef> read(const Pointer& node) override {
     NodeRef cached = core_.cache.find(node);
-    if (!cached) return read_node(backend_, node, BlockKind::kNode);
-    superseded_.push_back(node);
-    return cached;
+    if (cached) {
+      superseded_.push_back(node);
+      return cached;
+    }
+    Result<NodeRef> stored = read_node(backend_, node, BlockKind::kNode);
+    if (!stored.ok() && stored.error().is_damage()) core_.report_unreadable(node, stored.error());
+    return stored;
   }
 
   Result<Pointer> write(Key first, std::string_view payload) override {
@@ -35,6 +39,8 @@ class Checkpointer::TreeWriter final : public MergeHost {
 
   Status drop_page(const Pointer& page) override { return ledger_.drop(page, next_.generation); }
   Status add_page(const Pointer& page) override { return ledger_.add(page, next_.generation); }
+  // That of the old tree, until the merge is over.
+  std::optional<uint64_t> object_limit() const override { return next_.object_limit; }
 
   // Once the new tree is in use.
   void evict_superseded() {
@@ -93,6 +99,7 @@ Status Checkpointer::run(CheckpointPlan& plan) {
   TreeWriter writer(core_, backend_, ledger_, nodes_, next);
   next.tree = TRY(merge_tree(next.tree, handover.memtable->changes(), plan.touched,
                              core_.settings.node_bytes, writer));
+  next.object_limit = handover.counters[0];
 
   const Time now = core_.environment.now();
   if (plan.new_snapshot) ledger_.add_snapshot({*plan.new_snapshot, now, next, handover.counters});
@@ -118,6 +125,17 @@ Status Checkpointer::run(CheckpointPlan& plan) {
   for (const SegmentId& segment : retired) slots_.give_back(segment);
   count_needed_bytes();
   ++checkpoints_;
+  return {};
+}
+
+Status Checkpointer::recount() {
+  Checkpoint checkpoint = [&] {
+    const Lock lock(core_.mutex);
+    return core_.state.checkpoint;
+  }();
+  TRY(ledger_.recount(core_.backend, checkpoint));
+  const Lock lock(core_.mutex);
+  core_.state.checkpoint.tree_bytes = checkpoint.tree_bytes;
   return {};
 }
 

@@ -33,6 +33,8 @@ class Checkpointer {
 
   // What fails in spite of the backend's retries turns the volume read-only.
   Status checkpoint(CheckpointPlan plan = {}) REQUIRES(mutex);
+  // See Ledger::recount. The next checkpoint stores the result.
+  Status recount() REQUIRES(mutex);
   // Whether anything has changed since the last one.
   bool has_changes();
 

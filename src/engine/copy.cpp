@@ -1,7 +1,12 @@
 #include "engine/copy.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include <algorithm>
 
+#include "base/interrupt.h"
+#include "engine/census.h"
+#include "engine/page_reads.h"
 #include "engine/recovery.h"
 
 namespace bigdir {
@@ -42,6 +47,7 @@ Status copy_segment(Backend& from, Backend& to, const Cargo& cargo) {
   const auto& [segment, length] = cargo.extent;
   std::string buffer;
   for (uint64_t offset = 0; offset < length; offset += buffer.size()) {
+    TRY(check_interrupt());
     buffer.assign(std::min(length - offset, kMiB), '\0');
     if (cargo.is_needed) TRY(on_side(from, from.read(segment, offset, buffer)));
     buffer.resize(round_up(buffer.size(), kSectorBytes));
@@ -50,12 +56,41 @@ Status copy_segment(Backend& from, Backend& to, const Cargo& cargo) {
   return on_side(to, to.seal(segment));
 }
 
+// Reads every block that the root leads to, and what snapshots share with it only once.
+Status verify_blocks(Backend& backend, const Recovered& recovered, const ChangeSet& logged) {
+  constexpr size_t kPagesAtOnce = 1024;
+  std::vector<PageRead> pages;
+  const auto read_pending = [&] {
+    Pointer culprit;
+    return read_pages(backend, std::exchange(pages, {}), culprit);
+  };
+  absl::flat_hash_set<uint64_t> seen_nodes;
+  const auto visit = [&](BlockKind kind, const Pointer& block) -> Result<bool> {
+    if (kind == BlockKind::kNode) return seen_nodes.insert(block.checksum).second;
+    pages.push_back({block});
+    if (pages.size() == kPagesAtOnce) TRY(read_pending());
+    return true;
+  };
+  TRY(read_log(backend, recovered.root.log));
+  TRY(Ledger().load(backend, recovered.root.checkpoint.ledger));
+  TRY(for_each_block_in_tree(backend, recovered.root.checkpoint.tree, visit));
+  for (const Snapshot& snapshot : recovered.ledger.list_snapshots()) {
+    TRY(for_each_block_in_tree(backend, snapshot.checkpoint.tree, visit));
+  }
+  for (ChangeSet::Cursor at(logged, Key::of(Key::kPageKind, 0, 0)); at.key().is_page(); at.next()) {
+    if (at.change().state == Change::State::kValue) {
+      TRY(visit(BlockKind::kPage, TRY(parse_pointer(at.change().bytes()))));
+    }
+  }
+  return read_pending();
+}
+
 }  // namespace
 
 Status copy_volume(Backend& from, Backend& to, Environment& environment) {
   Core core(from, {.read_only = true}, environment);
   Recovered recovered = TRY(on_side(from, recover(core)));
-  if (!recovered.losses.empty()) return Error(EIO, recovered.losses.front()).within(from.name());
+  if (!recovered.losses.empty()) return Error::damage(recovered.losses.front()).within(from.name());
   if ((recovered.root.writer_features & ~kKnownWriterFeatures) != 0) {
     return Error(ENOTSUP, "this bigdir can read its newer format, but not copy it")
         .within(from.name());
@@ -68,6 +103,18 @@ Status copy_volume(Backend& from, Backend& to, Environment& environment) {
   // A file that ends before its last slot would pass for truncated.
   for (const Cargo& cargo : cargo_of(recovered, to_file)) TRY(copy_segment(from, to, cargo));
   TRY(on_side(to, to.sync()));
+
+  // The copy is what counts. But an upload has a checksum of its own, and a file is quicker to
+  // read.
+  const ChangeSet& logged = [&]() -> const ChangeSet& {
+    const Lock lock(core.mutex);
+    return core.state.active->changes();
+  }();
+  const bool reads_original = from.traits().appends && !to_file;
+  if (const Status sound = verify_blocks(reads_original ? from : to, recovered, logged);
+      !sound.ok()) {
+    return on_side(reads_original || sound.error().is_damage() ? from : to, sound);
+  }
   return on_side(to, to.write_root(encode_root(recovered.root)));
 }
 

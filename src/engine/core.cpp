@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/interrupt.h"
 #include "base/log.h"
 
 namespace bigdir {
@@ -20,6 +21,8 @@ Error Core::fail(const Error& error) {
     if (state.failure) return error;
     state.failure = error;
   }
+  // Only closing is ever interrupted, and its caller hears the outcome.
+  if (!check_interrupt().ok()) return error;
   log_line(fmt::format("{}: {}; the volume is now read-only", backend.name(), error.message()));
   return error;
 }

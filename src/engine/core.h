@@ -23,7 +23,7 @@ struct State {
   Checkpoint checkpoint;
   Counters counters{};
   // The leaf last used for each kind of record, since the next use is usually nearby.
-  std::array<Subtree, 8> recent_leaves;
+  std::array<Leaf, 8> recent_leaves;
 
   // Counts a follower's moves to a newer commit, none of which comes before `steady_until`.
   uint64_t view = 0;

@@ -1,12 +1,22 @@
 #include "engine/ledger.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include <algorithm>
 #include <deque>
 
+#include "engine/census.h"
 #include "engine/ledger_records.h"
 #include "tree/merge.h"
 
 namespace bigdir {
+
+namespace {
+
+// When a segment is taken to have been born, if its record is lost.
+constexpr Generation kFirstGeneration{1};
+
+}  // namespace
 
 bool Segment::is_past_grace(Time now, Duration grace) const {
   const int64_t seconds = std::chrono::ceil<std::chrono::seconds>(grace).count();
@@ -44,22 +54,68 @@ class Ledger::Writer final : public MergeHost {
 
 Status Ledger::load(Backend& backend, const Pointer& root) {
   std::vector<Pointer> nodes;
-  TRY(for_each_node(
+  const Status loaded = for_each_node(
       root, [&](const Pointer& node) { return read_node(backend, node, BlockKind::kLedgerNode); },
-      [&](const Subtree& subtree) -> Status {
+      [&](const Subtree& subtree) -> Result<bool> {
         nodes.push_back(subtree.pointer);
         const Node& node = *subtree.node;
         for (size_t i = 0; node.level() == 0 && i < node.size(); ++i)
           TRY(load_record(node.key(i), node.value(i)));
-        return {};
-      }));
+        return true;
+      });
   for (const Pointer& node : nodes)
     TRY(note({node.segment, node.end()}))->ledger_bytes += node.length;
+  TRY(loaded);
+  return check_sizes(backend.segment_bytes());
+}
+
+Status Ledger::check_sizes(uint64_t segment_bytes) const {
   const bool fits = std::all_of(segments_.begin(), segments_.end(), [&](const auto& entry) {
-    return entry.second.length <= backend.segment_bytes() &&
+    return entry.second.length <= segment_bytes && entry.second.serial != 0 &&
            entry.second.used_bytes() <= entry.second.length;
   });
   return fits ? Status() : damaged("ledger: a segment is overfull");
+}
+
+Status Ledger::recount(Backend& backend, Checkpoint& checkpoint) {
+  Ledger counted;
+  uint64_t tree_bytes = 0;
+  TRY(for_each_block_in_tree(backend, checkpoint.tree,
+                             [&](BlockKind kind, const Pointer& block) -> Result<bool> {
+                               if (kind == BlockKind::kNode) tree_bytes += block.length;
+                               TRY(counted.add(block, kFirstGeneration));
+                               return true;
+                             }));
+  for (const auto& [slot, found] : counted.segments_) {
+    Segment& segment = *TRY(note({{slot, found.serial}, found.length}));
+    if (segment.born == Generation{}) segment.born = kFirstGeneration;
+  }
+  for (auto& [slot, segment] : segments_) {
+    const uint32_t live_bytes = counted.segments_[slot].live_bytes;
+    if (std::exchange(segment.live_bytes, live_bytes) == live_bytes) continue;
+    if (live_bytes == 0) segment.died = Generation{raw(checkpoint.generation) + 1};
+    unsaved_.insert(segment_key(slot));
+  }
+  checkpoint.tree_bytes = tree_bytes;
+  return {};
+}
+
+Status Ledger::rebuild(Backend& backend, Checkpoint& checkpoint) {
+  is_stored_whole_ = false;
+  TRY(recount(backend, checkpoint));
+  // Newest first, so that a block is met in the last snapshot that has it.
+  absl::flat_hash_set<uint64_t> seen_nodes;
+  for (auto at = snapshots_.rbegin(); at != snapshots_.rend(); ++at) {
+    const Checkpoint& kept = at->second.checkpoint;
+    TRY(for_each_block_in_tree(
+        backend, kept.tree, [&](BlockKind kind, const Pointer& block) -> Result<bool> {
+          Segment& segment = *TRY(note({block.segment, block.end()}));
+          if (segment.born == Generation{}) segment.born = kFirstGeneration;
+          segment.died = std::max(segment.died, Generation{raw(kept.generation) + 1});
+          return kind == BlockKind::kNode && seen_nodes.insert(block.checksum).second;
+        }));
+  }
+  return check_sizes(backend.segment_bytes());
 }
 
 Status Ledger::load_record(Key key, std::string_view value) {
@@ -76,6 +132,21 @@ Status Ledger::load_record(Key key, std::string_view value) {
 
 Result<Pointer> Ledger::save(Backend& backend, Stream& stream, const Pointer& root,
                              std::span<const Key> touched, size_t node_bytes) {
+  if (std::exchange(is_stored_whole_, true)) {
+    Result<Pointer> saved = save_changes(backend, stream, root, touched, node_bytes);
+    if (saved.ok() || !saved.error().is_damage()) return saved;
+  }
+  // All of it is in memory, so damage to the stored form costs only writing it anew.
+  for (auto& [slot, segment] : segments_) {
+    segment.ledger_bytes = 0;
+    unsaved_.insert(segment_key(slot));
+  }
+  for (const auto& [generation, snapshot] : snapshots_) unsaved_.insert(snapshot_key(generation));
+  return save_changes(backend, stream, {}, {}, node_bytes);
+}
+
+Result<Pointer> Ledger::save_changes(Backend& backend, Stream& stream, const Pointer& root,
+                                     std::span<const Key> touched, size_t node_bytes) {
   ChangeSet changes;
   std::deque<std::string> values;
   for (const Key key : std::exchange(unsaved_, {})) {

@@ -47,7 +47,14 @@ class Ledger {
  public:
   using Segments = absl::btree_map<uint32_t, Segment>;  // By slot.
 
+  // After damage it holds what could be read.
   Status load(Backend& backend, const Pointer& root);
+  // Counts the live bytes anew from the tree, and corrects the checkpoint's `tree_bytes`. That
+  // frees the blocks whose records were lost and then erased. If the tree has damage, nothing
+  // changes.
+  Status recount(Backend& backend, Checkpoint& checkpoint);
+  // Makes up for the records that `load` could not read, from the trees themselves.
+  Status rebuild(Backend& backend, Checkpoint& checkpoint);
   // Writes what has changed, and returns the new root. Nodes on the way to `touched` move too.
   Result<Pointer> save(Backend& backend, Stream& stream, const Pointer& root,
                        std::span<const Key> touched, size_t node_bytes);
@@ -75,11 +82,15 @@ class Ledger {
   class Writer;
 
   Status load_record(Key key, std::string_view value);
+  Result<Pointer> save_changes(Backend& backend, Stream& stream, const Pointer& root,
+                               std::span<const Key> touched, size_t node_bytes);
+  Status check_sizes(uint64_t segment_bytes) const;
   Result<Segment*> holder_of(const Pointer& block);
 
   Segments segments_;
   std::map<Generation, Snapshot> snapshots_;
   absl::btree_set<Key> unsaved_;
+  bool is_stored_whole_ = true;
 };
 
 }  // namespace bigdir

@@ -49,6 +49,20 @@ Status take_stock(Backend& backend, Recovered& recovered) {
   return backend.read(last.segment, last.length - 1, {&byte, 1});
 }
 
+Status rebuild_ledger(Backend& backend, Recovered& recovered, const Error& cause) {
+  if (!cause.is_damage()) return cause;
+  const Status rebuilt = recovered.ledger.rebuild(backend, recovered.root.checkpoint);
+  if (!rebuilt.ok()) {
+    // With the tree damaged too, a writer could reuse the space of what is still to be salvaged.
+    return with_advice(rebuilt.error().is_damage() ? cause : rebuilt.error(),
+                       "the volume can still be read with -o ro, or copied by 'bigdir salvage'");
+  }
+  log_line(
+      fmt::format("{}: {}; the record of space was rebuilt, and any snapshot listed there is lost",
+                  backend.name(), cause.message()));
+  return {};
+}
+
 // The writer may replace the ledger at any moment. It cannot delete a snapshot that is pinned, so
 // one that is still listed after being pinned stays.
 Result<Recovered> recover_snapshot(Core& core) {
@@ -119,16 +133,19 @@ Result<Recovered> recover(Core& core) {
     return {};
   };
 
-  TRY(unless_tolerated(replay_log(core, recovered),
-                       "the changes since the last checkpoint are lost", settings.tolerate_damage));
+  const Status replayed = replay_log(core, recovered);
+  recovered.log_is_whole = replayed.ok();
+  TRY(unless_tolerated(replayed, "changes since the last checkpoint are lost",
+                       settings.tolerate_damage));
   // Only a writer needs the ledger.
   const Status loaded = recovered.ledger.load(core.backend, recovered.root.checkpoint.ledger);
   recovered.ledger_is_whole = loaded.ok();
-  const Status stocked = take_stock(core.backend, recovered);
-  if (!loaded.ok() && !settings.read_only) {
-    return with_advice(loaded.error(), "the volume can still be read with -o ro");
+  if (loaded.ok() || settings.read_only) {
+    TRY(unless_tolerated(loaded, "the record of space and snapshots is damaged", true));
+  } else {
+    TRY(rebuild_ledger(core.backend, recovered, loaded.error()));
   }
-  TRY(unless_tolerated(loaded, "the record of space and snapshots is lost", settings.read_only));
+  const Status stocked = take_stock(core.backend, recovered);
   TRY(unless_tolerated(stocked, "some segments are lost", settings.tolerate_damage));
 
   const Lock lock(core.mutex);

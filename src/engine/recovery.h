@@ -8,6 +8,7 @@ namespace bigdir {
 struct Recovered {
   Root root;
   Ledger ledger;
+  bool log_is_whole = true;
   bool ledger_is_whole = true;      // A reader goes on with what it could load.
   std::vector<Extent> log_extents;  // What the log and its pages occupy.
   std::vector<SegmentId> segments;  // All that are in use, by slot.

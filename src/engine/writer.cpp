@@ -23,6 +23,7 @@ Writer::Writer(Core& core, Recovered recovered)
       first_serial_(recovered.root.next_serial +
                     (recovered.root.closed_cleanly ? 0 : kSerialMargin)),
       survivors_(recovered.root.closed_cleanly ? std::nullopt : std::optional(recovered.segments)),
+      ledger_was_rebuilt_(!recovered.ledger_is_whole),
       slots_(core.backend, cap_bytes_, first_serial_, recovered.segments),
       // A host that copies on write needs new space even for a reserved slot.
       backend_(core.backend, core.environment, [this] { (void)slots_.trim(0, 0); }),
@@ -43,6 +44,7 @@ Status Writer::open() {
   backend_.set_deadline(Duration::zero());
   TRY(committer_.mark_closed(false));
   if (survivors_) TRY(core_.backend.remove_all_but(*std::exchange(survivors_, std::nullopt)));
+  if (ledger_was_rebuilt_) TRY(checkpoint());
   backend_.set_deadline(std::nullopt);
   if (!core_.settings.threads) return {};
   committer_.jobs().start("bigdir-sync");
@@ -84,6 +86,7 @@ Status Writer::compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on) {
     return {};
   };
   TRY(checkpoint(/*seal_segments=*/true));
+  TRY(recount());
   // Moving pages rewrites nodes, which leaves some dead space of its own for a second pass.
   for (const uint64_t percent : {95, 75}) TRY(clean({.max_live_percent = percent}));
   TRY(slots_.trim(housekeeper_.room().grow_bytes(), 0));
@@ -92,15 +95,27 @@ Status Writer::compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on) {
   if (backend_.traits().makes_holes) return {};
 
   // This host gives space back only from the end of the file, so the last segments fill the gaps.
+  TRY(slots_.trim(0, 0));
   TRY(checkpoint(/*seal_segments=*/true));
   const uint64_t packed_bytes = slots_.used_bytes() + housekeeper_.room().floor_bytes();
   TRY(clean({.first_unwanted_slot = packed_bytes / backend_.segment_bytes()}));
-  return slots_.trim(housekeeper_.room().grow_bytes(), 0);
+  return slots_.trim(0, 0);
+}
+
+Status Writer::recount() {
+  {
+    const BlockingScope blocking;
+    const Lock lock(checkpointer_.mutex);
+    const Status counted = checkpointer_.recount();
+    // Below a damaged node there are blocks to be salvaged, and those must stay counted.
+    if (!counted.ok()) return counted.error().is_damage() ? Status() : counted;
+  }
+  return checkpoint(/*seal_segments=*/true);
 }
 
 Result<bool> Writer::clean_once(const Cleaner::Policy& policy) {
   // What is moved must go to the lowest slots, and not to those that were just emptied.
-  if (policy.first_unwanted_slot < kMaxSlots) TRY(slots_.trim(housekeeper_.room().grow_bytes(), 0));
+  if (policy.first_unwanted_slot < kMaxSlots) TRY(slots_.trim(0, 0));
   const auto cleaned = std::make_shared<bool>();
   TRY(with_checkpointer([this, policy, cleaned]() -> Status {
     checkpointer_.mutex.assume_held();

@@ -44,6 +44,7 @@ class Writer {
   Status explain_failure(const Error& cause);
   // Runs `work` as a job that holds the checkpointer's mutex.
   Status with_checkpointer(std::function<Status()> work);
+  Status recount();
   Result<bool> clean_once(const Cleaner::Policy& policy);
   Status take_snapshot(const std::string& name) EXCLUDES(checkpointer_.mutex);
   Status drop_snapshot(const std::string& name) EXCLUDES(checkpointer_.mutex);
@@ -56,6 +57,7 @@ class Writer {
   const uint64_t first_serial_;
   // After a crash, the segments to keep while removing what it left behind.
   std::optional<std::vector<SegmentId>> survivors_;
+  const bool ledger_was_rebuilt_;
   std::once_flag closing_;
   SlotPool slots_;
   RetryingBackend backend_;

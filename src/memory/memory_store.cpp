@@ -88,6 +88,12 @@ class Contents final : public Transaction {
     return {};
   }
 
+  Status allocate(Inode& file, uint64_t offset, uint64_t end, bool clears) override {
+    std::string bytes(end - offset, '\0');
+    if (!clears) data_of(inodes_.at(file.ino())).read(offset, bytes);
+    return write(file, offset, bytes);
+  }
+
   Status punch(Inode& file, uint64_t offset, uint64_t end) override {
     Node& node = inodes_.at(file.ino());
     if (node.data == nullptr) return {};

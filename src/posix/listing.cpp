@@ -16,6 +16,8 @@ class ListingPass {
 
   bool finished() const { return finished_; }
   bool took_any() const { return took_any_; }
+  bool is_at_end() const { return !took_any_ && !is_full_; }
+  const Status& damage() const { return damage_; }
 
   Status step(Transaction& tx, Ino ino, std::optional<Stamp>& horizon) {
     Result<Inode> found = tx.inode(ino);
@@ -28,9 +30,12 @@ class ListingPass {
       return finish();
     }
     uint64_t taken = 0;
-    TRY(tx.list(dir, after_, *horizon, [&](const Entry& entry) -> Result<bool> {
-      return TRY(offer_entry(tx, ino, entry)) && ++taken < kEntriesPerStep;
-    }));
+    Status listed = tx.list(dir, after_, *horizon, [&](const Entry& entry) -> Result<bool> {
+      is_full_ = !TRY(offer_entry(tx, ino, entry));
+      return !is_full_ && ++taken < kEntriesPerStep;
+    });
+    if (!listed.ok() && !listed.error().is_damage()) return listed;
+    if (!listed.ok()) damage_ = std::move(listed);
     return taken < kEntriesPerStep ? finish() : Status();
   }
 
@@ -70,7 +75,9 @@ class ListingPass {
   const Detail detail_;
   const EntrySink sink_;
   bool took_any_ = false;
+  bool is_full_ = false;
   bool finished_ = false;
+  Status damage_;
 };
 
 class StoreListing final : public Listing {
@@ -79,7 +86,10 @@ class StoreListing final : public Listing {
       : store_(store), holds_(holds), reclaimer_(reclaimer), dir_(dir) {}
 
   Status read(Position after, Detail detail, EntrySink sink) override {
-    if (after == kListingStart) horizon_.reset();
+    if (after == kListingStart) {
+      horizon_.reset();
+      damage_ = {};
+    }
     ListingPass pass(holds_, after, detail, sink);
     while (!pass.finished()) {
       const Status stepped = store_.transact([&](Transaction& tx) {
@@ -88,7 +98,9 @@ class StoreListing final : public Listing {
       // What was taken may be held, so it must reach the caller. The next read meets the error.
       if (!stepped.ok()) return pass.took_any() ? Status() : stepped;
     }
-    return {};
+    // Every name that is left is listed, but the listing must not pass for complete.
+    if (!pass.damage().ok()) damage_ = pass.damage();
+    return pass.is_at_end() ? damage_ : Status();
   }
 
   Status sync() override { return store_.sync(); }
@@ -99,6 +111,7 @@ class StoreListing final : public Listing {
   const Reclaimer& reclaimer_;
   const Ino dir_;
   std::optional<Stamp> horizon_;  // Set by the first read, and by each rewind.
+  Status damage_;
 };
 
 }  // namespace

@@ -56,10 +56,11 @@ Result<Attr> PosixFilesystem::lookup_number(Ino ino) {
 
 Result<Attr> PosixFilesystem::stand_in(Ino dir, std::string_view name) {
   return transact<Attr>([&](Transaction& tx) -> Result<Attr> {
-    const Entry entry = TRY(existing_entry(tx, TRY(attached_directory(tx, dir)), name));
+    const Inode parent = TRY(attached_directory(tx, dir));
+    const Entry entry = TRY(existing_entry(tx, parent, name));
     const Result<Inode> inode = tx.inode(entry.ino);
     if (!inode.ok() && !inode.error().is_damage()) return inode.error();
-    if (inode.ok() || entry.type == FileType::kDirectory) return Error(EIO);
+    if (inode.ok()) return Error(EIO);
     holds_.add(entry.ino);
     return Attr{.ino = entry.ino,
                 .mode = uint32_t{raw(entry.type)} << 12,

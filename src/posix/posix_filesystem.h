@@ -135,11 +135,12 @@ class PosixFilesystem final : public Filesystem, private Bulk {
   Result<uint64_t> copy_run(Ino from, Ino to, const CopyRange& range, std::span<char> buffer);
   // The last checks before a hard link, and then its first changes. The caller must `put` the file.
   Status count_new_link(Transaction& tx, Inode& file, Ino new_dir);
+  Status punch_hole(Ino ino, uint64_t offset, uint64_t end);
   Status remove_name(Transaction& tx, Inode& dir, const Entry& entry);
   // Puts an inode that has just lost a name, or destroys it if nothing else leads to it.
   void drop_link(Transaction& tx, Inode& inode);
   // Failures are logged, and the orphan waits for the next mount.
-  void reclaim_orphan(Ino ino);
+  Status reclaim_orphan(Ino ino);
   void reclaim_all_orphans();
   // Sets an attribute, or removes it if there is no value.
   Status change_xattr(Ino ino, std::string_view name, std::optional<std::string_view> value,

@@ -1,6 +1,7 @@
 #include "posix/reclaimer.h"
 
 #include "base/log.h"
+#include "posix/damage.h"
 #include "posix/rules.h"
 
 namespace bigdir::posix {
@@ -23,15 +24,14 @@ struct Reclaimer::Slice {
   struct Victim {
     std::string name;
     Position position;
-    Inode inode;
-    bool is_damaged = false;  // Then only its number and type are known.
+    Target target;
   };
 
   Inode dir;
   std::vector<Victim> victims;
   Position end{};
   bool is_last = true;
-  Ino full_subdirectory = kNoIno;  // What cut it short, and must be emptied first.
+  std::optional<Target> full_subdirectory;  // What cut it short, and must be emptied first.
 };
 
 void Reclaimer::note_detached(absl::btree_set<Ino>& directories) {
@@ -51,7 +51,7 @@ Status Reclaimer::unlink_linked_files(Ino dir, RemovalObserver& observer) {
       slice = TRY(gather(tx, cursor, Take::kLinkedFiles));
       return slice.victims.empty() ? Status() : remove(tx, slice);
     }));
-    for (const Slice::Victim& victim : slice.victims) observer.unlinked(victim.inode.ino());
+    for (const Slice::Victim& victim : slice.victims) observer.unlinked(victim.target.inode.ino());
     if (slice.is_last) return {};
     cursor.after = slice.end;
   }
@@ -85,7 +85,7 @@ NextTurn Reclaimer::take_turn() {
   const Result<std::optional<uint64_t>> freed = free_some();
   if (freed.ok()) return freed->has_value() ? NextTurn(kPauseBetweenSlices) : std::nullopt;
   if (std::exchange(last_error_, freed.code()) != freed.code()) {
-    log_line(freed.error().within("cannot free a removed tree").message());
+    log_line(freed.error().within("cannot free removed files").message());
   }
   return kPauseAfterError;
 }
@@ -111,14 +111,16 @@ Result<std::optional<uint64_t>> Reclaimer::free_some() {
 Status Reclaimer::step(Transaction& tx) {
   if (path_.empty()) path_.push_back({trees_.front()});
   Slice slice = TRY(gather(tx, path_.back(), Take::kAll));
-  if (slice.is_last && slice.dir.entries != slice.victims.size()) {
-    return Error(EIO, "a directory's count of entries is damaged");
-  }
+  // Any that remain are lost.
+  if (slice.is_last) slice.dir.entries = slice.victims.size();
   TRY(remove(tx, slice));
 
   freed_files_ += slice.victims.size();
   path_.back().after = slice.end;
-  if (slice.full_subdirectory != kNoIno) path_.push_back({slice.full_subdirectory});
+  if (const std::optional<Target>& next = slice.full_subdirectory) {
+    if (next->state == Target::State::kLost) tx.put(next->inode);
+    path_.push_back({next->inode.ino()});
+  }
   if (slice.is_last) path_.pop_back();
   if (path_.empty()) {
     tx.remove_orphan(slice.dir.ino());
@@ -130,35 +132,39 @@ Status Reclaimer::step(Transaction& tx) {
 }
 
 Result<Reclaimer::Slice> Reclaimer::gather(Transaction& tx, const Cursor& cursor, Take take) {
-  Slice slice{.dir = TRY(tx.inode(cursor.dir)), .end = cursor.after};
+  Result<Inode> dir = tx.inode(cursor.dir);
+  if (!dir.ok() && dir.error().is_damage() && take == Take::kAll) {
+    dir = placeholder(cursor.dir, FileType::kDirectory, kNoIno);
+    dir->attr.links = 0;
+  }
+  Slice slice{.dir = TRY(dir), .end = cursor.after};
+  if (slice.dir.entries == 0) return slice;
   size_t seen = 0;
   const auto consider = [&](const Entry& entry) -> Result<bool> {
     if (seen++ == kFilesPerSlice) return false;
-    Result<Inode> found = inode_of(tx, cursor.dir, entry);
-    const bool is_damaged =
-        !found.ok() && found.error().is_damage() && entry.type != FileType::kDirectory;
-    const Inode child =
-        is_damaged ? Inode{.attr = {.ino = entry.ino, .mode = uint32_t{raw(entry.type)} << 12}}
-                   : TRY(std::move(found));
+    const Target target = TRY(target_of(tx, slice.dir, entry));
+    const Inode& child = target.inode;
     const bool is_linked = !child.attr.is_directory() && child.attr.links > 1;
-    const auto is_same = [&](const Slice::Victim& other) { return other.inode.ino() == entry.ino; };
+    const auto is_same = [&](const Slice::Victim& other) {
+      return other.target.inode.ino() == entry.ino;
+    };
     // The second name must see the count that the first leaves.
     if (is_linked && std::ranges::any_of(slice.victims, is_same)) return false;
     if (take == Take::kAll && child.entries > 0) {
-      slice.full_subdirectory = entry.ino;
+      slice.full_subdirectory = target;
       return false;
     }
     if (take == Take::kAll || is_linked) {
-      slice.victims.push_back({std::string(entry.name), entry.position, child, is_damaged});
+      slice.victims.push_back({std::string(entry.name), entry.position, target});
     }
     slice.end = entry.position;
     return true;
   };
-  TRY(tx.list(slice.dir, cursor.after, slice.dir.next_stamp,
-              [&](const Entry& entry) -> Result<bool> {
-                slice.is_last = TRY(consider(entry));
-                return slice.is_last;
-              }));
+  TRY(ignoring_damage(tx.list(slice.dir, cursor.after, slice.dir.next_stamp,
+                              [&](const Entry& entry) -> Result<bool> {
+                                slice.is_last = TRY(consider(entry));
+                                return slice.is_last;
+                              })));
   return slice;
 }
 
@@ -167,10 +173,12 @@ Status Reclaimer::remove(Transaction& tx, Slice& slice) {
 
   const bool is_top = slice.dir.attr.links == 0;
   const Time now = environment_.now();
-  for (auto& [name, position, inode, is_damaged] : slice.victims) {
+  for (auto& [name, position, target] : slice.victims) {
+    Inode& inode = target.inode;
     tx.remove_entry(slice.dir, {name, position, inode.ino(), inode.attr.type()});
     note_departure(slice.dir, inode, now);
-    if (!is_damaged) drop_link_(tx, inode);
+    if (target.state == Target::State::kSound) drop_link_(tx, inode);
+    if (target.state == Target::State::kLost) tx.destroy(inode);
     if (front_ != nullptr && holds_.contains(inode.ino())) {
       front_->drop_attributes(inode.ino());
       front_->release_name(slice.dir.ino(), name);

@@ -3,22 +3,11 @@
 #include <fmt/core.h>
 
 #include "base/log.h"
+#include "posix/damage.h"
 #include "posix/posix_filesystem.h"
 #include "posix/rules.h"
 
 namespace bigdir::posix {
-namespace {
-
-// The file's space stays taken, since nothing says how much there is or who else uses it.
-Status remove_damaged_name(Transaction& tx, Inode& dir, const Entry& entry, Time now) {
-  TRY(tx.admit({.frees_space = true}));
-  tx.remove_entry(dir, entry);
-  mark_modified(dir, now);
-  tx.put(dir);
-  return {};
-}
-
-}  // namespace
 
 Status PosixFilesystem::unlink(Ino dir, std::string_view name) {
   return store_->transact([&](Transaction& tx) -> Status {
@@ -41,18 +30,15 @@ Status PosixFilesystem::rmdir(Ino dir, std::string_view name) {
 }
 
 Status PosixFilesystem::remove_name(Transaction& tx, Inode& dir, const Entry& entry) {
-  Result<Inode> found = inode_of(tx, dir.ino(), entry);
-  if (!found.ok() && found.error().is_damage() && entry.type != FileType::kDirectory) {
-    return remove_damaged_name(tx, dir, entry, environment_.now());
-  }
-  Inode child = TRY(std::move(found));
-  if (child.entries > 0) return Error(ENOTEMPTY);
+  auto [child, state] = TRY(target_of(tx, dir, entry));
+  if (TRY(has_entries(tx, child))) return Error(ENOTEMPTY);
   TRY(tx.admit({.frees_space = true}));
 
   tx.remove_entry(dir, entry);
   note_departure(dir, child, environment_.now());
   tx.put(dir);
-  drop_link(tx, child);
+  if (state == Target::State::kSound) drop_link(tx, child);
+  if (state == Target::State::kLost) tx.destroy(child);
   return {};
 }
 
@@ -76,14 +62,16 @@ void PosixFilesystem::forget(Ino ino, uint64_t holds) {
     return held_orphans_.contains(ino) && !holds_.contains(ino) && held_orphans_.erase(ino) > 0;
   });
   // With neither a name nor a hold, nothing can hold it again between the two steps.
-  if (unreachable.ok() && *unreachable) reclaim_orphan(ino);
+  if (unreachable.ok() && *unreachable) (void)reclaim_orphan(ino);
 }
 
-void PosixFilesystem::reclaim_orphan(Ino ino) {
+Status PosixFilesystem::reclaim_orphan(Ino ino) {
   bool is_tree = false;
-  const Status reclaimed = store_->transact([&](Transaction& tx) -> Status {
+  bool is_sound = true;
+  Status reclaimed = store_->transact([&](Transaction& tx) -> Status {
     const Inode orphan = TRY(tx.inode(ino));
-    if (orphan.attr.links > 0) return Error(EIO, "it is still in use");
+    is_sound = orphan.attr.links == 0;
+    if (!is_sound) return Error(EIO, "it is still in use");
     is_tree = orphan.entries > 0;
     if (is_tree) return {};
     TRY(tx.admit({.frees_space = true}));
@@ -91,21 +79,26 @@ void PosixFilesystem::reclaim_orphan(Ino ino) {
     tx.remove_orphan(ino);
     return {};
   });
-  if (is_tree) reclaimer_.add_tree(ino);
   if (!reclaimed.ok()) {
     log_line(
         fmt::format("cannot free deleted inode {}: {}", raw(ino), reclaimed.error().message()));
   }
+  if (!is_sound || reclaimed.code() == ESTALE) return {};
+  // The reclaimer outlasts an outage, and copes with damage.
+  if (is_tree || !reclaimed.ok()) reclaimer_.add_tree(ino);
+  return ignoring_damage(reclaimed);
 }
 
 void PosixFilesystem::reclaim_all_orphans() {
   if (store_->read_only()) return;
-  for (Ino last = kNoIno;;) {
+  // Two failures in a row are an outage, in which each of the rest would wait for its timeout.
+  int failures = 0;
+  for (Ino last = kNoIno; failures < 2;) {
     const Result<Ino> next = transact<Ino>([&](Transaction& tx) { return tx.next_orphan(last); });
     if (!next.ok()) log_line(next.error().within("cannot look for deleted inodes").message());
     if (!next.ok() || *next <= last) return;
     last = *next;
-    reclaim_orphan(last);
+    failures = reclaim_orphan(last).ok() ? 0 : failures + 1;
   }
 }
 

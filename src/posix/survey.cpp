@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "posix/damage.h"
 #include "posix/permissions.h"
 
 namespace bigdir::posix {
@@ -59,7 +60,8 @@ Status Survey::count_setback() {
 Status Survey::work_on_last_visit(Transaction& tx) {
   Visit& visit = path_.back();
   const Result<Inode> dir = tx.inode(visit.ino);
-  if (dir.code() == ESTALE) {
+  // What lies below a lost directory is out of everybody's reach, so nobody can object.
+  if (dir.code() == ESTALE || (!dir.ok() && dir.error().is_damage())) {
     path_.pop_back();
     return {};
   }
@@ -74,12 +76,13 @@ Status Survey::work_on_last_visit(Transaction& tx) {
 
   std::optional<Visit> next;
   if (dir->attr.links > 2) {
-    TRY(tx.list_subdirectories(*dir, visit.after, [&](const Entry& entry) -> Result<bool> {
-      visit.after = entry.position;
-      if (!directories_.insert(entry.ino).second) return true;
-      next = {.ino = entry.ino, .name = std::string(entry.name)};
-      return false;
-    }));
+    TRY(ignoring_damage(
+        tx.list_subdirectories(*dir, visit.after, [&](const Entry& entry) -> Result<bool> {
+          visit.after = entry.position;
+          if (!directories_.insert(entry.ino).second) return true;
+          next = {.ino = entry.ino, .name = std::string(entry.name)};
+          return false;
+        })));
   }
   if (next) {
     path_.push_back(std::move(*next));
@@ -97,12 +100,14 @@ Result<bool> Survey::check_emptiable(Transaction& tx, const Inode& dir, Visit& v
   if (!is_sticky_for(who_, dir.attr)) return true;
 
   bool finished = true;
-  TRY(tx.list(dir, visit.after, dir.next_stamp, [&](const Entry& entry) -> Result<bool> {
-    if (!who_.owns(TRY(tx.inode(entry.ino)).attr)) return refusal(EPERM, entry.name);
-    visit.after = entry.position;
-    finished = work_left_-- > 0;
-    return finished;
-  }));
+  TRY(ignoring_damage(
+      tx.list(dir, visit.after, dir.next_stamp, [&](const Entry& entry) -> Result<bool> {
+        if (!who_.owns(TRY(target_of(tx, dir, entry)).inode.attr))
+          return refusal(EPERM, entry.name);
+        visit.after = entry.position;
+        finished = work_left_-- > 0;
+        return finished;
+      })));
   return finished;
 }
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "posix/damage.h"
 #include "posix/permissions.h"
 #include "posix/posix_filesystem.h"
 #include "posix/rules.h"
@@ -62,7 +63,7 @@ Status PosixFilesystem::advance(Transaction& tx, Removal& removal) {
   Inode parent = TRY(attached_directory(tx, removal.dir));
   TRY(check_permission(tx, removal.who, parent, X_OK));
   const Entry entry = TRY(existing_entry(tx, parent, removal.name));
-  Inode child = TRY(inode_of(tx, parent.ino(), entry));
+  Inode child = TRY(target_of(tx, parent, entry)).inode;
   if (!removal.observer.means(child.attr)) return Error(ENOENT);
   TRY(check_removable(tx, removal.who, parent, child));
   removal.ino = entry.ino;

@@ -25,6 +25,9 @@ struct Key {
   constexpr uint64_t object() const { return id & kMaxObject; }
   constexpr bool is_page() const { return kind() == kPageKind; }
   constexpr Key at(uint64_t other_offset) const { return {id, other_offset}; }
+  constexpr Key successor() const {
+    return offset == ~uint64_t{0} ? Key{id + 1, 0} : at(offset + 1);
+  }
 
   friend constexpr bool operator==(const Key&, const Key&) = default;
   friend constexpr auto operator<=>(const Key&, const Key&) = default;

@@ -63,6 +63,7 @@ Result<Root> decode_root(std::string_view bytes) {
   root.log.end = in.number();
   root.log.last = decode_pointer(in);
   for (uint64_t& counter : root.counters) counter = in.number();
+  root.checkpoint.object_limit = root.counters[0];
   // Whatever follows belongs to features that a reader need not know.
   if (!in.ok() || root.version == 0 || root.next_serial == 0 || root.log.first > root.log.end ||
       (root.next_serial | root.log.end | raw(root.checkpoint.generation) |

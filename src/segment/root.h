@@ -14,7 +14,7 @@ inline constexpr uint64_t kFeatureZstd = 1;
 inline constexpr uint64_t kKnownRequiredFeatures = kFeatureZstd;
 inline constexpr uint64_t kKnownWriterFeatures = 0;
 
-// Numbers that the layer above keeps with each commit.
+// Numbers that the layer above keeps with each commit. The first is above the object of every key.
 using Counters = std::array<uint64_t, 4>;
 
 // Counts checkpoints.
@@ -26,6 +26,8 @@ struct Checkpoint {
   Pointer tree;
   uint64_t tree_bytes = 0;  // Of its nodes.
   Pointer ledger;
+  // No key of the tree has an object from this on, so none was lost. It is not stored.
+  uint64_t object_limit = Key::kMaxObject;
 };
 
 // The one record that is ever replaced. Everything else is reached from it.

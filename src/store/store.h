@@ -55,10 +55,12 @@ using EntryVisitor = absl::FunctionRef<Result<bool>(const Entry&)>;
 struct Demand {
   uint64_t bytes = 0;  // File data or property bytes to be written; records are allowed for.
   bool frees_space = false;
-  // It adds no name, inode or property, and lengthens none. A store that overwrites in place can
-  // admit it when full, and leave it to `write` to refuse bytes that need more room.
+  // It adds no name, inode or property, and lengthens none. A store admits it when full, and leaves
+  // it to `write` and `allocate` to refuse bytes that need more room.
   bool in_place = false;
 };
+
+inline constexpr uint64_t kMaxAllocationBytes = 512 * kKiB;
 
 // What a punch rewrites at one of its ends.
 constexpr uint64_t cut_page_bytes(uint64_t offset) {
@@ -68,7 +70,7 @@ constexpr uint64_t cut_page_bytes(uint64_t offset) {
 // Sole access to a store, for one atomic step. It has three phases, in this order:
 //
 //   1. Reads, and `admit` if anything is to change. Any of these may fail.
-//   2. At most one `write` or `punch`, which happens whole or fails with no effect.
+//   2. At most one `write`, `allocate` or `punch`, which happens whole or fails with no effect.
 //   3. Changes that return nothing, and cannot fail.
 //
 // Pass every error up unchanged: some only mean that the store must fetch something, after which it
@@ -85,7 +87,8 @@ class Transaction {
   // ESTALE if there is no such inode.
   virtual Result<Inode> inode(Ino ino) = 0;
   virtual Result<std::optional<Entry>> find(const Inode& dir, std::string_view name) = 0;
-  // Visits, in order, the entries beyond `after` that were born before `horizon`.
+  // Visits, in order, the entries beyond `after` that were born before `horizon`. It goes on
+  // past entries that are lost, and returns that damage at the end.
   virtual Status list(const Inode& dir, Position after, Stamp horizon, EntryVisitor visit) = 0;
   // Like `list`, for subdirectories alone, at a cost that does not depend on the other entries.
   virtual Status list_subdirectories(const Inode& dir, Position after, EntryVisitor visit) = 0;
@@ -104,6 +107,9 @@ class Transaction {
 
   // Keeps `attr.blocks`, and raises `attr.size` to cover the bytes.
   virtual Status write(Inode& file, uint64_t offset, std::string_view bytes) = 0;
+  // Like a `write` of the bytes that are there, or of zeros if it `clears`, after which writing
+  // over them needs no more room. The range is at most kMaxAllocationBytes.
+  virtual Status allocate(Inode& file, uint64_t offset, uint64_t end, bool clears) = 0;
   // Makes [offset, end) read as zeros and frees the pages that it covers; an `end` at or past the
   // size covers the last page. Keeps `attr.blocks`, not the size. Do this before lowering a size.
   virtual Status punch(Inode& file, uint64_t offset, uint64_t end) = 0;
@@ -112,7 +118,7 @@ class Transaction {
   // `put`.
   virtual Ino new_ino() = 0;
   virtual void put(const Inode& inode) = 0;
-  // Drops an inode with its data and properties. A directory must be empty.
+  // Drops an inode with its data and properties. A directory has no entries but lost ones.
   virtual void destroy(const Inode& inode) = 0;
   virtual void set_property(Inode& inode, Property which, std::string_view value) = 0;
   // `find` has just reported the name absent.

@@ -87,6 +87,11 @@ std::optional<Key> ChangeSet::hidden_until(Key key) const {
   return std::prev(after)->second;
 }
 
+Key ChangeSet::next_hidden(Key key) const {
+  const auto after = holes_.upper_bound(key);
+  return after == holes_.end() ? kEndKey : after->first;
+}
+
 bool ChangeSet::hides_any(KeyRange range) const {
   const auto after = holes_.lower_bound(range.end);
   return after != holes_.begin() && range.begin < std::prev(after)->second;

@@ -73,6 +73,8 @@ class ChangeSet {
 
   // If an erased range hides older records at `key`: where it ends.
   std::optional<Key> hidden_until(Key key) const;
+  // Where the next erased range begins after `key`, or kEndKey.
+  Key next_hidden(Key key) const;
   bool hides_any(KeyRange range) const;
 
   bool empty() const { return size_ == 0 && holes_.empty(); }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 namespace bigdir {
 namespace {
@@ -19,7 +20,12 @@ class TreeMerge {
 
   Result<Pointer> run(const Pointer& root) {
     if (!affects({})) return root;
-    if (!root.null()) TRY(rewrite({root, TRY(host_.read(root)), {}}));
+    if (const Result<NodeRef> top = root.null() ? NodeRef() : host_.read(root); !top.ok()) {
+      TRY(check_containable(top.error()));
+      TRY(add_around_loss(Key{}, {root, LossMark::kUnknownLevel, kEndKey}));
+    } else if (*top != nullptr) {
+      TRY(rewrite({root, *top, {}}));
+    }
     TRY(add_changes_below(kEndKey));
     return finish();
   }
@@ -27,10 +33,13 @@ class TreeMerge {
  private:
   size_t min_node_bytes() const { return node_bytes_ / 4; }
 
+  bool changes_any(KeyRange range) const {
+    return cursor_.key() < range.end || changes_.hides_any(range);
+  }
+
   bool affects(KeyRange range) const {
     const auto touch = std::lower_bound(touched_.begin(), touched_.end(), range.begin);
-    return cursor_.key() < range.end || changes_.hides_any(range) ||
-           (touch != touched_.end() && *touch < range.end);
+    return changes_any(range) || (touch != touched_.end() && *touch < range.end);
   }
 
   // For a leaf. That saves reading old runs of a name index, and so gets rid of a damaged one.
@@ -43,18 +52,58 @@ class TreeMerge {
     TRY(host_.drop_node(subtree.pointer));
     const Node& node = *subtree.node;
     if (node.level() == 0) return rewrite_leaf(subtree);
-    const auto read = [this](const Pointer& pointer) { return host_.read(pointer); };
     for (size_t i = 0; i < node.size(); ++i) {
       if (!affects(subtree.child_range(i)) && TRY(finish_levels_below(node.level()))) {
         TRY(add(node.level(), node.key(i), node.value(i)));
-      } else if (node.level() == 1 && can_drop_unread(subtree.child_range(i))) {
-        TRY(host_.drop_node(TRY(parse_pointer(node.value(i)))));
-        TRY(add_changes_below(subtree.child_range(i).end));
       } else {
-        TRY(rewrite(TRY(subtree.child(i, read))));
+        TRY(rewrite_child(subtree, i));
       }
     }
     return {};
+  }
+
+  Status rewrite_child(const Subtree& parent, size_t index) {
+    const Node& node = *parent.node;
+    const KeyRange range = parent.child_range(index);
+    if (node.level() == 1 && can_drop_unread(range) && parse_pointer(node.value(index)).ok()) {
+      TRY(host_.drop_node(*parse_pointer(node.value(index))));
+      return add_changes_below(range.end);
+    }
+    const Result<Subtree> child =
+        parent.child(index, [this](const Pointer& pointer) { return host_.read(pointer); });
+    if (child.ok()) return rewrite(*child);
+
+    TRY(check_containable(child.error()));
+    if (!changes_any(range)) {
+      TRY(finish_levels_below(node.level(), /*however_small=*/true));
+      return add(node.level(), node.key(index), node.value(index));
+    }
+    TRY(add_around_loss(node.key(index), parent.loss_at(index)));
+    return add_changes_below(range.end);
+  }
+
+  Status check_containable(const Error& error) const {
+    return error.is_damage() && host_.object_limit() ? Status() : error;
+  }
+
+  // Adds the changes up to the loss's end, and a mark for each stretch of it that they leave.
+  Status add_around_loss(Key at, const LossMark& loss) {
+    for (;;) {
+      const KeyRange possible = possible_keys(at, *host_.object_limit());
+      at = std::min(possible.begin, loss.end);
+      TRY(add_changes_below(at));
+      if (at == loss.end) return {};
+      if (const std::optional<Key> end = changes_.hidden_until(at)) {
+        at = *end;
+      } else if (cursor_.key() == at) {
+        at = at.successor();
+      } else {
+        LossMark piece = loss;
+        piece.end = std::min({loss.end, possible.end, cursor_.key(), changes_.next_hidden(at)});
+        TRY(finish_levels_below(1, /*however_small=*/true));
+        TRY(add(1, std::exchange(at, piece.end), piece.encode()));
+      }
+    }
   }
 
   Status rewrite_leaf(const Subtree& leaf) {
@@ -101,10 +150,10 @@ class TreeMerge {
   }
 
   // False if some level has too little for a node, and needs its neighbour's items.
-  Result<bool> finish_levels_below(size_t top) {
+  Result<bool> finish_levels_below(size_t top, bool however_small = false) {
     for (size_t level = 0; level < top; ++level) {
       if (levels_[level].size() == 0) continue;
-      if (levels_[level].bytes() < min_node_bytes()) return false;
+      if (levels_[level].bytes() < min_node_bytes() && !however_small) return false;
       TRY(write_node(level, levels_[level].bytes()));
     }
     return true;
@@ -116,7 +165,9 @@ class TreeMerge {
       if (builder.size() == 0) continue;
       const bool is_top = std::all_of(levels_.begin() + level + 1, levels_.end(),
                                       [](const NodeBuilder& above) { return above.size() == 0; });
-      if (is_top && level > 0 && builder.size() == 1) return parse_pointer(builder.first_value());
+      if (is_top && level > 0 && builder.size() == 1 && !LossMark::decode(builder.first_value())) {
+        return parse_pointer(builder.first_value());
+      }
       TRY(write_node(level, builder.bytes()));
     }
     return Pointer{};

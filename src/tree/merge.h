@@ -16,6 +16,8 @@ class MergeHost {
   virtual Status drop_node(const Pointer& node) = 0;
   virtual Status drop_page(const Pointer& page) = 0;
   virtual Status add_page(const Pointer& page) = 0;
+  // If there is one, a damaged node gives way to marks (see LossMark), and does not end the merge.
+  virtual std::optional<uint64_t> object_limit() const { return std::nullopt; }
 
  protected:
   ~MergeHost() = default;

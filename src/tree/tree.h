@@ -2,6 +2,7 @@
 
 #include <absl/functional/function_ref.h>
 
+#include "tree/loss.h"
 #include "tree/node.h"
 
 // Reading a tree. A tree is its root's pointer, null if it is empty, and never changes.
@@ -23,17 +24,28 @@ struct Subtree {
 
   KeyRange child_range(size_t index) const;
   Result<Subtree> child(size_t index, NodeSource source) const;
+  // What is lost, from the child's key on, if `child` meets damage.
+  LossMark loss_at(size_t index) const;
 };
 
-// The leaf where `key` is or would be. Its node is null if the tree is empty.
-Result<Subtree> find_leaf(const Pointer& root, Key key, NodeSource source);
+// A stretch of keys. Without a node it has no records, or else they are lost.
+struct Leaf {
+  NodeRef node;
+  KeyRange range;
+  std::optional<Error> damage;
+  uint8_t damaged_level = 0;
+};
+
+// The stretch where `key` is or would be. Damage is no error here.
+Result<Leaf> find_leaf(const Pointer& root, Key key, NodeSource source);
 
 // Whether the way down to `key` passes the node at `offset` of `segment`. It reads no leaf.
 Result<bool> leads_through(const Pointer& root, Key key, SegmentId segment, uint64_t offset,
                            NodeSource source);
 
-// Visits every node, parents first and leaves in order.
+// Visits nodes, parents first and leaves in order, and goes below those for which `visit` is true.
+// It goes on past damage, and returns the first at the end.
 Status for_each_node(const Pointer& root, NodeSource source,
-                     absl::FunctionRef<Status(const Subtree&)> visit);
+                     absl::FunctionRef<Result<bool>(const Subtree&)> visit);
 
 }  // namespace bigdir

@@ -259,26 +259,34 @@ Dirhash::Found Dirhash::scan(Access& access, const Inode& dir, std::string_view 
   auto progress = std::find_if(scans.begin(), scans.end(), [&](const Scan& earlier) {
     return earlier.dir == dir.ino() && earlier.name == name;
   });
-  if (progress != scans.end()) from = std::max(from, progress->next);
+  Status damage;
+  if (progress != scans.end()) {
+    from = std::max(from, progress->next);
+    damage = progress->damage;
+  }
 
   std::optional<Entry> found;
   uint64_t passed = 0;
-  const Status status =
-      access.scan(entries_from(dir, from), [&](Key key, std::string_view value) -> Result<bool> {
+  const Status status = access.scan(
+      entries_from(dir, from),
+      [&](Key key, std::string_view value) -> Result<bool> {
         from = Position{key.offset};
         if (++passed > kEntriesPerTurn) return access.restart();
         if (!entry_has_name(value, name)) return true;
         found = TRY(decode_entry(key, value));
         found->name = name;
         return false;
-      });
+      },
+      &damage);
   scanned_entries_ += passed;
   if (progress != scans.end()) {
     progress->next = from;
+    progress->damage = damage;
   } else if (!status.ok()) {
-    scans.push_back({dir.ino(), std::string(name), from});
+    scans.push_back({dir.ino(), std::string(name), from, damage});
   }
   TRY(status);
+  if (!found && !damage.ok()) TRY(unless_entries_are_whole(access, dir, damage.error()));
   return found;
 }
 
@@ -308,6 +316,14 @@ void Dirhash::removed(Access& access, const Inode& dir, const Entry& entry) {
   if (!index->purge_asked && indexer_.needs_purge(*index)) {
     index->purge_asked = true;
     cache_.queue(*index);
+  }
+}
+
+void Dirhash::erase_all(Access& access, Ino dir) {
+  if (DirIndex* index = cache_.find(dir)) cache_.drop(*index);
+  for (const RecordKind kind :
+       {RecordKind::kEntry, RecordKind::kSubdirectory, RecordKind::kIndex}) {
+    access.erase(KeyRange::from(record_key(kind, dir)));
   }
 }
 

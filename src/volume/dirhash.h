@@ -17,6 +17,7 @@ class Dirhash {
     Ino dir;
     std::string name;
     Position next;
+    Status damage;  // What it has passed over.
   };
   using Scans = std::vector<Scan>;
 
@@ -29,6 +30,8 @@ class Dirhash {
   // `dir` is as it is after the change.
   void added(const Inode& dir, std::string_view name, Position position);
   void removed(Access& access, const Inode& dir, const Entry& entry);
+  // Erases every entry and the index, whatever state they are in.
+  void erase_all(Access& access, Ino dir);
   void report(Stats& stats) const;
 
   Indexer& indexer() { return indexer_; }

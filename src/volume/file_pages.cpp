@@ -10,8 +10,14 @@ constexpr uint64_t kBlocksPerPage = kPageBytes / 512;
 // How far a walk goes before it lets other callers in.
 constexpr uint64_t kPagesPerTurn = 16384;
 
+constexpr std::array<char, kPageBytes> kZeros{};
+
 uint64_t pages_in(const Inode& file) { return divide_up(file.attr.size, kPageBytes); }
 bool has_no_holes(const Inode& file) { return file.attr.blocks == pages_in(file) * kBlocksPerPage; }
+
+uint64_t full_length(uint64_t page, uint64_t file_bytes) {
+  return std::min(kPageBytes, file_bytes - page * kPageBytes);
+}
 
 // The first pages of large files lie in different leaves, and a checkpoint must rewrite each.
 Spacing spacing_of(const Inode& file) {
@@ -37,7 +43,6 @@ struct Overlap {
 
 void zero_within_page(Access& access, const Inode& file, uint64_t number, std::string_view page,
                       Overlap part) {
-  static constexpr std::array<char, kPageBytes> kZeros{};
   if (part.begin >= page.size()) return;
   const Key key = page_key(file.ino(), number);
   if (part.end >= page.size())
@@ -75,6 +80,53 @@ Status FilePages::write(Access& access, Inode& file, uint64_t offset, std::strin
   }
   file.attr.blocks += (last + 1 - first - existing) * kBlocksPerPage;
   file.attr.size = std::max(file.attr.size, end);
+  return {};
+}
+
+Result<bool> FilePages::is_allocated(Access& access, const Inode& file, uint64_t offset,
+                                     uint64_t end) {
+  if (end > file.attr.size) return false;
+  for (uint64_t page = offset / kPageBytes; page * kPageBytes < end; ++page) {
+    const uint64_t footprint = TRY(access.page_footprint(page_key(file.ino(), page)));
+    if (footprint < full_length(page, file.attr.size)) return false;
+  }
+  return true;
+}
+
+Status FilePages::allocate(Access& access, Inode& file, uint64_t offset, uint64_t end, bool clears,
+                           bool stores_zeros) {
+  struct Rewrite {
+    uint64_t page;
+    std::optional<std::string_view> old;
+  };
+  const uint64_t size = std::max(file.attr.size, end);
+  std::vector<Rewrite> rewrites;
+  for (uint64_t page = offset / kPageBytes; page * kPageBytes < end; ++page) {
+    const Key key = page_key(file.ino(), page);
+    const uint64_t footprint = page < pages_in(file) ? TRY(access.page_footprint(key)) : 0;
+    // A stored page has a header. One that is still dirty has none, and might yet be compressed.
+    if (!clears && footprint > (stores_zeros ? full_length(page, size) : 0)) continue;
+    const Overlap part(page, offset, end);
+    const bool is_replaced = clears && part.begin == 0 && part.end == kPageBytes;
+    rewrites.push_back({page});
+    if (footprint > 0 && is_replaced) {
+      rewrites.back().old = "";
+    } else {
+      rewrites.back().old = TRY(stored_page(access, file, page));
+    }
+  }
+
+  for (const auto& [page, old] : rewrites) {
+    std::string bytes(old.value_or(""));
+    if (stores_zeros) bytes.resize(full_length(page, size));
+    const Overlap part(page, offset, end);
+    for (size_t i = part.begin; clears && i < std::min(part.end, bytes.size()); ++i) bytes[i] = 0;
+    const Key key = page_key(file.ino(), page);
+    access.write_page(key, {}, 0, bytes, spacing_of(file));
+    access.keep_uncompressed(key);
+    if (!old) file.attr.blocks += kBlocksPerPage;
+  }
+  file.attr.size = size;
   return {};
 }
 

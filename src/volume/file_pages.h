@@ -12,6 +12,13 @@ class FilePages {
  public:
   Status write(Access& access, Inode& file, uint64_t offset, std::string_view bytes);
   static void destroy(Access& access, const Inode& file);
+  // With `stores_zeros`, each page takes its full length. Otherwise there is no limit to reserve
+  // against, and holes become empty pages.
+  static Status allocate(Access& access, Inode& file, uint64_t offset, uint64_t end, bool clears,
+                         bool stores_zeros);
+  // Whether writing the range would free as much as it takes.
+  static Result<bool> is_allocated(Access& access, const Inode& file, uint64_t offset,
+                                   uint64_t end);
   Status punch(Access& access, Inode& file, uint64_t offset, uint64_t end);
   Result<uint64_t> seek(Access& access, const Inode& file, uint64_t offset, Seek what);
 

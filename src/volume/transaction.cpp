@@ -52,21 +52,32 @@ Result<std::optional<Entry>> VolumeTransaction::find(const Inode& dir, std::stri
 Status VolumeTransaction::list(const Inode& dir, Position after, Stamp horizon,
                                EntryVisitor visit) {
   const Position end = std::min(Position{raw(horizon)}, end_position(dir));
-  return access_->scan({entry_key(dir.ino(), first_beyond(after)), entry_key(dir.ino(), end)},
-                       [&](Key key, std::string_view value) -> Result<bool> {
-                         return visit(TRY(decode_entry(key, value)));
-                       });
+  if (std::exchange(listed_, dir.ino()) != dir.ino()) listing_damage_ = {};
+  Status& damage = listing_damage_;
+  TRY(access_->scan(
+      {entry_key(dir.ino(), first_beyond(after)), entry_key(dir.ino(), end)},
+      [&](Key key, std::string_view value) -> Result<bool> {
+        return visit(TRY(decode_entry(key, value)));
+      },
+      &damage));
+  return damage.ok() ? damage : unless_entries_are_whole(*access_, dir, damage.error());
 }
 
 Status VolumeTransaction::list_subdirectories(const Inode& dir, Position after,
                                               EntryVisitor visit) {
-  return access_->scan(KeyRange::from(subdirectory_key(dir.ino(), first_beyond(after))),
-                       [&](Key marker, std::string_view /*value*/) -> Result<bool> {
-                         const Key key = entry_key(dir.ino(), Position{marker.offset});
-                         // A copy, since the visitor may read other entries.
-                         const std::string value(TRY(access_->get(key)).value_or(""));
-                         return visit(TRY(decode_entry(key, value)));
-                       });
+  Status listed = access_->scan(KeyRange::from(subdirectory_key(dir.ino(), first_beyond(after))),
+                                [&](Key marker, std::string_view /*value*/) -> Result<bool> {
+                                  const Key key = entry_key(dir.ino(), Position{marker.offset});
+                                  // A copy, since the visitor may read other entries.
+                                  const std::string value(TRY(access_->get(key)).value_or(""));
+                                  const Result<bool> go_on = visit(TRY(decode_entry(key, value)));
+                                  after = Position{marker.offset};
+                                  return go_on;
+                                });
+  if (listed.ok() || !listed.error().is_damage()) return listed;
+  return list(dir, after, dir.next_stamp, [&](const Entry& entry) {
+    return entry.type == FileType::kDirectory ? visit(entry) : Result<bool>(true);
+  });
 }
 
 Result<std::string> VolumeTransaction::property(const Inode& inode, Property which) {
@@ -76,7 +87,7 @@ Result<std::string> VolumeTransaction::property(const Inode& inode, Property whi
                     [&](Key /*key*/, std::string_view piece) -> Result<bool> {
                       if (whole.append(piece).size() > kMaxPropertyBytes)
                         return damaged("property: it is too long");
-                      return true;
+                      return piece.size() == kPropertyPieceBytes;
                     }));
   return whole;
 }
@@ -101,20 +112,40 @@ Result<uint64_t> VolumeTransaction::seek(const Inode& file, uint64_t offset, See
 
 Result<Ino> VolumeTransaction::next_orphan(Ino after) {
   Ino found = kNoIno;
-  TRY(access_->scan({orphan_key(Ino{raw(after) + 1}), orphan_key(Ino{kInoLimit})},
-                    [&](Key key, std::string_view /*value*/) -> Result<bool> {
-                      found = Ino{key.offset};
-                      return false;
-                    }));
+  Status damage;  // Orphans that are lost cost only their space.
+  TRY(access_->scan(
+      {orphan_key(Ino{raw(after) + 1}), orphan_key(Ino{kInoLimit})},
+      [&](Key key, std::string_view /*value*/) -> Result<bool> {
+        found = Ino{key.offset};
+        return false;
+      },
+      &damage));
   return found;
 }
 
 Status VolumeTransaction::admit(Demand demand) {
-  return engine_.admit(*access_, demand.bytes, demand.frees_space ? Intent::kFree : Intent::kGrow);
+  in_place_ = demand.in_place;
+  return engine_.admit(*access_, demand.bytes,
+                       demand.frees_space ? Intent::kFree
+                       : demand.in_place  ? Intent::kUndecided
+                                          : Intent::kGrow);
+}
+
+Status VolumeTransaction::admit_pages(const Inode& file, uint64_t offset, uint64_t end) {
+  if (!in_place_ || 2 * (end - offset) <= access_->ticket().spare_bytes) return {};
+  const bool replaces = TRY(FilePages::is_allocated(*access_, file, offset, end));
+  return engine_.admit(*access_, end - offset, replaces ? Intent::kReplace : Intent::kGrow);
 }
 
 Status VolumeTransaction::write(Inode& file, uint64_t offset, std::string_view bytes) {
+  TRY(admit_pages(file, offset, offset + bytes.size()));
   return pages_.write(*access_, file, offset, bytes);
+}
+
+Status VolumeTransaction::allocate(Inode& file, uint64_t offset, uint64_t end, bool clears) {
+  TRY(admit_pages(file, offset, end));
+  return FilePages::allocate(*access_, file, offset, end, clears,
+                             /*stores_zeros=*/engine_.backend().traits().appends);
 }
 
 Status VolumeTransaction::punch(Inode& file, uint64_t offset, uint64_t end) {
@@ -132,6 +163,8 @@ void VolumeTransaction::put(const Inode& inode) {
 
 void VolumeTransaction::destroy(const Inode& inode) {
   access_->erase(inode_key(inode.ino()));
+  // Only a directory that has lost entries is not empty by now.
+  if (inode.attr.is_directory() && inode.attr.size > 0) dirhash_.erase_all(*access_, inode.ino());
   --access_->counters()[kInodeCount];
   access_->state().freed_bytes += kBytesPerInode;
   FilePages::destroy(*access_, inode);

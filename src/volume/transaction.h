@@ -26,6 +26,7 @@ class VolumeTransaction final : public Transaction {
   Status admit(Demand demand) override;
 
   Status write(Inode& file, uint64_t offset, std::string_view bytes) override;
+  Status allocate(Inode& file, uint64_t offset, uint64_t end, bool clears) override;
   Status punch(Inode& file, uint64_t offset, uint64_t end) override;
 
   Ino new_ino() override;
@@ -40,13 +41,19 @@ class VolumeTransaction final : public Transaction {
 
  private:
   Result<Inode> stored_inode(Ino ino);
+  // For a step that was admitted as one that takes no more room.
+  Status admit_pages(const Inode& file, uint64_t offset, uint64_t end);
 
   Engine& engine_;
   Dirhash& dirhash_;
   std::atomic<bool>& holds_xattrs_;
   Access* access_ = nullptr;
-  Ino missing_ = kNoIno;  // The last inode that this try did not find.
+  Ino missing_ = kNoIno;   // The last inode that this try did not find.
+  bool in_place_ = false;  // How this try was admitted.
   bool in_past_ = false;
+  // A listing that is restarted goes on from where it was, which may be past the damage.
+  Ino listed_ = kNoIno;
+  Status listing_damage_;
   FilePages pages_;
   Dirhash::Scans scans_;
 };

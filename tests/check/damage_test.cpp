@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "conformance/operations/files.h"
 #include "fs/bulk.h"
 #include "memory/memory_store.h"
 #include "posix/posix.h"
@@ -174,6 +175,59 @@ TEST_F(Damage, ToTheTopOfTheTreeLeavesItsBranchesToBeSalvaged) {
   EXPECT_EQ(open_sim_volume(*disk_, options_, environment_).code(), EIO);
   EXPECT_THAT(salvage().problems, testing::ElementsAre(problem_at("", "tree are damaged")));
   EXPECT_EQ(first_difference(sound_, tree_of(*salvaged_)), "");
+}
+
+TEST_F(Damage, ToTheLogLeavesItsOtherCommitsToBeSalvaged) {
+  options_.read_only = false;
+  create();
+  for (const char* name : {"earlier", "hit by damage", "later"}) {
+    must(fs().sync(must(add_file(fs(), kRootIno, name, "contents"))));
+  }
+  open_ = {};
+  damage("hit by damage");
+  EXPECT_THAT(salvage().problems, Contains(problem_at("", "since the last checkpoint are lost")));
+  for (const char* name : {"earlier", "later"}) {
+    EXPECT_EQ(must(read_file(*salvaged_, must(ino_at(*salvaged_, name)), 0, 100)), "contents");
+  }
+}
+
+TEST_F(Damage, ToTheRecordOfSpaceIsRepairedByTheNextWriter) {
+  options_.read_only = false;
+  create();
+  for (int i = 0; i < 150; ++i) must(add_file(fs(), kRootIno, std::to_string(i), noise(i, 20'000)));
+  must(engine().create_snapshot("kept"));
+  for (int i = 0; i < 100; ++i) must(fs().unlink(kRootIno, std::to_string(i)));
+  unmount();
+  const Pointer first_leaf = [&] {
+    const auto backend = must(read_sim_backend(*disk_));
+    const Pointer top = must(decode_root(must(backend->read_root()))).checkpoint.ledger;
+    return must(parse_pointer(must(read_node(*backend, top, BlockKind::kLedgerNode))->value(0)));
+  }();
+  disk_->flip_bit((first_leaf.segment.slot + 1) * kMinSegmentBytes + first_leaf.end() - 1, 0);
+  mount();
+  EXPECT_TRUE(log_.mentions("the record of space was rebuilt"));
+  for (int i = 0; i < 50; ++i) must(add_file(fs(), kRootIno, std::to_string(i), noise(i, 20'000)));
+  unmount();
+  const Report report = must(check_sim_volume(*disk_));
+  EXPECT_THAT(report.problems, testing::IsEmpty());
+  EXPECT_EQ(report.snapshots, 1);
+}
+
+TEST_F(Damage, ToNamesLeavesTheOthersListedAndEndsTheListingWithAnError) {
+  damage("file-30");
+  mount();
+  const std::unique_ptr<Listing> listing = must(fs().open_dir(at("many")));
+  std::vector<std::string> names;
+  Position last = kListingStart;
+  const auto take = [&](const ListedEntry& entry) {
+    names.emplace_back(entry.name);
+    last = entry.position;
+    return true;
+  };
+  must(listing->read(last, Detail::kNames, take));
+  EXPECT_THAT(names,
+              AllOf(Contains("file-0"), Contains("file-59"), testing::Not(Contains("file-30"))));
+  EXPECT_EQ(listing->read(last, Detail::kNames, take).code(), EIO);
 }
 
 // The sanitizers take twenty times as long, and are after something else.

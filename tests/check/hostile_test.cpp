@@ -164,7 +164,9 @@ TEST_F(Hostile, ARemovedTreeThatHoldsItselfIsNotFreedForEver) {
   edit(deep, [&](Inode& inode) { inode.parent = deeper, inode.attr.links = 0; });
   put(orphan_key(deep), {});
   remount();
-  EXPECT_EQ(fs().bulk()->reclaim([](uint64_t) { return Status(); }).code(), EIO);
+  must(fs().bulk()->reclaim([](uint64_t) { return Status(); }));
+  EXPECT_EQ(fs().get_attr(deep).code(), ESTALE);
+  EXPECT_EQ(fs().get_attr(deeper).code(), ESTALE);
 }
 
 TEST_F(Hostile, AnIndexThatNoPurgeCanShrinkIsNotPurgedForEver) {

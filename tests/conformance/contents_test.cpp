@@ -63,12 +63,17 @@ TEST_P(StoredFilesystem, NoFileGrowsPastTheLargestOffset) {
 
 TEST_P(StoredFilesystem, FallocateSetsTheSizeUnlessToldToKeepIt) {
   const Ino file = make_file(kRootIno, "file", "abcd");
-  must(fs().fallocate(file, FALLOC_FL_KEEP_SIZE, 0, 100));
+  must(fs().fallocate(file, FALLOC_FL_KEEP_SIZE, 0, 4));
+  EXPECT_EQ(fs().fallocate(file, FALLOC_FL_KEEP_SIZE, 0, 100).code(), EOPNOTSUPP);
   must(fs().fallocate(file, 0, 0, 2));
   EXPECT_EQ(contents(file), "abcd");
   must(fs().fallocate(file, 0, 0, 5));
   must(fs().fallocate(file, FALLOC_FL_ZERO_RANGE, 3, 3));
   EXPECT_EQ(contents(file), std::string("abc\0\0\0", 6));
+  must(fs().fallocate(file, FALLOC_FL_ZERO_RANGE | FALLOC_FL_KEEP_SIZE, 1, 1));
+  must(fs().fallocate(file, 0, kPageBytes, 2 * kMiB));
+  EXPECT_EQ(contents(file), std::string("a\0c", 3) + std::string(2 * kMiB + kPageBytes - 3, '\0'));
+  EXPECT_EQ(must(fs().get_attr(file)).blocks * 512, 2 * kMiB + kPageBytes);
 
   EXPECT_EQ(fs().fallocate(file, 0, 0, 0).code(), EINVAL);
   EXPECT_EQ(fs().fallocate(file, FALLOC_FL_PUNCH_HOLE, 0, 1).code(), EOPNOTSUPP);

@@ -68,6 +68,11 @@ class FickleTransaction final : public Transaction {
     TRY(may_miss());
     return changing(file).write(file, offset, bytes);
   }
+  Status allocate(Inode& file, uint64_t offset, uint64_t end, bool clears) override {
+    EXPECT_LE(end - offset, kMaxAllocationBytes);
+    TRY(may_miss());
+    return changing(file).allocate(file, offset, end, clears);
+  }
   Status punch(Inode& file, uint64_t offset, uint64_t end) override {
     TRY(may_miss());
     return changing(file).punch(file, offset, end);

@@ -57,12 +57,12 @@ class TreeTest : public testing::Test, public MergeHost {
     size_t reached = 0;
     must(for_each_node(
         root_, [&](const Pointer& node) { return read(node); },
-        [&](const Subtree& at) {
+        [&](const Subtree& at) -> Result<bool> {
           ++reached;
           for (size_t i = 0; at.node->level() == 0 && i < at.node->size(); ++i) {
             found[at.node->key(i)] = at.node->value(i);
           }
-          return Status();
+          return true;
         }));
     EXPECT_TRUE(found == expected_);
     EXPECT_EQ(reached, nodes_.size());
@@ -125,9 +125,11 @@ TEST_F(TreeTest, DeletesJoinNodesUntilNoneIsLeft) {
 
 TEST_F(TreeTest, ALeafInsideAnErasedRangeIsNotRead) {
   fill(5000);
-  const Subtree leaf =
+  const Leaf leaf =
       must(find_leaf(root_, {1, 2500}, [&](const Pointer& node) { return read(node); }));
-  nodes_.at(leaf.pointer.segment.serial) = nodes_.at(1);  // Which does not fit there.
+  for (auto& [serial, node] : nodes_) {
+    if (node == leaf.node) node = nodes_.at(1);  // Which does not fit there.
+  }
   erase(KeyRange{{1, 2000}, {1, 3000}});
   put({1, 2500}, "newer");
   merge();
@@ -143,7 +145,9 @@ TEST(ChangeSet, CountsAPlaceForEachObjectThatLiesApart) {
 TEST_F(TreeTest, AChildThatDoesNotFitItsParentIsDamage) {
   fill(100);
   std::swap(nodes_.at(1), nodes_.at(2));
-  EXPECT_EQ(find_leaf(root_, {1, 0}, [&](const Pointer& node) { return read(node); }).code(), EIO);
+  const Leaf leaf = must(find_leaf(root_, {1, 0}, [&](const Pointer& node) { return read(node); }));
+  EXPECT_EQ(leaf.node, nullptr);
+  EXPECT_TRUE(leaf.damage && leaf.damage->is_damage());
 }
 
 }  // namespace

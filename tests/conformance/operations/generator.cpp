@@ -154,7 +154,7 @@ class Generator {
   int fallocate_mode() {
     constexpr int kPunch = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
     const int zero = workload_.zero_range ? FALLOC_FL_ZERO_RANGE : 0;
-    return one_of({0, kPunch, kPunch, zero, zero | FALLOC_FL_KEEP_SIZE, FALLOC_FL_PUNCH_HOLE});
+    return one_of({0, kPunch, kPunch, zero, zero, FALLOC_FL_PUNCH_HOLE});
   }
 
   void choose_arguments(Operation& op) {

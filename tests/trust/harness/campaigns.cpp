@@ -15,7 +15,7 @@ Result<Stats> fail_in_turn(Trial trial, DiskOp op, uint64_t most_places) {
         const Result<Stats> counts = run_trial(trial);
         if (!counts.ok()) {
           return counts.error().within(fmt::format("call {} of {} failing {} with error {}", nth,
-                                                   disk_counter(op), lasts ? "for good" : "once",
+                                                   disk_counter(op), lasts ? "for long" : "once",
                                                    code));
         }
         add_counts(total, *counts);

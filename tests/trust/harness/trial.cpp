@@ -16,6 +16,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
+// Longer than any timeout.
+constexpr Duration kOutageLength = 5min;
+
 class TrialRun {
  public:
   explicit TrialRun(const Trial& trial)
@@ -53,6 +56,7 @@ class TrialRun {
   Status play(const Script& script) {
     for (ahead_ = script; !ahead_.empty();) {
       const Step& step = take_step();
+      step_faulted_ = false;
       Status status = perform(step);
       if (status.ok()) status = settle();
       if (status.ok()) continue;
@@ -126,7 +130,7 @@ class TrialRun {
     environment_.sleep(333ms);
     for (; !recent_.empty() && recent_.front().first + trial_.commit_bound < environment_.uptime();
          recent_.pop_front()) {
-      if (!faulted_) promise_.durable = std::max(promise_.durable, recent_.front().second);
+      if (!sync_failed_) promise_.durable = std::max(promise_.durable, recent_.front().second);
     }
     return with_interleaving([&] {
       open_.volume->tend();
@@ -157,7 +161,7 @@ class TrialRun {
     promise_.snapshots[name].certain = false;
     const Status dropped = engine.delete_snapshot(name);
     if (dropped.ok()) promise_.snapshots.erase(name);
-    return faulted_ ? Status() : dropped;
+    return is_failing() ? Status() : dropped;
   }
 
   Status reopen(Step::Kind how) {
@@ -170,7 +174,7 @@ class TrialRun {
     if (how == Step::Kind::kRemount) {
       const Status closed = open_.fs->close();
       if (closed.ok()) promise_.durable = model_.newest();
-      if (!faulted_) TRY(closed);
+      if (!is_failing()) TRY(closed);
     }
     open_ = {};
     crashes_.push_back({disk_->crash(random_()), promise_});
@@ -215,9 +219,10 @@ class TrialRun {
   }
 
   bool is_cramped() const { return trial_.volume.cap_bytes != 0 || trial_.host_bytes; }
+  bool is_failing() const { return step_faulted_ || sync_failed_; }
   bool is_excused(int code) const {
-    return (code == ENOSPC && is_cramped()) ||
-           (faulted_ && (code == EIO || code == EROFS || code == trial_.fault->code));
+    return (code == ENOSPC && is_cramped()) || (sync_failed_ && code == EROFS) ||
+           (is_failing() && (code == EIO || code == ETIMEDOUT || code == trial_.fault->code));
   }
   Status unless_excused(const Status& status) const {
     return is_excused(status.code()) ? Status() : status;
@@ -274,8 +279,14 @@ class TrialRun {
 
     const uint64_t nth = counts_[disk_counter(op)]++;
     const std::optional<Fault>& fault = trial_.fault;
-    if (!fault || fault->op != op || (nth != fault->nth && !(failing_ && fault->lasts))) return {};
-    faulted_ = failing_ = true;
+    if (!fault || fault->op != op) return {};
+    if (nth == fault->nth) {
+      outage_ends_ = environment_.uptime() + kOutageLength;
+    } else if (!failing_ || !fault->lasts || environment_.uptime() >= outage_ends_) {
+      return {};
+    }
+    faulted_ = failing_ = step_faulted_ = true;
+    recent_.clear();  // Their commits may be late.
     sync_failed_ = op == DiskOp::kSync;
     ++counts_["faults"];
     return Error(fault->code);
@@ -311,7 +322,9 @@ class TrialRun {
   bool may_interleave_ = false;
   std::unique_ptr<Sidecar> sidecar_;
   bool faulted_ = false;
+  bool step_faulted_ = false;
   bool failing_ = false;
+  Duration outage_ends_{};
   bool sync_failed_ = false;
 };
 

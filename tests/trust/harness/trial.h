@@ -5,12 +5,12 @@
 
 namespace bigdir::test {
 
-// One of the disk's operations fails.
+// One of the disk's operations fails. Unless that is a sync, the volume must go on afterwards.
 struct Fault {
   DiskOp op{};
   uint64_t nth = 0;  // Counts from 0, within the script.
   int code = EIO;
-  bool lasts = false;  // All later ones of its kind fail too, until the volume is next opened.
+  bool lasts = false;  // All later ones of its kind fail too, for minutes or until it is reopened.
 };
 
 // A sync that the disk reports as done without doing it, which a trial must notice.
