@@ -14,6 +14,9 @@ namespace {
 // Anything but data: the longest rename fits.
 constexpr size_t kMaxUnspilledBytes = 640;
 
+// One system call can make several requests, and those after a cancelled one get no grace.
+constexpr Duration kOneCall = std::chrono::seconds(1);
+
 // How long a request goes on after a signal. A program that handles the signal may not be ready for
 // EINTR, and so gets it only from a call that is more than a little slow.
 std::optional<Duration> grace_after(Urgency urgency, bool hears_caught_signals) {
@@ -196,17 +199,19 @@ void Dispatcher::note_signal(const Buffer& interrupt) {
 // The kernel tells of a caller's first signal only, and not which it is. So this keeps looking.
 NextTurn Dispatcher::watch_signals() {
   const Duration now = Environment::system().uptime();
+  absl::erase_if(cancelled_at_, [&](const auto& entry) { return now - entry.second > kOneCall; });
   const Lock lock(mutex_);
   for (const uint64_t unique : std::exchange(signalled_, {})) {
     const Call* call = find(unique);
     if (call == nullptr) continue;
     const auto thread = static_cast<pid_t>(call->header.pid);
-    const Duration waited = now - *call->signalled_at;
+    const Duration waited = std::max(now - *call->signalled_at, Duration::zero());
     const bool hears_caught_signals = call->hears_caught_signals;
     mutex_.unlock();
     const std::optional<Duration> grace = grace_after(urgency_for(thread), hears_caught_signals);
-    const bool is_over = grace && std::max(waited, Duration::zero()) >= *grace;
+    const bool is_over = grace && (waited >= *grace || cancelled_at_.contains(thread));
     if (is_over) cancel(unique);
+    if (is_over && thread != 0) cancelled_at_[thread] = now;
     mutex_.lock();
     if (!is_over) signalled_.push_back(unique);
   }

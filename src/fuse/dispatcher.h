@@ -107,6 +107,8 @@ class Dispatcher {
   Patience patience_ GUARDED_BY(mutex_) = Patience::kForAll;
   std::once_flag told_of_spill_failure_;
 
+  // When each thread last had a request cancelled. Only the watcher touches it.
+  absl::btree_map<pid_t, Duration> cancelled_at_;
   Worker signal_watcher_;
 };
 
