@@ -26,6 +26,12 @@ Error Error::fatal(std::string message) {
   return error;
 }
 
+Error Error::outage(int code, std::string message) {
+  Error error(code, std::move(message));
+  error.kind_ = Kind::kOutage;
+  return error;
+}
+
 std::string Error::message() const {
   return message_ ? *message_ : std::generic_category().message(code_);
 }

@@ -27,17 +27,20 @@ class Error {
   // EIO for a failure after which nothing may be written: another writer has taken over, or the
   // host has lost bytes that it was to sync. Every other failure of storage may pass.
   static Error fatal(std::string message);
+  // For a caller who has stopped waiting for storage. The same call may succeed later.
+  static Error outage(int code, std::string message);
 
   int code() const { return code_; }
   bool is_damage() const { return kind_ == Kind::kDamage; }
   bool is_fatal() const { return kind_ == Kind::kFatal; }
+  bool is_outage() const { return kind_ == Kind::kOutage; }
   // The line given, or else the system's text for the code.
   std::string message() const;
   // The same error, as "WHAT: message".
   Error within(std::string_view what) const;
 
  private:
-  enum class Kind : uint8_t { kOther, kDamage, kFatal };
+  enum class Kind : uint8_t { kOther, kDamage, kFatal, kOutage };
 
   int code_;
   Kind kind_ = Kind::kOther;

@@ -92,7 +92,8 @@ Status RetryingBackend::check_wait(Duration since) {
   const bool is_full = is_lack_of_space(cause_.code());
   if (environment_.uptime() - since < (is_full ? kWaitForSpace : timeout)) return {};
   // Any other code of the backend's would be taken for a fact about the caller's file.
-  return Error(is_full || cause_.code() == ETIMEDOUT ? cause_.code() : EIO, cause_.message());
+  return Error::outage(is_full || cause_.code() == ETIMEDOUT ? cause_.code() : EIO,
+                       cause_.message());
 }
 
 bool RetryingBackend::in_outage() {
