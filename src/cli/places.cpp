@@ -39,7 +39,8 @@ Result<OpenPlace> open_in_mount(const std::string& text, LastLink last_link, Pla
   std::error_code error;
   const host::path given = host::absolute(without_final_slashes(text), error);
   if (!error) (void)host::symlink_status(given, error);
-  if (error && error.value() != ENOENT) return Error(error.value());
+  const bool may_be_damaged = last_link == LastLink::kName && error.value() == EIO;
+  if (error && error.value() != ENOENT && !may_be_damaged) return Error(error.value());
   const host::path whole = follows ? host::weakly_canonical(given, error)
                                    : host::weakly_canonical(given.parent_path(), error) / name;
   if (error) return Error(error.value());

@@ -15,6 +15,14 @@ Result<Attr> as_directory(const Located& place) {
   return *place.attr;
 }
 
+// The number and type of a file whose inode is lost, which is enough to remove it.
+Result<Attr> type_of_damaged(Filesystem& fs, Ino dir, std::string_view name, const Error& damage) {
+  Result<Attr> attr = fs.stand_in(dir, name);
+  if (!attr.ok()) return damage;
+  fs.forget(attr->ino, 1);
+  return attr;
+}
+
 }  // namespace
 
 std::pair<std::string_view, std::string_view> split_last_name(std::string_view path) {
@@ -53,7 +61,10 @@ Result<Located> Paths::resolve(std::string_view path, LastLink last_link,
 
     const bool is_last = without_leading_slashes(path).empty() && name != "..";
     const bool ends_in_slash = !path.empty();
-    const Result<Attr> found = step(dir, name, make);
+    Result<Attr> found = step(dir, name, make);
+    if (is_last && last_link == LastLink::kName && !found.ok() && found.error().is_damage()) {
+      found = type_of_damaged(fs_, dir, name, found.error());
+    }
     if (is_last && found.code() == ENOENT)
       return Located{dir, std::string(name), {}, ends_in_slash};
     const Attr attr = TRY(found);

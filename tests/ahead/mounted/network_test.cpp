@@ -66,6 +66,24 @@ TEST_F(OverSshfs, WalksPrintWhatTheyPrintOnSshfsAndFindTheirWayPrepared) {
   EXPECT_GT(mounted().stats().at("contents.hits"), 0);
 }
 
+// sshfs keeps locks to itself.
+TEST_F(OverSshfs, AVolumeOnItHasOneWriterWhoIsFencedOnceReplaced) {
+  Mounted first("--create sshfs/v", "first");
+  sh("echo synced >first/one; sync first/one");
+  EXPECT_THAT(refusal("bigdir mount remote/v mnt"),
+              HasSubstr("its writer is process " + std::to_string(first.server().pid())));
+
+  first.server().signal(SIGSTOP);
+  mount("-o lease=3 remote/v");
+  sh("echo second >mnt/two; sync mnt/two");
+  first.server().signal(SIGCONT);
+  EXPECT_NE(Process("echo stale >first/three && sync first/three").wait().code, 0);
+  EXPECT_THAT(refusal("bigdir umount first"), HasSubstr("has taken over"));
+  first.server().wait();
+  unmount();
+  EXPECT_EQ(sh("bigdir check remote/v >/dev/null; bigdir ls remote/v:/"), "one\ntwo\n");
+}
+
 // sshfs leaves the types out of a listing that it has cached.
 TEST_F(OverSshfs, EveryListingHasTypes) {
   mount("-o stale=0 sshfs");

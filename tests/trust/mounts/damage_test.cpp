@@ -49,7 +49,7 @@ TEST_F(DamagedVolume, CheckNamesThePathInTextAndInJson) {
   damage("marked bytes");
   const Ran text = ran("bigdir check data.bigdir");
   EXPECT_EQ(text.code, 4);
-  EXPECT_THAT(text.out, HasSubstr("/dir/bad\\012\xff\": bytes 0 to 12 are lost"));
+  EXPECT_THAT(text.out, HasSubstr("/dir/bad\\012\\377\": bytes 0 to 12 are lost"));
   const Ran json = ran("bigdir check data.bigdir --json");
   EXPECT_EQ(json.code, 4);
   EXPECT_THAT(json.out, HasSubstr(R"("inode": 4, "path": "/dir/bad\u000a\udcff\"")"));
@@ -80,6 +80,32 @@ TEST_F(DamagedVolume, AMountGivesEioForWhatIsDamagedAndLetsItBeRemoved) {
             "sound\n1999\n");
   sh("bigdir umount mnt");
   EXPECT_THAT(server.wait().err, HasSubstr("wrong checksum"));
+}
+
+TEST_F(DamagedVolume, TheVerbsRemoveWhatIsDamagedAndCopyRefusesIt) {
+  damage("\x15\xcd\x5b\x07");
+  EXPECT_THAT(refusal("bigdir copy data.bigdir backup"), HasSubstr("no copy was made"));
+  sh("test ! -e backup; bigdir rm data.bigdir:/dir/500");
+  sh("bigdir mount data.bigdir mnt; bigdir rm mnt/dir/499; bigdir rm -r mnt/dir; bigdir umount "
+     "mnt");
+  sh("bigdir compact data.bigdir; bigdir check data.bigdir");
+  EXPECT_EQ(sh("bigdir ls data.bigdir:/"), "good\n");
+}
+
+TEST_F(DamagedVolume, ADirectoryThatHasLostNamesSaysSoAndCanBeRemoved) {
+  sh("mkdir -p tree/{a,b,c}; for d in tree/*; do (cd $d; touch $(seq -f name-${d#*/}%g 2000)); "
+     "done");
+  sh("bigdir import tree data.bigdir:/");
+  damage("name-b1000");
+  mount("data.bigdir");
+  const Ran listed = ran("ls -f mnt/b");
+  EXPECT_THAT(listed.err, HasSubstr("Input/output error"));
+  EXPECT_THAT(listed.out, HasSubstr("name-b2000"));
+  EXPECT_EQ(ran("rm -r mnt/b").code, 1);
+  sh("bigdir rm -r mnt/b; mkdir mnt/b; echo new >mnt/b/name-b1000; sync mnt");
+  sh("bigdir umount mnt");
+  EXPECT_THAT(mounted().server().wait().err, testing::Not(HasSubstr("read-only")));
+  forget_mount();
 }
 
 }  // namespace
