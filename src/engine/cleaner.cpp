@@ -29,7 +29,8 @@ std::vector<Cleaner::Victim> Cleaner::candidates(const Policy& policy) {
                                    : std::min(segment_bytes, segment.length + segment_bytes / 32);
     const bool is_in_grace =
         segment.unneeded_since != 0 && !segment.is_past_grace(now, traits.grace);
-    const bool is_wasteful = segment.used_bytes() * 100 <= footprint * policy.max_live_percent;
+    const bool is_wasteful = segment.used_bytes() * 100 <= footprint * policy.max_live_percent ||
+                             (policy.takes_any_dead_block && segment.used_bytes() < segment.length);
     if ((!is_wasteful && slot < policy.first_unwanted_slot) || segment.stuck ||
         segment.serial >= policy.below_serial || is_in_grace || checkpointer_.is_open(id) ||
         ledger.held_by_snapshot(segment)) {

@@ -13,6 +13,7 @@ class Cleaner {
   // Which segments are worth emptying.
   struct Policy {
     uint64_t max_live_percent = 0;
+    bool takes_any_dead_block = false;
     // Do nothing unless those segments have this much dead space between them.
     uint64_t min_gain_bytes = 0;
     // Only segments older than this.

@@ -37,7 +37,8 @@ class Engine {
   // Does the background work that is due, for an engine without threads.
   void tend();
   Status checkpoint();
-  // Empties every segment that has dead space, for as long as `go_on` agrees.
+  // Empties every segment that has dead space, for as long as `go_on` agrees. In a file, no dead
+  // byte is left but in segments that snapshots hold.
   Status compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on);
   // Tells the next user to wait, and bounds the wait for an outage.
   // Call it before any long work that leads up to `close`.

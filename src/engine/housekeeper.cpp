@@ -127,8 +127,10 @@ Result<NextTurn> Housekeeper::keep_house() {
   const uint64_t segment_bytes = core_.backend.segment_bytes();
   // Cleaning beside a busy writer is often wasted, since what it moves is about to die.
   const Cleaner::Policy policy =
-      idle ? Cleaner::Policy{75, 4 * segment_bytes}
-           : Cleaner::Policy{50, std::max(64 * segment_bytes, slots_.used_bytes() / 4)};
+      idle ? Cleaner::Policy{.max_live_percent = 75, .min_gain_bytes = 4 * segment_bytes}
+           : Cleaner::Policy{
+                 .max_live_percent = 50,
+                 .min_gain_bytes = std::max(64 * segment_bytes, slots_.used_bytes() / 4)};
   bool worked = true;
   // Any checkpoint leaves a little to be removed after the next, so a little is no reason for one.
   const Graves graves = count_graves();

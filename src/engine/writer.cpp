@@ -87,19 +87,35 @@ Status Writer::compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on) {
   };
   TRY(checkpoint(/*seal_segments=*/true));
   TRY(recount());
+  TRY(clean({.max_live_percent = 95, .takes_any_dead_block = true}));
   // Moving pages rewrites nodes, which leaves some dead space of its own for a second pass.
-  for (const uint64_t percent : {95, 75}) TRY(clean({.max_live_percent = percent}));
-  TRY(slots_.trim(housekeeper_.room().grow_bytes(), 0));
+  TRY(clean({.max_live_percent = 75}));
   if (!backend_.traits().appends) return {};
-  TRY(slots_.sweep());
-  if (backend_.traits().makes_holes) return {};
 
-  // This host gives space back only from the end of the file, so the last segments fill the gaps.
   TRY(slots_.trim(0, 0));
-  TRY(checkpoint(/*seal_segments=*/true));
-  const uint64_t packed_bytes = slots_.used_bytes() + housekeeper_.room().floor_bytes();
-  TRY(clean({.first_unwanted_slot = packed_bytes / backend_.segment_bytes()}));
-  return slots_.trim(0, 0);
+  TRY(slots_.sweep());
+  if (!backend_.traits().makes_holes) {
+    // This host gives space back only from the end of the file, so the last segments fill the gaps.
+    TRY(checkpoint(/*seal_segments=*/true));
+    const uint64_t packed_bytes = slots_.used_bytes() + housekeeper_.room().floor_bytes();
+    TRY(clean({.first_unwanted_slot = packed_bytes / backend_.segment_bytes()}));
+  }
+  return with_checkpointer([this] {
+    checkpointer_.mutex.assume_held();
+    return erase_unused_space();
+  });
+}
+
+// A slot that is reused still has the bytes of earlier segments beyond the end of its own.
+Status Writer::erase_unused_space() {
+  TRY(checkpointer_.checkpoint({.seal_segments = true}));
+  for (const auto& [slot, segment] : checkpointer_.ledger().segments()) {
+    TRY(check_interrupt());
+    TRY(slots_.erase(slot, round_up(segment.length, kSectorBytes)));
+  }
+  TRY(slots_.trim(0, 0));
+  TRY(slots_.erase_unknown_slots());
+  return slots_.reserve(housekeeper_.room().grow_bytes());
 }
 
 Status Writer::recount() {

@@ -91,6 +91,26 @@ Status SlotPool::sweep() {
   return release_unknown_slots();
 }
 
+Status SlotPool::erase(uint32_t slot, uint64_t offset) {
+  TRY(backend_.release(slot, offset));
+  if (backend_.traits().makes_holes) return {};
+  return backend_.write({slot}, offset, std::string(segment_bytes_ - offset, '\0'));
+}
+
+Status SlotPool::erase_unknown_slots() {
+  const Lock host(host_mutex_);
+  TRY(release_unknown_slots());
+  if (backend_.traits().makes_holes) return {};
+  const absl::btree_set<uint32_t> known = [this] {
+    const Lock lock(mutex_);
+    return known_;
+  }();
+  for (uint32_t slot = 0; !known.empty() && slot < *known.rbegin(); ++slot) {
+    if (!known.contains(slot)) TRY(erase(slot, 0));
+  }
+  return {};
+}
+
 Status SlotPool::release_unknown_slots() {
   std::vector<SegmentId> known;
   {

@@ -41,6 +41,9 @@ class SlotPool {
   Status trim(uint64_t room, uint64_t spare);
   // Gives the host back the slots that earlier mounts left behind.
   Status sweep();
+  // These two leave no old byte: in a slot from `offset` on, and in all that are free.
+  Status erase(uint32_t slot, uint64_t offset);
+  Status erase_unknown_slots();
 
   // A new segment. Its bytes count as room until they are `consume`d. If no slot is ready this
   // passes the cap, and does without a reservation if it must, since work that has been accepted

@@ -110,6 +110,29 @@ TEST_F(SpaceOfAVolume, CleaningCompressedPagesKeepsToTheDirtyLimit) {
   EXPECT_LE(most, 2 * *options_.dirty_bytes);
 }
 
+TEST_F(SpaceOfAVolume, CompactErasesTheNamesAndBytesOfDeletedFiles) {
+  for (const bool makes_holes : {true, false}) {
+    create_with_cap(0);
+    disk_->set_hook([makes_holes](DiskOp op) {
+      return op == DiskOp::kPunch && !makes_holes ? Status(Error(EOPNOTSUPP)) : Status();
+    });
+    // Among live data, and in slots that are then used again for less.
+    std::string secrets;
+    while (secrets.size() < kMiB) secrets += "secret";
+    must(add_file(fs(), kRootIno, "a small secret", "secret"));
+    add_large_file("kept", kMiB);
+    must(add_file(fs(), kRootIno, "a large secret", secrets));
+    must(engine().checkpoint());
+    for (const char* name : {"a small secret", "a large secret"}) must(fs().unlink(kRootIno, name));
+    must(engine().checkpoint());
+    must(add_file(fs(), kRootIno, "later", "bytes"));
+    remount();
+    ASSERT_NE(disk_->contents().find("secret"), std::string::npos);
+    must(engine().compact([](uint64_t /*moved*/) { return true; }));
+    EXPECT_EQ(disk_->contents().find("secret"), std::string::npos);
+  }
+}
+
 TEST_F(SpaceOfAVolume, CompactShortensTheFileOnAHostThatMakesNoHoles) {
   create_with_cap(0);
   disk_->set_hook(
