@@ -27,6 +27,11 @@ inline constexpr uint64_t kMinSegmentBytes = 32 * kKiB;
 inline constexpr uint64_t kMaxSegmentBytes = 64 * kMiB;
 inline constexpr uint64_t kMaxRootBytes = 2 * kKiB;
 
+// How long a newcomer waits for a user of the volume.
+// umount(2) does not wait for the server, which needs a moment to notice and to begin closing.
+inline constexpr Duration kNoticeTime = std::chrono::seconds(2);
+inline constexpr Duration kClosingTime = std::chrono::minutes(10);
+
 enum class OpenMode : uint8_t {
   kWrite,     // Alone.
   kRead,      // Beside other readers.

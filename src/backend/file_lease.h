@@ -9,10 +9,6 @@
 
 namespace bigdir {
 
-// umount(2) does not wait for the server, which needs a moment to notice and to begin closing.
-inline constexpr Duration kNoticeTime = std::chrono::seconds(2);
-inline constexpr Duration kClosingTime = std::chrono::minutes(10);
-
 // The right to write a volume file, kept in the file itself, since a shared filesystem may keep
 // locks on each client. It needs only reads and writes, and compares no clocks. Any thread may
 // call.

@@ -1,47 +1,19 @@
 #include "s3/lease.h"
 
 #include <fmt/core.h>
-#include <sys/stat.h>
-#include <sys/utsname.h>
-#include <unistd.h>
 
-#include <csignal>
-
-#include "base/hash.h"
+#include "backend/backend.h"
 #include "base/interrupt.h"
 #include "base/log.h"
-#include "base/text.h"
 
 namespace bigdir::s3 {
 namespace {
 
 using namespace std::chrono_literals;
 
-// umount(2) does not wait for the server, which needs a moment to say that it is closing.
-constexpr Duration kNoticeTime = 2s;
-constexpr Duration kClosingTime = 10min;
 constexpr Duration kAnnouncementDelay = 500ms;
 constexpr Duration kVacancyPollGap = 250ms;
 constexpr int kMaxWriteTries = 8;
-
-uint64_t own_pid_space() {
-  const Result<std::string> boot = read_text_file("/proc/sys/kernel/random/boot_id");
-  struct stat space{};
-  if (!boot.ok() || ::stat("/proc/self/ns/pid", &space) != 0) return 0;
-  return keyed_hash(*boot, space.st_ino);
-}
-
-bool died_here(const Holder& holder) {
-  const auto pid = static_cast<pid_t>(holder.pid);
-  return holder.pid_space != 0 && holder.pid_space == own_pid_space() && pid > 0 &&
-         ::kill(pid, 0) != 0 && errno == ESRCH;
-}
-
-std::string own_host_name() {
-  utsname names{};
-  ::uname(&names);
-  return names.nodename;
-}
 
 }  // namespace
 
@@ -53,7 +25,7 @@ Lease::Lease(Client& client, std::string volume_name, Duration length, Environme
 
 Duration Lease::time_left(const FetchedRoot& found) const {
   const Holder& holder = found.object.holder;
-  if (holder.state == Holder::State::kGone || died_here(holder)) return {};
+  if (holder.state == Holder::State::kGone || holder.process.is_known_dead()) return {};
   // The service's clock is the one that both writers share. It counts whole seconds.
   const int64_t own_estimate =
       std::clamp<int64_t>(environment_.now().seconds - holder.renewed, 0, INT32_MAX);
@@ -76,7 +48,7 @@ Result<FetchedRoot> Lease::await_vacancy(Purpose purpose) {
     if (environment_.uptime() - start > (is_closing ? kClosingTime : kNoticeTime)) {
       return Error(EBUSY, fmt::format("the volume is in use: its writer is {}; if that has died, "
                                       "its lease ends in {} s",
-                                      holder.describe(),
+                                      holder.process.describe(),
                                       std::chrono::ceil<std::chrono::seconds>(left).count()));
     }
     TRY(pause_for(environment_, kVacancyPollGap));
@@ -94,9 +66,7 @@ Result<RootObject> Lease::acquire(Purpose purpose) {
     if (purpose == Purpose::kCreate) object_.volume_id = environment_.random();
     object_.holder = {.state = Holder::State::kWriting,
                       .id = environment_.random(),
-                      .host = own_host_name(),
-                      .pid_space = own_pid_space(),
-                      .pid = static_cast<uint32_t>(::getpid()),
+                      .process = ProcessId::own(),
                       .lease = length_};
   }
   if (const Status stored = renew(); !stored.ok()) {
@@ -160,7 +130,8 @@ Result<bool> Lease::read_back(const RootObject& sent, const Deadline& deadline) 
   }
   if (there.holder.id != sent.holder.id) {
     if (found->version == version_) return false;
-    return *(lost_ = Error::fatal(there.holder.describe() + " has taken over as its writer"));
+    return *(lost_ =
+                 Error::fatal(there.holder.process.describe() + " has taken over as its writer"));
   }
   // If it is ours but not this one, it is an earlier write that arrived after we gave it up.
   version_ = found->version;

@@ -28,9 +28,8 @@ Result<RootObject> decode_root_object(std::string_view bytes) {
                     .segment_bytes = in.number(),
                     .holder = {.state = static_cast<Holder::State>(in.byte()),
                                .id = in.fixed(8),
-                               .host = std::string(in.bytes(in.number())),
-                               .pid_space = in.fixed(8),
-                               .pid = in.number<uint32_t>(),
+                               .process = {std::string(in.bytes(in.number())), in.fixed(8),
+                                           in.number<uint32_t>()},
                                .lease = std::chrono::milliseconds(in.number<uint32_t>()),
                                .renewed = in.number<int64_t>()},
                     .root = std::string(in.bytes(in.number()))};
@@ -48,8 +47,6 @@ Result<RootObject> decode_root_object(std::string_view bytes) {
 
 }  // namespace
 
-std::string Holder::describe() const { return fmt::format("process {} on {}", pid, host); }
-
 std::string encode(const RootObject& object) {
   Encoder<kMaxRootBytes + kMaxHostBytes + 16 * kMaxNumberBytes> out;
   const auto text = [&](std::string_view value) {
@@ -63,9 +60,9 @@ std::string encode(const RootObject& object) {
   out.number(object.segment_bytes);
   out.byte(raw(holder.state));
   out.fixed(holder.id, 8);
-  text(holder.host.substr(0, kMaxHostBytes));
-  out.fixed(holder.pid_space, 8);
-  out.number(holder.pid);
+  text(holder.process.host.substr(0, kMaxHostBytes));
+  out.fixed(holder.process.pid_space, 8);
+  out.number(holder.process.pid);
   out.number(std::min<uint64_t>(holder.lease / std::chrono::milliseconds(1), UINT32_MAX));
   out.number(std::max<int64_t>(holder.renewed, 0));
   text(object.root);

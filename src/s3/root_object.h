@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "base/process_id.h"
 #include "s3/client.h"
 
 namespace bigdir::s3 {
@@ -14,14 +15,9 @@ struct Holder {
 
   State state = State::kGone;
   uint64_t id = 0;  // Drawn anew by each writer.
-  std::string host;
-  uint64_t pid_space = 0;  // Equal for processes that can see each other. Zero for unknown.
-  uint32_t pid = 0;
+  ProcessId process;
   Duration lease{};
   int64_t renewed = 0;  // In seconds since 1970, by its own clock.
-
-  // "process 4711 on HOST".
-  std::string describe() const;
 };
 
 // The one object that is ever replaced. docs/buckets.md has the bytes.
