@@ -45,6 +45,8 @@ struct BackendTraits {
   bool appends = true;
   // Whether a free slot below a used one takes no space, as far as `release` has shown.
   bool makes_holes = true;
+  // Whether late writes of the writer before may still land in the slots that it was using.
+  bool expects_stray_writes = false;
   // The size to give the segments of a new volume.
   uint64_t best_segment_bytes = 0;
   // How long a change may wait for its commit to begin.

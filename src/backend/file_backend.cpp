@@ -77,13 +77,15 @@ class FileBackend final : public Backend {
     const RootRecord record = TRY(read_root_record(*disk_));
     segment_bytes_ = record.segment_bytes;
     damaged_roots_ = record.damaged_copies;
-    next_sequence_ = record.sequence + 1;
+    // No root that arrives late may pass for the newest. The margin is even, to keep the order.
+    next_sequence_ = record.sequence + 1 + (expects_stray_writes() ? 1024 : 0);
     return {};
   }
 
   BackendTraits traits() const override {
     return {.appends = true,
             .makes_holes = makes_holes_,
+            .expects_stray_writes = expects_stray_writes(),
             .best_segment_bytes = 2 * kMiB,
             .commit_delay = 500ms,
             .max_log_blocks = 2048,
@@ -96,10 +98,13 @@ class FileBackend final : public Backend {
   Result<std::string> read_root() override { return TRY(read_root_record(*disk_)).root; }
 
   Status write_root(std::string_view root) override {
-    TRY(check_lease());
-    TRY(write_root_record(*disk_, {next_sequence_, segment_bytes_, std::string(root)}));
-    TRY(sync());
-    ++next_sequence_;
+    // A root that arrives late takes the place of one pair of copies, so then both are written.
+    for (int pairs = expects_stray_writes() ? 2 : 1; pairs > 0; --pairs) {
+      TRY(check_lease());
+      TRY(write_root_record(*disk_, {next_sequence_, segment_bytes_, std::string(root)}));
+      TRY(sync());
+      ++next_sequence_;
+    }
     // If the lease still holds, any later writer starts from this root.
     return check_lease();
   }
@@ -200,6 +205,7 @@ class FileBackend final : public Backend {
     return {};
   }
 
+  bool expects_stray_writes() const { return lease_ && lease_->has_replaced_rival(); }
   Status check_lease() { return lease_ ? lease_->check() : Error(EROFS); }
 
   Status punch(uint64_t offset, uint64_t length) {

@@ -142,14 +142,11 @@ Status FileLease::acquire(Duration time_to_answer) {
   for (bool must_fence = false;; must_fence = true) {
     const Sectors seen = TRY(await_vacancy(time_to_answer));
     const Result<bool> claimed = claim(seen);
-    // Deleting must work on a full disk, where these sectors may still be holes.
-    if (is_lack_of_space(claimed.code()) && !disk_.is_shared()) {
-      trusted_until_ = Duration::max();
-      return {};
-    }
-    if (TRY(claimed)) {
+    if (may_do_without(claimed) || TRY(claimed)) {
       is_held_ = true;
-      const bool has_rival = must_fence || seen.rival(disk_, id_);
+      if (const Lock lock(mutex_); !claimed.ok()) unclaimed_owner_ = seen.owner;
+      has_replaced_rival_ = seen.rival(disk_, id_).has_value();
+      const bool has_rival = must_fence || has_replaced_rival_;
       for (Duration waited{}; has_rival && waited < kFencingTime; waited += kInterruptPollGap) {
         TRY(sleep_briefly(environment_));
       }
@@ -163,6 +160,12 @@ Status FileLease::acquire(Duration time_to_answer) {
       TRY(sleep_briefly(environment_));
     }
   }
+}
+
+// Deleting must work on a full disk, where these sectors may still be holes. Nobody else can claim
+// the lease either until there is space, and each renewal tries again.
+bool FileLease::may_do_without(const Result<bool>& claimed) const {
+  return is_lack_of_space(claimed.code()) && !disk_.is_shared();
 }
 
 Result<FileLease::Sectors> FileLease::await_vacancy(Duration time_to_answer) {
@@ -211,7 +214,6 @@ Result<std::string> FileLease::knock() {
 }
 
 void FileLease::keep() {
-  if (!is_held_) return;
   keeper_.start("bigdir-lease", [this]() -> NextTurn {
     const Lock lock(mutex_);
     (void)renew();
@@ -233,13 +235,17 @@ Status FileLease::renew() {
   const Duration start = environment_.uptime();
   const Sectors now = TRY(Sectors::read(disk_));
   const std::optional<LeaseRecord> owner = decode_lease(now.owner);
-  if (owner && owner->writer != id_) {
+  const bool is_unclaimed = !owner || now.owner == unclaimed_owner_;
+  if (!is_unclaimed && owner->writer != id_) {
     lost_ = Error::fatal(owner->process.describe() + " has taken over as its writer");
     trusted_until_ = Duration::zero();
     return *lost_;
   }
-  // The sector is damaged, or another is writing it at this moment.
-  if (!owner && !TRY(claim(now))) return Error(EAGAIN, "another writer is claiming the volume");
+  // A sector that fails its checksum is damaged, or another is writing it at this moment.
+  if (const Result<bool> claimed = is_unclaimed ? claim(now) : true;
+      !may_do_without(claimed) && !TRY(claimed)) {
+    return Error(EAGAIN, "another writer is claiming the volume");
+  }
   trusted_until_ = start + kTrustTime;
   if (now.knock != answered_knock_ && answer(closing_ ? State::kClosing : State::kWriting).ok()) {
     answered_knock_ = now.knock;

@@ -16,7 +16,7 @@ namespace bigdir {
 // There are three sectors. A writer puts its name in *owner*. A newcomer writes to *knock*, and the
 // writer, which reads all three once a second, replies in *answer*. One that does not reply in time
 // is replaced. A writer trusts its last read for a short time only, and its successor waits that
-// out before touching anything, so the first is fenced whether it was dead, paused or cut off.
+// out before touching anything, so the first begins no write once the second has begun.
 class FileLease {
  public:
   FileLease(Disk& disk, std::string volume_name, Environment& environment);
@@ -29,6 +29,8 @@ class FileLease {
   void keep();
   // Call just before each change to the file. Fatal once another writer has taken over.
   Status check();
+  // Whether the writer before was silent. Its machine may still send writes that it had queued.
+  bool has_replaced_rival() const { return has_replaced_rival_; }
   // Tells newcomers to wait.
   void begin_closing() { closing_ = true; }
 
@@ -44,6 +46,7 @@ class FileLease {
   Result<Sectors> await_vacancy(Duration time_to_answer);
   // False if another is claiming it at the same moment.
   Result<bool> claim(const Sectors& seen);
+  bool may_do_without(const Result<bool>& claimed) const;
   Result<std::string> knock();
   Status renew() REQUIRES(mutex_);
   Status answer(State state) REQUIRES(mutex_);
@@ -54,8 +57,10 @@ class FileLease {
   Environment& environment_;
   const uint64_t id_;
   bool is_held_ = false;
+  bool has_replaced_rival_ = false;
 
   Mutex mutex_;
+  std::string unclaimed_owner_ GUARDED_BY(mutex_);  // What a claim could not overwrite.
   std::string answered_knock_ GUARDED_BY(mutex_);
   std::optional<Error> lost_ GUARDED_BY(mutex_);
   std::atomic<Duration> trusted_until_{};

@@ -57,16 +57,11 @@ Status Search::visit_segments(std::span<const Extent> segments, BlockKind kind, 
 
 Result<std::vector<Extent>> Search::every_slot() {
   std::vector<Extent> slots;
-  // A read fails beyond the end of the file, but also at one bad sector.
-  for (uint32_t slot = 0, failures = 0; failures < 2; ++slot) {
+  for (uint32_t slot = 0, count = TRY(count_slots(backend_)); slot < count; ++slot) {
     const auto known = recovered_.ledger.segments().find(slot);
     const bool is_known = known != recovered_.ledger.segments().end();
-    const SegmentId id{slot, is_known ? known->second.serial : kUnknownSerial};
-    char byte = 0;
-    const Status read = backend_.read(id, 0, {&byte, 1});
-    if (!read.ok() && !read.error().is_damage()) return read.error();
-    failures = read.ok() ? 0 : failures + 1;
-    slots.push_back({id, backend_.segment_bytes()});
+    slots.push_back(
+        {{slot, is_known ? known->second.serial : kUnknownSerial}, backend_.segment_bytes()});
   }
   return slots;
 }

@@ -80,7 +80,10 @@ Result<bool> Cleaner::clean(const Policy& policy) {
     emptied.push_back(victim.id.slot);
   }
   // After any other failure the storage is not answering, and the round is for another time.
-  if (status.code() != ENOSPC) TRY(status);
+  if (!status.ok() && status.code() != ENOSPC) {
+    TRY(committer_.commit_now());  // Nothing else knows of the pages that were made dirty.
+    return status.error();
+  }
   if (emptied.empty() && status.ok()) return false;
 
   TRY(checkpointer_.checkpoint(std::move(plan)));

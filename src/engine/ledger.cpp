@@ -1,22 +1,12 @@
 #include "engine/ledger.h"
 
-#include <absl/container/flat_hash_set.h>
-
 #include <algorithm>
 #include <deque>
 
-#include "engine/census.h"
 #include "engine/ledger_records.h"
 #include "tree/merge.h"
 
 namespace bigdir {
-
-namespace {
-
-// When a segment is taken to have been born, if its record is lost.
-constexpr Generation kFirstGeneration{1};
-
-}  // namespace
 
 bool Segment::is_past_grace(Time now, Duration grace) const {
   const int64_t seconds = std::chrono::ceil<std::chrono::seconds>(grace).count();
@@ -75,47 +65,6 @@ Status Ledger::check_sizes(uint64_t segment_bytes) const {
            entry.second.used_bytes() <= entry.second.length;
   });
   return fits ? Status() : damaged("ledger: a segment is overfull");
-}
-
-Status Ledger::recount(Backend& backend, Checkpoint& checkpoint) {
-  Ledger counted;
-  uint64_t tree_bytes = 0;
-  TRY(for_each_block_in_tree(backend, checkpoint.tree,
-                             [&](BlockKind kind, const Pointer& block) -> Result<bool> {
-                               if (kind == BlockKind::kNode) tree_bytes += block.length;
-                               TRY(counted.add(block, kFirstGeneration));
-                               return true;
-                             }));
-  for (const auto& [slot, found] : counted.segments_) {
-    Segment& segment = *TRY(note({{slot, found.serial}, found.length}));
-    if (segment.born == Generation{}) segment.born = kFirstGeneration;
-  }
-  for (auto& [slot, segment] : segments_) {
-    const uint32_t live_bytes = counted.segments_[slot].live_bytes;
-    if (std::exchange(segment.live_bytes, live_bytes) == live_bytes) continue;
-    if (live_bytes == 0) segment.died = Generation{raw(checkpoint.generation) + 1};
-    unsaved_.insert(segment_key(slot));
-  }
-  checkpoint.tree_bytes = tree_bytes;
-  return {};
-}
-
-Status Ledger::rebuild(Backend& backend, Checkpoint& checkpoint) {
-  is_stored_whole_ = false;
-  TRY(recount(backend, checkpoint));
-  // Newest first, so that a block is met in the last snapshot that has it.
-  absl::flat_hash_set<uint64_t> seen_nodes;
-  for (auto at = snapshots_.rbegin(); at != snapshots_.rend(); ++at) {
-    const Checkpoint& kept = at->second.checkpoint;
-    TRY(for_each_block_in_tree(
-        backend, kept.tree, [&](BlockKind kind, const Pointer& block) -> Result<bool> {
-          Segment& segment = *TRY(note({block.segment, block.end()}));
-          if (segment.born == Generation{}) segment.born = kFirstGeneration;
-          segment.died = std::max(segment.died, Generation{raw(kept.generation) + 1});
-          return kind == BlockKind::kNode && seen_nodes.insert(block.checksum).second;
-        }));
-  }
-  return check_sizes(backend.segment_bytes());
 }
 
 Status Ledger::load_record(Key key, std::string_view value) {

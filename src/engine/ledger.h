@@ -2,6 +2,7 @@
 
 #include <absl/container/btree_map.h>
 #include <absl/container/btree_set.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <map>
 #include <span>
@@ -80,10 +81,14 @@ class Ledger {
 
  private:
   class Writer;
+  using SeenNodes = absl::flat_hash_set<uint64_t>;  // By checksum.
 
   Status load_record(Key key, std::string_view value);
   Result<Pointer> save_changes(Backend& backend, Stream& stream, const Pointer& root,
                                std::span<const Key> touched, size_t node_bytes);
+  // Call it for the newest first: a node that it has seen is held for long enough already.
+  Status hold_for_snapshot(Backend& backend, const Checkpoint& kept, SeenNodes& seen);
+  Status recover_snapshots(Backend& backend, const Checkpoint& checkpoint);
   Status check_sizes(uint64_t segment_bytes) const;
   Result<Segment*> holder_of(const Pointer& block);
 

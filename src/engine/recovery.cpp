@@ -57,9 +57,8 @@ Status rebuild_ledger(Backend& backend, Recovered& recovered, const Error& cause
     return with_advice(rebuilt.error().is_damage() ? cause : rebuilt.error(),
                        "the volume can still be read with -o ro, or copied by 'bigdir salvage'");
   }
-  log_line(
-      fmt::format("{}: {}; the record of space was rebuilt, and any snapshot listed there is lost",
-                  backend.name(), cause.message()));
+  log_line(fmt::format("{}: {}; the record of space and snapshots was rebuilt", backend.name(),
+                       cause.message()));
   return {};
 }
 

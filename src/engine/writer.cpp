@@ -85,8 +85,10 @@ Status Writer::compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on) {
     }
     return {};
   };
-  TRY(checkpoint(/*seal_segments=*/true));
-  TRY(recount());
+  TRY(with_checkpointer([this] {
+    checkpointer_.mutex.assume_held();
+    return recount();
+  }));
   TRY(clean({.max_live_percent = 95, .takes_any_dead_block = true}));
   // Moving pages rewrites nodes, which leaves some dead space of its own for a second pass.
   TRY(clean({.max_live_percent = 75}));
@@ -94,7 +96,7 @@ Status Writer::compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on) {
 
   TRY(slots_.trim(0, 0));
   TRY(slots_.sweep());
-  if (!backend_.traits().makes_holes) {
+  if (!backend_.traits().makes_holes && !backend_.traits().expects_stray_writes) {
     // This host gives space back only from the end of the file, so the last segments fill the gaps.
     TRY(checkpoint(/*seal_segments=*/true));
     const uint64_t packed_bytes = slots_.used_bytes() + housekeeper_.room().floor_bytes();
@@ -119,14 +121,11 @@ Status Writer::erase_unused_space() {
 }
 
 Status Writer::recount() {
-  {
-    const BlockingScope blocking;
-    const Lock lock(checkpointer_.mutex);
-    const Status counted = checkpointer_.recount();
-    // Below a damaged node there are blocks to be salvaged, and those must stay counted.
-    if (!counted.ok()) return counted.error().is_damage() ? Status() : counted;
-  }
-  return checkpoint(/*seal_segments=*/true);
+  TRY(checkpointer_.checkpoint({.seal_segments = true}));
+  const Status counted = checkpointer_.recount();
+  // Below a damaged node there are blocks to be salvaged, and those must stay counted.
+  if (!counted.ok()) return counted.error().is_damage() ? Status() : counted;
+  return checkpointer_.checkpoint({.seal_segments = true});
 }
 
 Result<bool> Writer::clean_once(const Cleaner::Policy& policy) {

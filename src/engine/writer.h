@@ -44,7 +44,7 @@ class Writer {
   Status explain_failure(const Error& cause);
   // Runs `work` as a job that holds the checkpointer's mutex.
   Status with_checkpointer(std::function<Status()> work);
-  Status recount();
+  Status recount() REQUIRES(checkpointer_.mutex);
   Status erase_unused_space() REQUIRES(checkpointer_.mutex);
   Result<bool> clean_once(const Cleaner::Policy& policy);
   Status take_snapshot(const std::string& name) EXCLUDES(checkpointer_.mutex);

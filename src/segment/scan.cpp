@@ -44,6 +44,17 @@ Result<std::string> read_segment(Backend& backend, const Extent& extent) {
   return bytes;
 }
 
+Result<uint32_t> count_slots(Backend& backend) {
+  // A read fails beyond the end of the file, but also at one bad sector.
+  for (uint32_t slot = 0, failures = 0;; ++slot) {
+    char byte = 0;
+    const Status read = backend.read({slot}, 0, {&byte, 1});
+    if (!read.ok() && !read.error().is_damage()) return read.error();
+    failures = read.ok() ? 0 : failures + 1;
+    if (failures == 2) return slot;
+  }
+}
+
 Status for_each_block(std::string_view segment, absl::FunctionRef<Status(const Candidate&)> visit) {
   uint64_t searched_to = 0;  // No block that was not visited starts before this.
   for (uint64_t offset = 0; offset < segment.size();) {

@@ -13,6 +13,13 @@ uint64_t slots_within(uint64_t cap_bytes, uint64_t segment_bytes) {
   return std::clamp<uint64_t>(cap_bytes / segment_bytes, 1, kMaxSlots) - 1;
 }
 
+// The writer before was filling some of the used slots, the free ones between them, and a few more.
+uint32_t first_safe_slot(const Backend& backend, std::span<const SegmentId> used) {
+  constexpr uint64_t kSlotsInFlight = 256;  // Twice the default dirty limit, and a checkpoint.
+  if (!backend.traits().expects_stray_writes) return 0;
+  return (used.empty() ? 0 : used.back().slot + 1) + kSlotsInFlight;
+}
+
 }  // namespace
 
 SlotPool::SlotPool(Backend& backend, uint64_t cap_bytes, uint64_t next_serial,
@@ -20,6 +27,8 @@ SlotPool::SlotPool(Backend& backend, uint64_t cap_bytes, uint64_t next_serial,
     : backend_(backend),
       segment_bytes_(backend.segment_bytes()),
       cap_slots_(slots_within(cap_bytes, segment_bytes_)),
+      first_usable_slot_(first_safe_slot(backend, used)),
+      all_known_below_(first_usable_slot_),
       next_serial_(next_serial),
       used_count_(used.size()) {
   for (const SegmentId& segment : used) known_.insert(segment.slot);
@@ -195,9 +204,12 @@ std::optional<SegmentId> SlotPool::take_ready() {
 }
 
 void SlotPool::give_back(SegmentId segment) {
+  const bool is_usable = segment.slot >= first_usable_slot_;
+  if (!is_usable) (void)backend_.release(segment.slot, 0);
   {
     const Lock lock(mutex_);
-    loose_.insert(segment.slot);
+    if (is_usable) loose_.insert(segment.slot);
+    if (!is_usable) forget(segment.slot);
     --used_count_;
     lower_overdraft();
     recount();
@@ -207,7 +219,7 @@ void SlotPool::give_back(SegmentId segment) {
 
 void SlotPool::forget(uint32_t slot) {
   known_.erase(slot);
-  all_known_below_ = std::min(all_known_below_, slot);
+  all_known_below_ = std::max(std::min(all_known_below_, slot), first_usable_slot_);
 }
 
 void SlotPool::recount() {

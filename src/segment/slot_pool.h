@@ -18,7 +18,7 @@ inline constexpr uint64_t kMaxSlots = (uint64_t{1} << 31) - 1;
 // still take up space, or else unknown to the pool.
 class SlotPool {
  public:
-  // A cap of zero leaves the limit to the host.
+  // A cap of zero leaves the limit to the host. `used` is in order of slot.
   SlotPool(Backend& backend, uint64_t cap_bytes, uint64_t next_serial,
            std::span<const SegmentId> used);
 
@@ -69,6 +69,7 @@ class SlotPool {
   Backend& backend_;
   const uint64_t segment_bytes_;
   const uint64_t cap_slots_;
+  const uint32_t first_usable_slot_;
 
   // Held while the host is asked for space or given it back. Taken before `mutex_`.
   Mutex host_mutex_;
@@ -77,7 +78,7 @@ class SlotPool {
   absl::btree_set<uint32_t> known_ GUARDED_BY(mutex_);
   absl::btree_set<uint32_t> ready_ GUARDED_BY(mutex_);
   absl::btree_set<uint32_t> loose_ GUARDED_BY(mutex_);
-  uint32_t all_known_below_ GUARDED_BY(mutex_) = 0;
+  uint32_t all_known_below_ GUARDED_BY(mutex_);           // Of the usable ones.
   uint64_t overdraft_room_slots_ GUARDED_BY(mutex_) = 0;  // What `overdraw` asked for.
 
   std::atomic<uint64_t> next_serial_;

@@ -137,6 +137,16 @@ TEST_F(LyingLocks, OfTwoThatStartTogetherOnlyOneGoesOn) {
   }
 }
 
+TEST_F(LyingLocks, AWriterThatStartedOnAFullDiskClaimsTheLeaseOnceItCan) {
+  disk_->set_hook(
+      [](DiskOp op) { return op == DiskOp::kWrite ? Status(Error(ENOSPC)) : Status(); });
+  const std::unique_ptr<Backend> first = must(open_here());
+  disk_->set_hook(nullptr);
+  clock_.meanwhile = [&] { must(first->write_root("first")); };
+  clock_.sleep(3s);
+  EXPECT_EQ(open_elsewhere().code(), EBUSY);
+}
+
 TEST_F(LyingLocks, AfterACrashOnTheMachineWithTheDiskNobodyWaits) {
   const std::unique_ptr<Backend> first = must(open_here());
   must(first->write_root("first"));

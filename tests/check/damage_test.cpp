@@ -191,26 +191,33 @@ TEST_F(Damage, ToTheLogLeavesItsOtherCommitsToBeSalvaged) {
   }
 }
 
-TEST_F(Damage, ToTheRecordOfSpaceIsRepairedByTheNextWriter) {
+TEST_F(Damage, ToTheRecordOfSpaceIsRepairedByTheNextWriterWithItsSnapshots) {
   options_.read_only = false;
-  create();
-  for (int i = 0; i < 150; ++i) must(add_file(fs(), kRootIno, std::to_string(i), noise(i, 20'000)));
-  must(engine().create_snapshot("kept"));
-  for (int i = 0; i < 100; ++i) must(fs().unlink(kRootIno, std::to_string(i)));
-  unmount();
-  const Pointer first_leaf = [&] {
-    const auto backend = must(read_sim_backend(*disk_));
-    const Pointer top = must(decode_root(must(backend->read_root()))).checkpoint.ledger;
-    return must(parse_pointer(must(read_node(*backend, top, BlockKind::kLedgerNode))->value(0)));
-  }();
-  disk_->flip_bit((first_leaf.segment.slot + 1) * kMinSegmentBytes + first_leaf.end() - 1, 0);
-  mount();
-  EXPECT_TRUE(log_.mentions("the record of space was rebuilt"));
-  for (int i = 0; i < 50; ++i) must(add_file(fs(), kRootIno, std::to_string(i), noise(i, 20'000)));
-  unmount();
-  const Report report = must(check_sim_volume(*disk_));
-  EXPECT_THAT(report.problems, testing::IsEmpty());
-  EXPECT_EQ(report.snapshots, 1);
+  const auto add_files = [&](int count) {
+    for (int i = 0; i < count; ++i)
+      must(add_file(fs(), kRootIno, std::to_string(i), noise(i, 20'000)));
+  };
+  for (const bool at_top : {false, true}) {
+    create();
+    add_files(100);
+    must(engine().create_snapshot("kept"));
+    for (int i = 0; i < 80; ++i) must(fs().unlink(kRootIno, std::to_string(i)));
+    unmount();
+    const Pointer node = [&] {
+      const auto backend = must(read_sim_backend(*disk_));
+      const Pointer top = must(decode_root(must(backend->read_root()))).checkpoint.ledger;
+      const NodeRef above = must(read_node(*backend, top, BlockKind::kLedgerNode));
+      return at_top ? top : must(parse_pointer(above->value(0)));
+    }();
+    disk_->flip_bit((node.segment.slot + 1) * kMinSegmentBytes + node.end() - 1, 0);
+    mount();
+    EXPECT_TRUE(log_.mentions("was rebuilt"));
+    add_files(50);
+    unmount();
+    const Report report = must(check_sim_volume(*disk_));
+    EXPECT_THAT(report.problems, testing::IsEmpty());
+    EXPECT_EQ(report.snapshots, 1);
+  }
 }
 
 TEST_F(Damage, ToNamesLeavesTheOthersListedAndEndsTheListingWithAnError) {

@@ -104,6 +104,41 @@ TEST_F(Outage, AnInterruptEndsTheWaitOfASyncAndOfClosing) {
   EXPECT_THAT(std::exchange(open_, {}).fs->close().error().message(), HasSubstr("not stored"));
 }
 
+using CutOffWriter = VolumeTest;
+
+TEST_F(CutOffWriter, HarmsNothingWithWritesThatArriveAfterItWasReplaced) {
+  const auto mount_elsewhere = [&](SimDisk& disk) {
+    auto backend =
+        must(open_disk_backend(disk.open_elsewhere(), "sim", OpenMode::kWrite, environment_));
+    return must(open_posix(must(open_volume(std::move(backend), options_, environment_)), {},
+                           environment_));
+  };
+  // The first machine's cache holds the volume, and the share gets no more of it after a sync.
+  const std::shared_ptr<SimDisk> cache = must(make_sim_volume(kTinyVolume, environment_));
+  const std::unique_ptr<Filesystem> first = mount_elsewhere(*cache);
+  must(first->sync(must(add_file(*first, kRootIno, "synced", noise(1, 50'000)))));
+  const std::string sent = cache->contents();
+  must(first->sync(must(add_file(*first, kRootIno, "queued", noise(2, 50'000)))));
+  const std::string queued = cache->contents();
+
+  for (const char* last : {"even", "odd"}) {
+    disk_ = SimDisk::holding(sent);
+    std::unique_ptr<Filesystem> second = mount_elsewhere(*disk_);
+    must(second->unlink(kRootIno, "synced"));
+    if (last[0] == 'o') must(second->sync(kRootIno));
+    must(second->sync(must(add_file(*second, kRootIno, last, noise(3, 200'000)))));
+    for (uint64_t at = 0; at < queued.size(); at += kSectorBytes) {
+      const std::string_view sector = std::string_view(queued).substr(at, kSectorBytes);
+      if (at >= sent.size() || sector != sent.substr(at, kSectorBytes))
+        must(disk_->open()->write(at, sector));
+    }
+    second.reset();
+    must(verify_sim_volume(*disk_));
+    mount();
+    EXPECT_THAT(must(names_in(fs(), kRootIno)), testing::ElementsAre(last));
+  }
+}
+
 using FailingReads = VolumeTest;
 
 TEST_F(FailingReads, AreNotTakenForDamage) {

@@ -1,0 +1,142 @@
+// Making the ledger anew from the trees that it describes.
+
+#include <absl/container/flat_hash_set.h>
+
+#include "base/hash.h"
+#include "base/interrupt.h"
+#include "engine/census.h"
+#include "engine/ledger_records.h"
+#include "segment/scan.h"
+#include "tree/tree.h"
+
+namespace bigdir {
+namespace {
+
+using SnapshotTable = std::map<Generation, Snapshot>;
+
+// When a segment is taken to have been born, if its record is lost.
+constexpr Generation kFirstGeneration{1};
+
+Result<bool> has_lost_snapshots(Backend& backend, const Pointer& ledger) {
+  const auto source = [&](const Pointer& node) {
+    return read_node(backend, node, BlockKind::kLedgerNode);
+  };
+  for (Key key = snapshot_key(kFirstGeneration); key < kEndKey;) {
+    const Leaf leaf = TRY(find_leaf(ledger, key, source));
+    if (leaf.damage) return true;
+    key = leaf.range.end;
+  }
+  return false;
+}
+
+void collect_snapshots(std::string_view stored, SnapshotTable& found) {
+  std::string scratch;
+  const auto block =
+      decode_block({.checksum = checksum(stored)}, stored, BlockKind::kLedgerNode, scratch);
+  const Result<NodeRef> node = block.ok() ? Node::parse(block->payload) : block.error();
+  for (size_t i = 0; node.ok() && (*node)->level() == 0 && i < (*node)->size(); ++i) {
+    const Generation generation{(*node)->key(i).offset};
+    if ((*node)->key(i) != snapshot_key(generation)) continue;
+    Decoder in((*node)->value(i));
+    const Snapshot snapshot = decode_snapshot(generation, in);
+    if (in.done()) found.emplace(generation, snapshot);
+  }
+}
+
+// Those that any copy of the ledger lists, however old.
+Result<SnapshotTable> search_for_snapshots(Backend& backend, const Ledger::Segments& known) {
+  std::vector<Extent> extents;
+  if (backend.traits().appends) {
+    for (uint32_t slot = TRY(count_slots(backend)); slot-- > 0;) {
+      extents.push_back({{slot}, backend.segment_bytes()});
+    }
+  } else {
+    for (const auto& [slot, segment] : known)
+      extents.push_back({{slot, segment.serial}, segment.length});
+  }
+  SnapshotTable found;
+  for (const Extent& extent : extents) {
+    TRY(check_interrupt());
+    const std::string contents = TRY(read_segment(backend, extent));
+    TRY(for_each_block(contents, [&](const Candidate& block) {
+      if (block.kind == BlockKind::kLedgerNode) {
+        collect_snapshots(std::string_view(contents).substr(block.offset, block.length), found);
+      }
+      return Status();
+    }));
+  }
+  return found;
+}
+
+}  // namespace
+
+Status Ledger::recount(Backend& backend, Checkpoint& checkpoint) {
+  Ledger counted;
+  uint64_t tree_bytes = 0;
+  TRY(for_each_block_in_tree(backend, checkpoint.tree,
+                             [&](BlockKind kind, const Pointer& block) -> Result<bool> {
+                               if (kind == BlockKind::kNode) tree_bytes += block.length;
+                               TRY(counted.add(block, kFirstGeneration));
+                               return true;
+                             }));
+  for (const auto& [slot, found] : counted.segments_) {
+    Segment& segment = *TRY(note({{slot, found.serial}, found.length}));
+    if (segment.born == Generation{}) segment.born = kFirstGeneration;
+  }
+  for (auto& [slot, segment] : segments_) {
+    const uint32_t live_bytes = counted.segments_[slot].live_bytes;
+    if (std::exchange(segment.live_bytes, live_bytes) == live_bytes) continue;
+    if (live_bytes == 0) segment.died = Generation{raw(checkpoint.generation) + 1};
+    unsaved_.insert(segment_key(slot));
+  }
+  checkpoint.tree_bytes = tree_bytes;
+  return {};
+}
+
+Status Ledger::rebuild(Backend& backend, Checkpoint& checkpoint) {
+  is_stored_whole_ = false;
+  TRY(recount(backend, checkpoint));
+  SeenNodes seen;
+  for (auto at = snapshots_.rbegin(); at != snapshots_.rend(); ++at) {
+    TRY(hold_for_snapshot(backend, at->second.checkpoint, seen));
+  }
+  if (TRY(has_lost_snapshots(backend, checkpoint.ledger)))
+    TRY(recover_snapshots(backend, checkpoint));
+  return check_sizes(backend.segment_bytes());
+}
+
+Status Ledger::recover_snapshots(Backend& backend, const Checkpoint& checkpoint) {
+  const SnapshotTable found = TRY(search_for_snapshots(backend, segments_));
+  SeenNodes seen;
+  for (auto at = found.rbegin(); at != found.rend(); ++at) {
+    const Snapshot& snapshot = at->second;
+    if (checkpoint.generation < at->first || snapshots_.contains(at->first) ||
+        find_snapshot(snapshot.name) != nullptr) {
+      continue;
+    }
+    // One that was deleted has most likely lost blocks since.
+    const Segments before = segments_;
+    const Status held = hold_for_snapshot(backend, snapshot.checkpoint, seen);
+    if (held.ok()) {
+      add_snapshot(snapshot);
+    } else if (held.error().is_damage()) {
+      segments_ = before;
+      seen.clear();
+    } else {
+      return held;
+    }
+  }
+  return {};
+}
+
+Status Ledger::hold_for_snapshot(Backend& backend, const Checkpoint& kept, SeenNodes& seen) {
+  return for_each_block_in_tree(
+      backend, kept.tree, [&](BlockKind kind, const Pointer& block) -> Result<bool> {
+        Segment& segment = *TRY(note({block.segment, block.end()}));
+        if (segment.born == Generation{}) segment.born = kFirstGeneration;
+        segment.died = std::max(segment.died, Generation{raw(kept.generation) + 1});
+        return kind == BlockKind::kNode && seen.insert(block.checksum).second;
+      });
+}
+
+}  // namespace bigdir
