@@ -29,9 +29,9 @@ For a volume:
   dirhash_min=SIZE    directories smaller than this are searched without an index
   dirhash_max=SIZE    memory for the indexes of all directories
   snapshot=NAME       that snapshot, read only, even beside the writer
+  timeout=SECONDS     how long a caller waits for storage that keeps failing (120)
+  lease=SECONDS       how long a silent writer elsewhere keeps the next one out (30)
 For a volume in a bucket:
-  timeout=SECONDS     how long a request is retried before it fails (120)
-  lease=SECONDS       how long a dead writer keeps the next one out (30)
   grace=SECONDS       how long the writer leaves dead data for readers (900)
 For a directory:
   stale=SECONDS       how late a change made elsewhere may show (30)

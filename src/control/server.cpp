@@ -110,10 +110,17 @@ void ControlServer::serve(Client& client) {
   changed_.notify_all();
 }
 
+bool ControlServer::has_turn(const Client& client, const ControlCommand& command) const {
+  const ptrdiff_t turns = command.max_running;
+  if (std::ranges::count(clients_, &command, &Client::running) >= turns) return false;
+  const auto is_others = [&](const Client& one) { return one.running == &command && !one.trusted; };
+  return client.trusted || std::ranges::count_if(clients_, is_others) < turns / 2;
+}
+
 Status ControlServer::await_turn(Client& client, const ControlCommand& command) {
   const ptrdiff_t turns = command.max_running;
   while (!draining_ || command.outlives_drain) {
-    if (std::ranges::count(clients_, &command, &Client::running) < turns) return {};
+    if (has_turn(client, command)) return {};
     if (std::ranges::count(clients_, &command, &Client::awaited) >= kMaxWaitersPerTurn * turns) {
       return too_many_clients();
     }

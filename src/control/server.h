@@ -41,6 +41,7 @@ struct ControlCommand {
   // itself.
   bool outlives_drain = false;
   // Beyond this, calls wait their turn. If too many wait, or no turn comes, they get EBUSY.
+  // Other users get at most half of the turns, so they cannot lock the owner out.
   unsigned max_running = 32;
 };
 
@@ -72,6 +73,7 @@ class ControlServer {
 
   Status admit(bool trusted) REQUIRES(mutex_);
   void serve(Client& client);
+  bool has_turn(const Client& client, const ControlCommand& command) const REQUIRES(mutex_);
   Status await_turn(Client& client, const ControlCommand& command) REQUIRES(mutex_);
   Status run(Client& client, const ControlSocket::Message& request);
 

@@ -170,6 +170,12 @@ class Filesystem {
   virtual Result<size_t> write_keeping_mtime(Ino ino, uint64_t offset, std::string_view bytes) {
     return write(ino, offset, bytes);
   }
+  // EPERM, and no change, if the file may have set-id bits. It spares a front end from asking
+  // first.
+  virtual Result<size_t> write_unless_set_id(Ino /*ino*/, uint64_t /*offset*/,
+                                             std::string_view /*bytes*/) {
+    return Error(EPERM);
+  }
   // copy_file_range(2). It keeps holes, and stops short rather than take long. It gives 0 only at
   // the end of `from`.
   virtual Result<uint64_t> copy_range(Ino /*from*/, Ino /*to*/, const CopyRange& /*range*/) {

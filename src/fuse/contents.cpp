@@ -3,6 +3,7 @@
 #include "fuse/dispatcher.h"
 #include "fuse/holes.h"
 #include "fuse/operations.h"
+#include "fuse/raw_request.h"
 #include "fuse/request.h"
 #include "fuse/set_id.h"
 
@@ -28,6 +29,19 @@ Status sync_file(Request& request, Ino ino, OpenFile* file, bool data_only) {
   return file != nullptr ? file->sync(data_only) : request.fs.sync(ino);
 }
 
+Result<size_t> write_clearing_set_id(Request& request, Ino ino, std::string_view bytes,
+                                     uint64_t offset, const fuse_file_info* info) {
+  OpenFile* file = open_file_of(info);
+  // Every write of a caller without privileges asks for this, and hardly any file has the bits.
+  if (file == nullptr && RawRequest::clears_set_id()) {
+    Result<size_t> count = request.fs.write_unless_set_id(ino, offset, bytes);
+    if (count.code() != EPERM) return count;
+  }
+  TRY(clear_set_id_for_write(request, ino));
+  if (file == nullptr) return request.fs.write(ino, offset, bytes);
+  return (info->flags & O_APPEND) != 0 ? file->append(bytes) : file->write(offset, bytes);
+}
+
 Result<size_t> write_for_caller(Request& request, Ino ino, std::string_view bytes, uint64_t offset,
                                 const fuse_file_info* info) {
   // The kernel keeps only whole pages of a write.
@@ -36,9 +50,7 @@ Result<size_t> write_for_caller(Request& request, Ino ino, std::string_view byte
     request.context.kernel_inodes.note_pages(ino, is_write_only ? request.thread() : 0);
   }
   OpenFile* file = open_file_of(info);
-  const size_t count = TRY(file == nullptr                 ? request.fs.write(ino, offset, bytes)
-                           : (info->flags & O_APPEND) != 0 ? file->append(bytes)
-                                                           : file->write(offset, bytes));
+  const size_t count = TRY(write_clearing_set_id(request, ino, bytes, offset, info));
   // The kernel follows a write with FSYNC only if it went through the page cache, or is waited for.
   const bool is_direct = (info->flags & O_DIRECT) != 0 ||
                          (file != nullptr && file->page_policy() == PagePolicy::kBypass);
@@ -50,6 +62,7 @@ Result<size_t> write_for_caller(Request& request, Ino ino, std::string_view byte
 }
 
 bool may_pass(const Error& error) {
+  if (error.is_outage()) return true;
   return (error.code() == EIO || error.code() == ETIMEDOUT) && !error.is_fatal() &&
          !error.is_damage();
 }
@@ -59,7 +72,7 @@ Result<size_t> write_dirty_pages(Context& context, Ino ino, std::string_view byt
                                  OpenFile* file) {
   if (file != nullptr) return file->write(offset, bytes);
   // The kernel sends the mtime alongside, in no fixed order, unless we have asked for the pages.
-  const bool keeps_mtime = context.gathers_writes() && !context.dirty_pages.is_collecting();
+  const bool keeps_mtime = context.gathers_writes() && !context.dirty_pages.is_collecting(ino);
   while (!context.has_given_up) {
     Result<size_t> count = keeps_mtime ? context.fs.write_keeping_mtime(ino, offset, bytes)
                                        : context.fs.write(ino, offset, bytes);
@@ -87,7 +100,6 @@ Result<size_t> write_all_dirty_pages(Context& context, Ino ino, std::string_view
 
 Status on_write(Request& request, fuse_ino_t ino, const char* data, size_t size, off_t offset,
                 fuse_file_info* info) {
-  TRY(clear_set_id_for_write(request, Ino{ino}));
   const BulkScope bulk(size);
   const std::string_view bytes(data, size);
   const size_t count =

@@ -62,7 +62,8 @@ struct Context {
   // Set while mounting, before there is a second thread.
   int device = -1;
   unsigned protocol_minor = 0;
-  uint32_t flags_for_init_reply = 0;  // Those that libfuse leaves out, until it is sent.
+  uint32_t flags_for_init_reply = 0;   // Those that libfuse leaves out, until it is sent.
+  FrontCache* kernel_cache = nullptr;  // Set before the first request, and outlives the last.
 
   KernelInodes kernel_inodes;
   DirtyPages dirty_pages;

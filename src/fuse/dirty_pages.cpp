@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/log.h"
 #include "base/size.h"
 #include "fuse/notices.h"
@@ -14,9 +16,12 @@ void DirtyPages::attach(int device) {
 }
 
 void DirtyPages::collect(Ino ino, uint64_t offset, uint64_t length) {
-  const std::shared_lock lock(device_mutex_);
+  const std::shared_lock attached(device_mutex_);
   if (device_ == kDetached) return;
-  ++collectors_;
+  {
+    const Lock lock(mutex_);
+    collecting_.push_back(ino);
+  }
   // The kernel cannot drop a dirty page without writing it first.
   invalidate_pages(device_, ino, offset, length);
   // A program may go on writing for ever.
@@ -24,7 +29,13 @@ void DirtyPages::collect(Ino ino, uint64_t offset, uint64_t length) {
   for (int pauses = 0; are_arriving_ && are_arriving_(ino) && pauses < kMostPauses; ++pauses) {
     Environment::system().sleep(std::chrono::milliseconds(1));
   }
-  --collectors_;
+  const Lock lock(mutex_);
+  collecting_.erase(std::ranges::find(collecting_, ino));
+}
+
+bool DirtyPages::is_collecting(Ino ino) const {
+  const Lock lock(mutex_);
+  return std::ranges::find(collecting_, ino) != collecting_.end();
 }
 
 void DirtyPages::collect_all(const KernelInodes& inodes) {

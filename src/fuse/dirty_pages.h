@@ -1,9 +1,9 @@
 #pragma once
 
-#include <atomic>
 #include <functional>
 #include <optional>
 #include <shared_mutex>
+#include <vector>
 
 #include "base/mutex.h"
 #include "base/result.h"
@@ -30,7 +30,7 @@ class DirtyPages {
   void collect(Ino ino, uint64_t offset = 0, uint64_t length = kToTheEnd);
   // The same for every file. syncfs would only start the writes.
   void collect_all(const KernelInodes& inodes);
-  bool is_collecting() const { return collectors_ > 0; }
+  bool is_collecting(Ino ino) const;
 
   // The kernel never offers a page twice, and its writer may not be there to hear of the failure.
   void note_loss(uint64_t bytes, const Error& cause);
@@ -41,9 +41,9 @@ class DirtyPages {
   std::shared_mutex device_mutex_;
   int device_ = kDetached;
   std::function<bool(Ino)> are_arriving_;
-  std::atomic<unsigned> collectors_ = 0;
 
   mutable Mutex mutex_;
+  std::vector<Ino> collecting_ GUARDED_BY(mutex_);  // Once for each `collect` under way.
   uint64_t lost_bytes_ GUARDED_BY(mutex_) = 0;
   std::optional<Error> first_cause_ GUARDED_BY(mutex_);
 };

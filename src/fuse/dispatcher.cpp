@@ -25,12 +25,22 @@ std::optional<Duration> grace_after(Urgency urgency, bool hears_caught_signals) 
   return std::chrono::milliseconds(urgency == Urgency::kAskedToEnd ? 500 : 5000);
 }
 
+uint32_t dirty_bytes_of(const Buffer& request) {
+  if (header_of(request).opcode != FUSE_WRITE) return 0;
+  const fuse_write_in write = body_of<fuse_write_in>(request);
+  return (write.write_flags & FUSE_WRITE_CACHE) != 0 ? write.size : 0;
+}
+
 }  // namespace
 
 thread_local Dispatcher::Serving Dispatcher::serving_{};
 
-Dispatcher::Dispatcher(int device, uint64_t memory_bytes, SpillFile& spill_file, Handler handler)
-    : device_(device), spill_file_(spill_file), handler_(std::move(handler)) {
+Dispatcher::Dispatcher(int device, uint64_t memory_bytes, SpillFile& spill_file,
+                       DirtyPages& dirty_pages, Handler handler)
+    : device_(device),
+      spill_file_(spill_file),
+      dirty_pages_(dirty_pages),
+      handler_(std::move(handler)) {
   for (size_t lane = 0; lane < kLanes; ++lane) {
     lanes_[lane].room = width_of(static_cast<Lane>(lane), memory_bytes);
   }
@@ -40,12 +50,10 @@ Dispatcher::Dispatcher(int device, uint64_t memory_bytes, SpillFile& spill_file,
 void Dispatcher::dispatch(Buffer request) {
   const fuse_in_header header = header_of(request);
   if (header.opcode == FUSE_INTERRUPT) return note_signal(request);
-  Call call{
-      .header = header,
-      .lane = lane_of(request),
-      .writes_dirty_pages = header.opcode == FUSE_WRITE &&
-                            (body_of<fuse_write_in>(request).write_flags & FUSE_WRITE_CACHE) != 0,
-      .request = std::move(request)};
+  Call call{.header = header,
+            .lane = lane_of(request),
+            .dirty_bytes = dirty_bytes_of(request),
+            .request = std::move(request)};
   // It may be a page fault, which would end in SIGBUS.
   call.hears_caught_signals = header.opcode != FUSE_READ;
   if (!begin_or_queue(call)) return;
@@ -54,7 +62,7 @@ void Dispatcher::dispatch(Buffer request) {
   serving_ = {this, &call};
   serve(call);
   while (advance(call)) {
-    if (const Status wanted = check_wanted(call); wanted.ok()) {
+    if (const Status wanted = check_wanted(call); wanted.ok() || call.dirty_bytes > 0) {
       serve(call);
     } else {
       refuse(call.header.unique, wanted.code());
@@ -107,7 +115,9 @@ void Dispatcher::serve(Call& call) {
   if (call.spilled) {
     Result<Buffer> request = spill_file_.take(*std::exchange(call.spilled, std::nullopt));
     if (!request.ok()) {
-      log_line(request.error().within("cannot read a queued request back").message());
+      const Error error = request.error().within("cannot read a queued request back");
+      log_line(error.message());
+      if (call.dirty_bytes > 0) dirty_pages_.note_loss(call.dirty_bytes, error);
       return refuse(call.header.unique, EIO);
     }
     call.request = request.take();
@@ -134,7 +144,7 @@ Status Dispatcher::check_wanted(const Call& call) const {
   const Lock lock(mutex_);
   if (call.cancelled) return Error(EINTR);
   if (patience_ == Patience::kForAll) return {};
-  if (patience_ == Patience::kForDirtyPages && call.writes_dirty_pages) return {};
+  if (patience_ == Patience::kForDirtyPages && call.dirty_bytes > 0) return {};
   return Error(ENOTCONN, "it is being unmounted");
 }
 
@@ -145,7 +155,7 @@ void Dispatcher::set_patience(Patience patience) {
 
 bool Dispatcher::has_pages_for(Ino ino) const {
   const auto is_one = [&](const Call* call) {
-    return call->writes_dirty_pages && call->header.nodeid == raw(ino);
+    return call->dirty_bytes > 0 && call->header.nodeid == raw(ino);
   };
   const Lock lock(mutex_);
   return std::ranges::any_of(served_, is_one) ||

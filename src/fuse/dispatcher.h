@@ -12,6 +12,7 @@
 #include "base/stats.h"
 #include "base/worker.h"
 #include "fs/types.h"
+#include "fuse/dirty_pages.h"
 #include "fuse/lanes.h"
 #include "fuse/spill_file.h"
 
@@ -25,8 +26,10 @@ class Dispatcher {
  public:
   using Handler = std::function<void(std::span<char> request)>;
 
-  // `device` takes the replies that no handler sends.
-  Dispatcher(int device, uint64_t memory_bytes, SpillFile& spill_file, Handler handler);
+  // `device` takes the replies that no handler sends, and `dirty_pages` hears of those that are
+  // lost.
+  Dispatcher(int device, uint64_t memory_bytes, SpillFile& spill_file, DirtyPages& dirty_pages,
+             Handler handler);
 
   // Queues a request, or serves it and then any that have queued behind it.
   void dispatch(Buffer request);
@@ -36,7 +39,8 @@ class Dispatcher {
     kForDirtyPages,  // Other callers get an error, but these bytes have been accepted.
     kForNone,
   };
-  // Which requests may go on waiting. For the others, `check_interrupt` fails.
+  // Which requests may go on waiting. For the others, `check_interrupt` fails, and only dirty
+  // pages are still served from the queue.
   void set_patience(Patience patience);
 
   // Whether a write of dirty pages to this file is served or queued.
@@ -57,8 +61,8 @@ class Dispatcher {
   struct Call {
     fuse_in_header header;
     Lane lane;
-    bool writes_dirty_pages;
-    Buffer request;  // Empty while it is spilled.
+    uint32_t dirty_bytes;  // Of the pages that it writes back.
+    Buffer request;        // Empty while it is spilled.
     std::optional<SpillFile::Slot> spilled;
     bool postponed = false;
 
@@ -97,6 +101,7 @@ class Dispatcher {
 
   const int device_;
   SpillFile& spill_file_;
+  DirtyPages& dirty_pages_;
   const Handler handler_;
 
   mutable Mutex mutex_;

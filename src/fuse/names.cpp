@@ -1,6 +1,6 @@
 #include <cstdio>
 
-#include "fuse/dispatcher.h"
+#include "fuse/dirsync.h"
 #include "fuse/operations.h"
 #include "fuse/request.h"
 #include "fuse/set_id.h"
@@ -8,25 +8,15 @@
 namespace bigdir::fuse {
 namespace {
 
-// The kernel leaves `dirsync` to us.
-Status settle(Request& request, fuse_ino_t dir) {
-  if (!request.context.dirsync) return {};
-  Dispatcher::ignore_caught_signals();
-  return request.fs.sync(Ino{dir});
-}
-
-Status reply_new_name(Request& request, fuse_ino_t dir, const Attr& attr) {
-  Status settled = settle(request, dir);
-  if (settled.ok()) {
-    request.reply_entry(attr);
-  } else {
-    request.fs.forget(attr.ino, 1);
-  }
-  return settled;
+Status reply_new_name(Request& request, fuse_ino_t dir, const char* name, const Attr& attr) {
+  TRY(sync_new_name(request, {Ino{dir}, name, attr.ino}));
+  request.reply_entry(attr);
+  return {};
 }
 
 Status make(Request& request, fuse_ino_t dir, const char* name, const NewInode& what) {
-  return reply_new_name(request, dir, TRY(request.fs.make(request.caller(), Ino{dir}, name, what)));
+  const Attr made = TRY(request.fs.make(request.caller(), Ino{dir}, name, what));
+  return reply_new_name(request, dir, name, made);
 }
 
 // Unlike ENOENT, the kernel remembers this.
@@ -94,17 +84,19 @@ Status on_symlink(Request& request, const char* target, fuse_ino_t dir, const ch
 }
 
 Status on_link(Request& request, fuse_ino_t ino, fuse_ino_t dir, const char* name) {
-  return reply_new_name(request, dir, TRY(request.fs.link(Ino{ino}, Ino{dir}, name)));
+  return reply_new_name(request, dir, name, TRY(request.fs.link(Ino{ino}, Ino{dir}, name)));
 }
 
 Status on_unlink(Request& request, fuse_ino_t dir, const char* name) {
+  const ChangedName removed = before_change(request, Ino{dir}, name);
   TRY(request.fs.unlink(Ino{dir}, name));
-  return settle(request, dir);
+  return sync_names(request, {removed});
 }
 
 Status on_rmdir(Request& request, fuse_ino_t dir, const char* name) {
+  const ChangedName removed = before_change(request, Ino{dir}, name);
   TRY(request.fs.rmdir(Ino{dir}, name));
-  return settle(request, dir);
+  return sync_names(request, {removed});
 }
 
 Result<RenameMode> rename_mode_of(unsigned flags) {
@@ -117,14 +109,15 @@ Result<RenameMode> rename_mode_of(unsigned flags) {
 Status on_rename(Request& request, fuse_ino_t from_dir, const char* from_name, fuse_ino_t to_dir,
                  const char* to_name, unsigned flags) {
   const RenameMode mode = TRY(rename_mode_of(flags & ~RENAME_WHITEOUT));
+  const ChangedName from = before_change(request, Ino{from_dir}, from_name);
+  const ChangedName to = before_change(request, Ino{to_dir}, to_name);
   if ((flags & RENAME_WHITEOUT) != 0) {
     TRY(request.fs.rename_with_whiteout(request.caller(), Ino{from_dir}, from_name, Ino{to_dir},
                                         to_name, mode));
   } else {
     TRY(request.fs.rename(Ino{from_dir}, from_name, Ino{to_dir}, to_name, mode));
   }
-  if (from_dir != to_dir) TRY(settle(request, from_dir));
-  return settle(request, to_dir);
+  return sync_names(request, {from, to});
 }
 
 Status on_readlink(Request& request, fuse_ino_t ino) {

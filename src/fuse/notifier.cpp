@@ -9,12 +9,16 @@ Notifier::Notifier(Context& context, int device)
   if (context.protocol_minor >= kFirstProtocolThatPrunes) {
     pruner_ = std::thread(&Notifier::prune, this);
   }
+  context_.kernel_cache = this;
   context_.dirty_pages.attach(device);
   context_.fs.attach(this);
   context_.versions.attach(this);
 }
 
-Notifier::~Notifier() {
+Notifier::~Notifier() { stop(); }
+
+void Notifier::stop() {
+  if (!name_sender_.joinable()) return;
   context_.fs.attach(nullptr);
   context_.versions.attach(nullptr);
   context_.dirty_pages.attach(DirtyPages::kDetached);

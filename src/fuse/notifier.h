@@ -10,8 +10,8 @@ namespace bigdir::fuse {
 
 // Tells the kernel what to drop from its caches, and keeps its inodes under their cap.
 //
-// A notice can wait for a lock that is held for a request, so the loop must keep serving for as
-// long as this exists, and notices about names go out from a thread that no handler waits for.
+// A notice can wait for a lock that is held for a request, so the loop must keep serving
+// until `stop` returns, and notices about names go out from a thread that no handler waits for.
 class Notifier final : public FrontCache {
  public:
   Notifier(Context& context, int device);
@@ -24,6 +24,8 @@ class Notifier final : public FrontCache {
 
   // Returns once every name queued so far has taken effect. Not for handlers of requests.
   void flush_names();
+  // Names that are queued after this are never sent.
+  void stop();
 
  private:
   struct QueuedName {

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 
+#include "fuse/dirsync.h"
 #include "fuse/operations.h"
 #include "fuse/request.h"
 #include "fuse/set_id.h"
@@ -34,6 +35,7 @@ Status on_create(Request& request, fuse_ino_t dir, const char* name, mode_t mode
   CreatedFile created =
       TRY(is_unnamed(*info) ? request.fs.create_unnamed(caller, Ino{dir}, mode, info->flags)
                             : request.fs.create(caller, Ino{dir}, name, mode, info->flags));
+  if (!is_unnamed(*info)) TRY(sync_new_name(request, {Ino{dir}, name, created.attr.ino}));
   adopt(request, std::move(created.file), *info);
   if (!request.reply_entry(created.attr, info)) request.context.files.remove(info->fh);
   return {};

@@ -81,8 +81,9 @@ class Server {
   }
 
   Status close() {
-    notifier_.reset();
+    if (notifier_) notifier_->stop();
     loop_.reset();
+    notifier_.reset();
     dispatcher_.reset();
     session_.reset();
     const Status losses = context_->dirty_pages.losses();
@@ -98,7 +99,7 @@ class Server {
 
   Status start_serving(const std::string& mountpoint) {
     dispatcher_ = std::make_unique<Dispatcher>(
-        session_->device(), context_->options.memory_bytes, spill_file_,
+        session_->device(), context_->options.memory_bytes, spill_file_, context_->dirty_pages,
         [this](std::span<char> request) { session_->process(request); });
     if (context_->protocol_minor < kFirstProtocolThatAwaitsWrites) {
       context_->dirty_pages.await_arrivals(

@@ -30,18 +30,25 @@ Result<size_t> PosixFilesystem::read(Ino ino, uint64_t offset, std::span<char> i
 }
 
 Result<size_t> PosixFilesystem::write(Ino ino, uint64_t offset, std::string_view bytes) {
-  return write_bytes(ino, offset, bytes, false);
+  return write_bytes(ino, offset, bytes, WriteKind::kPlain);
 }
 
 Result<size_t> PosixFilesystem::write_keeping_mtime(Ino ino, uint64_t offset,
                                                     std::string_view bytes) {
-  return write_bytes(ino, offset, bytes, true);
+  return write_bytes(ino, offset, bytes, WriteKind::kKeepingMtime);
+}
+
+Result<size_t> PosixFilesystem::write_unless_set_id(Ino ino, uint64_t offset,
+                                                    std::string_view bytes) {
+  return write_bytes(ino, offset, bytes, WriteKind::kUnlessSetId);
 }
 
 Result<size_t> PosixFilesystem::write_bytes(Ino ino, uint64_t offset, std::string_view bytes,
-                                            bool keeps_mtime) {
+                                            WriteKind kind) {
   return transact<size_t>([&](Transaction& tx) -> Result<size_t> {
     Inode file = TRY(regular_file(tx, ino));
+    const bool has_set_id = (file.attr.mode & (S_ISUID | S_ISGID)) != 0;
+    if (kind == WriteKind::kUnlessSetId && has_set_id) return Error(EPERM);
     if (bytes.empty()) return 0;
     if (offset >= kMaxFileBytes) return Error(EFBIG);
     const std::string_view fitting = bytes.substr(0, kMaxFileBytes - offset);
@@ -50,7 +57,7 @@ Result<size_t> PosixFilesystem::write_bytes(Ino ino, uint64_t offset, std::strin
     TRY(tx.write(file, offset, fitting));
 
     file.attr.ctime = environment_.now();
-    if (!keeps_mtime) file.attr.mtime = file.attr.ctime;
+    if (kind != WriteKind::kKeepingMtime) file.attr.mtime = file.attr.ctime;
     tx.put(file);
     return fitting.size();
   });

@@ -64,6 +64,7 @@ class PosixFilesystem final : public Filesystem, private Bulk {
   Result<size_t> read(Ino ino, uint64_t offset, std::span<char> into) override;
   Result<size_t> write(Ino ino, uint64_t offset, std::string_view bytes) override;
   Result<size_t> write_keeping_mtime(Ino ino, uint64_t offset, std::string_view bytes) override;
+  Result<size_t> write_unless_set_id(Ino ino, uint64_t offset, std::string_view bytes) override;
   Status fallocate(Ino ino, int mode, uint64_t offset, uint64_t length) override;
   Result<uint64_t> seek(Ino ino, uint64_t offset, Seek what) override;
 
@@ -82,7 +83,8 @@ class PosixFilesystem final : public Filesystem, private Bulk {
   struct Renaming;
 
   // contents.cpp
-  Result<size_t> write_bytes(Ino ino, uint64_t offset, std::string_view bytes, bool keeps_mtime);
+  enum class WriteKind : uint8_t { kPlain, kKeepingMtime, kUnlessSetId };
+  Result<size_t> write_bytes(Ino ino, uint64_t offset, std::string_view bytes, WriteKind kind);
 
   // bulk_reads.cpp
   Status check_access(const Credentials& who, Ino ino, int mask) override;

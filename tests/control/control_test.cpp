@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 #include <poll.h>
+#include <sys/syscall.h>
 
 #include <future>
 
@@ -7,6 +8,7 @@
 #include "control/client.h"
 #include "control/server.h"
 #include "support/expect.h"
+#include "support/skip.h"
 
 namespace bigdir {
 namespace {
@@ -15,12 +17,17 @@ using test::must;
 
 class Control : public testing::Test {
  protected:
-  void start(std::vector<ControlCommand> commands) {
-    server_.emplace(must(ControlSocket::listen(mount_.device)), std::move(commands), false);
+  void start(std::vector<ControlCommand> commands, bool others_may_connect = false) {
+    server_.emplace(must(ControlSocket::listen(mount_.device)), std::move(commands),
+                    others_may_connect);
   }
 
-  ControlClient connect() {
-    auto client = std::async(std::launch::async, ControlClient::connect, mount_);
+  ControlClient connect(uid_t user = ::geteuid()) {
+    auto client = std::async(std::launch::async, [&] {
+      // Unlike the C library's call, this changes only its own thread.
+      CHECK(::syscall(SYS_setresuid, -1, user, -1) == 0);
+      return ControlClient::connect(mount_);
+    });
     pollfd knock{.fd = server_->listener(), .events = POLLIN};
     EXPECT_EQ(::poll(&knock, 1, 60'000), 1);
     server_->accept();
@@ -81,6 +88,29 @@ TEST_F(Control, CallsBeyondACommandsLimitWaitAndHoldUpNoOther) {
   EXPECT_EQ(waiting.wait_for(std::chrono::milliseconds(50)), std::future_status::timeout);
   first.socket().hang_up();
   EXPECT_EQ(waiting.get(), 0);
+}
+
+TEST_F(Control, OtherUsersLeaveHalfOfTheTurnsToTheOwner) {
+  if (::geteuid() != 0) SKIP_BECAUSE("it takes root");
+  constexpr uid_t kNobody = 65534;
+  std::atomic<int> stalled = 0;
+  const auto work = [&](const ControlCall& call) {
+    if (call.peer().uid == 0) return Status();
+    ++stalled;
+    while (check_interrupt().ok()) std::this_thread::yield();
+    return Status();
+  };
+  start({{.name = "work", .run = work, .open_to_others = true, .max_running = 2}}, true);
+  const ControlClient first = connect(kNobody);
+  const ControlClient second = connect(kNobody);
+  must(first.socket().send({"work"}));
+  while (stalled == 0) std::this_thread::yield();
+  must(second.socket().send({"work"}));
+  EXPECT_FALSE(second.socket().ready(std::chrono::milliseconds(50)));
+  ASSERT_EQ(stalled, 1);
+  EXPECT_EQ(connect().call({"work"}).code(), 0);
+  first.socket().hang_up();
+  while (stalled == 1) std::this_thread::yield();
 }
 
 TEST_F(Control, DrainingCancelsWorkAndAdmitsOnlyWhatOutlivesIt) {

@@ -140,6 +140,15 @@ TEST_F(LifeCycle, DirsyncMakesNamesDurableAtOnce) {
   EXPECT_EQ(sh("ls mnt"), "made\n");
 }
 
+TEST_F(LifeCycle, DirsyncCoversNewFilesInAMountedDirectory) {
+  Mounted source("mem:", "source");
+  mount("-o dirsync source");
+  open_file("mnt/made", O_WRONLY | O_CREAT);
+  EXPECT_TRUE(eventually([&] { return source.stats()["op.fsyncdir.count"] == 1; }));
+  unmount();
+  source.unmount();
+}
+
 TEST_F(LifeCycle, ReadersShareAVolumeAndChangeNothing) {
   sh("bigdir mount --create data.bigdir mnt && echo shared >mnt/a && bigdir umount mnt");
   const std::string before = must(read_text_file("data.bigdir"));

@@ -1,13 +1,19 @@
 #include <fcntl.h>
 #include <gmock/gmock.h>
+#include <linux/capability.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
+#include <array>
 #include <atomic>
 #include <csignal>
+#include <cstring>
 #include <list>
 #include <thread>
 
+#include "backend/file_backend.h"
+#include "backend/forwarding_backend.h"
 #include "base/blocking.h"
 #include "base/interrupt.h"
 #include "fuse/lanes.h"
@@ -16,6 +22,7 @@
 #include "memory/memory_store.h"
 #include "mount/support/mount_test.h"
 #include "posix/posix.h"
+#include "volume/volume.h"
 
 extern "C" [[gnu::weak]] void __sanitizer_print_stack_trace();
 
@@ -42,6 +49,7 @@ class AwkwardStore final : public Store {
       return Error(EIO, "the store is away");
     }
     if (serves_large_request()) TRY(wait_out_outage());
+    ++steps_;
     return inner_->transact(step);
   }
   Status sync() override {
@@ -51,7 +59,7 @@ class AwkwardStore final : public Store {
   bool read_only() const override { return false; }
   bool holds_xattrs() const override { return false; }
   Result<Usage> usage() override { return inner_->usage(); }
-  void report(Stats& /*stats*/) override {}
+  void report(Stats& stats) override { stats["steps"] = steps_; }
   Status close() override {
     if (!std::filesystem::exists("fail-to-close")) return {};
     std::this_thread::sleep_for(std::chrono::milliseconds(1500));
@@ -75,19 +83,41 @@ class AwkwardStore final : public Store {
 
   const std::unique_ptr<Store> inner_ = open_memory({}, Environment::system());
   std::atomic<int> arrived_ = 0;
+  std::atomic<uint64_t> steps_ = 0;
 };
 
-Mounted mount_awkward_store(uint64_t memory_bytes = kGiB) {
-  const auto serve = [=] {
-    const auto fs = must(open_posix(std::make_unique<AwkwardStore>(), {.root_uid = ::geteuid()},
-                                    Environment::system()));
+// A volume's file, whose host has no space while `host-is-full` exists.
+class CrowdedBackend final : public ForwardingBackend {
+ public:
+  explicit CrowdedBackend(std::unique_ptr<Backend> file)
+      : ForwardingBackend(*file), file_(std::move(file)) {}
+
+  Status write(SegmentId segment, uint64_t offset, std::string_view bytes) override {
+    if (std::filesystem::exists("host-is-full")) return Error(ENOSPC);
+    return file_->write(segment, offset, bytes);
+  }
+
+ private:
+  const std::unique_ptr<Backend> file_;
+};
+
+Mounted mount_store(const std::function<std::unique_ptr<Store>()>& open_store,
+                    const fuse::Options& options) {
+  const auto serve = [&] {
+    const auto fs =
+        must(open_posix(open_store(), {.root_uid = ::geteuid()}, Environment::system()));
     const std::string mountpoint = std::filesystem::absolute("mnt");
-    const fuse::Options options{.source_name = "awkward", .memory_bytes = memory_bytes};
     const UniqueFd stop = open_file("stop", O_RDWR);
     return fuse::serve(*fs, mountpoint, options, stop.get(), [] {}).code();
   };
   CHECK(::mkfifo("stop", 0600) == 0);
   return {std::make_unique<Process>(serve), "mnt"};
+}
+
+Mounted mount_awkward_store(uint64_t memory_bytes = kGiB, const std::string& flag = "rw") {
+  return mount_store(
+      [] { return std::make_unique<AwkwardStore>(); },
+      {.source_name = "awkward", .kernel_flags = {flag}, .memory_bytes = memory_bytes});
 }
 
 bool has_requests(const Mounted& mounted, uint64_t served, uint64_t queued) {
@@ -208,6 +238,31 @@ TEST_F(SlowStore, DirtyPagesOutlastAFailureThatPasses) {
   awkward.unmount();
 }
 
+TEST_F(SlowStore, DirtyPagesOutlastAFullHost) {
+  constexpr size_t kMappedBytes = 8 * kMiB;
+  sh("bigdir create data.bigdir");
+  const auto open_store = [] {
+    auto file = must(open_file_backend("data.bigdir", OpenMode::kWrite));
+    return must(open_volume(std::make_unique<CrowdedBackend>(std::move(file)),
+                            {.dirty_bytes = kMiB}, Environment::system()));
+  };
+  Mounted crowded = mount_store(open_store, {.source_name = "crowded"});
+  sh("truncate -s 8M mnt/a && touch host-is-full");
+  Process writer([] {
+    const UniqueFd file = open_file("mnt/a", O_RDWR);
+    void* pages = ::mmap(nullptr, kMappedBytes, PROT_WRITE, MAP_SHARED, file.get(), 0);
+    std::memset(pages, 'x', kMappedBytes);
+    return errno_of(::msync(pages, kMappedBytes, MS_SYNC));
+  });
+  // By the time that a later caller is told of the full host, so are the pages that wait.
+  ASSERT_TRUE(eventually([&] { return crowded.stats()["dirty.stalls"] > 0; }));
+  EXPECT_EQ(errno_of(::fsync(open_file("mnt", O_RDONLY).get())), ENOSPC);
+  std::filesystem::remove("host-is-full");
+  EXPECT_EQ(writer.wait().code, 0);
+  crowded.unmount();
+  sh("bigdir cat data.bigdir:/a | cmp - <(head -c 8M /dev/zero | tr '\\0' x)");
+}
+
 TEST_F(SlowStore, AStopSignalGivesUpOnDirtyPagesAndSaysSo) {
   Mounted awkward = mount_awkward_store();
   put_file("mnt/a", "x");
@@ -247,6 +302,41 @@ TEST_F(SlowStore, NoErrorTurnsLaterSyncsIntoSuccesses) {
   for (const std::string path : {"mnt/a", "mnt/a", "mnt", "mnt"}) {
     EXPECT_EQ(errno_of(::fsync(open_file(path, O_RDONLY).get())), EOPNOTSUPP);
   }
+  awkward.unmount();
+}
+
+TEST_F(SlowStore, ChangesWhoseDirsyncFailedShowAllTheSame) {
+  Mounted awkward = mount_awkward_store(kGiB, "dirsync");
+  sh("cd mnt && mkdir dir && echo new >new && echo old >old && touch gone linked && ln gone kept "
+     "&& stat . * && ! stat made && touch ../no-sync");
+  EXPECT_EQ(errno_of(::rename("mnt/new", "mnt/old")), EOPNOTSUPP);
+  EXPECT_EQ(errno_of(::unlink("mnt/gone")), EOPNOTSUPP);
+  EXPECT_EQ(errno_of(::rmdir("mnt/dir")), EOPNOTSUPP);
+  EXPECT_EQ(errno_of(::link("mnt/linked", "mnt/link")), EOPNOTSUPP);
+  EXPECT_EQ(errno_of(::mknod("mnt/made", S_IFREG | 0644, 0)), EOPNOTSUPP);
+  EXPECT_EQ(sh("cd mnt && stat -c %h . kept linked"), "2\n1\n2\n");
+  using std::filesystem::exists;
+  EXPECT_TRUE(eventually([] {
+    return !exists("mnt/new") && !exists("mnt/gone") && !exists("mnt/dir") && exists("mnt/made");
+  }));
+  EXPECT_EQ(sh("cat mnt/old"), "new\n");
+  awkward.unmount();
+}
+
+TEST_F(SlowStore, AWriteWithoutPrivilegesIsOneStep) {
+  constexpr uint64_t kWrites = 100;
+  Mounted awkward = mount_awkward_store();
+  Process writer([] {
+    __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+    std::array<__user_cap_data_struct, 2> none{};
+    CHECK(::syscall(SYS_capset, &header, none.data()) == 0);
+    const UniqueFd file = open_file("mnt/a", O_WRONLY | O_CREAT);
+    for (uint64_t i = 0; i < kWrites; ++i) CHECK(::write(file.get(), "x", 1) == 1);
+    return 0;
+  });
+  EXPECT_EQ(writer.wait().code, 0);
+  EXPECT_THAT(awkward.stats()["steps"],
+              testing::AllOf(testing::Ge(kWrites), testing::Lt(2 * kWrites)));
   awkward.unmount();
 }
 
