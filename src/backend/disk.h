@@ -29,6 +29,9 @@ class Disk {
   virtual Status write_direct(uint64_t offset, std::string_view bytes) {
     return write(offset, bytes);
   }
+  // See ChangeWatch. A disk that cannot be watched never waits.
+  virtual void wait_for_change() {}
+  virtual void cancel_waiting() {}
   // Forgets all that is cached of the file, its size too.
   virtual void revalidate() {}
 

@@ -71,7 +71,8 @@ class FileBackend final : public Backend {
   Status open(OpenMode mode) {
     TRY(lock_for_use(*disk_, mode, environment_));
     if (mode == OpenMode::kWrite) {
-      TRY(read_root_record(*disk_));  // Nothing is written to a file that is no volume.
+      const RootRecord before = TRY(read_root_record(*disk_));
+      if (options_.check_root != nullptr) TRY(options_.check_root(before.root));
       TRY(take_lease());
     }
     const RootRecord record = TRY(read_root_record(*disk_));

@@ -120,6 +120,7 @@ FileLease::FileLease(Disk& disk, std::string volume_name, Environment& environme
       id_(Environment::system().random() | 1) {}
 
 FileLease::~FileLease() {
+  disk_.cancel_waiting();
   keeper_.stop();
   const Lock lock(mutex_);
   // If this fails, the next writer only has to wait.
@@ -215,8 +216,9 @@ Result<std::string> FileLease::knock() {
 
 void FileLease::keep() {
   keeper_.start("bigdir-lease", [this]() -> NextTurn {
+    if (is_up_to_date_) disk_.wait_for_change();
     const Lock lock(mutex_);
-    (void)renew();
+    is_up_to_date_ = renew().ok();
     return lost_ ? std::nullopt : NextTurn(kRenewalGap);
   });
 }

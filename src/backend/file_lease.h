@@ -65,6 +65,7 @@ class FileLease {
   std::optional<Error> lost_ GUARDED_BY(mutex_);
   std::atomic<Duration> trusted_until_{};
   std::atomic<bool> closing_ = false;
+  bool is_up_to_date_ = true;  // The keeper's last turn succeeded.
   Worker keeper_;
 };
 

@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "backend/change_watch.h"
 #include "backend/drop_behind.h"
 #include "backend/read_around.h"
 #include "base/blocking.h"
@@ -187,6 +188,11 @@ class HostFile final : public Disk {
     return Error::from_errno("sync");
   }
 
+  void wait_for_change() override {
+    if (!is_shared_) watch_.wait();
+  }
+  void cancel_waiting() override { watch_.cancel(); }
+
   void revalidate() override {
     const BlockingScope blocking;
     struct statx status{};
@@ -291,6 +297,7 @@ class HostFile final : public Disk {
   const bool is_shared_;
   const pid_t opener_ = ::getpid();
   const HostCache cache_;
+  ChangeWatch watch_{fd_->get()};
   ReadAround read_around_;
   DropBehind drop_behind_;
   bool is_new_;

@@ -118,11 +118,9 @@ Result<Recovered> recover(Core& core) {
   const EngineSettings& settings = core.settings;
   if (!settings.snapshot.empty()) return recover_snapshot(core);
 
-  Recovered recovered{.root = TRY(decode_root(TRY(core.backend.read_root())))};
-  if (!settings.read_only && (recovered.root.writer_features & ~kKnownWriterFeatures) != 0) {
-    return Error(ENOTSUP,
-                 "the volume has a newer format, which this bigdir can only read; use -o ro");
-  }
+  const std::string root = TRY(core.backend.read_root());
+  if (!settings.read_only) TRY(check_writable_root(root));
+  Recovered recovered{.root = TRY(decode_root(root))};
   const auto unless_tolerated = [&](const Status& status, std::string_view loss,
                                     bool tolerated) -> Status {
     if (status.ok() || !status.error().is_damage()) return status;

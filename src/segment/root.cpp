@@ -73,4 +73,10 @@ Result<Root> decode_root(std::string_view bytes) {
   return root;
 }
 
+Status check_writable_root(std::string_view bytes) {
+  if ((TRY(decode_root(bytes)).writer_features & ~kKnownWriterFeatures) == 0) return {};
+  return Error(ENOTSUP,
+               "the volume has a newer format, which this bigdir can only read; use -o ro");
+}
+
 }  // namespace bigdir

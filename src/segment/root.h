@@ -50,5 +50,7 @@ struct Root {
 std::string encode_root(const Root& root);
 // ENOTSUP for a format that is too new to be read.
 Result<Root> decode_root(std::string_view bytes);
+// The same for one that is too new to be written.
+Status check_writable_root(std::string_view bytes);
 
 }  // namespace bigdir

@@ -6,6 +6,7 @@
 #include "base/machine.h"
 #include "base/size.h"
 #include "s3/bucket_backend.h"
+#include "segment/root.h"
 
 namespace bigdir {
 namespace {
@@ -68,7 +69,8 @@ Result<std::unique_ptr<Backend>> open_backend(const Source& source, const Source
     return open_file_backend(source.location, mode,
                              {.cache = options.mounted ? HostCache::kNoStreams : HostCache::kAll,
                               .timeout = options.timeout.value_or(defaults.timeout),
-                              .lease = options.lease.value_or(defaults.lease)});
+                              .lease = options.lease.value_or(defaults.lease),
+                              .check_root = check_writable_root});
   }
   Result<std::unique_ptr<Backend>> backend = open_bucket_backend(
       TRY(s3::connect(source.location)), mode, bucket_options(options), Environment::system());

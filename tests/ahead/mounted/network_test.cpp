@@ -80,6 +80,8 @@ TEST_F(OverSshfs, AVolumeOnItHasOneWriterWhoIsFencedOnceReplaced) {
   EXPECT_NE(Process("echo stale >first/three && sync first/three").wait().code, 0);
   EXPECT_THAT(refusal("bigdir umount first"), HasSubstr("has taken over"));
   first.server().wait();
+  sh("sleep 3");  // Until the writer, who has the disk, is idle.
+  EXPECT_THAT(refusal("bigdir mount sshfs/v first"), HasSubstr("its writer is process"));
   unmount();
   EXPECT_EQ(sh("bigdir check remote/v >/dev/null; bigdir ls remote/v:/"), "one\ntwo\n");
 }
