@@ -142,9 +142,21 @@ Status Admission::free_space(uint64_t bytes) {
   return slots_.reserve(bytes);
 }
 
+// A full host is an outage at first, so that bytes which nobody can offer again wait for space. It
+// does not stay one, since it may be those very bytes that have filled the host.
+Error Admission::refusal() {
+  Error error(ENOSPC);
+  if (slots_.is_at_cap()) return error;
+  const Duration now = core_.environment.uptime();
+  const Duration timeout = core_.backend.traits().timeout;
+  if (!host_full_at_ || now - *host_full_at_ > timeout) host_full_since_ = now;
+  host_full_at_ = now;
+  return now - host_full_since_ < timeout ? Error::outage(ENOSPC, error.message()) : error;
+}
+
 Error Admission::no_space() {
   const Ledger& ledger = checkpointer_.ledger();
-  if (told_of_snapshots_ || ledger.snapshots().empty()) return Error(ENOSPC);
+  if (told_of_snapshots_ || ledger.snapshots().empty()) return refusal();
   uint64_t held_bytes = 0;
   for (const auto& [slot, segment] : ledger.segments()) {
     if (ledger.held_by_snapshot(segment)) held_bytes += segment.length - segment.used_bytes();
@@ -156,7 +168,7 @@ Error Admission::no_space() {
                     "files does not free; delete a snapshot",
                     core_.backend.name(), format_size(held_bytes)));
   }
-  return Error(ENOSPC);
+  return refusal();
 }
 
 void Admission::report(Stats& stats) const {

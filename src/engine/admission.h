@@ -33,6 +33,7 @@ class Admission {
   // Checkpoints and cleans until there is so much room, or no more is to be had.
   Status free_space(uint64_t bytes) REQUIRES(checkpointer_.mutex);
   Error no_space() REQUIRES(checkpointer_.mutex);
+  Error refusal() REQUIRES(checkpointer_.mutex);
   uint64_t room_for(Intent intent) const;
 
   Core& core_;
@@ -49,6 +50,9 @@ class Admission {
   // The generation at which cleaning last did no good. It will do none until something changes.
   std::optional<Generation> exhausted_at_ GUARDED_BY(checkpointer_.mutex);
   bool told_of_snapshots_ GUARDED_BY(checkpointer_.mutex) = false;
+  // The first and the last refusal of the host's latest spell of being full.
+  Duration host_full_since_ GUARDED_BY(checkpointer_.mutex){};
+  std::optional<Duration> host_full_at_ GUARDED_BY(checkpointer_.mutex);
 };
 
 }  // namespace bigdir

@@ -39,6 +39,11 @@ uint64_t SlotPool::held_bytes() {
   return (used_count_ + ready_.size() + loose_.size()) * segment_bytes_;
 }
 
+bool SlotPool::is_at_cap() {
+  const Lock lock(mutex_);
+  return used_count_ + ready_.size() >= cap_slots_;
+}
+
 Status SlotPool::reserve(uint64_t bytes) {
   if (room_bytes() >= bytes) return {};
   const BlockingScope blocking;

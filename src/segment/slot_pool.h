@@ -30,6 +30,8 @@ class SlotPool {
   uint64_t next_serial() const { return next_serial_; }
   // Whether the room lies beyond the cap, and so is not for growing.
   bool is_overdrawn() const { return overdraft_slots_ > 0; }
+  // Whether the cap keeps the room from growing, whatever the host has.
+  bool is_at_cap();
 
   // Raises the room to `bytes`, or as far as the cap and the host allow.
   Status reserve(uint64_t bytes);

@@ -175,6 +175,41 @@ TEST_F(DirtyPages, UmountTellsOfThoseThatCouldNotBeStored) {
   EXPECT_EQ(small.server().wait().code, 1);
 }
 
+TEST_F(DirtyPages, TheyWaitForAHostThatIsBrieflyFull) {
+  REQUIRE_ROOT();
+  sh("mkdir host && mount -t tmpfs -o size=128M host host");
+  mount("--create host/data.bigdir");
+  sh("truncate -s 4M mnt/a && ! cat /dev/zero >host/filler && ! cat /dev/zero >mnt/filler");
+  const uint64_t writes_before = mounted().stats()["op.write.count"];
+  Process writer([] {
+    MappedFile file("mnt/a", 4 * kMiB);
+    file.fill(0, 4 * kMiB);
+    return errno_of(::fsync(file.fd()));
+  });
+  ASSERT_TRUE(eventually([&] {
+    Stats stats = mounted().stats();
+    return stats["server.served_requests"] >= 4 || stats["op.write.count"] > writes_before;
+  }));
+  std::filesystem::remove("host/filler");
+  EXPECT_EQ(writer.wait().code, 0);
+  unmount();
+  EXPECT_EQ(sh("bigdir cat host/data.bigdir:/a | tr -cd x | wc -c"), "4194304\n");
+}
+
+TEST_F(DirtyPages, TheyDoNotWaitForEverForSpace) {
+  REQUIRE_ROOT();
+  sh("mkdir host && mount -t tmpfs -o size=64M host host");
+  for (const std::string source : {"-o size=8M capped.bigdir", "-o timeout=1 host/data.bigdir"}) {
+    Mounted full("--create " + source, "mnt");
+    {
+      MappedFile file("mnt/a", 64 * kMiB);
+      file.fill(0, 64 * kMiB);
+      EXPECT_EQ(errno_of(::fsync(file.fd())), ENOSPC);
+    }
+    EXPECT_THAT(refusal("bigdir umount mnt"), testing::HasSubstr("not stored: No space left"));
+  }
+}
+
 TEST_F(DirtyPages, AnAsynchronousSyncedWriteIsDurableWhenItCompletes) {
   mount("--create data.bigdir");
   sh("head -c 4K /dev/zero >mnt/a && sync mnt/a");
