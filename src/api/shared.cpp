@@ -35,8 +35,8 @@ Result<std::shared_ptr<Volume::Shared>> Volume::Shared::open(const std::string& 
                                                              const Options& options) {
   if (location.find('\0') != std::string::npos) return Error(EINVAL);
   const Source source = TRY(parse_source(location));
-  std::shared_ptr<Shared> shared(
-      new Shared(source, TRY(source_options_for(source, mode, options)), options), release);
+  SourceOptions wanted = TRY(source_options_for(source, mode, options));
+  std::shared_ptr<Shared> shared(new Shared(source, std::move(wanted), options), release);
   TRY(shared->open_first(mode));
   shared->enrol();
   stand_aside_for_exit();  // It may have come too late to be closed.

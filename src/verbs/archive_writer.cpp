@@ -67,6 +67,7 @@ class ArchiveWriter final : public TreeWriter {
     // An archive that was cut short must not get the end of a whole one.
     failure_ = Error(ECANCELED);
     if (is_open_) {
+      if (is(Container::kZip)) archive_write_finish_entry(handle_);
       archive_write_fail(handle_);
       archive_write_close(handle_);  // Freeing alone would leak its buffers.
     }
@@ -141,7 +142,8 @@ class ArchiveWriter final : public TreeWriter {
     if (writer.failure_.ok()) {
       writer.failure_ = writer.output_.write({static_cast<const char*>(bytes), size});
     }
-    return writer.failure_.ok() ? static_cast<la_ssize_t>(size) : -1;
+    // A zip member that is told of a failure never frees its compressor. `check` reports it anyway.
+    return writer.failure_.ok() || writer.is(Container::kZip) ? static_cast<la_ssize_t>(size) : -1;
   }
 
   bool is(Container container) const { return format_.container == container; }
