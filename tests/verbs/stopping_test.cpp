@@ -1,3 +1,4 @@
+#include <absl/base/config.h>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/ioctl.h>
@@ -53,6 +54,8 @@ TEST_F(Stopping, CtrlCEndsTheWaitForAServerThatHangs) {
   EXPECT_THAT(ran.err, testing::Not(HasSubstr("imported so far")));
 }
 
+// ThreadSanitizer cannot lay out its memory beside such a stack.
+#ifndef ABSL_HAVE_THREAD_SANITIZER
 TEST_F(Stopping, AThreadThatCannotStartGivesOneLine) {
   sh("mkdir d; bigdir create v");
   // Each thread asks for a stack as large as the limit.
@@ -62,6 +65,7 @@ TEST_F(Stopping, AThreadThatCannotStartGivesOneLine) {
   }
   EXPECT_THAT(refusal(limited + "bigdir import d v:/"), HasSubstr("cannot start a thread"));
 }
+#endif
 
 TEST_F(Stopping, MessagesHoldNoControls) {
   const std::string name = R"($'v\e\xc2\x9b\xe2\x80\xae')";
