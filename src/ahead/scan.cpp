@@ -104,6 +104,8 @@ void Scan::extend(std::vector<SourceEntry> batch) {
 void Scan::put(std::string_view name, Ino ino, FileType type, bool existed) {
   if (const std::optional<Ordinal> known = find(name)) {
     (*this)[*known].ino = ino;
+    // The source may have listed a new name before its maker got here.
+    if (!existed) (*this)[*known].birth = ++births_;
     set_type(*known, type);
     return;
   }
