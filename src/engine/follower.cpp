@@ -51,9 +51,13 @@ Status Follower::run(Access::Step step) {
   for (;;) {
     const uint64_t moves_before = moves_;
     Status status = Access::run(core_, step);
-    if (status.code() != ESTALE) return status;
-    // The step may have been held up for so long that the writer has freed what it was reading.
-    keep_up();
+    // Without a message of its own, it is about a record that is missing.
+    if (status.code() != ESTALE || status.error().message() == Error(ESTALE).message())
+      return status;
+    // A segment of this state has vanished, so it cannot stay until the end of its interval.
+    const BlockingScope blocking;
+    const Lock lock(refresh_mutex_);
+    if (moves_ == moves_before) poll();
     if (moves_ == moves_before) return status;
   }
 }
@@ -67,19 +71,22 @@ void Follower::keep_up() {
     if (overdue < poll_gap_ / 2 || out_of_touch_) return;
     refresh_mutex_.lock();
   }
-  if (const Duration start = core_.environment.uptime(); start >= next_poll_.load()) {
-    const Status refreshed = refresh();
-    if (refreshed.code() == EINTR) return refresh_mutex_.unlock();
-    if (refreshed.ok()) last_contact_ = start;
-    if (out_of_touch_.exchange(!refreshed.ok()) == refreshed.ok()) {
-      log_line(fmt::format("{}: {}", core_.backend.name(),
-                           refreshed.ok()
-                               ? "following the writer again"
-                               : "cannot follow the writer: " + refreshed.error().message()));
-    }
-    begin_interval();
-  }
+  if (core_.environment.uptime() >= next_poll_.load()) poll();
   refresh_mutex_.unlock();
+}
+
+void Follower::poll() {
+  const Duration start = core_.environment.uptime();
+  const Status refreshed = refresh();
+  if (refreshed.code() == EINTR) return;
+  if (refreshed.ok()) last_contact_ = start;
+  if (out_of_touch_.exchange(!refreshed.ok()) == refreshed.ok()) {
+    log_line(fmt::format("{}: {}", core_.backend.name(),
+                         refreshed.ok()
+                             ? "following the writer again"
+                             : "cannot follow the writer: " + refreshed.error().message()));
+  }
+  begin_interval();
 }
 
 Status Follower::refresh() {

@@ -30,6 +30,7 @@ class Follower {
 
  private:
   void keep_up();
+  void poll() REQUIRES(refresh_mutex_);
   Status refresh() REQUIRES(refresh_mutex_);
   void begin_interval();
   Result<std::shared_ptr<State>> last_state_with(Key key, WasMade was_made);

@@ -124,7 +124,6 @@ class BucketTest(unittest.TestCase):
                 run("find", f"{URL}:/", "-name", "*[1-9]", "-delete")
                 for _ in range(2):
                     run("compact", "-o", "grace=0", URL)
-                time.sleep(3)  # Any real grace period outlasts the gap between a reader's polls.
                 cleaned.set()
 
         first, cleaned = threading.Lock(), threading.Event()
