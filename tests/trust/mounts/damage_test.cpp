@@ -95,7 +95,9 @@ TEST_F(DamagedVolume, TheVerbsRemoveWhatIsDamagedAndCopyRefusesIt) {
 TEST_F(DamagedVolume, ADirectoryThatHasLostNamesSaysSoAndCanBeRemoved) {
   sh("mkdir -p tree/{a,b,c}; for d in tree/*; do (cd $d; touch $(seq -f name-${d#*/}%g 2000)); "
      "done");
-  sh("bigdir import tree data.bigdir:/");
+  // Which names share the damaged node depends on their order, and a host lists in any.
+  sh("cd tree; find * | sort -V | tar -cf ../tree.tar --no-recursion -T -");
+  sh("bigdir import tree.tar data.bigdir:/");
   damage("name-b1000");
   mount("data.bigdir");
   const Ran listed = ran("ls -f mnt/b");
