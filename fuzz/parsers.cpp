@@ -1,13 +1,13 @@
 // Each parser alone. What one accepts must also survive being written and read again.
 
-#include "backend/root_area.h"
 #include "base/hash.h"
-#include "cli/mount_options.h"
+#include "client/cli/mount_options.h"
+#include "engine/backend/file/root_area.h"
+#include "engine/segment/scan.h"
+#include "fs/posix/xattr_set.h"
+#include "fs/volume/name_index/run_builder.h"
+#include "fs/volume/rig/sample.h"
 #include "fuzz/targets.h"
-#include "posix/xattr_set.h"
-#include "segment/scan.h"
-#include "volume/rig/sample.h"
-#include "volume/run_builder.h"
 
 namespace bigdir::fuzz {
 namespace {

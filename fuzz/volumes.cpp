@@ -2,17 +2,17 @@
 
 #include <algorithm>
 
-#include "backend/file_backend.h"
 #include "base/hash.h"
+#include "engine/backend/file/file_backend.h"
 #include "engine/engine.h"
 #include "engine/ledger_records.h"
 #include "engine/recovery.h"
 #include "fs/bulk.h"
+#include "fs/posix/posix.h"
+#include "fs/ram/memory_store.h"
+#include "fs/volume/rig/sample.h"
 #include "fuzz/targets.h"
-#include "memory/memory_store.h"
-#include "posix/posix.h"
 #include "support/fake_environment.h"
-#include "volume/rig/sample.h"
 
 namespace bigdir::fuzz {
 namespace {

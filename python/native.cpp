@@ -4,10 +4,10 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include "api/exit.h"
-#include "api/stream.h"
 #include "base/lifetime.h"
 #include "bigdir/bigdir.h"
+#include "client/lib/exit.h"
+#include "client/lib/stream.h"
 #include "gil.h"
 
 namespace py = pybind11;

@@ -1,5 +1,48 @@
+# The layers, from the bottom up. docs/internals/architecture.md says what each is for.
+set(BIGDIR_GROUPS base engine fs ops server client)
+
+bigdir_layer(base LIBRARIES Threads::Threads fmt::fmt PkgConfig::xxhash absl::btree
+  absl::flat_hash_map absl::flat_hash_set absl::function_ref absl::inlined_vector absl::strings
+  absl::time)
+
+bigdir_layer(engine/backend USES base)
+bigdir_layer(engine/backend/file USES backend)
+bigdir_layer(engine/backend/s3 USES backend
+  LIBRARIES CURL::libcurl OpenSSL::Crypto PkgConfig::jsoncpp PkgConfig::pugixml)
+bigdir_layer(engine/segment USES backend LIBRARIES PkgConfig::zstd)
+bigdir_layer(engine/btree USES segment)
+bigdir_layer(engine USES btree)
+
+bigdir_layer(fs USES base)
+bigdir_layer(fs/posix USES fs)
+bigdir_layer(fs/ram USES posix)
+bigdir_layer(fs/volume PARTS name_index USES posix engine)
+bigdir_layer(fs/volume/check USES volume)
+bigdir_layer(fs/proxy USES fs LIBRARIES PkgConfig::utf8proc)
+bigdir_layer(fs/source USES ram volume check proxy file s3)
+
+bigdir_layer(ops/path USES fs)
+
+bigdir_layer(client/lib USES path source)
+add_subdirectory(client/lib)
+
 if(BIGDIR_PROGRAM)
-  bigdir_add_subdirectories()
-else()
-  bigdir_add_subdirectories(cli fuse verbs)
+  bigdir_layer(ops/bulk USES path)
+  bigdir_layer(ops/archive USES bulk
+    LIBRARIES PkgConfig::libarchive PkgConfig::libzip PkgConfig::zlib PkgConfig::zstd)
+
+  bigdir_layer(server/control USES bulk)
+  bigdir_layer(server/fuse USES fs LIBRARIES PkgConfig::fuse3)
+  bigdir_layer(server USES control fuse)
+
+  bigdir_layer(client/cli USES archive server source LIBRARIES CLI11::CLI11)
+  target_compile_definitions(bigdir_cli PRIVATE BIGDIR_VERSION="${bigdir_VERSION}")
+  # CLI11 is slow to compile, so it stays in one unit. That must be optimised like the rest: the
+  # linker may take its copy of any inline function, such as std::string's, for the whole program.
+  set_source_files_properties(client/cli/cli.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+  add_executable(bigdir client/cli/program/main.cpp)
+  bigdir_configure(bigdir)
+  target_link_libraries(bigdir PRIVATE bigdir_cli)
+  set_target_properties(bigdir PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${bigdir_BINARY_DIR})
 endif()

@@ -1,1 +1,1 @@
-bigdir_bench_program(in_process bigdir_volume bigdir_posix bigdir_memory lmdb sqlite3)
+bigdir_bench_program(in_process bigdir_volume bigdir_file bigdir_ram lmdb sqlite3)

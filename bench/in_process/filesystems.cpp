@@ -4,12 +4,12 @@
 
 #include <list>
 
-#include "backend/file_backend.h"
 #include "base/machine.h"
+#include "engine/backend/file/file_backend.h"
+#include "fs/posix/posix.h"
+#include "fs/ram/memory_store.h"
+#include "fs/volume/volume.h"
 #include "in_process/job.h"
-#include "memory/memory_store.h"
-#include "posix/posix.h"
-#include "volume/volume.h"
 
 namespace bigdir::bench {
 namespace {

@@ -4,12 +4,12 @@
 #include <absl/container/flat_hash_map.h>
 #include <fcntl.h>
 
-#include "backend/file_backend.h"
 #include "base/unique_fd.h"
+#include "engine/backend/file/file_backend.h"
 #include "engine/page_cache.h"
 #include "engine/page_reads.h"
+#include "engine/segment/stream.h"
 #include "in_process/job.h"
-#include "segment/stream.h"
 
 namespace bigdir::bench {
 namespace {

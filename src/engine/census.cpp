@@ -1,7 +1,7 @@
 #include "engine/census.h"
 
 #include "base/interrupt.h"
-#include "tree/tree.h"
+#include "engine/btree/tree.h"
 
 namespace bigdir {
 

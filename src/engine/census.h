@@ -2,7 +2,7 @@
 
 #include <absl/functional/function_ref.h>
 
-#include "segment/block.h"
+#include "engine/segment/block.h"
 
 namespace bigdir {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/blocking.h"
-#include "tree/merge.h"
+#include "engine/btree/merge.h"
 
 namespace bigdir {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/checkpointer.h"
-#include "segment/scan.h"
+#include "engine/segment/scan.h"
 
 namespace bigdir {
 

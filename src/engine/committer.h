@@ -4,7 +4,7 @@
 
 #include "engine/core.h"
 #include "engine/job_queue.h"
-#include "segment/stream.h"
+#include "engine/segment/stream.h"
 
 namespace bigdir {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/backend.h"
+#include "engine/backend/backend.h"
 
 namespace bigdir {
 

@@ -6,12 +6,12 @@
 #include <memory>
 #include <optional>
 
+#include "engine/btree/node_cache.h"
+#include "engine/btree/tree.h"
 #include "engine/memtable.h"
 #include "engine/page_cache.h"
+#include "engine/segment/root.h"
 #include "engine/settings.h"
-#include "segment/root.h"
-#include "tree/node_cache.h"
-#include "tree/tree.h"
 
 namespace bigdir {
 

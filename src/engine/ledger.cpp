@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <deque>
 
+#include "engine/btree/merge.h"
 #include "engine/ledger_records.h"
-#include "tree/merge.h"
 
 namespace bigdir {
 

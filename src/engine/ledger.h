@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "segment/root.h"
-#include "segment/stream.h"
+#include "engine/segment/root.h"
+#include "engine/segment/stream.h"
 
 namespace bigdir {
 

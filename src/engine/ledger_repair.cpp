@@ -4,10 +4,10 @@
 
 #include "base/hash.h"
 #include "base/interrupt.h"
+#include "engine/btree/tree.h"
 #include "engine/census.h"
 #include "engine/ledger_records.h"
-#include "segment/scan.h"
-#include "tree/tree.h"
+#include "engine/segment/scan.h"
 
 namespace bigdir {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "segment/key.h"
-#include "tree/node.h"
+#include "engine/btree/node.h"
+#include "engine/segment/key.h"
 
 namespace bigdir {
 

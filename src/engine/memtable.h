@@ -1,8 +1,8 @@
 #pragma once
 
 #include "engine/arena.h"
+#include "engine/btree/change_set.h"
 #include "engine/log_record.h"
-#include "tree/change_set.h"
 
 namespace bigdir {
 

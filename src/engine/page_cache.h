@@ -5,7 +5,7 @@
 #include <span>
 
 #include "engine/arena.h"
-#include "segment/key.h"
+#include "engine/segment/key.h"
 
 namespace bigdir {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/lifetime.h"
-#include "segment/block.h"
+#include "engine/segment/block.h"
 
 namespace bigdir {
 namespace {

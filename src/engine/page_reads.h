@@ -6,7 +6,7 @@
 #include <span>
 #include <string_view>
 
-#include "segment/pointer.h"
+#include "engine/segment/pointer.h"
 
 namespace bigdir {
 

@@ -5,8 +5,8 @@
 #include <functional>
 #include <optional>
 
-#include "backend/forwarding_backend.h"
 #include "base/mutex.h"
+#include "engine/backend/forwarding_backend.h"
 
 namespace bigdir {
 

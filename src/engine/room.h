@@ -4,7 +4,7 @@
 
 #include "engine/core.h"
 #include "engine/intent.h"
-#include "segment/slot_pool.h"
+#include "engine/segment/slot_pool.h"
 
 namespace bigdir {
 

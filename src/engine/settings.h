@@ -3,7 +3,7 @@
 #include <string>
 
 #include "base/units.h"
-#include "segment/root.h"
+#include "engine/segment/root.h"
 
 namespace bigdir {
 

@@ -67,8 +67,8 @@ struct ListedEntry {
 // Returns false if it has no room: the entry is then not taken. It must not call the filesystem.
 using EntrySink = absl::FunctionRef<bool(const ListedEntry&)>;
 
-// An open directory, which keeps the listing contract of docs/architecture.md. One thread at a
-// time.
+// An open directory, which keeps the listing contract of docs/internals/architecture.md. One thread
+// at a time.
 class Listing {
  public:
   virtual ~Listing() = default;

@@ -1,1 +1,2 @@
 bigdir_tests(engine bigdir_volume_rig bigdir_operations GTest::gmock)
+bigdir_add_subdirectories()

@@ -1,4 +1,4 @@
-#include "volume/rig/volume_test.h"
+#include "fs/volume/rig/volume_test.h"
 
 namespace bigdir::test {
 namespace {

@@ -1,6 +1,6 @@
 #include <random>
 
-#include "volume/rig/volume_test.h"
+#include "fs/volume/rig/volume_test.h"
 
 namespace bigdir::test {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <atomic>
 
-#include "backend/file_backend.h"
 #include "base/interrupt.h"
-#include "conformance/operations/files.h"
-#include "posix/posix.h"
-#include "volume/rig/volume_test.h"
+#include "engine/backend/file/file_backend.h"
+#include "fs/conformance/operations/files.h"
+#include "fs/posix/posix.h"
+#include "fs/volume/rig/volume_test.h"
 
 namespace bigdir::test {
 namespace {

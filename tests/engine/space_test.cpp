@@ -1,7 +1,7 @@
 #include <random>
 
-#include "conformance/operations/files.h"
-#include "volume/rig/volume_test.h"
+#include "fs/conformance/operations/files.h"
+#include "fs/volume/rig/volume_test.h"
 
 namespace bigdir::test {
 namespace {

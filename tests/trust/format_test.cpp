@@ -3,8 +3,8 @@
 #include <zstd.h>
 
 #include "base/text.h"
+#include "fs/volume/rig/volume_test.h"
 #include "trust/harness/digest.h"
-#include "volume/rig/volume_test.h"
 
 namespace bigdir::test {
 namespace {

@@ -2,9 +2,9 @@
 #include <random>
 #include <thread>
 
-#include "conformance/operations/files.h"
+#include "fs/conformance/operations/files.h"
+#include "fs/volume/rig/volume_test.h"
 #include "trust/harness/digest.h"
-#include "volume/rig/volume_test.h"
 
 namespace bigdir::test {
 namespace {

@@ -3,8 +3,8 @@
 #include <map>
 #include <random>
 
+#include "fs/volume/rig/sim_volume.h"
 #include "trust/harness/model.h"
-#include "volume/rig/sim_volume.h"
 
 namespace bigdir::test {
 

@@ -1,8 +1,8 @@
 #include "trust/harness/model.h"
 
-#include "conformance/operations/executors.h"
-#include "memory/memory_store.h"
-#include "posix/posix.h"
+#include "fs/conformance/operations/executors.h"
+#include "fs/posix/posix.h"
+#include "fs/ram/memory_store.h"
 #include "trust/harness/digest.h"
 
 namespace bigdir::test {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "conformance/operations/operation.h"
+#include "fs/conformance/operations/operation.h"
 
 namespace bigdir::test {
 

@@ -5,7 +5,7 @@
 #include <array>
 #include <random>
 
-#include "conformance/operations/generator.h"
+#include "fs/conformance/operations/generator.h"
 
 namespace bigdir::test {
 namespace {

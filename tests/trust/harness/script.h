@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "conformance/operations/operation.h"
+#include "fs/conformance/operations/operation.h"
 
 namespace bigdir::test {
 

@@ -4,8 +4,8 @@
 
 #include <deque>
 
-#include "conformance/operations/executors.h"
 #include "engine/engine.h"
+#include "fs/conformance/operations/executors.h"
 #include "support/fake_environment.h"
 #include "support/log_capture.h"
 #include "trust/harness/inquest.h"

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "fs/volume/rig/sim_volume.h"
 #include "trust/harness/script.h"
-#include "volume/rig/sim_volume.h"
 
 namespace bigdir::test {
 

@@ -2,7 +2,7 @@
 
 #include <fstream>
 
-#include "mount/support/mount_test.h"
+#include "server/mount/support/mount_test.h"
 
 namespace bigdir::test {
 namespace {

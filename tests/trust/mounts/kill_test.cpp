@@ -7,8 +7,8 @@
 #include <random>
 #include <thread>
 
-#include "mount/support/mount_test.h"
-#include "volume/rig/sample.h"
+#include "fs/volume/rig/sample.h"
+#include "server/mount/support/mount_test.h"
 
 namespace bigdir::test {
 namespace {

@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "mount/support/mount_test.h"
+#include "server/mount/support/mount_test.h"
 
 namespace bigdir::test {
 namespace {

@@ -1,12 +1,13 @@
-// Runs simulated trials by number (see docs/trust.md), or prints the sample volume for a fixture.
+// Runs simulated trials by number (see docs/manual/trust.md), or prints the sample volume for a
+// fixture.
 
 #include <fmt/core.h>
 
 #include <map>
 
 #include "base/text.h"
+#include "fs/volume/rig/sample.h"
 #include "trust/harness/campaigns.h"
-#include "volume/rig/sample.h"
 
 namespace bigdir::test {
 namespace {

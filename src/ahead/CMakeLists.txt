@@ -1,2 +1,0 @@
-bigdir_layer(ahead bigdir_base)
-target_link_libraries(bigdir_ahead PRIVATE PkgConfig::utf8proc)

@@ -1,1 +1,0 @@
-bigdir_layer(backend bigdir_base)

@@ -1,1 +1,0 @@
-bigdir_layer(check bigdir_volume bigdir_posix)

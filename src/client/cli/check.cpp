@@ -1,0 +1,49 @@
+#include "client/cli/report_format.h"
+#include "client/cli/verbs.h"
+#include "fs/source/volumes.h"
+
+namespace bigdir::cli {
+namespace {
+
+class Check final : public Verb {
+ public:
+  Syntax syntax() override {
+    return {.name = "check",
+            .summary = "Verify all that a volume holds",
+            .parameters = {{"VOLUME", &volume_, "A volume that is not mounted for writing"},
+                           {"--json", &json_, "Print one JSON object"}},
+            .notes =
+                "Reads everything, snapshots too, and changes nothing. It names the paths that\n"
+                "damage affects. Exits as fsck does: 0 if the volume is sound, 4 if it is\n"
+                "damaged, 8 if it could not be checked, and 16 for bad usage.",
+            .example = "bigdir check data.bigdir",
+            .exit_codes = kFsckExitCodes};
+  }
+
+  Result<int> run(const Console& console) override {
+    Result<Report> report = check(console);
+    // Without a root there is nothing to go on, but that is damage like any other.
+    if (!report.ok() && report.error().is_damage()) {
+      report = Report{.problem_count = 1, .problems = {{.message = report.error().message()}}};
+    }
+    if (!report.ok()) return report.error();
+    console.print(json_ ? format_report_json(*report) : format_report_text(*report, volume_));
+    return report->problem_count == 0 ? kExitSuccess : kExitDamaged;
+  }
+
+ private:
+  Result<Report> check(const Console& console) const {
+    const auto backend = TRY(open_backend(TRY(parse_source(volume_)), {}, OpenMode::kRead));
+    InodeProgress progress(console);
+    return check_volume(*backend, std::bind_front(&InodeProgress::show, &progress));
+  }
+
+  std::string volume_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Verb> check_verb() { return std::make_unique<Check>(); }
+
+}  // namespace bigdir::cli

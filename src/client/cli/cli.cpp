@@ -1,0 +1,115 @@
+#include "client/cli/cli.h"
+
+#include <fmt/core.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include "client/cli/verbs.h"
+
+namespace bigdir::cli {
+namespace {
+
+// Teaches CLI11 one parameter, by the type of its target.
+struct Declaration {
+  CLI::App& app;
+  const Parameter& parameter;
+
+  void operator()(bool* target) const { app.add_flag(parameter.names, *target, parameter.help); }
+  void operator()(std::string* target) const { value(*target)->required(); }
+  void operator()(std::optional<std::string>* target) const {
+    app.add_option_function<std::string>(
+           parameter.names, [target](const std::string& text) { *target = text; }, parameter.help)
+        ->type_name(parameter.value_name);
+  }
+  void operator()(std::vector<std::string>* target) const {
+    const bool is_positional = !parameter.names.starts_with('-');
+    value(*target)->allow_extra_args(is_positional)->required(is_positional);
+  }
+
+  template <class Target>
+  CLI::Option* value(Target& target) const {
+    return app.add_option(parameter.names, target, parameter.help)->type_name(parameter.value_name);
+  }
+};
+
+std::string overview() {
+  std::string text =
+      "A filesystem that stays fast with a hundred million files in one directory.\n\n"
+      "Usage: bigdir VERB [ARGUMENT...]\n\nVerbs:\n";
+  for (const auto make_verb : kVerbs) {
+    const Syntax syntax = make_verb()->syntax();
+    text += fmt::format("  {:<10}{}\n", syntax.name, syntax.summary);
+  }
+  return text + "\n'bigdir VERB --help' explains one. 'bigdir --version' prints the version.\n";
+}
+
+bool starts_expression(const std::string& word) {
+  return word == "!" || word == "(" || (word.size() > 2 && word[0] == '-' && word[1] != '-');
+}
+
+int run_verb(Verb& verb, const std::vector<std::string>& arguments, const Console& console) {
+  const Syntax syntax = verb.syntax();
+  CLI::App app(syntax.summary + ".\n", "bigdir " + syntax.name);
+  const bool takes_h = std::ranges::any_of(
+      syntax.parameters, [](const Parameter& one) { return one.names.starts_with("-h,"); });
+  app.set_help_flag(takes_h ? "--help" : "-h,--help", "Print this help");
+  app.footer(fmt::format("{}\n\nExample:\n  {}", syntax.notes, syntax.example));
+  app.get_formatter()->label("REQUIRED", "");
+  for (const Parameter& parameter : syntax.parameters) {
+    std::visit(Declaration{app, parameter}, parameter.target);
+  }
+  std::vector<std::string> words(arguments.begin() + 1, arguments.end());
+  if (syntax.expression != nullptr) {
+    const auto start = std::ranges::find_if(words, starts_expression);
+    syntax.expression->assign(start, words.end());
+    words.erase(start, words.end());
+  }
+  try {
+    app.parse(std::vector(words.rbegin(), words.rend()));
+  } catch (const CLI::CallForHelp&) {
+    console.print(app.help());
+    return kExitSuccess;
+  } catch (const CLI::ParseError& error) {
+    console.complain(fmt::format("{}; see 'bigdir {} --help'", error.what(), syntax.name));
+    return syntax.exit_codes.usage;
+  }
+  const Result<int> code = verb.run(console);
+  if (!code.ok()) console.complain(code.error().message());
+  return code.ok() ? *code : syntax.exit_codes.failure;
+}
+
+int dispatch(const std::vector<std::string>& arguments, const Console& console) {
+  if (arguments.empty()) {
+    (void)std::fputs(overview().c_str(), console.err);
+    return kExitUsage;
+  }
+  const std::string& first = arguments[0];
+  if (first == "help" && arguments.size() > 1) return dispatch({arguments[1], "--help"}, console);
+  if (first == "help" || first == "--help" || first == "-h") {
+    console.print(overview());
+    return kExitSuccess;
+  }
+  if (first == "--version" || first == "-V") {
+    console.print("bigdir " BIGDIR_VERSION "\n");
+    return kExitSuccess;
+  }
+  for (const auto make_verb : kVerbs) {
+    const std::unique_ptr<Verb> verb = make_verb();
+    if (verb->syntax().name == first) return run_verb(*verb, arguments, console);
+  }
+  console.complain(fmt::format("unknown verb '{}'; see 'bigdir --help'", first));
+  return kExitUsage;
+}
+
+}  // namespace
+
+int run(const std::vector<std::string>& arguments, const Console& console) {
+  const int code = dispatch(arguments, console);
+  if (std::fflush(console.out) == 0 && std::ferror(console.out) == 0) return code;
+  console.complain(Error::from_errno("cannot write the output").message());
+  return code == kExitSuccess ? kExitFailure : code;
+}
+
+}  // namespace bigdir::cli

@@ -1,0 +1,57 @@
+#include <fmt/core.h>
+
+#include "base/size.h"
+#include "client/cli/places.h"
+#include "client/cli/verbs.h"
+#include "client/cli/volume_summary.h"
+
+namespace bigdir::cli {
+namespace {
+
+std::string summary_json(const VolumeSummary& volume) {
+  return fmt::format(
+      R"({{"inodes":{},"stored_bytes":{},"cap_bytes":{},"compressed":{},"snapshots":{},)"
+      R"("space_to_free":{},"format":{}}})",
+      volume.inodes, volume.stored_bytes,
+      volume.cap_bytes == 0 ? "null" : std::to_string(volume.cap_bytes), volume.is_compressed,
+      volume.snapshots, volume.has_space_to_free, volume.format);
+}
+
+std::string summary_text(const VolumeSummary& volume) {
+  return fmt::format(
+      "inodes       {}{}\nstored       {}\ncap          {}\ncompression  {}\nsnapshots    {}\n"
+      "format       {}",
+      volume.inodes,
+      volume.has_space_to_free ? ", with removed ones that a mount or 'bigdir compact' frees" : "",
+      format_size(volume.stored_bytes),
+      volume.cap_bytes == 0 ? "none" : format_size(volume.cap_bytes),
+      volume.is_compressed ? "zstd" : "none", volume.snapshots, volume.format);
+}
+
+class InfoVerb final : public Verb {
+ public:
+  Syntax syntax() override {
+    return {.name = "info",
+            .summary = "Describe a volume",
+            .parameters = {{"VOLUME", &volume_, "A volume that is not mounted for writing"},
+                           {"--json", &json_, "Print one JSON object"}},
+            .notes = "For a mounted volume, see 'bigdir stats'.",
+            .example = "bigdir info data.bigdir"};
+  }
+
+  Result<int> run(const Console& console) override {
+    const VolumeSummary summary = TRY(VolumeSummary::of(TRY(existing_volume(volume_))));
+    console.print((json_ ? summary_json(summary) : summary_text(summary)) + '\n');
+    return kExitSuccess;
+  }
+
+ private:
+  std::string volume_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Verb> info_verb() { return std::make_unique<InfoVerb>(); }
+
+}  // namespace bigdir::cli

@@ -1,0 +1,55 @@
+#include "client/cli/interruption.h"
+
+#include <atomic>
+#include <chrono>
+
+namespace bigdir::cli {
+namespace {
+
+constexpr int kExitBySignal = 128;
+
+std::atomic<int> caught_signal = 0;
+std::atomic<std::chrono::steady_clock::time_point> caught_at;
+
+void note_signal(int number) {
+  caught_at = std::chrono::steady_clock::now();
+  caught_signal = number;
+}
+
+Status check_after_grace() {
+  constexpr std::chrono::milliseconds kGrace{500};
+  Status asked = Interruption::check();
+  return asked.ok() || std::chrono::steady_clock::now() - caught_at.load() < kGrace ? Status()
+                                                                                    : asked;
+}
+
+}  // namespace
+
+Interruption::Interruption() : waits_(check_after_grace) {
+  caught_signal = 0;
+  for (size_t i = 0; i < kSignals.size(); ++i) {
+    ::sigaction(kSignals[i], nullptr, &before_[i]);
+    if (before_[i].sa_handler == SIG_IGN) continue;  // As under nohup.
+    struct sigaction action{};
+    action.sa_handler = kSignals[i] == SIGPIPE ? SIG_IGN : note_signal;
+    action.sa_flags = SA_RESETHAND;
+    ::sigaction(kSignals[i], &action, nullptr);
+  }
+}
+
+Interruption::~Interruption() {
+  for (size_t i = 0; i < kSignals.size(); ++i) ::sigaction(kSignals[i], &before_[i], nullptr);
+}
+
+Status Interruption::check() {
+  if (caught_signal.load(std::memory_order_relaxed) == 0) return {};
+  return Error(EINTR, "interrupted");
+}
+
+std::optional<int> Interruption::exit_code(const Status& outcome) {
+  if (outcome.code() == EPIPE) return kExitBySignal + SIGPIPE;
+  if (!outcome.ok() && caught_signal != 0) return kExitBySignal + caught_signal;
+  return std::nullopt;
+}
+
+}  // namespace bigdir::cli

@@ -1,0 +1,102 @@
+#include "client/cli/job.h"
+
+#include <unistd.h>
+
+#include "client/cli/interruption.h"
+#include "client/cli/names.h"
+#include "ops/archive/host_io.h"
+
+namespace bigdir::cli {
+namespace {
+
+constexpr size_t kOutputBufferBytes = 64 * kKiB;
+
+}  // namespace
+
+Parameter volume_options_parameter(std::vector<std::string>& option_lists) {
+  return {"-o,--options", &option_lists, "For a VOLUME, as for mount: memory=, snapshot=", "LIST"};
+}
+
+Job::Job(const Console& console, PlaceUse use, const std::vector<std::string>& option_lists)
+    : console_(console),
+      prints_to_terminal_(::isatty(::fileno(console.out)) != 0),
+      places_(use, option_lists),
+      progress_(console) {}
+
+Result<int> Job::run(const Console& console, PlaceUse use,
+                     const std::vector<std::string>& option_lists,
+                     absl::FunctionRef<Status(Job&)> work) {
+  const Interruption interruption;
+  Job job(console, use, option_lists);
+  Status outcome = work(job);
+  if (const Status flushed = job.flush(); outcome.ok()) outcome = flushed;
+  const Status closed = job.places_.close();
+  if (!outcome.ok() && outcome.code() != EPIPE) job.remark(outcome.error().message());
+  if (!closed.ok()) {
+    if (outcome.code() != EINTR || closed.code() != EINTR) job.remark(closed.error().message());
+    outcome = closed;
+  }
+  return Interruption::exit_code(outcome).value_or(outcome.ok() && !job.has_failed_ ? kExitSuccess
+                                                                                    : kExitFailure);
+}
+
+Status Job::for_each(const std::vector<std::string>& texts, LastLink last_link,
+                     absl::FunctionRef<Status(const std::string& text, OpenPlace&)> visit) {
+  for (const std::string& text : texts) {
+    TRY(Interruption::check());
+    Result<OpenPlace> place = places_.open(text, last_link);
+    set_subject(place.ok() ? text : "");
+    const Status outcome = place.ok() ? visit(text, *place) : place.error();
+    TRY(output_failure_);
+    if (outcome.ok()) continue;
+    TRY(Interruption::check());
+    report("", outcome.error());
+  }
+  return {};
+}
+
+void Job::report(std::string_view path, const Error& error) {
+  has_failed_ = true;
+  const std::string name = joined(subject_, path);
+  remark(name.empty() ? error.message() : error.within(name).message());
+}
+
+void Job::remark(std::string_view message) {
+  progress_.clear();
+  console_.complain(message);
+}
+
+Status Job::print(std::string_view text) { return print_bytes(as_output(text)); }
+
+Status Job::print_bytes(std::string_view text) {
+  output_ += text;
+  const bool is_due =
+      output_.size() >= kOutputBufferBytes || (prints_to_terminal_ && text.ends_with('\n'));
+  if (!is_due) return {};
+  TRY(Interruption::check());
+  return flush();
+}
+
+Status Job::print_name(std::string_view name, std::string_view ending) {
+  if (prints_to_terminal_) {
+    output_ += shell_quoted(name);
+  } else {
+    output_ += name;
+  }
+  return print_bytes(ending);
+}
+
+Status Job::flush() {
+  if (output_failure_.ok() && !output_.empty()) {
+    if (prints_to_terminal_) progress_.clear();
+    const InterruptScope at_once(Interruption::check);
+    const Status written = ops::write_all(::fileno(console_.out), output_);
+    if (!written.ok()) output_failure_ = written.error().within("cannot write the output");
+  }
+  output_.clear();
+  return output_failure_;
+}
+
+Status EachMember::pulse() { return Interruption::check(); }
+
+}  // namespace bigdir::cli

@@ -1,0 +1,136 @@
+#include <malloc.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "client/cli/daemon.h"
+#include "client/cli/mount_options.h"
+#include "client/cli/verbs.h"
+#include "server/fuse/mountpoint.h"
+#include "server/server.h"
+
+namespace bigdir::cli {
+namespace {
+
+constexpr const char* kMountNotes =
+    R"(Returns when the mount is ready. Mount options:
+  ro                  read only; any number of these can share a volume
+  size=SIZE           the most that it may hold (mem: takes half the RAM by default)
+  memory=SIZE         the server's caches and tables (by default an eighth of the RAM)
+  noxattr             no extended attributes or ACLs, which saves round trips
+  allow_other         let other users in, as the modes permit
+  writeback           let the kernel gather small writes
+  suid, dev, noexec, sync, dirsync and the others of mount(8)
+  remount             change ro, suid, dev, exec or sync on a running mount, as root
+For a volume:
+  dirty=SIZE          the most that may wait to be written
+  dirhash_min=SIZE    directories smaller than this are searched without an index
+  dirhash_max=SIZE    memory for the indexes of all directories
+  snapshot=NAME       that snapshot, read only, even beside the writer
+  timeout=SECONDS     how long a caller waits for storage that keeps failing (120)
+  lease=SECONDS       how long a silent writer elsewhere keeps the next one out (30)
+For a volume in a bucket:
+  grace=SECONDS       how long the writer leaves dead data for readers (900)
+For a directory:
+  stale=SECONDS       how late a change made elsewhere may show (30)
+  timeout=SECONDS     how long to wait for the source (30)
+  threads=N           requests to the source at one time (16)
+  noahead             fetch nothing before it is asked for)";
+
+// Each file that a program has open in a mounted directory is open in the server too.
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// Each of the allocator's arenas keeps what its threads have freed, and it makes eight for a core.
+void limit_arenas(uint64_t memory_bytes) {
+  ::mallopt(M_ARENA_MAX, static_cast<int>(std::clamp<uint64_t>(memory_bytes / (64 * kMiB), 1, 16)));
+}
+
+// The kernel writes dirty pages to the server to free memory, so the server must not wait for that
+// when it allocates. This takes CAP_SYS_RESOURCE, and threads inherit it. It would keep the files
+// of mem: from being swapped out to make room for more.
+void become_io_flusher(const Source& source) {
+  if (source.kind != SourceKind::kMemory) ::prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
+}
+
+Status serve_source(const Source& source, const std::string& mountpoint,
+                    const MountOptions& options, absl::FunctionRef<void()> on_ready) {
+  raise_descriptor_limit();
+  limit_arenas(options.fuse.memory_bytes);
+  become_io_flusher(source);
+  (void)std::signal(SIGPIPE, SIG_IGN);
+  // Until here a signal ends the process, which matters while it waits for an old server.
+  const std::unique_ptr<Filesystem> fs = TRY(open_source(source, options.source));
+  const Result<int> stop_fd = catch_stop_signals();
+  if (stop_fd.ok()) return fuse::serve(*fs, mountpoint, options.fuse, *stop_fd, on_ready);
+  (void)fs->close();
+  return stop_fd.error();
+}
+
+class Mount final : public Verb {
+ public:
+  Syntax syntax() override {
+    return {.name = "mount",
+            .summary = "Mount memory, a volume or an existing directory",
+            .parameters = {{"SOURCE", &source_,
+                            "mem:, a volume file, s3://BUCKET/PREFIX, or a directory"},
+                           {"MOUNTPOINT", &mountpoint_, "An existing directory"},
+                           {"--create", &create_, "Make the volume if it does not exist"},
+                           {"-f,--foreground", &foreground_, "Stay until it is unmounted"},
+                           {"-o,--options", &option_lists_, "Mount options, with commas between",
+                            "LIST"}},
+            .notes = kMountNotes,
+            .example = "bigdir mount --create -o memory=1G data.bigdir mnt"};
+  }
+
+  Result<int> run(const Console& /*console*/) override {
+    if (const std::optional<fuse::Remount> remount = parse_remount(option_lists_)) {
+      TRY(fuse::remount(mountpoint_, *remount));
+      return kExitSuccess;
+    }
+    const std::string mountpoint = TRY(fuse::check_mountpoint(mountpoint_));
+    const Source source = TRY(parse_source(source_));
+    const MountOptions options = TRY(parse_mount_options(source, option_lists_));
+    TRY(check_source_mountpoint(source, mountpoint));
+    const bool created = TRY(create_if_missing(source, options.source));
+
+    const auto service = [&](absl::FunctionRef<void()> on_ready) {
+      bool was_ready = false;
+      Status outcome = serve_source(source, mountpoint, options, [&] {
+        was_ready = true;
+        on_ready();
+      });
+      // EBUSY: another mount got to the new volume first, and it is theirs now.
+      if (created && !was_ready && outcome.code() != EBUSY) remove_source(source);
+      return outcome;
+    };
+    TRY(foreground_ ? service([] {}) : run_as_daemon(service));
+    return kExitSuccess;
+  }
+
+ private:
+  Result<bool> create_if_missing(const Source& source, const SourceOptions& options) const {
+    if (TRY(source_exists(source, options))) return false;
+    if (!create_) return Error(ENOENT, source.name + ": no such volume; --create makes one");
+    TRY(create_source(source, options));
+    return true;
+  }
+
+  std::string source_;
+  std::string mountpoint_;
+  bool create_ = false;
+  bool foreground_ = false;
+  std::vector<std::string> option_lists_;
+};
+
+}  // namespace
+
+std::unique_ptr<Verb> mount_verb() { return std::make_unique<Mount>(); }
+
+}  // namespace bigdir::cli

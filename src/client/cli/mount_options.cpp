@@ -1,0 +1,145 @@
+#include "client/cli/mount_options.h"
+
+#include <algorithm>
+#include <span>
+
+#include "base/machine.h"
+
+namespace bigdir::cli {
+namespace {
+
+// In these lists, a name that ends in "=" or "-" stands for every option that starts with it.
+
+constexpr std::string_view kKernelOptions[] = {
+    "suid",  "nosuid",  "dev",     "nodev",    "exec",       "noexec",      "sync",
+    "async", "dirsync", "noatime", "context=", "fscontext=", "defcontext=", "rootcontext=",
+};
+
+constexpr std::string_view kRemountFlags[] = {
+    "ro", "rw", "suid", "nosuid", "dev", "nodev", "exec", "noexec", "sync", "async", "noatime",
+};
+
+// These speak to mount(8) or systemd, or about access times, which reading never changes here.
+constexpr std::string_view kOptionsWithoutEffect[] = {
+    "defaults",
+    "auto",
+    "noauto",
+    "nofail",
+    "_netdev",
+    "user",
+    "user=",
+    "users",
+    "nouser",
+    "owner",
+    "group",
+    "comment=",
+    "x-",
+    "X-",
+    "silent",
+    "loud",
+    "nomand",
+    "iversion",
+    "noiversion",
+    "atime",
+    "diratime",
+    "nodiratime",
+    "relatime",
+    "norelatime",
+    "strictatime",
+    "nostrictatime",
+    "lazytime",
+    "nolazytime",
+    "default_permissions",
+};
+
+bool is_among(std::string_view option, std::span<const std::string_view> names) {
+  return std::ranges::any_of(names, [&](std::string_view name) {
+    return name.ends_with('=') || name.ends_with('-') ? option.starts_with(name) : option == name;
+  });
+}
+
+// An SELinux context is quoted, since it may hold commas.
+std::vector<std::string> options_in(const std::vector<std::string>& lists) {
+  std::vector<std::string> options;
+  for (const std::string& list : lists) {
+    bool quoted = false;
+    options.emplace_back();
+    for (const char c : list) {
+      quoted ^= c == '"';
+      if (c == ',' && !quoted) {
+        options.emplace_back();
+      } else {
+        options.back() += c;
+      }
+    }
+  }
+  std::erase(options, "");
+  return options;
+}
+
+Status apply_mount_option(MountOptions& options, SourceKind kind, const std::string& option) {
+  const bool is_directory = kind == SourceKind::kDirectory;
+  if (option == "allow_other") {
+    if (is_directory) {
+      return Error(EINVAL,
+                   "option 'allow_other' is refused for a directory: other users would "
+                   "reach it with your rights");
+    }
+    options.fuse.allow_other = true;
+  } else if (option == "writeback") {
+    if (is_directory) {
+      return Error(EINVAL,
+                   "option 'writeback' is refused for a directory: the kernel would "
+                   "overwrite changes that were made elsewhere");
+    }
+    options.fuse.writeback = true;
+  } else if (is_among(option, kKernelOptions)) {
+    options.fuse.kernel_flags.push_back(option);
+  } else if (!is_among(option, kOptionsWithoutEffect)) {
+    TRY(apply_source_option(options.source, kind, option));
+  }
+  return {};
+}
+
+// An option that mount(8) repeats from the mount table belongs to the kernel's FUSE.
+bool is_fixed(std::string_view option) {
+  constexpr std::string_view kNotOurs[] = {"remount",
+                                           "user_id=", "group_id=", "max_read=", "seclabel"};
+  return !is_among(option, kRemountFlags) && !is_among(option, kOptionsWithoutEffect) &&
+         !is_among(option, kNotOurs);
+}
+
+}  // namespace
+
+Result<MountOptions> parse_mount_options(const Source& source,
+                                         const std::vector<std::string>& lists) {
+  MountOptions options{.source = {.mounted = true, .follow = true},
+                       .fuse = {.source_name = source.location}};
+  for (const std::string& option : options_in(lists)) {
+    TRY(apply_mount_option(options, source.kind, option));
+    if (is_fixed(option)) options.fuse.fixed.push_back(option);
+  }
+  if (options.source.read_only) options.fuse.kernel_flags.emplace_back("ro");
+  options.source.file_clock = options.fuse.writeback;
+  options.fuse.memory_bytes = memory_budget(options.source, usable_memory_bytes());
+  options.fuse.max_kernel_inodes = max_held_inodes(options.fuse.memory_bytes);
+  return options;
+}
+
+std::optional<fuse::Remount> parse_remount(const std::vector<std::string>& lists) {
+  const std::vector<std::string> options = options_in(lists);
+  if (std::ranges::count(options, "remount") == 0) return std::nullopt;
+  fuse::Remount remount;
+  for (const std::string& option : options) {
+    if (is_among(option, kRemountFlags)) remount.flags.push_back(option);
+    if (is_fixed(option)) remount.fixed.push_back(option);
+  }
+  // mount(8) adds "rw" to a line of fstab that says neither.
+  const auto is_snapshot = [](const std::string& option) {
+    return option.starts_with("snapshot=");
+  };
+  if (std::ranges::any_of(options, is_snapshot)) remount.flags.emplace_back("ro");
+  return remount;
+}
+
+}  // namespace bigdir::cli

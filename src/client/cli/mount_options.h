@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fs/source/source.h"
+#include "server/fuse/options.h"
+#include "server/remount.h"
+
+namespace bigdir::cli {
+
+struct MountOptions {
+  SourceOptions source;
+  fuse::Options fuse;
+};
+
+// Reads the comma-separated lists that follow -o. Of two options that conflict, the later wins.
+Result<MountOptions> parse_mount_options(const Source& source,
+                                         const std::vector<std::string>& lists);
+
+// The same lists, if they ask for a remount.
+std::optional<fuse::Remount> parse_remount(const std::vector<std::string>& lists);
+
+}  // namespace bigdir::cli

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "fs/source/source.h"
+#include "ops/archive/host_io.h"
+#include "ops/bulk/place.h"
+
+namespace bigdir::cli {
+
+// VOLUME:/path.
+struct VolumePath {
+  std::string volume;
+  std::string path;
+
+  // Nothing for a path of the host. What exists there decides, since either may hold a colon.
+  static std::optional<VolumePath> parse(const std::string& text);
+};
+
+struct OpenPlace {
+  std::unique_ptr<ops::Place> place;
+  std::string top_name;              // Its last name.
+  std::filesystem::path mounted_at;  // The place itself, if it is in a mount.
+  ops::HostId volume_file;           // Zeros for mem: and for a bucket.
+
+  bool is_mounted() const { return !mounted_at.empty(); }
+};
+
+enum class PlaceUse : bool { kRead, kChange };
+
+// Refuses anything else by its name.
+Result<Source> existing_volume(const std::string& name);
+
+// Opens places one after another. Those in the same volume share one opening of it.
+class Places {
+ public:
+  Places(PlaceUse use, std::vector<std::string> option_lists)
+      : use_(use), option_lists_(std::move(option_lists)) {}
+  ~Places() { (void)close(); }
+
+  // Valid until the next call. Errors name the place, or its volume.
+  Result<OpenPlace> open(const std::string& text, LastLink last_link);
+  Result<OpenPlace> open_in_volume(const VolumePath& where, LastLink last_link);
+  // Whether `inner` is or would be at or below `outer`, in the volume that was opened last.
+  Result<bool> lies_within(std::string_view inner, std::string_view outer) const;
+  // Makes every change to a volume durable.
+  Status close();
+
+ private:
+  Paths paths() const;
+
+  const PlaceUse use_;
+  const std::vector<std::string> option_lists_;
+  ops::Front no_front_;
+  std::string location_;
+  std::unique_ptr<Filesystem> volume_;
+};
+
+}  // namespace bigdir::cli

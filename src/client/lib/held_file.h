@@ -1,0 +1,16 @@
+#pragma once
+
+#include "client/lib/session.h"
+
+namespace bigdir {
+
+// open(2), for regular files. The inode is held once more.
+Result<Ino> open_and_hold(Session& session, std::string_view path, int flags, mode_t mode);
+
+// The error of opening something else as a regular file.
+Status check_regular(const Attr& attr);
+
+// Fills `into` unless the file ends first, and returns how much was read.
+Result<size_t> read_fully(Filesystem& fs, Ino file, uint64_t offset, std::span<char> into);
+
+}  // namespace bigdir

@@ -1,0 +1,36 @@
+#include "client/lib/known_files.h"
+
+#include "base/environment.h"
+#include "base/hash.h"
+
+namespace bigdir {
+namespace {
+
+// At the worst, which is while the table doubles.
+constexpr uint64_t kBytesPerKnownFile = 170;
+
+}  // namespace
+
+KnownFiles::KnownFiles(uint64_t budget_bytes)
+    : keys_(Environment::system().random(), Environment::system().random()),
+      capacity_(budget_bytes / kBytesPerKnownFile) {}
+
+KnownFiles::Id KnownFiles::id_of(std::string_view path) const {
+  return {keyed_hash(path, keys_.first), keyed_hash(path, keys_.second)};
+}
+
+void KnownFiles::find(std::span<const Id> ids, std::span<std::optional<Locator>> found) {
+  const Lock lock(mutex_);
+  for (const Id& id : ids) locators_.prefetch(id);
+  for (size_t i = 0; i < ids.size(); ++i) {
+    const auto known = locators_.find(ids[i]);
+    found[i] = known == locators_.end() ? std::nullopt : std::optional(known->second);
+  }
+}
+
+void KnownFiles::add(Id id, const Locator& locator) {
+  const Lock lock(mutex_);
+  if (locators_.size() < capacity_) locators_.try_emplace(id, locator);
+}
+
+}  // namespace bigdir

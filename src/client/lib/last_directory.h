@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+
+#include "client/lib/session.h"
+
+namespace bigdir {
+
+// Resolves the directories of a series of paths, once for each run that shares one.
+class LastDirectory {
+ public:
+  explicit LastDirectory(const Paths& paths) : paths_(paths) {}
+
+  // Nothing unless the path is a plain name in a directory that exists.
+  Result<std::optional<Destination>> split(std::string_view path) {
+    const auto [parent, name] = split_last_name(path);
+    if (name.empty() || name == "." || name == "..") return std::nullopt;
+    if (parent != path_) {
+      const Result<Attr> found = paths_.directory(parent);
+      if (gave_up(found.code())) return found.error();
+      if (!found.ok()) return std::nullopt;
+      path_ = parent;
+      ino_ = found->ino;
+    }
+    return Destination{ino_, name};
+  }
+
+ private:
+  const Paths& paths_;
+  std::string_view path_;
+  Ino ino_ = kRootIno;
+};
+
+}  // namespace bigdir

@@ -1,0 +1,117 @@
+#include "client/lib/parallel_batch.h"
+
+#include <pthread.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <csignal>
+#include <utility>
+
+#include "base/interrupt.h"
+#include "client/lib/session.h"
+
+namespace bigdir {
+namespace {
+
+// A local SSD answers sooner, and then threads would cost about what they save.
+constexpr Duration kLongWait = std::chrono::microseconds(300);
+constexpr Duration kCostOfHelper = std::chrono::microseconds(100);
+constexpr size_t kMaxHelpers = 63;
+constexpr size_t kQuickItemsBeforeLeaving = 16;
+
+// How often this thread has gone to sleep. Losing its core to another does not count.
+long sleeps_so_far() {
+  rusage usage{};
+  ::getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_nvcsw;
+}
+
+bool is_done(const std::future<void>& helper, Duration patience) {
+  return helper.wait_for(patience) == std::future_status::ready;
+}
+
+}  // namespace
+
+ParallelBatch::Share::Share(ParallelBatch& batch, bool is_helper)
+    : batch_(batch), is_helper_(is_helper), outer_(current) {
+  current = this;
+}
+
+std::optional<ParallelBatch::Range> ParallelBatch::Share::take() {
+  if (is_helper_ && quick_items_ >= kQuickItemsBeforeLeaving) return std::nullopt;
+  // Ranges double for as long as nothing has to be waited for.
+  const size_t wanted = is_helper_ ? 1 : std::clamp<size_t>(quick_items_, 1, batch_.longest_range_);
+  const size_t first = batch_.next_.fetch_add(wanted);
+  if (first >= batch_.items_) return std::nullopt;
+  quick_items_ += wanted;
+  return Range{first, std::min(wanted, batch_.items_ - first)};
+}
+
+void ParallelBatch::Share::blocking_begins() {
+  if (!sleeps_) sleeps_ = sleeps_so_far();
+  wait_start_ = Environment::system().uptime();
+}
+
+void ParallelBatch::Share::blocking_ends() {
+  const Duration waited = Environment::system().uptime() - wait_start_;
+  if (waited < kLongWait) return;
+  if (const long sleeps = sleeps_so_far(); std::exchange(sleeps_, sleeps) == sleeps) return;
+  quick_items_ = 0;
+  if (!is_helper_) batch_.add_helpers(waited / kCostOfHelper);
+}
+
+// An exception may leave helpers at work.
+ParallelBatch::~ParallelBatch() {
+  next_ = items_;
+  has_given_up_ = true;
+}
+
+std::optional<ParallelBatch::Failure> ParallelBatch::run() {
+  take_part(/*is_helper=*/false);
+  for (const std::future<void>& helper : helpers_) {
+    while (!is_done(helper, kInterruptPollGap)) {
+      if (const Status wanted = check_interrupt(); !wanted.ok()) note({0, wanted.error()});
+    }
+  }
+  const Lock lock(mutex_);
+  return failure_;
+}
+
+void ParallelBatch::take_part(bool is_helper) {
+  Share share(*this, is_helper);
+  const InterruptScope scope([this] { return has_given_up_ ? Error(EINTR) : Status(); });
+  try {
+    if (std::optional<Failure> failure = work_(share)) note(std::move(*failure));
+  } catch (const std::bad_alloc&) {
+    note({0, Error(ENOMEM)});
+  }
+}
+
+void ParallelBatch::note(Failure failure) {
+  next_ = items_;
+  const Lock lock(mutex_);
+  if (has_given_up_) return;
+  has_given_up_ = gave_up(failure.error.code());
+  if (!failure_ || failure.item < failure_->item) failure_ = std::move(failure);
+}
+
+void ParallelBatch::add_helpers(size_t wanted) {
+  helpers_.remove_if([](const std::future<void>& helper) { return is_done(helper, {}); });
+  const size_t left = items_ - std::min(items_, next_.load());
+  wanted = std::min({wanted, kMaxHelpers, helpers_.size() + left});
+  if (helpers_.size() >= wanted) return;
+
+  const auto help = [this] { take_part(/*is_helper=*/true); };
+  sigset_t all;
+  sigset_t before;
+  ::sigfillset(&all);
+  ::pthread_sigmask(SIG_SETMASK, &all, &before);  // They are the program's, to take on its threads.
+  try {
+    while (helpers_.size() < wanted) helpers_.push_back(std::async(std::launch::async, help));
+  } catch (const std::system_error&) {
+    // The process may have no more threads. Those that it has will do.
+  }
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+}  // namespace bigdir

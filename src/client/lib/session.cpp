@@ -1,0 +1,32 @@
+#include "client/lib/session.h"
+
+namespace bigdir {
+
+Status Session::store(bool is_last) {
+  Status drained;
+  {
+    const auto lock = TRY(lock_unless_interrupted(buffers_mutex));
+    // That one file has no room is no reason to lose the others.
+    const InterruptScope wait_once(
+        [&] { return gave_up(drained.code()) ? Error(EINTR) : Status(); });
+    for (WriteBuffer* buffer : buffers) {
+      const Status outcome = buffer->drain(is_last);
+      if (drained.ok()) drained = outcome;
+    }
+  }
+  if (gave_up(drained.code())) return drained;
+  TRY(fs->sync(kRootIno));
+  return drained;
+}
+
+Result<std::unique_lock<std::timed_mutex>> lock_unless_interrupted(std::timed_mutex& mutex) {
+  std::unique_lock lock(mutex, std::try_to_lock);
+  while (!lock.owns_lock()) {
+    TRY(check_interrupt());
+    // ThreadSanitizer does not know the call that a wait by the steady clock makes.
+    (void)lock.try_lock_until(std::chrono::system_clock::now() + kInterruptPollGap);
+  }
+  return lock;
+}
+
+}  // namespace bigdir

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+
+#include <atomic>
+#include <mutex>
+#include <shared_mutex>
+
+#include "base/interrupt.h"
+#include "client/lib/exit.h"
+#include "client/lib/identity.h"
+#include "client/lib/known_files.h"
+#include "ops/path/paths.h"
+
+namespace bigdir {
+
+// Holds writes that have returned and are not in the volume yet.
+class WriteBuffer {
+ public:
+  // With `is_last`, what cannot be written is dropped, unless the error is EINTR.
+  virtual Status drain(bool is_last) = 0;
+
+ protected:
+  ~WriteBuffer() = default;
+};
+
+// One opening of a volume, by one process. Its locks are taken in the order in which they stand,
+// with that of a WriteBuffer before `appends`.
+struct Session {
+  Session(std::unique_ptr<Filesystem> opened, std::optional<uint32_t> umask, uint64_t spare_bytes)
+      : fs(std::move(opened)),
+        paths(*fs, kRootIno, {}, Escape::kStayAtRoot),
+        identity(std::in_place, fs->traits().read_only ? 0 : umask),
+        known_files(spare_bytes) {}
+
+  // False in a child of fork, which must not touch anything else here: the locks may be held, and
+  // the threads and connections are not its own.
+  bool is_own() const { return forks == fork_generation(); }
+  // Makes all that was written durable, buffers included.
+  Status store(bool is_last);
+
+  std::unique_ptr<Filesystem> fs;  // Null once it is closed.
+  const Paths paths;
+  std::optional<Identity> identity;
+  UniqueFd host_file;
+  const uint64_t forks = fork_generation();
+  KnownFiles known_files;
+  // Whether the last thing that the program heard was that a sync had failed.
+  std::atomic<bool> is_failure_known = false;
+
+  std::timed_mutex closing;
+  std::shared_mutex calls;  // Shared by calls, so that closing waits for them.
+  std::timed_mutex buffers_mutex;
+  absl::flat_hash_set<WriteBuffer*> buffers;
+  std::timed_mutex appends;
+};
+
+// For a mutex whose holder may be waiting out an outage.
+Result<std::unique_lock<std::timed_mutex>> lock_unless_interrupted(std::timed_mutex& mutex);
+
+// Whether a call gave up waiting. Trying it another way would only wait again.
+inline bool gave_up(int code) { return code == ETIMEDOUT || code == EINTR; }
+
+}  // namespace bigdir

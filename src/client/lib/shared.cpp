@@ -1,0 +1,179 @@
+#include "client/lib/shared.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include "base/log.h"
+#include "base/machine.h"
+
+namespace bigdir {
+inline namespace v2 {
+namespace {
+
+Result<SourceOptions> source_options_for(const Source& source, Mode mode, const Options& options) {
+  if (source.kind != SourceKind::kVolume) {
+    return Error(source.kind == SourceKind::kDirectory ? EISDIR : EINVAL, "not a volume");
+  }
+  if (options.snapshot && mode != Mode::kRead) return Error(EROFS, "a snapshot cannot be written");
+  if (options.umask > ACCESSPERMS) return Error(EINVAL, "a umask is at most 0777");
+
+  SourceOptions wanted{.read_only = mode == Mode::kRead, .compress = options.compress};
+  // A bucket keeps an old state only for a while, and a program may read for days.
+  wanted.follow = wanted.read_only && source.in_bucket();
+  const auto apply = [&](std::string_view name, const auto& value) {
+    return apply_source_option(wanted, source.kind, fmt::format("{}={}", name, value));
+  };
+  if (options.memory_bytes != 0) TRY(apply("memory", options.memory_bytes));
+  if (options.timeout) TRY(apply("timeout", options.timeout->count()));
+  if (options.snapshot) TRY(apply("snapshot", *options.snapshot));
+  return wanted;
+}
+
+}  // namespace
+
+Result<std::shared_ptr<Volume::Shared>> Volume::Shared::open(const std::string& location, Mode mode,
+                                                             const Options& options) {
+  if (location.find('\0') != std::string::npos) return Error(EINVAL);
+  const Source source = TRY(parse_source(location));
+  SourceOptions wanted = TRY(source_options_for(source, mode, options));
+  std::shared_ptr<Shared> shared(new Shared(source, std::move(wanted), options), release);
+  TRY(shared->open_first(mode));
+  shared->enrol();
+  stand_aside_for_exit();  // It may have come too late to be closed.
+  return shared;
+}
+
+const std::shared_ptr<Volume::Shared>& Volume::Shared::of(const Volume& volume) {
+  if (volume.shared_ == nullptr) fail_as_moved_from();
+  return volume.shared_;
+}
+
+Volume::Shared::Shared(Source source, SourceOptions source_options, Options options)
+    : source_(std::move(source)),
+      source_options_(std::move(source_options)),
+      options_(std::move(options)) {}
+
+Result<std::unique_ptr<Session>> Volume::Shared::open_session(const Source& source) const {
+  // A volume leaves an eighth of its budget to its front end.
+  return std::make_unique<Session>(TRY(open_source(source, source_options_)), options_.umask,
+                                   memory_budget(source_options_, usable_memory_bytes()) / 8);
+}
+
+Status Volume::Shared::open_first(Mode mode) {
+  const InterruptScope scope([this] { return ask_program(); });
+  Result<std::unique_ptr<Session>> opened = open_session(source_);
+  if (opened.code() == ENOENT && mode == Mode::kCreate) {
+    // Another process may be first.
+    if (Status made = create_source(source_, source_options_); made.code() != EEXIST) TRY(made);
+    opened = open_session(source_);
+  }
+  session_ = TRY(std::move(opened)).release();
+  generation_ = session_.load()->fs->traits().generation;
+  if (mode == Mode::kRead && !source_.in_bucket()) {
+    host_fd_ = ::open(source_.location.c_str(), O_PATH | O_CLOEXEC);
+    session_.load()->host_file = UniqueFd(host_fd_);
+    ::fstat(host_fd_, &host_status_);
+  }
+  return {};
+}
+
+Result<std::unique_ptr<Session>> Volume::Shared::reopen() const {
+  Source source = source_;
+  struct stat named{};
+  if (host_fd_ >= 0 &&
+      (::stat(source.location.c_str(), &named) != 0 || named.st_dev != host_status_.st_dev ||
+       named.st_ino != host_status_.st_ino)) {
+    source.location = fmt::format("/proc/self/fd/{}", host_fd_);
+  }
+  Result<std::unique_ptr<Session>> opened = open_session(source);
+  if (opened.ok() && (*opened)->fs->traits().generation == generation_) return opened;
+  // ENOENT would be taken for the file that the caller asked for.
+  if (opened.code() != ENOENT) TRY(TRY(std::move(opened))->fs->close());
+  return Error(ESTALE, "the volume has been removed or replaced since it was opened");
+}
+
+Result<Session*> Volume::Shared::current() {
+  if (is_closed_) return closed_error();
+  Session* session = session_;
+  if (session->is_own()) return session;
+  if (!source_options_.read_only) {
+    return Error(EBADF, "a volume opened for writing is not inherited by fork");
+  }
+
+  std::unique_ptr<Session> fresh = TRY(reopen());
+  if (!session_.compare_exchange_strong(session, fresh.get())) {
+    TRY(fresh->fs->close());  // Another thread was first.
+    return session;
+  }
+  enrol();
+  return fresh.release();
+}
+
+Status Volume::Shared::ask_program() const {
+  return options_.interrupted && options_.interrupted() ? Error(EINTR) : Status();
+}
+
+Status Volume::Shared::wind_up(Session& session, absl::FunctionRef<Status()> work) {
+  if (!session.is_own()) return {};
+  if (entered_ == this) return reentered_error();
+  const Entry entry(*this);
+  const std::shared_lock lock(session.calls);
+  return session.fs == nullptr ? Status() : work();
+}
+
+Status Volume::Shared::close() {
+  Session& session = *session_;
+  if (!session.is_own()) {
+    is_closed_ = true;
+    return {};
+  }
+  if (entered_ == this) return reentered_error();
+  const Entry entry(*this);
+  const auto closing = TRY(lock_unless_interrupted(session.closing));
+  if (session.fs == nullptr) return {};
+
+  is_closed_ = true;  // This also ends the waits of the calls that are under way.
+  const std::lock_guard alone(session.calls);
+  const Status stored = session.store(/*is_last=*/true);
+  if (stored.code() == EINTR) {
+    is_closed_ = false;
+    return stored;
+  }
+  const InterruptScope wait_once([&] { return gave_up(stored.code()) ? Error(EINTR) : Status(); });
+  const Status closed = std::exchange(session.fs, nullptr)->close();
+  session.host_file = {};
+  session.identity.reset();
+  TRY(stored);
+  return closed.code() == EINTR ? Status() : closed;  // Only tidying was cut short.
+}
+
+void Volume::Shared::release(Shared* shared) {
+  Session* session = shared->session_;
+  const bool is_own = session != nullptr && session->is_own();
+  const Status closed = is_own ? shared->close() : Status();
+  // It stays open, and the end of the process tries again.
+  if (closed.code() == EINTR || closed.code() == EDEADLK) return;
+  shared->report_unless_known(closed);
+  shared->withdraw();
+  if (is_own) delete session;
+  delete shared;
+}
+
+void Volume::Shared::close_at_exit() { report_unless_known(close()); }
+
+void Volume::Shared::report_unless_known(const Status& closed) const {
+  if (closed.ok() || source_options_.read_only) return;
+  const Error error = closed.error().within(source_.name);
+  session_.load()->is_failure_known ? log_line(error.message()) : report_loss(error);
+}
+
+void Volume::Shared::fail(const Error& error, std::string_view path) {
+  if (error.code() == EBADF) stand_aside_for_exit();
+  throw std::filesystem::filesystem_error(has_message(error) ? error.message() : "bigdir", path,
+                                          {error.code(), std::generic_category()});
+}
+
+void Volume::Shared::fail_as_moved_from() { fail(Error(EBADF, "the object was moved from"), ""); }
+
+}  // namespace v2
+}  // namespace bigdir

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <atomic>
+#include <shared_mutex>
+
+#include "client/lib/session.h"
+#include "fs/source/source.h"
+#include "fs/stat.h"
+
+// Last, since the layers have a Volume of their own.
+#include "bigdir/bigdir.h"
+
+namespace bigdir {
+inline namespace v2 {
+
+// What the copies of a Volume have in common. A child of fork leaves the session that it inherits
+// alone, and opens another if the volume is only read.
+struct Volume::Shared final : private ClosedAtExit {
+  static Result<std::shared_ptr<Shared>> open(const std::string& location, Mode mode,
+                                              const Options& options);
+  // Throws if `volume` was moved from.
+  static const std::shared_ptr<Shared>& of(const Volume& volume);
+
+  // Returns the Result of `work`, which is given the session.
+  template <class Work>
+  auto attempt(Work work) -> std::invoke_result_t<Work, Session&> {
+    if (entered_ != nullptr) return reentered_error();
+    const Entry entry(*this);
+    const InterruptScope scope([this] { return is_closed_ ? Error(EINTR) : ask_program(); });
+    Session& session = *TRY(current());
+    const std::shared_lock lock(session.calls);
+    if (is_closed_) return closed_error();
+    if (session.is_failure_known) session.is_failure_known = false;
+    auto result = work(session);
+    if (result.code() == EINTR && is_closed_) return closed_error();
+    return result;
+  }
+
+  // Returns the value of `work`, which finds its own way from `path`, or throws its error.
+  template <class Work>
+  auto call(std::string_view path, Work work) {
+    return value_of(
+        attempt([&](Session& session) { return by_path([&] { return work(session); }); }), path);
+  }
+
+  // For winding up a file, which goes on while the volume closes. Skipped once it has.
+  Status wind_up(Session& session, absl::FunctionRef<Status()> work);
+
+  // After EINTR the volume is still open.
+  Status close();
+  Status ask_program() const;
+  bool is_closed() const { return is_closed_; }
+  const Source& source() const { return source_; }
+
+  template <class T>
+  static T value_of(Result<T> result, std::string_view path) {
+    if (!result.ok()) fail(result.error(), path);
+    return result.take();
+  }
+  [[noreturn]] static void fail(const Error& error, std::string_view path);
+  [[noreturn]] static void fail_as_moved_from();
+
+ private:
+  // Marks the thread as being in a call. A signal handler that exits must not wait for its locks.
+  struct Entry {
+    explicit Entry(const Shared& shared) : outer(std::exchange(entered_, &shared)) {}
+    ~Entry() { entered_ = outer; }
+    const Shared* outer;
+  };
+
+  Shared(Source source, SourceOptions source_options, Options options);
+  ~Shared() = default;
+  static void release(Shared* shared);
+  void close_at_exit() override;
+  void report_unless_known(const Status& closed) const;
+
+  static Error closed_error() { return {EBADF, "the volume is closed"}; }
+  static Error reentered_error() { return {EDEADLK, "this thread is in the middle of a call"}; }
+  Result<std::unique_ptr<Session>> open_session(const Source& source) const;
+  Status open_first(Mode mode);
+  Result<std::unique_ptr<Session>> reopen() const;
+  Result<Session*> current();
+
+  static inline thread_local const Shared* entered_ = nullptr;
+
+  const Source source_;
+  const SourceOptions source_options_;
+  const Options options_;
+  std::atomic<Session*> session_ = nullptr;
+  std::atomic<bool> is_closed_ = false;
+
+  // By these a child of fork finds the same volume, whatever has become of its name.
+  uint32_t generation_ = 0;
+  int host_fd_ = -1;  // Owned by the first session, so that no child closes it.
+  struct stat host_status_{};
+};
+
+}  // namespace v2
+}  // namespace bigdir

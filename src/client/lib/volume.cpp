@@ -1,0 +1,117 @@
+// Opening a volume, and the operations on names.
+
+#include "client/lib/shared.h"
+
+namespace bigdir {
+inline namespace v2 {
+namespace {
+
+struct Unobserved final : RemovalObserver {
+  Status check_wanted() override { return {}; }
+  void unlinked(Ino /*ino*/) override {}
+};
+
+Status make_at(Session& session, std::string_view path, const NewInode& what) {
+  const Paths& paths = session.paths;
+  const Located place = TRY(paths.locate(path, LastLink::kName));
+  if (place.attr) return Error(EEXIST);
+  if (place.ends_in_slash && !S_ISDIR(what.mode)) return Error(ENOENT);
+  TRY(paths.bulk().put(paths.who(), {place.dir, place.name}, {session.identity->now(), what}));
+  return {};
+}
+
+Status remove_at(const Paths& paths, std::string_view path, Reach reach) {
+  const Located place = TRY(paths.find(path, LastLink::kName));
+  if (place.name.empty()) return Error(EINVAL);
+  Unobserved nobody;
+  TRY(paths.bulk().remove(paths.who(), place.dir, place.name, reach, nobody));
+  return {};
+}
+
+}  // namespace
+
+Volume::Volume(const std::string& location, Mode mode, const Options& options)
+    : shared_(Shared::value_of(Shared::open(location, mode, options), location)) {}
+
+struct stat Volume::stat(std::string_view path) const {
+  const auto find = [&](Session& session) { return session.paths.find(path, LastLink::kFollow); };
+  return stat_of(*Shared::of(*this)->call(path, find).attr);
+}
+
+struct stat Volume::lstat(std::string_view path) const {
+  const auto find = [&](Session& session) { return session.paths.find(path, LastLink::kKeep); };
+  return stat_of(*Shared::of(*this)->call(path, find).attr);
+}
+
+uint64_t Volume::count(std::string_view path) const {
+  return Shared::of(*this)->call(path, [&](Session& session) -> Result<uint64_t> {
+    return session.paths.bulk().count_entries(TRY(session.paths.directory(path)).ino);
+  });
+}
+
+std::string Volume::read_link(std::string_view path) const {
+  return Shared::of(*this)->call(path, [&](Session& session) -> Result<std::string> {
+    return session.fs->read_link(TRY(session.paths.find(path, LastLink::kKeep)).attr->ino);
+  });
+}
+
+void Volume::make_directory(std::string_view path, mode_t mode) {
+  Shared::of(*this)->call(path, [&](Session& session) {
+    return make_at(session, path, {.mode = S_IFDIR | (mode & ALLPERMS)});
+  });
+}
+
+void Volume::make_directories(std::string_view path) {
+  Shared::of(*this)->call(path, [&](Session& session) {
+    const Paths& paths = session.paths;
+    const NewFile directory{session.identity->now(), {.mode = S_IFDIR | ACCESSPERMS}};
+    return paths.make_directories(path, [&](Ino dir, std::string_view name) -> Result<Ino> {
+      return TRY(paths.bulk().put(paths.who(), {dir, name}, directory)).ino;
+    });
+  });
+}
+
+void Volume::make_symlink(std::string_view target, std::string_view path) {
+  Shared::of(*this)->call(path, [&](Session& session) {
+    return make_at(session, path, {.mode = S_IFLNK, .symlink_target = target});
+  });
+}
+
+void Volume::rename(std::string_view from, std::string_view to) {
+  Shared::of(*this)->call(from, [&](Session& session) -> Status {
+    const Located old_place = TRY(session.paths.find(from, LastLink::kName));
+    const Located new_place = TRY(session.paths.locate(to, LastLink::kName));
+    if (old_place.name.empty() || new_place.name.empty()) return Error(EBUSY);
+    if (new_place.ends_in_slash && !old_place.attr->is_directory()) return Error(ENOTDIR);
+    return session.fs->rename(old_place.dir, old_place.name, new_place.dir, new_place.name,
+                              RenameMode::kReplace);
+  });
+}
+
+void Volume::remove(std::string_view path) {
+  Shared::of(*this)->call(
+      path, [&](Session& session) { return remove_at(session.paths, path, Reach::kOne); });
+}
+
+void Volume::remove_tree(std::string_view path) {
+  Shared::of(*this)->call(
+      path, [&](Session& session) { return remove_at(session.paths, path, Reach::kTree); });
+}
+
+void Volume::sync() {
+  Shared& shared = *Shared::of(*this);
+  shared.call(shared.source().name, [](Session& session) {
+    Status stored = session.store(/*is_last=*/false);
+    session.is_failure_known = !stored.ok() && stored.code() != EINTR;
+    return stored;
+  });
+}
+
+void Volume::close() {
+  if (shared_ == nullptr) return;
+  const InterruptScope scope([this] { return shared_->ask_program(); });
+  Shared::value_of(shared_->close(), shared_->source().name);
+}
+
+}  // namespace v2
+}  // namespace bigdir

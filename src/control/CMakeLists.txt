@@ -1,1 +1,0 @@
-bigdir_layer(control bigdir_base)

@@ -1,1 +1,0 @@
-bigdir_layer(engine bigdir_tree)

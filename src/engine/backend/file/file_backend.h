@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "engine/backend/backend.h"
+#include "engine/backend/file/host_file.h"
+
+namespace bigdir {
+
+struct FileOptions {
+  HostCache cache = HostCache::kAll;
+  Duration timeout = BackendTraits().timeout;
+  // How long a writer on another machine has to answer, before it is taken for dead.
+  Duration lease = std::chrono::seconds(30);
+  // Asked before the lease is taken, so that a volume which is refused stays unchanged.
+  Status (*check_root)(std::string_view root) = nullptr;
+  // Without threads, a writer answers only when it writes.
+  bool threads = true;
+};
+
+// A volume in one file. Opening takes the lock that `mode` needs. It waits for a holder that is
+// closing, and fails with EBUSY after a moment for one that is not. Errors name the path.
+Result<std::unique_ptr<Backend>> open_file_backend(const std::string& path, OpenMode mode,
+                                                   const FileOptions& options = {});
+Result<std::unique_ptr<Backend>> create_file_backend(const std::string& path);
+
+// The same, on any disk.
+Result<std::unique_ptr<Backend>> open_disk_backend(std::unique_ptr<Disk> disk, std::string name,
+                                                   OpenMode mode, Environment& environment,
+                                                   const FileOptions& options = {.threads = false});
+Result<std::unique_ptr<Backend>> create_disk_backend(std::unique_ptr<Disk> disk, std::string name,
+                                                     const FileOptions& options = {
+                                                         .threads = false});
+
+}  // namespace bigdir

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+#include "engine/backend/file/disk.h"
+
+namespace bigdir {
+
+// What the start of a volume file holds. Its layout is the same in every version of the format.
+struct RootRecord {
+  uint64_t sequence = 0;
+  uint64_t segment_bytes = 0;
+  std::string root;
+  uint64_t damaged_copies = 0;  // Of any record, as found by reading.
+};
+
+// The intact record with the highest sequence.
+Result<RootRecord> read_root_record(Disk& disk);
+
+// Writes two copies, over those of the record before the last. A torn write thus leaves the last
+// record whole, and damage to one copy cannot pass for a torn write. It does not sync.
+Status write_root_record(Disk& disk, const RootRecord& record);
+
+}  // namespace bigdir

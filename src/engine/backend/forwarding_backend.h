@@ -1,0 +1,55 @@
+#pragma once
+
+#include "engine/backend/backend.h"
+
+namespace bigdir {
+
+// Passes every call on to another backend, which outlives it. A base for those that change a few.
+class ForwardingBackend : public Backend {
+ public:
+  explicit ForwardingBackend(Backend& inner) : inner_(inner) {}
+
+  BackendTraits traits() const override { return inner_.traits(); }
+  const std::string& name() const override { return inner_.name(); }
+  uint64_t segment_bytes() const override { return inner_.segment_bytes(); }
+  void format(uint64_t segment_bytes) override { inner_.format(segment_bytes); }
+
+  Result<std::string> read_root() override { return inner_.read_root(); }
+  Status write_root(std::string_view root) override { return inner_.write_root(root); }
+
+  Status read(SegmentId segment, uint64_t offset, std::span<char> into) override {
+    return inner_.read(segment, offset, into);
+  }
+  void evict(SegmentId segment, uint64_t offset, uint64_t length) override {
+    inner_.evict(segment, offset, length);
+  }
+  Status write(SegmentId segment, uint64_t offset, std::string_view bytes) override {
+    return inner_.write(segment, offset, bytes);
+  }
+  void expect_no_reads(SegmentId segment, uint64_t offset, uint64_t length) override {
+    inner_.expect_no_reads(segment, offset, length);
+  }
+  Status seal(SegmentId segment) override { return inner_.seal(segment); }
+  Status sync() override { return inner_.sync(); }
+  Status remove(SegmentId segment) override { return inner_.remove(segment); }
+  Status remove_all_but(std::span<const SegmentId> keep) override {
+    return inner_.remove_all_but(keep);
+  }
+
+  Status reserve(uint32_t slot) override { return inner_.reserve(slot); }
+  Status release(uint32_t slot, uint64_t offset) override { return inner_.release(slot, offset); }
+  Status release_from(uint32_t slot) override { return inner_.release_from(slot); }
+  Result<uint64_t> free_bytes() override { return inner_.free_bytes(); }
+
+  Status pin(uint64_t snapshot, PinMode mode) override { return inner_.pin(snapshot, mode); }
+  void begin_closing() override { inner_.begin_closing(); }
+  void report(Stats& stats) override { inner_.report(stats); }
+
+ protected:
+  Backend& inner() const { return inner_; }
+
+ private:
+  Backend& inner_;
+};
+
+}  // namespace bigdir

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "engine/backend/s3/http.h"
+
+namespace bigdir::s3 {
+
+inline constexpr std::string_view kScheme = "s3://";
+
+// Where a volume is: s3://BUCKET/PREFIX.
+struct Address {
+  std::string bucket;
+  std::string prefix;  // Ends in a slash, unless it is empty.
+
+  // Without a slash at the end.
+  std::string text() const;
+};
+
+Result<Address> parse_address(std::string_view text);
+
+// Whether the bucket is named in the path or in the host's name.
+enum class Addressing : uint8_t { kAuto, kPath, kVirtual };
+
+// Which service holds the buckets.
+struct Service {
+  std::string endpoint;  // Empty for AWS's own.
+  std::string region = "us-east-1";
+  Addressing addressing = Addressing::kAuto;
+  std::string ca_bundle;
+  // These two choose among AWS's own endpoints.
+  bool uses_fips = false;
+  bool uses_dualstack = false;
+};
+
+// An object's URL is this, a slash, and its encoded key.
+Result<Url> bucket_url(const Service& service, const std::string& bucket);
+
+// Percent-encoding as signatures require it. The first leaves slashes alone.
+std::string encode_path(std::string_view text);
+std::string encode_parameter(std::string_view text);
+
+}  // namespace bigdir::s3

@@ -1,0 +1,197 @@
+#include "engine/backend/s3/lease.h"
+
+#include <fmt/core.h>
+
+#include "base/interrupt.h"
+#include "base/log.h"
+#include "engine/backend/backend.h"
+
+namespace bigdir::s3 {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kAnnouncementDelay = 500ms;
+constexpr Duration kVacancyPollGap = 250ms;
+constexpr int kMaxWriteTries = 8;
+
+}  // namespace
+
+Lease::Lease(Client& client, std::string volume_name, Duration length, Environment& environment)
+    : client_(client),
+      volume_name_(std::move(volume_name)),
+      length_(length),
+      environment_(environment) {}
+
+Duration Lease::time_left(const FetchedRoot& found) const {
+  const Holder& holder = found.object.holder;
+  if (holder.state == Holder::State::kGone || holder.process.is_known_dead()) return {};
+  // The service's clock is the one that both writers share. It counts whole seconds.
+  const int64_t own_estimate =
+      std::clamp<int64_t>(environment_.now().seconds - holder.renewed, 0, INT32_MAX);
+  return holder.lease + 1s - std::max(found.age.value_or(1s * own_estimate), Duration::zero());
+}
+
+Result<FetchedRoot> Lease::await_vacancy(Purpose purpose) {
+  for (const Duration start = environment_.uptime();;) {
+    Result<FetchedRoot> found = fetch_root(client_, client_.patiently());
+    if (!found.ok() && found.code() != ENOENT) return found;
+    const bool exists = found.ok() && !found->object.root.empty();
+    if (purpose == Purpose::kOpen && !exists) return Error(ENOENT);
+    if (purpose == Purpose::kCreate && exists) return Error(EEXIST, "there is already a volume");
+    if (!found.ok()) return FetchedRoot{};
+
+    const Duration left = time_left(*found);
+    if (left <= Duration::zero()) return found;
+    const Holder& holder = found->object.holder;
+    const bool is_closing = holder.state == Holder::State::kClosing;
+    if (environment_.uptime() - start > (is_closing ? kClosingTime : kNoticeTime)) {
+      return Error(EBUSY, fmt::format("the volume is in use: its writer is {}; if that has died, "
+                                      "its lease ends in {} s",
+                                      holder.process.describe(),
+                                      std::chrono::ceil<std::chrono::seconds>(left).count()));
+    }
+    TRY(pause_for(environment_, kVacancyPollGap));
+  }
+}
+
+Result<RootObject> Lease::acquire(Purpose purpose) {
+  const FetchedRoot found = TRY(await_vacancy(purpose));
+  support_ = TRY(probe_conditions(client_, environment_));
+  version_ = found.version;
+  confirmed_sequence_ = found.object.sequence;
+  {
+    const Lock lock(mutex_);
+    object_ = found.object;
+    if (purpose == Purpose::kCreate) object_.volume_id = environment_.random();
+    object_.holder = {.state = Holder::State::kWriting,
+                      .id = environment_.random(),
+                      .process = ProcessId::own(),
+                      .lease = length_};
+  }
+  if (const Status stored = renew(); !stored.ok()) {
+    return lost_ ? Error(EBUSY, "the volume is in use: " + lost_->message()) : stored.error();
+  }
+  return found.object;
+}
+
+void Lease::keep() {
+  renewer_.start("bigdir-lease", [this] { return renewal_turn(); });
+}
+
+RootObject Lease::object() {
+  const Lock lock(mutex_);
+  return object_;
+}
+
+Status Lease::in_turn(const Deadline& deadline, absl::FunctionRef<Status()> work) {
+  return turns_.take(deadline, "an earlier write of the root", work);
+}
+
+Status Lease::store(const Deadline& deadline) {
+  if (lost_) return *lost_;
+  const Duration start = environment_.uptime();
+  RootObject sent;
+  {
+    const Lock lock(mutex_);
+    ++object_.sequence;
+    object_.holder.renewed = environment_.now().seconds;
+    if (closing_)
+      object_.holder.state = is_releasing_ ? Holder::State::kGone : Holder::State::kClosing;
+    sent = object_;
+  }
+  // Or else the write would bring back the root of a volume that was deleted.
+  if (!support_.notices_absence && !version_.empty()) TRY(read_back(sent, deadline));
+  for (int tries = 0; tries < kMaxWriteTries; ++tries) {
+    Result<Version> written = client_.put(kRootName, encode(sent), version_, deadline, &pacer_);
+    if (written.code() != EEXIST) {
+      version_ = TRY(std::move(written));
+    } else if (!TRY(read_back(sent, deadline))) {
+      continue;
+    }
+    confirmed_sequence_ = sent.sequence;
+    renewed_at_ = start;
+    renewed_second_ = sent.holder.renewed;
+    renewal_due_ = start + length_ / 3;
+    return {};
+  }
+  return Error(EIO, "the store refuses writes whose condition holds");
+}
+
+Result<bool> Lease::read_back(const RootObject& sent, const Deadline& deadline) {
+  const Result<FetchedRoot> found = fetch_root(client_, deadline);
+  if (found.code() == ENOENT) {
+    if (version_.empty()) return false;
+    return *(lost_ = Error::fatal("the volume has been deleted"));
+  }
+  const RootObject there = TRY(found).object;
+  if (there.volume_id == sent.volume_id && there.sequence < confirmed_sequence_) {
+    return Error(EIO, "the store gave an older root than it had confirmed");
+  }
+  if (there.holder.id != sent.holder.id) {
+    if (found->version == version_) return false;
+    return *(lost_ =
+                 Error::fatal(there.holder.process.describe() + " has taken over as its writer"));
+  }
+  // If it is ours but not this one, it is an earlier write that arrived after we gave it up.
+  version_ = found->version;
+  return there.sequence == sent.sequence;
+}
+
+Status Lease::write_root(std::string_view root, uint64_t segment_bytes) {
+  const Deadline deadline = client_.patiently();
+  return in_turn(deadline, [&] {
+    {
+      const Lock lock(mutex_);
+      object_.root = root;
+      object_.segment_bytes = segment_bytes;
+    }
+    return store(deadline);
+  });
+}
+
+Status Lease::renew() {
+  const Deadline deadline = client_.patiently();
+  return in_turn(deadline, [&] { return store(deadline); });
+}
+
+bool Lease::has_lapsed() const {
+  return environment_.uptime() - renewed_at_.load() > length_ ||
+         environment_.now().seconds - renewed_second_ > length_ / 1s + 1;
+}
+
+Status Lease::renew_if_lapsed() {
+  if (!has_lapsed()) return {};
+  const Deadline deadline = client_.patiently();
+  return in_turn(deadline, [&] { return has_lapsed() ? store(deadline) : Status(); });
+}
+
+NextTurn Lease::renewal_turn() {
+  const InterruptScope until_released(
+      [this] { return is_releasing_ ? Error(ECANCELED) : Status(); });
+  // Briefly, since a commit may be waiting for its turn.
+  const Deadline deadline = client_.briefly();
+  const Status renewed = in_turn(deadline, [&] {
+    return environment_.uptime() >= renewal_due_.load() ? store(deadline) : Status();
+  });
+  if (renewed.ok()) return std::max<Duration>(renewal_due_.load() - environment_.uptime(), 1ms);
+  if (!renewed.error().is_fatal()) return 1s;
+  log_line(fmt::format("{}: {}", volume_name_, renewed.error().message()));
+  return std::nullopt;
+}
+
+void Lease::begin_closing() {
+  if (closing_.exchange(true)) return;
+  renewal_due_ = environment_.uptime() + kAnnouncementDelay;
+  renewer_.wake();
+}
+
+void Lease::release() {
+  const Deadline deadline(environment_, client_.is_in_outage() ? 1s : kBriefPatience);
+  closing_ = is_releasing_ = true;
+  renewer_.stop();
+  const InterruptScope limit([&] { return deadline.check("no answer"); });
+  (void)in_turn(deadline, [&] { return store(deadline); });
+}
+
+}  // namespace bigdir::s3

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <atomic>
+#include <string>
+#include <vector>
+
+#include "engine/backend/s3/client.h"
+#include "engine/backend/s3/task_pool.h"
+
+namespace bigdir::s3 {
+
+// Deletes objects in the background. One that stays costs only money, so a failure is logged and
+// stops nothing. Any thread may call.
+class Removals {
+ public:
+  Removals(Client& client, std::string volume_name, size_t threads)
+      : client_(client), volume_name_(std::move(volume_name)), pool_("bigdir-remove", threads) {}
+
+  void add(std::string name);
+  // Takes up those that an outage has put off.
+  void resume();
+  // Returns once each is deleted or put off.
+  Status wait() { return pool_.drain(); }
+
+ private:
+  void remove(const std::string& name);
+
+  Client& client_;
+  const std::string volume_name_;
+  std::atomic<bool> is_failing_ = false;
+  Mutex mutex_;
+  std::vector<std::string> put_off_ GUARDED_BY(mutex_);
+  TaskPool pool_;
+};
+
+}  // namespace bigdir::s3

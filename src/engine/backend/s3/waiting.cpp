@@ -1,0 +1,60 @@
+#include "engine/backend/s3/waiting.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/blocking.h"
+#include "base/interrupt.h"
+
+namespace bigdir::s3 {
+
+Error Deadline::missed(std::string_view cause) const {
+  const Duration waited = std::min(elapsed(), patience_);
+  return {ETIMEDOUT,
+          fmt::format("{}; gave up after {:g} s", cause,
+                      std::chrono::ceil<std::chrono::milliseconds>(waited).count() / 1e3)};
+}
+
+Status pause_for(Environment& environment, Duration duration) {
+  for (; duration > Duration::zero(); duration -= kInterruptPollGap) {
+    TRY(check_interrupt());
+    environment.sleep(std::min<Duration>(duration, kInterruptPollGap));
+  }
+  return {};
+}
+
+Status wait_until(Condition& changed, Mutex& mutex, absl::FunctionRef<bool()> is_done) {
+  // The real clock, since that is what a condition waits by.
+  const auto now = [] { return std::chrono::steady_clock::now(); };
+  for (auto next_poll = now() + kInterruptPollGap; !is_done();) {
+    if (changed.wait_for(mutex, next_poll - now())) continue;
+    next_poll = now() + kInterruptPollGap;
+    mutex.unlock();
+    Status go_on = check_interrupt();
+    mutex.lock();
+    if (!go_on.ok()) return go_on;
+  }
+  return {};
+}
+
+Status Turns::take(const Deadline& deadline, std::string_view what,
+                   absl::FunctionRef<Status()> work) {
+  const BlockingScope blocking;
+  {
+    const Lock lock(mutex_);
+    TRY(wait_until(freed_, mutex_, [&] {
+      mutex_.assume_held();
+      return !is_taken_ || deadline.has_passed();
+    }));
+    if (is_taken_) return deadline.missed(fmt::format("{} has not ended", what));
+    is_taken_ = true;
+  }
+  Status outcome = work();
+  const Lock lock(mutex_);
+  is_taken_ = false;
+  freed_.notify_all();
+  return outcome;
+}
+
+}  // namespace bigdir::s3

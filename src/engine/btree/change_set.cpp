@@ -1,0 +1,106 @@
+#include "engine/btree/change_set.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace bigdir {
+namespace {
+
+bool follows_closely(Key before, Key key, Spacing spacing) {
+  if (key.id == before.id) return key.offset - before.offset == 1;
+  return spacing == Spacing::kClose && key.id - before.id == 1 && key.offset == 0;
+}
+
+}  // namespace
+
+ChangeSet::Cursor::Cursor(const ChangeSet& set, Key from)
+    : map_(&set.maps_[map_index(from)]),
+      last_map_(&set.maps_.back()),
+      at_(map_->lower_bound(from)) {
+  settle();
+}
+
+void ChangeSet::Cursor::settle() {
+  while (at_ == map_->end() && map_ != last_map_) at_ = (++map_)->begin();
+  key_ = at_ == map_->end() ? kEndKey : at_->first;
+}
+
+ChangeSet::ChangeSet(std::pmr::memory_resource* memory)
+    : maps_{Map(memory), Map(memory), Map(memory), Map(memory),
+            Map(memory), Map(memory), Map(memory), Map(memory)} {}
+
+const Change* ChangeSet::find(Key key) const {
+  const Map& map = maps_[map_index(key)];
+  if (map.empty()) return nullptr;
+  // A directory that is being filled is older than its files, so it tends to be the first.
+  if (!(map.begin()->first < key))
+    return map.begin()->first == key ? &map.begin()->second : nullptr;
+  const auto found = map.find(key);
+  return found == map.end() ? nullptr : &found->second;
+}
+
+Change* ChangeSet::find(Key key) { return const_cast<Change*>(std::as_const(*this).find(key)); }
+
+std::pair<Change*, bool> ChangeSet::emplace(Key key, Spacing spacing) {
+  Map& map = maps_[map_index(key)];
+  if (!map.empty() && map.begin()->first == key) return {&map.begin()->second, false};
+  const size_t size_before = map.size();
+  const auto at = map.try_emplace(map.end(), key);
+  if (map.size() == size_before) return {&at->second, false};
+  ++size_;
+  if (at == map.begin() || !follows_closely(std::prev(at)->first, key, spacing)) ++places_;
+  return {&at->second, true};
+}
+
+void ChangeSet::erase(Key key) {
+  Change* change = emplace(key).first;
+  if (change->is_new) {
+    size_ -= maps_[map_index(key)].erase(key);
+  } else {
+    *change = {};
+  }
+}
+
+void ChangeSet::erase(KeyRange range) {
+  if (!(range.begin < range.end)) return;
+  for (size_t i = map_index(range.begin); i <= map_index(range.end); ++i) {
+    Map& map = maps_[i];
+    size_ -= map.size();
+    map.erase(map.lower_bound(range.begin), map.lower_bound(range.end));
+    size_ += map.size();
+  }
+
+  auto hole = holes_.upper_bound(range.begin);
+  if (hole != holes_.begin() && !(std::prev(hole)->second < range.begin)) --hole;
+  if (hole == holes_.end() || range.end < hole->first) ++places_;
+  while (hole != holes_.end() && !(range.end < hole->first)) {
+    range = {std::min(range.begin, hole->first), std::max(range.end, hole->second)};
+    hole = holes_.erase(hole);
+  }
+  holes_.emplace_hint(hole, range.begin, range.end);
+}
+
+std::optional<Key> ChangeSet::hidden_until(Key key) const {
+  if (holes_.empty()) return std::nullopt;
+  const auto after = holes_.upper_bound(key);
+  if (after == holes_.begin() || !(key < std::prev(after)->second)) return std::nullopt;
+  return std::prev(after)->second;
+}
+
+Key ChangeSet::next_hidden(Key key) const {
+  const auto after = holes_.upper_bound(key);
+  return after == holes_.end() ? kEndKey : after->first;
+}
+
+bool ChangeSet::hides_any(KeyRange range) const {
+  const auto after = holes_.lower_bound(range.end);
+  return after != holes_.begin() && range.begin < std::prev(after)->second;
+}
+
+uint64_t ChangeSet::memory_bytes() const {
+  // With the slack of the maps' nodes.
+  constexpr uint64_t kBytesPerChange = 48;
+  return size() * kBytesPerChange;
+}
+
+}  // namespace bigdir

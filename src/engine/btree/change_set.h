@@ -1,0 +1,97 @@
+#pragma once
+
+#include <absl/container/btree_map.h>
+
+#include <array>
+#include <memory_resource>
+#include <optional>
+#include <string_view>
+
+#include "engine/segment/key.h"
+
+namespace bigdir {
+
+// What happened to one key. The bytes belong to whoever made the change.
+struct Change {
+  enum class State : uint8_t {
+    kValue,
+    kErased,
+    kDirtyPage,  // The bytes are the page itself, which has no pointer yet.
+  };
+
+  char* data = nullptr;
+  uint16_t size = 0;
+  State state = State::kErased;
+  // Nothing older has this key, so erasing it need leave no mark.
+  bool is_new = false;
+  // The commit whose log holds the bytes, or 0.
+  uint32_t epoch = 0;
+
+  std::string_view bytes() const { return {data, size}; }
+};
+
+// Whether the first key of an object is near those of the object before it.
+enum class Spacing : bool { kClose, kApart };
+
+// Sorted changes that lie over a tree, or over older changes.
+class ChangeSet {
+  using Map = absl::btree_map<Key, Change, std::less<Key>,
+                              std::pmr::polymorphic_allocator<std::pair<const Key, Change>>>;
+  static constexpr size_t kKinds = 8;
+
+ public:
+  // Walks the changed keys in order. Any change to the set ends its use.
+  class Cursor {
+   public:
+    Cursor(const ChangeSet& set, Key from);
+    // kEndKey at the end.
+    Key key() const { return key_; }
+    const Change& change() const { return at_->second; }
+    void next() {
+      ++at_;
+      settle();
+    }
+
+   private:
+    void settle();
+
+    const Map* map_;
+    const Map* last_map_;
+    Map::const_iterator at_;
+    Key key_;
+  };
+
+  ChangeSet() = default;
+  explicit ChangeSet(std::pmr::memory_resource* memory);
+
+  const Change* find(Key key) const;
+  Change* find(Key key);
+  // The change for `key`, and whether there was none until now.
+  std::pair<Change*, bool> emplace(Key key, Spacing spacing = Spacing::kClose);
+  void erase(Key key);
+  void erase(KeyRange range);
+
+  // If an erased range hides older records at `key`: where it ends.
+  std::optional<Key> hidden_until(Key key) const;
+  // Where the next erased range begins after `key`, or kEndKey.
+  Key next_hidden(Key key) const;
+  bool hides_any(KeyRange range) const;
+
+  bool empty() const { return size_ == 0 && holes_.empty(); }
+  uint64_t size() const { return size_ + holes_.size(); }
+  uint64_t memory_bytes() const;
+  // How many separate places of a tree the changes are likely to touch.
+  uint64_t places() const { return places_; }
+
+ private:
+  static size_t map_index(Key key) { return std::min<size_t>(key.kind(), kKinds - 1); }
+
+  // A map for each kind of record, since new keys mostly come last among their kind.
+  std::array<Map, kKinds> maps_;
+  // Erased ranges, begin to end, apart from each other. Changes within them are newer.
+  absl::btree_map<Key, Key> holes_;
+  uint64_t size_ = 0;
+  uint64_t places_ = 0;
+};
+
+}  // namespace bigdir

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "engine/segment/key.h"
+#include "engine/segment/pointer.h"
+
+namespace bigdir {
+
+// Zero is padding.
+enum class BlockKind : uint8_t { kPage = 1, kNode = 2, kLedgerNode = 3, kLog = 4 };
+enum class Codec : uint8_t { kNone = 0, kZstd = 1 };
+
+inline constexpr uint64_t kMaxPayloadBytes = 64 * kKiB;
+inline constexpr uint64_t kMaxBlockHeaderBytes = 1 + kMaxNumberBytes + kMaxKeyBytes;
+
+// The unit that is stored and checksummed. It names its owner so that the cleaner, which meets it
+// without a pointer, can ask whether it is still in use.
+struct Block {
+  BlockKind kind{};
+  Key owner;
+  std::string_view payload;
+  bool may_compress = true;
+};
+
+// Appends the stored form. `codec` is used only where it saves space.
+void encode_block(const Block& block, Codec codec, std::string& out);
+
+// Verifies the bytes that `pointer` leads to. The payload lies in them or in `scratch`.
+Result<Block> decode_block(const Pointer& pointer, std::string_view stored, BlockKind kind,
+                           std::string& scratch);
+
+// Reads and verifies a block. The payload lies in `buffer`.
+Result<Block> read_block(Backend& backend, const Pointer& pointer, BlockKind kind,
+                         std::string& buffer);
+
+// Whether `pointer` could lead to a block, which bounds what reading it allocates.
+Status check_pointer(const Backend& backend, const Pointer& pointer);
+
+// What seems to be a block, before any checksum has vouched for it.
+struct Candidate {
+  BlockKind kind{};
+  Key owner;
+  uint32_t offset = 0;
+  uint32_t length = 0;
+};
+
+// The block that starts at `offset`, if the bytes there have the form of one.
+std::optional<Candidate> block_at(std::string_view segment, uint64_t offset);
+
+}  // namespace bigdir

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/segment/stream.h"
+
+namespace bigdir {
+
+// The log is a string of bytes, cut into numbered blocks. Each points to the one before it, and the
+// root points to the last, so there is never a doubt where it ends: a block that does not verify is
+// damage, not a torn tail.
+struct LogSpan {
+  uint64_t first = 0;  // The first block that the tree does not yet include.
+  uint64_t end = 0;
+  Pointer last;
+
+  uint64_t blocks() const { return end - first; }
+};
+
+// Appends the concatenation of `parts`.
+Status append_log(LogSpan& log, std::span<const std::string_view> parts, Stream& stream,
+                  uint64_t segment_bytes);
+
+struct LogContents {
+  std::string bytes;
+  std::vector<Extent> extents;
+};
+
+Result<LogContents> read_log(Backend& backend, const LogSpan& log);
+
+}  // namespace bigdir

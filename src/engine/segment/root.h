@@ -1,0 +1,56 @@
+#pragma once
+
+#include <array>
+#include <string>
+
+#include "engine/segment/log.h"
+
+namespace bigdir {
+
+inline constexpr uint32_t kFormatVersion = 1;
+
+// A reader must know every required feature; a writer must know the others too.
+inline constexpr uint64_t kFeatureZstd = 1;
+inline constexpr uint64_t kKnownRequiredFeatures = kFeatureZstd;
+inline constexpr uint64_t kKnownWriterFeatures = 0;
+
+// Numbers that the layer above keeps with each commit. The first is above the object of every key.
+using Counters = std::array<uint64_t, 4>;
+
+// Counts checkpoints.
+enum class Generation : uint64_t {};
+
+// The volume as of one checkpoint.
+struct Checkpoint {
+  Generation generation{};
+  Pointer tree;
+  uint64_t tree_bytes = 0;  // Of its nodes.
+  Pointer ledger;
+  // No key of the tree has an object from this on, so none was lost. It is not stored.
+  uint64_t object_limit = Key::kMaxObject;
+};
+
+// The one record that is ever replaced. Everything else is reached from it.
+struct Root {
+  uint32_t version = kFormatVersion;
+  uint64_t required_features = 0;
+  uint64_t writer_features = 0;
+  bool closed_cleanly = true;
+  uint64_t cap_bytes = 0;  // Zero for none.
+  uint64_t next_serial = 1;
+  Checkpoint checkpoint;
+  LogSpan log;
+  Counters counters{};
+
+  Codec codec() const {
+    return (required_features & kFeatureZstd) != 0 ? Codec::kZstd : Codec::kNone;
+  }
+};
+
+std::string encode_root(const Root& root);
+// ENOTSUP for a format that is too new to be read.
+Result<Root> decode_root(std::string_view bytes);
+// The same for one that is too new to be written.
+Status check_writable_root(std::string_view bytes);
+
+}  // namespace bigdir

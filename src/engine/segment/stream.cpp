@@ -1,0 +1,76 @@
+#include "engine/segment/stream.h"
+
+#include "base/hash.h"
+
+namespace bigdir {
+namespace {
+
+// Large enough to write efficiently, and small enough to stay in the processor's cache.
+constexpr uint64_t kBufferBytes = 256 * kKiB;
+
+}  // namespace
+
+Stream::Stream(Backend& backend, SlotPool& slots, Codec codec)
+    : backend_(backend), slots_(slots), codec_(codec) {}
+
+Result<Pointer> Stream::append(const Block& block) {
+  size_t start = buffer_.size();
+  encode_block(block, codec_, buffer_);
+  if (buffer_.size() - start > backend_.segment_bytes())
+    return damaged("record: it is larger than a segment");
+  if (!segment_ || written_ + buffer_.size() > backend_.segment_bytes()) {
+    const std::string stored = buffer_.substr(start);
+    buffer_.resize(start);
+    TRY(seal());
+    segment_ = slots_.take();
+    buffer_.append(stored);
+    start = 0;
+  }
+
+  // Readers come back to small files and to nodes. They do not to the log, nor
+  // to the middle of a file that is written in one go, which the kernel's cache holds anyway.
+  const bool continues_file =
+      block.kind == BlockKind::kPage && block.owner == last_owner_.at(last_owner_.offset + 1);
+  if (!continues_file && block.kind != BlockKind::kLog) ++wanted_blocks_;
+  last_owner_ = block.owner;
+
+  const std::string_view stored = std::string_view(buffer_).substr(start);
+  const Pointer pointer{*segment_, static_cast<uint32_t>(written_ + start),
+                        static_cast<uint32_t>(stored.size()), checksum(stored)};
+  if (extents_.empty() || extents_.back().segment != pointer.segment)
+    extents_.push_back({pointer.segment});
+  extents_.back().length = pointer.end();
+
+  // Aligned writes let the host use large pages.
+  const uint64_t to_boundary = kBufferBytes - written_ % kBufferBytes;
+  if (buffer_.size() >= to_boundary) TRY(write(to_boundary));
+  return pointer;
+}
+
+Status Stream::flush() { return backend_.traits().appends ? pad_and_write() : seal(); }
+
+Status Stream::seal() {
+  if (!segment_) return {};
+  TRY(pad_and_write());
+  slots_.consume(backend_.segment_bytes() - std::exchange(written_, 0));
+  return backend_.seal(*std::exchange(segment_, std::nullopt));
+}
+
+Status Stream::pad_and_write() {
+  if (buffer_.empty()) return {};
+  buffer_.resize(round_up(buffer_.size(), kSectorBytes));
+  return write(buffer_.size());
+}
+
+Status Stream::write(uint64_t bytes) {
+  TRY(backend_.write(*segment_, written_, std::string_view(buffer_).substr(0, bytes)));
+  if (std::exchange(wanted_blocks_, 0) == 0 && bytes > kBufferBytes / 2) {
+    backend_.expect_no_reads(*segment_, written_, bytes);
+  }
+  buffer_.erase(0, bytes);
+  written_ += bytes;
+  slots_.consume(bytes);
+  return {};
+}
+
+}  // namespace bigdir

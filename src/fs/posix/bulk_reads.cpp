@@ -1,0 +1,111 @@
+// Looking at files without holding them.
+
+#include <absl/container/inlined_vector.h>
+#include <unistd.h>
+
+#include "fs/posix/permissions.h"
+#include "fs/posix/posix_filesystem.h"
+#include "fs/posix/rules.h"
+
+namespace bigdir::posix {
+namespace {
+
+// A step that misses the cache starts over, so it must not be long.
+constexpr size_t kReadsPerStep = 32;
+
+bool is_small_file(const Attr& attr) { return S_ISREG(attr.mode) && attr.size <= kSmallFileBytes; }
+
+// Errors that concern one name, and that no store gives to have a step run again.
+bool is_bad_name(int code) {
+  return code == ENOENT || code == ENOTDIR || code == ENAMETOOLONG || code == EINVAL ||
+         code == ESTALE;
+}
+
+}  // namespace
+
+Status PosixFilesystem::check_access(const Credentials& who, Ino ino, int mask) {
+  if (who.is_root()) return {};
+  return store_->transact([&](Transaction& tx) -> Status {
+    return check_permission(tx, who, TRY(tx.inode(ino)), mask);
+  });
+}
+
+Result<Attr> PosixFilesystem::peek(const Credentials& who, Ino dir, std::string_view name) {
+  return transact<Attr>([&](Transaction& tx) -> Result<Attr> {
+    const Inode parent = TRY(attached_directory(tx, dir));
+    TRY(check_permission(tx, who, parent, X_OK));
+    return TRY(inode_named(tx, parent, name)).attr;
+  });
+}
+
+Result<uint64_t> PosixFilesystem::count_entries(Ino dir) {
+  return transact<uint64_t>([&](Transaction& tx) -> Result<uint64_t> {
+    return TRY(attached_directory(tx, dir)).entries;
+  });
+}
+
+void PosixFilesystem::read_files(std::span<FileRead> reads, std::string& buffer) {
+  // The buffer moves as it grows, so the contents are pointed to only at the end.
+  size_t used = 0;
+  const auto read_together = [&](std::span<FileRead> group) {
+    size_t end = used;
+    Status status = store_->transact([&](Transaction& tx) -> Status {
+      end = TRY(read_group(tx, group, buffer, used));
+      return {};
+    });
+    if (status.ok()) used = end;
+    return status;
+  };
+  for (size_t first = 0; first < reads.size(); first += kReadsPerStep) {
+    const auto group = reads.subspan(first, std::min(kReadsPerStep, reads.size() - first));
+    const Status together = read_together(group);
+    if (together.ok()) continue;
+    // Damage to one file must not hide the others, but an outage is waited for only once.
+    const bool is_final = together.code() == ETIMEDOUT || together.code() == EINTR;
+    for (FileRead& read : group) {
+      Status alone = is_final ? together : read_together({&read, 1});
+      if (!alone.ok()) read.outcome = std::move(alone);
+    }
+  }
+
+  std::string_view rest = buffer;
+  for (FileRead& read : reads) {
+    read.contents.reset();
+    if (!read.outcome.ok() || !is_small_file(read.attr)) continue;
+    read.contents = rest.substr(0, read.attr.size);
+    rest.remove_prefix(read.attr.size);
+  }
+}
+
+Result<size_t> PosixFilesystem::read_group(Transaction& tx, std::span<FileRead> reads,
+                                           std::string& buffer, size_t offset) {
+  Inode dir;
+  const auto find = [&](const FileRead& read) -> Result<Inode> {
+    if (read.name.empty()) return tx.inode(read.ino);
+    if (dir.ino() != read.ino) dir = TRY(attached_directory(tx, read.ino));
+    return inode_named(tx, dir, read.name);
+  };
+
+  absl::InlinedVector<Inode, kReadsPerStep> files;
+  size_t end = offset;
+  for (FileRead& read : reads) {
+    const Result<Inode> found = find(read);
+    if (!found.ok() && !is_bad_name(found.code())) return found.error();
+    read.outcome = found.ok() ? Status() : found.error();
+    if (!found.ok()) continue;
+    read.attr = found->attr;
+    if (!is_small_file(read.attr)) continue;
+    if (read.wants_locator) read.locator = TRY(tx.locate(*found));
+    files.push_back(*found);
+    end += read.attr.size;
+  }
+
+  if (buffer.size() < end) buffer.resize(end);
+  for (const Inode& file : files) {
+    if (file.attr.size > 0) TRY(tx.read(file, 0, {&buffer[offset], file.attr.size}));
+    offset += file.attr.size;
+  }
+  return end;
+}
+
+}  // namespace bigdir::posix

@@ -1,0 +1,124 @@
+#include "fs/posix/posix_filesystem.h"
+#include "fs/posix/rules.h"
+
+namespace bigdir::posix {
+namespace {
+
+// Other callers get their turn after this many entries.
+constexpr uint64_t kEntriesPerStep = 256;
+
+// One call of Listing::read. It notes each entry as it is taken, so a step that is run again goes
+// on from there.
+class ListingPass {
+ public:
+  ListingPass(Holds& holds, Position after, Detail detail, EntrySink sink)
+      : holds_(holds), after_(after), detail_(detail), sink_(sink) {}
+
+  bool finished() const { return finished_; }
+  bool took_any() const { return took_any_; }
+  bool is_at_end() const { return !took_any_ && !is_full_; }
+  const Status& damage() const { return damage_; }
+
+  Status step(Transaction& tx, Ino ino, std::optional<Stamp>& horizon) {
+    Result<Inode> found = tx.inode(ino);
+    // A removed directory has no entries, not even the dots.
+    if (found.code() == ESTALE || (found.ok() && found->attr.links == 0)) return finish();
+    const Inode dir = TRY(found);
+    if (!horizon) horizon = dir.next_stamp;
+
+    if (!offer_dots(".", kDotPosition, ino) || !offer_dots("..", kDotDotPosition, dir.parent)) {
+      return finish();
+    }
+    uint64_t taken = 0;
+    Status listed = tx.list(dir, after_, *horizon, [&](const Entry& entry) -> Result<bool> {
+      is_full_ = !TRY(offer_entry(tx, ino, entry));
+      return !is_full_ && ++taken < kEntriesPerStep;
+    });
+    if (!listed.ok() && !listed.error().is_damage()) return listed;
+    if (!listed.ok()) damage_ = std::move(listed);
+    return taken < kEntriesPerStep ? finish() : Status();
+  }
+
+  Status finish() {
+    finished_ = true;
+    return {};
+  }
+
+ private:
+  bool offer(const ListedEntry& entry) {
+    if (!sink_(entry)) return false;
+    if (entry.attr != nullptr && detail_ == Detail::kLookups) holds_.add(entry.ino);
+    after_ = entry.position;
+    took_any_ = true;
+    return true;
+  }
+
+  bool offer_dots(std::string_view name, Position position, Ino ino) {
+    return position <= after_ || offer({name, position, ino, FileType::kDirectory, nullptr});
+  }
+
+  Result<bool> offer_entry(Transaction& tx, Ino dir, const Entry& entry) {
+    ListedEntry listed{entry.name, entry.position, entry.ino, entry.type, nullptr};
+    if (detail_ == Detail::kNames) return offer(listed);
+
+    const Result<Inode> inode = inode_of(tx, dir, entry);
+    if (inode.ok()) {
+      listed.attr = &inode->attr;
+    } else if (inode.code() != EIO && inode.code() != ESTALE) {
+      return inode.error();
+    }
+    return offer(listed);  // A damaged inode hides neither its name nor its neighbours.
+  }
+
+  Holds& holds_;
+  Position after_;
+  const Detail detail_;
+  const EntrySink sink_;
+  bool took_any_ = false;
+  bool is_full_ = false;
+  bool finished_ = false;
+  Status damage_;
+};
+
+class StoreListing final : public Listing {
+ public:
+  StoreListing(Store& store, Holds& holds, const Reclaimer& reclaimer, Ino dir)
+      : store_(store), holds_(holds), reclaimer_(reclaimer), dir_(dir) {}
+
+  Status read(Position after, Detail detail, EntrySink sink) override {
+    if (after == kListingStart) {
+      horizon_.reset();
+      damage_ = {};
+    }
+    ListingPass pass(holds_, after, detail, sink);
+    while (!pass.finished()) {
+      const Status stepped = store_.transact([&](Transaction& tx) {
+        return reclaimer_.is_detached(dir_) ? pass.finish() : pass.step(tx, dir_, horizon_);
+      });
+      // What was taken may be held, so it must reach the caller. The next read meets the error.
+      if (!stepped.ok()) return pass.took_any() ? Status() : stepped;
+    }
+    // Every name that is left is listed, but the listing must not pass for complete.
+    if (!pass.damage().ok()) damage_ = pass.damage();
+    return pass.is_at_end() ? damage_ : Status();
+  }
+
+  Status sync() override { return store_.sync(); }
+
+ private:
+  Store& store_;
+  Holds& holds_;
+  const Reclaimer& reclaimer_;
+  const Ino dir_;
+  std::optional<Stamp> horizon_;  // Set by the first read, and by each rewind.
+  Status damage_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Listing>> PosixFilesystem::open_dir(Ino dir) {
+  if (!TRY(get_attr(dir)).is_directory()) return Error(ENOTDIR);
+  return std::make_unique<StoreListing>(*store_, holds_, reclaimer_, dir);
+}
+
+}  // namespace bigdir::posix

@@ -1,0 +1,86 @@
+#include "fs/posix/posix.h"
+
+#include "fs/posix/posix_filesystem.h"
+#include "fs/posix/rules.h"
+
+namespace bigdir {
+
+Result<std::unique_ptr<Filesystem>> open_posix(std::unique_ptr<Store> store,
+                                               const PosixOptions& options,
+                                               Environment& environment) {
+  auto filesystem =
+      std::make_unique<posix::PosixFilesystem>(std::move(store), options, environment);
+  TRY(filesystem->start());
+  return filesystem;
+}
+
+namespace posix {
+
+PosixFilesystem::PosixFilesystem(std::unique_ptr<Store> store, const PosixOptions& options,
+                                 Environment& environment)
+    : store_(std::move(store)),
+      options_(options),
+      traits_{.read_only = store_->read_only(),
+              .xattrs = options.xattrs || store_->holds_xattrs() || store_->follows(),
+              .follows = store_->follows(),
+              .generation = store_->generation()},
+      environment_(environment),
+      reclaimer_(*store_, holds_, environment,
+                 [this](Transaction& tx, Inode& inode) { drop_link(tx, inode); }) {}
+
+Status PosixFilesystem::start() {
+  if (const Status root = ensure_root(); !root.ok()) {
+    return root.error().within("the root directory");
+  }
+  reclaim_all_orphans();
+  return {};
+}
+
+Status PosixFilesystem::ensure_root() {
+  const bool sound = TRY(transact<bool>([&](Transaction& tx) -> Result<bool> {
+    Result<Inode> existing = tx.inode(kRootIno);
+    if (existing.code() != ESTALE) return TRY(existing).attr.is_directory();
+    TRY(tx.admit({}));
+    if (tx.new_ino() != kRootIno) return false;  // Not a new store: it has lost its root.
+
+    const Time now = environment_.now();
+    tx.put({.attr = {.ino = kRootIno,
+                     .mode = S_IFDIR | (options_.root_mode & kPermissionBits),
+                     .links = 2,
+                     .uid = options_.root_uid,
+                     .gid = options_.root_gid,
+                     .atime = now,
+                     .mtime = now,
+                     .ctime = now},
+            .parent = kRootIno});
+    return true;
+  }));
+  if (!sound) return Error(EIO, "it is missing or damaged");
+  return {};
+}
+
+Status PosixFilesystem::sync(Ino /*ino*/) { return store_->sync(); }
+
+Result<Usage> PosixFilesystem::usage() { return store_->usage(); }
+
+void PosixFilesystem::report(Stats& stats) {
+  // A store that can run no more steps still has figures of its own to report.
+  (void)store_->transact([&](Transaction&) -> Status {
+    stats["holds.inodes"] = holds_.inodes();
+    stats["holds.bytes"] = holds_.bytes();
+    stats["holds.orphans"] = held_orphans_.size();
+    reclaimer_.report(stats);
+    return {};
+  });
+  store_->report(stats);
+}
+
+Status PosixFilesystem::close() {
+  store_->begin_closing();
+  reclaimer_.stop();
+  reclaim_all_orphans();
+  return store_->close();
+}
+
+}  // namespace posix
+}  // namespace bigdir

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <limits>
+#include <memory>
+
+#include "base/environment.h"
+#include "fs/filesystem.h"
+#include "fs/posix/store.h"
+
+namespace bigdir {
+
+struct PosixOptions {
+  // Extended attributes and ACLs. They stay on for a store that holds any, or follows a writer who
+  // may add some: without its ACL, a file is open to users whom that keeps out.
+  bool xattrs = true;
+
+  // For the root of a new store.
+  uint32_t root_uid = 0;
+  uint32_t root_gid = 0;
+  uint32_t root_mode = 0755;
+
+  // Links to one inode, which for a directory bounds its subdirectories. Tests lower it.
+  uint32_t max_links = std::numeric_limits<int32_t>::max();
+};
+
+// The rules of POSIX over `store`: all but permission checks and the clearing of set-id bits,
+// which depend on who is calling. Gives a new store its root, and reclaims the orphans that a crash
+// left in a writable one. `environment` must outlive the result.
+Result<std::unique_ptr<Filesystem>> open_posix(std::unique_ptr<Store> store,
+                                               const PosixOptions& options,
+                                               Environment& environment);
+
+}  // namespace bigdir

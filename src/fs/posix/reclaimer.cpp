@@ -1,0 +1,196 @@
+#include "fs/posix/reclaimer.h"
+
+#include "base/log.h"
+#include "fs/posix/damage.h"
+#include "fs/posix/rules.h"
+
+namespace bigdir::posix {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t kFilesPerSlice = 64;
+constexpr uint64_t kRecordBytesPerFile = 64;
+// A command that only removes a tree is done by then, and leaves with nothing more to write.
+constexpr Duration kFirstPause = 200ms;
+// The store's lock is not fair: without a pause, nobody else would get it.
+constexpr Duration kPauseBetweenSlices = 20us;
+constexpr Duration kPauseAfterError = 10s;
+
+}  // namespace
+
+// Entries of one directory that go in one step.
+struct Reclaimer::Slice {
+  struct Victim {
+    std::string name;
+    Position position;
+    Target target;
+  };
+
+  Inode dir;
+  std::vector<Victim> victims;
+  Position end{};
+  bool is_last = true;
+  std::optional<Target> full_subdirectory;  // What cut it short, and must be emptied first.
+};
+
+void Reclaimer::note_detached(absl::btree_set<Ino>& directories) {
+  if (directories.size() > detached_.size()) detached_.swap(directories);
+  detached_.insert(directories.begin(), directories.end());
+}
+
+void Reclaimer::report(Stats& stats) const {
+  stats["reclaim.waiting_trees"] = trees_.size();
+  stats["reclaim.freed_files"] = freed_files_;
+}
+
+Status Reclaimer::unlink_linked_files(Ino dir, RemovalObserver& observer) {
+  for (Cursor cursor{dir};;) {
+    Slice slice;
+    TRY(store_.transact([&](Transaction& tx) -> Status {
+      slice = TRY(gather(tx, cursor, Take::kLinkedFiles));
+      return slice.victims.empty() ? Status() : remove(tx, slice);
+    }));
+    for (const Slice::Victim& victim : slice.victims) observer.unlinked(victim.target.inode.ino());
+    if (slice.is_last) return {};
+    cursor.after = slice.end;
+  }
+}
+
+void Reclaimer::add_tree(Ino top) {
+  (void)store_.transact([&](Transaction&) -> Status {
+    trees_.push_back(top);
+    return {};
+  });
+  bool is_first = false;
+  std::call_once(started_, [&] {
+    worker_.start("bigdir-reclaim", [this] { return take_turn(); });
+    is_first = true;
+  });
+  if (!is_first) worker_.wake();
+}
+
+Status Reclaimer::finish(absl::FunctionRef<Status(uint64_t files)> on_progress) {
+  while (const std::optional<uint64_t> freed = TRY(free_some())) TRY(on_progress(*freed));
+  return {};
+}
+
+void Reclaimer::stop() {
+  std::call_once(started_, [] {});
+  worker_.stop();
+}
+
+NextTurn Reclaimer::take_turn() {
+  if (!std::exchange(has_waited_, true)) return kFirstPause;
+  const Result<std::optional<uint64_t>> freed = free_some();
+  if (freed.ok()) return freed->has_value() ? NextTurn(kPauseBetweenSlices) : std::nullopt;
+  if (std::exchange(last_error_, freed.code()) != freed.code()) {
+    log_line(freed.error().within("cannot free removed files").message());
+  }
+  return kPauseAfterError;
+}
+
+Result<std::optional<uint64_t>> Reclaimer::free_some() {
+  std::optional<uint64_t> freed;
+  const Status stepped = store_.transact([&](Transaction& tx) -> Status {
+    if (trees_.empty()) return {};
+    TRY(step(tx));
+    freed = freed_files_;
+    return {};
+  });
+  if (stepped.ok()) return freed;
+  // A damaged tree must not hold up the others.
+  TRY(store_.transact([&](Transaction&) -> Status {
+    if (!trees_.empty()) std::rotate(trees_.begin(), trees_.begin() + 1, trees_.end());
+    path_.clear();
+    return {};
+  }));
+  return stepped.error();
+}
+
+Status Reclaimer::step(Transaction& tx) {
+  if (path_.empty()) path_.push_back({trees_.front()});
+  Slice slice = TRY(gather(tx, path_.back(), Take::kAll));
+  // Any that remain are lost.
+  if (slice.is_last) slice.dir.entries = slice.victims.size();
+  TRY(remove(tx, slice));
+
+  freed_files_ += slice.victims.size();
+  path_.back().after = slice.end;
+  if (const std::optional<Target>& next = slice.full_subdirectory) {
+    if (next->state == Target::State::kLost) tx.put(next->inode);
+    path_.push_back({next->inode.ino()});
+  }
+  if (slice.is_last) path_.pop_back();
+  if (path_.empty()) {
+    tx.remove_orphan(slice.dir.ino());
+    drop_link_(tx, slice.dir);
+    detached_.erase(slice.dir.ino());
+    trees_.pop_front();
+  }
+  return {};
+}
+
+Result<Reclaimer::Slice> Reclaimer::gather(Transaction& tx, const Cursor& cursor, Take take) {
+  Result<Inode> dir = tx.inode(cursor.dir);
+  if (!dir.ok() && dir.error().is_damage() && take == Take::kAll) {
+    dir = placeholder(cursor.dir, FileType::kDirectory, kNoIno);
+    dir->attr.links = 0;
+  }
+  Slice slice{.dir = TRY(dir), .end = cursor.after};
+  if (slice.dir.entries == 0) return slice;
+  size_t seen = 0;
+  const auto consider = [&](const Entry& entry) -> Result<bool> {
+    if (seen++ == kFilesPerSlice) return false;
+    const Target target = TRY(target_of(tx, slice.dir, entry));
+    const Inode& child = target.inode;
+    const bool is_linked = !child.attr.is_directory() && child.attr.links > 1;
+    const auto is_same = [&](const Slice::Victim& other) {
+      return other.target.inode.ino() == entry.ino;
+    };
+    // The second name must see the count that the first leaves.
+    if (is_linked && std::ranges::any_of(slice.victims, is_same)) return false;
+    if (take == Take::kAll && child.entries > 0) {
+      slice.full_subdirectory = target;
+      return false;
+    }
+    if (take == Take::kAll || is_linked) {
+      slice.victims.push_back({std::string(entry.name), entry.position, target});
+    }
+    slice.end = entry.position;
+    return true;
+  };
+  TRY(ignoring_damage(tx.list(slice.dir, cursor.after, slice.dir.next_stamp,
+                              [&](const Entry& entry) -> Result<bool> {
+                                slice.is_last = TRY(consider(entry));
+                                return slice.is_last;
+                              })));
+  return slice;
+}
+
+Status Reclaimer::remove(Transaction& tx, Slice& slice) {
+  TRY(tx.admit({.bytes = slice.victims.size() * kRecordBytesPerFile, .frees_space = true}));
+
+  const bool is_top = slice.dir.attr.links == 0;
+  const Time now = environment_.now();
+  for (auto& [name, position, target] : slice.victims) {
+    Inode& inode = target.inode;
+    tx.remove_entry(slice.dir, {name, position, inode.ino(), inode.attr.type()});
+    note_departure(slice.dir, inode, now);
+    if (target.state == Target::State::kSound) drop_link_(tx, inode);
+    if (target.state == Target::State::kLost) tx.destroy(inode);
+    if (front_ != nullptr && holds_.contains(inode.ino())) {
+      front_->drop_attributes(inode.ino());
+      front_->release_name(slice.dir.ino(), name);
+    }
+    if (inode.attr.is_directory()) detached_.erase(inode.ino());
+  }
+  if (is_top) slice.dir.attr.links = 0;
+  tx.put(slice.dir);
+  if (front_ != nullptr && holds_.contains(slice.dir.ino())) {
+    front_->drop_attributes(slice.dir.ino());
+  }
+  return {};
+}
+
+}  // namespace bigdir::posix

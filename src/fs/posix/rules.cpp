@@ -1,0 +1,93 @@
+#include "fs/posix/rules.h"
+
+#include <bit>
+
+namespace bigdir::posix {
+namespace {
+
+Status check_name(std::string_view name) {
+  if (name.empty()) return Error(ENOENT);
+  if (name.size() > kMaxNameBytes) return Error(ENAMETOOLONG);
+  if (name.find('/') != std::string_view::npos || name.find('\0') != std::string_view::npos) {
+    return Error(EINVAL);
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<Inode> live_directory(Transaction& tx, Ino ino) {
+  Result<Inode> dir = tx.inode(ino);
+  if (dir.ok() && !dir->attr.is_directory()) dir = Error(ENOTDIR);
+  if (dir.ok() && dir->attr.links == 0) dir = Error(ENOENT);
+  return dir;
+}
+
+Result<Inode> regular_file(Transaction& tx, Ino ino) {
+  Result<Inode> file = tx.inode(ino);
+  if (!file.ok() || S_ISREG(file->attr.mode)) return file;
+  return Error(file->attr.is_directory() ? EISDIR : EINVAL);
+}
+
+Result<std::optional<Entry>> find_entry(Transaction& tx, const Inode& dir, std::string_view name) {
+  TRY(check_name(name));
+  return tx.find(dir, name);
+}
+
+Result<Entry> existing_entry(Transaction& tx, const Inode& dir, std::string_view name) {
+  const std::optional<Entry> entry = TRY(find_entry(tx, dir, name));
+  if (!entry) return Error(ENOENT);
+  return *entry;
+}
+
+Result<Inode> inode_of(Transaction& tx, Ino dir, const Entry& entry) {
+  Result<Inode> inode = tx.inode(entry.ino);
+  const auto agrees = [&] {
+    return inode->attr.type() == entry.type && inode->attr.links > 0 &&
+           (entry.type != FileType::kDirectory || (inode->parent == dir && entry.ino != dir));
+  };
+  if (inode.ok() && !agrees()) inode = Error::damage("a name does not match its inode");
+  return inode;
+}
+
+Result<Inode> inode_named(Transaction& tx, const Inode& dir, std::string_view name) {
+  if (is_dots(name)) return tx.inode(name == "." ? dir.ino() : dir.parent);
+  return inode_of(tx, dir.ino(), TRY(existing_entry(tx, dir, name)));
+}
+
+Status check_absent(Transaction& tx, const Inode& dir, std::string_view name) {
+  if (is_dots(name) || TRY(find_entry(tx, dir, name))) return Error(EEXIST);
+  return {};
+}
+
+// Damage could make the parents a cycle, which is found by looking out for a landmark that moves
+// ever more rarely.
+Result<Inode> climb_to(Transaction& tx, Inode dir, Ino ancestor) {
+  Ino landmark = kNoIno;
+  for (uint64_t steps = 1; dir.ino() != ancestor && dir.ino() != kRootIno && dir.attr.links > 0;
+       ++steps) {
+    if (dir.ino() == landmark) return Error(EIO, "a directory is its own ancestor");
+    if (std::has_single_bit(steps)) landmark = dir.ino();
+    dir = TRY(tx.inode(dir.parent));
+  }
+  return dir;
+}
+
+void note_arrival(Inode& dir, Inode& child, Time now) {
+  if (child.attr.is_directory()) {
+    ++dir.attr.links;
+  } else if (child.attr.links > 1) {
+    dir.holds_linked_file = true;
+  }
+  mark_modified(dir, now);
+  child.parent = dir.ino();
+  child.attr.ctime = now;
+}
+
+void note_departure(Inode& dir, Inode& child, Time now) {
+  if (child.attr.is_directory()) --dir.attr.links;
+  mark_modified(dir, now);
+  child.attr.ctime = now;
+}
+
+}  // namespace bigdir::posix

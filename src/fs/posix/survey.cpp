@@ -1,0 +1,126 @@
+#include "fs/posix/survey.h"
+
+#include <unistd.h>
+
+#include "fs/posix/damage.h"
+#include "fs/posix/permissions.h"
+
+namespace bigdir::posix {
+namespace {
+
+// Other callers get their turn after this many inodes.
+constexpr int64_t kSurveyedPerStep = 256;
+constexpr uint64_t kMaxSetbacks = 100'000;
+constexpr uint64_t kSetbacksPerNewStart = 1'000;
+
+}  // namespace
+
+Result<bool> Survey::advance(Transaction& tx, Ino top) {
+  if (top != top_) TRY(start_over(top));
+  work_left_ = kSurveyedPerStep;
+  while (!path_.empty() || !changed_.empty()) {
+    if (path_.empty()) {
+      TRY(count_setback());
+      path_.push_back({.ino = changed_.extract(changed_.begin()).value()});
+      revisiting_ = true;
+    }
+    // Second visits give nobody a turn, or a steady writer could put off the end for ever.
+    if (revisiting_) work_left_ = kSurveyedPerStep;
+    if (work_left_-- <= 0) return false;
+    TRY(work_on_last_visit(tx));
+  }
+  return true;
+}
+
+void Survey::note_change(Ino dir) {
+  if (directories_.contains(dir)) changed_.insert(dir);
+}
+
+// It may have left the tree, with any number of others that were counted in.
+void Survey::note_move(Ino dir) {
+  if (directories_.contains(dir)) top_ = kNoIno;
+}
+
+Status Survey::start_over(Ino top) {
+  top_ = top;
+  path_ = {{.ino = top}};
+  directories_ = {top};
+  with_linked_files_.clear();
+  changed_.clear();
+  revisiting_ = false;
+  setbacks_ += kSetbacksPerNewStart;
+  return count_setback();
+}
+
+Status Survey::count_setback() {
+  if (++setbacks_ <= kMaxSetbacks) return {};
+  return Error(EBUSY, "it keeps changing; nothing was removed");
+}
+
+Status Survey::work_on_last_visit(Transaction& tx) {
+  Visit& visit = path_.back();
+  const Result<Inode> dir = tx.inode(visit.ino);
+  // What lies below a lost directory is out of everybody's reach, so nobody can object.
+  if (dir.code() == ESTALE || (!dir.ok() && dir.error().is_damage())) {
+    path_.pop_back();
+    return {};
+  }
+  if (!dir.ok()) return dir.error();
+
+  if (!visit.permitted) {
+    if (!TRY(check_emptiable(tx, *dir, visit))) return {};
+    if (dir->holds_linked_file) with_linked_files_.insert(visit.ino);
+    visit.permitted = true;
+    visit.after = kListingStart;
+  }
+
+  std::optional<Visit> next;
+  if (dir->attr.links > 2) {
+    TRY(ignoring_damage(
+        tx.list_subdirectories(*dir, visit.after, [&](const Entry& entry) -> Result<bool> {
+          visit.after = entry.position;
+          if (!directories_.insert(entry.ino).second) return true;
+          next = {.ino = entry.ino, .name = std::string(entry.name)};
+          return false;
+        })));
+  }
+  if (next) {
+    path_.push_back(std::move(*next));
+  } else {
+    path_.pop_back();
+  }
+  return {};
+}
+
+Result<bool> Survey::check_emptiable(Transaction& tx, const Inode& dir, Visit& visit) {
+  if (dir.entries == 0) return true;
+  const Status permitted = check_permission(tx, who_, dir, R_OK | W_OK | X_OK);
+  if (permitted.code() == EACCES) return refusal(EACCES, "");
+  TRY(permitted);
+  if (!is_sticky_for(who_, dir.attr)) return true;
+
+  bool finished = true;
+  TRY(ignoring_damage(
+      tx.list(dir, visit.after, dir.next_stamp, [&](const Entry& entry) -> Result<bool> {
+        if (!who_.owns(TRY(target_of(tx, dir, entry)).inode.attr))
+          return refusal(EPERM, entry.name);
+        visit.after = entry.position;
+        finished = work_left_-- > 0;
+        return finished;
+      })));
+  return finished;
+}
+
+Error Survey::refusal(int code, std::string_view last_name) const {
+  std::string place;
+  const auto add = [&](std::string_view name) {
+    if (!name.empty()) place.append(place.empty() ? "" : "/").append(name);
+  };
+  if (revisiting_) add("...");
+  for (const Visit& visit : path_) add(visit.name);
+  add(last_name);
+  const Error error(code, Error(code).message() + "; nothing was removed");
+  return place.empty() ? error : error.within(place);
+}
+
+}  // namespace bigdir::posix

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "fs/proxy/core.h"
+
+namespace bigdir::proxy {
+
+Result<std::unique_ptr<OpenFile>> open_file(Core& core, Ino ino, int flags);
+
+// Makes an OpenFile of one that has just been opened on the source. Needs the core's lock, which
+// its destruction must not have.
+std::unique_ptr<OpenFile> adopt_file(Core& core, Node& node, int flags,
+                                     std::shared_ptr<SourceFile> file);
+
+}  // namespace bigdir::proxy

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <sys/stat.h>
+
+#include <atomic>
+
+#include "base/mutex.h"
+#include "fs/types.h"
+
+namespace bigdir::proxy {
+
+// Which inode of the source something is. A number alone does not tell, since sources reuse them.
+struct FileId {
+  // False only if they are known to differ, or if nothing says that they do not.
+  bool may_be(const FileId& other) const;
+  // True only if both are known to be one file.
+  bool is(const FileId& other) const {
+    return number == other.number && generation != 0 && generation == other.generation;
+  }
+
+  Ino number = kNoIno;
+  uint64_t generation = 0;  // Differs among the files that have had the number. Zero if unknown.
+  uint64_t filesystem = 0;  // Zero for that of the source's root.
+  FileType type{};
+  bool lasting = false;  // Or the inode may get a new number whenever the kernel has forgotten it.
+  bool automount = false;  // Another filesystem takes its place when it is entered.
+};
+
+struct SourceAttr : Attr {
+  FileId id;
+};
+
+// Gives the inodes of all the filesystems under one source their ids. Any thread may call.
+class FileIds {
+ public:
+  // `root_type` is as statfs gives it.
+  FileIds(uint64_t root_device, int64_t root_type)
+      : root_device_(root_device), root_type_(root_type) {}
+
+  void source_moved(uint64_t root_device) EXCLUDES(mutex_);
+
+  Ino number(uint64_t device, uint64_t ino) const;
+  // Of what statx has found at `name`, which is empty for `directory` itself.
+  FileId of(int directory, const char* name, const struct statx& found) EXCLUDES(mutex_);
+  // From what the kernel knows already. Its number is kNoIno if that fails.
+  FileId of(int fd) EXCLUDES(mutex_);
+
+ private:
+  int64_t filesystem_type(uint64_t device, int directory, const char* name) EXCLUDES(mutex_);
+
+  std::atomic<uint64_t> root_device_;
+  const int64_t root_type_;
+  Mutex mutex_;
+  absl::flat_hash_map<uint64_t, int64_t> types_ GUARDED_BY(mutex_);
+};
+
+}  // namespace bigdir::proxy

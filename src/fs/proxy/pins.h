@@ -1,0 +1,57 @@
+#pragma once
+
+#include <deque>
+#include <string_view>
+
+#include "fs/proxy/crew.h"
+#include "fs/proxy/node.h"
+
+// What was opened from the cache alone is found on the source by its path. To *pin* it is to open
+// it there too, so that it stays itself whatever happens to its name. A pin that fails leaves the
+// inode to its path, which leads to it or to ESTALE.
+
+namespace bigdir::proxy {
+
+class Core;
+
+// These run on a crew's thread, without the core's lock. The node must be held.
+void pin_if_open(Core& core, Ino ino, const Place& place);
+// For a directory that is about to be closed to its owner, with processes below it perhaps.
+void pin_subdirectories(Core& core, Ino ino);
+
+// Lives while a name is removed or replaced. A directory is pinned even if it is not open, since a
+// process may be in it. Also for a crew's thread.
+class NamePin {
+ public:
+  NamePin(Core& core, Ino dir, std::string_view name);
+  ~NamePin();
+  NamePin(const NamePin&) = delete;
+  NamePin& operator=(const NamePin&) = delete;
+
+ private:
+  Core& core_;
+  Ino ino_ = kNoIno;
+};
+
+// Pins what stays open, which another machine may yet rename or remove. What a walk opens is closed
+// again before that, and costs nothing. Needs the core's lock.
+class Pinner {
+ public:
+  static constexpr Duration kDelay = std::chrono::milliseconds(100);
+
+  explicit Pinner(Core& core) : core_(core) {}
+
+  void opened(const Node& node);
+  // Once the core is stopping, and without its lock. False if some work is stuck.
+  bool stop(Duration patience);
+
+ private:
+  void work();
+
+  Core& core_;
+  std::deque<std::pair<Duration, Ino>> due_;
+  Condition stopped_;
+  Crew crew_{1};
+};
+
+}  // namespace bigdir::proxy

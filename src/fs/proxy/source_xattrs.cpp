@@ -1,0 +1,44 @@
+#include <linux/limits.h>
+#include <sys/xattr.h>
+
+#include "fs/proxy/descriptor.h"
+#include "fs/proxy/source.h"
+
+namespace bigdir::proxy {
+
+Result<std::string> Source::get_xattr(const Place& place, const std::string& name) {
+  constexpr size_t kUsualBytes = 1024;
+  static_assert(XATTR_LIST_MAX <= XATTR_SIZE_MAX);
+  std::string value;
+  int64_t length = 0;
+  TRY(send_for_inode(Request::kXattr, place, [&](int fd) {
+    const std::string path = path_of_descriptor(fd);
+    for (const size_t room : {kUsualBytes, size_t{XATTR_SIZE_MAX}}) {
+      value.resize(room);
+      length = name == kXattrNames ? listxattr(path.c_str(), value.data(), room)
+                                   : getxattr(path.c_str(), name.c_str(), value.data(), room);
+      if (length >= 0 || errno != ERANGE) break;
+    }
+    return length;
+  }));
+  return value.substr(0, length);
+}
+
+Status Source::set_xattr(const Place& place, const std::string& name, std::string_view value,
+                         XattrMode mode) {
+  const int flags = mode == XattrMode::kCreate    ? XATTR_CREATE
+                    : mode == XattrMode::kReplace ? XATTR_REPLACE
+                                                  : 0;
+  return send_for_inode(Request::kXattr, place, [&](int fd) {
+    return setxattr(path_of_descriptor(fd).c_str(), name.c_str(), value.data(), value.size(),
+                    flags);
+  });
+}
+
+Status Source::remove_xattr(const Place& place, const std::string& name) {
+  return send_for_inode(Request::kXattr, place, [&](int fd) {
+    return removexattr(path_of_descriptor(fd).c_str(), name.c_str());
+  });
+}
+
+}  // namespace bigdir::proxy

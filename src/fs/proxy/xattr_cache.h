@@ -1,0 +1,58 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "base/result.h"
+#include "fs/proxy/file_id.h"
+
+// What the source has said of extended attributes. No answer is inferred from another: sources have
+// attributes, and even ACLs, that they do not list. Needs the caller's lock.
+
+namespace bigdir::proxy {
+
+// The kernel asks for this one before it writes.
+inline constexpr std::string_view kCapabilityXattr = "security.capability";
+
+// The answers for one inode.
+class Xattrs {
+ public:
+  // A value, or ENODATA.
+  std::optional<Result<std::string>> find(std::string_view name, Duration now) const;
+  // Keeps neither a failure nor much.
+  void put(std::string_view name, const Result<std::string>& answer, Duration expires);
+  void keep_only_absences();
+  uint64_t bytes() const;
+
+  bool guessed = false;  // Until a caller uses one.
+
+ private:
+  struct Answer {
+    std::string name;
+    std::optional<std::string> value;
+    Duration expires;
+  };
+
+  std::vector<Answer> answers_;
+};
+
+// Which attributes each filesystem lacks altogether, for each type of file.
+class XattrSupport {
+ public:
+  enum Use : uint8_t { kGet, kSet };
+
+  bool lacks(const FileId& file, Use use, std::string_view name, Duration now) const;
+  // `code` is the errno value of a request, or 0.
+  void learn(const FileId& file, Use use, std::string_view name, int code, Duration expires);
+  void doubt();
+
+ private:
+  // Zero once any file has had support: a union of filesystems may have it only for some.
+  absl::flat_hash_map<std::tuple<uint64_t, FileType, Use, std::string>, Duration> lacking_until_;
+};
+
+}  // namespace bigdir::proxy

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/environment.h"
+#include "base/result.h"
+
+namespace bigdir {
+
+enum class SourceKind : uint8_t { kMemory, kVolume, kDirectory };
+
+// "mem:", "a volume" or "a directory".
+std::string_view describe(SourceKind kind);
+
+// docs/manual/usage.md says what each means. Those left empty get defaults that suit the machine.
+struct SourceOptions {
+  bool read_only = false;
+  bool xattrs = true;
+  bool compress = false;  // For a new volume.
+  std::optional<uint64_t> size_bytes;
+  std::optional<uint64_t> memory_bytes;
+
+  std::optional<uint64_t> dirty_bytes;
+  std::optional<uint64_t> dirhash_min_bytes;
+  std::optional<uint64_t> dirhash_max_bytes;
+  std::string snapshot;
+  // These three are no options, but set by a mount. A verb sees one state of a bucket throughout.
+  bool mounted = false;
+  bool follow = false;
+  bool file_clock = false;  // The kernel dates some changes, so the rest must go by its clock.
+  std::optional<Duration> lease;
+  std::optional<Duration> grace;
+
+  std::optional<Duration> stale;
+  std::optional<Duration> timeout;
+  std::optional<unsigned> threads;
+  bool read_ahead = true;
+};
+
+// Applies one option, written NAME or NAME=VALUE. Refuses one that is unknown, has a bad value, or
+// means nothing to this kind of source.
+Status apply_source_option(SourceOptions& options, SourceKind kind, std::string_view option);
+
+// The `memory=` in force, on a machine that lets this process use `usable_bytes`.
+uint64_t memory_budget(const SourceOptions& options, uint64_t usable_bytes);
+
+// How many inodes a front end may hold. Their records fit the eighth of the budget that a volume
+// leaves free, and on its side the kernel spends about as much on them as the whole budget.
+constexpr uint64_t max_held_inodes(uint64_t budget_bytes) { return budget_bytes / 1024; }
+
+}  // namespace bigdir

@@ -1,0 +1,119 @@
+#include "fs/source/volumes.h"
+
+#include <fmt/core.h>
+
+#include "base/machine.h"
+#include "base/size.h"
+#include "engine/backend/file/file_backend.h"
+#include "engine/backend/s3/bucket_backend.h"
+#include "engine/segment/root.h"
+
+namespace bigdir {
+namespace {
+
+// The volume would lower it without a word.
+Status check_share(std::string_view name, std::optional<uint64_t> bytes, uint64_t most_bytes) {
+  if (bytes.value_or(0) <= most_bytes) return {};
+  return Error(
+      EINVAL,
+      fmt::format("option '{}' is a share of 'memory', and can be at most {} unless that is raised",
+                  name, format_size(most_bytes)));
+}
+
+Status check_options(const Source& source, const SourceOptions& options) {
+  if (source.kind != SourceKind::kVolume) {
+    return Error(EINVAL,
+                 fmt::format("{}: not a volume, but {}", source.name,
+                             source.kind == SourceKind::kMemory ? "memory" : "a directory"));
+  }
+  if (!source.in_bucket()) {
+    if (!options.grace) return {};
+    return Error(EINVAL, "option 'grace' does not apply to a volume in a file");
+  }
+  if (options.size_bytes) return Error(EINVAL, "a volume in a bucket cannot be given a size");
+  if (options.memory_bytes.value_or(UINT64_MAX) < 2 * kMinMemoryBytes) {
+    return Error(EINVAL, "option 'memory' must be at least " + format_size(2 * kMinMemoryBytes) +
+                             " for a bucket");
+  }
+  return {};
+}
+
+// The verbs take s3://BUCKET/VOLUME:/PATH for a path in a volume, so no new volume has such a name.
+Status check_not_a_place(const Source& source) {
+  const size_t colon = (source.location + "/").find(":/", s3::kScheme.size());
+  if (colon == std::string::npos) return {};
+  return Error(EINVAL,
+               fmt::format("{}: this is a path in a volume, and the volume itself is needed: {}",
+                           source.name, source.location.substr(0, colon)));
+}
+
+uint64_t bucket_share(const SourceOptions& options) {
+  return memory_budget(options, usable_memory_bytes()) / 4;
+}
+
+BucketOptions bucket_options(const SourceOptions& options) {
+  const BucketOptions defaults;
+  return {.memory_bytes = bucket_share(options),
+          .timeout = options.timeout.value_or(defaults.timeout),
+          .lease = options.lease.value_or(defaults.lease),
+          .grace = options.grace.value_or(defaults.grace)};
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Backend>> open_backend(const Source& source, const SourceOptions& options,
+                                              OpenMode mode) {
+  TRY(check_options(source, options));
+  if (!source.in_bucket()) {
+    const FileOptions defaults;
+    return open_file_backend(source.location, mode,
+                             {.cache = options.mounted ? HostCache::kNoStreams : HostCache::kAll,
+                              .timeout = options.timeout.value_or(defaults.timeout),
+                              .lease = options.lease.value_or(defaults.lease),
+                              .check_root = check_writable_root});
+  }
+  Result<std::unique_ptr<Backend>> backend = open_bucket_backend(
+      TRY(s3::connect(source.location)), mode, bucket_options(options), Environment::system());
+  if (backend.code() == ENOENT) TRY(check_not_a_place(source));
+  return backend;
+}
+
+Result<std::unique_ptr<Backend>> create_backend(const Source& source,
+                                                const SourceOptions& options) {
+  if (source.kind == SourceKind::kDirectory) return Error(EEXIST).within(source.name);
+  TRY(check_options(source, options));
+  if (!source.in_bucket()) return create_file_backend(source.location);
+  TRY(check_not_a_place(source));
+  return create_bucket_backend(TRY(s3::connect(source.location)), bucket_options(options),
+                               Environment::system());
+}
+
+Result<VolumeOptions> volume_options(const Source& source, const SourceOptions& options) {
+  TRY(check_options(source, options));
+  VolumeOptions volume{.read_only = options.read_only,
+                       .snapshot = options.snapshot,
+                       .follow = options.follow,
+                       .cap_bytes = options.size_bytes.value_or(0),
+                       .memory_bytes = memory_budget(options, usable_memory_bytes()) -
+                                       (source.in_bucket() ? bucket_share(options) : 0),
+                       .dirty_bytes = options.dirty_bytes,
+                       .dirhash_max_bytes = options.dirhash_max_bytes};
+  if (options.dirhash_min_bytes) volume.dirhash_min_bytes = *options.dirhash_min_bytes;
+  if (volume.cap_bytes != 0 && volume.cap_bytes < kMinCapBytes) {
+    return Error(EINVAL, "the size of a volume must be at least " + format_size(kMinCapBytes));
+  }
+  TRY(check_share("dirty", volume.dirty_bytes, volume.memory_bytes / 4));
+  TRY(check_share("dirhash_max", volume.dirhash_max_bytes, volume.memory_bytes / 16 * 7));
+  return volume;
+}
+
+Result<std::unique_ptr<Volume>> open_source_volume(const Source& source,
+                                                   const SourceOptions& options) {
+  const VolumeOptions wanted = TRY(volume_options(source, options));
+  const OpenMode mode = !options.snapshot.empty() ? OpenMode::kSnapshot
+                        : options.read_only       ? OpenMode::kRead
+                                                  : OpenMode::kWrite;
+  return open_volume(TRY(open_backend(source, options, mode)), wanted, Environment::system());
+}
+
+}  // namespace bigdir

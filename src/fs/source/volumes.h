@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+
+#include "fs/source/source.h"
+#include "fs/volume/volume.h"
+
+// The layers below a volume's Filesystem, whether it is in a file or in a bucket. Each of these may
+// start threads, and refuses a source that is not a volume.
+
+namespace bigdir {
+
+Result<std::unique_ptr<Backend>> open_backend(const Source& source, const SourceOptions& options,
+                                              OpenMode mode);
+// Never touches an existing volume. Nothing is left of this one unless it is given a root.
+Result<std::unique_ptr<Backend>> create_backend(const Source& source, const SourceOptions& options);
+
+// What `options` mean for the volume, which shares `memory=` with its backend.
+Result<VolumeOptions> volume_options(const Source& source, const SourceOptions& options);
+// Close the result before destroying it.
+Result<std::unique_ptr<Volume>> open_source_volume(const Source& source,
+                                                   const SourceOptions& options);
+
+}  // namespace bigdir

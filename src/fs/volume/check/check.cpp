@@ -1,0 +1,63 @@
+#include "fs/volume/check/check.h"
+
+#include "fs/volume/check/files.h"
+#include "fs/volume/check/space.h"
+#include "fs/volume/check/watched_backend.h"
+
+namespace bigdir {
+namespace check {
+namespace {
+
+void add_notes(Backend& backend, const Root& root, Report& report) {
+  if (!root.closed_cleanly) {
+    report.notes.emplace_back("it was not closed cleanly, which needs no repair");
+  }
+  Stats stats;
+  backend.report(stats);
+  if (stats["backend.damaged_roots"] > 0) {
+    report.notes.emplace_back(
+        "a spare copy of its root is damaged, or was being written in a crash; mounting renews it");
+  }
+}
+
+}  // namespace
+}  // namespace check
+
+Result<Report> check_volume(Backend& stored, const Progress& progress) {
+  using namespace check;
+  WatchedBackend backend(stored);
+  const std::unique_ptr<Survey> survey = TRY(Survey::open(backend));
+  const Recovered& recovered = survey->recovered();
+  const std::vector<Snapshot> snapshots = recovered.ledger.list_snapshots();
+  Report report{.snapshots = snapshots.size()};
+  add_notes(backend, recovered.root, report);
+
+  View present = survey->present();
+  uint64_t inodes = present.counters()[kInodeCount];
+  for (const Snapshot& snapshot : snapshots) inodes += snapshot.counters[kInodeCount];
+  Meter meter(progress, inodes);
+
+  const auto check_view = [&](View& view, View* sound) {
+    Findings findings(report, view);
+    check_space(view, recovered.ledger_is_whole ? &recovered.ledger : nullptr, findings, meter);
+    const FileCounts counts = check_files(view, sound, findings, meter);
+    findings.name_paths();
+    return counts;
+  };
+  for (const std::string& loss : recovered.losses) Findings(report, present).add(loss);
+  const FileCounts counts = check_view(present, nullptr);
+  report.directories = counts.directories;
+  report.files = counts.files;
+  report.data_bytes = counts.data_bytes;
+
+  // Newest first, since each shares most with the one after it.
+  for (size_t i = snapshots.size(); i-- > 0;) {
+    View view = survey->of(snapshots[i]);
+    View newer = i + 1 < snapshots.size() ? survey->of(snapshots[i + 1]) : present;
+    check_view(view, report.problem_count == 0 ? &newer : nullptr);
+  }
+  TRY(backend.failure());
+  return report;
+}
+
+}  // namespace bigdir

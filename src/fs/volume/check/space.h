@@ -1,0 +1,12 @@
+#pragma once
+
+#include "fs/volume/check/findings.h"
+
+namespace bigdir::check {
+
+// Verifies the nodes of a view's tree, and that the ledger accounts for them and for their pages:
+// exactly for the present tree, and by keeping their segments for a snapshot's. `ledger` is null if
+// it could not be read.
+void check_space(View& view, const Ledger* ledger, Findings& findings, Meter& meter);
+
+}  // namespace bigdir::check

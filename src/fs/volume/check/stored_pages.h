@@ -1,0 +1,32 @@
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <span>
+
+#include "fs/volume/check/findings.h"
+
+namespace bigdir::check {
+
+struct StoredPage {
+  Key key;
+  Pointer pointer;
+  uint64_t file_bytes = 0;
+
+  Ino ino() const { return Ino{key.object()}; }
+  uint64_t offset() const { return key.offset * kPageBytes; }
+};
+
+// How many pages are worth gathering before they are read.
+inline constexpr size_t kPagesPerBatch = 1024;
+
+// The page that a record stands for, in a file of `file_bytes`.
+Result<StoredPage> decode_page(const Backend& backend, Key key, std::string_view value,
+                               uint64_t file_bytes);
+
+// Reads and verifies pages, with one request for those that are stored together. Those that are
+// sound go to `take`, in order, and each stretch of the others to `findings`.
+Status read_stored_pages(Backend& backend, std::span<const StoredPage> pages, Findings& findings,
+                         absl::FunctionRef<Status(const StoredPage&, std::string_view bytes)> take);
+
+}  // namespace bigdir::check

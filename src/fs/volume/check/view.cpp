@@ -1,0 +1,166 @@
+#include "fs/volume/check/view.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace bigdir::check {
+
+View::Cursor::Cursor(View& view, KeyRange range)
+    : view_(&view), end_(range.end), change_(view.changes_, range.begin) {
+  seek_in_tree(range.begin);
+  settle();
+}
+
+void View::Cursor::seek_in_tree(Key key) {
+  for (in_tree_ = kEndKey; key < end_; key = leaf_.range.end) {
+    leaf_ = view_->leaf_for(key);
+    if (leaf_.node == nullptr) continue;
+    index_ = leaf_.node->lower_bound(key);
+    if (!has_record()) continue;
+    in_tree_ = leaf_.node->key(index_);
+    return;
+  }
+}
+
+// A leaf that was found by search may reach beyond the range that it stands in for.
+bool View::Cursor::has_record() const {
+  return index_ < leaf_.node->size() && leaf_.node->key(index_) < leaf_.range.end;
+}
+
+void View::Cursor::next() {
+  const bool was_in_tree = key_ == in_tree_;
+  if (key_ == change_.key()) change_.next();
+  if (was_in_tree) ++index_;
+  if (was_in_tree && has_record()) {
+    in_tree_ = leaf_.node->key(index_);
+  } else if (was_in_tree) {
+    seek_in_tree(leaf_.range.end);
+  }
+  settle();
+}
+
+void View::Cursor::settle() {
+  while (key_ = std::min(change_.key(), in_tree_), valid()) {
+    if (key_ == change_.key()) {
+      value_ = change_.change().bytes();
+      if (change_.change().state != Change::State::kErased) return;
+      change_.next();
+      if (key_ == in_tree_) seek_in_tree(key_.successor());
+    } else if (const std::optional<Key> end = view_->changes_.hidden_until(key_)) {
+      seek_in_tree(*end);
+    } else {
+      value_ = leaf_.node->value(index_);
+      return;
+    }
+  }
+}
+
+const Leaf& View::leaf_for(Key key) {
+  std::optional<Leaf>& recent = recent_[key.kind() % recent_.size()];
+  if (!recent || !recent->range.contains(key)) recent = descend(key);
+  return *recent;
+}
+
+Leaf View::descend(Key key) {
+  const Result<Leaf> leaf =
+      find_leaf(checkpoint_.tree, key, [&](const Pointer& pointer) -> Result<NodeRef> {
+        const NodeRef node = TRY(core_.node(pointer));
+        core_.cache.insert(pointer, node);
+        return node;
+      });
+  if (!leaf.ok()) return {.damage = leaf.error()};
+  // An older version of a leaf that is itself damaged would give wrong answers.
+  const bool may_search = search_ != nullptr && leaf->damage && leaf->damaged_level > 0;
+  return may_search ? found_leaf(key, *leaf) : *leaf;
+}
+
+Leaf View::found_leaf(Key key, Leaf lost) {
+  if (!found_leaves_) {
+    Result<Search::Leaves> found = search_->find_leaves();
+    found_leaves_ = found.ok() ? found.take() : Search::Leaves();
+  }
+  const auto next = found_leaves_->upper_bound(key);
+  if (next != found_leaves_->end()) lost.range.end = std::min(lost.range.end, next->first);
+  if (next == found_leaves_->begin()) return lost;
+
+  const auto& [first, found] = *std::prev(next);
+  const Key after = found.last.successor();
+  if (!(key < after)) {
+    lost.range.begin = std::max(lost.range.begin, after);
+    return lost;
+  }
+  lost.range = {std::max(lost.range.begin, first), std::min(lost.range.end, after)};
+  Result<NodeRef> node = read_node(backend(), found.pointer, BlockKind::kNode);
+  return node.ok() ? Leaf{node.take(), lost.range} : lost;
+}
+
+Result<std::optional<std::string_view>> View::get(Key key) {
+  if (const Change* change = changes_.find(key)) {
+    if (change->state == Change::State::kErased) return std::nullopt;
+    return change->bytes();
+  }
+  if (changes_.hidden_until(key)) return std::nullopt;
+  const Leaf& leaf = leaf_for(key);
+  if (leaf.damage) return *leaf.damage;
+  if (leaf.node == nullptr) return std::nullopt;
+  const size_t index = leaf.node->lower_bound(key);
+  if (index == leaf.node->size() || leaf.node->key(index) != key) return std::nullopt;
+  return leaf.node->value(index);
+}
+
+Result<Inode> View::inode(Ino ino) {
+  const std::optional<std::string_view> value = TRY(get(inode_key(ino)));
+  if (!value) return Error(ESTALE, fmt::format("inode {} does not exist", raw(ino)));
+  return decode_inode(ino, *value);
+}
+
+Result<std::string> View::property(Ino ino, Property which) {
+  std::string whole;
+  const KeyRange range = property_range(ino, which);
+  for (Key key = range.begin; key < range.end && whole.size() <= kMaxPropertyBytes; ++key.offset) {
+    const std::string_view piece = TRY(get(key)).value_or("");
+    whole.append(piece);
+    if (piece.size() != kPropertyPieceBytes) break;
+  }
+  return whole;
+}
+
+View::Cursor View::all_of(RecordKind kind) {
+  return {*this, {Key::of(raw(kind), 0, 0), Key::of(raw(kind) + 1, 0, 0)}};
+}
+
+void View::for_each_owner(RecordKind kind, absl::FunctionRef<void(Ino)> visit) {
+  const Key end = Key::of(raw(kind) + 1, 0, 0);
+  for (Cursor at = all_of(kind); at.valid(); at = Cursor(*this, {{at.key().id + 1, 0}, end})) {
+    visit(Ino{at.key().object()});
+  }
+}
+
+Survey::Survey(Backend& backend)
+    : core_(backend, {.read_only = true, .tolerate_damage = true, .threads = false},
+            Environment::system()) {}
+
+Result<std::unique_ptr<Survey>> Survey::open(Backend& backend) {
+  std::unique_ptr<Survey> survey(new Survey(backend));
+  survey->recovered_ = TRY(recover(survey->core_));
+  return survey;
+}
+
+Status Survey::use_log(std::string_view records) {
+  std::unique_ptr<Memtable> memtable = TRY(replay(core_, records));
+  const Lock lock(core_.mutex);
+  core_.state.active = std::move(memtable);
+  return {};
+}
+
+View Survey::present() {
+  const Lock lock(core_.mutex);
+  return {core_, "", core_.state.checkpoint, core_.state.counters, core_.state.active->changes()};
+}
+
+View Survey::of(const Snapshot& snapshot) {
+  return {core_, snapshot.name, snapshot.checkpoint, snapshot.counters, no_changes_};
+}
+
+}  // namespace bigdir::check

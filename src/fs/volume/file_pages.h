@@ -1,0 +1,41 @@
+#pragma once
+
+#include "fs/volume/records.h"
+
+namespace bigdir {
+
+// A file's bytes as pages, for one step and its restarts. The calls are those of Transaction.
+//
+// A page exists or is a hole, and holds nothing beyond the file's size. `attr.blocks` counts the
+// pages that exist, which tells without a look whether a file has holes.
+class FilePages {
+ public:
+  Status write(Access& access, Inode& file, uint64_t offset, std::string_view bytes);
+  static void destroy(Access& access, const Inode& file);
+  // With `stores_zeros`, each page takes its full length. Otherwise there is no limit to reserve
+  // against, and holes become empty pages.
+  static Status allocate(Access& access, Inode& file, uint64_t offset, uint64_t end, bool clears,
+                         bool stores_zeros);
+  // Whether writing the range would free as much as it takes.
+  static Result<bool> is_allocated(Access& access, const Inode& file, uint64_t offset,
+                                   uint64_t end);
+  Status punch(Access& access, Inode& file, uint64_t offset, uint64_t end);
+  Result<uint64_t> seek(Access& access, const Inode& file, uint64_t offset, Seek what);
+
+ private:
+  // A walk over a sparse file may miss many times, so it resumes, unless the file has changed.
+  struct Walk {
+    Inode file;
+    uint64_t first = 0;
+    uint64_t next = 0;
+    uint64_t pages = 0;
+  };
+
+  // How many of the pages from `first` up to `end` exist, or exist before the first hole.
+  Result<uint64_t> count(Access& access, const Inode& file, uint64_t first, uint64_t end,
+                         bool stop_at_hole);
+
+  std::optional<Walk> walk_;
+};
+
+}  // namespace bigdir

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <deque>
+#include <functional>
+#include <list>
+
+#include "fs/volume/name_index/dir_index.h"
+
+namespace bigdir {
+
+using IndexRef = std::shared_ptr<DirIndex>;
+
+struct IndexLimits {
+  uint64_t budget_bytes = 0;
+  // A tail of this many names is worth storing, since a scan to rebuild it would be felt.
+  uint64_t min_run_names = 0;
+  // A tail is sealed at this size, which bounds the pause for growth and the scan after a crash.
+  uint64_t max_table_names = 0;
+  bool can_store = false;
+};
+
+// The indexes that are in memory, under one budget, and the queue of those that need background
+// work. Guarded by the engine's lock.
+//
+// Use raises an index's score and need for room lowers it; only an index at zero is dropped. So a
+// sweep over many directories does not push out those in steady use.
+class IndexCache {
+ public:
+  IndexCache(const IndexLimits& limits, std::function<void()> on_queued)
+      : limits_(limits), on_queued_(std::move(on_queued)) {}
+
+  const IndexLimits& limits() const { return limits_; }
+  uint64_t bytes() const { return bytes_; }
+  uint64_t size() const { return places_.size(); }
+  uint64_t evictions() const { return evictions_; }
+
+  // Null if it is not in memory.
+  DirIndex* find(Ino dir);
+  DirIndex& add(Ino dir, Manifest manifest);
+  void drop(DirIndex& index);
+  // Call after anything that changes an index's memory.
+  void recount(DirIndex& index);
+
+  // Whether `bytes` more fit, after looking at up to `effort` other indexes to drop.
+  bool make_room(uint64_t bytes, const DirIndex* keep, uint64_t effort);
+  // Space for as many of a run's filters as fit. Tables come first: they cannot be done without.
+  Filters make_filters(const Run& run, DirIndex& index);
+  // The size of a summary to make while all the runs are merged, or zero. It gets only spare room.
+  uint64_t summary_bytes(const DirIndex& index) const;
+  // Memory that belongs to no index yet.
+  void count_extra(int64_t bytes) { bytes_ += bytes; }
+
+  void queue(DirIndex& index);
+  // Seals and queues every tail that is worth storing.
+  void queue_all();
+  bool has_queued() const { return !queue_.empty(); }
+  IndexRef take_queued();
+
+ private:
+  uint64_t bytes_for_tables() const;
+  uint64_t spare_bytes() const;
+  void seal_if_worth_storing(DirIndex& index);
+
+  const IndexLimits limits_;
+  const std::function<void()> on_queued_;
+  std::list<IndexRef> ring_;  // The front is looked at next.
+  absl::flat_hash_map<Ino, std::list<IndexRef>::iterator> places_;
+  std::deque<IndexRef> queue_;
+  uint64_t bytes_ = 0;
+  uint64_t evictions_ = 0;
+};
+
+}  // namespace bigdir

@@ -1,0 +1,174 @@
+#include "fs/volume/records.h"
+
+#include <fmt/core.h>
+
+namespace bigdir {
+namespace {
+
+enum InodeFlag : uint8_t {
+  kHasXattrs = 1,
+  kHoldsLinkedFile = 2,
+  kOwnMtime = 4,  // Otherwise it equals the ctime.
+  kOwnAtime = 8,  // Otherwise it equals the mtime.
+  kHasDevice = 16,
+};
+
+constexpr uint32_t kNanosecondsPerSecond = 1'000'000'000;
+
+bool is_file_type(FileType type) {
+  switch (type) {
+    case FileType::kFifo:
+    case FileType::kCharDevice:
+    case FileType::kDirectory:
+    case FileType::kBlockDevice:
+    case FileType::kRegular:
+    case FileType::kSymlink:
+    case FileType::kSocket:
+      return true;
+  }
+  return false;
+}
+
+// A file's times are usually close together, so each is stored as its distance from the last.
+template <size_t Capacity>
+void encode_time(Encoder<Capacity>& out, Time time, Time last) {
+  out.signed_number(static_cast<int64_t>(static_cast<uint64_t>(time.seconds) - last.seconds));
+  out.fixed(time.nanoseconds, 4);
+}
+
+Time decode_time(Decoder& in, Time last) {
+  const Time time{static_cast<int64_t>(static_cast<uint64_t>(in.signed_number()) + last.seconds),
+                  static_cast<uint32_t>(in.fixed(4))};
+  if (time.nanoseconds >= kNanosecondsPerSecond) in.fail();
+  return time;
+}
+
+bool is_entry_name(std::string_view name) {
+  return !name.empty() && name.size() <= kMaxNameBytes && name != "." && name != ".." &&
+         name.find('/') == std::string_view::npos && name.find('\0') == std::string_view::npos;
+}
+
+}  // namespace
+
+Encoder<16 * kMaxNumberBytes> encode_inode(const Inode& inode) {
+  const Attr& attr = inode.attr;
+  const uint8_t flags =
+      (inode.has_xattrs ? kHasXattrs : 0) | (inode.holds_linked_file ? kHoldsLinkedFile : 0) |
+      (attr.mtime != attr.ctime ? kOwnMtime : 0) | (attr.atime != attr.mtime ? kOwnAtime : 0) |
+      (attr.device != 0 ? kHasDevice : 0);
+  Encoder<16 * kMaxNumberBytes> out;
+  out.byte(flags);
+  out.fixed(attr.mode, 2);
+  out.number(attr.links);
+  out.number(attr.uid);
+  out.number(attr.gid);
+  out.number(attr.size);
+  out.number(attr.blocks);
+  out.number(raw(inode.parent));
+  encode_time(out, attr.ctime, {});
+  if ((flags & kOwnMtime) != 0) encode_time(out, attr.mtime, attr.ctime);
+  if ((flags & kOwnAtime) != 0) encode_time(out, attr.atime, attr.mtime);
+  if ((flags & kHasDevice) != 0) out.number(attr.device);
+  if (attr.is_directory()) {
+    out.number(inode.entries);
+    out.number(raw(inode.next_stamp));
+  }
+  return out;
+}
+
+Result<Inode> decode_inode(Ino ino, std::string_view value) {
+  Decoder in(value);
+  Result<Inode> result(std::in_place);
+  Inode& inode = *result;
+  Attr& attr = inode.attr;
+  const uint8_t flags = in.byte();
+  inode.has_xattrs = (flags & kHasXattrs) != 0;
+  inode.holds_linked_file = (flags & kHoldsLinkedFile) != 0;
+  attr.ino = ino;
+  attr.mode = in.fixed(2);
+  attr.links = in.number<uint32_t>();
+  attr.uid = in.number<uint32_t>();
+  attr.gid = in.number<uint32_t>();
+  attr.size = in.number<int64_t>();
+  attr.blocks = in.number<int64_t>();
+  inode.parent = Ino{in.number()};
+  attr.ctime = decode_time(in, {});
+  attr.mtime = (flags & kOwnMtime) != 0 ? decode_time(in, attr.ctime) : attr.ctime;
+  attr.atime = (flags & kOwnAtime) != 0 ? decode_time(in, attr.mtime) : attr.mtime;
+  if ((flags & kHasDevice) != 0) attr.device = in.number();
+  if (attr.is_directory()) {
+    inode.entries = in.number();
+    inode.next_stamp = Stamp{in.number()};
+  }
+  if (!in.done() || !is_file_type(attr.type()) || raw(inode.parent) >= kInoLimit ||
+      inode.next_stamp < kFirstStamp || raw(inode.next_stamp) >= kPositionLimit) {
+    result = damaged(fmt::format("inode {}", raw(ino)));
+  }
+  return result;
+}
+
+Encoder<1 + kMaxNumberBytes + kMaxNameBytes> encode_entry(std::string_view name, Ino ino,
+                                                          FileType type) {
+  Encoder<1 + kMaxNumberBytes + kMaxNameBytes> out;
+  out.number(raw(ino) << 4 | raw(type));
+  out.bytes(name);
+  return out;
+}
+
+Result<Entry> decode_entry(Key key, std::string_view value) {
+  Decoder in(value);
+  const uint64_t target = in.number();
+  const Entry entry{in.rest(), Position{key.offset}, Ino{target >> 4},
+                    static_cast<FileType>(target & 0xf)};
+  if (!is_entry_name(entry.name) || !is_file_type(entry.type) || entry.ino <= kRootIno ||
+      raw(entry.ino) >= kInoLimit) {
+    return damaged(fmt::format("entry {} of directory {}", key.offset, key.object()));
+  }
+  return entry;
+}
+
+Locator locator_of(const Pointer& page, uint32_t size) {
+  const auto serial = std::bit_cast<std::array<uint32_t, 2>>(page.segment.serial);
+  const auto sum = std::bit_cast<std::array<uint32_t, 2>>(page.checksum);
+  return {{page.segment.slot, serial[0], serial[1], page.offset, page.length, sum[0], sum[1]},
+          size};
+}
+
+Pointer page_of(const Locator& locator) {
+  const auto& [slot, serial_low, serial_high, offset, length, sum_low, sum_high] = locator.place;
+  return {{slot, uint64_t{serial_high} << 32 | serial_low},
+          offset,
+          length,
+          uint64_t{sum_high} << 32 | sum_low};
+}
+
+bool entry_has_name(std::string_view value, std::string_view name) {
+  if (!value.ends_with(name)) return false;
+  Decoder in(value);
+  in.number();
+  return in.remaining() == name.size();
+}
+
+Status unless_entries_are_whole(Access& access, const Inode& dir, const Error& damage) {
+  constexpr uint64_t kMostCounted = 8192;  // Others wait meanwhile.
+  if (dir.entries > kMostCounted) return damage;
+  uint64_t readable = 0;
+  Status passed;
+  const auto count = [&](Key /*key*/, std::string_view /*value*/) -> Result<bool> {
+    return ++readable <= dir.entries;
+  };
+  TRY(access.scan(KeyRange::from(entry_key(dir.ino(), kListingStart)), count, &passed));
+  return readable == dir.entries ? Status() : damage;
+}
+
+Result<std::optional<Entry>> entry_named(Access& access, Ino dir, Position position,
+                                         std::string_view name) {
+  const Key key = entry_key(dir, position);
+  const std::optional<std::string_view> value = TRY(access.get(key));
+  if (!value || !entry_has_name(*value, name)) return std::nullopt;
+  Entry entry = TRY(decode_entry(key, *value));
+  entry.name = name;
+  return entry;
+}
+
+}  // namespace bigdir

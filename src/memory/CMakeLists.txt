@@ -1,1 +1,0 @@
-bigdir_layer(memory bigdir_base)

@@ -1,0 +1,275 @@
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <climits>
+
+#include "base/text.h"
+#include "ops/archive/archive.h"
+#include "ops/archive/archive_fit.h"
+#include "ops/archive/archive_output.h"
+#include "ops/archive/archive_parts.h"
+#include "ops/archive/cpio_sum.h"
+#include "ops/bulk/thread_locale.h"
+
+namespace bigdir::ops {
+namespace {
+
+constexpr std::pair<std::string_view, ArchiveFormat> kArchiveEndings[] = {
+    {".tar", {}},
+    {".tar.gz", {.compression = Compression::kGzip}},
+    {".tgz", {.compression = Compression::kGzip}},
+    {".tar.bz2", {.compression = Compression::kBzip2}},
+    {".tar.xz", {.compression = Compression::kXz}},
+    {".tar.zst", {.compression = Compression::kZstd}},
+    {".zip", {.container = Container::kZip}},
+    {".cpio", {.container = Container::kCpio}},
+};
+
+// In the order of the enumerations. zstd is left to the output.
+constexpr int kContainerCodes[] = {ARCHIVE_FORMAT_TAR_PAX_INTERCHANGE, ARCHIVE_FORMAT_ZIP,
+                                   ARCHIVE_FORMAT_CPIO_SVR4_NOCRC};
+constexpr int kCompressionCodes[] = {ARCHIVE_FILTER_NONE, ARCHIVE_FILTER_GZIP, ARCHIVE_FILTER_BZIP2,
+                                     ARCHIVE_FILTER_XZ, ARCHIVE_FILTER_NONE};
+
+// As many zeros as libarchive takes in one call. They are addresses only, and cost no memory. Empty
+// under a limit on those.
+std::string_view unbacked_zeros() {
+  static const void* const zeros =
+      ::mmap(nullptr, INT_MAX, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  const auto* first = static_cast<const char*>(zeros);
+  return zeros == MAP_FAILED ? "" : std::string_view(first, first + INT_MAX);
+}
+
+// Before 1970 a fraction counts backwards in a pax header, and libarchive writes it as it is.
+Time time_to_archive(Time time) {
+  if (time.seconds >= 0 || time.nanoseconds == 0) return time;
+  if (time.seconds == -1) return {time.seconds};
+  return {time.seconds + 1, 1'000'000'000 - time.nanoseconds};
+}
+
+// A zip marks a name as UTF-8 if the locale is, and readers refuse one that is not clean text.
+Charset charset_of_zip_name(std::string_view path) {
+  const bool has_controls = std::ranges::any_of(path, [](unsigned char c) { return c < ' '; });
+  return is_utf8(path) && !has_controls ? Charset::kUtf8 : Charset::kBytes;
+}
+
+class ArchiveWriter final : public TreeWriter {
+ public:
+  ArchiveWriter(int fd, ArchiveFormat format, std::string top_name, Problems& problems)
+      : output_(fd), format_(format), top_name_(std::move(top_name)), problems_(problems) {
+    // A checksum comes before its file, so only an output that can be changed gets any.
+    struct stat status{};
+    writes_sums_ = is(Container::kCpio) && ::fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
+  }
+
+  ~ArchiveWriter() override {
+    // An archive that was cut short must not get the end of a whole one.
+    failure_ = Error(ECANCELED);
+    if (is_open_) {
+      if (is(Container::kZip)) archive_write_finish_entry(handle_);
+      archive_write_fail(handle_);
+      archive_write_close(handle_);  // Freeing alone would leak its buffers.
+    }
+    archive_write_free(handle_);
+    archive_entry_free(entry_);
+  }
+
+  Status open() {
+    TRY(check(archive_write_set_format(handle_, kContainerCodes[raw(format_.container)])));
+    TRY(check(archive_write_add_filter(handle_, kCompressionCodes[raw(format_.compression)])));
+    if (format_.compression == Compression::kZstd) TRY(output_.compress_with_zstd());
+    if (is(Container::kPax)) {
+      // GNU tar warns of each attribute in libarchive's own form.
+      TRY(check(archive_write_set_format_option(handle_, "pax", "xattrheader", "SCHILY")));
+    }
+    archive_write_set_bytes_per_block(handle_, 0);
+    TRY(check(archive_write_open(handle_, this, nullptr, write_block, nullptr)));
+    is_open_ = true;
+    return {};
+  }
+
+  Status add(const Member& given) override {
+    Member member = given;
+    if (member.path.empty() && member.attr.is_directory() && is(Container::kZip)) return {};
+    refused_ = !fit_member(member, format_.container, problems_);
+    if (refused_) return {};
+    const std::string_view path = archived_path(member);
+    const ThreadLocale locale(is(Container::kZip) ? charset_of_zip_name(path) : Charset::kUtf8);
+    describe(member, path);
+    header_offset_ = output_.size();
+    const int result = archive_write_header(handle_, entry_);
+    if (result == ARCHIVE_FATAL) return check(result);
+    if (result == ARCHIVE_FAILED || (result == ARCHIVE_WARN && !is_charset_warning(handle_))) {
+      problems_.report(member.path, archive_error(handle_));
+    }
+    refused_ = result == ARCHIVE_FAILED;
+    is_sparse_ = member.extents.has_value();
+    size_ = member.attr.size;
+    written_ = 0;
+    sum_ = {};
+    TRY(append(member.contents));
+    return member.streamed ? Status() : end_member();
+  }
+
+  Status write(uint64_t offset, std::string_view bytes) override {
+    TRY(skip_to(offset));
+    return append(bytes);
+  }
+
+  // The header has promised a size, so a file that broke off is filled up.
+  Status end_contents(std::optional<uint64_t> size) override {
+    if (refused_) return {};
+    has_filled_up_ |= !size;
+    // libarchive completes a sparse file by itself, but writes its map only along with some data.
+    TRY(is_sparse_ ? check(archive_write_data(handle_, "", 0)) : skip_to(size_));
+    return end_member();
+  }
+
+  Status finish() override {
+    header_offset_ = output_.size();
+    is_open_ = false;
+    TRY(check(archive_write_close(handle_)));
+    if (writes_sums_) TRY(output_.overwrite(header_offset_, CpioSum::kMagic));
+    return output_.finish();
+  }
+
+  bool has_filled_up() const override { return has_filled_up_; }
+
+ private:
+  static la_ssize_t write_block(archive* /*handle*/, void* self, const void* bytes, size_t size) {
+    auto& writer = *static_cast<ArchiveWriter*>(self);
+    if (writer.failure_.ok()) {
+      writer.failure_ = writer.output_.write({static_cast<const char*>(bytes), size});
+    }
+    // A zip member that is told of a failure never frees its compressor. `check` reports it anyway.
+    return writer.failure_.ok() || writer.is(Container::kZip) ? static_cast<la_ssize_t>(size) : -1;
+  }
+
+  bool is(Container container) const { return format_.container == container; }
+
+  Status check(la_ssize_t result) {
+    TRY(failure_);
+    return result >= ARCHIVE_WARN ? Status() : archive_error(handle_);
+  }
+
+  const char* terminated(std::string_view text) { return text_.assign(text).c_str(); }
+
+  std::string_view archived_path(const Member& member) const {
+    if (member.path.empty() && member.attr.is_directory()) return ".";
+    const std::string_view path = member.path.empty() ? top_name_ : member.path;
+    // As it is, this name would end the archive.
+    return is(Container::kCpio) && path == "TRAILER!!!" ? "./TRAILER!!!" : path;
+  }
+
+  void describe(const Member& member, std::string_view path) {
+    const Attr& attr = member.attr;
+    archive_entry_clear(entry_);
+    archive_entry_copy_pathname(entry_, terminated(path));
+    archive_entry_set_mode(entry_, attr.mode);
+    archive_entry_set_uid(entry_, attr.uid);
+    archive_entry_set_gid(entry_, attr.gid);
+    const Time mtime = time_to_archive(attr.mtime);
+    archive_entry_set_mtime(entry_, mtime.seconds, mtime.nanoseconds);
+    if (attr.atime != attr.mtime) {
+      const Time atime = time_to_archive(attr.atime);
+      archive_entry_set_atime(entry_, atime.seconds, atime.nanoseconds);
+    }
+    archive_entry_set_rdev(entry_, attr.device);
+    if (is(Container::kCpio)) describe_cpio_links(attr);
+    const bool has_contents = S_ISREG(attr.mode) && member.same_as.empty();
+    archive_entry_set_size(entry_, has_contents ? static_cast<la_int64_t>(attr.size) : 0);
+    if (!member.same_as.empty()) {
+      archive_entry_copy_hardlink(entry_, terminated(member.same_as));
+    } else if (S_ISLNK(attr.mode)) {
+      archive_entry_copy_symlink(entry_, terminated(member.target));
+    }
+    write_xattrs(entry_, member.xattrs);
+    if (!member.extents) return;
+    const auto add_extent = [&](uint64_t offset, uint64_t length) {
+      archive_entry_sparse_add_entry(entry_, static_cast<la_int64_t>(offset),
+                                     static_cast<la_int64_t>(length));
+    };
+    for (const auto& [offset, length] : *member.extents) add_extent(offset, length);
+    if (member.extents->empty()) add_extent(attr.size, 0);
+  }
+
+  // Names with the same device and inode numbers are links. Each number has 32 bits.
+  void describe_cpio_links(const Attr& attr) {
+    const bool is_linked = S_ISREG(attr.mode) && attr.links > 1;
+    archive_entry_set_nlink(entry_, is_linked ? attr.links : 1);
+    archive_entry_set_ino64(entry_, static_cast<uint32_t>(raw(attr.ino)));
+    archive_entry_set_devminor(entry_, raw(attr.ino) >> 32);
+  }
+
+  Status append(std::string_view bytes) {
+    if (refused_ || bytes.empty()) return {};
+    written_ += bytes.size();
+    if (writes_sums_) sum_.add(bytes);
+    return check(archive_write_data(handle_, bytes.data(), bytes.size()));
+  }
+
+  // libarchive wants a hole's zeros even where it leaves them out. It does not look at those.
+  Status skip_to(uint64_t offset) {
+    if (refused_ || offset <= written_) return {};
+    const std::string_view zeros = is_sparse_ ? unbacked_zeros() : "";
+    if (zeros.empty()) {
+      return write_zeros(offset - written_, [&](std::string_view part) { return append(part); });
+    }
+    for (uint64_t calls = 1; written_ < offset; ++calls) {
+      const size_t size = std::min<uint64_t>(offset - written_, zeros.size());
+      if (archive_write_data(handle_, zeros.data(), size) < 0) return check(ARCHIVE_FATAL);
+      written_ += size;
+      if (calls % 4096 == 0) TRY(check_interrupt());
+    }
+    return {};
+  }
+
+  Status end_member() {
+    if (refused_) return {};
+    TRY(check(archive_write_finish_entry(handle_)));
+    if (!writes_sums_) return {};
+    TRY(output_.overwrite(header_offset_, CpioSum::kMagic));
+    return output_.overwrite(header_offset_ + CpioSum::kFieldOffset,
+                             fmt::format("{:08x}", sum_.value));
+  }
+
+  ArchiveOutput output_;
+  const ArchiveFormat format_;
+  const std::string top_name_;
+  Problems& problems_;
+  archive* const handle_ = archive_write_new();
+  archive_entry* const entry_ = archive_entry_new();
+  bool writes_sums_ = false;
+  bool has_filled_up_ = false;
+  bool is_open_ = false;
+  Status failure_;
+  std::string text_;
+
+  // Of the last member.
+  bool refused_ = false;
+  bool is_sparse_ = false;
+  uint64_t header_offset_ = 0;
+  uint64_t size_ = 0;
+  uint64_t written_ = 0;
+  CpioSum sum_;
+};
+
+}  // namespace
+
+std::optional<ArchiveFormat> ArchiveFormat::named(std::string_view name) {
+  for (const auto& [ending, format] : kArchiveEndings) {
+    if (name.ends_with(ending)) return format;
+  }
+  return std::nullopt;
+}
+
+Result<std::unique_ptr<TreeWriter>> archive_writer(int fd, ArchiveFormat format,
+                                                   std::string top_name, Problems& problems) {
+  auto writer = std::make_unique<ArchiveWriter>(fd, format, std::move(top_name), problems);
+  const ThreadLocale locale(Charset::kUtf8);
+  TRY(writer->open());
+  return writer;
+}
+
+}  // namespace bigdir::ops

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <archive.h>
+
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+
+namespace bigdir::ops {
+
+// Bytes that are read once, in blocks. Each block is valid until the next call. The end and any
+// failure last.
+class ByteSource {
+ public:
+  virtual ~ByteSource() = default;
+
+  // Empty at the end.
+  Result<std::string_view> next();
+  // At least `size` bytes if that many are left. They are still to be read.
+  Result<std::string_view> peek(size_t size);
+  Status drain();
+
+  const Status& failure() const { return failure_; }
+  bool has_peeked() const { return !peeked_.empty(); }
+  bool has_ended() const { return has_ended_; }
+
+ private:
+  virtual Result<std::string_view> read_block() = 0;
+  Result<std::string_view> fetch();
+
+  std::string peeked_;
+  std::string handed_out_;
+  Status failure_;
+  bool has_ended_ = false;
+};
+
+// One of libarchive's readers, on a source that outlives it.
+class SourceReader {
+ public:
+  explicit SourceReader(ByteSource& source) : source_(source) {}
+  ~SourceReader() { archive_read_free(handle_); }
+  SourceReader(const SourceReader&) = delete;
+  SourceReader& operator=(const SourceReader&) = delete;
+
+  archive* handle() const { return handle_; }
+  // Once the handle has been told what to support.
+  Status open();
+  // After a call has failed: the source's error, or else what is wrong with its bytes.
+  Error error() const;
+
+ private:
+  ByteSource& source_;
+  archive* const handle_ = archive_read_new();
+};
+
+// A decoder's complaint about the bytes of `source`.
+Error bad_bytes(const ByteSource& source, std::string_view complaint);
+
+}  // namespace bigdir::ops

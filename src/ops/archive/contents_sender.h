@@ -1,0 +1,56 @@
+#pragma once
+
+#include <algorithm>
+
+#include "ops/bulk/member.h"
+
+namespace bigdir::ops {
+
+// Sends a file whose contents arrive in blocks: in one piece if it turns out to be small, and
+// otherwise streamed.
+class ContentsSender {
+ public:
+  // `buffer` is scratch space, which is worth keeping from one file to the next.
+  ContentsSender(Member& member, MemberSink& sink, std::string& buffer)
+      : member_(member), sink_(sink), gathered_(buffer) {
+    gathered_.clear();
+  }
+
+  Status take(uint64_t offset, std::string_view block) {
+    if (block.empty()) return {};
+    const bool fits = offset == end_ && end_ + block.size() <= kSmallFileBytes;
+    end_ = offset + block.size();
+    if (fits && !member_.streamed) {
+      gathered_ += block;
+      return {};
+    }
+    TRY(start_streaming());
+    return sink_.write(offset, block);
+  }
+
+  Status complete() {
+    if (member_.streamed || end_ < member_.attr.size) {
+      TRY(start_streaming());
+      return sink_.end_contents(std::max(end_, member_.attr.size));
+    }
+    member_.contents = gathered_;
+    return sink_.add(member_);
+  }
+
+  // The file never appears.
+  Status abandon() { return member_.streamed ? sink_.end_contents(std::nullopt) : Status(); }
+
+ private:
+  Status start_streaming() {
+    if (std::exchange(member_.streamed, true)) return {};
+    TRY(sink_.add(member_));
+    return gathered_.empty() ? Status() : sink_.write(0, gathered_);
+  }
+
+  Member& member_;
+  MemberSink& sink_;
+  std::string& gathered_;
+  uint64_t end_ = 0;
+};
+
+}  // namespace bigdir::ops

@@ -1,0 +1,174 @@
+#include <dirent.h>
+#include <fcntl.h>
+
+#include <algorithm>
+#include <system_error>
+#include <thread>
+
+#include "base/mutex.h"
+#include "ops/archive/host_file.h"
+#include "ops/archive/host_tree.h"
+#include "ops/bulk/hard_links.h"
+
+namespace bigdir::ops {
+namespace {
+
+// Most of their time is spent waiting for a disk or a network, so this is not a count of cores.
+constexpr size_t kHostReaders = 16;
+constexpr size_t kListedBytesPerTurn = 4 * kKiB;
+constexpr size_t kLoadedBytesPerSend = 256 * kKiB;
+
+// A directory that has entries left to read. Subdirectories are opened only when their turn comes.
+struct HostDirectory {
+  std::string path;
+  std::shared_ptr<UniqueFd> fd;  // Its parent's, until it is opened.
+  std::string unopened_name;
+  std::vector<std::string> names;  // Those of its next turn, if they are read already.
+};
+
+class HostTreeReader {
+ public:
+  HostTreeReader(std::vector<HostId> excluded, MemberSink& sink, Problems& problems)
+      : excluded_(std::move(excluded)), sink_(sink), problems_(problems) {}
+
+  Status run(UniqueFd top) {
+    std::vector<HostMember> first(1);
+    TRY(first[0].load(top.get(), "."));
+    TRY(send(first));
+    add_work({.fd = std::make_shared<UniqueFd>(std::move(top))});
+    {
+      const std::vector<std::jthread> helpers = start_helpers();
+      work();
+    }
+    const Lock lock(mutex_);
+    return failure_;
+  }
+
+ private:
+  // As many as the limits on threads and address space allow.
+  std::vector<std::jthread> start_helpers() {
+    std::vector<std::jthread> helpers;
+    try {
+      while (helpers.size() + 1 < kHostReaders) helpers.emplace_back([this] { work(); });
+    } catch (const std::system_error&) {
+      return helpers;
+    }
+    return helpers;
+  }
+
+  void work() {
+    const Lock lock(mutex_);
+    while (failure_.ok() && (!waiting_.empty() || busy_ > 0)) {
+      if (waiting_.empty()) {
+        changed_.wait(mutex_);
+        continue;
+      }
+      HostDirectory directory = std::move(waiting_.back());
+      waiting_.pop_back();
+      ++busy_;
+      mutex_.unlock();
+      const Status outcome = take_turn(directory);
+      mutex_.lock();
+      --busy_;
+      if (failure_.ok()) failure_ = outcome;
+    }
+    changed_.notify_all();
+  }
+
+  // The newest is taken first, which bounds the directories that wait and those that are open.
+  void add_work(HostDirectory directory) {
+    const Lock lock(mutex_);
+    waiting_.push_back(std::move(directory));
+    changed_.notify_one();
+  }
+
+  Status take_turn(HostDirectory& directory) {
+    if (directory.names.empty()) read_names(directory);
+    const std::vector<std::string> names = std::exchange(directory.names, {});
+    // Reading one turn ahead means that a directory with no more entries is not kept open.
+    if (!names.empty()) read_names(directory);
+    if (!directory.names.empty()) add_work(directory);
+
+    std::vector<HostMember> loaded;
+    std::vector<HostDirectory> found;
+    size_t loaded_bytes = 0;
+    for (const std::string& name : names) {
+      if (name == "." || name == "..") continue;
+      HostMember member{.path = directory.path.empty() ? name : directory.path + '/' + name};
+      const Status status = member.load(directory.fd->get(), name);
+      if (!status.ok()) report(member.path, status.error());
+      if (!status.ok() || std::ranges::count(excluded_, member.id) > 0) continue;
+      if (member.attr.is_directory()) found.push_back({member.path, directory.fd, name});
+      loaded_bytes += member.to_stream.valid() ? kLoadedBytesPerSend : member.contents.size();
+      loaded.push_back(std::move(member));
+      if (loaded_bytes < kLoadedBytesPerSend) continue;
+      TRY(send(loaded));
+      loaded_bytes = 0;
+    }
+    TRY(send(loaded));
+    for (HostDirectory& subdirectory : found) add_work(std::move(subdirectory));
+    return {};
+  }
+
+  void read_names(HostDirectory& directory) {
+    Result<std::vector<std::string>> names = next_names(directory);
+    if (!names.ok()) return report(directory.path, names.error());
+    directory.names = names.take();
+  }
+
+  static Result<std::vector<std::string>> next_names(HostDirectory& directory) {
+    if (!directory.unopened_name.empty()) {
+      UniqueFd fd(::openat(directory.fd->get(), std::exchange(directory.unopened_name, {}).c_str(),
+                           O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+      if (!fd.valid()) return Error(errno);
+      directory.fd = std::make_shared<UniqueFd>(std::move(fd));
+    }
+    alignas(dirent64) std::array<char, kListedBytesPerTurn> buffer;
+    const ssize_t size =
+        TEMP_FAILURE_RETRY(::getdents64(directory.fd->get(), buffer.data(), buffer.size()));
+    if (size < 0) return Error(errno);
+    std::vector<std::string> names;
+    for (ssize_t at = 0; at < size; at += reinterpret_cast<dirent64*>(&buffer[at])->d_reclen) {
+      names.emplace_back(&buffer[at + offsetof(dirent64, d_name)]);
+    }
+    return names;
+  }
+
+  // Empties `members`.
+  Status send(std::vector<HostMember>& members) {
+    const Lock lock(sink_mutex_);
+    TRY(sink_.pulse());
+    for (const HostMember& member : std::exchange(members, {})) {
+      TRY(member.send(hard_links_.earlier_name(member.id.device, member.attr, member.path), sink_,
+                      problems_));
+    }
+    return {};
+  }
+
+  void report(std::string_view path, const Error& error) {
+    const Lock lock(sink_mutex_);
+    problems_.report(path, error);
+  }
+
+  const std::vector<HostId> excluded_;
+
+  Mutex sink_mutex_;
+  MemberSink& sink_;
+  Problems& problems_;
+  HardLinks hard_links_ GUARDED_BY(sink_mutex_);
+
+  Mutex mutex_;
+  Condition changed_;
+  std::vector<HostDirectory> waiting_ GUARDED_BY(mutex_);
+  size_t busy_ GUARDED_BY(mutex_) = 0;
+  Status failure_ GUARDED_BY(mutex_);
+};
+
+}  // namespace
+
+Status read_host_tree(UniqueFd top, std::vector<HostId> excluded, MemberSink& sink,
+                      Problems& problems) {
+  return HostTreeReader(std::move(excluded), sink, problems).run(std::move(top));
+}
+
+}  // namespace bigdir::ops

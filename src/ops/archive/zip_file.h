@@ -1,0 +1,48 @@
+#pragma once
+
+#include <zip.h>
+
+#include <memory>
+
+#include "ops/archive/archive_input.h"
+
+namespace bigdir::ops {
+
+// A zip that libzip has open. libarchive would normalise its names, and does not tell which system
+// made a member, on which the meaning of its name and mode depends.
+class ZipFile {
+ public:
+  // Both must outlive this. Reading never keeps the sink from ending the stream.
+  ZipFile(const StoredArchive& file, MemberSink& sink)
+      : file_(file), sink_(sink), start_(file.start) {}
+  ~ZipFile();
+  ZipFile(const ZipFile&) = delete;
+  ZipFile& operator=(const ZipFile&) = delete;
+
+  // False if it does not end as a zip.
+  Result<bool> open();
+  zip_t* handle() const { return handle_; }
+  // Of reading the file itself, as against what it holds.
+  const Status& failure() const { return failure_; }
+
+  // The contents of a member. They end well only if its checksum is right.
+  Result<std::unique_ptr<ByteSource>> contents(const zip_stat_t& member);
+
+ private:
+  Result<bool> try_open();
+  Result<uint64_t> unrecorded_prefix_bytes();
+  zip_int64_t serve(void* data, zip_uint64_t size, zip_source_cmd_t command);
+  Result<size_t> read(std::span<char> into);
+
+  const StoredArchive& file_;
+  MemberSink& sink_;
+  zip_t* handle_ = nullptr;
+  zip_error_t error_{};
+  Status failure_;
+  uint64_t start_;
+  uint64_t end_ = 0;
+  uint64_t position_ = 0;  // From `start_`.
+  std::string buffer_ = std::string(128 * kKiB, '\0');
+};
+
+}  // namespace bigdir::ops

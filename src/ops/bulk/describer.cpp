@@ -1,0 +1,93 @@
+#include "ops/bulk/describer.h"
+
+#include <unistd.h>
+
+namespace bigdir::ops {
+namespace {
+
+constexpr uint64_t kStreamedBytesPerRead = 512 * kKiB;
+
+bool has_holes(const Attr& attr) { return attr.blocks * 512 < attr.size; }
+
+}  // namespace
+
+Status Describer::send(Member member, std::optional<std::string_view> contents) {
+  if (wanted_ < Wanted::kTargets) return sink_.add(member);
+  if (const Status loaded = load(member, contents); !loaded.ok()) {
+    TRY(problems_.pass_over(member.path, loaded.error()));
+    // A directory's entries follow all the same.
+    if (!member.attr.is_directory()) return {};
+  }
+  TRY(sink_.add(member));
+  return member.streamed ? stream(member) : Status();
+}
+
+Status Describer::load(Member& member, std::optional<std::string_view> contents) {
+  const Attr& attr = member.attr;
+  if (S_ISLNK(attr.mode)) member.target = target_ = TRY(paths_.fs().read_link(attr.ino));
+  if (wanted_ < Wanted::kContents) return {};
+
+  if (S_ISREG(attr.mode)) TRY(paths_.bulk().check_access(paths_.who(), attr.ino, R_OK));
+  TRY(load_xattrs(attr));
+  const bool streams = S_ISREG(attr.mode) && (!contents || has_holes(attr));
+  if (streams) TRY(load_extents(attr));
+  if (wanted_ == Wanted::kHardLinks) {
+    member.same_as = same_as_ = hard_links_.earlier_name(0, attr, member.path);
+    if (!member.same_as.empty()) return {};
+  }
+  member.xattrs = xattrs_;
+  member.streamed = streams;
+  if (!streams) member.contents = contents.value_or("");
+  if (streams && has_holes(attr)) member.extents = extents_;
+  return {};
+}
+
+Status Describer::load_xattrs(const Attr& attr) {
+  xattrs_.clear();
+  if (!paths_.fs().traits().xattrs) return {};
+  const Credentials& who = paths_.who();
+  xattrs_ = TRY(paths_.bulk().get_xattrs(attr.ino));
+  if (who.is_root()) return {};
+  std::erase_if(xattrs_, [](const Xattr& xattr) { return xattr.name.starts_with("trusted."); });
+  const auto is_private = [](const Xattr& xattr) { return xattr.name.starts_with("user."); };
+  if (std::ranges::any_of(xattrs_, is_private))
+    return paths_.bulk().check_access(who, attr.ino, R_OK);
+  return {};
+}
+
+Status Describer::load_extents(const Attr& attr) {
+  extents_.clear();
+  if (!has_holes(attr)) {
+    extents_.push_back({0, attr.size});
+    return {};
+  }
+  for (uint64_t offset = 0; offset < attr.size;) {
+    TRY(check_interrupt());
+    const Result<uint64_t> data = paths_.fs().seek(attr.ino, offset, Seek::kData);
+    if (data.code() == ENXIO || TRY(data) >= attr.size) break;
+    offset = std::min(TRY(paths_.fs().seek(attr.ino, *data, Seek::kHole)), attr.size);
+    extents_.push_back({*data, offset - *data});
+  }
+  return {};
+}
+
+Status Describer::stream(const Member& member) {
+  buffer_.resize(kStreamedBytesPerRead);
+  for (auto [offset, left] : extents_) {
+    while (left > 0) {
+      const std::span<char> part = std::span(buffer_).first(std::min(left, kStreamedBytesPerRead));
+      const Result<size_t> read = paths_.fs().read(member.attr.ino, offset, part);
+      if (!read.ok() || *read == 0) {
+        TRY(problems_.pass_over(
+            member.path, read.ok() ? Error(ENODATA, "it shrank as it was read") : read.error()));
+        return sink_.end_contents(std::nullopt);
+      }
+      TRY(sink_.write(offset, {part.data(), *read}));
+      offset += *read;
+      left -= *read;
+    }
+  }
+  return sink_.end_contents(member.attr.size);
+}
+
+}  // namespace bigdir::ops

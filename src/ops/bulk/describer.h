@@ -1,0 +1,40 @@
+#pragma once
+
+#include <vector>
+
+#include "ops/bulk/hard_links.h"
+#include "ops/bulk/member.h"
+#include "ops/bulk/query.h"
+
+namespace bigdir::ops {
+
+// Completes the members of a walk with all that is wanted of them, and sends them on.
+class Describer {
+ public:
+  Describer(const Paths& paths, Wanted wanted, MemberSink& sink, Problems& problems)
+      : paths_(paths), wanted_(wanted), sink_(sink), problems_(problems) {}
+
+  // `contents` are those of a small file, if they were read with its attributes.
+  Status send(Member member, std::optional<std::string_view> contents);
+
+ private:
+  Status load(Member& member, std::optional<std::string_view> contents);
+  Status load_xattrs(const Attr& attr);
+  Status load_extents(const Attr& attr);
+  Status stream(const Member& member);
+
+  const Paths& paths_;
+  const Wanted wanted_;
+  MemberSink& sink_;
+  Problems& problems_;
+  HardLinks hard_links_;
+
+  // What the member in hand points to.
+  std::string target_;
+  std::string same_as_;
+  std::vector<Xattr> xattrs_;
+  std::vector<Extent> extents_;
+  std::string buffer_;
+};
+
+}  // namespace bigdir::ops

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/interrupt.h"
+#include "base/result.h"
+#include "fs/bulk.h"
+
+// Every verb is a stream of members: from an archive, a directory of the host or a walk, to one of
+// those or to a printer.
+namespace bigdir::ops {
+
+struct Extent {
+  uint64_t offset = 0;
+  uint64_t length = 0;
+};
+
+// As a count of entries: the caller may not list the directory.
+inline constexpr uint64_t kUnknownEntries = UINT64_MAX;
+
+// One file of a tree, of any type. Valid only during the call that receives it.
+struct Member {
+  std::string_view path;  // From the top of the tree, for which it is empty.
+  Attr attr;
+  std::string_view target;   // Of a symbolic link.
+  std::string_view same_as;  // The path of another member, of which this is a hard link.
+  std::span<const Xattr> xattrs;
+
+  // All of a small file. Those of others are `streamed`.
+  std::string_view contents;
+  bool streamed = false;
+
+  // Only walks tell these.
+  uint32_t depth = 0;
+  uint64_t entries = 0;                            // Of the top, if it is a directory.
+  std::optional<std::span<const Extent>> extents;  // Where a sparse file has data.
+};
+
+// An error from any of these ends the stream.
+class MemberSink {
+ public:
+  virtual ~MemberSink() = default;
+
+  virtual Status add(const Member& member) = 0;
+  // A streamed member is followed by its data, at rising offsets with holes between, and then by
+  // its size, or by nothing if it could not be read to the end.
+  virtual Status write(uint64_t /*offset*/, std::string_view /*bytes*/) { return {}; }
+  virtual Status end_contents(std::optional<uint64_t> /*size*/) { return {}; }
+  // Called now and then, even while there is nothing to add.
+  virtual Status pulse() { return {}; }
+};
+
+// Hears of members that fail without ending the stream.
+class Problems {
+ public:
+  virtual void report(std::string_view path, const Error& error) = 0;
+
+  // Reports a member that could not be read, unless that was only because the waiting was ended.
+  Status pass_over(std::string_view path, const Error& error) {
+    if (error.code() == EINTR || error.code() == ETIMEDOUT) return error;
+    report(path, error);
+    return {};
+  }
+
+  // Reports the failure of a change, unless the next member would only meet it again.
+  Status tolerate(std::string_view path, const Status& outcome) {
+    if (outcome.ok()) return {};
+    for (const int lasting : {ENOSPC, EDQUOT, EROFS, EIO, ENOMEM}) {
+      if (outcome.code() == lasting) return outcome.error().within(path);
+    }
+    return pass_over(path, outcome.error());
+  }
+
+ protected:
+  ~Problems() = default;
+};
+
+class NoProblems final : public Problems {
+  void report(std::string_view /*path*/, const Error& /*error*/) override {}
+};
+
+struct Tally {
+  uint64_t files = 0;
+  uint64_t bytes = 0;
+};
+
+// Spells out a hole, for a sink that cannot skip it.
+template <class Write>
+Status write_zeros(uint64_t length, Write write) {
+  static const std::string zeros(256 * kKiB, '\0');
+  for (; length > 0; length -= std::min<uint64_t>(length, zeros.size())) {
+    TRY(check_interrupt());
+    TRY(write(std::string_view(zeros).substr(0, length)));
+  }
+  return {};
+}
+
+}  // namespace bigdir::ops

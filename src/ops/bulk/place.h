@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+
+#include "ops/bulk/front.h"
+#include "ops/bulk/member.h"
+#include "ops/bulk/query.h"
+
+namespace bigdir::ops {
+
+// An import under way, as importer.h describes it. One thread at a time.
+class Import {
+ public:
+  virtual ~Import() = default;
+
+  virtual Status take(std::string_view batch) = 0;
+  // Call it even after an error, to keep what came in.
+  virtual Status finish() = 0;
+  virtual Tally tally() const = 0;
+};
+
+// A path in a filesystem, which this process has open or a server has mounted. Errors do not name
+// it. Problems are given from it.
+class Place {
+ public:
+  virtual ~Place() = default;
+
+  virtual Status walk(const Query& query, MemberSink& sink, Problems& problems) = 0;
+  // This and `problems` must outlive the result.
+  virtual Result<std::unique_ptr<Import>> begin_import(uint32_t umask, Problems& problems) = 0;
+  virtual Result<Freed> remove(Reach reach, CheckWanted check_wanted) = 0;
+};
+
+// `front` must outlive the result. Changes by `walk` and `remove` are left for the caller to sync.
+std::unique_ptr<Place> local_place(const Paths& paths, std::string path, LastLink last_link,
+                                   Front& front);
+
+}  // namespace bigdir::ops

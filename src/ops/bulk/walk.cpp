@@ -1,0 +1,191 @@
+#include "ops/bulk/walk.h"
+
+#include <unistd.h>
+
+#include <deque>
+
+#include "ops/bulk/describer.h"
+#include "ops/path/entry_chunk.h"
+
+namespace bigdir::ops {
+namespace {
+
+// Small files are read this many at a time, which bounds the memory for their contents.
+constexpr size_t kFilesReadTogether = 32;
+
+class Walker {
+ public:
+  Walker(const Paths& paths, const Query& query, MemberSink& sink, Problems& problems, Front& front)
+      : paths_(paths),
+        query_(query),
+        needs_attributes_(query.wanted > Wanted::kNames ||
+                          std::ranges::any_of(query.tests, &FileTest::needs_attributes)),
+        sink_(sink),
+        problems_(problems),
+        front_(front),
+        describer_(paths, query.wanted, sink, problems) {}
+
+  Status run(const Located& top) {
+    top_ = &top;
+    TRY(visit(query_.top_name, *top.attr, std::nullopt));
+    while (!levels_.empty()) TRY(advance(levels_.back()));
+    return {};
+  }
+
+ private:
+  // A directory that is being listed.
+  struct Level {
+    Attr attr;
+    size_t path_size = 0;
+    bool passed = false;
+    std::unique_ptr<Listing> listing;
+    EntryChunk chunk;
+    size_t next = 0;
+  };
+
+  Status advance(Level& level) {
+    if (level.next < level.chunk.size()) {
+      return query_.wanted >= Wanted::kContents ? visit_with_contents(level) : visit_next(level);
+    }
+    front_.settle();
+    TRY(sink_.pulse());
+    path_.resize(level.path_size);
+    const bool lists_attributes = needs_attributes_ && query_.wanted < Wanted::kContents;
+    const Status listed = level.chunk.advance(
+        *level.listing, lists_attributes ? Detail::kAttributes : Detail::kNames);
+    level.next = 0;
+    if (!listed.ok()) TRY(problems_.pass_over(path_, listed.error()));
+    if (listed.ok() && level.chunk.size() > 0) return {};
+
+    const Attr attr = level.attr;
+    // The listing of a tree that is removed just ends, and a copy must not pass for a whole one.
+    if (listed.ok() && query_.wanted >= Wanted::kContents) TRY(check_still_there(attr.ino));
+    const bool is_due = level.passed && query_.deletes;
+    levels_.pop_back();
+    return is_due ? act(attr, std::nullopt) : Status();
+  }
+
+  Status check_still_there(Ino dir) {
+    const Result<uint64_t> entries = paths_.bulk().count_entries(dir);
+    if (entries.ok()) return {};
+    const bool is_gone = entries.code() == ENOENT || entries.code() == ESTALE;
+    return problems_.pass_over(
+        path_, is_gone ? Error(ENOENT, "it was removed as it was read") : entries.error());
+  }
+
+  // Moves on to the level's next entry, and returns its name.
+  std::string_view enter_next(Level& level) {
+    const std::string_view name = level.chunk.name(level.chunk[level.next++]);
+    path_.resize(level.path_size);
+    if (!path_.empty()) path_ += '/';
+    path_ += name;
+    return name;
+  }
+
+  Status visit_next(Level& level) {
+    const EntryChunk::Item& item = level.chunk[level.next];
+    const std::string_view name = enter_next(level);
+    if (item.has_attr || !needs_attributes_) return visit(name, item.attr, std::nullopt);
+    TRY(check_interrupt());
+    problems_.report(path_, Error(EIO));
+    return {};
+  }
+
+  // Visits a run of entries that ends with the first directory.
+  Status visit_with_contents(Level& level) {
+    reads_.clear();
+    for (size_t i = level.next; i < level.chunk.size() && reads_.size() < kFilesReadTogether; ++i) {
+      reads_.push_back({.ino = level.chunk[i].attr.ino});
+      if (level.chunk[i].attr.is_directory()) break;
+    }
+    paths_.bulk().read_files(reads_, contents_);
+    for (const FileRead& read : reads_) {
+      const std::string_view name = enter_next(level);
+      if (read.outcome.ok()) {
+        TRY(visit(name, read.attr, read.contents));
+      } else if (read.outcome.code() == ESTALE) {
+        problems_.report(path_, Error(ENOENT, "it was removed before it could be read"));
+      } else {
+        TRY(problems_.pass_over(path_, read.outcome.error()));
+      }
+    }
+    return {};
+  }
+
+  bool passes(std::string_view name, const Attr& attr) const {
+    return std::ranges::all_of(query_.tests,
+                               [&](const FileTest& test) { return test.passes(name, attr); });
+  }
+
+  Status visit(std::string_view name, const Attr& attr, std::optional<std::string_view> contents) {
+    const bool passed = levels_.size() >= query_.min_depth && passes(name, attr);
+    const bool descends = attr.is_directory() && levels_.size() < query_.max_depth;
+    if (passed && !(descends && query_.deletes)) TRY(act(attr, contents));
+    if (!descends) return {};
+
+    Result<std::unique_ptr<Listing>> listing = open_listing(attr.ino);
+    if (!listing.ok()) return problems_.pass_over(path_, listing.error());
+    levels_.push_back({attr, path_.size(), passed, listing.take()});
+    return {};
+  }
+
+  Result<std::unique_ptr<Listing>> open_listing(Ino dir) {
+    const bool names_alone = !needs_attributes_ && levels_.size() + 1 == query_.max_depth;
+    TRY(paths_.bulk().check_access(paths_.who(), dir, names_alone ? R_OK : R_OK | X_OK));
+    return paths_.fs().open_dir(dir);
+  }
+
+  Status act(const Attr& attr, std::optional<std::string_view> contents) {
+    if (query_.deletes && !TRY(remove_current(attr))) return {};
+    Member member{.path = path_, .attr = attr, .depth = static_cast<uint32_t>(levels_.size())};
+    const bool counts = levels_.empty() && attr.is_directory() && !query_.deletes;
+    if (counts && paths_.bulk().check_access(paths_.who(), attr.ino, R_OK).ok()) {
+      member.entries = TRY(paths_.bulk().count_entries(attr.ino));
+    } else if (counts) {
+      member.entries = kUnknownEntries;
+    }
+    return describer_.send(member, contents);
+  }
+
+  Result<bool> remove_current(const Attr& seen) {
+    const Ino dir = levels_.empty() ? top_->dir : levels_.back().attr.ino;
+    const std::string_view name = levels_.empty() ? top_->name : split_last_name(path_).second;
+    if (name.empty()) return false;  // A root stays, as "." does with find(1).
+    // It may have been rewritten or replaced since it was listed. A directory has been emptied.
+    const auto is_meant = [&](const Attr& now) {
+      return now.ino == seen.ino &&
+             (now.is_directory() || passes(levels_.empty() ? query_.top_name : name, now));
+    };
+    const Result<Freed> removed = remove_and_tell(
+        paths_.bulk(), paths_.who(), dir, name, Reach::kOne, front_, [] { return Status(); },
+        is_meant);
+    if (removed.ok() || removed.code() == ENOENT) return removed.ok();
+    TRY(problems_.tolerate(path_, removed.error()));
+    return false;
+  }
+
+  const Paths& paths_;
+  const Query& query_;
+  const bool needs_attributes_;
+  MemberSink& sink_;
+  Problems& problems_;
+  Front& front_;
+  Describer describer_;
+
+  const Located* top_ = nullptr;
+  std::deque<Level> levels_;
+  std::string path_;
+  std::vector<FileRead> reads_;
+  std::string contents_;
+};
+
+}  // namespace
+
+Status walk(const Paths& paths, const Located& top, const Query& query, MemberSink& sink,
+            Problems& problems, Front& front) {
+  Status walked = Walker(paths, query, sink, problems, front).run(top);
+  front.settle();
+  return walked;
+}
+
+}  // namespace bigdir::ops

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+
+#include "base/codec.h"
+#include "base/environment.h"
+
+// The parts from which requests and batches are built.
+namespace bigdir::ops {
+
+template <class... Numbers>
+void put_numbers(std::string& out, Numbers... numbers) {
+  Encoder<sizeof...(numbers) * kMaxNumberBytes> encoder;
+  (encoder.number(static_cast<uint64_t>(numbers)), ...);
+  out += encoder.view();
+}
+
+inline void put_text(std::string& out, std::string_view text) {
+  put_numbers(out, text.size());
+  out += text;
+}
+
+inline void put_time(std::string& out, Time time) {
+  put_numbers(out, time.seconds, time.nanoseconds);
+}
+
+inline std::string_view take_text(Decoder& in) { return in.bytes(in.number()); }
+
+inline Time take_time(Decoder& in) {
+  const Time time{static_cast<int64_t>(in.number()), in.number<uint32_t>()};
+  if (time.nanoseconds >= 1'000'000'000) in.fail();
+  return time;
+}
+
+template <class Enum>
+Enum take_enum(Decoder& in, Enum last) {
+  const uint64_t value = in.number();
+  if (value <= static_cast<uint64_t>(last)) return static_cast<Enum>(value);
+  in.fail();
+  return Enum{};
+}
+
+}  // namespace bigdir::ops

@@ -1,1 +1,0 @@
-bigdir_layer(paths bigdir_base)

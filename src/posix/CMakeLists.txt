@@ -1,1 +1,0 @@
-bigdir_layer(posix bigdir_base)

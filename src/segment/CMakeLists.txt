@@ -1,1 +1,0 @@
-bigdir_layer(segment bigdir_backend PkgConfig::zstd)

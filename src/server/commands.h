@@ -1,0 +1,25 @@
+#pragma once
+
+#include <vector>
+
+#include "server/control/server.h"
+#include "server/fuse/context.h"
+#include "server/fuse/dispatcher.h"
+#include "server/fuse/notifier.h"
+
+namespace bigdir::fuse {
+
+// What a ControlClient can ask of a mount. A command that changes files behind the kernel's back
+// must tell the notifier, and flush it, before it returns.
+//
+//   stats        outputs NAME VALUE for each counter
+//   sync         makes everything durable
+//   forget PATH  drops what is cached of a shared filesystem at and below PATH
+//   may-remount ro|rw OPTION...  fails if that would change what cannot change
+//   remounted FLAG...  takes on the new kernel flags, and makes everything durable
+//   snapshot create|delete NAME
+//   snapshot list  outputs NAME SECONDS_SINCE_1970 for each
+std::vector<ControlCommand> filesystem_commands(Context& context, Notifier& notifier,
+                                                const Dispatcher& dispatcher);
+
+}  // namespace bigdir::fuse

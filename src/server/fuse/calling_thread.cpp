@@ -1,0 +1,61 @@
+#include "server/fuse/calling_thread.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <linux/capability.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+
+#include "base/unique_fd.h"
+
+namespace bigdir::fuse {
+namespace {
+
+// Bounds the time that is spent on a caller with a great many.
+constexpr int kMostDescriptorsRead = 64;
+
+bool may_be_synchronous(int fdinfo_directory, const char* descriptor) {
+  const UniqueFd info(::openat(fdinfo_directory, descriptor, O_RDONLY | O_CLOEXEC));
+  if (!info.valid()) return errno != ENOENT;  // Another thread has closed it.
+  std::array<char, 64> text{};
+  unsigned flags = 0;
+  return ::read(info.get(), text.data(), text.size() - 1) <= 0 ||
+         std::sscanf(text.data(), "pos: %*s flags: %o", &flags) != 1 || (flags & O_DSYNC) != 0;
+}
+
+}  // namespace
+
+bool has_capability(const Request& request, int capability) {
+  const pid_t thread = request.thread();
+  // It is outside the server's PID namespace.
+  if (thread == 0) return request.caller().uid == 0;
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, thread};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  std::error_code unknown;
+  return ::syscall(SYS_capget, &header, sets.data()) == 0 &&
+         (sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability)) != 0 &&
+         std::filesystem::equivalent("/proc/self/ns/user", fmt::format("/proc/{}/ns/user", thread),
+                                     unknown);
+}
+
+bool may_have_synchronous_file(const Request& request) {
+  const std::string path = fmt::format("/proc/{}/fdinfo", request.thread());
+  const std::unique_ptr<DIR, int (*)(DIR*)> descriptors(::opendir(path.c_str()), ::closedir);
+  if (descriptors == nullptr) return true;
+  for (int seen = 0; seen < kMostDescriptorsRead; ++seen) {
+    const dirent* entry = ::readdir(descriptors.get());
+    if (entry == nullptr) return false;
+    if (entry->d_name[0] != '.' && may_be_synchronous(::dirfd(descriptors.get()), entry->d_name)) {
+      break;
+    }
+  }
+  return true;
+}
+
+}  // namespace bigdir::fuse

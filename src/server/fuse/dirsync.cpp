@@ -1,0 +1,46 @@
+#include "server/fuse/dirsync.h"
+
+#include "server/fuse/dispatcher.h"
+
+namespace bigdir::fuse {
+namespace {
+
+Status sync_directories(Filesystem& fs, std::initializer_list<ChangedName> names) {
+  Ino synced = kNoIno;
+  for (const ChangedName& name : names) {
+    if (std::exchange(synced, name.dir) != name.dir) TRY(fs.sync(name.dir));
+  }
+  return {};
+}
+
+}  // namespace
+
+ChangedName before_change(Request& request, Ino dir, std::string_view name) {
+  if (!request.context.dirsync) return {dir, name};
+  const Result<Attr> found = request.fs.lookup(dir, name);
+  if (!found.ok()) return {dir, name};
+  request.fs.forget(found->ino, 1);
+  return {dir, name, found->ino};
+}
+
+Status sync_names(Request& request, std::initializer_list<ChangedName> names) {
+  if (!request.context.dirsync) return {};
+  Dispatcher::ignore_caught_signals();
+  Status synced = sync_directories(request.fs, names);
+  if (synced.ok()) return synced;
+  FrontCache& kernel = *request.context.kernel_cache;
+  for (const auto& [dir, name, file] : names) {
+    kernel.release_name(dir, name);
+    kernel.drop_attributes(dir);
+    if (file != kNoIno) kernel.drop_attributes(file);
+  }
+  return synced;
+}
+
+Status sync_new_name(Request& request, const ChangedName& name) {
+  Status synced = sync_names(request, {name});
+  if (!synced.ok()) request.fs.forget(name.file, 1);
+  return synced;
+}
+
+}  // namespace bigdir::fuse

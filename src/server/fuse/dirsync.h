@@ -1,0 +1,26 @@
+#pragma once
+
+#include <initializer_list>
+#include <string_view>
+
+#include "server/fuse/request.h"
+
+// The kernel leaves `dirsync` to the server.
+namespace bigdir::fuse {
+
+struct ChangedName {
+  Ino dir;
+  std::string_view name;
+  Ino file = kNoIno;  // The one that gains or loses the name.
+};
+
+// For a name that is about to be removed or replaced.
+ChangedName before_change(Request& request, Ino dir, std::string_view name);
+
+// Under `dirsync`, makes a change to these names durable. If that fails the change still stands,
+// though the kernel takes the error to mean that it does not, and so is told to ask again.
+Status sync_names(Request& request, std::initializer_list<ChangedName> names);
+// The same for a new name. Failure releases the hold on its file.
+Status sync_new_name(Request& request, const ChangedName& name);
+
+}  // namespace bigdir::fuse

@@ -1,0 +1,145 @@
+#include <cstdio>
+
+#include "server/fuse/dirsync.h"
+#include "server/fuse/operations.h"
+#include "server/fuse/request.h"
+#include "server/fuse/set_id.h"
+
+namespace bigdir::fuse {
+namespace {
+
+Status reply_new_name(Request& request, fuse_ino_t dir, const char* name, const Attr& attr) {
+  TRY(sync_new_name(request, {Ino{dir}, name, attr.ino}));
+  request.reply_entry(attr);
+  return {};
+}
+
+Status make(Request& request, fuse_ino_t dir, const char* name, const NewInode& what) {
+  const Attr made = TRY(request.fs.make(request.caller(), Ino{dir}, name, what));
+  return reply_new_name(request, dir, name, made);
+}
+
+// Unlike ENOENT, the kernel remembers this.
+void reply_absent(Request& request, Ino dir, std::string_view name) {
+  fuse_entry_param absent{.ino = 0, .entry_timeout = kForeverSeconds};
+  if (request.context.leases_absence() && !request.context.traits.read_only) {
+    absent.entry_timeout = kNameLease.count();
+    request.context.absent_names.note(dir, name, Environment::system().uptime());
+  }
+  request.reply(fuse_reply_entry, &absent);
+}
+
+// The kernel asks for these two only to find the file of a handle, and the path to it.
+Status look_up_dots(Request& request, Ino ino, std::string_view name) {
+  request.reply_entry(
+      TRY(name == "." ? request.fs.lookup_number(ino) : request.fs.lookup(ino, name)));
+  return {};
+}
+
+Status on_lookup(Request& request, fuse_ino_t dir, const char* bytes) {
+  const std::string_view name = bytes;
+  if (name == "." || name == "..") return look_up_dots(request, Ino{dir}, name);
+  Result<Attr> found = request.fs.lookup(Ino{dir}, name);
+  if (!found.ok() && found.error().is_damage()) found = request.fs.stand_in(Ino{dir}, name);
+  if (found.ok()) {
+    request.context.advisor.looked_up(Ino{dir}, found->type());
+    request.reply_entry(*found);
+    return {};
+  }
+  const Traits& traits = request.context.traits;
+  if (found.code() != ENOENT || traits.shared || traits.follows) return found.error();
+  reply_absent(request, Ino{dir}, name);
+  return {};
+}
+
+Status on_batch_forget(Request& request, size_t count, fuse_forget_data* items) {
+  // Each may free a file that has lost its last name.
+  const BulkScope bulk(count * kKiB);
+  for (const fuse_forget_data& item : std::span(items, count)) {
+    if (request.context.traits.follows) request.context.versions.forget(Ino{item.ino});
+    request.context.kernel_inodes.release(Ino{item.ino}, item.nlookup);
+    request.fs.forget(Ino{item.ino}, item.nlookup);
+  }
+  request.reply_nothing();
+  return {};
+}
+
+Status on_forget(Request& request, fuse_ino_t ino, uint64_t holds) {
+  fuse_forget_data item{ino, holds};
+  return on_batch_forget(request, 1, &item);
+}
+
+// Where CREATE gets ENOSYS this makes regular files too, which then cost no RELEASE.
+Status on_mknod(Request& request, fuse_ino_t dir, const char* name, mode_t mode, dev_t device) {
+  mode = TRY(clear_set_gid_for_new_file(request, Ino{dir}, mode));
+  return make(request, dir, name, {.mode = mode, .device = device});
+}
+
+Status on_mkdir(Request& request, fuse_ino_t dir, const char* name, mode_t mode) {
+  return make(request, dir, name, {.mode = S_IFDIR | mode});
+}
+
+Status on_symlink(Request& request, const char* target, fuse_ino_t dir, const char* name) {
+  return make(request, dir, name, {.mode = S_IFLNK | 0777, .symlink_target = target});
+}
+
+Status on_link(Request& request, fuse_ino_t ino, fuse_ino_t dir, const char* name) {
+  return reply_new_name(request, dir, name, TRY(request.fs.link(Ino{ino}, Ino{dir}, name)));
+}
+
+Status on_unlink(Request& request, fuse_ino_t dir, const char* name) {
+  const ChangedName removed = before_change(request, Ino{dir}, name);
+  TRY(request.fs.unlink(Ino{dir}, name));
+  return sync_names(request, {removed});
+}
+
+Status on_rmdir(Request& request, fuse_ino_t dir, const char* name) {
+  const ChangedName removed = before_change(request, Ino{dir}, name);
+  TRY(request.fs.rmdir(Ino{dir}, name));
+  return sync_names(request, {removed});
+}
+
+Result<RenameMode> rename_mode_of(unsigned flags) {
+  if (flags == 0) return RenameMode::kReplace;
+  if (flags == RENAME_NOREPLACE) return RenameMode::kNoReplace;
+  if (flags == RENAME_EXCHANGE) return RenameMode::kExchange;
+  return Error(EINVAL);
+}
+
+Status on_rename(Request& request, fuse_ino_t from_dir, const char* from_name, fuse_ino_t to_dir,
+                 const char* to_name, unsigned flags) {
+  const RenameMode mode = TRY(rename_mode_of(flags & ~RENAME_WHITEOUT));
+  const ChangedName from = before_change(request, Ino{from_dir}, from_name);
+  const ChangedName to = before_change(request, Ino{to_dir}, to_name);
+  if ((flags & RENAME_WHITEOUT) != 0) {
+    TRY(request.fs.rename_with_whiteout(request.caller(), Ino{from_dir}, from_name, Ino{to_dir},
+                                        to_name, mode));
+  } else {
+    TRY(request.fs.rename(Ino{from_dir}, from_name, Ino{to_dir}, to_name, mode));
+  }
+  return sync_names(request, {from, to});
+}
+
+Status on_readlink(Request& request, fuse_ino_t ino) {
+  const std::string target = TRY(request.fs.read_link(Ino{ino}));
+  request.reply(fuse_reply_readlink, target.c_str());
+  return {};
+}
+
+}  // namespace
+
+void add_name_operations(fuse_lowlevel_ops& operations) {
+  operations.lookup = handle<on_lookup>;
+  operations.forget = handle<on_forget>;
+  operations.forget_multi = handle<on_batch_forget>;
+  operations.mknod = handle<on_mknod>;
+  operations.mkdir = handle<on_mkdir>;
+  operations.symlink = handle<on_symlink>;
+  operations.link = handle<on_link>;
+  operations.unlink = handle<on_unlink>;
+  operations.rmdir = handle<on_rmdir>;
+  operations.rename = handle<on_rename>;
+  operations.readlink = handle<on_readlink>;
+}
+
+}  // namespace bigdir::fuse

@@ -1,0 +1,79 @@
+#include <fcntl.h>
+
+#include "server/fuse/dirsync.h"
+#include "server/fuse/operations.h"
+#include "server/fuse/request.h"
+#include "server/fuse/set_id.h"
+
+namespace bigdir::fuse {
+namespace {
+
+// With no file, the kernel is told what it assumes when it sends no OPEN.
+void adopt(Request& request, std::unique_ptr<OpenFile> file, fuse_file_info& info) {
+  if (file == nullptr) {
+    info.keep_cache = 1;
+    return;
+  }
+  info.keep_cache = file->page_policy() == PagePolicy::kKeep ? 1 : 0;
+  info.direct_io = file->page_policy() == PagePolicy::kBypass ? 1 : 0;
+  info.fh = request.context.files.add(std::move(file));
+}
+
+Status on_open(Request& request, fuse_ino_t ino, fuse_file_info* info) {
+  adopt(request, TRY(request.fs.open(Ino{ino}, info->flags)), *info);
+  if (!request.reply(fuse_reply_open, info)) request.context.files.remove(info->fh);
+  return {};
+}
+
+// See RawRequest.
+bool is_unnamed(const fuse_file_info& info) { return (info.flags & O_TMPFILE) == O_TMPFILE; }
+
+Status on_create(Request& request, fuse_ino_t dir, const char* name, mode_t mode,
+                 fuse_file_info* info) {
+  mode = TRY(clear_set_gid_for_new_file(request, Ino{dir}, mode));
+  const Caller caller = request.caller();
+  CreatedFile created =
+      TRY(is_unnamed(*info) ? request.fs.create_unnamed(caller, Ino{dir}, mode, info->flags)
+                            : request.fs.create(caller, Ino{dir}, name, mode, info->flags));
+  if (!is_unnamed(*info)) TRY(sync_new_name(request, {Ino{dir}, name, created.attr.ino}));
+  adopt(request, std::move(created.file), *info);
+  if (!request.reply_entry(created.attr, info)) request.context.files.remove(info->fh);
+  return {};
+}
+
+Status on_flush(Request& /*request*/, fuse_ino_t /*ino*/, fuse_file_info* info) {
+  return Handles<OpenFile>::get(info->fh)->flush(LockOwner{info->lock_owner});
+}
+
+Status on_release(Request& request, fuse_ino_t /*ino*/, fuse_file_info* info) {
+  request.context.files.remove(info->fh);
+  return {};
+}
+
+// With no handler, libfuse would say yes to each OPEN instead of ending them.
+void decline_open(fuse_req_t request, fuse_ino_t /*ino*/, fuse_file_info* /*info*/) {
+  fuse_reply_err(request, ENOSYS);
+}
+
+// The kernel then makes named files with MKNOD, which costs no RELEASE.
+void create_only_unnamed(fuse_req_t request, fuse_ino_t dir, const char* name, mode_t mode,
+                         fuse_file_info* info) {
+  if (is_unnamed(*info)) return handle<on_create>(request, dir, name, mode, info);
+  fuse_reply_err(request, ENOSYS);
+}
+
+}  // namespace
+
+void add_open_operations(fuse_lowlevel_ops& operations, const Traits& traits) {
+  if (!traits.shared) {
+    operations.open = decline_open;
+    operations.create = create_only_unnamed;
+    return;
+  }
+  operations.open = handle<on_open>;
+  operations.create = handle<on_create>;
+  operations.flush = handle<on_flush>;
+  operations.release = handle<on_release>;
+}
+
+}  // namespace bigdir::fuse

@@ -1,0 +1,74 @@
+#include "server/fuse/request.h"
+
+#include <algorithm>
+#include <bit>
+#include <climits>
+
+#include "fs/stat.h"
+
+namespace bigdir::fuse {
+namespace {
+
+// The C library sizes its listing buffer by this, so a large directory needs fewer round trips.
+// Files keep to a page, which databases take as their unit of rewriting.
+blksize_t block_size_of(const Attr& attr) {
+  if (!attr.is_directory()) return kPageBytes;
+  return static_cast<blksize_t>(std::clamp(std::bit_floor(attr.size), kPageBytes, 256 * kKiB));
+}
+
+}  // namespace
+
+fuse_entry_param entry_of(const Context& context, const Attr& attr) {
+  fuse_entry_param entry{.ino = raw(attr.ino), .attr = stat_of(attr)};
+  // The kernel makes the root by itself, with generation 0.
+  entry.generation = attr.ino == kRootIno ? 0 : context.traits.generation;
+  entry.attr.st_blksize = block_size_of(attr);
+  entry.attr_timeout = entry.entry_timeout =
+      std::min(std::chrono::duration<double>(attr.lifetime.left).count(), kForeverSeconds);
+  if (context.leases_names()) {
+    entry.entry_timeout = std::min<double>(entry.entry_timeout, kNameLease.count());
+  }
+  // The next stat then comes here, and collects the pages.
+  if (context.may_hide_blocks(attr)) entry.attr_timeout = 0;
+  // Here no request tells of the first write, and the kernel would go on showing no blocks.
+  if (context.gathers_writes() && attr.type() == FileType::kRegular && attr.blocks == 0) {
+    entry.attr.st_blocks = 1;
+  }
+  return entry;
+}
+
+Caller Request::caller() const {
+  const fuse_ctx& who = *fuse_req_ctx(request_);
+  return {.uid = who.uid, .gid = who.gid, .umask = who.umask};
+}
+
+bool Request::in_group(gid_t group) const {
+  if (caller().gid == group) return true;
+  std::vector<gid_t> groups(NGROUPS_MAX);
+  groups.resize(
+      std::clamp(fuse_req_getgroups(request_, NGROUPS_MAX, groups.data()), 0, NGROUPS_MAX));
+  return std::ranges::find(groups, group) != groups.end();
+}
+
+bool Request::reply_entry(const Attr& attr, const fuse_file_info* opened) {
+  const fuse_entry_param entry = entry_of(context, attr);
+  if (context.has_stale_pages(attr)) context.versions.drop_pages(attr.ino);
+  const bool taken = opened != nullptr ? reply(fuse_reply_create, &entry, opened)
+                                       : reply(fuse_reply_entry, &entry);
+  context.settle_holds({&attr.ino, 1}, taken);
+  return taken;
+}
+
+void Request::reply_attr(const Attr& attr) {
+  const fuse_entry_param entry = entry_of(context, attr);
+  if (context.has_stale_pages(attr)) context.versions.drop_pages(attr.ino);
+  reply(fuse_reply_attr, &entry.attr, entry.attr_timeout);
+}
+
+void Request::finish(const Status& outcome) {
+  if (request_ == nullptr) return;
+  // After one ENOSYS the kernel never asks again, and takes every later fsync for a success.
+  reply(fuse_reply_err, outcome.code() == ENOSYS ? EOPNOTSUPP : outcome.code());
+}
+
+}  // namespace bigdir::fuse

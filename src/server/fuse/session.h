@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "server/fuse/context.h"
+
+struct fuse_session;
+
+namespace bigdir::fuse {
+
+// A connection to the kernel. Destroying it fails every request from then on, but does not unmount.
+class Session {
+ public:
+  // Mounts, and answers the kernel's first request. `context` must outlive the result.
+  static Result<std::unique_ptr<Session>> mount(Context& context, const std::string& mountpoint);
+  ~Session();
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+
+  int device() const;
+  // False once the last mount of it, in any namespace, is gone.
+  bool connected() const;
+  // Answers one request that was read from the device. Any thread may call.
+  void process(std::span<char> request);
+
+ private:
+  Session(Context& context, fuse_session* session) : context_(context), session_(session) {}
+
+  Status shake_hands();
+
+  Context& context_;
+  fuse_session* const session_;
+};
+
+}  // namespace bigdir::fuse

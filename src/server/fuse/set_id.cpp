@@ -1,0 +1,101 @@
+#include "server/fuse/set_id.h"
+
+#include <linux/capability.h>
+#include <unistd.h>
+
+#include "server/fuse/calling_thread.h"
+#include "server/fuse/notices.h"
+#include "server/fuse/raw_request.h"
+
+namespace bigdir::fuse {
+namespace {
+
+constexpr uint32_t kSetIdBits = S_ISUID | S_ISGID;
+constexpr uint32_t kRunsAsGroup = S_ISGID | S_IXGRP;
+
+bool keeps_set_id(const Request& request) { return has_capability(request, CAP_FSETID); }
+
+// A shared source goes by the server's rights, which are more than the caller's only under root.
+bool is_left_to_source(const Request& request) {
+  return request.context.traits.shared && (::geteuid() != 0 || keeps_set_id(request));
+}
+
+bool may_set_gid(const Request& request, const Attr& attr) {
+  return request.in_group(attr.gid) || keeps_set_id(request);
+}
+
+bool has_set_id(const Attr& attr) { return !attr.is_directory() && (attr.mode & kSetIdBits) != 0; }
+
+// A set-gid bit that runs nothing as the group stays, for a caller who could set it.
+uint32_t mode_without_set_id(const Request& request, const Attr& attr) {
+  const bool keeps_gid = (attr.mode & kRunsAsGroup) == S_ISGID && may_set_gid(request, attr);
+  return attr.mode & ALLPERMS & ~(keeps_gid ? S_ISUID : kSetIdBits);
+}
+
+// For a request whose reply does not tell the kernel the mode.
+Status set_mode_unasked(Request& request, const Attr& attr, uint32_t mode) {
+  if (mode == (attr.mode & ALLPERMS)) return {};
+  TRY(request.fs.set_attr(attr.ino, {.mode = mode}));
+  invalidate_attributes(request.context.device, attr.ino);
+  return {};
+}
+
+uint64_t thread_and_file(const Request& request, Ino ino) {
+  return (uint64_t{static_cast<uint32_t>(request.thread())} << 32) ^ raw(ino);
+}
+
+// A SETATTR that sets nothing is chown(-1, -1), which clears the bits if the caller may change the
+// mode. Or it comes before a write: one that will clear them anyway, or one by a caller who keeps
+// them, for whom the kernel has just removed the file's capabilities.
+bool empty_change_clears(Request& request, const Attr& attr) {
+  if (!keeps_set_id(request)) return request.caller().uid == attr.uid;
+  return request.context.lost_capabilities.exchange(0) != thread_and_file(request, attr.ino);
+}
+
+}  // namespace
+
+Status clear_set_id_for_write(Request& request, Ino ino) {
+  if (!RawRequest::clears_set_id() || is_left_to_source(request)) return {};
+  const Attr attr = TRY(request.fs.get_attr(ino));
+  if (!has_set_id(attr)) return {};
+  return set_mode_unasked(request, attr, mode_without_set_id(request, attr));
+}
+
+Status clear_set_id_for_range(Request& request, Ino ino) {
+  if (is_left_to_source(request)) return {};
+  const Attr attr = TRY(request.fs.get_attr(ino));
+  if (!has_set_id(attr) || keeps_set_id(request)) return {};
+  return set_mode_unasked(request, attr, mode_without_set_id(request, attr));
+}
+
+Status clear_set_id_for_change(Request& request, Ino ino, AttrChange& change) {
+  if (change.mode) return {};
+  const bool is_empty =
+      !change.uid && !change.gid && !change.size && !change.atime && !change.mtime;
+  if ((!is_empty && !RawRequest::clears_set_id()) || is_left_to_source(request)) return {};
+  const Attr attr = TRY(request.fs.get_attr(ino));
+  if (has_set_id(attr) && (!is_empty || empty_change_clears(request, attr))) {
+    change.mode = mode_without_set_id(request, attr);
+  }
+  return {};
+}
+
+// From Linux 6.0 the kernel has done this already.
+Result<mode_t> clear_set_gid_for_new_file(Request& request, Ino dir, mode_t mode) {
+  if ((mode & kRunsAsGroup) != kRunsAsGroup || is_left_to_source(request)) return mode;
+  const Attr parent = TRY(request.fs.get_attr(dir));
+  return (parent.mode & S_ISGID) == 0 || may_set_gid(request, parent) ? mode : mode & ~S_ISGID;
+}
+
+Status clear_set_gid_for_acl(Request& request, Ino ino) {
+  if (is_left_to_source(request)) return {};
+  const Attr attr = TRY(request.fs.get_attr(ino));
+  if ((attr.mode & S_ISGID) == 0 || may_set_gid(request, attr)) return {};
+  return set_mode_unasked(request, attr, attr.mode & ALLPERMS & ~S_ISGID);
+}
+
+void note_capabilities_removed(Request& request, Ino ino) {
+  request.context.lost_capabilities = thread_and_file(request, ino);
+}
+
+}  // namespace bigdir::fuse

@@ -1,0 +1,55 @@
+#include "server/fuse/spinner.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "base/machine.h"
+#include "base/text.h"
+
+namespace bigdir::fuse {
+namespace {
+
+constexpr Duration kSampleInterval = std::chrono::milliseconds(5);
+constexpr unsigned kSampleMask = 0xff;
+// A background thread that runs now and then is no reason to stop.
+constexpr int kMaxCrowdedSamples = 4;
+constexpr unsigned kMaxMisses = 7;
+
+// The 3 of "0.20 0.18 0.12 3/80 11206".
+std::optional<long> runnable_tasks() {
+  const Result<std::string> text = read_text_file("/proc/loadavg");
+  if (!text.ok()) return std::nullopt;
+  const std::string_view before_slash = std::string_view(*text).substr(0, text->find('/'));
+  return parse_number<long>(before_slash.substr(before_slash.rfind(' ') + 1));
+}
+
+}  // namespace
+
+Duration Spinner::allowance(Duration now) {
+  if (turns_to_skip_ > 0) {
+    --turns_to_skip_;
+    return {};
+  }
+  if (now >= next_sample_) {
+    next_sample_ = now + kSampleInterval;
+    crowded_samples_ = (crowded_samples_ << 1 | (crowded_() ? 1 : 0)) & kSampleMask;
+  }
+  const bool scarce =
+      crowded_samples_ % 2 == 1 && std::popcount(crowded_samples_) > kMaxCrowdedSamples;
+  return scarce ? Duration() : kSpin;
+}
+
+void Spinner::found_nothing() {
+  turns_to_skip_ = (1U << misses_) - 1;
+  misses_ = std::min(misses_ + 1, kMaxMisses);
+}
+
+std::function<bool()> crowding_probe() {
+  // With one core to share, the caller cannot run while we poll.
+  if (usable_cores() < 2) return [] { return true; };
+  return [cores = sysconf(_SC_NPROCESSORS_ONLN)] { return runnable_tasks().value_or(0) > cores; };
+}
+
+}  // namespace bigdir::fuse

@@ -1,0 +1,70 @@
+#include <linux/capability.h>
+#include <sys/xattr.h>
+
+#include <algorithm>
+
+#include "server/fuse/calling_thread.h"
+#include "server/fuse/operations.h"
+#include "server/fuse/request.h"
+#include "server/fuse/set_id.h"
+
+namespace bigdir::fuse {
+namespace {
+
+// A caller with no room is asking how much it needs.
+Status reply_sized(Request& request, std::string_view bytes, size_t room) {
+  if (room == 0) {
+    request.reply(fuse_reply_xattr, bytes.size());
+    return {};
+  }
+  if (bytes.size() > room) return Error(ERANGE);
+  request.reply(fuse_reply_buf, bytes.data(), bytes.size());
+  return {};
+}
+
+Status on_getxattr(Request& request, fuse_ino_t ino, const char* name, size_t room) {
+  return reply_sized(request, TRY(request.fs.get_xattr(Ino{ino}, name)), room);
+}
+
+Status on_listxattr(Request& request, fuse_ino_t ino, size_t room) {
+  std::vector<std::string> names = TRY(request.fs.list_xattrs(Ino{ino}));
+  // The kernel guards the values of these, but leaves hiding their names to us.
+  const auto is_trusted = [](const std::string& name) { return name.starts_with("trusted."); };
+  if (std::ranges::any_of(names, is_trusted) && !has_capability(request, CAP_SYS_ADMIN)) {
+    std::erase_if(names, is_trusted);
+  }
+  std::string list;
+  for (const std::string& name : names) list.append(name).push_back('\0');
+  return reply_sized(request, list, room);
+}
+
+Status on_setxattr(Request& request, fuse_ino_t ino, const char* name, const char* value,
+                   size_t size, int flags) {
+  const XattrMode mode = (flags & XATTR_CREATE) != 0    ? XattrMode::kCreate
+                         : (flags & XATTR_REPLACE) != 0 ? XattrMode::kReplace
+                                                        : XattrMode::kSet;
+  if (std::string_view(name) == "system.posix_acl_access") {
+    TRY(clear_set_gid_for_acl(request, Ino{ino}));
+  }
+  return request.fs.set_xattr(Ino{ino}, name, {value, size}, mode);
+}
+
+Status on_removexattr(Request& request, fuse_ino_t ino, const char* name) {
+  Status removed = request.fs.remove_xattr(Ino{ino}, name);
+  if (std::string_view(name) != "security.capability") return removed;
+  note_capabilities_removed(request, Ino{ino});
+  // For a caller without the right, the kernel asks this only before a write or a chown. A source
+  // that refuses here will remove them then.
+  return removed.code() == EPERM ? Status() : removed;
+}
+
+}  // namespace
+
+void add_xattr_operations(fuse_lowlevel_ops& operations) {
+  operations.getxattr = handle<on_getxattr>;
+  operations.listxattr = handle<on_listxattr>;
+  operations.setxattr = handle<on_setxattr>;
+  operations.removexattr = handle<on_removexattr>;
+}
+
+}  // namespace bigdir::fuse

@@ -1,0 +1,176 @@
+#include "server/server.h"
+
+#include <fmt/core.h>
+#include <poll.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "server/commands.h"
+#include "server/control/remote.h"
+#include "server/fuse/loop.h"
+#include "server/fuse/mountpoint.h"
+#include "server/fuse/session.h"
+#include "server/kernel_front.h"
+
+namespace bigdir::fuse {
+namespace {
+
+// Unlike /tmp, it is hardly ever in RAM.
+constexpr const char* kSpillDirectory = "/var/tmp";
+
+// Each holds a few batches of files.
+unsigned max_running_verbs(uint64_t memory_bytes) {
+  return std::clamp<uint64_t>(memory_bytes / (16 * kMiB), 8, 128);
+}
+
+// The kernel reads ahead 128 KiB unless root says otherwise, and for other users this does nothing.
+void raise_read_ahead(const std::string& device) {
+  const std::string path = fmt::format("/sys/class/bdi/{}/read_ahead_kb", device);
+  const UniqueFd setting(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
+  const std::string kib = std::to_string(kMaxTransferBytes / kKiB);
+  [[maybe_unused]] const ssize_t written = ::write(setting.get(), kib.data(), kib.size());
+}
+
+// Removes our mounts, wherever they have been moved or bound, but none that now lies on top of one.
+void detach_mounts(const std::string& device) {
+  const Result<std::vector<MountEntry>> table = read_mount_table();
+  if (!table.ok()) return log_line(table.error().message());
+  for (const MountEntry& mount : *table) {
+    if (mount.device != device) continue;
+    const Result<MountedPath> visible = find_mount(mount.mountpoint);
+    if (!visible.ok() || visible->mount.id != mount.id) continue;
+    const Status detached = unmount(mount.mountpoint, IfBusy::kDetach);
+    if (!detached.ok()) log_line(detached.error().within(mount.mountpoint).message());
+  }
+}
+
+Status both(const Status& first, const Status& second) {
+  if (first.ok() || second.ok()) return first.ok() ? second : first;
+  return Error(first.code(), first.error().message() + "; " + second.error().message());
+}
+
+class Server {
+ public:
+  Server(Filesystem& fs, const Options& options)
+      : fs_(fs), spill_file_(kSpillDirectory), context_(std::make_unique<Context>(fs, options)) {}
+
+  Status start(const std::string& mountpoint) {
+    session_ = TRY(Session::mount(*context_, mountpoint));
+    Status started = start_serving(mountpoint);
+    if (!started.ok()) (void)unmount(mountpoint, IfBusy::kDetach);
+    return started;
+  }
+
+  void run(int stop_fd) {
+    std::array<pollfd, 3> waits{
+        {{loop_->ended_fd(), POLLIN}, {stop_fd, POLLIN}, {control_->listener(), POLLIN}}};
+    while (waits[0].revents == 0 && waits[1].revents == 0) {
+      if (::poll(waits.data(), waits.size(), -1) > 0 && waits[2].revents != 0) control_->accept();
+    }
+    set_stage(Stage::kClosing);
+    context_->ending = true;
+    const bool connected = session_->connected();
+    dispatcher_->set_patience(connected ? Dispatcher::Patience::kForDirtyPages
+                                        : Dispatcher::Patience::kForNone);
+    control_->drain();
+    // Once the connection has ended, our device number may be another mount's.
+    if (session_->connected()) detach_mounts(device_);
+    // Programs may still have files open or mapped.
+    if (session_->connected()) context_->dirty_pages.collect_all(context_->kernel_inodes);
+  }
+
+  Status close() {
+    if (notifier_) notifier_->stop();
+    loop_.reset();
+    notifier_.reset();
+    dispatcher_.reset();
+    session_.reset();
+    const Status losses = context_->dirty_pages.losses();
+    context_.reset();
+    Status outcome = both(fs_.close(), losses);
+    set_stage(Stage::kClosed, outcome);
+    control_.reset();
+    return outcome;
+  }
+
+ private:
+  enum class Stage : uint8_t { kServing, kClosing, kClosed };
+
+  Status start_serving(const std::string& mountpoint) {
+    dispatcher_ = std::make_unique<Dispatcher>(
+        session_->device(), context_->options.memory_bytes, spill_file_, context_->dirty_pages,
+        [this](std::span<char> request) { session_->process(request); });
+    if (context_->protocol_minor < kFirstProtocolThatAwaitsWrites) {
+      context_->dirty_pages.await_arrivals(
+          [this](Ino ino) { return dispatcher_->has_pages_for(ino); });
+    }
+    notifier_ = std::make_unique<Notifier>(*context_, session_->device());
+    loop_ = TRY(Loop::start(session_->device(),
+                            [this](Buffer request) { dispatcher_->dispatch(std::move(request)); }));
+    device_ = TRY(find_bigdir_mount(mountpoint)).mount.device;
+    raise_read_ahead(device_);
+    std::vector<ControlCommand> commands = filesystem_commands(*context_, *notifier_, *dispatcher_);
+    commands.push_back(ops::place_command(
+        fs_, device_, [this] { return std::make_unique<KernelFront>(*context_, *notifier_); }));
+    commands.back().max_running = max_running_verbs(context_->options.memory_bytes);
+    commands.push_back({.name = "await-close",
+                        .run = [this](const ControlCall&) { return await_close(); },
+                        .outlives_drain = true});
+    UniqueFd listener = TRY(ControlSocket::listen(device_));
+    control_ = std::make_unique<ControlServer>(std::move(listener), std::move(commands),
+                                               context_->options.allow_other);
+    return {};
+  }
+
+  void set_stage(Stage stage, const Status& outcome = {}) {
+    const Lock lock(mutex_);
+    stage_ = stage;
+    outcome_ = outcome;
+    stage_changed_.notify_all();
+  }
+
+  Status await_close() {
+    // A mount namespace that is on its way out keeps the filesystem for a moment.
+    constexpr std::chrono::seconds kGrace{1};
+    const Lock lock(mutex_);
+    while (stage_ != Stage::kClosed) {
+      const bool timed_out = !stage_changed_.wait_for(mutex_, kGrace);
+      if (timed_out && stage_ == Stage::kServing && session_->connected()) return Error(EBUSY);
+    }
+    return outcome_.code() == EBUSY ? Error(EIO, outcome_.error().message()) : outcome_;
+  }
+
+  Filesystem& fs_;
+  SpillFile spill_file_;  // Made before mounting, so that it cannot lie in this mount.
+  std::string device_;
+
+  Mutex mutex_;
+  Condition stage_changed_;
+  Stage stage_ GUARDED_BY(mutex_) = Stage::kServing;
+  Status outcome_ GUARDED_BY(mutex_);
+
+  // Each needs those above it.
+  std::unique_ptr<Context> context_;
+  std::unique_ptr<Session> session_;
+  std::unique_ptr<Dispatcher> dispatcher_;
+  std::unique_ptr<Loop> loop_;
+  std::unique_ptr<Notifier> notifier_;
+  std::unique_ptr<ControlServer> control_;
+};
+
+}  // namespace
+
+Status serve(Filesystem& fs, const std::string& mountpoint, const Options& options, int stop_fd,
+             absl::FunctionRef<void()> on_ready) {
+  Server server(fs, options);
+  if (const Status started = server.start(mountpoint); !started.ok()) {
+    (void)server.close();
+    return started.error().within(mountpoint);
+  }
+  on_ready();
+  server.run(stop_fd);
+  return server.close();
+}
+
+}  // namespace bigdir::fuse

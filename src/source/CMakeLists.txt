@@ -1,1 +1,0 @@
-bigdir_layer(source bigdir_ahead bigdir_posix bigdir_memory bigdir_s3 bigdir_volume)

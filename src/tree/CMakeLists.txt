@@ -1,1 +1,0 @@
-bigdir_layer(tree bigdir_segment)

@@ -1,1 +1,0 @@
-bigdir_layer(volume bigdir_engine)

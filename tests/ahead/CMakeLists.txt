@@ -1,2 +1,0 @@
-bigdir_tests(ahead bigdir_ahead bigdir_conformance GTest::gmock)
-add_subdirectory(mounted)

@@ -1,8 +1,0 @@
-bigdir_tests(api bigdir::bigdir bigdir_source)
-# The library does not export it.
-target_sources(api_tests PRIVATE ${bigdir_SOURCE_DIR}/src/api/parallel_batch.cpp)
-
-add_subdirectory(${bigdir_SOURCE_DIR}/examples/cpp example)
-set_target_properties(notes PROPERTIES CXX_STANDARD 20)
-add_test(NAME api.example COMMAND sh -c "rm -f notes.bigdir && $<TARGET_FILE:notes> notes.bigdir")
-set_tests_properties(api.example PROPERTIES PASS_REGULAR_EXPRESSION "^monday: rain\ntuesday: sun\n$")

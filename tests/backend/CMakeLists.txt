@@ -1,1 +1,0 @@
-bigdir_tests(backend bigdir_s3_rig GTest::gmock)

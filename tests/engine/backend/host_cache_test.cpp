@@ -1,0 +1,44 @@
+#include <gtest/gtest.h>
+
+#include "engine/backend/file/drop_behind.h"
+#include "engine/backend/file/read_around.h"
+
+namespace bigdir {
+namespace {
+
+// Reads the first `share` bytes of each of 100 regions. Returns those that were to be dropped.
+std::vector<uint64_t> dropped_after_reading(uint64_t share) {
+  constexpr uint64_t kReadBytes = 128 * kKiB;
+  DropBehind behind;
+  std::vector<uint64_t> dropped;
+  for (uint64_t at = 0; at < 100 * DropBehind::kRegionBytes; at += kReadBytes) {
+    if (at % DropBehind::kRegionBytes >= share) continue;
+    if (const auto start = behind.passed(at, kReadBytes)) dropped.push_back(*start);
+  }
+  return dropped;
+}
+
+TEST(HostCache, AStreamDropsAllButItsLastFewRegions) {
+  const std::vector<uint64_t> dropped = dropped_after_reading(DropBehind::kRegionBytes);
+  ASSERT_EQ(dropped.size(), 84);
+  for (size_t i = 0; i < dropped.size(); ++i) EXPECT_EQ(dropped[i], i * DropBehind::kRegionBytes);
+}
+
+TEST(HostCache, ARegionThatIsOnlyHalfReadStays) {
+  EXPECT_TRUE(dropped_after_reading(DropBehind::kRegionBytes / 2).empty());
+}
+
+TEST(HostCache, ARegionIsFetchedAtItsSixthMissAndLaterTheNextTime) {
+  ReadAround around;
+  const auto misses_until_fetch = [&] {
+    int misses = 1;
+    while (!around.missed(ReadAround::kRegionBytes + misses)) ++misses;
+    return misses;
+  };
+  EXPECT_EQ(misses_until_fetch(), 6);
+  EXPECT_EQ(misses_until_fetch(), 6);
+  EXPECT_EQ(misses_until_fetch(), 12);
+}
+
+}  // namespace
+}  // namespace bigdir

@@ -1,0 +1,1 @@
+bigdir_tests(btree bigdir_btree)

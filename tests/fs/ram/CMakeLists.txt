@@ -1,0 +1,1 @@
+bigdir_tests(ram bigdir_conformance bigdir_ram bigdir_posix)

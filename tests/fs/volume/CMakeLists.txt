@@ -1,0 +1,2 @@
+bigdir_add_subdirectories()
+bigdir_tests(volume bigdir_conformance bigdir_volume_rig bigdir_ram)

@@ -1,1 +1,0 @@
-bigdir_tests(memory bigdir_conformance bigdir_memory bigdir_posix)

@@ -1,2 +1,0 @@
-add_subdirectory(support)
-bigdir_tests(mount bigdir_mount_support bigdir_operations bigdir_volume bigdir_ahead GTest::gmock)

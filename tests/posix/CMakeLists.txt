@@ -1,1 +1,0 @@
-bigdir_tests(posix bigdir_conformance bigdir_memory bigdir_posix)

@@ -1,0 +1,1 @@
+bigdir_add_subdirectories()

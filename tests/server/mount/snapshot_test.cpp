@@ -1,0 +1,73 @@
+#include <gmock/gmock.h>
+
+#include "server/mount/support/mount_test.h"
+
+namespace bigdir::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::MatchesRegex;
+
+class SnapshotVerb : public MountTest {
+ protected:
+  void SetUp() override {
+    MountTest::SetUp();
+    if (!IsSkipped() && !HasFailure()) mount("--create data.bigdir");
+  }
+};
+
+TEST_F(SnapshotVerb, KeepsWhatWasNotYetSyncedAndStaysWhileTheWriterGoesOn) {
+  sh("head -c 9M /dev/urandom | tee expected >mnt/file; bigdir snapshot create mnt then");
+  Mounted old("-o snapshot=then data.bigdir", "old");
+  sh("for i in 1 2 3; do head -c 9M /dev/urandom >mnt/file; bigdir snapshot create mnt $i;"
+     "bigdir snapshot delete mnt $i; done; touch mnt/new");
+  EXPECT_EQ(sh("cmp expected old/file; ls old"), "file\n");
+  EXPECT_THAT(sh("! touch old/new 2>&1"), HasSubstr("Read-only"));
+  EXPECT_THAT(refusal("bigdir snapshot create old other"), HasSubstr("only the writer"));
+  EXPECT_THAT(refusal("bigdir snapshot delete mnt then"), HasSubstr("'then' is in use"));
+  old.unmount();
+  sh("bigdir snapshot delete mnt then");
+}
+
+TEST_F(SnapshotVerb, TakesAMountpointOrAVolumeMountedOrNot) {
+  sh("bigdir snapshot create mnt a; bigdir snapshot create data.bigdir b");
+  EXPECT_EQ(sh("bigdir snapshot list data.bigdir"), sh("bigdir snapshot list mnt"));
+  unmount();
+  sh("bigdir snapshot create data.bigdir c; bigdir snapshot delete data.bigdir b");
+  EXPECT_THAT(sh("bigdir snapshot list data.bigdir"),
+              MatchesRegex("a\t[0-9-]{10}T[0-9:]{8}Z\nc\t.*Z\n"));
+  EXPECT_EQ(sh("bigdir snapshot list --json data.bigdir | python3 -c "
+               "'import json, sys; print([s[\"name\"] for s in json.load(sys.stdin)])'"),
+            "['a', 'c']\n");
+}
+
+TEST_F(SnapshotVerb, DeletingOneGivesItsSpaceBack) {
+  sh("head -c 60M /dev/urandom >mnt/file; bigdir snapshot create mnt then; rm mnt/file");
+  unmount();
+  const auto mebibytes = [] { return std::stoi(sh("du -m data.bigdir")); };
+  EXPECT_GE(mebibytes(), 60);
+  sh("bigdir snapshot delete data.bigdir then");
+  EXPECT_LT(mebibytes(), 20);  // Some is held in reserve.
+}
+
+TEST_F(SnapshotVerb, MistakesAreNamed) {
+  sh("bigdir snapshot create mnt one; mkdir other");
+  const std::pair<const char*, const char*> mistakes[] = {
+      {"snapshot create mnt one", "already a snapshot named 'one'"},
+      {"snapshot create mnt a,b", "can have only"},
+      {"snapshot create mnt ''", "1 to 255 bytes"},
+      {"snapshot create mnt", "NAME is required"},
+      {"snapshot delete mnt two", "no snapshot named 'two'"},
+      {"snapshot undo mnt one", "unknown action 'undo'"},
+      {"snapshot list mem:", "not a volume"},
+      {"mount -o snapshot=two data.bigdir other", "no snapshot named 'two'"},
+      {"mount -o grace=1 data.bigdir other", "does not apply to a volume in a file"},
+      {"copy data.bigdir copy.bigdir", "in use"},
+      {"copy other copy.bigdir", "not a volume"}};
+  for (const auto& [command, message] : mistakes) {
+    EXPECT_THAT(refusal(std::string("bigdir ") + command), HasSubstr(message)) << command;
+  }
+}
+
+}  // namespace
+}  // namespace bigdir::test

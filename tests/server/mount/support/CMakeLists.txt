@@ -1,0 +1,6 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(bigdir_mount_support STATIC ${sources})
+bigdir_test_options(bigdir_mount_support)
+target_link_libraries(bigdir_mount_support PUBLIC bigdir_server GTest::gtest)
+target_compile_definitions(bigdir_mount_support PRIVATE BIGDIR_PROGRAM="$<TARGET_FILE:bigdir>")
+add_dependencies(bigdir_mount_support bigdir)

@@ -1,1 +1,0 @@
-bigdir_tests(tree bigdir_tree)

@@ -1,1 +1,0 @@
-bigdir_tests(verbs bigdir_mount_support bigdir_memory bigdir_posix GTest::gmock)

@@ -1,2 +1,0 @@
-add_subdirectory(rig)
-bigdir_tests(volume bigdir_conformance bigdir_volume_rig bigdir_memory)

@@ -1,5 +1,0 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(bigdir_volume_rig STATIC ${sources})
-bigdir_configure(bigdir_volume_rig)
-target_include_directories(bigdir_volume_rig PUBLIC ${bigdir_SOURCE_DIR}/tests)
-target_link_libraries(bigdir_volume_rig PUBLIC bigdir_check)
