@@ -18,7 +18,7 @@ void ReleasedGil::take_gil() {
 }
 
 Status ReleasedGil::listen() {
-  if (heard_) return Error(EINTR);
+  if (heard_) return Error(Error::kInterrupted);
   // The GIL can take milliseconds to get, so a short call never asks.
   const Duration now = Environment::system().uptime();
   if (now < next_listen_) return {};
@@ -28,7 +28,7 @@ Status ReleasedGil::listen() {
   take_gil();
   heard_ = PyOS_InterruptOccurred() != 0;
   PyEval_SaveThread();
-  return heard_ ? Error(EINTR) : Status();
+  return heard_ ? Error(Error::kInterrupted) : Status();
 }
 
 void handle_ctrl_c() {

@@ -27,8 +27,7 @@ class InterruptScope {
   InterruptScope* outer_;
 };
 
-// The first error of this thread's scopes, innermost first. By convention a user's request to stop
-// is EINTR.
+// The first error of this thread's scopes, innermost first.
 Status check_interrupt();
 
 }  // namespace bigdir

@@ -14,36 +14,50 @@
 
 namespace bigdir {
 
-// An errno value and, where a person may read it, one line that names the cause.
+// A failure: its kind and, where a person may read it, one line that names the cause.
 class Error {
  public:
-  explicit Error(int code) : code_(code) {}
-  Error(int code, std::string message);
+  // Code decides by these. What POSIX defines, such as ENOENT, is kPosix with that errno value.
+  enum class Kind : uint8_t {
+    kPosix,
+    kNoInode,      // No inode has that number.
+    kStale,        // Another machine has freed the segment, or changed where the path leads.
+    kDamage,       // Stored bytes are wrong. Unlike a failure to read them, that lasts.
+    kFatal,        // Nothing more may be written: another writer took over, or a sync failed.
+    kOutage,       // Storage keeps failing, and the caller has stopped waiting. It may recover.
+    kTimedOut,     // No answer came by the deadline.
+    kInterrupted,  // The user asked to stop.
+    kCancelled,    // The program no longer needs the result.
+    kRestart,      // The transaction must run again. It never leaves the store.
+  };
+  using enum Kind;
 
+  explicit Error(Kind kind, std::string_view message = {});
+  // From an errno value, which gets the kind that it stands for.
+  explicit Error(int code);
+  Error(int code, std::string_view message);
   // The current errno, as "WHAT: reason".
   static Error from_errno(std::string_view what);
-  // EIO for stored bytes that are not what they must be. Unlike a failure to read, that lasts.
-  static Error damage(std::string message);
-  // EIO for a failure after which nothing may be written: another writer has taken over, or the
-  // host has lost bytes that it was to sync. Every other failure of storage may pass.
-  static Error fatal(std::string message);
-  // For a caller who has stopped waiting for storage. The same call may succeed later.
-  static Error outage(int code, std::string message);
+  // `code` is what a program is told: ENOSPC or EIO.
+  static Error outage(int code, std::string_view message);
 
-  int code() const { return code_; }
-  bool is_damage() const { return kind_ == Kind::kDamage; }
-  bool is_fatal() const { return kind_ == Kind::kFatal; }
-  bool is_outage() const { return kind_ == Kind::kOutage; }
+  template <class... Kinds>
+  bool is(Kinds... kinds) const {
+    return ((kind_ == kinds) || ...);
+  }
+  // Whether a wait was given up. To try another way would only wait again.
+  bool gave_up() const { return is(kTimedOut, kInterrupted); }
+  // The errno value for the kernel or a program. Several kinds share one.
+  int code() const;
+  bool has_message() const { return message_ != nullptr; }
   // The line given, or else the system's text for the code.
   std::string message() const;
   // The same error, as "WHAT: message".
   Error within(std::string_view what) const;
 
  private:
-  enum class Kind : uint8_t { kOther, kDamage, kFatal, kOutage };
-
-  int code_;
-  Kind kind_ = Kind::kOther;
+  Kind kind_;
+  int code_ = 0;  // For kPosix and kOutage.
   std::shared_ptr<const std::string> message_;
 };
 
@@ -60,6 +74,12 @@ class [[nodiscard]] Result {
   explicit Result(std::in_place_t /*tag*/) : state_(std::in_place_index<0>) {}
 
   bool ok() const { return state_.index() == 0; }
+  // Whether it is an error of one of these kinds.
+  template <class... Kinds>
+  bool is(Kinds... kinds) const {
+    return !ok() && error().is(kinds...);
+  }
+  bool gave_up() const { return !ok() && error().gave_up(); }
   // The errno value, or 0.
   int code() const { return ok() ? 0 : error().code(); }
   const Error& error() const { return CHECK(!ok()), *std::get_if<1>(&state_); }
@@ -81,6 +101,11 @@ class [[nodiscard]] Result<void> {
   Result(Error error) : error_(std::move(error)) {}
 
   bool ok() const { return !error_; }
+  template <class... Kinds>
+  bool is(Kinds... kinds) const {
+    return !ok() && error().is(kinds...);
+  }
+  bool gave_up() const { return !ok() && error().gave_up(); }
   int code() const { return error_ ? error_->code() : 0; }
   const Error& error() const { return CHECK(error_.has_value()), *error_; }
   void take() const { CHECK(ok()); }

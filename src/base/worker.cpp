@@ -34,7 +34,7 @@ void Worker::run(const std::function<NextTurn()>& job) {
 }
 
 Worker::~Worker() {
-  const InterruptScope scope([] { return Status(Error(ECANCELED)); });
+  const InterruptScope scope([] { return Status(Error(Error::kCancelled)); });
   stop();
 }
 

@@ -10,10 +10,6 @@ namespace {
 // Far more than most steps need at once. One that needs more keeps more, or it would never end.
 constexpr size_t kUsualFetched = 256;
 
-// A segment that has outlived its grace period. A step would take ESTALE for a missing record, and
-// might list a directory as empty, so the error has that code only once it is out of the step.
-constexpr int kVanished = EIDRM;
-
 }  // namespace
 
 Status Access::run(Core& core, Step step) {
@@ -31,12 +27,11 @@ Status Access::run(Core& core, State& state, Step step) {
     Status status = step(access);
     core.mutex.unlock();
 
-    if (status.code() == kRestart) {
+    if (status.is(Error::kRestart)) {
       CHECK(!access.changed_);
       if (access.errand_) TRY(std::exchange(access.errand_, nullptr)());
       continue;
     }
-    if (status.code() == kVanished) return Error(ESTALE, status.error().message());
     if (!status.ok() || access.page_reads_.empty()) return status;
     CHECK(!access.changed_);
     Pointer culprit;
@@ -53,7 +48,7 @@ Duration Access::lifetime() const {
 
 Error Access::restart(std::function<Status()> errand) {
   errand_ = std::move(errand);
-  return Error(kRestart);
+  return Error(Error::kRestart);
 }
 
 // Readers hold no claim on segments. If one is reused under them, its checksum says so.
@@ -84,7 +79,6 @@ Status Access::fetch(const Pointer& pointer, BlockKind kind) {
     if (overtaken()) return {};
     // The step meets the error where it needs the block, and may be able to do without.
     block.error = core_.report_unreadable(pointer, status.error());
-    if (block.error->code() == ESTALE) block.error = Error(kVanished, block.error->message());
   }
   fetched_.push_front(std::move(block));
   if (fetched_.size() > kUsualFetched + nodes_needed_) fetched_.pop_back();

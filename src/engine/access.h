@@ -12,9 +12,6 @@
 
 namespace bigdir {
 
-// The error that means: let go of the lock, do something slow, and run the step again.
-inline constexpr int kRestart = ERESTART;
-
 // Sole use of the engine's ordered map, for one atomic step.
 //
 // No read ever waits: one that would returns kRestart, which the step passes up. Changes need no

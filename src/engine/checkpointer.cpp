@@ -19,7 +19,7 @@ class Checkpointer::TreeWriter final : public MergeHost {
       return cached;
     }
     Result<NodeRef> stored = read_node(backend_, node, BlockKind::kNode);
-    if (!stored.ok() && stored.error().is_damage()) core_.report_unreadable(node, stored.error());
+    if (stored.is(Error::kDamage)) core_.report_unreadable(node, stored.error());
     return stored;
   }
 

@@ -112,7 +112,7 @@ Status Cleaner::evacuate(const Victim& victim, CheckpointPlan& plan) {
   };
   return for_each_block(contents, [&](const Candidate& block) {
     const Status status = move(block);
-    return !status.ok() && status.error().is_damage() ? Status() : status;
+    return status.is(Error::kDamage) ? Status() : status;
   });
 }
 

@@ -90,7 +90,8 @@ Status verify_blocks(Backend& backend, const Recovered& recovered, const ChangeS
 Status copy_volume(Backend& from, Backend& to, Environment& environment) {
   Core core(from, {.read_only = true}, environment);
   Recovered recovered = TRY(on_side(from, recover(core)));
-  if (!recovered.losses.empty()) return Error::damage(recovered.losses.front()).within(from.name());
+  if (!recovered.losses.empty())
+    return Error(Error::kDamage, recovered.losses.front()).within(from.name());
   if ((recovered.root.writer_features & ~kKnownWriterFeatures) != 0) {
     return Error(ENOTSUP, "this bigdir can read its newer format, but not copy it")
         .within(from.name());
@@ -113,7 +114,7 @@ Status copy_volume(Backend& from, Backend& to, Environment& environment) {
   const bool reads_original = from.traits().appends && !to_file;
   if (const Status sound = verify_blocks(reads_original ? from : to, recovered, logged);
       !sound.ok()) {
-    return on_side(reads_original || sound.error().is_damage() ? from : to, sound);
+    return on_side(reads_original || sound.is(Error::kDamage) ? from : to, sound);
   }
   return on_side(to, to.write_root(encode_root(recovered.root)));
 }

@@ -34,7 +34,7 @@ Status Core::check_healthy() {
 
 Error Core::report_unreadable(const Pointer& pointer, const Error& error) {
   constexpr size_t kRemembered = 4096;
-  if (error.code() == EINTR || error.code() == ECANCELED) return error;
+  if (error.is(Error::kInterrupted, Error::kCancelled)) return error;
   bool is_news = false;
   {
     const Lock lock(mutex);
@@ -43,9 +43,8 @@ Error Core::report_unreadable(const Pointer& pointer, const Error& error) {
   }
   if (is_news) log_line(fmt::format("{}: {}", backend.name(), error.message()));
   // Any other code would be taken for a fact about the caller's file.
-  const bool keeps_code =
-      error.code() == ESTALE || error.code() == EIO || error.code() == ETIMEDOUT;
-  return keeps_code ? error : Error(EIO, error.message());
+  const bool is_about_storage = error.is(Error::kStale, Error::kTimedOut) || error.code() == EIO;
+  return is_about_storage ? error : Error(EIO, error.message());
 }
 
 Result<NodeRef> Core::node(const Pointer& pointer) {

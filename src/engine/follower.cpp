@@ -51,9 +51,7 @@ Status Follower::run(Access::Step step) {
   for (;;) {
     const uint64_t moves_before = moves_;
     Status status = Access::run(core_, step);
-    // Without a message of its own, it is about a record that is missing.
-    if (status.code() != ESTALE || status.error().message() == Error(ESTALE).message())
-      return status;
+    if (!status.is(Error::kStale)) return status;
     // A segment of this state has vanished, so it cannot stay until the end of its interval.
     const BlockingScope blocking;
     const Lock lock(refresh_mutex_);
@@ -78,7 +76,7 @@ void Follower::keep_up() {
 void Follower::poll() {
   const Duration start = core_.environment.uptime();
   const Status refreshed = refresh();
-  if (refreshed.code() == EINTR) return;
+  if (refreshed.is(Error::kInterrupted)) return;
   if (refreshed.ok()) last_contact_ = start;
   if (out_of_touch_.exchange(!refreshed.ok()) == refreshed.ok()) {
     log_line(fmt::format("{}: {}", core_.backend.name(),
@@ -141,11 +139,11 @@ Result<std::shared_ptr<State>> Follower::last_state_with(Key key, WasMade was_ma
       const Result<std::shared_ptr<State>> state = past_state(past_roots_[probe]);
       const Result<bool> present = state.ok() ? has_key(core_, **state, key) : state.error();
       // If this one is beyond the grace period, only a later one is of use.
-      erased = present.code() != ESTALE && !TRY(present);
+      erased = !present.is(Error::kStale) && !TRY(present);
     }
     (erased ? end : first) = erased ? probe : probe + 1;
   }
-  if (end == 0 || !was_made(past_roots_[end - 1].counters)) return Error(ESTALE);
+  if (end == 0 || !was_made(past_roots_[end - 1].counters)) return Error(Error::kNoInode);
   if (last_roots_.size() == kMaxErasedKeys) last_roots_.clear();
   return past_state(last_roots_[key] = past_roots_[end - 1]);
 }

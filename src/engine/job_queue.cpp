@@ -16,7 +16,7 @@ bool JobQueue::try_stop() {
     const Lock lock(mutex_);
     running_ = false;
     for (const std::shared_ptr<Job>& job : std::exchange(waiting_, {})) {
-      job->result = Error(ECANCELED);
+      job->result = Error(Error::kCancelled);
       job->done.notify_one();
     }
   }

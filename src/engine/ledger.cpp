@@ -83,7 +83,7 @@ Result<Pointer> Ledger::save(Backend& backend, Stream& stream, const Pointer& ro
                              std::span<const Key> touched, size_t node_bytes) {
   if (std::exchange(is_stored_whole_, true)) {
     Result<Pointer> saved = save_changes(backend, stream, root, touched, node_bytes);
-    if (saved.ok() || !saved.error().is_damage()) return saved;
+    if (!saved.is(Error::kDamage)) return saved;
   }
   // All of it is in memory, so damage to the stored form costs only writing it anew.
   for (auto& [slot, segment] : segments_) {

@@ -119,7 +119,7 @@ Status Ledger::recover_snapshots(Backend& backend, const Checkpoint& checkpoint)
     const Status held = hold_for_snapshot(backend, snapshot.checkpoint, seen);
     if (held.ok()) {
       add_snapshot(snapshot);
-    } else if (held.error().is_damage()) {
+    } else if (held.is(Error::kDamage)) {
       segments_ = before;
       seen.clear();
     } else {

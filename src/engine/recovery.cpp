@@ -13,7 +13,9 @@ namespace {
 constexpr uint64_t kMaxReplayedBytes = kGiB;
 
 Error with_advice(const Error& error, std::string_view advice) {
-  return error.is_damage() ? Error::damage(fmt::format("{}; {}", error.message(), advice)) : error;
+  return error.is(Error::kDamage)
+             ? Error(Error::kDamage, fmt::format("{}; {}", error.message(), advice))
+             : error;
 }
 
 Status replay_log(Core& core, Recovered& recovered) {
@@ -50,11 +52,11 @@ Status take_stock(Backend& backend, Recovered& recovered) {
 }
 
 Status rebuild_ledger(Backend& backend, Recovered& recovered, const Error& cause) {
-  if (!cause.is_damage()) return cause;
+  if (!cause.is(Error::kDamage)) return cause;
   const Status rebuilt = recovered.ledger.rebuild(backend, recovered.root.checkpoint);
   if (!rebuilt.ok()) {
     // With the tree damaged too, a writer could reuse the space of what is still to be salvaged.
-    return with_advice(rebuilt.error().is_damage() ? cause : rebuilt.error(),
+    return with_advice(rebuilt.is(Error::kDamage) ? cause : rebuilt.error(),
                        "the volume can still be read with -o ro, or copied by 'bigdir salvage'");
   }
   log_line(fmt::format("{}: {}; the record of space and snapshots was rebuilt", backend.name(),
@@ -123,7 +125,7 @@ Result<Recovered> recover(Core& core) {
   Recovered recovered{.root = TRY(decode_root(root))};
   const auto unless_tolerated = [&](const Status& status, std::string_view loss,
                                     bool tolerated) -> Status {
-    if (status.ok() || !status.error().is_damage()) return status;
+    if (!status.is(Error::kDamage)) return status;
     if (!tolerated) return with_advice(status.error(), "'bigdir salvage' copies what is left");
     recovered.losses.push_back(fmt::format("{}: {}", loss, status.error().message()));
     log_line(fmt::format("{}: {}", core.backend.name(), recovered.losses.back()));

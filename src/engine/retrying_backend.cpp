@@ -18,7 +18,7 @@ constexpr Duration kLongestRetryPause = 2s;
 constexpr Duration kWaitForSpace = 1s;
 
 bool may_pass(const Status& status) {
-  return !status.ok() && !status.error().is_fatal() && !status.error().is_damage();
+  return !status.ok() && !status.is(Error::kFatal) && !status.is(Error::kDamage);
 }
 
 }  // namespace
@@ -82,7 +82,7 @@ void RetryingBackend::set_deadline(std::optional<Duration> uptime) {
 
 Status RetryingBackend::check_deadline() {
   const Lock lock(mutex_);
-  return deadline_ && environment_.uptime() >= *deadline_ ? Error(ETIMEDOUT) : Status();
+  return deadline_ && environment_.uptime() >= *deadline_ ? Error(Error::kTimedOut) : Status();
 }
 
 Status RetryingBackend::check_wait(Duration since) {
@@ -91,9 +91,9 @@ Status RetryingBackend::check_wait(Duration since) {
   if (failing_calls_ == 0) return {};
   const bool is_full = is_lack_of_space(cause_.code());
   if (environment_.uptime() - since < (is_full ? kWaitForSpace : timeout)) return {};
+  if (cause_.is(Error::kTimedOut)) return cause_;
   // Any other code of the backend's would be taken for a fact about the caller's file.
-  return Error::outage(is_full || cause_.code() == ETIMEDOUT ? cause_.code() : EIO,
-                       cause_.message());
+  return Error::outage(is_full ? cause_.code() : EIO, cause_.message());
 }
 
 bool RetryingBackend::in_outage() {

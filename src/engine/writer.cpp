@@ -35,7 +35,7 @@ Writer::Writer(Core& core, Recovered recovered)
       admission_(core, slots_, committer_, checkpointer_, cleaner_, housekeeper_) {}
 
 Writer::~Writer() {
-  const InterruptScope at_once([] { return Status(Error(ECANCELED)); });
+  const InterruptScope at_once([] { return Status(Error(Error::kCancelled)); });
   stop_threads();
 }
 
@@ -81,7 +81,7 @@ Status Writer::compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on) {
   const auto clean = [&](Cleaner::Policy policy) -> Status {
     policy.below_serial = slots_.next_serial();
     while (TRY(clean_once(policy))) {
-      if (!go_on(cleaner_.moved_bytes() - moved_before)) return Error(EINTR);
+      if (!go_on(cleaner_.moved_bytes() - moved_before)) return Error(Error::kInterrupted);
     }
     return {};
   };
@@ -124,7 +124,7 @@ Status Writer::recount() {
   TRY(checkpointer_.checkpoint({.seal_segments = true}));
   const Status counted = checkpointer_.recount();
   // Below a damaged node there are blocks to be salvaged, and those must stay counted.
-  if (!counted.ok()) return counted.error().is_damage() ? Status() : counted;
+  if (!counted.ok()) return counted.is(Error::kDamage) ? Status() : counted;
   return checkpointer_.checkpoint({.seal_segments = true});
 }
 
@@ -175,7 +175,7 @@ Status Writer::explain_failure(const Error& cause) {
                          absl::FromUnixSeconds(since->seconds), absl::LocalTimeZone()));
   }
   const Error unclean = cause.within("every change was stored, but it was not closed cleanly");
-  if (cause.is_fatal()) return unclean;
+  if (cause.is(Error::kFatal)) return unclean;
   log_line(unclean.within(core_.backend.name()).message());
   return {};
 }
@@ -248,7 +248,7 @@ void Writer::count_freed_space() {
   const Duration deadline = core_.environment.uptime() + kLongestWaitForCount;
   const InterruptScope brief([&] {
     const bool may_stop = core_.settings.threads && core_.environment.uptime() >= deadline;
-    return may_stop ? Error(ETIMEDOUT) : Status();
+    return may_stop ? Error(Error::kTimedOut) : Status();
   });
   (void)with_checkpointer([this, is_due] {
     checkpointer_.mutex.assume_held();

@@ -133,7 +133,7 @@ class Filesystem {
   // `name` may be "." or "..".
   virtual Result<Attr> lookup(Ino dir, std::string_view name) = 0;
   // For a file handle, so `ino` may be any number. ESTALE unless that inode still has a name.
-  virtual Result<Attr> lookup_number(Ino /*ino*/) { return Error(ESTALE); }
+  virtual Result<Attr> lookup_number(Ino /*ino*/) { return Error(Error::kStale); }
   // After a lookup that met damage: holds the file, of which only the number and type are known.
   // That is enough for the kernel to unlink it. Any other use fails.
   virtual Result<Attr> stand_in(Ino /*dir*/, std::string_view /*name*/) { return Error(EIO); }

@@ -148,7 +148,7 @@ TEST_F(FailingReads, AreNotTakenForDamage) {
   disk_->set_hook([](DiskOp op) { return op == DiskOp::kRead ? Status(Error(EIO)) : Status(); });
   for (int i = 2; i < 60; ++i) {
     const Result<Attr> found = fs().lookup(many, "file-" + std::to_string(i));
-    EXPECT_TRUE(found.ok() || (found.code() == EIO && !found.error().is_damage()));
+    EXPECT_TRUE(found.ok() || (found.code() == EIO && !found.is(Error::kDamage)));
   }
   disk_->set_hook(nullptr);
   EXPECT_TRUE(ino_at(fs(), "many/file-5").ok());
@@ -165,7 +165,7 @@ TEST_F(FailingReads, MakeACheckFailRatherThanReport) {
   for (first_failing = 0; first_failing < all; first_failing += 1 + all / 20) {
     reads = 0;
     const Result<Report> report = check_sim_volume(*disk_);
-    EXPECT_TRUE(!report.ok() && !report.error().is_damage()) << first_failing;
+    EXPECT_TRUE(!report.ok() && !report.is(Error::kDamage)) << first_failing;
   }
 }
 

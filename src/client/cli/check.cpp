@@ -23,7 +23,7 @@ class Check final : public Verb {
   Result<int> run(const Console& console) override {
     Result<Report> report = check(console);
     // Without a root there is nothing to go on, but that is damage like any other.
-    if (!report.ok() && report.error().is_damage()) {
+    if (report.is(Error::kDamage)) {
       report = Report{.problem_count = 1, .problems = {{.message = report.error().message()}}};
     }
     if (!report.ok()) return report.error();

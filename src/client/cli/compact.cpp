@@ -27,7 +27,7 @@ Status free_and_pack(Filesystem& fs, Engine& engine, const VolumeSummary& before
     progress.show(done, fraction_of(done, {done.files, before.stored_bytes}));
     return Interruption::check().ok();
   });
-  return packed.code() == EINTR ? Interruption::check() : packed;
+  return packed.is(Error::kInterrupted) ? Interruption::check() : packed;
 }
 
 class CompactVerb final : public Verb {

@@ -27,7 +27,7 @@ class Copy final : public Verb {
     const Source destination = TRY(parse_source(to_));
     const std::unique_ptr<Backend> from = TRY(open_backend(source, {}, OpenMode::kRead));
     const Status copied = copy(*from, destination);
-    if (!copied.ok() && copied.error().is_damage()) {
+    if (copied.is(Error::kDamage)) {
       return Error(EIO, copied.error().message() +
                             "; no copy was made: 'bigdir check' names the "
                             "files, and 'bigdir salvage' copies the rest");

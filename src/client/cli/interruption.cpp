@@ -43,7 +43,7 @@ Interruption::~Interruption() {
 
 Status Interruption::check() {
   if (caught_signal.load(std::memory_order_relaxed) == 0) return {};
-  return Error(EINTR, "interrupted");
+  return Error(Error::kInterrupted, "interrupted");
 }
 
 std::optional<int> Interruption::exit_code(const Status& outcome) {

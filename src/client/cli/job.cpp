@@ -33,7 +33,8 @@ Result<int> Job::run(const Console& console, PlaceUse use,
   const Status closed = job.places_.close();
   if (!outcome.ok() && outcome.code() != EPIPE) job.remark(outcome.error().message());
   if (!closed.ok()) {
-    if (outcome.code() != EINTR || closed.code() != EINTR) job.remark(closed.error().message());
+    if (!outcome.is(Error::kInterrupted) || !closed.is(Error::kInterrupted))
+      job.remark(closed.error().message());
     outcome = closed;
   }
   return Interruption::exit_code(outcome).value_or(outcome.ok() && !job.has_failed_ ? kExitSuccess

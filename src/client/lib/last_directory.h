@@ -17,7 +17,7 @@ class LastDirectory {
     if (name.empty() || name == "." || name == "..") return std::nullopt;
     if (parent != path_) {
       const Result<Attr> found = paths_.directory(parent);
-      if (gave_up(found.code())) return found.error();
+      if (found.gave_up()) return found.error();
       if (!found.ok()) return std::nullopt;
       path_ = parent;
       ino_ = found->ino;

@@ -79,7 +79,8 @@ std::optional<ParallelBatch::Failure> ParallelBatch::run() {
 
 void ParallelBatch::take_part(bool is_helper) {
   Share share(*this, is_helper);
-  const InterruptScope scope([this] { return has_given_up_ ? Error(EINTR) : Status(); });
+  const InterruptScope scope(
+      [this] { return has_given_up_ ? Error(Error::kInterrupted) : Status(); });
   try {
     if (std::optional<Failure> failure = work_(share)) note(std::move(*failure));
   } catch (const std::bad_alloc&) {
@@ -91,7 +92,7 @@ void ParallelBatch::note(Failure failure) {
   next_ = items_;
   const Lock lock(mutex_);
   if (has_given_up_) return;
-  has_given_up_ = gave_up(failure.error.code());
+  has_given_up_ = failure.error.gave_up();
   if (!failure_ || failure.item < failure_->item) failure_ = std::move(failure);
 }
 

@@ -8,13 +8,13 @@ Status Session::store(bool is_last) {
     const auto lock = TRY(lock_unless_interrupted(buffers_mutex));
     // That one file has no room is no reason to lose the others.
     const InterruptScope wait_once(
-        [&] { return gave_up(drained.code()) ? Error(EINTR) : Status(); });
+        [&] { return drained.gave_up() ? Error(Error::kInterrupted) : Status(); });
     for (WriteBuffer* buffer : buffers) {
       const Status outcome = buffer->drain(is_last);
       if (drained.ok()) drained = outcome;
     }
   }
-  if (gave_up(drained.code())) return drained;
+  if (drained.gave_up()) return drained;
   TRY(fs->sync(kRootIno));
   return drained;
 }

@@ -58,7 +58,4 @@ struct Session {
 // For a mutex whose holder may be waiting out an outage.
 Result<std::unique_lock<std::timed_mutex>> lock_unless_interrupted(std::timed_mutex& mutex);
 
-// Whether a call gave up waiting. Trying it another way would only wait again.
-inline bool gave_up(int code) { return code == ETIMEDOUT || code == EINTR; }
-
 }  // namespace bigdir

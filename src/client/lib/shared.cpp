@@ -89,7 +89,7 @@ Result<std::unique_ptr<Session>> Volume::Shared::reopen() const {
   if (opened.ok() && (*opened)->fs->traits().generation == generation_) return opened;
   // ENOENT would be taken for the file that the caller asked for.
   if (opened.code() != ENOENT) TRY(TRY(std::move(opened))->fs->close());
-  return Error(ESTALE, "the volume has been removed or replaced since it was opened");
+  return Error(Error::kStale, "the volume has been removed or replaced since it was opened");
 }
 
 Result<Session*> Volume::Shared::current() {
@@ -110,7 +110,7 @@ Result<Session*> Volume::Shared::current() {
 }
 
 Status Volume::Shared::ask_program() const {
-  return options_.interrupted && options_.interrupted() ? Error(EINTR) : Status();
+  return options_.interrupted && options_.interrupted() ? Error(Error::kInterrupted) : Status();
 }
 
 Status Volume::Shared::wind_up(Session& session, absl::FunctionRef<Status()> work) {
@@ -135,16 +135,17 @@ Status Volume::Shared::close() {
   is_closed_ = true;  // This also ends the waits of the calls that are under way.
   const std::lock_guard alone(session.calls);
   const Status stored = session.store(/*is_last=*/true);
-  if (stored.code() == EINTR) {
+  if (stored.is(Error::kInterrupted)) {
     is_closed_ = false;
     return stored;
   }
-  const InterruptScope wait_once([&] { return gave_up(stored.code()) ? Error(EINTR) : Status(); });
+  const InterruptScope wait_once(
+      [&] { return stored.gave_up() ? Error(Error::kInterrupted) : Status(); });
   const Status closed = std::exchange(session.fs, nullptr)->close();
   session.host_file = {};
   session.identity.reset();
   TRY(stored);
-  return closed.code() == EINTR ? Status() : closed;  // Only tidying was cut short.
+  return closed.is(Error::kInterrupted) ? Status() : closed;  // Only tidying was cut short.
 }
 
 void Volume::Shared::release(Shared* shared) {
@@ -152,7 +153,7 @@ void Volume::Shared::release(Shared* shared) {
   const bool is_own = session != nullptr && session->is_own();
   const Status closed = is_own ? shared->close() : Status();
   // It stays open, and the end of the process tries again.
-  if (closed.code() == EINTR || closed.code() == EDEADLK) return;
+  if (closed.is(Error::kInterrupted) || closed.code() == EDEADLK) return;
   shared->report_unless_known(closed);
   shared->withdraw();
   if (is_own) delete session;
@@ -169,7 +170,7 @@ void Volume::Shared::report_unless_known(const Status& closed) const {
 
 void Volume::Shared::fail(const Error& error, std::string_view path) {
   if (error.code() == EBADF) stand_aside_for_exit();
-  throw std::filesystem::filesystem_error(has_message(error) ? error.message() : "bigdir", path,
+  throw std::filesystem::filesystem_error(error.has_message() ? error.message() : "bigdir", path,
                                           {error.code(), std::generic_category()});
 }
 

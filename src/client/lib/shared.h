@@ -28,13 +28,14 @@ struct Volume::Shared final : private ClosedAtExit {
   auto attempt(Work work) -> std::invoke_result_t<Work, Session&> {
     if (entered_ != nullptr) return reentered_error();
     const Entry entry(*this);
-    const InterruptScope scope([this] { return is_closed_ ? Error(EINTR) : ask_program(); });
+    const InterruptScope scope(
+        [this] { return is_closed_ ? Error(Error::kInterrupted) : ask_program(); });
     Session& session = *TRY(current());
     const std::shared_lock lock(session.calls);
     if (is_closed_) return closed_error();
     if (session.is_failure_known) session.is_failure_known = false;
     auto result = work(session);
-    if (result.code() == EINTR && is_closed_) return closed_error();
+    if (result.is(Error::kInterrupted) && is_closed_) return closed_error();
     return result;
   }
 

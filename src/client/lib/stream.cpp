@@ -85,7 +85,7 @@ class Stream::State final : public WriteBuffer {
   Status drain(bool is_last) override {
     const auto lock = TRY(lock_unless_interrupted(mutex_));
     Status written = write_pending();
-    if (is_last && written.code() != EINTR) pending_.clear();
+    if (is_last && !written.is(Error::kInterrupted)) pending_.clear();
     return written;
   }
 

@@ -102,7 +102,7 @@ void Volume::sync() {
   Shared& shared = *Shared::of(*this);
   shared.call(shared.source().name, [](Session& session) {
     Status stored = session.store(/*is_last=*/false);
-    session.is_failure_known = !stored.ok() && stored.code() != EINTR;
+    session.is_failure_known = !stored.ok() && !stored.is(Error::kInterrupted);
     return stored;
   });
 }

@@ -51,7 +51,7 @@ class WholeReader {
       if (const std::optional<Locator>& locator = locators[at_]) {
         into.resize(locator->size);
         const Status read = session_.paths.bulk().read_located(*locator, into);
-        if (gave_up(read.code())) return read;
+        if (read.gave_up()) return read;
         if (read.ok()) continue;
       }
       unknown.push_back({at_, names[at_], ids[at_], &into});
@@ -92,7 +92,7 @@ class WholeReader {
   }
 
   Status finish(const Unknown& file, const FileRead& read) {
-    if (gave_up(read.outcome.code())) return read.outcome;
+    if (read.outcome.gave_up()) return read.outcome;
     if (!read.contents) {
       return by_path([&] { return read_the_long_way(session_, file.path, *file.into); });
     }

@@ -48,16 +48,16 @@ Status write_one(const Paths& paths, LastDirectory& directory, const NewFile& fr
   const std::optional<Destination> plain = TRY(directory.split(contents.path));
   if (plain && contents.bytes.size() <= kSmallFileBytes) {
     Status made = place_whole(paths, *plain, fresh, contents.bytes);
-    if (made.code() != EEXIST && made.code() != ESTALE) return made;
+    if (made.code() != EEXIST && !made.is(Error::kNoInode)) return made;
   }
-  // Only a name that is removed or replaced meanwhile gives a writer ESTALE.
+  // Only a name that is removed or replaced meanwhile gives a writer kNoInode.
   for (;;) {
     const Located place = TRY(paths.locate(contents.path, LastLink::kFollow));
     if (place.ends_in_slash) return Error(EISDIR);
     const Destination to{place.dir, place.name, /*replaces=*/true};
     Status placed = place.attr ? replace_whole(paths, to, *place.attr, contents.bytes)
                                : place_whole(paths, to, fresh, contents.bytes);
-    if (placed.ok() || !is_removed(placed.error())) return placed;
+    if (!placed.is(Error::kNoInode)) return placed;
   }
 }
 

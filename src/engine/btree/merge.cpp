@@ -83,7 +83,7 @@ class TreeMerge {
   }
 
   Status check_containable(const Error& error) const {
-    return error.is_damage() && host_.object_limit() ? Status() : error;
+    return error.is(Error::kDamage) && host_.object_limit() ? Status() : error;
   }
 
   // Adds the changes up to the loss's end, and a mark for each stretch of it that they leave.

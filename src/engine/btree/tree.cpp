@@ -18,7 +18,7 @@ Status visit_subtree(const Result<Subtree>& subtree, NodeSource source,
   Status first_damage;
   for (size_t i = 0; i < subtree->node->size(); ++i) {
     Status status = visit_subtree(subtree->child(i, source), source, visit);
-    if (!status.ok() && !status.error().is_damage()) return status;
+    if (!status.ok() && !status.is(Error::kDamage)) return status;
     if (first_damage.ok()) first_damage = status;
   }
   return first_damage;
@@ -73,15 +73,14 @@ LossMark Subtree::loss_at(size_t index) const {
 Result<Leaf> find_leaf(const Pointer& root, Key key, NodeSource source) {
   if (root.null()) return Leaf{};
   Result<NodeRef> top = source(root);
-  if (!top.ok() && top.error().is_damage()) {
+  if (top.is(Error::kDamage)) {
     return Leaf{.damage = top.error(), .damaged_level = LossMark::kUnknownLevel};
   }
   Subtree at{root, TRY(std::move(top)), {}};
   while (at.node->level() > 0) {
     const size_t index = child_index(*at.node, key);
     Result<Subtree> child = at.child(index, source);
-    if (!child.ok() && child.error().is_damage())
-      return around_damage(at, index, key, child.error());
+    if (child.is(Error::kDamage)) return around_damage(at, index, key, child.error());
     at = TRY(std::move(child));
   }
   return Leaf{std::move(at.node), at.range};

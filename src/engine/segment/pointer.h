@@ -49,7 +49,7 @@ inline Pointer decode_pointer(Decoder& in) {
 
 // The error for stored bytes that are not what they must be.
 inline Error damaged(std::string_view what) {
-  return Error::damage("damaged " + std::string(what));
+  return Error(Error::kDamage, "damaged " + std::string(what));
 }
 
 // A value that consists of one pointer, which is not null.

@@ -31,14 +31,14 @@ Result<std::string> read_segment(Backend& backend, const Extent& extent) {
   std::string bytes(extent.length, '\0');
   const Status whole = backend.read(extent.segment, 0, bytes);
   if (whole.ok()) return bytes;
-  if (!whole.error().is_damage()) return whole.error();
+  if (!whole.is(Error::kDamage)) return whole.error();
   // An object is there or not, but a file can lose single sectors.
   if (!backend.traits().appends) return std::string();
   for (uint64_t at = 0; at < bytes.size(); at += kSectorBytes) {
     const auto sector = std::span(bytes).subspan(at, std::min(kSectorBytes, bytes.size() - at));
     const Status read = backend.read(extent.segment, at, sector);
     if (read.ok()) continue;
-    if (!read.error().is_damage()) return read.error();
+    if (!read.is(Error::kDamage)) return read.error();
     std::ranges::fill(sector, '\0');
   }
   return bytes;
@@ -49,7 +49,7 @@ Result<uint32_t> count_slots(Backend& backend) {
   for (uint32_t slot = 0, failures = 0;; ++slot) {
     char byte = 0;
     const Status read = backend.read({slot}, 0, {&byte, 1});
-    if (!read.ok() && !read.error().is_damage()) return read.error();
+    if (!read.ok() && !read.is(Error::kDamage)) return read.error();
     failures = read.ok() ? 0 : failures + 1;
     if (failures == 2) return slot;
   }

@@ -15,10 +15,10 @@ constexpr size_t kReadsPerStep = 32;
 
 bool is_small_file(const Attr& attr) { return S_ISREG(attr.mode) && attr.size <= kSmallFileBytes; }
 
-// Errors that concern one name, and that no store gives to have a step run again.
-bool is_bad_name(int code) {
-  return code == ENOENT || code == ENOTDIR || code == ENAMETOOLONG || code == EINVAL ||
-         code == ESTALE;
+bool concerns_one_name(const Error& error) {
+  const int code = error.code();
+  return error.is(Error::kNoInode) || code == ENOENT || code == ENOTDIR || code == ENAMETOOLONG ||
+         code == EINVAL;
 }
 
 }  // namespace
@@ -61,7 +61,7 @@ void PosixFilesystem::read_files(std::span<FileRead> reads, std::string& buffer)
     const Status together = read_together(group);
     if (together.ok()) continue;
     // Damage to one file must not hide the others, but an outage is waited for only once.
-    const bool is_final = together.code() == ETIMEDOUT || together.code() == EINTR;
+    const bool is_final = together.gave_up();
     for (FileRead& read : group) {
       Status alone = is_final ? together : read_together({&read, 1});
       if (!alone.ok()) read.outcome = std::move(alone);
@@ -90,7 +90,7 @@ Result<size_t> PosixFilesystem::read_group(Transaction& tx, std::span<FileRead> 
   size_t end = offset;
   for (FileRead& read : reads) {
     const Result<Inode> found = find(read);
-    if (!found.ok() && !is_bad_name(found.code())) return found.error();
+    if (!found.ok() && !concerns_one_name(found.error())) return found.error();
     read.outcome = found.ok() ? Status() : found.error();
     if (!found.ok()) continue;
     read.attr = found->attr;

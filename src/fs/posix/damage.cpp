@@ -22,11 +22,11 @@ Inode placeholder(Ino ino, FileType type, Ino parent) {
 Result<Target> target_of(Transaction& tx, const Inode& dir, const Entry& entry) {
   Result<Inode> found = inode_of(tx, dir.ino(), entry);
   if (found.ok()) return Target{found.take()};
-  if (found.code() != ESTALE && !found.error().is_damage()) return found.error();
+  if (!found.is(Error::kNoInode) && !found.is(Error::kDamage)) return found.error();
 
   const Result<Inode> stored = tx.inode(entry.ino);
-  const bool is_lost = !stored.ok() && stored.error().is_damage();
-  if (!stored.ok() && !is_lost && stored.code() != ESTALE) return stored.error();
+  const bool is_lost = stored.is(Error::kDamage);
+  if (!stored.ok() && !is_lost && !stored.is(Error::kNoInode)) return stored.error();
   Target target{placeholder(entry.ino, entry.type, dir.ino()), Target::State::kLost};
   if (!is_lost || (entry.type != FileType::kDirectory && dir.holds_linked_file)) {
     target.state = Target::State::kUnknown;

@@ -7,7 +7,7 @@
 namespace bigdir::posix {
 
 inline Status ignoring_damage(Status status) {
-  return !status.ok() && status.error().is_damage() ? Status() : status;
+  return status.is(Error::kDamage) ? Status() : status;
 }
 
 // Takes the place of an inode that cannot be read. It grants no access, and claims every kind of

@@ -22,7 +22,7 @@ class ListingPass {
   Status step(Transaction& tx, Ino ino, std::optional<Stamp>& horizon) {
     Result<Inode> found = tx.inode(ino);
     // A removed directory has no entries, not even the dots.
-    if (found.code() == ESTALE || (found.ok() && found->attr.links == 0)) return finish();
+    if (found.is(Error::kNoInode) || (found.ok() && found->attr.links == 0)) return finish();
     const Inode dir = TRY(found);
     if (!horizon) horizon = dir.next_stamp;
 
@@ -34,7 +34,7 @@ class ListingPass {
       is_full_ = !TRY(offer_entry(tx, ino, entry));
       return !is_full_ && ++taken < kEntriesPerStep;
     });
-    if (!listed.ok() && !listed.error().is_damage()) return listed;
+    if (!listed.ok() && !listed.is(Error::kDamage)) return listed;
     if (!listed.ok()) damage_ = std::move(listed);
     return taken < kEntriesPerStep ? finish() : Status();
   }
@@ -64,7 +64,7 @@ class ListingPass {
     const Result<Inode> inode = inode_of(tx, dir, entry);
     if (inode.ok()) {
       listed.attr = &inode->attr;
-    } else if (inode.code() != EIO && inode.code() != ESTALE) {
+    } else if (!inode.is(Error::kNoInode) && inode.code() != EIO) {
       return inode.error();
     }
     return offer(listed);  // A damaged inode hides neither its name nor its neighbours.

@@ -12,7 +12,7 @@ namespace {
 Result<std::optional<Inode>> unflagged_first_home(Transaction& tx, const Inode& file, Ino new_dir) {
   if (file.attr.links != 1 || file.parent == new_dir) return std::nullopt;
   Result<Inode> found = tx.inode(file.parent);
-  if (found.code() == ESTALE) return std::nullopt;
+  if (found.is(Error::kNoInode)) return std::nullopt;
   const Inode home = TRY(found);
   if (home.holds_linked_file) return std::nullopt;
   return home;
@@ -24,7 +24,7 @@ Result<bool> has_a_path(Transaction& tx, const Inode& inode) {
   if (inode.attr.links == 0) return false;
   Result<Inode> found = tx.inode(inode.parent);
   if (!inode.attr.is_directory() &&
-      (found.code() == ESTALE || (found.ok() && found->holds_linked_file))) {
+      (found.is(Error::kNoInode) || (found.ok() && found->holds_linked_file))) {
     return true;
   }
   return TRY(climb_to(tx, TRY(found), kRootIno)).ino() == kRootIno;
@@ -45,13 +45,13 @@ Result<Attr> PosixFilesystem::lookup_number(Ino ino) {
   // The step does not give ESTALE itself, or a follower would look for the file in its past.
   Result<Attr> attr = transact<Attr>([&](Transaction& tx) -> Result<Attr> {
     Result<Inode> found = tx.inode(ino);
-    if (found.code() == ESTALE) return Error(ENOENT);
+    if (found.is(Error::kNoInode)) return Error(ENOENT);
     const Inode inode = TRY(found);
     if (!TRY(has_a_path(tx, inode))) return Error(ENOENT);
     holds_.add(ino);
     return inode.attr;
   });
-  return attr.code() == ENOENT ? Error(ESTALE) : attr;
+  return attr.code() == ENOENT ? Error(Error::kNoInode) : attr;
 }
 
 Result<Attr> PosixFilesystem::stand_in(Ino dir, std::string_view name) {
@@ -59,7 +59,7 @@ Result<Attr> PosixFilesystem::stand_in(Ino dir, std::string_view name) {
     const Inode parent = TRY(attached_directory(tx, dir));
     const Entry entry = TRY(existing_entry(tx, parent, name));
     const Result<Inode> inode = tx.inode(entry.ino);
-    if (!inode.ok() && !inode.error().is_damage()) return inode.error();
+    if (!inode.ok() && !inode.is(Error::kDamage)) return inode.error();
     if (inode.ok()) return Error(EIO);
     holds_.add(entry.ino);
     return Attr{.ino = entry.ino,

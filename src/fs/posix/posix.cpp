@@ -39,7 +39,7 @@ Status PosixFilesystem::start() {
 Status PosixFilesystem::ensure_root() {
   const bool sound = TRY(transact<bool>([&](Transaction& tx) -> Result<bool> {
     Result<Inode> existing = tx.inode(kRootIno);
-    if (existing.code() != ESTALE) return TRY(existing).attr.is_directory();
+    if (!existing.is(Error::kNoInode)) return TRY(existing).attr.is_directory();
     TRY(tx.admit({}));
     if (tx.new_ino() != kRootIno) return false;  // Not a new store: it has lost its root.
 

@@ -133,7 +133,7 @@ Status Reclaimer::step(Transaction& tx) {
 
 Result<Reclaimer::Slice> Reclaimer::gather(Transaction& tx, const Cursor& cursor, Take take) {
   Result<Inode> dir = tx.inode(cursor.dir);
-  if (!dir.ok() && dir.error().is_damage() && take == Take::kAll) {
+  if (dir.is(Error::kDamage) && take == Take::kAll) {
     dir = placeholder(cursor.dir, FileType::kDirectory, kNoIno);
     dir->attr.links = 0;
   }

@@ -83,7 +83,7 @@ Status PosixFilesystem::reclaim_orphan(Ino ino) {
     log_line(
         fmt::format("cannot free deleted inode {}: {}", raw(ino), reclaimed.error().message()));
   }
-  if (!is_sound || reclaimed.code() == ESTALE) return {};
+  if (!is_sound || reclaimed.is(Error::kNoInode)) return {};
   // The reclaimer outlasts an outage, and copes with damage.
   if (is_tree || !reclaimed.ok()) reclaimer_.add_tree(ino);
   return ignoring_damage(reclaimed);

@@ -46,7 +46,7 @@ Result<Inode> inode_of(Transaction& tx, Ino dir, const Entry& entry) {
     return inode->attr.type() == entry.type && inode->attr.links > 0 &&
            (entry.type != FileType::kDirectory || (inode->parent == dir && entry.ino != dir));
   };
-  if (inode.ok() && !agrees()) inode = Error::damage("a name does not match its inode");
+  if (inode.ok() && !agrees()) inode = Error(Error::kDamage, "a name does not match its inode");
   return inode;
 }
 

@@ -84,7 +84,7 @@ class Transaction {
  public:
   // A hint that `find` follows, so that the wait for memory overlaps the work in between.
   virtual void expect(Ino /*dir*/, std::string_view /*name*/) {}
-  // ESTALE if there is no such inode.
+  // kNoInode if there is no such inode.
   virtual Result<Inode> inode(Ino ino) = 0;
   virtual Result<std::optional<Entry>> find(const Inode& dir, std::string_view name) = 0;
   // Visits, in order, the entries beyond `after` that were born before `horizon`. It goes on

@@ -61,7 +61,7 @@ Status Survey::work_on_last_visit(Transaction& tx) {
   Visit& visit = path_.back();
   const Result<Inode> dir = tx.inode(visit.ino);
   // What lies below a lost directory is out of everybody's reach, so nobody can object.
-  if (dir.code() == ESTALE || (!dir.ok() && dir.error().is_damage())) {
+  if (dir.is(Error::kNoInode) || (dir.is(Error::kDamage))) {
     path_.pop_back();
     return {};
   }

@@ -51,7 +51,7 @@ Result<Freed> PosixFilesystem::remove(const Credentials& who, Ino dir, std::stri
   for (const Ino holder : removal.survey->with_linked_files()) {
     // The tree is gone whatever happens here, and reclaiming it corrects the counts too.
     const Status unlinked = reclaimer_.unlink_linked_files(holder, observer);
-    if (!unlinked.ok() && unlinked.code() != ESTALE) {
+    if (!unlinked.ok() && !unlinked.is(Error::kNoInode)) {
       log_line(unlinked.error().within("some link counts will be corrected later").message());
     }
   }

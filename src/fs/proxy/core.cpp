@@ -59,7 +59,7 @@ Result<Claims::Claim> Core::claim_for(std::initializer_list<Need> needs) {
     if (need.kind == Need::kBytes || need.kind == Need::kAppend) continue;
     if (is_name && subject.removed_here) return Error(ENOENT);
     const std::optional<Place> place = place_for(need);
-    if (!place) return Error(ESTALE);
+    if (!place) return Error(Error::kStale);
     claim.paths.push_back({folded_path(place->path), need.kind == Need::kNameChange});
   }
   return claim;
@@ -106,7 +106,7 @@ Status Core::run(std::initializer_list<Need> needs, Patience patience,
   for_callers.post([this, errand] { carry_out(*errand); });
   for (int timeouts = 1;; ++timeouts) {
     Status waited = wait(errand->finished, [&] { return errand->done; });
-    if (waited.code() == ETIMEDOUT && patience == Patience::kWhileAlive &&
+    if (waited.is(Error::kTimedOut) && patience == Patience::kWhileAlive &&
         timeouts < kMaxTimeoutsWhileAlive) {
       waited = check_source([&] { return errand->done; });
     }
@@ -114,8 +114,8 @@ Status Core::run(std::initializer_list<Need> needs, Patience patience,
     if (waited.ok()) continue;
     errand->ticket->unattended = true;
     // A program repeats a call after EINTR, and this one may yet take effect.
-    if (waited.code() == EINTR && std::ranges::any_of(needs, may_not_be_repeated))
-      return Error(ETIMEDOUT);
+    if (waited.is(Error::kInterrupted) && std::ranges::any_of(needs, may_not_be_repeated))
+      return Error(Error::kTimedOut);
     return give_up(waited.error());
   }
 }
@@ -171,7 +171,7 @@ Status Core::wait(Condition& condition, absl::FunctionRef<bool()> done) {
   for (const Deadline deadline(options.timeout);;) {
     const Duration gap = std::min<Duration>(kInterruptPollGap, deadline.left());
     if (Deadline(gap).wait(condition, mutex, done)) return {};
-    if (deadline.left() <= Duration::zero()) return Error(ETIMEDOUT);
+    if (deadline.left() <= Duration::zero()) return Error(Error::kTimedOut);
     TRY(check_interrupt());
   }
 }
@@ -189,7 +189,7 @@ Status Core::check_source(absl::FunctionRef<bool()> done) {
 }
 
 Error Core::give_up(Error why) {
-  if (why.code() != ETIMEDOUT) return why;
+  if (!why.is(Error::kTimedOut)) return why;
   ++counters.timeouts;
   // Looking for a new mount may hang in the old one, and is then worth another try only later.
   if (source->mounts_changed()) for_reconnecting_.write_off_running();
@@ -258,7 +258,7 @@ Node& Core::node(Ino ino) {
 
 Result<Node*> Core::find(Ino ino) {
   Node* const found = cache.tree.find(ino);
-  if (found == nullptr || !found->exists()) return Error(ESTALE);
+  if (found == nullptr || !found->exists()) return Error(Error::kStale);
   return found;
 }
 

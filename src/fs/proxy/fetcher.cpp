@@ -79,7 +79,7 @@ Result<SourceAttr> Fetcher::guess_attributes(const Guess& guess) {
   {
     const Lock lock(core_.mutex);
     attempt = begin(guess.directory, guess.name);
-    if (!attempt) return Error(ECANCELED);
+    if (!attempt) return Error(Error::kCancelled);
     if (const Node* known = core_.cache.fresh_child(core_.node(guess.directory), guess.name)) {
       return known->attr;
     }
@@ -88,7 +88,7 @@ Result<SourceAttr> Fetcher::guess_attributes(const Guess& guess) {
   const Result<SourceAttr> found = core_.source->stat(attempt->place);
   const Lock lock(core_.mutex);
   Node* const node = learn(*attempt, found);
-  if (node == nullptr) return Error(ECANCELED);
+  if (node == nullptr) return Error(Error::kCancelled);
   node->guessed = true;
   return node->attr;
 }
@@ -197,7 +197,7 @@ void Fetcher::guess_listing(Ino ino, Ordinal goal) {
     if (stream.ok() && accept(*attempt) != nullptr) {
       scan->stream = stream.take();
     } else {
-      scan->failure = Error(ECANCELED);
+      scan->failure = Error(Error::kCancelled);
     }
     core_.progress.notify_all();
   }
@@ -307,11 +307,11 @@ Status Fetcher::confirm_names(Ino ino) {
     const Result<SourceAttr> found = core_.source->stat(attempt.place);
     // A name that may not be reached is not the one that the caller means.
     if (found.code() == EACCES) continue;
-    if (!found.ok() && found.code() != ENOENT && found.code() != ESTALE) return found.error();
+    if (!found.ok() && found.code() != ENOENT && !found.is(Error::kStale)) return found.error();
     const Lock lock(core_.mutex);
     if (found.ok() && Cache::is_same_file(core_.node(ino), *found)) continue;
-    confirmed = Error(ESTALE);
-    if (found.code() != ESTALE) {
+    confirmed = Error(Error::kStale);
+    if (!found.is(Error::kStale)) {
       learn(attempt, found);
     } else if (Node* const directory = accept(attempt)) {
       core_.cache.tree.unname(*directory, attempt.name);

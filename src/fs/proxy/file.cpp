@@ -22,7 +22,7 @@ Result<std::shared_ptr<SourceFile>> open_on_source(Core& core, Ino ino, const Tu
   const SourceAttr found = TRY(file->stat());
   const Lock lock(core.mutex);
   Node& node = core.node(ino);
-  if (!Cache::is_same_file(node, found)) return Error(ESTALE);
+  if (!Cache::is_same_file(node, found)) return Error(Error::kStale);
   core.cache.learn_attributes(node, found, turn.since);
   return file;
 }
@@ -203,7 +203,7 @@ class AheadFile final : public OpenFile {
     const Result<std::shared_ptr<SourceFile>> file = source_file();
     if (file.ok()) return nullptr;
     // A file that its path no longer reaches stays what it was when it was opened.
-    if (file.code() == ESTALE || file.code() == EACCES) return contents;
+    if (file.is(Error::kStale) || file.code() == EACCES) return contents;
     return file.error();
   }
 

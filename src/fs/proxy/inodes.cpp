@@ -16,8 +16,8 @@ Result<Attr> fetch_attributes(Core& core, Ino ino, Turn& turn) {
   const Result<SourceAttr> found = core.source->stat(turn.places[0]);
   const Lock lock(core.mutex);
   Node& node = core.node(ino);
-  if (found.code() == ENOENT) return Error(ESTALE);
-  if (!Cache::is_same_file(node, TRY(found)) && !turn.places[0].file) return Error(ESTALE);
+  if (found.code() == ENOENT) return Error(Error::kStale);
+  if (!Cache::is_same_file(node, TRY(found)) && !turn.places[0].file) return Error(Error::kStale);
   core.cache.learn_attributes(node, *found, turn.since);
   return core.cache.reply(node);
 }
@@ -51,7 +51,7 @@ Result<Attr> get_attributes(Core& core, Ino ino) {
   Result<Attr> attr = core.ask({{Need::kInode, ino}}, [&core, ino](Turn& turn) {
     return fetch_attributes(core, ino, turn);
   });
-  if (attr.code() != ESTALE) return attr;
+  if (!attr.is(Error::kStale)) return attr;
   // No name leads there any more, but fstat must go on working.
   const Lock lock(core.mutex);
   const Node& node = *TRY(core.find(ino));
@@ -63,7 +63,7 @@ Result<Attr> hold_by_number(Core& core, Ino ino) {
   const Attr attr = TRY(get_attributes(core, ino));
   const Lock lock(core.mutex);
   Node& node = *TRY(core.find(ino));
-  if (ino != kRootIno && (node.names.empty() || node.removed_here)) return Error(ESTALE);
+  if (ino != kRootIno && (node.names.empty() || node.removed_here)) return Error(Error::kStale);
   core.cache.tree.hold(node);
   return attr;
 }

@@ -192,7 +192,7 @@ class ScanListing final : public Listing {
     const Result<Attr> attr = core_.lookup(ino_, entry.name);
     core_.mutex.lock();
     if (attr.code() == ENOENT) return Outcome::kSkipped;
-    if (attr.code() == ETIMEDOUT || attr.code() == EINTR) return attr.error();
+    if (attr.gave_up()) return attr.error();
     if (attr.ok()) {
       listed.ino = attr->shown_ino();
       listed.type = attr->type();

@@ -65,7 +65,7 @@ Result<CreatedFile> create_file(Core& core, Ino dir, std::string_view name, uint
                   [=, &core, name = std::string(name)](Turn& turn) -> Result<CreatedFile> {
                     auto file = core.source->open(turn.places[0], flags | O_CREAT, mode, umask);
                     Result<SourceAttr> found = file.ok() ? (*file)->stat() : file.error();
-                    if (found.ok() && !S_ISREG(found->mode)) found = Error(ESTALE);
+                    if (found.ok() && !S_ISREG(found->mode)) found = Error(Error::kStale);
                     TRY(or_doubt(core, dir, name, found));
                     const Lock lock(core.mutex);
                     Node& node = core.cache.created(core.node(dir), name, *found, turn.since);

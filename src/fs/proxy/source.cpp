@@ -125,10 +125,10 @@ Status Source::send_for_name(Request request, const Place& place, NameCall call)
   Status status = attempt();
   if (status.code() == ENOENT && !place.path.starts_with('/') &&
       Identity(place.start ? place.start->descriptor() : used->get()).removed) {
-    status = Error(ESTALE);
+    status = Error(Error::kStale);
   }
   if (!may_be_disconnected(status.code()) || !(reconnect() || root() != used)) return status;
-  return place.start ? Error(ESTALE) : attempt();
+  return place.start ? Error(Error::kStale) : attempt();
 }
 
 Status Source::send_for_inode(Request request, const Place& place, InodeCall call) {
@@ -138,7 +138,7 @@ Status Source::send_for_inode(Request request, const Place& place, InodeCall cal
     });
   }
   Status status = send(request, place.path, [&] { return call(place.file->descriptor()); });
-  return may_be_disconnected(status.code()) && reconnect() ? Error(ESTALE) : status;
+  return may_be_disconnected(status.code()) && reconnect() ? Error(Error::kStale) : status;
 }
 
 bool Source::is_expected(int fd, const std::optional<FileId>& expected) {

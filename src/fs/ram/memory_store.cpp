@@ -28,7 +28,7 @@ class Contents final : public Transaction {
   Result<Inode> inode(Ino ino) override {
     inode_was_read_ = true;
     const Node* node = inodes_.find(ino);
-    if (node == nullptr) return Error(ESTALE);
+    if (node == nullptr) return Error(Error::kNoInode);
     return node->unpack(ino);
   }
 

@@ -21,7 +21,8 @@ Status VolumeTransaction::run(absl::FunctionRef<Status(Transaction&)> step) {
     return step(*this);
   };
   Status status = engine_.run(on_access);
-  if (status.code() != ESTALE || missing_ == kNoIno || engine_.follower() == nullptr) return status;
+  if (!status.is(Error::kNoInode) || missing_ == kNoIno || engine_.follower() == nullptr)
+    return status;
   // The writer cannot know that a file is still open here, so it is read as it last was.
   in_past_ = true;
   return engine_.follower()->run_before_erasure(
@@ -30,17 +31,17 @@ Status VolumeTransaction::run(absl::FunctionRef<Status(Transaction&)> step) {
 }
 
 Result<Inode> VolumeTransaction::stored_inode(Ino ino) {
-  if (raw(ino) >= kInoLimit) return Error(ESTALE);
+  if (raw(ino) >= kInoLimit) return Error(Error::kNoInode);
   const std::optional<std::string_view> value = TRY(access_->get(inode_key(ino)));
   if (value) return decode_inode(ino, *value);
   missing_ = ino;
-  return Error(ESTALE);
+  return Error(Error::kNoInode);
 }
 
 Result<Inode> VolumeTransaction::inode(Ino ino) {
   Result<Inode> inode = stored_inode(ino);
   // The indexes in memory are those of the present.
-  if (inode.ok() && in_past_ && inode->attr.is_directory()) inode = Error(ESTALE);
+  if (inode.ok() && in_past_ && inode->attr.is_directory()) inode = Error(Error::kNoInode);
   if (inode.ok()) inode->attr.lifetime.left = access_->lifetime();
   return inode;
 }
@@ -74,7 +75,7 @@ Status VolumeTransaction::list_subdirectories(const Inode& dir, Position after,
                                   after = Position{marker.offset};
                                   return go_on;
                                 });
-  if (listed.ok() || !listed.error().is_damage()) return listed;
+  if (!listed.is(Error::kDamage)) return listed;
   return list(dir, after, dir.next_stamp, [&](const Entry& entry) {
     return entry.type == FileType::kDirectory ? visit(entry) : Result<bool>(true);
   });

@@ -39,10 +39,10 @@ class ArchiveReader {
 
     input.read_once();
     Status read = read_tar_or_cpio(layers.plain(), sink_, problems_);
-    if (!read.ok() && !read.error().is_damage()) return read;
+    if (!read.ok() && !read.is(Error::kDamage)) return read;
     // A header that makes no sense may be only the first sign of wrong bytes.
     Status verified = layers.verify();
-    reading_.sent_bad_bytes = !verified.ok() && verified.error().is_damage();
+    reading_.sent_bad_bytes = verified.is(Error::kDamage);
     TRY(verified);
     TRY(read);
     return input.finish();
@@ -57,8 +57,9 @@ class ArchiveReader {
     const StoredArchive file = TRY(layers.is_needed() ? spool("", layers.plain()) : input.store());
     TRY(layers.verify());
     if (TRY(read_zip(file, reading_, sink_, problems_))) return {};
-    return starts_as_zip ? Error::damage("the archive is truncated: it has no central directory")
-                         : unknown;
+    return starts_as_zip
+               ? Error(Error::kDamage, "the archive is truncated: it has no central directory")
+               : unknown;
   }
 
   Status verify_and_read(const StoredArchive& file) {

@@ -65,7 +65,7 @@ class ArchiveWriter final : public TreeWriter {
 
   ~ArchiveWriter() override {
     // An archive that was cut short must not get the end of a whole one.
-    failure_ = Error(ECANCELED);
+    failure_ = Error(Error::kCancelled);
     if (is_open_) {
       if (is(Container::kZip)) archive_write_finish_entry(handle_);
       archive_write_fail(handle_);

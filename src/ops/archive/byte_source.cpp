@@ -50,8 +50,9 @@ Error SourceReader::error() const {
 }
 
 Error bad_bytes(const ByteSource& source, std::string_view complaint) {
-  return Error::damage(fmt::format("the archive is {}: {}",
-                                   source.has_ended() ? "truncated" : "damaged", complaint));
+  return Error(Error::kDamage,
+               fmt::format("the archive is {}: {}", source.has_ended() ? "truncated" : "damaged",
+                           complaint));
 }
 
 }  // namespace bigdir::ops

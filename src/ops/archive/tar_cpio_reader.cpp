@@ -118,7 +118,7 @@ class TarCpioReader {
     TRY(source_.failure());
     if (has_format(ARCHIVE_FORMAT_TAR) &&
         archive_filter_bytes(handle_, 0) == archive_read_header_position(handle_)) {
-      return Error::damage("the archive is truncated: it has no end mark");
+      return Error(Error::kDamage, "the archive is truncated: it has no end mark");
     }
     return cpio_links_.finish();
   }

@@ -60,7 +60,7 @@ class Problems {
 
   // Reports a member that could not be read, unless that was only because the waiting was ended.
   Status pass_over(std::string_view path, const Error& error) {
-    if (error.code() == EINTR || error.code() == ETIMEDOUT) return error;
+    if (error.gave_up()) return error;
     report(path, error);
     return {};
   }

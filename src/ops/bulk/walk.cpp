@@ -68,7 +68,7 @@ class Walker {
   Status check_still_there(Ino dir) {
     const Result<uint64_t> entries = paths_.bulk().count_entries(dir);
     if (entries.ok()) return {};
-    const bool is_gone = entries.code() == ENOENT || entries.code() == ESTALE;
+    const bool is_gone = entries.code() == ENOENT || entries.is(Error::kNoInode);
     return problems_.pass_over(
         path_, is_gone ? Error(ENOENT, "it was removed as it was read") : entries.error());
   }
@@ -103,7 +103,7 @@ class Walker {
       const std::string_view name = enter_next(level);
       if (read.outcome.ok()) {
         TRY(visit(name, read.attr, read.contents));
-      } else if (read.outcome.code() == ESTALE) {
+      } else if (read.outcome.is(Error::kNoInode)) {
         problems_.report(path_, Error(ENOENT, "it was removed before it could be read"));
       } else {
         TRY(problems_.pass_over(path_, read.outcome.error()));

@@ -62,7 +62,7 @@ Result<Located> Paths::resolve(std::string_view path, LastLink last_link,
     const bool is_last = without_leading_slashes(path).empty() && name != "..";
     const bool ends_in_slash = !path.empty();
     Result<Attr> found = step(dir, name, make);
-    if (is_last && last_link == LastLink::kName && !found.ok() && found.error().is_damage()) {
+    if (is_last && last_link == LastLink::kName && found.is(Error::kDamage)) {
       found = type_of_damaged(fs_, dir, name, found.error());
     }
     if (is_last && found.code() == ENOENT)

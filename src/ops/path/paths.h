@@ -29,19 +29,11 @@ struct Located {
 // "a/b/c" as "a/b/" and "c".
 std::pair<std::string_view, std::string_view> split_last_name(std::string_view path);
 
-inline bool has_message(const Error& error) {
-  return error.message() != Error(error.code()).message();
-}
-
-// ESTALE has two causes: an inode was removed after it was found, or a reader's segment has
-// vanished. Only the second comes with a message, and it says nothing about what exists.
-inline bool is_removed(const Error& error) { return error.code() == ESTALE && !has_message(error); }
-
-// Runs `work` again if it gives ESTALE, since a newer state may do better.
+// Runs `work` again if it gives kNoInode or kStale, since a newer state may do better.
 template <class Work>
 auto retry_stale(Work work) {
   auto result = work();
-  if (result.code() == ESTALE) [[unlikely]]
+  if (result.is(Error::kNoInode, Error::kStale)) [[unlikely]]
     result = work();
   return result;
 }
@@ -50,7 +42,7 @@ auto retry_stale(Work work) {
 template <class Work>
 auto by_path(Work work) {
   auto result = retry_stale(work);
-  if (!result.ok() && is_removed(result.error())) result = Error(ENOENT);
+  if (result.is(Error::kNoInode)) result = Error(ENOENT);
   return result;
 }
 

@@ -9,7 +9,7 @@ Result<ControlClient> ControlClient::connect(const MountEntry& mount) {
   const auto owner = parse_number<uid_t>(mount.option("user_id").value_or(""));
   if (!owner) return Error(EINVAL, "not a FUSE mount");
   ControlSocket socket = TRY(ControlSocket::connect(mount.device, *owner));
-  if (!socket.ready(kAdmissionLimit)) return Error(ETIMEDOUT, "its server does not answer");
+  if (!socket.ready(kAdmissionLimit)) return Error(Error::kTimedOut, "its server does not answer");
   TRY(ControlSocket::outcome_in(TRY(socket.receive())));
   return ControlClient(std::move(socket));
 }

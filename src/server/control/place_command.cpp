@@ -67,8 +67,8 @@ class PlaceCall final : private Problems {
     const Reach reach = take_enum(request, Reach::kTree);
     if (!request.done()) return malformed_request();
     if (read_only_) return Error(EROFS);
-    const Freed freed =
-        TRY(place_.remove(reach, [&] { return call_.cancelled() ? Error(ECANCELED) : Status(); }));
+    const Freed freed = TRY(place_.remove(
+        reach, [&] { return call_.cancelled() ? Error(Error::kCancelled) : Status(); }));
     std::string frame;
     // It is too late to cancel, and the request must not end the wait for the sync.
     if (call_.cancelled()) TRY(receive_frame(call_.socket(), frame, kMaxClientFrameBytes));

@@ -41,7 +41,7 @@ class RemoteImport final : public Import {
   Status receive_answer() {
     ended_ = true;
     const Result<bool> answered = await_frame(server_, frame_);
-    if (answered.code() == EINTR) abandoned_ = answered.error();
+    if (answered.is(Error::kInterrupted)) abandoned_ = answered.error();
     if (!TRY(answered)) return ended_early();
     Decoder in(frame_);
     tally_ = {in.number(), in.number()};
@@ -103,7 +103,7 @@ class RemotePlace final : public Place {
     // It may be too late, so the server's answer is what counts.
     if (!wanted.ok()) TRY(send_frame(server.socket(), ""));
     const Result<bool> answered = await_frame(server, frame);
-    if (answered.code() == ECANCELED || answered.code() == EINTR) TRY(wanted);
+    if (answered.is(Error::kCancelled, Error::kInterrupted)) TRY(wanted);
     if (!TRY(answered)) return ended_early();
     Decoder in(frame);
     return take_enum(in, Freed::kLater);

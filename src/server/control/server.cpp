@@ -145,7 +145,7 @@ Status ControlServer::run(Client& client, const ControlSocket::Message& request)
   }
   const ControlCall call(client.socket, client.peer, std::span(request).subspan(1));
   const InterruptScope scope(
-      [&] { return call.cancelled() ? Error(EINTR, "interrupted") : Status(); });
+      [&] { return call.cancelled() ? Error(Error::kInterrupted, "interrupted") : Status(); });
   Status outcome = command->run(call);
   const Lock lock(mutex_);
   client.running = nullptr;

@@ -62,9 +62,8 @@ Result<size_t> write_for_caller(Request& request, Ino ino, std::string_view byte
 }
 
 bool may_pass(const Error& error) {
-  if (error.is_outage()) return true;
-  return (error.code() == EIO || error.code() == ETIMEDOUT) && !error.is_fatal() &&
-         !error.is_damage();
+  return error.is(Error::kOutage, Error::kTimedOut) ||
+         (error.is(Error::kPosix) && error.code() == EIO);
 }
 
 // These bytes have been accepted, and this is their only chance, so it outlasts any outage.

@@ -142,7 +142,7 @@ bool Dispatcher::advance(Call& call) {
 
 Status Dispatcher::check_wanted(const Call& call) const {
   const Lock lock(mutex_);
-  if (call.cancelled) return Error(EINTR);
+  if (call.cancelled) return Error(Error::kInterrupted);
   if (patience_ == Patience::kForAll) return {};
   if (patience_ == Patience::kForDirtyPages && call.dirty_bytes > 0) return {};
   return Error(ENOTCONN, "it is being unmounted");

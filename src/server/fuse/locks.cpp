@@ -34,7 +34,7 @@ Status take_lock(Request& request, bool wait, absl::FunctionRef<Status(KeepWaiti
     return clock.uptime() < turn_ends || !Dispatcher::holds_up_others();
   });
   if (!wait || outcome.code() != EAGAIN) return outcome;
-  if (Dispatcher::is_abandoned()) return Error(EINTR);
+  if (Dispatcher::is_abandoned()) return Error(Error::kInterrupted);
   Dispatcher::postpone();
   request.reply_nothing();
   return {};

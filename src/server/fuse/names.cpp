@@ -40,7 +40,7 @@ Status on_lookup(Request& request, fuse_ino_t dir, const char* bytes) {
   const std::string_view name = bytes;
   if (name == "." || name == "..") return look_up_dots(request, Ino{dir}, name);
   Result<Attr> found = request.fs.lookup(Ino{dir}, name);
-  if (!found.ok() && found.error().is_damage()) found = request.fs.stand_in(Ino{dir}, name);
+  if (found.is(Error::kDamage)) found = request.fs.stand_in(Ino{dir}, name);
   if (found.ok()) {
     request.context.advisor.looked_up(Ino{dir}, found->type());
     request.reply_entry(*found);

@@ -99,7 +99,7 @@ TEST_F(LyingLocks, ASilentWriterIsReplacedAndCanChangeNothingWhenItWakes) {
        {first->write({0, 1}, 0, std::string(kSectorBytes, 'b')), first->write_root("stale"),
         first->release(0, 0), first->release_from(0), first->remove_all_but({})}) {
     ASSERT_FALSE(refused.ok());
-    EXPECT_TRUE(refused.error().is_fatal());
+    EXPECT_TRUE(refused.is(Error::kFatal));
     EXPECT_THAT(refused.error().message(), HasSubstr("has taken over"));
   }
   first.reset();
@@ -116,7 +116,7 @@ TEST_F(LyingLocks, AWriterThatIsPausedInACommitDoesNotConfirmIt) {
   });
   const Status written = first->write_root("unconfirmed");
   disk_->set_hook(nullptr);
-  EXPECT_TRUE(!written.ok() && written.error().is_fatal());
+  EXPECT_TRUE(written.is(Error::kFatal));
 }
 
 TEST_F(LyingLocks, OfTwoThatStartTogetherOnlyOneGoesOn) {

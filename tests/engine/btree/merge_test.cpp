@@ -147,7 +147,7 @@ TEST_F(TreeTest, AChildThatDoesNotFitItsParentIsDamage) {
   std::swap(nodes_.at(1), nodes_.at(2));
   const Leaf leaf = must(find_leaf(root_, {1, 0}, [&](const Pointer& node) { return read(node); }));
   EXPECT_EQ(leaf.node, nullptr);
-  EXPECT_TRUE(leaf.damage && leaf.damage->is_damage());
+  EXPECT_TRUE(leaf.damage && leaf.damage->is(Error::kDamage));
 }
 
 }  // namespace

@@ -18,8 +18,8 @@ Result<size_t> read_or_diagnose(Disk& disk, uint64_t offset, std::span<char> int
   if (!host_answers()) return count;
   count = disk.read(offset, into);
   if (!may_be_bad_sector(count.code()) || !host_answers()) return count;
-  return Error::damage(fmt::format("unreadable sector near byte {} of the volume file: {}", offset,
-                                   count.error().message()));
+  return Error(Error::kDamage, fmt::format("unreadable sector near byte {} of the volume file: {}",
+                                           offset, count.error().message()));
 }
 
 }  // namespace bigdir

@@ -115,9 +115,9 @@ class FileBackend final : public Backend {
     read_bytes_ += into.size();
     const uint64_t start = start_of(segment.slot) + offset;
     if (TRY(read_or_diagnose(*disk_, start, into)) == into.size()) return {};
-    return Error::damage(
-        fmt::format("the volume file is truncated: it has {} bytes and needs at least {}",
-                    TRY(disk_->size()), start + into.size()));
+    return Error(Error::kDamage,
+                 fmt::format("the volume file is truncated: it has {} bytes and needs at least {}",
+                             TRY(disk_->size()), start + into.size()));
   }
 
   void evict(SegmentId segment, uint64_t offset, uint64_t length) override {
@@ -149,7 +149,7 @@ class FileBackend final : public Backend {
     }();
     // The host may have dropped what it could not write, so a later success would mean nothing.
     if (const Status synced = disk_->sync(); !synced.ok())
-      return Error::fatal(synced.error().message());
+      return Error(Error::kFatal, synced.error().message());
     for (const auto& [start, end] : unwanted) disk_->uncache(start, end - start);
     return {};
   }

@@ -89,7 +89,7 @@ struct FileLease::Sectors {
       const std::span<char> sector = std::span(all).subspan(at, kSectorBytes);
       const Result<size_t> count = read_or_diagnose(disk, kKnockOffset + at, sector);
       if (count.ok()) continue;
-      if (!count.error().is_damage()) return count.error();
+      if (!count.is(Error::kDamage)) return count.error();
       std::ranges::fill(sector, '\0');
     }
     return Sectors{all.substr(0, kSectorBytes), all.substr(kSectorBytes, kSectorBytes),
@@ -153,7 +153,7 @@ Status FileLease::acquire(Duration time_to_answer) {
       }
       if (disk_.is_shared()) disk_.revalidate();
       const Status held = check();
-      return !held.ok() && held.error().is_fatal()
+      return held.is(Error::kFatal)
                  ? Error(EBUSY, "the volume is in use: " + held.error().message())
                  : held;
     }
@@ -229,7 +229,8 @@ Status FileLease::check() {
   const BlockingScope blocking;
   const Lock lock(mutex_);
   if (!is_trusted()) TRY(renew());
-  return is_trusted() ? Status() : Error(ETIMEDOUT, "the host is too slow to confirm the lease");
+  return is_trusted() ? Status()
+                      : Error(Error::kTimedOut, "the host is too slow to confirm the lease");
 }
 
 Status FileLease::renew() {
@@ -239,7 +240,7 @@ Status FileLease::renew() {
   const std::optional<LeaseRecord> owner = decode_lease(now.owner);
   const bool is_unclaimed = !owner || now.owner == unclaimed_owner_;
   if (!is_unclaimed && owner->writer != id_) {
-    lost_ = Error::fatal(owner->process.describe() + " has taken over as its writer");
+    lost_ = Error(Error::kFatal, owner->process.describe() + " has taken over as its writer");
     trusted_until_ = Duration::zero();
     return *lost_;
   }

@@ -56,13 +56,13 @@ Result<RootRecord> read_root_record(Disk& disk) {
     intact += record ? 1 : 0;
     if (record && (!newest || record->sequence > newest->sequence)) newest = std::move(record);
   }
-  if (has_magic && truncated) return Error::damage("the volume file is truncated");
+  if (has_magic && truncated) return Error(Error::kDamage, "the volume file is truncated");
   if (newest) {
     newest->damaged_copies = kAreaBytes / kSectorBytes - intact;
     return *newest;
   }
   if (unreadable) return *unreadable;
-  if (has_magic) return Error::damage("every copy of the volume's root is damaged");
+  if (has_magic) return Error(Error::kDamage, "every copy of the volume's root is damaged");
   return Error(EINVAL, "not a bigdir volume");
 }
 

@@ -98,10 +98,11 @@ class BucketBackend final : public Backend {
     // A follower can do without news, but not without a start.
     const Result<RootObject> found =
         fetch_finished_root(has_given_root_ ? client_->briefly() : client_->patiently());
-    if (found.code() == ENOENT) return Error(ESTALE, "the volume has been deleted");
+    if (found.code() == ENOENT) return Error(Error::kStale, "the volume has been deleted");
     const RootObject object = TRY(found);
     has_given_root_ = true;
-    if (object.volume_id != volume_id_) return Error(ESTALE, "another volume has taken its place");
+    if (object.volume_id != volume_id_)
+      return Error(Error::kStale, "another volume has taken its place");
     return object.root;
   }
 
@@ -123,7 +124,7 @@ class BucketBackend final : public Backend {
     }
     if (outcome.code() == ENOENT) return explain_absence(segment);
     if (outcome.code() != ERANGE) return as_storage_error(std::move(outcome));
-    return Error::damage(segment_name(volume_id_, segment.serial) + " is truncated");
+    return Error(Error::kDamage, segment_name(volume_id_, segment.serial) + " is truncated");
   }
 
   void evict(SegmentId segment, uint64_t offset, uint64_t length) override {
@@ -205,11 +206,11 @@ class BucketBackend final : public Backend {
     const std::string missing = segment_name(volume_id_, segment.serial) + " is missing";
     // Unless we are the writer, and still so, the likely cause is that the writer has cleaned it
     // away.
-    if (!lease_) return {ESTALE, missing};
+    if (!lease_) return Error(Error::kStale, missing);
     const Status held = as_storage_error(lease_->renew_if_lapsed());
-    if (held.ok()) return Error::damage(missing);
-    return held.error().is_fatal() ? Error(ESTALE, missing + ": " + held.error().message())
-                                   : held.error();
+    if (held.ok()) return Error(Error::kDamage, missing);
+    return held.is(Error::kFatal) ? Error(Error::kStale, missing + ": " + held.error().message())
+                                  : held.error();
   }
 
   Status send(uint64_t serial, const std::string& bytes) {
@@ -234,7 +235,7 @@ class BucketBackend final : public Backend {
   // What this leaves is removed by the next to create a volume here.
   void remove_own_segments() {
     const InterruptScope until_outage(
-        [this] { return client_->is_in_outage() ? Error(ECANCELED) : Status(); });
+        [this] { return client_->is_in_outage() ? Error(Error::kCancelled) : Status(); });
     (void)uploads_->wait();
     (void)remove_folder(volume_id_);
   }

@@ -163,8 +163,7 @@ Status Client::exchange(Call call, const Deadline& deadline) {
   for (Duration back_off = kFirstBackOff;; back_off = std::min(2 * back_off, kLongestBackOff)) {
     Status outcome = try_with_current_keys(call, deadline);
     // A try that was interrupted says nothing about the service.
-    if (outcome.code() == EINTR || outcome.code() == ECANCELED || outcome.code() == ETIMEDOUT)
-      return outcome;
+    if (outcome.is(Error::kInterrupted, Error::kCancelled, Error::kTimedOut)) return outcome;
     is_in_outage_ = outcome.code() == EAGAIN;
     if (outcome.code() != EAGAIN) return outcome;
     // An endpoint that has never answered is more likely wrong than down.

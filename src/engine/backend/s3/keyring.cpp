@@ -30,8 +30,8 @@ Result<Keyring::State> Keyring::reload(const State& seen) {
     const InterruptScope limit([&] { return deadline.check("it gave no answer"); });
     const Result<Credentials> keys = source_();
     // An interruption concerns this caller alone.
-    if (keys.code() == EINTR || keys.code() == ECANCELED) return keys.error();
-    if (keys.code() == ETIMEDOUT && !deadline.has_passed()) return keys.error();
+    if (keys.is(Error::kInterrupted, Error::kCancelled)) return keys.error();
+    if (keys.is(Error::kTimedOut) && !deadline.has_passed()) return keys.error();
     const Lock lock(mutex_);
     state_ = {.keys = keys.ok() ? *keys : seen.keys,
               .failure = keys.ok() ? std::nullopt : std::optional(keys.error()),

@@ -122,7 +122,7 @@ Result<bool> Lease::read_back(const RootObject& sent, const Deadline& deadline) 
   const Result<FetchedRoot> found = fetch_root(client_, deadline);
   if (found.code() == ENOENT) {
     if (version_.empty()) return false;
-    return *(lost_ = Error::fatal("the volume has been deleted"));
+    return *(lost_ = Error(Error::kFatal, "the volume has been deleted"));
   }
   const RootObject there = TRY(found).object;
   if (there.volume_id == sent.volume_id && there.sequence < confirmed_sequence_) {
@@ -130,8 +130,8 @@ Result<bool> Lease::read_back(const RootObject& sent, const Deadline& deadline) 
   }
   if (there.holder.id != sent.holder.id) {
     if (found->version == version_) return false;
-    return *(lost_ =
-                 Error::fatal(there.holder.process.describe() + " has taken over as its writer"));
+    return *(lost_ = Error(Error::kFatal,
+                           there.holder.process.describe() + " has taken over as its writer"));
   }
   // If it is ours but not this one, it is an earlier write that arrived after we gave it up.
   version_ = found->version;
@@ -168,14 +168,14 @@ Status Lease::renew_if_lapsed() {
 
 NextTurn Lease::renewal_turn() {
   const InterruptScope until_released(
-      [this] { return is_releasing_ ? Error(ECANCELED) : Status(); });
+      [this] { return is_releasing_ ? Error(Error::kCancelled) : Status(); });
   // Briefly, since a commit may be waiting for its turn.
   const Deadline deadline = client_.briefly();
   const Status renewed = in_turn(deadline, [&] {
     return environment_.uptime() >= renewal_due_.load() ? store(deadline) : Status();
   });
   if (renewed.ok()) return std::max<Duration>(renewal_due_.load() - environment_.uptime(), 1ms);
-  if (!renewed.error().is_fatal()) return 1s;
+  if (!renewed.is(Error::kFatal)) return 1s;
   log_line(fmt::format("{}: {}", volume_name_, renewed.error().message()));
   return std::nullopt;
 }

@@ -26,13 +26,13 @@ void Removals::remove(const std::string& name) {
     if (!put_off_.empty()) return put_off_.push_back(name);
   }
   const Status removed = client_.remove(name, client_.briefly());
-  if (removed.code() == ECANCELED) return;
+  if (removed.is(Error::kCancelled)) return;
   if (!is_failing_.exchange(!removed.ok()) && !removed.ok()) {
     log_line(
         fmt::format("{}: cannot delete {}: {}", volume_name_, name, removed.error().message()));
   }
   const Lock lock(mutex_);
-  if (removed.code() == ETIMEDOUT) put_off_.push_back(name);
+  if (removed.is(Error::kTimedOut)) put_off_.push_back(name);
 }
 
 }  // namespace bigdir::s3

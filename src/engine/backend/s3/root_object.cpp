@@ -40,7 +40,7 @@ Result<RootObject> decode_root_object(std::string_view bytes) {
                                 object.segment_bytes >= kMinSegmentBytes &&
                                 object.segment_bytes <= kMaxSegmentBytes;
   if (!is_sound || (!object.root.empty() && !has_segment_size)) {
-    return Error::damage(fmt::format("{} is damaged", kRootName));
+    return Error(Error::kDamage, fmt::format("{} is damaged", kRootName));
   }
   return object;
 }

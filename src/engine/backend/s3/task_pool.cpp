@@ -28,7 +28,7 @@ void TaskPool::submit(std::function<void()> task) {
 void TaskPool::work() {
   const InterruptScope until_stopped([this] {
     const Lock lock(mutex_);
-    return stopping_ ? Error(ECANCELED) : Status();
+    return stopping_ ? Error(Error::kCancelled) : Status();
   });
   const Lock lock(mutex_);
   while (!stopping_) {

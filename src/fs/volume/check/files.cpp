@@ -121,7 +121,7 @@ class FileCheck {
     view_.for_each_owner(kind, [&](Ino ino) {
       meter_.count_work();
       const Result<Inode> owner = view_.inode(ino);
-      if (owner.code() == ESTALE || (owner.ok() && !may_own(*owner, kind))) {
+      if (owner.is(Error::kNoInode) || (owner.ok() && !may_own(*owner, kind))) {
         findings_.add(ino, fmt::format("it should have no records of kind {}", raw(kind)));
       }
       if (kind == RecordKind::kEntry && !(owner.ok() && owner->attr.is_directory())) {
@@ -134,7 +134,7 @@ class FileCheck {
     for (View::Cursor at = view_.all_of(RecordKind::kOrphan); at.valid(); at.next()) {
       const Ino ino{at.key().offset};
       const Result<Inode> orphan = view_.inode(ino);
-      if (at.key() != orphan_key(ino) || orphan.code() == ESTALE ||
+      if (at.key() != orphan_key(ino) || orphan.is(Error::kNoInode) ||
           (orphan.ok() && orphan->attr.links > 0)) {
         findings_.add(ino, "it is wrongly listed as deleted");
       }

@@ -111,7 +111,7 @@ Result<std::optional<std::string_view>> View::get(Key key) {
 
 Result<Inode> View::inode(Ino ino) {
   const std::optional<std::string_view> value = TRY(get(inode_key(ino)));
-  if (!value) return Error(ESTALE, fmt::format("inode {} does not exist", raw(ino)));
+  if (!value) return Error(Error::kNoInode, fmt::format("inode {} does not exist", raw(ino)));
   return decode_inode(ino, *value);
 }
 

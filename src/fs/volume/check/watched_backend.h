@@ -18,7 +18,7 @@ class WatchedBackend final : public ForwardingBackend {
     if (failure_.ok()) failure_ = check_interrupt();
     TRY(failure_);
     Status status = inner().read(segment, offset, into);
-    if (!status.ok() && !status.error().is_damage()) failure_ = status.error().within(name());
+    if (!status.ok() && !status.is(Error::kDamage)) failure_ = status.error().within(name());
     return status;
   }
 

@@ -30,7 +30,7 @@ KeyRange entries_from(const Inode& dir, Position first) {
 // stay true, since a position's name never changes.
 Result<bool> is_still_stored(Access& access, DirIndex& index) {
   const Result<std::optional<std::string_view>> stored = access.get(Manifest::key(index.dir));
-  if (!stored.ok() && !stored.error().is_damage()) return stored.error();
+  if (!stored.ok() && !stored.is(Error::kDamage)) return stored.error();
   index.view = access.state().view;
   return stored.ok() &&
          (*stored ? **stored == encode_manifest(index.manifest) : index.manifest.runs.empty());
@@ -75,7 +75,7 @@ Dirhash::Found Dirhash::look_up(Access& access, const Inode& dir, std::string_vi
   // Damage among the newer entries need not hide the older ones.
   const Status caught_up =
       index->indexed_to < end_position(dir) ? catch_up(access, dir, *index) : Status();
-  if (!caught_up.ok() && !caught_up.error().is_damage()) return caught_up.error();
+  if (!caught_up.ok() && !caught_up.is(Error::kDamage)) return caught_up.error();
 
   const NameHash wanted = hash(name);
   const std::optional<Entry> found = TRY(find_indexed(access, *index, name, wanted));
@@ -105,7 +105,7 @@ Result<DirIndex*> Dirhash::index_for(Access& access, const Inode& dir) {
   Result<Manifest> manifest = Manifest{};
   if (raw(dir.next_stamp) > limits.min_run_names) {
     const Result<std::optional<std::string_view>> stored = access.get(Manifest::key(dir.ino()));
-    if (!stored.ok() && !stored.error().is_damage()) return stored.error();
+    if (!stored.ok() && !stored.is(Error::kDamage)) return stored.error();
     if (stored.ok() && *stored) manifest = decode_manifest(**stored);
   }
   const bool usable = manifest.ok() && manifest->mark() <= end_position(dir);
@@ -168,7 +168,7 @@ Dirhash::Found Dirhash::find_indexed(Access& access, DirIndex& index, std::strin
   if (const std::optional<Position> guess = index.recent.guess(wanted)) {
     Found next = entry_named(access, index.dir, *guess, name);
     if (next.ok() && *next) ++shortcut_hits_;
-    if (next.ok() ? next->has_value() : !next.error().is_damage()) return next;
+    if (next.ok() ? next->has_value() : !next.is(Error::kDamage)) return next;
   }
 
   absl::InlinedVector<Position, 4> matches;
@@ -197,7 +197,7 @@ Dirhash::Found Dirhash::find_stored(Access& access, DirIndex& index, std::string
   for (size_t i = 0; i < runs.size(); ++i) {
     if (filter_blocks[i] != nullptr && !bits.are_in(*filter_blocks[i])) continue;
     if (const Status read = find_in_run(access, index, i, wanted); !read.ok()) {
-      return read.error().is_damage() ? rebuild(access, index, read.error()) : read.error();
+      return read.is(Error::kDamage) ? rebuild(access, index, read.error()) : read.error();
     }
     for (const IndexRecord& match : run_matches_) {
       if (const std::optional<Entry> entry =

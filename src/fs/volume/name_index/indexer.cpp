@@ -68,7 +68,7 @@ void Indexer::finish() {
     const Lock lock(mutex_);
     longest_merge_ = kShortMergeNames;
     if (merge_ && merge_->work.names_left() > longest_merge_) {
-      abandon(merge_->draft, Error(ECANCELED));
+      abandon(merge_->draft, Error(Error::kCancelled));
       merge_.reset();
     }
   }
@@ -216,7 +216,7 @@ Status Indexer::flush(Draft& draft, RunBuilder& builder, bool last) {
   }
   const uint32_t other_draft = merge_ && merge_->draft.index == draft.index ? merge_->draft.id : 0;
   TRY(engine_.run([&](Access& access) -> Status {
-    if (index.dropped) return Error(ECANCELED);
+    if (index.dropped) return Error(Error::kCancelled);
     TRY(engine_.admit(access, bytes, Intent::kGrow));
     if (!std::exchange(draft.begun, true)) {
       // A stored manifest that could not be read may list this number.
@@ -262,11 +262,11 @@ void Indexer::save_manifest(Access& access, const DirIndex& index, uint32_t draf
 void Indexer::abandon(Draft& draft, const Error& cause) {
   DirIndex& index = *draft.index;
   // Closing must not wait out an outage once for each directory.
-  if (longest_merge_ == kShortMergeNames && cause.code() != ECANCELED) longest_merge_ = 0;
+  if (longest_merge_ == kShortMergeNames && !cause.is(Error::kCancelled)) longest_merge_ = 0;
   locked([&] {
     cache_.count_extra(-draft.memory_bytes());
-    if (index.dropped || cause.code() == ECANCELED) return;
-    if (cause.is_damage() && draft.replaces > 0 && !index.rebuilt)
+    if (index.dropped || cause.is(Error::kCancelled)) return;
+    if (cause.is(Error::kDamage) && draft.replaces > 0 && !index.rebuilt)
       return start_afresh(index, cause);
     blocked_ = true;
   });

@@ -82,7 +82,7 @@ TEST_P(AnyStore, FencesAWriterThatWasReplaced) {
   bucket_->pass(1min);
   const std::unique_ptr<Backend> second = must(open(OpenMode::kWrite));
   const Error error = first->write_root("late").error();
-  EXPECT_TRUE(error.is_fatal());
+  EXPECT_TRUE(error.is(Error::kFatal));
   EXPECT_THAT(error.message(), HasSubstr("has taken over"));
   EXPECT_EQ(must(must(open(OpenMode::kRead))->read_root()), "first");
 }
@@ -90,7 +90,7 @@ TEST_P(AnyStore, FencesAWriterThatWasReplaced) {
 TEST_P(AnyStore, AVolumeThatWasDeletedDoesNotComeBack) {
   const std::unique_ptr<Backend> writer = must(create());
   for (const std::string& name : bucket_->names()) bucket_->erase(name);
-  EXPECT_TRUE(writer->write_root("late").error().is_fatal());
+  EXPECT_TRUE(writer->write_root("late").is(Error::kFatal));
   EXPECT_THAT(bucket_->names(), testing::IsEmpty());
 }
 

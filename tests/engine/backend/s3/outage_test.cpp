@@ -176,12 +176,12 @@ TEST_F(BucketOutage, OnlyBytesThatAreGoneForGoodAreDamage) {
   fail_for(2min + 1s);
   const Error timeout = read_segment(*writer).error();
   EXPECT_EQ(timeout.code(), ETIMEDOUT);
-  EXPECT_FALSE(timeout.is_damage());
+  EXPECT_FALSE(timeout.is(Error::kDamage));
 
   bucket().put(name, "short");
-  EXPECT_TRUE(read_segment(*writer).error().is_damage());
+  EXPECT_TRUE(read_segment(*writer).is(Error::kDamage));
   bucket().erase(name);
-  EXPECT_TRUE(read_segment(*writer).error().is_damage());
+  EXPECT_TRUE(read_segment(*writer).is(Error::kDamage));
   EXPECT_EQ(read_segment(*reader).code(), ESTALE);
   pass(1min);
   const auto successor = open_backend(OpenMode::kWrite);

@@ -137,7 +137,7 @@ TEST_F(BucketWriter, ACallThatFailedInAnOutageSucceedsAfterIt) {
     const Duration start = environment_.uptime();
     const Error error = backend->sync().error();
     EXPECT_THAT(error.message(), HasSubstr("connection lost; gave up after 120 s"));
-    EXPECT_FALSE(error.is_fatal());
+    EXPECT_FALSE(error.is(Error::kFatal));
     EXPECT_EQ((environment_.uptime() - start) / 1s, 120);
   }
   std::string read(kSectorBytes, '?');
@@ -243,7 +243,7 @@ TEST_F(BucketWriter, ATakeoverRemovesWhatTheDeadWriterNeverCommitted) {
   bool alive = true;
   OpenVolume first =
       open_writer([&](const HttpRequest& request, const auto& serve) -> Result<HttpReply> {
-        if (!alive && is_for_root(request)) return Error::fatal("it has died");
+        if (!alive && is_for_root(request)) return Error(Error::kFatal, "it has died");
         return serve();
       });
   const std::vector<std::string> committed = bucket().names();

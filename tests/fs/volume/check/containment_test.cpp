@@ -181,7 +181,7 @@ TEST_F(BadSector, IsNeverPassedOnToACopy) {
                                       *must(copy->create_backend(environment_)), environment_);
     if (copied.ok()) return must(verify_sim_volume(*copy));
     ++refused;
-    EXPECT_TRUE(copied.error().is_damage()) << copied.error().message();
+    EXPECT_TRUE(copied.is(Error::kDamage)) << copied.error().message();
     EXPECT_FALSE(read_sim_backend(*copy).ok());
   });
   EXPECT_GT(refused, 25);
