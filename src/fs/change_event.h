@@ -1,5 +1,8 @@
 #pragma once
 
+#include <atomic>
+#include <mutex>
+#include <shared_mutex>
 #include <span>
 #include <string_view>
 
@@ -18,8 +21,10 @@ struct Change {
   enum class Kind : uint8_t {
     kAttributes,  // Extended ones included.
     kContents,    // And attributes.
-    kName,        // In the directory `ino`, it was added or removed, or leads to another inode.
-    kNameExpired  // It may have changed in a shared filesystem, and must be looked up again.
+    // The rest concern `name` in the directory `ino`.
+    kEntry,         // It was added, removed or replaced. Implies the directory's attributes.
+    kEntryStale,    // It may have changed in a shared filesystem, and must be looked up again.
+    kEntryEvicted,  // A shared filesystem wants the lookup count back that came with it.
   };
 
   Kind kind;
@@ -27,8 +32,8 @@ struct Change {
   std::string_view name;
 };
 
-// What one transaction changed. It leaves out inodes that have no lookup count, other than the
-// root, and the names in them: nobody can have cached those.
+// What one transaction changed. A local filesystem leaves out inodes that have no lookup count,
+// other than the root, and the names in them: nobody can have cached those.
 struct ChangeEvent {
   Client client = Client::kDirect;
   std::span<const Change> changes;
@@ -42,6 +47,27 @@ class ChangeSubscriber {
 
  protected:
   ~ChangeSubscriber() = default;
+};
+
+// A filesystem's subscriber, if it has one. Any thread may call.
+class ChangeFeed {
+ public:
+  // Null unsubscribes, and returns once no call to the old subscriber is under way.
+  void subscribe(ChangeSubscriber* subscriber) {
+    const std::unique_lock lock(mutex_);
+    subscriber_ = subscriber;
+  }
+  bool has_subscriber() const { return subscriber_ != nullptr; }
+
+  void raise(const ChangeEvent& event) {
+    const std::shared_lock lock(mutex_);
+    if (has_subscriber()) subscriber_.load()->on_change(event);
+  }
+  void raise(const Change& change) { raise(ChangeEvent{.changes = {&change, 1}}); }
+
+ private:
+  std::shared_mutex mutex_;  // Guards no data: it makes `subscribe` wait for `raise`.
+  std::atomic<ChangeSubscriber*> subscriber_ = nullptr;
 };
 
 }  // namespace bigdir

@@ -12,6 +12,7 @@
 
 #include "base/result.h"
 #include "base/stats.h"
+#include "fs/change_event.h"
 #include "fs/open_file.h"
 #include "fs/snapshots.h"
 #include "fs/types.h"
@@ -196,6 +197,8 @@ class Filesystem {
   virtual Snapshots* snapshots() { return nullptr; }
   virtual Result<Usage> usage() = 0;
   virtual void report(Stats& stats) = 0;
+  // As ChangeFeed::subscribe.
+  virtual void subscribe(ChangeSubscriber* /*subscriber*/) {}
 
   // Releases every hold, makes everything durable and lets go of the source. The last call.
   virtual Status close() = 0;
