@@ -1,9 +1,9 @@
 # The layers, from the bottom up. docs/internals/architecture.md says what each is for.
 set(BIGDIR_GROUPS base engine fs ops server client)
 
-bigdir_layer(base LIBRARIES Threads::Threads fmt::fmt PkgConfig::xxhash absl::btree
-  absl::flat_hash_map absl::flat_hash_set absl::function_ref absl::inlined_vector absl::strings
-  absl::time)
+bigdir_layer(base LIBRARIES Threads::Threads fmt::fmt PkgConfig::mount PkgConfig::utf8proc
+  PkgConfig::xxhash absl::btree absl::flat_hash_map absl::flat_hash_set absl::function_ref
+  absl::inlined_vector absl::strings absl::time)
 
 bigdir_layer(engine/backend USES base)
 bigdir_layer(engine/backend/file USES backend)
@@ -18,7 +18,7 @@ bigdir_layer(fs/posix USES fs)
 bigdir_layer(fs/ram USES posix)
 bigdir_layer(fs/volume PARTS name_index USES posix engine)
 bigdir_layer(fs/volume/check USES volume)
-bigdir_layer(fs/proxy USES fs LIBRARIES PkgConfig::utf8proc)
+bigdir_layer(fs/proxy USES fs)
 bigdir_layer(fs/source USES ram volume check proxy file s3)
 
 bigdir_layer(ops/path USES fs)

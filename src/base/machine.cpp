@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/text.h"
 #include "base/units.h"
@@ -29,7 +28,7 @@ void tighten(std::optional<uint64_t>& limit, std::optional<uint64_t> other) {
   if (other && (!limit || *other < *limit)) limit = other;
 }
 
-void apply_group(const std::string& dir, CgroupLimits& limits) {
+void apply_cgroup(const std::string& dir, CgroupLimits& limits) {
   for (const char* file : {"/memory.max", "/memory.high", "/memory.limit_in_bytes"}) {
     tighten(limits.memory_bytes, read_limit(dir + file));
   }
@@ -40,7 +39,8 @@ void apply_group(const std::string& dir, CgroupLimits& limits) {
 
 bool shows_controllers(const MountEntry& mount, std::string_view controllers) {
   if (controllers.empty()) return mount.type == "cgroup2";
-  return mount.type == "cgroup" && mount.option(controllers.substr(0, controllers.find(',')));
+  const std::string first(controllers.substr(0, controllers.find(',')));
+  return mount.type == "cgroup" && mount.option(first.c_str());
 }
 
 CgroupLimits own_cgroup_limits() {
@@ -59,12 +59,12 @@ CgroupLimits read_cgroup_limits(std::string_view membership,
     const std::string_view controllers = line.substr(0, line.find(':'));
     const std::string_view group = line.substr(line.find(':') + 1);
     for (const MountEntry& mount : mounts) {
-      // A container is often shown only its own part of the hierarchy.
+      // A container often mounts only its own subtree of the hierarchy.
       if (!shows_controllers(mount, controllers) || !group.starts_with(mount.root)) continue;
       std::string dir = mount.mountpoint;
-      apply_group(dir, limits);
+      apply_cgroup(dir, limits);
       for (const std::string_view name : split(group.substr(mount.root.size()), '/')) {
-        apply_group(dir.append("/").append(name), limits);
+        apply_cgroup(dir.append("/").append(name), limits);
       }
     }
   }
@@ -77,14 +77,8 @@ uint64_t usable_memory_bytes() {
 }
 
 Result<ResidentMemory> resident_memory() {
-  const std::string status = TRY(read_text_file("/proc/self/status"));
-  const auto bytes_at = [&](std::string_view label) -> Result<uint64_t> {
-    const size_t at = status.find(label);
-    if (at == std::string::npos) return Error(ENOENT, "/proc/self/status does not show memory");
-    return std::strtoull(&status[at + label.size()], nullptr, 10) * kKiB;
-  };
-  const uint64_t bytes = TRY(bytes_at("\nVmRSS:"));
-  return ResidentMemory{bytes, TRY(bytes_at("\nVmHWM:"))};
+  const uint64_t kib = TRY(read_proc_field("/proc/self/status", "VmRSS"));
+  return ResidentMemory{kib * kKiB, TRY(read_proc_field("/proc/self/status", "VmHWM")) * kKiB};
 }
 
 unsigned usable_cores() {

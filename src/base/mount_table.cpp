@@ -2,9 +2,13 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <libmount.h>
+#include <sys/sysmacros.h>
 
 #include <algorithm>
 #include <climits>
+#include <cstring>
+#include <memory>
 
 #include "base/text.h"
 #include "base/unique_fd.h"
@@ -12,27 +16,16 @@
 namespace bigdir {
 namespace {
 
-// The kernel writes spaces, tabs, newlines and backslashes as three octal digits.
-std::string unescape_mount_field(std::string_view field) {
-  std::string text;
-  while (!field.empty()) {
-    unsigned char byte = field[0];
-    const bool escaped = byte == '\\' && field.size() >= 4;
-    if (escaped) std::from_chars(&field[1], &field[1] + 3, byte, 8);
-    text.push_back(static_cast<char>(byte));
-    field.remove_prefix(escaped ? 4 : 1);
-  }
-  return text;
-}
-
-Result<uint64_t> mount_id_of(int fd) {
-  const std::string info = TRY(read_text_file(fmt::format("/proc/self/fdinfo/{}", fd)));
-  for (const std::string_view line : split(info, '\n')) {
-    const std::vector<std::string_view> fields = split(line, '\t');
-    if (fields.size() != 2 || fields[0] != "mnt_id:") continue;
-    if (const auto id = parse_number<uint64_t>(fields[1])) return *id;
-  }
-  return Error(ENOSYS, "the kernel does not say which mount a file is in");
+MountEntry to_mount_entry(libmnt_fs* fs) {
+  const auto text = [](const char* field) { return field != nullptr ? field : ""; };
+  const dev_t device = mnt_fs_get_devno(fs);
+  return {.id = static_cast<uint64_t>(mnt_fs_get_id(fs)),
+          .device = fmt::format("{}:{}", major(device), minor(device)),
+          .root = text(mnt_fs_get_root(fs)),
+          .mountpoint = text(mnt_fs_get_target(fs)),
+          .type = text(mnt_fs_get_fstype(fs)),
+          .source = text(mnt_fs_get_source(fs)),
+          .options = text(mnt_fs_get_fs_options(fs))};
 }
 
 Result<std::string> path_of(int fd) {
@@ -46,45 +39,51 @@ Result<std::string> path_of(int fd) {
 
 }  // namespace
 
-std::optional<std::string_view> MountEntry::option(std::string_view name) const {
-  for (const std::string_view item : split(options, ',')) {
-    if (item.substr(0, item.find('=')) == name) {
-      return item.substr(std::min(name.size() + 1, item.size()));
-    }
-  }
-  return std::nullopt;
+std::optional<std::string_view> MountEntry::option(const char* name) const {
+  char* value = nullptr;
+  size_t size = 0;
+  if (mnt_optstr_get_option(options.c_str(), name, &value, &size) != 0) return std::nullopt;
+  return std::string_view(value, size);
 }
 
-std::vector<MountEntry> parse_mount_table(std::string_view mountinfo) {
-  std::vector<MountEntry> table;
-  for (const std::string_view line : split(mountinfo, '\n')) {
-    const size_t dash = line.find(" - ");
-    if (dash == std::string_view::npos) continue;
-    const std::vector<std::string_view> mount = split(line.substr(0, dash), ' ');
-    const std::vector<std::string_view> filesystem = split(line.substr(dash + 3), ' ');
-    if (mount.size() < 5 || filesystem.size() < 2) continue;
-    table.push_back({.id = parse_number<uint64_t>(mount[0]).value_or(0),
-                     .device = std::string(mount[2]),
-                     .root = unescape_mount_field(mount[3]),
-                     .mountpoint = unescape_mount_field(mount[4]),
-                     .type = unescape_mount_field(filesystem.front()),
-                     .source = filesystem.size() > 2 ? unescape_mount_field(filesystem[1]) : "",
-                     .options = std::string(filesystem.back())});
+std::vector<std::string> split_mount_options(std::string list) {
+  std::vector<std::string> options;
+  char* rest = list.data();
+  char* name = nullptr;
+  char* value = nullptr;
+  size_t name_size = 0;
+  size_t value_size = 0;
+  while (mnt_optstr_next_option(&rest, &name, &name_size, &value, &value_size) == 0) {
+    options.emplace_back(name, value != nullptr ? value + value_size : name + name_size);
   }
-  return table;
+  // libmount stops silently at an unclosed quote. Keep the rest, for the caller to refuse.
+  rest += std::strspn(rest, ",");
+  if (*rest != '\0') options.emplace_back(rest);
+  return options;
 }
 
-Result<std::vector<MountEntry>> read_mount_table() {
-  return parse_mount_table(TRY(read_text_file("/proc/self/mountinfo")));
+Result<std::vector<MountEntry>> read_mount_table(const char* path) {
+  const std::unique_ptr<libmnt_table, decltype(&mnt_unref_table)> table(mnt_new_table(),
+                                                                        mnt_unref_table);
+  const std::unique_ptr<libmnt_iter, decltype(&mnt_free_iter)> cursor(
+      mnt_new_iter(MNT_ITER_FORWARD), mnt_free_iter);
+  if (table == nullptr || cursor == nullptr) return Error(ENOMEM);
+  if (const int code = mnt_table_parse_file(table.get(), path)) return Error(-code).within(path);
+  std::vector<MountEntry> entries;
+  for (libmnt_fs* fs = nullptr; mnt_table_next_fs(table.get(), cursor.get(), &fs) == 0;) {
+    entries.push_back(to_mount_entry(fs));
+  }
+  return entries;
 }
 
 Result<MountedPath> find_mount(const std::string& path) {
-  const UniqueFd place(::open(path.c_str(), O_PATH | O_CLOEXEC));
-  if (!place.valid()) return Error::from_errno(path);
-  const uint64_t id = TRY(mount_id_of(place.get()));
-  MountedPath found{.path = TRY(path_of(place.get()))};
+  const UniqueFd file(::open(path.c_str(), O_PATH | O_CLOEXEC));
+  if (!file.valid()) return Error::from_errno(path);
+  const uint64_t id =
+      TRY(read_proc_field(fmt::format("/proc/self/fdinfo/{}", file.get()), "mnt_id"));
+  MountedPath found{.path = TRY(path_of(file.get()))};
   const std::vector<MountEntry> table = TRY(read_mount_table());
-  // Inside a chroot, the table leaves out the mount that holds the root.
+  // Inside a chroot, the table omits the mount that contains the root directory.
   if (const auto entry = std::ranges::find(table, id, &MountEntry::id); entry != table.end()) {
     found.mount = *entry;
   }

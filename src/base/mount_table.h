@@ -18,14 +18,16 @@ struct MountEntry {
   std::string mountpoint;
   std::string type;
   std::string source;
-  std::string options;  // Those of the filesystem, not of the mount.
+  std::string options;  // The superblock options, not the per-mount flags.
 
   // The value of NAME=VALUE among the options; empty for a bare NAME.
-  std::optional<std::string_view> option(std::string_view name) const;
+  std::optional<std::string_view> option(const char* name) const;
 };
 
-std::vector<MountEntry> parse_mount_table(std::string_view mountinfo);
-Result<std::vector<MountEntry>> read_mount_table();
+Result<std::vector<MountEntry>> read_mount_table(const char* path = "/proc/self/mountinfo");
+
+// Splits at commas, except inside double quotes, as in an SELinux context. Skips empty options.
+std::vector<std::string> split_mount_options(std::string list);
 
 struct MountedPath {
   std::string path;  // Absolute, without symbolic links.
@@ -34,8 +36,8 @@ struct MountedPath {
   bool is_mountpoint() const { return path == mount.mountpoint; }
 };
 
-// The mount that `path` lies in. For a mountpoint this asks nothing of its filesystem, which may be
-// dead, stuck or another user's.
+// The mount that contains `path`. For a mountpoint this sends no request to its filesystem, which
+// may be dead, hung or another user's.
 Result<MountedPath> find_mount(const std::string& path);
 
 }  // namespace bigdir

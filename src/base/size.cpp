@@ -1,9 +1,8 @@
 #include "base/size.h"
 
+#include <absl/strings/ascii.h>
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <limits>
 #include <optional>
@@ -21,7 +20,7 @@ std::string_view take_digits(std::string_view& text) {
 
 std::optional<uint64_t> bytes_in_unit(std::string_view name) {
   std::string upper(name);
-  std::ranges::transform(upper, upper.begin(), [](unsigned char c) { return std::toupper(c); });
+  absl::AsciiStrToUpper(&upper);
   if (upper.empty() || upper == "B") return 1;
   const size_t power = kUnitLetters.find(upper[0]);
   const std::string_view rest = std::string_view(upper).substr(1);

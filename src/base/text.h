@@ -22,24 +22,29 @@ std::optional<Number> parse_number(std::string_view text) {
   return value;
 }
 
-// One character of UTF-8, or one byte that is not part of any.
-struct Glyph {
+// One UTF-8 character, or one invalid byte, which has no `code`.
+struct Utf8Char {
   std::string_view bytes;
   std::optional<char32_t> code;
 
-  // Not a control, a line separator, or a change of the direction of writing.
+  // False for invalid bytes, controls, line separators and bidirectional controls.
   bool is_printable() const;
 };
 
-// Removes the first from `text`, which must not be empty.
-Glyph take_glyph(std::string_view& text);
+// Removes the first character from `text`, which must not be empty.
+Utf8Char take_char(std::string_view& text);
 bool is_utf8(std::string_view text);
 
-// `text` with the bytes of all that is not printable written in octal, but for those in `kept`.
+// `text` with each unprintable character replaced by `escape` of it, except for those in `kept`.
+std::string escape_unprintable(std::string_view text, std::string_view kept,
+                               std::string (*escape)(const Utf8Char&));
+// The same, with each byte escaped as \ooo.
 std::string printable(std::string_view text, std::string_view kept);
 inline std::string one_line(std::string_view text) { return printable(text, ""); }
 
-// All of a small file, such as those under /proc.
+// Reads a whole small file, such as one under /proc.
 Result<std::string> read_text_file(const std::string& path);
+// The number on the line "NAME: number" of a file such as /proc/self/status.
+Result<uint64_t> read_proc_field(const std::string& path, std::string_view name);
 
 }  // namespace bigdir

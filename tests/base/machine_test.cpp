@@ -2,12 +2,18 @@
 
 #include <gtest/gtest.h>
 
+#include "support/expect.h"
 #include "support/scratch_dir.h"
 
 namespace bigdir {
 namespace {
 
 using test::put_file;
+
+std::vector<MountEntry> parse_mount_table(const std::string& text) {
+  put_file("mountinfo", text);
+  return test::must(read_mount_table("mountinfo"));
+}
 
 TEST(Cgroup, Version2TakesTheTightestLimitAboveTheProcess) {
   const test::ScratchDir scratch;
@@ -38,6 +44,7 @@ TEST(Cgroup, Version1IsFoundWhereAContainerSeesOnlyItsOwnPart) {
 }
 
 TEST(MountTable, EscapesAndOptionsAreRead) {
+  const test::ScratchDir scratch;
   const std::vector<MountEntry> table = parse_mount_table(
       "36 35 0:45 / /my\\040files rw shared:1 - fuse.bigdir /a\\134b rw,user_id=7,allow_other\n");
   ASSERT_EQ(table.size(), 1U);
@@ -48,6 +55,28 @@ TEST(MountTable, EscapesAndOptionsAreRead) {
   EXPECT_EQ(table[0].option("user_id"), "7");
   EXPECT_EQ(table[0].option("allow_other"), "");
   EXPECT_EQ(table[0].option("user"), std::nullopt);
+}
+
+TEST(MountTable, OddSourcesAndMountpointsAreKept) {
+  const test::ScratchDir scratch;
+  const std::vector<MountEntry> table = parse_mount_table(
+      "1 0 259:300 / /a\\040(deleted) rw - tmpfs  rw\n"
+      "2 1 0:2 / /b\\012 rw - fuse.bigdir LABEL=#x ro\n");
+  ASSERT_EQ(table.size(), 2U);
+  EXPECT_EQ(table[0].device, "259:300");
+  EXPECT_EQ(table[0].mountpoint, "/a (deleted)");
+  EXPECT_EQ(table[0].source, "");
+  EXPECT_EQ(table[1].mountpoint, "/b\n");
+  EXPECT_EQ(table[1].source, "LABEL=#x");
+  EXPECT_EQ(table[1].option("rw"), std::nullopt);
+}
+
+TEST(MountTable, SplittingOptionsLosesNone) {
+  using Words = std::vector<std::string>;
+  EXPECT_EQ(split_mount_options(",a,,b=,=c,d=\"1,2\",e=f=g,,"),
+            (Words{"a", "b=", "=c", "d=\"1,2\"", "e=f=g"}));
+  EXPECT_EQ(split_mount_options("a,,b=\"1,ro"), (Words{"a", "b=\"1,ro"}));
+  EXPECT_EQ(split_mount_options(""), Words{});
 }
 
 }  // namespace

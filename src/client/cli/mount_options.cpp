@@ -1,9 +1,11 @@
 #include "client/cli/mount_options.h"
 
 #include <algorithm>
+#include <iterator>
 #include <span>
 
 #include "base/machine.h"
+#include "base/mount_table.h"
 
 namespace bigdir::cli {
 namespace {
@@ -58,22 +60,11 @@ bool is_among(std::string_view option, std::span<const std::string_view> names) 
   });
 }
 
-// An SELinux context is quoted, since it may hold commas.
 std::vector<std::string> options_in(const std::vector<std::string>& lists) {
   std::vector<std::string> options;
   for (const std::string& list : lists) {
-    bool quoted = false;
-    options.emplace_back();
-    for (const char c : list) {
-      quoted ^= c == '"';
-      if (c == ',' && !quoted) {
-        options.emplace_back();
-      } else {
-        options.back() += c;
-      }
-    }
+    std::ranges::move(split_mount_options(list), std::back_inserter(options));
   }
-  std::erase(options, "");
   return options;
 }
 

@@ -40,7 +40,7 @@ std::string shell_quoted(std::string_view name) {
   std::string escaped;
   bool needs_escapes = false;
   for (std::string_view rest = name; !rest.empty();) {
-    const Glyph glyph = take_glyph(rest);
+    const Utf8Char glyph = take_char(rest);
     if (glyph.bytes == "'" || glyph.bytes == "\\") escaped += '\\';
     needs_escapes |= glyph.bytes == "'" || !glyph.is_printable();
     if (glyph.is_printable()) {
@@ -59,7 +59,7 @@ std::string shell_quoted(std::string_view name) {
 std::string json_string(std::string_view text) {
   std::string json = "\"";
   while (!text.empty()) {
-    const Glyph glyph = take_glyph(text);
+    const Utf8Char glyph = take_char(text);
     if (glyph.bytes == "\"" || glyph.bytes == "\\") json += '\\';
     if (glyph.is_printable()) {
       json += glyph.bytes;
