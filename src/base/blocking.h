@@ -2,8 +2,8 @@
 
 namespace bigdir {
 
-// Hears when the current thread starts and stops waiting. The FUSE server uses this to answer from
-// one thread while that is fastest, and to bring in another only while the first is held up.
+// Is told when the current thread blocks and resumes. The FUSE server runs one thread while that is
+// fastest, and uses this to wake another only while the first is blocked.
 class BlockingObserver {
  public:
   virtual ~BlockingObserver() = default;
@@ -13,7 +13,7 @@ class BlockingObserver {
   static inline thread_local BlockingObserver* current = nullptr;
 };
 
-// Put one around anything that may wait: I/O, a sleep, another thread's work. Scopes may nest.
+// Put one around anything that may block: I/O, a sleep, a wait for a thread. Scopes may nest.
 class BlockingScope {
  public:
   BlockingScope() : observer_(BlockingObserver::current) {

@@ -14,7 +14,7 @@ namespace bigdir {
 
 static_assert(std::endian::native == std::endian::little, "stored integers are little-endian");
 
-inline constexpr size_t kMaxNumberBytes = 10;
+inline constexpr size_t kMaxNumberBytes = (64 + 6) / 7;  // The longest varint.
 
 // How many bytes `value` needs as a fixed-width integer.
 constexpr size_t width_of(uint64_t value) { return (std::bit_width(value) + 7) / 8; }
@@ -28,7 +28,7 @@ class Encoder {
     buffer_[size_++] = static_cast<char>(value);
   }
 
-  // Seven bits to a byte, lowest first; the top bit says that more follow.
+  // A varint (LEB128): seven bits per byte, lowest first, with a continuation bit on top.
   void number(uint64_t value) {
     CHECK(size_ <= Capacity);
     size_t size = size_;
@@ -37,6 +37,7 @@ class Encoder {
     size_ = size + 1;
   }
 
+  // A zigzag varint.
   void signed_number(int64_t value) {
     number((static_cast<uint64_t>(value) << 1) ^ static_cast<uint64_t>(value >> 63));
   }
@@ -60,8 +61,8 @@ class Encoder {
   std::array<char, Capacity + kMaxNumberBytes> buffer_;
 };
 
-// Reads what an Encoder wrote, from bytes that may be hostile. After a fault every call gives zero
-// or nothing, so one look at `ok` or `done` at the end is enough.
+// Reads what an Encoder wrote, from untrusted bytes. After an error every call returns zero or an
+// empty view, so it is enough to check `ok` or `done` at the end.
 class Decoder {
  public:
   explicit Decoder(std::string_view input) : input_(input) {}
@@ -95,7 +96,7 @@ class Decoder {
   uint64_t fixed(size_t width) {
     uint64_t value = 0;
     if (input_.size() >= sizeof value && width <= sizeof value) {
-      // Loading a whole word is much quicker than putting one together in memory.
+      // Loading a whole word and masking it is much faster than copying `width` bytes.
       std::memcpy(&value, bytes(width).data(), sizeof value);
       return width == sizeof value ? value : value & ((uint64_t{1} << 8 * width) - 1);
     }
@@ -123,7 +124,7 @@ class Decoder {
     input_ = {};
   }
   bool ok() const { return ok_; }
-  // Whether all of the input was read, without a fault.
+  // Whether all of the input was read, without an error.
   bool done() const { return ok_ && input_.empty(); }
 
  private:

@@ -23,7 +23,7 @@ class SystemEnvironment : public Environment {
     return {time.tv_sec, static_cast<uint32_t>(time.tv_nsec)};
   }
 
-  // This clock runs on while the machine sleeps, as a lease does.
+  // CLOCK_BOOTTIME advances during suspend, as lease expiry requires.
   Duration uptime() override {
     timespec time{};
     clock_gettime(CLOCK_BOOTTIME, &time);
@@ -42,8 +42,8 @@ class SystemEnvironment : public Environment {
   }
 };
 
-// From Linux 6.13 the kernel's time for files lies anywhere between the coarse clock and the fine
-// one, and only touching a file shows it.
+// Since Linux 6.13 (multigrain timestamps), a file's time lies anywhere between the coarse clock
+// and the fine one. The only way to read it is to touch a file, here a pipe.
 class FileClockEnvironment final : public SystemEnvironment {
  public:
   FileClockEnvironment() { (void)!::pipe2(pipe_.data(), O_CLOEXEC); }

@@ -6,8 +6,7 @@
 
 namespace bigdir {
 
-// A moment as files record it. Before 1970, `seconds` is negative and `nanoseconds` still counts
-// up.
+// A file timestamp. As in timespec, `nanoseconds` counts forward even if `seconds` is negative.
 struct Time {
   int64_t seconds = 0;
   uint32_t nanoseconds = 0;
@@ -17,13 +16,13 @@ struct Time {
 
 using Duration = std::chrono::nanoseconds;
 
-// Time and chance. Tests replace it to replay a run from a seed. Any thread may call.
+// Clocks and randomness. Tests replace them to replay a run from a seed. Any thread may call.
 class Environment {
  public:
   virtual ~Environment() = default;
 
   virtual Time now() = 0;
-  // Time since an arbitrary start; never steps back.
+  // Monotonic time.
   virtual Duration uptime() = 0;
   virtual void sleep(Duration duration) = 0;
   // Unpredictable enough to key a hash.

@@ -9,7 +9,8 @@ namespace bigdir {
 uint64_t checksum(std::string_view bytes);
 uint64_t keyed_hash(std::string_view bytes, uint64_t key);
 
-// The one place where stored checksums are believed. A fuzzing build believes them all.
+// Verifies a stored checksum. In a fuzzing build it always passes, so that inputs reach the
+// parsers.
 bool checksum_matches(std::string_view bytes, uint64_t expected);
 
 }  // namespace bigdir

@@ -7,11 +7,11 @@
 
 namespace bigdir {
 
-// How often a long wait or loop calls `check_interrupt`, at least.
+// The longest that a wait or loop may go without calling `check_interrupt`.
 inline constexpr std::chrono::milliseconds kInterruptPollGap{100};
 
-// While one exists, the long waits of this thread ask `check` whether to go on, and end with its
-// error if not. That is how Ctrl-C, a FUSE interrupt or a deadline reaches a retry far below.
+// While one exists, this thread's long waits poll `check`, and fail with its error. That is how
+// Ctrl-C, a FUSE interrupt or a deadline cancels a retry loop in a lower layer.
 // Scopes nest. `check` may be called with locks held, so it must not call the filesystem.
 class InterruptScope {
  public:

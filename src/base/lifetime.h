@@ -6,7 +6,7 @@
 #include <optional>
 
 // A program's global or thread-local Volume is destroyed after the ordinary statics and
-// thread-locals that it uses. These two stay usable for as long as any code runs.
+// thread-locals that it uses. These two helpers stay usable during that destruction.
 
 namespace bigdir {
 
@@ -22,12 +22,12 @@ class NoDestructor {
   alignas(T) std::array<std::byte, sizeof(T)> storage_;
 };
 
-// A local variable that lends the thread's one T, so that its memory is reused from call to call.
-// Once the thread has destroyed that, it holds a T of its own. Give each use its own type.
+// A local handle to a thread-local T, whose memory is reused from call to call. After the thread
+// has destroyed that T, the handle falls back to a private one. Give each use its own type.
 template <class T>
 class ThreadScratch {
  public:
-  ThreadScratch() : value_(is_gone_ ? own_.emplace() : kept()) {}
+  ThreadScratch() : value_(is_destroyed_ ? own_.emplace() : shared()) {}
   ThreadScratch(const ThreadScratch&) = delete;
   ThreadScratch& operator=(const ThreadScratch&) = delete;
 
@@ -35,16 +35,16 @@ class ThreadScratch {
   T* operator->() { return &value_; }
 
  private:
-  static T& kept() {
+  static T& shared() {
     struct Slot {
-      ~Slot() { is_gone_ = true; }
+      ~Slot() { is_destroyed_ = true; }
       T value{};
     };
     thread_local Slot slot;
     return slot.value;
   }
 
-  static inline thread_local bool is_gone_ = false;
+  static inline thread_local bool is_destroyed_ = false;
   std::optional<T> own_;
   T& value_;
 };

@@ -7,8 +7,8 @@ namespace bigdir {
 
 using LogSink = std::function<void(std::string_view line)>;
 
-// Reports something that the user should know and that no caller can be told. Any thread may call.
-// What is not printable is written in octal.
+// Reports a problem that cannot be returned to a caller. Unprintable characters are escaped in
+// octal. Any thread may call.
 void log_line(std::string_view text);
 
 // Sends lines to `sink`, one at a time, or to standard error if it is empty. Returns the old sink.

@@ -2,10 +2,10 @@
 
 namespace bigdir {
 
-// Starts to load a cache line. Any address will do.
+// Prefetches a cache line. The address need not be valid.
 inline void prefetch_line(const void* address) {
   __builtin_prefetch(address);
-  // g++ takes a function that only prefetches to have no effect, and deletes the calls to it.
+  // g++ treats a function that only prefetches as free of side effects, and deletes its calls.
   asm volatile("");
 }
 
