@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 #include "client/cli/mount_options.h"
-#include "engine/backend/file/root_area.h"
+#include "engine/backend/file/superblock_area.h"
 #include "engine/segment/scan.h"
 #include "fs/posix/xattr_set.h"
 #include "fs/volume/name_index/run_builder.h"
@@ -13,19 +13,22 @@ namespace bigdir::fuzz {
 namespace {
 
 // The input stands in each copy's place but the first, which gets it from the middle on.
-void fuzz_root(std::string_view input) {
+void fuzz_superblock(std::string_view input) {
   std::string area;
   for (const size_t start : {input.size() / 2, size_t{0}, size_t{0}, size_t{0}}) {
     area.append(input.substr(start, kSectorBytes)).resize(round_up(area.size() + 1, kSectorBytes));
   }
-  const Result<RootRecord> record = read_root_record(*test::SimDisk::holding(area)->open());
-  const Result<Root> root = decode_root(record.ok() ? record->root : input);
-  if (root.ok()) CHECK(encode_root(*decode_root(encode_root(*root))) == encode_root(*root));
+  const Result<SuperblockRecord> record =
+      read_superblock_record(*test::SimDisk::holding(area)->open());
+  const Result<Superblock> superblock = decode_superblock(record.ok() ? record->superblock : input);
+  if (superblock.ok())
+    CHECK(encode_superblock(*decode_superblock(encode_superblock(*superblock))) ==
+          encode_superblock(*superblock));
 }
 
-Seeds root_seeds() {
+Seeds superblock_seeds() {
   return {(*test::make_sample_volume(test::Ending::kKilled))->contents().substr(0, 160),
-          encode_root({})};
+          encode_superblock({})};
 }
 
 void fuzz_record(Key key, std::string_view value) {
@@ -133,7 +136,7 @@ Seeds options_seeds() {
 
 }  // namespace
 
-const Target kRoot{"root", fuzz_root, root_seeds};
+const Target kSuperblock{"superblock", fuzz_superblock, superblock_seeds};
 const Target kNode{"node", fuzz_node, node_seeds};
 const Target kRun{"run", fuzz_run, run_seeds};
 const Target kOptions{"options", fuzz_options, options_seeds};

@@ -15,13 +15,14 @@ struct Target {
   Seeds (*seeds)();
 };
 
-extern const Target kRoot;     // The root area, and the root.
-extern const Target kLog;      // Recovery: the log's blocks and records, and the ledger.
-extern const Target kNode;     // Blocks, tree nodes, and the records of files in them.
-extern const Target kRun;      // The name index.
-extern const Target kOptions;  // What follows -o.
-extern const Target kVolume;   // A whole volume: checked, salvaged, walked and changed.
+extern const Target kSuperblock;  // The superblock area, and the superblock.
+extern const Target kLog;         // Recovery: the log's blocks and records, and the usage table.
+extern const Target kNode;        // Blocks, tree nodes, and the records of files in them.
+extern const Target kRun;         // The name index.
+extern const Target kOptions;     // What follows -o.
+extern const Target kVolume;      // A whole volume: checked, salvaged, walked and changed.
 
-inline constexpr const Target* kTargets[] = {&kRoot, &kLog, &kNode, &kRun, &kOptions, &kVolume};
+inline constexpr const Target* kTargets[] = {&kSuperblock, &kLog,     &kNode,
+                                             &kRun,        &kOptions, &kVolume};
 
 }  // namespace bigdir::fuzz

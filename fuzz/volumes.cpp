@@ -5,8 +5,8 @@
 #include "base/hash.h"
 #include "engine/backend/file/file_backend.h"
 #include "engine/engine.h"
-#include "engine/ledger_records.h"
 #include "engine/recovery.h"
+#include "engine/usage_records.h"
 #include "fs/bulk.h"
 #include "fs/posix/posix.h"
 #include "fs/ram/memory_store.h"
@@ -19,21 +19,22 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A byte for the root's length, the root, and the start of the first segment.
+// A byte for the superblock's length, the superblock, and the start of the first segment.
 void fuzz_log(std::string_view input) {
   Decoder in(input);
-  const std::string_view root = in.bytes(in.byte());
+  const std::string_view superblock = in.bytes(in.byte());
   std::string segment(in.rest().substr(0, kMinSegmentBytes));
   segment.resize(round_up(segment.size(), kSectorBytes));
   const auto backend = create_disk_backend(std::make_shared<test::SimDisk>()->open(), "sim").take();
   backend->format(kMinSegmentBytes);
-  backend->write_root(root).take();
+  backend->write_superblock(superblock).take();
   backend->write({0, 1}, 0, segment).take();
   test::FakeEnvironment environment;
-  Core core(*backend, {.read_only = true, .tolerate_damage = input.size() % 2 == 0}, environment);
-  if (!recover(core).ok()) return;
+  EngineContext context(*backend, {.read_only = true, .tolerate_damage = input.size() % 2 == 0},
+                        environment);
+  if (!recover(context).ok()) return;
   std::optional<Key> last;
-  (void)Access::run(core, [&](Access& access) {
+  (void)Access::run(context, [&](Access& access) {
     last.reset();
     return access.scan({}, [&](Key key, std::string_view /*value*/) -> Result<bool> {
       CHECK(!last || *last < key);
@@ -53,21 +54,22 @@ Seeds log_seeds() {
                    static_cast<uint32_t>(segment.size() - start),
                    checksum(segment.substr(start))};
   };
-  Root root{.next_serial = 2};
-  NodeBuilder ledger;
-  ledger.add(segment_key(0), encode_segment({.serial = 1, .length = 1000}));
-  ledger.add(snapshot_key(Generation{1}), encode_snapshot({.name = "name"}));
-  root.checkpoint.ledger = append(BlockKind::kLedgerNode, {}, ledger.take(0, SIZE_MAX));
+  Superblock superblock{.next_serial = 2};
+  NodeBuilder usage_table;
+  usage_table.add(segment_key(0), encode_segment({.serial = 1, .length = 1000}));
+  usage_table.add(snapshot_key(Generation{1}), encode_snapshot({.name = "name"}));
+  superblock.checkpoint.usage_table =
+      append(BlockKind::kUsageNode, {}, usage_table.take(0, SIZE_MAX));
   const std::string page(encoded(append(BlockKind::kPage, {}, "page")).view());
   using enum LogRecord::Op;
   for (const LogRecord& record : {LogRecord{kInsert, {1, 1}, "a"}, LogRecord{kErase, {1, 2}},
                                   LogRecord{kPut, Key::of(Key::kPageKind, 1, 0), page},
                                   LogRecord{kEraseRange, {1, 3}, "", {2, 0}}}) {
-    std::string payload(encoded(root.log.last).view());
+    std::string payload(encoded(superblock.log.last).view());
     payload.append(record.header().view()).append(record.value);
-    root.log.last = append(BlockKind::kLog, {0, root.log.end++}, payload);
+    superblock.log.last = append(BlockKind::kLog, {0, superblock.log.end++}, payload);
   }
-  const std::string stored = encode_root(root);
+  const std::string stored = encode_superblock(superblock);
   return {static_cast<char>(stored.size()) + stored + segment};
 }
 
@@ -165,7 +167,7 @@ void fuzz_volume(std::string_view input) {
   Rummage(*open->fs).directory(kRootIno);
   (void)open->volume->engine().delete_snapshot(test::kSampleSnapshot);
   environment.sleep(10s);
-  open->volume->tend();
+  open->volume->run_background_work();
   (void)open->volume->engine().compact([](uint64_t /*moved_bytes*/) { return true; });
   const Status closed = open->fs->close();
   // What passes the check must be fit for use.

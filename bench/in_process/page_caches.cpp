@@ -6,7 +6,7 @@
 
 #include "base/unique_fd.h"
 #include "engine/backend/file/file_backend.h"
-#include "engine/page_cache.h"
+#include "engine/dirty_pages.h"
 #include "engine/page_reads.h"
 #include "engine/segment/stream.h"
 #include "in_process/job.h"

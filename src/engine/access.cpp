@@ -12,20 +12,20 @@ constexpr size_t kUsualFetched = 256;
 
 }  // namespace
 
-Status Access::run(Core& core, Step step) {
-  State* present = &core.state;  // Not touched until the lock is held.
-  return run(core, *present, step);
+Status Access::run(EngineContext& context, Step step) {
+  State* present = &context.state;  // Not touched until the lock is held.
+  return run(context, *present, step);
 }
 
-Status Access::run(Core& core, State& state, Step step) {
-  core.mutex.lock();
-  Access access(core, state);
-  for (;; core.mutex.lock()) {
-    access.generation_ = core.state.checkpoint.generation;
+Status Access::run(EngineContext& context, State& state, Step step) {
+  context.mutex.lock();
+  Access access(context, state);
+  for (;; context.mutex.lock()) {
+    access.generation_ = context.state.checkpoint.generation;
     access.page_reads_.clear();
     access.nodes_needed_ = 0;
     Status status = step(access);
-    core.mutex.unlock();
+    context.mutex.unlock();
 
     if (status.is(Error::kRestart)) {
       CHECK(!access.changed_);
@@ -35,15 +35,15 @@ Status Access::run(Core& core, State& state, Step step) {
     if (!status.ok() || access.page_reads_.empty()) return status;
     CHECK(!access.changed_);
     Pointer culprit;
-    status = read_pages(core.backend, access.page_reads_, culprit);
+    status = read_pages(context.backend, access.page_reads_, culprit);
     if (status.ok()) return status;
-    if (!access.overtaken()) return core.report_unreadable(culprit, status.error());
+    if (!access.overtaken()) return context.report_unreadable(culprit, status.error());
   }
 }
 
 Duration Access::lifetime() const {
   if (state_.steady_until == Duration::max()) return Duration::max();
-  return std::max(state_.steady_until - core_.environment.uptime(), Duration::zero());
+  return std::max(state_.steady_until - context_.environment.uptime(), Duration::zero());
 }
 
 Error Access::restart(std::function<Status()> errand) {
@@ -53,8 +53,8 @@ Error Access::restart(std::function<Status()> errand) {
 
 // Readers hold no claim on segments. If one is reused under them, its checksum says so.
 bool Access::overtaken() {
-  const Lock lock(core_.mutex);
-  return core_.state.checkpoint.generation != generation_;
+  const Lock lock(context_.mutex);
+  return context_.state.checkpoint.generation != generation_;
 }
 
 const Access::Fetched* Access::fetched(const Pointer& pointer) const {
@@ -67,18 +67,18 @@ Status Access::fetch(const Pointer& pointer, BlockKind kind) {
   Fetched block{pointer};
   const Status status = [&]() -> Status {
     if (kind == BlockKind::kNode) {
-      block.node = TRY(read_node(core_.backend, pointer, kind));
-      core_.cache.insert(pointer, block.node);
+      block.node = TRY(read_node(context_.backend, pointer, kind));
+      context_.cache.insert(pointer, block.node);
       return {};
     }
     std::string buffer;
-    block.page = TRY(read_block(core_.backend, pointer, kind, buffer)).payload;
+    block.page = TRY(read_block(context_.backend, pointer, kind, buffer)).payload;
     return block.page.size() > kMaxPageBytes ? damaged("page: it is too long") : Status();
   }();
   if (!status.ok()) {
     if (overtaken()) return {};
     // The step meets the error where it needs the block, and may be able to do without.
-    block.error = core_.report_unreadable(pointer, status.error());
+    block.error = context_.report_unreadable(pointer, status.error());
   }
   fetched_.push_front(std::move(block));
   if (fetched_.size() > kUsualFetched + nodes_needed_) fetched_.pop_back();
@@ -91,7 +91,7 @@ Result<NodeRef> Access::node(const Pointer& pointer) {
   if (!fetched_.empty() && fetched_.front().pointer == pointer && fetched_.front().node) {
     return fetched_.front().node;
   }
-  if (NodeRef cached = core_.cache.find(pointer)) return cached;
+  if (NodeRef cached = context_.cache.find(pointer)) return cached;
   const Fetched* block = fetched(pointer);
   if (block == nullptr)
     return restart([this, pointer] { return fetch(pointer, BlockKind::kNode); });

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "engine/core.h"
+#include "engine/context.h"
 #include "engine/page_reads.h"
 
 namespace bigdir {
@@ -23,9 +23,9 @@ class Access {
   using Visitor = absl::FunctionRef<Result<bool>(Key, std::string_view value)>;
 
   // Runs `step` under the lock until it has no more need to restart.
-  static Status run(Core& core, Step step);
-  // The same for another state than the core's, to read only.
-  static Status run(Core& core, State& state, Step step);
+  static Status run(EngineContext& context, Step step);
+  // The same for another state than the context's, to read only.
+  static Status run(EngineContext& context, State& state, Step step);
 
   // The value is valid until the next change, or the next read of the same kind of key.
   Result<std::optional<std::string_view>> get(Key key);
@@ -51,7 +51,7 @@ class Access {
   void insert(Key key, std::string_view value);
   void erase(Key key);
   void erase(KeyRange range, Logged logged = Logged::kYes);
-  // See PageCache::write.
+  // See DirtyPages::write.
   void write_page(Key key, std::string_view old, size_t offset, std::string_view bytes,
                   Spacing spacing = Spacing::kClose);
   // Has the page that was just written take its full length, in a compressed volume too.
@@ -85,7 +85,7 @@ class Access {
     std::optional<Error> error;
   };
 
-  Access(Core& core, State& state) : core_(core), state_(state) {}
+  Access(EngineContext& context, State& state) : context_(context), state_(state) {}
 
   Result<std::optional<Found>> find(Key key);
   Status scan_layers(KeyRange range, FoundVisitor visit, Status* damage = nullptr);
@@ -98,7 +98,7 @@ class Access {
   bool overtaken();
   void apply(const LogRecord& record, Logged logged);
 
-  Core& core_;
+  EngineContext& context_;
   State& state_;
   Generation generation_{};
   bool changed_ = false;

@@ -28,24 +28,24 @@ Status Admission::admit(Access& access, uint64_t bytes, Intent intent) {
   TRY(admit_to_memory(access, bytes));
   if (intent == Intent::kUndecided) bytes = std::min(bytes, kMaxPageBytes);
   TRY(admit_to_disk(access, bytes + bytes / 32 + kStepBytes, intent));
-  housekeeper_.expect_change(state);
+  scheduler_.expect_change(state);
   return {};
 }
 
 Status Admission::admit_to_memory(Access& access, uint64_t bytes) {
   const State& state = access.state();
   const uint64_t memtable_bytes = state.active->memory_bytes();
-  if (memtable_bytes >= core_.settings.memtable_bytes) {
+  if (memtable_bytes >= context_.settings.memtable_bytes) {
     ++stalls_;
     return access.restart(
         [this] { return checkpointer_.jobs().run([this] { return drain_memtable(); }); });
   }
-  const uint64_t dirty_limit = bytes == 0 ? 0 : housekeeper_.dirty_limit_bytes();
+  const uint64_t dirty_limit = bytes == 0 ? 0 : scheduler_.dirty_limit_bytes();
   if (bytes > 0 && state.pages->memory_bytes() > 0 && state.dirty_bytes() >= dirty_limit) {
     ++stalls_;
     return access.restart([this] { return committer_.await_commit(); });
   }
-  if (!core_.settings.threads || access.ticket().paced) return {};
+  if (!context_.settings.threads || access.ticket().paced) return {};
 
   Duration pause{};
   if (bytes > 0) {
@@ -56,15 +56,15 @@ Status Admission::admit_to_memory(Access& access, uint64_t bytes) {
   if (state.frozen) {
     // What a checkpoint spends on a step when most leaves are changed by only a few.
     constexpr Duration kMergeCost = std::chrono::microseconds(2);
-    pause +=
-        memtable_pacer_.charge(kMergeCost, fraction(memtable_bytes, core_.settings.memtable_bytes));
+    pause += memtable_pacer_.charge(kMergeCost,
+                                    fraction(memtable_bytes, context_.settings.memtable_bytes));
   }
   access.ticket().paced = true;
   if (pause == Duration::zero()) return {};
   paused_ += pause;
   return access.restart([this, pause] {
     const BlockingScope blocking;
-    core_.environment.sleep(pause);
+    context_.environment.sleep(pause);
     return Status();
   });
 }
@@ -72,64 +72,66 @@ Status Admission::admit_to_memory(Access& access, uint64_t bytes) {
 Status Admission::drain_memtable() {
   const Lock checkpointing(checkpointer_.mutex);
   {
-    const Lock lock(core_.mutex);
-    if (core_.state.active->memory_bytes() < core_.settings.memtable_bytes) return {};
+    const Lock lock(context_.mutex);
+    if (context_.state.active->memory_bytes() < context_.settings.memtable_bytes) return {};
   }
   return checkpointer_.checkpoint();
 }
 
-uint64_t Admission::room_for(Intent intent) const {
-  return intent == Intent::kGrow && slots_.is_overdrawn() ? 0 : slots_.room_bytes();
+uint64_t Admission::available_for(Intent intent) const {
+  return intent == Intent::kGrow && slots_.is_past_cap() ? 0 : slots_.available_bytes();
 }
 
 Status Admission::admit_to_disk(Access& access, uint64_t bytes, Intent intent) {
-  const Room room = housekeeper_.room();
-  const uint64_t needed = owed_bytes(access.state(), core_.settings) + bytes;
+  const SpaceReserve reserve = scheduler_.space_reserve();
+  const uint64_t needed = pending_write_bytes(access.state(), context_.settings) + bytes;
   Access::Ticket& ticket = access.ticket();
-  const uint64_t to_grow = needed + room.grow_bytes();
-  ticket.spare_bytes = std::max(room_for(Intent::kGrow), to_grow) - to_grow;
+  const uint64_t to_grow = needed + reserve.grow_bytes();
+  ticket.spare_bytes = std::max(available_for(Intent::kGrow), to_grow) - to_grow;
   if (ticket.spare_bytes > 0) return {};
   const bool at_last = ticket.may_use_reserve && intent != Intent::kGrow;
-  if (room_for(intent) >= needed + (at_last ? room.last_delete_bytes() : room.bytes_for(intent))) {
+  if (available_for(intent) >=
+      needed + (at_last ? reserve.last_delete_bytes() : reserve.bytes_for(intent))) {
     return {};
   }
 
-  return access.restart([this, &ticket, room, needed, bytes, intent]() -> Status {
+  return access.restart([this, &ticket, reserve, needed, bytes, intent]() -> Status {
     // A little more than is needed now, so that the next caller need not ask.
-    TRY(slots_.reserve(needed + room.grow_bytes() + 2 * core_.backend.segment_bytes()));
-    if (room_for(intent) >= needed + room.bytes_for(intent)) return {};
-    TRY(checkpointer_.jobs().run([this, bytes, intent] { return make_room(bytes, intent); }));
+    TRY(slots_.reserve(needed + reserve.grow_bytes() + 2 * context_.backend.segment_bytes()));
+    if (available_for(intent) >= needed + reserve.bytes_for(intent)) return {};
+    TRY(checkpointer_.jobs().run([this, bytes, intent] { return reclaim_space(bytes, intent); }));
     ticket.may_use_reserve = true;
     return {};
   });
 }
 
-Status Admission::make_room(uint64_t bytes, Intent intent) {
+Status Admission::reclaim_space(uint64_t bytes, Intent intent) {
   const Lock checkpointing(checkpointer_.mutex);
-  const Room room = housekeeper_.room();
+  const SpaceReserve reserve = scheduler_.space_reserve();
   // Deletes aim as high as growth does, or each of the next few would need a checkpoint again.
-  TRY(free_space(bytes + room.grow_bytes()));
-  if (room_for(intent) >= bytes + room.bytes_for(intent)) return {};
+  TRY(free_space(bytes + reserve.grow_bytes()));
+  if (available_for(intent) >= bytes + reserve.bytes_for(intent)) return {};
   if (intent == Intent::kGrow) return no_space();
 
   // The cap may be below what is stored, or snapshots may hold all that deleting would free.
-  const bool may_pass_cap = intent == Intent::kFree || checkpointer_.ledger().snapshots().empty();
+  const bool may_pass_cap =
+      intent == Intent::kFree || checkpointer_.usage_table().snapshots().empty();
   if (!may_pass_cap) return no_space();
-  TRY(slots_.overdraw(bytes + room.grow_bytes()));
-  TRY(slots_.borrow(bytes + room.last_delete_bytes()));
-  return slots_.room_bytes() >= bytes + room.last_delete_bytes() ? Status() : no_space();
+  TRY(slots_.reserve_past_cap(bytes + reserve.grow_bytes()));
+  TRY(slots_.assume_reserved(bytes + reserve.last_delete_bytes()));
+  return slots_.available_bytes() >= bytes + reserve.last_delete_bytes() ? Status() : no_space();
 }
 
 Status Admission::free_space(uint64_t bytes) {
   const auto generation = [this] {
-    const Lock lock(core_.mutex);
-    return core_.state.checkpoint.generation;
+    const Lock lock(context_.mutex);
+    return context_.state.checkpoint.generation;
   };
   if (checkpointer_.has_changes()) TRY(checkpointer_.checkpoint());
   uint64_t best = 0;
   for (int fruitless = 0; fruitless < kPatience; ++fruitless) {
     TRY(slots_.reserve(bytes));
-    const uint64_t room = slots_.room_bytes();
+    const uint64_t room = slots_.available_bytes();
     if (room >= bytes) return {};
     if (room > best) {
       best = room;
@@ -147,26 +149,26 @@ Status Admission::free_space(uint64_t bytes) {
 Error Admission::refusal() {
   Error error(ENOSPC);
   if (slots_.is_at_cap()) return error;
-  const Duration now = core_.environment.uptime();
-  const Duration timeout = core_.backend.traits().timeout;
+  const Duration now = context_.environment.uptime();
+  const Duration timeout = context_.backend.traits().timeout;
   if (!host_full_at_ || now - *host_full_at_ > timeout) host_full_since_ = now;
   host_full_at_ = now;
   return now - host_full_since_ < timeout ? Error::outage(ENOSPC, error.message()) : error;
 }
 
 Error Admission::no_space() {
-  const Ledger& ledger = checkpointer_.ledger();
-  if (told_of_snapshots_ || ledger.snapshots().empty()) return refusal();
+  const UsageTable& usage_table = checkpointer_.usage_table();
+  if (told_of_snapshots_ || usage_table.snapshots().empty()) return refusal();
   uint64_t held_bytes = 0;
-  for (const auto& [slot, segment] : ledger.segments()) {
-    if (ledger.held_by_snapshot(segment)) held_bytes += segment.length - segment.used_bytes();
+  for (const auto& [slot, segment] : usage_table.segments()) {
+    if (usage_table.held_by_snapshot(segment)) held_bytes += segment.length - segment.used_bytes();
   }
-  told_of_snapshots_ = held_bytes >= core_.backend.segment_bytes();
+  told_of_snapshots_ = held_bytes >= context_.backend.segment_bytes();
   if (told_of_snapshots_) {
     log_line(
         fmt::format("{}: the volume is full, and snapshots hold {} of space that deleting "
                     "files does not free; delete a snapshot",
-                    core_.backend.name(), format_size(held_bytes)));
+                    context_.backend.name(), format_size(held_bytes)));
   }
   return refusal();
 }

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "engine/access.h"
-#include "engine/housekeeper.h"
 #include "engine/intent.h"
-#include "engine/pacer.h"
+#include "engine/scheduler.h"
+#include "engine/write_throttle.h"
 
 namespace bigdir {
 
@@ -12,41 +12,41 @@ namespace bigdir {
 // it waits for.
 class Admission {
  public:
-  Admission(Core& core, SlotPool& slots, Committer& committer, Checkpointer& checkpointer,
-            Cleaner& cleaner, Housekeeper& housekeeper)
-      : core_(core),
+  Admission(EngineContext& context, SlotPool& slots, Committer& committer,
+            Checkpointer& checkpointer, Cleaner& cleaner, Scheduler& scheduler)
+      : context_(context),
         slots_(slots),
         committer_(committer),
         checkpointer_(checkpointer),
         cleaner_(cleaner),
-        housekeeper_(housekeeper) {}
+        scheduler_(scheduler) {}
 
-  Status admit(Access& access, uint64_t bytes, Intent intent) REQUIRES(core_.mutex);
-  void report(Stats& stats) const REQUIRES(core_.mutex);
+  Status admit(Access& access, uint64_t bytes, Intent intent) REQUIRES(context_.mutex);
+  void report(Stats& stats) const REQUIRES(context_.mutex);
 
  private:
-  Status admit_to_memory(Access& access, uint64_t bytes) REQUIRES(core_.mutex);
-  Status admit_to_disk(Access& access, uint64_t bytes, Intent intent) REQUIRES(core_.mutex);
+  Status admit_to_memory(Access& access, uint64_t bytes) REQUIRES(context_.mutex);
+  Status admit_to_disk(Access& access, uint64_t bytes, Intent intent) REQUIRES(context_.mutex);
   Status drain_memtable();
-  // Room for a step of `bytes`, on top of nothing owed, or else ENOSPC.
-  Status make_room(uint64_t bytes, Intent intent) EXCLUDES(checkpointer_.mutex);
+  // SpaceReserve for a step of `bytes`, on top of nothing owed, or else ENOSPC.
+  Status reclaim_space(uint64_t bytes, Intent intent) EXCLUDES(checkpointer_.mutex);
   // Checkpoints and cleans until there is so much room, or no more is to be had.
   Status free_space(uint64_t bytes) REQUIRES(checkpointer_.mutex);
   Error no_space() REQUIRES(checkpointer_.mutex);
   Error refusal() REQUIRES(checkpointer_.mutex);
-  uint64_t room_for(Intent intent) const;
+  uint64_t available_for(Intent intent) const;
 
-  Core& core_;
+  EngineContext& context_;
   SlotPool& slots_;
   Committer& committer_;
   Checkpointer& checkpointer_;
   Cleaner& cleaner_;
-  Housekeeper& housekeeper_;
+  Scheduler& scheduler_;
 
-  Pacer page_pacer_ GUARDED_BY(core_.mutex);
-  Pacer memtable_pacer_ GUARDED_BY(core_.mutex);
-  Duration paused_ GUARDED_BY(core_.mutex){};
-  uint64_t stalls_ GUARDED_BY(core_.mutex) = 0;
+  WriteThrottle page_pacer_ GUARDED_BY(context_.mutex);
+  WriteThrottle memtable_pacer_ GUARDED_BY(context_.mutex);
+  Duration paused_ GUARDED_BY(context_.mutex){};
+  uint64_t stalls_ GUARDED_BY(context_.mutex) = 0;
   // The generation at which cleaning last did no good. It will do none until something changes.
   std::optional<Generation> exhausted_at_ GUARDED_BY(checkpointer_.mutex);
   bool told_of_snapshots_ GUARDED_BY(checkpointer_.mutex) = false;

@@ -18,7 +18,7 @@ class ChunkPool {
   ~ChunkPool() { trim(); }
 
   char* take();
-  void give_back(char* chunk);
+  void free_segment(char* chunk);
   // Returns the spare chunks to the system.
   void trim();
 

@@ -5,7 +5,7 @@
 #include <atomic>
 
 #include "engine/committer.h"
-#include "engine/ledger.h"
+#include "engine/usage_table.h"
 
 namespace bigdir {
 
@@ -13,27 +13,27 @@ namespace bigdir {
 struct CheckpointPlan {
   // The nodes on the way to these keys move to a new segment.
   std::vector<Key> touched;
-  std::vector<Key> touched_in_ledger;
+  std::vector<Key> touched_in_usage_table;
   // Start new segments afterwards, so that the present ones can be cleaned or freed.
   bool seal_segments = false;
   std::optional<std::string> new_snapshot;
   std::optional<Generation> old_snapshot;
 };
 
-// Merges the memtable into the tree, keeps the ledger, and frees the segments that nothing needs.
-// Callers go on working meanwhile: the merge reads only what no longer changes.
+// Merges the memtable into the tree, keeps the usage table, and frees the segments that nothing
+// needs. Callers go on working meanwhile: the merge reads only what no longer changes.
 class Checkpointer {
  public:
-  Checkpointer(Core& core, RetryingBackend& backend, SlotPool& slots, Committer& committer,
-               Ledger ledger, Codec codec);
+  Checkpointer(EngineContext& context, RetryingBackend& backend, SlotPool& slots,
+               Committer& committer, UsageTable usage_table, Codec codec);
 
-  // Held for the whole of a checkpoint, and by whoever reads the ledger. While it is held no
+  // Held for the whole of a checkpoint, and by whoever reads the usage table. While it is held no
   // segment is freed. Taken before the committer's.
   Mutex mutex;
 
   // What fails in spite of the backend's retries turns the volume read-only.
   Status checkpoint(CheckpointPlan plan = {}) REQUIRES(mutex);
-  // See Ledger::recount. The next checkpoint stores the result.
+  // See UsageTable::recount. The next checkpoint stores the result.
   Status recount() REQUIRES(mutex);
   // Whether anything has changed since the last one.
   bool has_changes();
@@ -41,8 +41,8 @@ class Checkpointer {
   // Runs work that takes `mutex` for a caller, who may stop waiting.
   JobQueue& jobs() { return jobs_; }
 
-  Ledger& ledger() REQUIRES(mutex) { return ledger_; }
-  // Whether a stream may still have written to it after the ledger's counts were taken.
+  UsageTable& usage_table() REQUIRES(mutex) { return usage_table_; }
+  // Whether a stream may still have written to it after the usage table's counts were taken.
   bool is_open(SegmentId segment) const REQUIRES(mutex);
 
   // As of the last checkpoint: the bytes that the tree and the snapshots need.
@@ -56,11 +56,11 @@ class Checkpointer {
   void install(const Checkpoint& checkpoint);
   void count_needed_bytes() REQUIRES(mutex);
 
-  Core& core_;
+  EngineContext& context_;
   Backend& backend_;
   SlotPool& slots_;
   Committer& committer_;
-  Ledger ledger_ GUARDED_BY(mutex);
+  UsageTable usage_table_ GUARDED_BY(mutex);
   Stream nodes_ GUARDED_BY(mutex);
   std::vector<SegmentId> open_ GUARDED_BY(mutex);
   std::atomic<uint64_t> needed_bytes_ = 0;

@@ -3,24 +3,24 @@
 #include <algorithm>
 
 #include "engine/access.h"
-#include "engine/room.h"
+#include "engine/space_reserve.h"
 
 namespace bigdir {
 namespace {
 
 constexpr size_t kMaxVictims = 256;
-constexpr uint64_t kPagesPerRoomCheck = 32;
+constexpr uint64_t kPagesPerSpaceCheck = 32;
 
 }  // namespace
 
 std::vector<Cleaner::Victim> Cleaner::candidates(const Policy& policy) {
-  const Ledger& ledger = checkpointer_.ledger();
-  const uint64_t segment_bytes = core_.backend.segment_bytes();
-  const BackendTraits traits = core_.backend.traits();
-  const Time now = core_.environment.now();
+  const UsageTable& usage_table = checkpointer_.usage_table();
+  const uint64_t segment_bytes = context_.backend.segment_bytes();
+  const BackendTraits traits = context_.backend.traits();
+  const Time now = context_.environment.now();
   std::vector<Victim> victims;
   uint64_t gain = 0;
-  for (const auto& [slot, segment] : ledger.segments()) {
+  for (const auto& [slot, segment] : usage_table.segments()) {
     const SegmentId id{slot, segment.serial};
     // A slot is taken whole. An object is only as long as it is, but many small ones are a cost
     // too.
@@ -33,7 +33,7 @@ std::vector<Cleaner::Victim> Cleaner::candidates(const Policy& policy) {
                              (policy.takes_any_dead_block && segment.used_bytes() < segment.length);
     if ((!is_wasteful && slot < policy.first_unwanted_slot) || segment.stuck ||
         segment.serial >= policy.below_serial || is_in_grace || checkpointer_.is_open(id) ||
-        ledger.held_by_snapshot(segment)) {
+        usage_table.held_by_snapshot(segment)) {
       continue;
     }
     victims.push_back({id, segment});
@@ -48,34 +48,34 @@ std::vector<Cleaner::Victim> Cleaner::candidates(const Policy& policy) {
   return victims;
 }
 
-Result<bool> Cleaner::has_room_for(uint64_t bytes) {
+Result<bool> Cleaner::has_space_for(uint64_t bytes) {
   uint64_t needed = bytes;
   {
-    const Lock lock(core_.mutex);
-    needed += owed_bytes(core_.state, core_.settings);
+    const Lock lock(context_.mutex);
+    needed += pending_write_bytes(context_.state, context_.settings);
   }
   TRY(slots_.reserve(needed));
-  return slots_.room_bytes() >= needed;
+  return slots_.available_bytes() >= needed;
 }
 
 Result<bool> Cleaner::clean(const Policy& policy) {
-  TRY(core_.check_healthy());
+  TRY(context_.check_healthy());
   CheckpointPlan plan;
   std::vector<uint32_t> emptied;
   uint64_t moving = 0;
   uint64_t touched_bytes = 0;
-  const uint64_t floor = Room(core_, slots_).floor_bytes();
+  const uint64_t floor = SpaceReserve(context_, slots_).floor_bytes();
   Status status;
   for (const Victim& victim : candidates(policy)) {
     const uint64_t bytes = victim.segment.used_bytes();
-    if (!emptied.empty() && moving + bytes > core_.settings.dirty_bytes / 2) break;
+    if (!emptied.empty() && moving + bytes > context_.settings.dirty_bytes / 2) break;
     // The first may dip into the floor: it gives back more than it takes, and nothing else would.
-    if (!TRY(has_room_for(floor + touched_bytes + (emptied.empty() ? 0 : bytes))) && bytes > 0)
+    if (!TRY(has_space_for(floor + touched_bytes + (emptied.empty() ? 0 : bytes))) && bytes > 0)
       break;
     const size_t touched_before = plan.touched.size();
     status = evacuate(victim, plan);
     if (!status.ok()) break;
-    touched_bytes += (plan.touched.size() - touched_before) * core_.settings.node_bytes;
+    touched_bytes += (plan.touched.size() - touched_before) * context_.settings.node_bytes;
     moving += bytes;
     emptied.push_back(victim.id.slot);
   }
@@ -88,27 +88,29 @@ Result<bool> Cleaner::clean(const Policy& policy) {
 
   TRY(checkpointer_.checkpoint(std::move(plan)));
   moved_bytes_ += moving;
-  Ledger& ledger = checkpointer_.ledger();
+  UsageTable& usage_table = checkpointer_.usage_table();
   for (const uint32_t slot : emptied) {
-    const auto left = ledger.segments().find(slot);
-    if (left != ledger.segments().end() && left->second.used_bytes() > 0) ledger.mark_stuck(slot);
+    const auto left = usage_table.segments().find(slot);
+    if (left != usage_table.segments().end() && left->second.used_bytes() > 0)
+      usage_table.mark_stuck(slot);
   }
   return true;
 }
 
 Status Cleaner::evacuate(const Victim& victim, CheckpointPlan& plan) {
   if (victim.segment.used_bytes() == 0) return {};
-  const std::string contents = TRY(read_segment(core_.backend, {victim.id, victim.segment.length}));
+  const std::string contents =
+      TRY(read_segment(context_.backend, {victim.id, victim.segment.length}));
   uint64_t moved = 0;
   const auto move = [&](const Candidate& block) -> Status {
     if (block.kind == BlockKind::kNode) return touch_node(block, victim.id, plan);
-    if (block.kind == BlockKind::kLedgerNode && victim.segment.ledger_bytes > 0) {
-      plan.touched_in_ledger.push_back(block.owner);
+    if (block.kind == BlockKind::kUsageNode && victim.segment.usage_table_bytes > 0) {
+      plan.touched_in_usage_table.push_back(block.owner);
     }
     if (block.kind != BlockKind::kPage) return {};
     const bool is_due = TRY(move_page(block.owner, victim.id, block.offset, contents)) &&
-                        ++moved % kPagesPerRoomCheck == 0;
-    return is_due ? make_room_for_pages() : Status();
+                        ++moved % kPagesPerSpaceCheck == 0;
+    return is_due ? throttle_moves() : Status();
   };
   return for_each_block(contents, [&](const Candidate& block) {
     const Status status = move(block);
@@ -118,10 +120,10 @@ Status Cleaner::evacuate(const Victim& victim, CheckpointPlan& plan) {
 
 Status Cleaner::touch_node(const Candidate& node, SegmentId segment, CheckpointPlan& plan) {
   const Pointer tree = [&] {
-    const Lock lock(core_.mutex);
-    return core_.state.checkpoint.tree;
+    const Lock lock(context_.mutex);
+    return context_.state.checkpoint.tree;
   }();
-  const auto source = [&](const Pointer& pointer) { return core_.node(pointer); };
+  const auto source = [&](const Pointer& pointer) { return context_.node(pointer); };
   if (TRY(leads_through(tree, node.owner, segment, node.offset, source))) {
     plan.touched.push_back(node.owner);
   }
@@ -129,25 +131,25 @@ Status Cleaner::touch_node(const Candidate& node, SegmentId segment, CheckpointP
 }
 
 // A compressed segment can hold a hundred times its size.
-Status Cleaner::make_room_for_pages() {
+Status Cleaner::throttle_moves() {
   uint64_t page_bytes = 0;
   uint64_t memtable_bytes = 0;
   {
-    const Lock lock(core_.mutex);
-    page_bytes = core_.state.pages->memory_bytes();
-    memtable_bytes = core_.state.active->memory_bytes();
+    const Lock lock(context_.mutex);
+    page_bytes = context_.state.pages->memory_bytes();
+    memtable_bytes = context_.state.active->memory_bytes();
   }
-  if (memtable_bytes >= core_.settings.memtable_bytes) return Error(ENOSPC);
-  if (page_bytes >= core_.settings.dirty_bytes / 2) TRY(committer_.commit_now());
+  if (memtable_bytes >= context_.settings.memtable_bytes) return Error(ENOSPC);
+  if (page_bytes >= context_.settings.dirty_bytes / 2) TRY(committer_.commit_now());
   // Scattered pages can cost far more in leaves than their segment holds.
-  return TRY(has_room_for(core_.backend.segment_bytes())) ? Status() : Error(ENOSPC);
+  return TRY(has_space_for(context_.backend.segment_bytes())) ? Status() : Error(ENOSPC);
 }
 
 Result<bool> Cleaner::move_page(Key key, SegmentId segment, uint64_t offset,
                                 std::string_view contents) {
   std::string scratch;
   bool moved = false;
-  TRY(Access::run(core_, [&](Access& access) -> Status {
+  TRY(Access::run(context_, [&](Access& access) -> Status {
     const std::optional<Pointer> pointer = TRY(access.page_pointer(key));
     if (!pointer || pointer->segment != segment || pointer->offset != offset) return {};
     const Result<Block> block =

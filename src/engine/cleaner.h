@@ -22,8 +22,8 @@ class Cleaner {
     uint64_t first_unwanted_slot = kMaxSlots;
   };
 
-  Cleaner(Core& core, SlotPool& slots, Committer& committer, Checkpointer& checkpointer)
-      : core_(core), slots_(slots), committer_(committer), checkpointer_(checkpointer) {}
+  Cleaner(EngineContext& context, SlotPool& slots, Committer& committer, Checkpointer& checkpointer)
+      : context_(context), slots_(slots), committer_(committer), checkpointer_(checkpointer) {}
 
   // Empties a few of the emptiest segments, with a checkpoint. False if there was nothing to do, or
   // no room to do it.
@@ -39,16 +39,16 @@ class Cleaner {
 
   std::vector<Victim> candidates(const Policy& policy) REQUIRES(checkpointer_.mutex);
   // Beyond what is owed.
-  Result<bool> has_room_for(uint64_t bytes);
+  Result<bool> has_space_for(uint64_t bytes);
   // ENOSPC if only a part could be moved for now. Damaged blocks stay where they are.
   Status evacuate(const Victim& victim, CheckpointPlan& plan);
   Status touch_node(const Candidate& node, SegmentId segment, CheckpointPlan& plan);
   // Keeps the pages on the move within the budgets. ENOSPC if the round must end.
-  Status make_room_for_pages();
+  Status throttle_moves();
   // False if the page is dead.
   Result<bool> move_page(Key key, SegmentId segment, uint64_t offset, std::string_view contents);
 
-  Core& core_;
+  EngineContext& context_;
   SlotPool& slots_;
   Committer& committer_;
   Checkpointer& checkpointer_;

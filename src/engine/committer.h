@@ -2,31 +2,31 @@
 
 #include <atomic>
 
-#include "engine/core.h"
+#include "engine/context.h"
 #include "engine/job_queue.h"
 #include "engine/segment/stream.h"
 
 namespace bigdir {
 
 // What a checkpoint starts from: a frozen memtable, all of which is in the durable log.
-struct Handover {
+struct CheckpointInput {
   const Memtable* memtable = nullptr;
   Counters counters{};
   uint64_t log_end = 0;
-  std::vector<Extent> extents;    // Written since the last handover.
-  std::optional<SegmentId> open;  // Where later commits go on writing.
+  std::vector<WrittenSegment> written_segments;  // Written since the last handover.
+  std::optional<SegmentId> open;                 // Where later commits go on writing.
 };
 
-// Makes epochs durable, and is the only writer of the root. Any thread may call.
+// Makes epochs durable, and is the only writer of the superblock. Any thread may call.
 //
-// A commit freezes the open epoch, writes its pages and then its log, syncs, and replaces the root.
-// Meanwhile the next epoch fills. What fails in spite of the backend's retries
-// turns the volume read-only.
+// A commit freezes the open epoch, writes its pages and then its log, syncs, and replaces the
+// superblock. Meanwhile the next epoch fills. What fails in spite of the backend's retries turns
+// the volume read-only.
 class Committer {
  public:
-  // `extents` are those that the log in `root` refers to.
-  Committer(Core& core, RetryingBackend& backend, SlotPool& slots, const Root& root,
-            std::vector<Extent> extents);
+  // `written_segments` are those that the log in `superblock` refers to.
+  Committer(EngineContext& context, RetryingBackend& backend, SlotPool& slots,
+            const Superblock& superblock, std::vector<WrittenSegment> written_segments);
 
   // Returns once every earlier change is durable. Callers that wait together share one commit.
   Status commit() { return commit_up_to(last_epoch()); }
@@ -36,7 +36,7 @@ class Committer {
   Status await_commit();
   JobQueue& jobs() { return jobs_; }
   // Commits, and freezes the memtable at that very point.
-  Result<Handover> hand_over(bool seal_segments);
+  Result<CheckpointInput> freeze_for_checkpoint(bool seal_segments);
   // Makes the checkpoint durable, and drops the log that it includes.
   Status commit_checkpoint(const Checkpoint& checkpoint, uint64_t log_end);
   Status mark_closed(bool closed);
@@ -52,7 +52,7 @@ class Committer {
   struct Epoch {
     uint64_t number = 0;
     Memtable* memtable = nullptr;
-    std::unique_ptr<PageCache> pages;
+    std::unique_ptr<DirtyPages> pages;
     std::vector<std::string_view> log;
     Counters counters{};
     uint64_t bytes = 0;
@@ -65,22 +65,22 @@ class Committer {
   Result<Epoch> freeze(bool with_memtable) REQUIRES(mutex_);
   Status finish(Epoch& epoch) REQUIRES(mutex_);
   Status write(Epoch& epoch) REQUIRES(mutex_);
-  Status write_root() REQUIRES(mutex_);
+  Status write_superblock() REQUIRES(mutex_);
   void publish(const Epoch& epoch);
   void measure(uint64_t bytes, Duration took);
 
-  Core& core_;
+  EngineContext& context_;
   Backend& backend_;
   SlotPool& slots_;
 
-  // Held for the whole of a commit. Taken before the core's.
+  // Held for the whole of a commit. Taken before the context's.
   Mutex mutex_;
-  Root root_ GUARDED_BY(mutex_);
+  Superblock superblock_ GUARDED_BY(mutex_);
   Stream data_ GUARDED_BY(mutex_);
   Stream long_logs_ GUARDED_BY(mutex_);
-  std::vector<Extent> recovered_extents_ GUARDED_BY(mutex_);
+  std::vector<WrittenSegment> recovered_segments_ GUARDED_BY(mutex_);
   // The pages of a commit that failed, which are still being read.
-  std::unique_ptr<PageCache> unwritten_ GUARDED_BY(mutex_);
+  std::unique_ptr<DirtyPages> unwritten_ GUARDED_BY(mutex_);
 
   std::atomic<uint64_t> durable_epoch_ = 0;
   std::atomic<uint64_t> log_blocks_;

@@ -5,15 +5,15 @@
 #include <algorithm>
 
 #include "base/interrupt.h"
-#include "engine/census.h"
 #include "engine/page_reads.h"
 #include "engine/recovery.h"
+#include "engine/tree_blocks.h"
 
 namespace bigdir {
 namespace {
 
 struct Cargo {
-  Extent extent;
+  WrittenSegment written;
   // If not, it waits out its grace period, and a writer may delete it at any moment.
   bool is_needed = true;
 };
@@ -27,24 +27,24 @@ Result<T> on_side(const Backend& side, Result<T> result) {
 // In the order of their serials, which is the one that a bucket reads ahead in.
 std::vector<Cargo> cargo_of(const Recovered& recovered, bool keep_last_slot) {
   absl::btree_map<uint32_t, Cargo> by_slot;
-  for (const auto& [slot, segment] : recovered.ledger.segments()) {
+  for (const auto& [slot, segment] : recovered.usage_table.segments()) {
     by_slot[slot] = {{{slot, segment.serial}, segment.length}, segment.unneeded_since == 0};
   }
-  for (const Extent& extent : recovered.log_extents) {
-    Cargo& cargo = by_slot[extent.segment.slot];
-    cargo = {{extent.segment, std::max(extent.length, cargo.extent.length)}};
+  for (const WrittenSegment& written : recovered.log_segments) {
+    Cargo& cargo = by_slot[written.segment.slot];
+    cargo = {{written.segment, std::max(written.length, cargo.written.length)}};
   }
   std::vector<Cargo> list;
   for (const auto& [slot, cargo] : by_slot) {
     if (cargo.is_needed || (keep_last_slot && slot == by_slot.rbegin()->first))
       list.push_back(cargo);
   }
-  std::ranges::sort(list, {}, [](const Cargo& cargo) { return cargo.extent.segment.serial; });
+  std::ranges::sort(list, {}, [](const Cargo& cargo) { return cargo.written.segment.serial; });
   return list;
 }
 
 Status copy_segment(Backend& from, Backend& to, const Cargo& cargo) {
-  const auto& [segment, length] = cargo.extent;
+  const auto& [segment, length] = cargo.written;
   std::string buffer;
   for (uint64_t offset = 0; offset < length; offset += buffer.size()) {
     TRY(check_interrupt());
@@ -56,7 +56,7 @@ Status copy_segment(Backend& from, Backend& to, const Cargo& cargo) {
   return on_side(to, to.seal(segment));
 }
 
-// Reads every block that the root leads to, and what snapshots share with it only once.
+// Reads every block that the superblock leads to, and what snapshots share with it only once.
 Status verify_blocks(Backend& backend, const Recovered& recovered, const ChangeSet& logged) {
   constexpr size_t kPagesAtOnce = 1024;
   std::vector<PageRead> pages;
@@ -71,10 +71,10 @@ Status verify_blocks(Backend& backend, const Recovered& recovered, const ChangeS
     if (pages.size() == kPagesAtOnce) TRY(read_pending());
     return true;
   };
-  TRY(read_log(backend, recovered.root.log));
-  TRY(Ledger().load(backend, recovered.root.checkpoint.ledger));
-  TRY(for_each_block_in_tree(backend, recovered.root.checkpoint.tree, visit));
-  for (const Snapshot& snapshot : recovered.ledger.list_snapshots()) {
+  TRY(read_log(backend, recovered.superblock.log));
+  TRY(UsageTable().load(backend, recovered.superblock.checkpoint.usage_table));
+  TRY(for_each_block_in_tree(backend, recovered.superblock.checkpoint.tree, visit));
+  for (const Snapshot& snapshot : recovered.usage_table.list_snapshots()) {
     TRY(for_each_block_in_tree(backend, snapshot.checkpoint.tree, visit));
   }
   for (ChangeSet::Cursor at(logged, Key::of(Key::kPageKind, 0, 0)); at.key().is_page(); at.next()) {
@@ -88,18 +88,18 @@ Status verify_blocks(Backend& backend, const Recovered& recovered, const ChangeS
 }  // namespace
 
 Status copy_volume(Backend& from, Backend& to, Environment& environment) {
-  Core core(from, {.read_only = true}, environment);
-  Recovered recovered = TRY(on_side(from, recover(core)));
+  EngineContext context(from, {.read_only = true}, environment);
+  Recovered recovered = TRY(on_side(from, recover(context)));
   if (!recovered.losses.empty())
     return Error(Error::kDamage, recovered.losses.front()).within(from.name());
-  if ((recovered.root.writer_features & ~kKnownWriterFeatures) != 0) {
+  if ((recovered.superblock.writer_features & ~kKnownWriterFeatures) != 0) {
     return Error(ENOTSUP, "this bigdir can read its newer format, but not copy it")
         .within(from.name());
   }
 
   const bool to_file = to.traits().appends;
   // A cap counts each segment as full, and most of a bucket's are not.
-  if (!to_file) recovered.root.cap_bytes = 0;
+  if (!to_file) recovered.superblock.cap_bytes = 0;
   to.format(from.segment_bytes());
   // A file that ends before its last slot would pass for truncated.
   for (const Cargo& cargo : cargo_of(recovered, to_file)) TRY(copy_segment(from, to, cargo));
@@ -108,15 +108,15 @@ Status copy_volume(Backend& from, Backend& to, Environment& environment) {
   // The copy is what counts. But an upload has a checksum of its own, and a file is quicker to
   // read.
   const ChangeSet& logged = [&]() -> const ChangeSet& {
-    const Lock lock(core.mutex);
-    return core.state.active->changes();
+    const Lock lock(context.mutex);
+    return context.state.active->changes();
   }();
   const bool reads_original = from.traits().appends && !to_file;
   if (const Status sound = verify_blocks(reads_original ? from : to, recovered, logged);
       !sound.ok()) {
     return on_side(reads_original || sound.is(Error::kDamage) ? from : to, sound);
   }
-  return on_side(to, to.write_root(encode_root(recovered.root)));
+  return on_side(to, to.write_superblock(encode_superblock(recovered.superblock)));
 }
 
 }  // namespace bigdir

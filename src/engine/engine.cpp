@@ -8,13 +8,13 @@ namespace bigdir {
 
 Engine::Engine(std::unique_ptr<Backend> backend, const EngineSettings& settings,
                Environment& environment)
-    : backend_(std::move(backend)), core_(*backend_, settings, environment) {}
+    : backend_(std::move(backend)), context_(*backend_, settings, environment) {}
 
 Engine::~Engine() = default;
 
-Status Engine::create(Backend& backend, uint64_t segment_bytes, const Root& root) {
+Status Engine::create(Backend& backend, uint64_t segment_bytes, const Superblock& superblock) {
   backend.format(segment_bytes);
-  const Status written = backend.write_root(encode_root(root));
+  const Status written = backend.write_superblock(encode_superblock(superblock));
   return written.ok() ? written : written.error().within(backend.name());
 }
 
@@ -29,24 +29,25 @@ Result<std::unique_ptr<Engine>> Engine::open(std::unique_ptr<Backend> backend,
 }
 
 Status Engine::start() {
-  Recovered recovered = TRY(recover(core_));
+  Recovered recovered = TRY(recover(context_));
   losses_ = recovered.losses;
-  if (core_.settings.read_only) {
-    snapshots_ = recovered.ledger.list_snapshots();
-    for (const auto& [slot, segment] : recovered.ledger.segments())
+  if (context_.settings.read_only) {
+    snapshots_ = recovered.usage_table.list_snapshots();
+    for (const auto& [slot, segment] : recovered.usage_table.segments())
       stored_bytes_ += segment.used_bytes();
-    if (backend_->traits().poll_gap > Duration::zero() && core_.settings.follow) {
-      follower_ = std::make_unique<Follower>(core_, recovered.root);
+    if (backend_->traits().poll_gap > Duration::zero() && context_.settings.follow) {
+      follower_ = std::make_unique<Follower>(context_, recovered.superblock);
     }
     return {};
   }
-  if (!recovered.root.closed_cleanly) {
-    Counters& counters = recovered.root.counters;
-    std::ranges::transform(counters, core_.settings.crash_margins, counters.begin(), std::plus());
-    const Lock lock(core_.mutex);
-    core_.state.counters = counters;
+  if (!recovered.superblock.closed_cleanly) {
+    Counters& counters = recovered.superblock.counters;
+    std::ranges::transform(counters, context_.settings.crash_margins, counters.begin(),
+                           std::plus());
+    const Lock lock(context_.mutex);
+    context_.state.counters = counters;
   }
-  writer_ = std::make_unique<Writer>(core_, std::move(recovered));
+  writer_ = std::make_unique<Writer>(context_, std::move(recovered));
   return writer_->open();
 }
 
@@ -61,8 +62,8 @@ Status Engine::admit(Access& access, uint64_t bytes, Intent intent) {
 
 Status Engine::sync() { return read_only() ? Status() : writer_->sync(); }
 
-void Engine::tend() {
-  if (!read_only()) writer_->tend();
+void Engine::run_background_work() {
+  if (!read_only()) writer_->run_background_work();
 }
 
 Status Engine::checkpoint() { return TRY(writer())->checkpoint(); }
@@ -94,18 +95,18 @@ std::vector<Snapshot> Engine::snapshots() {
 
 Result<Space> Engine::space() {
   if (read_only()) return Space{stored_bytes_, 0};
-  uint64_t total = writer_->held_bytes() + TRY(backend_->free_bytes());
+  uint64_t total = writer_->allocated_bytes() + TRY(backend_->free_bytes());
   if (writer_->cap_bytes() != 0) total = std::min(total, writer_->cap_bytes());
   return Space{total, total - std::min(total, writer_->taken_bytes())};
 }
 
 void Engine::report(Stats& stats) {
   backend_->report(stats);
-  core_.cache.report(stats);
+  context_.cache.report(stats);
   if (!read_only()) writer_->report(stats);
   if (follower_) follower_->report(stats);
-  const Lock lock(core_.mutex);
-  const State& state = core_.state;
+  const Lock lock(context_.mutex);
+  const State& state = context_.state;
   stats["dirty.bytes"] = state.dirty_bytes();
   stats["memtable.bytes"] =
       state.active->memory_bytes() + (state.frozen ? state.frozen->memory_bytes() : 0);

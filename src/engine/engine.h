@@ -5,7 +5,7 @@
 #include "engine/access.h"
 #include "engine/follower.h"
 #include "engine/intent.h"
-#include "engine/ledger.h"
+#include "engine/usage_table.h"
 
 namespace bigdir {
 
@@ -20,8 +20,8 @@ struct Space {
 // it shows a prefix of its steps, with all that came before the last sync. Any thread may call.
 class Engine {
  public:
-  // Writes the root of an empty volume to a backend that was just created.
-  static Status create(Backend& backend, uint64_t segment_bytes, const Root& root);
+  // Writes the superblock of an empty volume to a backend that was just created.
+  static Status create(Backend& backend, uint64_t segment_bytes, const Superblock& superblock);
   static Result<std::unique_ptr<Engine>> open(std::unique_ptr<Backend> backend,
                                               const EngineSettings& settings,
                                               Environment& environment);
@@ -29,13 +29,13 @@ class Engine {
   ~Engine();
 
   Status run(Access::Step step) {
-    return follower_ ? follower_->run(step) : Access::run(core_, step);
+    return follower_ ? follower_->run(step) : Access::run(context_, step);
   }
   // A step calls this before it changes anything. `bytes` is its pages and long records.
   Status admit(Access& access, uint64_t bytes, Intent intent);
   Status sync();
   // Does the background work that is due, for an engine without threads.
-  void tend();
+  void run_background_work();
   Status checkpoint();
   // Empties every segment that has dead space, for as long as `go_on` agrees. In a file, no dead
   // byte is left but in segments that snapshots hold.
@@ -67,11 +67,11 @@ class Engine {
   Result<Writer*> writer();
 
   const std::unique_ptr<Backend> backend_;
-  Core core_;
+  EngineContext context_;
   std::unique_ptr<Writer> writer_;
   std::unique_ptr<Follower> follower_;
   std::vector<std::string> losses_;
-  // What a read-only engine keeps of the ledger.
+  // What a read-only engine keeps of the usage table.
   std::vector<Snapshot> snapshots_;
   uint64_t stored_bytes_ = 0;
 };

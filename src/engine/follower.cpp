@@ -14,13 +14,13 @@ namespace {
 // For a reply to reach the kernel, whose clock ticks coarsely.
 constexpr Duration kReplyMargin = std::chrono::milliseconds(100);
 // At one a poll, these outlast the usual grace period.
-constexpr size_t kMaxPastRoots = 512;
+constexpr size_t kMaxPastSuperblocks = 512;
 constexpr size_t kMaxPastStates = 2;
 constexpr size_t kMaxErasedKeys = 1024;
 
-Result<bool> has_key(Core& core, State& state, Key key) {
+Result<bool> has_key(EngineContext& context, State& state, Key key) {
   bool found = false;
-  const Status status = Access::run(core, state, [&](Access& access) -> Status {
+  const Status status = Access::run(context, state, [&](Access& access) -> Status {
     found = TRY(access.get(key)).has_value();
     return {};
   });
@@ -30,19 +30,19 @@ Result<bool> has_key(Core& core, State& state, Key key) {
 
 }  // namespace
 
-Follower::Follower(Core& core, const Root& root)
-    : core_(core),
-      poll_gap_(core.backend.traits().poll_gap),
-      last_contact_(core.environment.uptime()),
-      root_(root),
-      log_end_(root.log.first) {
+Follower::Follower(EngineContext& context, const Superblock& superblock)
+    : context_(context),
+      poll_gap_(context.backend.traits().poll_gap),
+      last_contact_(context.environment.uptime()),
+      superblock_(superblock),
+      log_end_(superblock.log.first) {
   begin_interval();
 }
 
 void Follower::begin_interval() {
-  const Duration end = core_.environment.uptime() + poll_gap_;
-  const Lock lock(core_.mutex);
-  core_.state.steady_until = end - kReplyMargin;
+  const Duration end = context_.environment.uptime() + poll_gap_;
+  const Lock lock(context_.mutex);
+  context_.state.steady_until = end - kReplyMargin;
   next_poll_ = end;
 }
 
@@ -50,7 +50,7 @@ Status Follower::run(Access::Step step) {
   keep_up();
   for (;;) {
     const uint64_t moves_before = moves_;
-    Status status = Access::run(core_, step);
+    Status status = Access::run(context_, step);
     if (!status.is(Error::kStale)) return status;
     // A segment of this state has vanished, so it cannot stay until the end of its interval.
     const BlockingScope blocking;
@@ -61,7 +61,7 @@ Status Follower::run(Access::Step step) {
 }
 
 void Follower::keep_up() {
-  const Duration overdue = core_.environment.uptime() - next_poll_.load();
+  const Duration overdue = context_.environment.uptime() - next_poll_.load();
   if (overdue < Duration::zero()) return;
   const BlockingScope blocking;
   if (!refresh_mutex_.try_lock()) {
@@ -69,17 +69,17 @@ void Follower::keep_up() {
     if (overdue < poll_gap_ / 2 || out_of_touch_) return;
     refresh_mutex_.lock();
   }
-  if (core_.environment.uptime() >= next_poll_.load()) poll();
+  if (context_.environment.uptime() >= next_poll_.load()) poll();
   refresh_mutex_.unlock();
 }
 
 void Follower::poll() {
-  const Duration start = core_.environment.uptime();
+  const Duration start = context_.environment.uptime();
   const Status refreshed = refresh();
   if (refreshed.is(Error::kInterrupted)) return;
   if (refreshed.ok()) last_contact_ = start;
   if (out_of_touch_.exchange(!refreshed.ok()) == refreshed.ok()) {
-    log_line(fmt::format("{}: {}", core_.backend.name(),
+    log_line(fmt::format("{}: {}", context_.backend.name(),
                          refreshed.ok()
                              ? "following the writer again"
                              : "cannot follow the writer: " + refreshed.error().message()));
@@ -88,32 +88,32 @@ void Follower::poll() {
 }
 
 Status Follower::refresh() {
-  const Root root = TRY(decode_root(TRY(core_.backend.read_root())));
-  const auto progress = [](const Root& of) {
+  const Superblock superblock = TRY(decode_superblock(TRY(context_.backend.read_superblock())));
+  const auto progress = [](const Superblock& of) {
     return std::pair(of.log.end, of.checkpoint.generation);
   };
   // A cache in front of the store might even give an older one.
-  if (progress(root) <= progress(root_)) return {};
+  if (progress(superblock) <= progress(superblock_)) return {};
 
-  const bool same_start = root.log.first == root_.log.first;
-  LogSpan unread = root.log;
+  const bool same_start = superblock.log.first == superblock_.log.first;
+  LogSpan unread = superblock.log;
   if (same_start) unread.first = log_end_;
-  const std::string log = (same_start ? log_ : "") + TRY(read_log(core_.backend, unread)).bytes;
-  std::unique_ptr<Memtable> memtable = TRY(replay(core_, log));
+  const std::string log = (same_start ? log_ : "") + TRY(read_log(context_.backend, unread)).bytes;
+  std::unique_ptr<Memtable> memtable = TRY(replay(context_, log));
   log_ = log;
-  log_end_ = root.log.end;
+  log_end_ = superblock.log.end;
   {
     const BlockingScope blocking;
     const Lock lock(past_mutex_);
-    past_roots_.push_back(std::exchange(root_, root));
-    if (past_roots_.size() > kMaxPastRoots) past_roots_.pop_front();
+    past_superblocks_.push_back(std::exchange(superblock_, superblock));
+    if (past_superblocks_.size() > kMaxPastSuperblocks) past_superblocks_.pop_front();
   }
 
-  const Lock lock(core_.mutex);
-  State& state = core_.state;
+  const Lock lock(context_.mutex);
+  State& state = context_.state;
   std::swap(state.active, memtable);
-  state.checkpoint = root.checkpoint;
-  state.counters = root.counters;
+  state.checkpoint = superblock.checkpoint;
+  state.counters = superblock.counters;
   state.recent_leaves = {};
   state.view = ++moves_;
   return {};
@@ -121,50 +121,50 @@ Status Follower::refresh() {
 
 Status Follower::run_before_erasure(Key key, WasMade was_made, Access::Step step) {
   const std::shared_ptr<State> state = TRY(last_state_with(key, was_made));
-  return Access::run(core_, *state, step);
+  return Access::run(context_, *state, step);
 }
 
 Result<std::shared_ptr<State>> Follower::last_state_with(Key key, WasMade was_made) {
   const BlockingScope blocking;
   const Lock lock(past_mutex_);
-  if (const auto known = last_roots_.find(key); known != last_roots_.end()) {
+  if (const auto known = last_superblocks_.find(key); known != last_superblocks_.end()) {
     return past_state(known->second);
   }
   // Those that lack it because it was erased come last, and most often there is none of them.
   size_t first = 0;
-  size_t end = past_roots_.size();
+  size_t end = past_superblocks_.size();
   for (size_t probe = end - 1; first < end; probe = first + (end - first) / 2) {
     bool erased = false;
-    if (was_made(past_roots_[probe].counters)) {
-      const Result<std::shared_ptr<State>> state = past_state(past_roots_[probe]);
-      const Result<bool> present = state.ok() ? has_key(core_, **state, key) : state.error();
+    if (was_made(past_superblocks_[probe].counters)) {
+      const Result<std::shared_ptr<State>> state = past_state(past_superblocks_[probe]);
+      const Result<bool> present = state.ok() ? has_key(context_, **state, key) : state.error();
       // If this one is beyond the grace period, only a later one is of use.
       erased = !present.is(Error::kStale) && !TRY(present);
     }
     (erased ? end : first) = erased ? probe : probe + 1;
   }
-  if (end == 0 || !was_made(past_roots_[end - 1].counters)) return Error(Error::kNoInode);
-  if (last_roots_.size() == kMaxErasedKeys) last_roots_.clear();
-  return past_state(last_roots_[key] = past_roots_[end - 1]);
+  if (end == 0 || !was_made(past_superblocks_[end - 1].counters)) return Error(Error::kNoInode);
+  if (last_superblocks_.size() == kMaxErasedKeys) last_superblocks_.clear();
+  return past_state(last_superblocks_[key] = past_superblocks_[end - 1]);
 }
 
-Result<std::shared_ptr<State>> Follower::past_state(const Root& root) {
-  const auto place = std::pair(root.log.end, root.checkpoint.generation);
+Result<std::shared_ptr<State>> Follower::past_state(const Superblock& superblock) {
+  const auto place = std::pair(superblock.log.end, superblock.checkpoint.generation);
   for (const auto& [log_end, state] : past_states_) {
     if (std::pair(log_end, state->checkpoint.generation) == place) return state;
   }
   auto state = std::make_shared<State>();
-  state->active = TRY(replay(core_, TRY(read_log(core_.backend, root.log)).bytes));
-  state->checkpoint = root.checkpoint;
-  state->counters = root.counters;
-  past_states_.emplace_front(root.log.end, state);
+  state->active = TRY(replay(context_, TRY(read_log(context_.backend, superblock.log)).bytes));
+  state->checkpoint = superblock.checkpoint;
+  state->counters = superblock.counters;
+  past_states_.emplace_front(superblock.log.end, state);
   if (past_states_.size() > kMaxPastStates) past_states_.pop_back();
   return state;
 }
 
 void Follower::report(Stats& stats) {
   stats["follower.since_contact_us"] =
-      (core_.environment.uptime() - last_contact_.load()) / std::chrono::microseconds(1);
+      (context_.environment.uptime() - last_contact_.load()) / std::chrono::microseconds(1);
   stats["follower.moves"] = moves_;
 }
 

@@ -12,14 +12,14 @@ namespace bigdir {
 //
 // The state stays as it is for one `poll_gap` at a time, and steps are told when that ends. So all
 // that a front end has cached runs out together, before the next state shows. The first step after
-// that looks for a new root: an idle follower sends nothing.
+// that looks for a new superblock: an idle follower sends nothing.
 class Follower {
  public:
   // Whether a record had been made by the commit with these counters.
   using WasMade = absl::FunctionRef<bool(const Counters&)>;
 
-  // `core` holds the state of `root`.
-  Follower(Core& core, const Root& root);
+  // `context` holds the state of `superblock`.
+  Follower(EngineContext& context, const Superblock& superblock);
 
   // Runs `step` on the newest state or, if that cannot be had, on the present one.
   Status run(Access::Step step);
@@ -34,26 +34,26 @@ class Follower {
   Status refresh() REQUIRES(refresh_mutex_);
   void begin_interval();
   Result<std::shared_ptr<State>> last_state_with(Key key, WasMade was_made);
-  Result<std::shared_ptr<State>> past_state(const Root& root) REQUIRES(past_mutex_);
+  Result<std::shared_ptr<State>> past_state(const Superblock& superblock) REQUIRES(past_mutex_);
 
-  Core& core_;
+  EngineContext& context_;
   const Duration poll_gap_;
   std::atomic<Duration> next_poll_{};
   std::atomic<Duration> last_contact_{};
   std::atomic<uint64_t> moves_ = 0;
   std::atomic<bool> out_of_touch_ = false;
 
-  // Each of the two is held across reads, and taken before the core's.
+  // Each of the two is held across reads, and taken before the context's.
   Mutex refresh_mutex_;
-  Root root_ GUARDED_BY(refresh_mutex_);
-  // The log of `root_`, from its first block up to this one.
+  Superblock superblock_ GUARDED_BY(refresh_mutex_);
+  // The log of `superblock_`, from its first block up to this one.
   std::string log_ GUARDED_BY(refresh_mutex_);
   uint64_t log_end_ GUARDED_BY(refresh_mutex_);
 
   Mutex past_mutex_;
   // The states that were shown before this one, oldest first.
-  std::deque<Root> past_roots_ GUARDED_BY(past_mutex_);
-  absl::btree_map<Key, Root> last_roots_ GUARDED_BY(past_mutex_);
+  std::deque<Superblock> past_superblocks_ GUARDED_BY(past_mutex_);
+  absl::btree_map<Key, Superblock> last_superblocks_ GUARDED_BY(past_mutex_);
   // The few that were rebuilt last, newest first, by the end of their log.
   std::deque<std::pair<uint64_t, std::shared_ptr<State>>> past_states_ GUARDED_BY(past_mutex_);
 };

@@ -18,42 +18,45 @@ Error with_advice(const Error& error, std::string_view advice) {
              : error;
 }
 
-Status replay_log(Core& core, Recovered& recovered) {
-  LogContents log = TRY(read_log(core.backend, recovered.root.log));
-  std::unique_ptr<Memtable> memtable = TRY(replay(core, log.bytes, &log.extents));
-  recovered.log_extents = std::move(log.extents);
-  const Lock lock(core.mutex);
-  core.state.active = std::move(memtable);
+Status replay_log(EngineContext& context, Recovered& recovered) {
+  LogContents log = TRY(read_log(context.backend, recovered.superblock.log));
+  std::unique_ptr<Memtable> memtable = TRY(replay(context, log.bytes, &log.written_segments));
+  recovered.log_segments = std::move(log.written_segments);
+  const Lock lock(context.mutex);
+  context.state.active = std::move(memtable);
   return {};
 }
 
 // Lists the segments in use, and makes sure that the last of them is all there.
 Status take_stock(Backend& backend, Recovered& recovered) {
-  absl::btree_map<uint32_t, Extent> extents;
-  for (const auto& [slot, segment] : recovered.ledger.segments()) {
-    extents.insert(extents.end(), {slot, {{slot, segment.serial}, segment.length}});
+  absl::btree_map<uint32_t, WrittenSegment> written_segments;
+  for (const auto& [slot, segment] : recovered.usage_table.segments()) {
+    written_segments.insert(written_segments.end(),
+                            {slot, {{slot, segment.serial}, segment.length}});
   }
-  for (const Extent& extent : recovered.log_extents) {
-    Extent& known = extents.try_emplace(extent.segment.slot, extent).first->second;
-    if (known.segment != extent.segment) return damaged("log: two segments share a slot");
-    known.length = std::max(known.length, extent.length);
+  for (const WrittenSegment& written : recovered.log_segments) {
+    WrittenSegment& known =
+        written_segments.try_emplace(written.segment.slot, written).first->second;
+    if (known.segment != written.segment) return damaged("log: two segments share a slot");
+    known.length = std::max(known.length, written.length);
   }
-  for (const auto& [slot, extent] : extents) {
-    if (extent.segment.serial >= recovered.root.next_serial)
-      return damaged("root: it is older than a segment");
-    if (slot >= kMaxSlots) return damaged("ledger: a slot is out of range");
-    recovered.segments.push_back(extent.segment);
+  for (const auto& [slot, written] : written_segments) {
+    if (written.segment.serial >= recovered.superblock.next_serial)
+      return damaged("superblock: it is older than a segment");
+    if (slot >= kMaxSlots) return damaged("usage table: a slot is out of range");
+    recovered.segments.push_back(written.segment);
   }
-  if (extents.empty() || extents.rbegin()->second.length == 0 || !backend.traits().appends)
+  if (written_segments.empty() || written_segments.rbegin()->second.length == 0 ||
+      !backend.traits().appends)
     return {};
-  const Extent& last = extents.rbegin()->second;
+  const WrittenSegment& last = written_segments.rbegin()->second;
   char byte = 0;
   return backend.read(last.segment, last.length - 1, {&byte, 1});
 }
 
-Status rebuild_ledger(Backend& backend, Recovered& recovered, const Error& cause) {
+Status rebuild_usage_table(Backend& backend, Recovered& recovered, const Error& cause) {
   if (!cause.is(Error::kDamage)) return cause;
-  const Status rebuilt = recovered.ledger.rebuild(backend, recovered.root.checkpoint);
+  const Status rebuilt = recovered.usage_table.rebuild(backend, recovered.superblock.checkpoint);
   if (!rebuilt.ok()) {
     // With the tree damaged too, a writer could reuse the space of what is still to be salvaged.
     return with_advice(rebuilt.is(Error::kDamage) ? cause : rebuilt.error(),
@@ -64,92 +67,94 @@ Status rebuild_ledger(Backend& backend, Recovered& recovered, const Error& cause
   return {};
 }
 
-// The writer may replace the ledger at any moment. It cannot delete a snapshot that is pinned, so
-// one that is still listed after being pinned stays.
-Result<Recovered> recover_snapshot(Core& core) {
+// The writer may replace the usage table at any moment. It cannot delete a snapshot that is pinned,
+// so one that is still listed after being pinned stays.
+Result<Recovered> recover_snapshot(EngineContext& context) {
   std::optional<Generation> pinned;
   for (;;) {
-    Recovered recovered = TRY(read_ledger(core.backend));
-    const Snapshot* snapshot = recovered.ledger.find_snapshot(core.settings.snapshot);
+    Recovered recovered = TRY(read_usage_table(context.backend));
+    const Snapshot* snapshot = recovered.usage_table.find_snapshot(context.settings.snapshot);
     const Error missing(ENOENT,
-                        fmt::format("there is no snapshot named '{}'", core.settings.snapshot));
+                        fmt::format("there is no snapshot named '{}'", context.settings.snapshot));
     if (snapshot == nullptr) return missing;
     if (pinned == snapshot->checkpoint.generation) {
-      const Lock lock(core.mutex);
-      core.state.checkpoint = snapshot->checkpoint;
-      core.state.counters = snapshot->counters;
+      const Lock lock(context.mutex);
+      context.state.checkpoint = snapshot->checkpoint;
+      context.state.counters = snapshot->counters;
       return recovered;
     }
     pinned = snapshot->checkpoint.generation;
-    const Status status = core.backend.pin(raw(*pinned), PinMode::kShared);
+    const Status status = context.backend.pin(raw(*pinned), PinMode::kShared);
     if (!status.ok()) return status.code() == EBUSY ? missing : status.error();
   }
 }
 
 }  // namespace
 
-Result<std::unique_ptr<Memtable>> replay(Core& core, std::string_view log,
-                                         std::vector<Extent>* extents) {
-  auto memtable = std::make_unique<Memtable>(core.chunks);
+Result<std::unique_ptr<Memtable>> replay(EngineContext& context, std::string_view log,
+                                         std::vector<WrittenSegment>* written_segments) {
+  auto memtable = std::make_unique<Memtable>(context.chunks);
   for (Decoder in(log); !in.done();) {
     const LogRecord record = decode_log_record(in);
     if (!in.ok() || memtable->memory_bytes() > kMaxReplayedBytes) return damaged("log record");
     memtable->apply(record, Logged::kNo);
-    if (extents == nullptr || !record.has_value() || !record.key.is_page()) continue;
+    if (written_segments == nullptr || !record.has_value() || !record.key.is_page()) continue;
     const Pointer page = TRY(parse_pointer(record.value));
-    TRY(check_pointer(core.backend, page));
-    if (extents->empty() || extents->back().segment != page.segment)
-      extents->push_back({page.segment});
-    extents->back().length = std::max(extents->back().length, page.end());
+    TRY(check_pointer(context.backend, page));
+    if (written_segments->empty() || written_segments->back().segment != page.segment)
+      written_segments->push_back({page.segment});
+    written_segments->back().length = std::max(written_segments->back().length, page.end());
   }
   return memtable;
 }
 
-Result<Recovered> read_ledger(Backend& backend) {
+Result<Recovered> read_usage_table(Backend& backend) {
   for (;;) {
-    Recovered recovered{.root = TRY(decode_root(TRY(backend.read_root())))};
-    const Pointer ledger = recovered.root.checkpoint.ledger;
-    const Status loaded = recovered.ledger.load(backend, ledger);
+    Recovered recovered{.superblock = TRY(decode_superblock(TRY(backend.read_superblock())))};
+    const Pointer usage_table = recovered.superblock.checkpoint.usage_table;
+    const Status loaded = recovered.usage_table.load(backend, usage_table);
     if (loaded.ok()) return recovered;
-    if (TRY(decode_root(TRY(backend.read_root()))).checkpoint.ledger == ledger)
+    if (TRY(decode_superblock(TRY(backend.read_superblock()))).checkpoint.usage_table ==
+        usage_table)
       return loaded.error();
   }
 }
 
-Result<Recovered> recover(Core& core) {
-  const EngineSettings& settings = core.settings;
-  if (!settings.snapshot.empty()) return recover_snapshot(core);
+Result<Recovered> recover(EngineContext& context) {
+  const EngineSettings& settings = context.settings;
+  if (!settings.snapshot.empty()) return recover_snapshot(context);
 
-  const std::string root = TRY(core.backend.read_root());
-  if (!settings.read_only) TRY(check_writable_root(root));
-  Recovered recovered{.root = TRY(decode_root(root))};
+  const std::string superblock = TRY(context.backend.read_superblock());
+  if (!settings.read_only) TRY(check_writable_superblock(superblock));
+  Recovered recovered{.superblock = TRY(decode_superblock(superblock))};
   const auto unless_tolerated = [&](const Status& status, std::string_view loss,
                                     bool tolerated) -> Status {
     if (!status.is(Error::kDamage)) return status;
     if (!tolerated) return with_advice(status.error(), "'bigdir salvage' copies what is left");
     recovered.losses.push_back(fmt::format("{}: {}", loss, status.error().message()));
-    log_line(fmt::format("{}: {}", core.backend.name(), recovered.losses.back()));
+    log_line(fmt::format("{}: {}", context.backend.name(), recovered.losses.back()));
     return {};
   };
 
-  const Status replayed = replay_log(core, recovered);
+  const Status replayed = replay_log(context, recovered);
   recovered.log_is_whole = replayed.ok();
   TRY(unless_tolerated(replayed, "changes since the last checkpoint are lost",
                        settings.tolerate_damage));
-  // Only a writer needs the ledger.
-  const Status loaded = recovered.ledger.load(core.backend, recovered.root.checkpoint.ledger);
-  recovered.ledger_is_whole = loaded.ok();
+  // Only a writer needs the usage table.
+  const Status loaded =
+      recovered.usage_table.load(context.backend, recovered.superblock.checkpoint.usage_table);
+  recovered.usage_table_is_whole = loaded.ok();
   if (loaded.ok() || settings.read_only) {
     TRY(unless_tolerated(loaded, "the record of space and snapshots is damaged", true));
   } else {
-    TRY(rebuild_ledger(core.backend, recovered, loaded.error()));
+    TRY(rebuild_usage_table(context.backend, recovered, loaded.error()));
   }
-  const Status stocked = take_stock(core.backend, recovered);
+  const Status stocked = take_stock(context.backend, recovered);
   TRY(unless_tolerated(stocked, "some segments are lost", settings.tolerate_damage));
 
-  const Lock lock(core.mutex);
-  core.state.checkpoint = recovered.root.checkpoint;
-  core.state.counters = recovered.root.counters;
+  const Lock lock(context.mutex);
+  context.state.checkpoint = recovered.superblock.checkpoint;
+  context.state.counters = recovered.superblock.counters;
   return recovered;
 }
 

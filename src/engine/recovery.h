@@ -1,30 +1,30 @@
 #pragma once
 
-#include "engine/core.h"
-#include "engine/ledger.h"
+#include "engine/context.h"
+#include "engine/usage_table.h"
 
 namespace bigdir {
 
 struct Recovered {
-  Root root;
-  Ledger ledger;
+  Superblock superblock;
+  UsageTable usage_table;
   bool log_is_whole = true;
-  bool ledger_is_whole = true;      // A reader goes on with what it could load.
-  std::vector<Extent> log_extents;  // What the log and its pages occupy.
-  std::vector<SegmentId> segments;  // All that are in use, by slot.
+  bool usage_table_is_whole = true;          // A reader goes on with what it could load.
+  std::vector<WrittenSegment> log_segments;  // What the log and its pages occupy.
+  std::vector<SegmentId> segments;           // All that are in use, by slot.
   // Under `tolerate_damage`, one line for each part that could not be read.
   std::vector<std::string> losses;
 };
 
-// Loads the newest committed state, or the chosen snapshot, into an empty core. It writes nothing:
-// recovery from a crash is no more than replaying the log into the memtable.
-Result<Recovered> recover(Core& core);
+// Loads the newest committed state, or the chosen snapshot, into an empty context. It writes
+// nothing: recovery from a crash is no more than replaying the log into the memtable.
+Result<Recovered> recover(EngineContext& context);
 
-// Only the root and the ledger, which a writer may be replacing meanwhile.
-Result<Recovered> read_ledger(Backend& backend);
+// Only the superblock and the usage table, which a writer may be replacing meanwhile.
+Result<Recovered> read_usage_table(Backend& backend);
 
-// A memtable with the changes in `log`. `extents`, if given, gains what its pages occupy.
-Result<std::unique_ptr<Memtable>> replay(Core& core, std::string_view log,
-                                         std::vector<Extent>* extents = nullptr);
+// A memtable with the changes in `log`. `written_segments`, if given, gains what its pages occupy.
+Result<std::unique_ptr<Memtable>> replay(EngineContext& context, std::string_view log,
+                                         std::vector<WrittenSegment>* written_segments = nullptr);
 
 }  // namespace bigdir

@@ -27,8 +27,8 @@ RetryingBackend::RetryingBackend(Backend& inner, Environment& environment,
                                  std::function<void()> on_full)
     : ForwardingBackend(inner), environment_(environment), on_full_(std::move(on_full)) {}
 
-Status RetryingBackend::write_root(std::string_view root) {
-  return call([&] { return inner().write_root(root); });
+Status RetryingBackend::write_superblock(std::string_view superblock) {
+  return call([&] { return inner().write_superblock(superblock); });
 }
 Status RetryingBackend::read(SegmentId segment, uint64_t offset, std::span<char> into) {
   return call([&] { return inner().read(segment, offset, into); });

@@ -24,7 +24,7 @@ class RetryingBackend final : public ForwardingBackend {
   Status check_wait(Duration since);
   bool in_outage();
 
-  Status write_root(std::string_view root) override;
+  Status write_superblock(std::string_view superblock) override;
   Status read(SegmentId segment, uint64_t offset, std::span<char> into) override;
   Status write(SegmentId segment, uint64_t offset, std::string_view bytes) override;
   Status seal(SegmentId segment) override;

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "base/units.h"
-#include "engine/segment/root.h"
+#include "engine/segment/superblock.h"
 
 namespace bigdir {
 
@@ -26,7 +26,8 @@ struct EngineSettings {
   // The most that one memtable holds. There are two during a checkpoint.
   uint64_t memtable_bytes = 16 * kMiB;
   uint64_t node_bytes = 8 * kKiB;
-  // Without threads, background work is done only by `tend` and by callers that cannot go on.
+  // Without threads, background work is done only by `run_background_work` and by callers that
+  // cannot go on.
   bool threads = true;
 };
 

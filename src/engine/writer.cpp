@@ -10,29 +10,32 @@
 namespace bigdir {
 namespace {
 
-// A writer that crashed, or lost its lease, may have used serials that its last root does not show.
-// This is far more than it can use between two commits.
+// A writer that crashed, or lost its lease, may have used serials that its last superblock does not
+// show. This is far more than it can use between two commits.
 constexpr uint64_t kSerialMargin = 1 << 16;
 constexpr Duration kLongestWaitForCount = std::chrono::seconds(2);
 
 }  // namespace
 
-Writer::Writer(Core& core, Recovered recovered)
-    : core_(core),
-      cap_bytes_(core.settings.cap_bytes != 0 ? core.settings.cap_bytes : recovered.root.cap_bytes),
-      first_serial_(recovered.root.next_serial +
-                    (recovered.root.closed_cleanly ? 0 : kSerialMargin)),
-      survivors_(recovered.root.closed_cleanly ? std::nullopt : std::optional(recovered.segments)),
-      ledger_was_rebuilt_(!recovered.ledger_is_whole),
-      slots_(core.backend, cap_bytes_, first_serial_, recovered.segments),
+Writer::Writer(EngineContext& context, Recovered recovered)
+    : context_(context),
+      cap_bytes_(context.settings.cap_bytes != 0 ? context.settings.cap_bytes
+                                                 : recovered.superblock.cap_bytes),
+      first_serial_(recovered.superblock.next_serial +
+                    (recovered.superblock.closed_cleanly ? 0 : kSerialMargin)),
+      survivors_(recovered.superblock.closed_cleanly ? std::nullopt
+                                                     : std::optional(recovered.segments)),
+      usage_table_was_rebuilt_(!recovered.usage_table_is_whole),
+      slots_(context.backend, cap_bytes_, first_serial_, recovered.segments),
       // A host that copies on write needs new space even for a reserved slot.
-      backend_(core.backend, core.environment, [this] { (void)slots_.trim(0, 0); }),
-      committer_(core, backend_, slots_, recovered.root, std::move(recovered.log_extents)),
-      checkpointer_(core, backend_, slots_, committer_, std::move(recovered.ledger),
-                    recovered.root.codec()),
-      cleaner_(core, slots_, committer_, checkpointer_),
-      housekeeper_(core, slots_, committer_, checkpointer_, cleaner_, cap_bytes_),
-      admission_(core, slots_, committer_, checkpointer_, cleaner_, housekeeper_) {}
+      backend_(context.backend, context.environment, [this] { (void)slots_.trim(0, 0); }),
+      committer_(context, backend_, slots_, recovered.superblock,
+                 std::move(recovered.log_segments)),
+      checkpointer_(context, backend_, slots_, committer_, std::move(recovered.usage_table),
+                    recovered.superblock.codec()),
+      cleaner_(context, slots_, committer_, checkpointer_),
+      scheduler_(context, slots_, committer_, checkpointer_, cleaner_, cap_bytes_),
+      admission_(context, slots_, committer_, checkpointer_, cleaner_, scheduler_) {}
 
 Writer::~Writer() {
   const InterruptScope at_once([] { return Status(Error(Error::kCancelled)); });
@@ -43,20 +46,20 @@ Status Writer::open() {
   // Nothing has been accepted yet, so a failure is for the caller to deal with.
   backend_.set_deadline(Duration::zero());
   TRY(committer_.mark_closed(false));
-  if (survivors_) TRY(core_.backend.remove_all_but(*std::exchange(survivors_, std::nullopt)));
-  if (ledger_was_rebuilt_) TRY(checkpoint());
+  if (survivors_) TRY(context_.backend.remove_all_but(*std::exchange(survivors_, std::nullopt)));
+  if (usage_table_was_rebuilt_) TRY(checkpoint());
   backend_.set_deadline(std::nullopt);
-  if (!core_.settings.threads) return {};
+  if (!context_.settings.threads) return {};
   committer_.jobs().start("bigdir-sync");
   checkpointer_.jobs().start("bigdir-room");
-  housekeeper_.start();
+  scheduler_.start();
   return {};
 }
 
 // All at once, since one may be waiting for a lock that another holds through an outage.
 void Writer::stop_threads() {
   for (bool stopped = false; !stopped;) {
-    stopped = housekeeper_.try_stop();
+    stopped = scheduler_.try_stop();
     stopped &= checkpointer_.jobs().try_stop();
     stopped &= committer_.jobs().try_stop();
   }
@@ -99,7 +102,7 @@ Status Writer::compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on) {
   if (!backend_.traits().makes_holes && !backend_.traits().expects_stray_writes) {
     // This host gives space back only from the end of the file, so the last segments fill the gaps.
     TRY(checkpoint(/*seal_segments=*/true));
-    const uint64_t packed_bytes = slots_.used_bytes() + housekeeper_.room().floor_bytes();
+    const uint64_t packed_bytes = slots_.used_bytes() + scheduler_.space_reserve().floor_bytes();
     TRY(clean({.first_unwanted_slot = packed_bytes / backend_.segment_bytes()}));
   }
   return with_checkpointer([this] {
@@ -111,13 +114,13 @@ Status Writer::compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on) {
 // A slot that is reused still has the bytes of earlier segments beyond the end of its own.
 Status Writer::erase_unused_space() {
   TRY(checkpointer_.checkpoint({.seal_segments = true}));
-  for (const auto& [slot, segment] : checkpointer_.ledger().segments()) {
+  for (const auto& [slot, segment] : checkpointer_.usage_table().segments()) {
     TRY(check_interrupt());
     TRY(slots_.erase(slot, round_up(segment.length, kSectorBytes)));
   }
   TRY(slots_.trim(0, 0));
   TRY(slots_.erase_unknown_slots());
-  return slots_.reserve(housekeeper_.room().grow_bytes());
+  return slots_.reserve(scheduler_.space_reserve().grow_bytes());
 }
 
 Status Writer::recount() {
@@ -142,7 +145,7 @@ Result<bool> Writer::clean_once(const Cleaner::Policy& policy) {
 
 void Writer::begin_closing() {
   std::call_once(closing_, [this] {
-    backend_.set_deadline(core_.environment.uptime() + backend_.traits().timeout);
+    backend_.set_deadline(context_.environment.uptime() + backend_.traits().timeout);
   });
 }
 
@@ -151,7 +154,8 @@ Status Writer::close() {
   const Lock lock(checkpointer_.mutex);
   if (const Status stored = store_all(); !stored.ok()) return explain_failure(stored.error());
   if (const Status trimmed = give_back_space(); !trimmed.ok()) {
-    log_line(trimmed.error().within(core_.backend.name() + ": cannot give space back").message());
+    log_line(
+        trimmed.error().within(context_.backend.name() + ": cannot give space back").message());
   }
   return {};
 }
@@ -166,8 +170,9 @@ Status Writer::store_all() {
 Status Writer::explain_failure(const Error& cause) {
   std::optional<Time> since;
   {
-    const Lock lock(core_.mutex);
-    since = core_.state.committing_since ? core_.state.committing_since : core_.state.open_since;
+    const Lock lock(context_.mutex);
+    since = context_.state.committing_since ? context_.state.committing_since
+                                            : context_.state.open_since;
   }
   if (since) {
     return cause.within(
@@ -176,37 +181,37 @@ Status Writer::explain_failure(const Error& cause) {
   }
   const Error unclean = cause.within("every change was stored, but it was not closed cleanly");
   if (cause.is(Error::kFatal)) return unclean;
-  log_line(unclean.within(core_.backend.name()).message());
+  log_line(unclean.within(context_.backend.name()).message());
   return {};
 }
 
 Status Writer::give_back_space() {
   // Deleting must work even if the host fills up before the next mount. Where that is near, all of
   // the reserve stays, and so do the unused ends of segments, which cleaning turns into more.
-  const Room room(core_, slots_);
-  if (TRY(core_.backend.free_bytes()) < kGiB) return slots_.trim(room.grow_bytes(), 0);
+  const SpaceReserve reserve(context_, slots_);
+  if (TRY(context_.backend.free_bytes()) < kGiB) return slots_.trim(reserve.grow_bytes(), 0);
 
-  for (const auto& [slot, segment] : checkpointer_.ledger().segments()) {
+  for (const auto& [slot, segment] : checkpointer_.usage_table().segments()) {
     const uint64_t end = round_up(segment.length, kSectorBytes);
-    const bool has_long_tail = end + 16 * kSectorBytes < core_.backend.segment_bytes();
-    if (segment.serial >= first_serial_ && has_long_tail) TRY(core_.backend.release(slot, end));
+    const bool has_long_tail = end + 16 * kSectorBytes < context_.backend.segment_bytes();
+    if (segment.serial >= first_serial_ && has_long_tail) TRY(context_.backend.release(slot, end));
   }
   // For a small volume on a roomy host, a reserve is not worth several times its size.
-  const bool worth_it = slots_.used_bytes() >= 6 * room.delete_bytes();
-  return slots_.trim(worth_it ? room.delete_bytes() : 0, 0);
+  const bool worth_it = slots_.used_bytes() >= 6 * reserve.delete_bytes();
+  return slots_.trim(worth_it ? reserve.delete_bytes() : 0, 0);
 }
 
 Status Writer::create_snapshot(const std::string& name) {
   if (name.empty() || name.size() > kMaxSnapshotNameBytes) {
     return Error(EINVAL, fmt::format("a snapshot's name has 1 to {} bytes", kMaxSnapshotNameBytes));
   }
-  TRY(Access::run(core_, [&](Access& access) { return admit(access, 0, Intent::kGrow); }));
+  TRY(Access::run(context_, [&](Access& access) { return admit(access, 0, Intent::kGrow); }));
   return checkpointer_.jobs().run([this, name] { return take_snapshot(name); });
 }
 
 Status Writer::take_snapshot(const std::string& name) {
   const Lock lock(checkpointer_.mutex);
-  if (checkpointer_.ledger().find_snapshot(name) != nullptr) {
+  if (checkpointer_.usage_table().find_snapshot(name) != nullptr) {
     return Error(EEXIST, fmt::format("there is already a snapshot named '{}'", name));
   }
   // What is written next must not share a segment with the snapshot, or it could not be cleaned.
@@ -219,35 +224,36 @@ Status Writer::delete_snapshot(const std::string& name) {
 
 Status Writer::drop_snapshot(const std::string& name) {
   const Lock lock(checkpointer_.mutex);
-  const Snapshot* snapshot = checkpointer_.ledger().find_snapshot(name);
+  const Snapshot* snapshot = checkpointer_.usage_table().find_snapshot(name);
   if (snapshot == nullptr)
     return Error(ENOENT, fmt::format("there is no snapshot named '{}'", name));
   const Generation generation = snapshot->checkpoint.generation;
-  if (const Status pinned = core_.backend.pin(raw(generation), PinMode::kExclusive); !pinned.ok()) {
+  if (const Status pinned = context_.backend.pin(raw(generation), PinMode::kExclusive);
+      !pinned.ok()) {
     return pinned.code() == EBUSY ? Error(EBUSY, fmt::format("snapshot '{}' is in use", name))
                                   : pinned.error();
   }
   // It needs no admission: the floor of room is there for it.
   TRY(checkpointer_.checkpoint({.old_snapshot = generation}));
-  housekeeper_.wake();
-  return core_.backend.pin(raw(generation), PinMode::kNone);
+  scheduler_.wake();
+  return context_.backend.pin(raw(generation), PinMode::kNone);
 }
 
 std::vector<Snapshot> Writer::snapshots() {
   const BlockingScope blocking;
   const Lock lock(checkpointer_.mutex);
-  return checkpointer_.ledger().list_snapshots();
+  return checkpointer_.usage_table().list_snapshots();
 }
 
 void Writer::count_freed_space() {
   const auto is_due = [this] {
-    const Lock lock(core_.mutex);
-    return core_.state.freed_bytes >= backend_.segment_bytes();
+    const Lock lock(context_.mutex);
+    return context_.state.freed_bytes >= backend_.segment_bytes();
   };
   if (!is_due() || backend_.in_outage()) return;
-  const Duration deadline = core_.environment.uptime() + kLongestWaitForCount;
+  const Duration deadline = context_.environment.uptime() + kLongestWaitForCount;
   const InterruptScope brief([&] {
-    const bool may_stop = core_.settings.threads && core_.environment.uptime() >= deadline;
+    const bool may_stop = context_.settings.threads && context_.environment.uptime() >= deadline;
     return may_stop ? Error(Error::kTimedOut) : Status();
   });
   (void)with_checkpointer([this, is_due] {
@@ -258,9 +264,9 @@ void Writer::count_freed_space() {
 
 uint64_t Writer::taken_bytes() {
   count_freed_space();
-  const Lock lock(core_.mutex);
-  return checkpointer_.needed_bytes() + committer_.written_bytes() + core_.state.dirty_bytes() +
-         housekeeper_.room().grow_bytes();
+  const Lock lock(context_.mutex);
+  return checkpointer_.needed_bytes() + committer_.written_bytes() + context_.state.dirty_bytes() +
+         scheduler_.space_reserve().grow_bytes();
 }
 
 void Writer::report(Stats& stats) {
@@ -268,10 +274,10 @@ void Writer::report(Stats& stats) {
   committer_.report(stats);
   checkpointer_.report(stats);
   stats["space.segment_bytes"] = slots_.used_bytes();
-  stats["space.reserved_bytes"] = slots_.room_bytes();
+  stats["space.reserved_bytes"] = slots_.available_bytes();
   stats["space.cleaned_bytes"] = cleaner_.moved_bytes();
-  stats["dirty.limit_bytes"] = housekeeper_.dirty_limit_bytes();
-  const Lock lock(core_.mutex);
+  stats["dirty.limit_bytes"] = scheduler_.dirty_limit_bytes();
+  const Lock lock(context_.mutex);
   admission_.report(stats);
 }
 

@@ -10,17 +10,17 @@ namespace bigdir {
 // The parts of the engine that a read-only volume does without. Any thread may call.
 class Writer {
  public:
-  Writer(Core& core, Recovered recovered);
+  Writer(EngineContext& context, Recovered recovered);
   ~Writer();
 
   // Marks the volume as in use, tidies up after a crash, and starts the background work.
   Status open();
   Status admit(Access& access, uint64_t bytes, Intent intent) {
-    core_.mutex.assume_held();
+    context_.mutex.assume_held();
     return admission_.admit(access, bytes, intent);
   }
   Status sync() { return committer_.await_commit(); }
-  void tend() { housekeeper_.tend(); }
+  void run_background_work() { scheduler_.run_background_work(); }
   Status checkpoint(bool seal_segments = false);
   Status compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on);
   // From now on an outage is waited out only for the backend's timeout.
@@ -35,7 +35,7 @@ class Writer {
   uint64_t cap_bytes() const { return cap_bytes_; }
   // Counts what is not yet written, and what is held back, as taken.
   uint64_t taken_bytes();
-  uint64_t held_bytes() { return slots_.held_bytes(); }
+  uint64_t allocated_bytes() { return slots_.allocated_bytes(); }
   void report(Stats& stats);
 
  private:
@@ -53,19 +53,19 @@ class Writer {
   void count_freed_space();
   Status give_back_space() REQUIRES(checkpointer_.mutex);
 
-  Core& core_;
+  EngineContext& context_;
   const uint64_t cap_bytes_;
   const uint64_t first_serial_;
   // After a crash, the segments to keep while removing what it left behind.
   std::optional<std::vector<SegmentId>> survivors_;
-  const bool ledger_was_rebuilt_;
+  const bool usage_table_was_rebuilt_;
   std::once_flag closing_;
   SlotPool slots_;
   RetryingBackend backend_;
   Committer committer_;
   Checkpointer checkpointer_;
   Cleaner cleaner_;
-  Housekeeper housekeeper_;
+  Scheduler scheduler_;
   Admission admission_;
 };
 

@@ -34,7 +34,7 @@ TEST_F(Failure, ATruncatedCopyIsNamedAsSuch) {
   }
 }
 
-TEST_F(Failure, DamageToAnyOneCopyOfTheRootCostsNothing) {
+TEST_F(Failure, DamageToAnyOneCopyOfTheSuperblockCostsNothing) {
   for (const Ending ending : {Ending::kClosed, Ending::kKilled}) {
     for (uint64_t copy = 0; copy < 4; ++copy) {
       disk_ = must(make_sample_volume(ending));
@@ -48,7 +48,7 @@ TEST_F(Failure, DamageToAnyOneCopyOfTheRootCostsNothing) {
   }
 }
 
-TEST_F(Failure, LosingBothCopiesOfACheckpointsRootCostsNothing) {
+TEST_F(Failure, LosingBothCopiesOfACheckpointsSuperblockCostsNothing) {
   for (const uint64_t first_copy : {0, 2}) {
     create();
     must(add_file(fs(), kRootIno, "file", noise(1, 100'000)));

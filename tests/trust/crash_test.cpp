@@ -29,7 +29,8 @@ TEST(Crash, LeavesAPrefixOfLongWorkloadsThatReachEveryMechanism) {
 }
 
 TEST(Crash, TheHarnessCatchesAMissingSync) {
-  for (const Sabotage sabotage : {Sabotage::kSyncBeforeRoot, Sabotage::kSyncAfterRoot}) {
+  for (const Sabotage sabotage :
+       {Sabotage::kSyncBeforeSuperblock, Sabotage::kSyncAfterSuperblock}) {
     Trial trial = random_trial(1, 250);
     trial.sabotage = sabotage;
     const Result<Stats> result = run_trial(trial);

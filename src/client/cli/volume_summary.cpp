@@ -11,12 +11,12 @@ Result<VolumeSummary> VolumeSummary::of(const Source& source) {
   Backend& backend = *opened;
   const std::unique_ptr<Volume> volume = TRY(
       open_volume(std::move(opened), TRY(volume_options(source, options)), Environment::system()));
-  const Root root = TRY(decode_root(TRY(backend.read_root())));
+  const Superblock superblock = TRY(decode_superblock(TRY(backend.read_superblock())));
   const Usage usage = TRY(volume->usage());
 
-  VolumeSummary summary{.format = root.version,
-                        .is_compressed = root.codec() != Codec::kNone,
-                        .cap_bytes = root.cap_bytes,
+  VolumeSummary summary{.format = superblock.version,
+                        .is_compressed = superblock.codec() != Codec::kNone,
+                        .cap_bytes = superblock.cap_bytes,
                         .inodes = usage.inodes - usage.free_inodes,
                         .stored_bytes = usage.total_bytes,
                         .snapshots = volume->engine().snapshots().size()};

@@ -25,7 +25,7 @@ struct SegmentId {
 inline constexpr uint64_t kSectorBytes = 4 * kKiB;
 inline constexpr uint64_t kMinSegmentBytes = 32 * kKiB;
 inline constexpr uint64_t kMaxSegmentBytes = 64 * kMiB;
-inline constexpr uint64_t kMaxRootBytes = 2 * kKiB;
+inline constexpr uint64_t kMaxSuperblockBytes = 2 * kKiB;
 
 // How long a newcomer waits for a user of the volume.
 // umount(2) does not wait for the server, which needs a moment to notice and to begin closing.
@@ -55,7 +55,7 @@ struct BackendTraits {
   uint64_t max_log_blocks = 0;
   // How long a dead segment must stay, for readers that cannot pin it.
   Duration grace{};
-  // Unless this is zero, a writer elsewhere may replace the root, which is worth reading this
+  // Unless this is zero, a writer elsewhere may replace the superblock, which is worth reading this
   // often.
   Duration poll_gap{};
   // How long a caller waits for storage that keeps failing, before it gets an error.
@@ -66,8 +66,9 @@ constexpr bool is_lack_of_space(int code) {
   return code == ENOSPC || code == EDQUOT || code == EFBIG;
 }
 
-// Where a volume's segments and its root are kept. It knows nothing of what they hold.
-// Any thread may call; one thread at a time writes a given segment, or syncs, or writes the root.
+// Where a volume's segments and its superblock are kept. It knows nothing of what they hold.
+// Any thread may call; one thread at a time writes a given segment, or syncs, or writes the
+// superblock.
 //
 // A call that fails has lost nothing that an earlier one accepted, and may be made again with the
 // same arguments, unless its error `is_fatal`. A call that waits does so for about `timeout` at
@@ -80,12 +81,12 @@ class Backend {
   // For messages.
   virtual const std::string& name() const = 0;
   virtual uint64_t segment_bytes() const = 0;
-  // The first call on a backend that was just created. The volume exists from its first root.
+  // The first call on a backend that was just created. The volume exists from its first superblock.
   virtual void format(uint64_t segment_bytes) = 0;
 
-  virtual Result<std::string> read_root() = 0;
-  // Replaces the root atomically and durably.
-  virtual Status write_root(std::string_view root) = 0;
+  virtual Result<std::string> read_superblock() = 0;
+  // Replaces the superblock atomically and durably.
+  virtual Status write_superblock(std::string_view superblock) = 0;
 
   // Fills all of `into`, or fails. What was written can be read at once. The error `is_damage` only
   // if the bytes are gone for good, and is ESTALE if a writer elsewhere may have freed the segment.
@@ -100,7 +101,7 @@ class Backend {
   virtual Status seal(SegmentId segment) = 0;
   // Makes sealed segments durable and, if the backend appends, all the others.
   virtual Status sync() = 0;
-  // No root refers to this segment any more.
+  // No superblock refers to this segment any more.
   virtual Status remove(SegmentId segment) = 0;
   // Removes what a crash left behind. `keep` is in order of slot.
   virtual Status remove_all_but(std::span<const SegmentId> keep) = 0;

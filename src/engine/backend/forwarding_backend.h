@@ -14,8 +14,10 @@ class ForwardingBackend : public Backend {
   uint64_t segment_bytes() const override { return inner_.segment_bytes(); }
   void format(uint64_t segment_bytes) override { inner_.format(segment_bytes); }
 
-  Result<std::string> read_root() override { return inner_.read_root(); }
-  Status write_root(std::string_view root) override { return inner_.write_root(root); }
+  Result<std::string> read_superblock() override { return inner_.read_superblock(); }
+  Status write_superblock(std::string_view superblock) override {
+    return inner_.write_superblock(superblock);
+  }
 
   Status read(SegmentId segment, uint64_t offset, std::span<char> into) override {
     return inner_.read(segment, offset, into);

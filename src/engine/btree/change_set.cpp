@@ -17,10 +17,10 @@ ChangeSet::Cursor::Cursor(const ChangeSet& set, Key from)
     : map_(&set.maps_[map_index(from)]),
       last_map_(&set.maps_.back()),
       at_(map_->lower_bound(from)) {
-  settle();
+  skip_to_live();
 }
 
-void ChangeSet::Cursor::settle() {
+void ChangeSet::Cursor::skip_to_live() {
   while (at_ == map_->end() && map_ != last_map_) at_ = (++map_)->begin();
   key_ = at_ == map_->end() ? kEndKey : at_->first;
 }

@@ -49,11 +49,11 @@ class ChangeSet {
     const Change& change() const { return at_->second; }
     void next() {
       ++at_;
-      settle();
+      skip_to_live();
     }
 
    private:
-    void settle();
+    void skip_to_live();
 
     const Map* map_;
     const Map* last_map_;

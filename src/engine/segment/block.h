@@ -10,7 +10,7 @@
 namespace bigdir {
 
 // Zero is padding.
-enum class BlockKind : uint8_t { kPage = 1, kNode = 2, kLedgerNode = 3, kLog = 4 };
+enum class BlockKind : uint8_t { kPage = 1, kNode = 2, kUsageNode = 3, kLog = 4 };
 enum class Codec : uint8_t { kNone = 0, kZstd = 1 };
 
 inline constexpr uint64_t kMaxPayloadBytes = 64 * kKiB;

@@ -40,7 +40,7 @@ Result<LogContents> read_log(Backend& backend, const LogSpan& log) {
   std::string buffer;
   for (uint64_t end = log.end; end > log.first; --end) {
     const Block block = TRY(read_block(backend, pointer, BlockKind::kLog, buffer));
-    contents.extents.push_back({pointer.segment, pointer.end()});
+    contents.written_segments.push_back({pointer.segment, pointer.end()});
     Decoder in(block.payload);
     pointer = decode_pointer(in);
     total += pieces.emplace_back(in.rest()).size();

@@ -9,8 +9,8 @@
 namespace bigdir {
 
 // The log is a string of bytes, cut into numbered blocks. Each points to the one before it, and the
-// root points to the last, so there is never a doubt where it ends: a block that does not verify is
-// damage, not a torn tail.
+// superblock points to the last, so there is never a doubt where it ends: a block that does not
+// verify is damage, not a torn tail.
 struct LogSpan {
   uint64_t first = 0;  // The first block that the tree does not yet include.
   uint64_t end = 0;
@@ -25,7 +25,7 @@ Status append_log(LogSpan& log, std::span<const std::string_view> parts, Stream&
 
 struct LogContents {
   std::string bytes;
-  std::vector<Extent> extents;
+  std::vector<WrittenSegment> written_segments;
 };
 
 Result<LogContents> read_log(Backend& backend, const LogSpan& log);

@@ -61,7 +61,7 @@ inline Result<Pointer> parse_pointer(std::string_view value) {
 }
 
 // How far a segment has been written.
-struct Extent {
+struct WrittenSegment {
   SegmentId segment;
   uint64_t length = 0;
 };

@@ -27,16 +27,16 @@ bool starts_chain(std::string_view segment, uint64_t offset) {
 
 }  // namespace
 
-Result<std::string> read_segment(Backend& backend, const Extent& extent) {
-  std::string bytes(extent.length, '\0');
-  const Status whole = backend.read(extent.segment, 0, bytes);
+Result<std::string> read_segment(Backend& backend, const WrittenSegment& written) {
+  std::string bytes(written.length, '\0');
+  const Status whole = backend.read(written.segment, 0, bytes);
   if (whole.ok()) return bytes;
   if (!whole.is(Error::kDamage)) return whole.error();
   // An object is there or not, but a file can lose single sectors.
   if (!backend.traits().appends) return std::string();
   for (uint64_t at = 0; at < bytes.size(); at += kSectorBytes) {
     const auto sector = std::span(bytes).subspan(at, std::min(kSectorBytes, bytes.size() - at));
-    const Status read = backend.read(extent.segment, at, sector);
+    const Status read = backend.read(written.segment, at, sector);
     if (read.ok()) continue;
     if (!read.is(Error::kDamage)) return read.error();
     std::ranges::fill(sector, '\0');

@@ -11,7 +11,7 @@
 namespace bigdir {
 
 // Sectors that are gone for good read as zeros.
-Result<std::string> read_segment(Backend& backend, const Extent& extent);
+Result<std::string> read_segment(Backend& backend, const WrittenSegment& written);
 
 // How many slots a volume file reaches into.
 Result<uint32_t> count_slots(Backend& backend);

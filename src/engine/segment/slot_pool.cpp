@@ -9,7 +9,7 @@ namespace {
 
 uint64_t slots_within(uint64_t cap_bytes, uint64_t segment_bytes) {
   if (cap_bytes == 0) return kMaxSlots;
-  // The root takes the place of one.
+  // The superblock takes the place of one.
   return std::clamp<uint64_t>(cap_bytes / segment_bytes, 1, kMaxSlots) - 1;
 }
 
@@ -34,7 +34,7 @@ SlotPool::SlotPool(Backend& backend, uint64_t cap_bytes, uint64_t next_serial,
   for (const SegmentId& segment : used) known_.insert(segment.slot);
 }
 
-uint64_t SlotPool::held_bytes() {
+uint64_t SlotPool::allocated_bytes() {
   const Lock lock(mutex_);
   return (used_count_ + ready_.size() + loose_.size()) * segment_bytes_;
 }
@@ -45,13 +45,13 @@ bool SlotPool::is_at_cap() {
 }
 
 Status SlotPool::reserve(uint64_t bytes) {
-  if (room_bytes() >= bytes) return {};
+  if (available_bytes() >= bytes) return {};
   const BlockingScope blocking;
   const Lock host(host_mutex_);
   return reserve_up_to(bytes);
 }
 
-Status SlotPool::overdraw(uint64_t bytes) {
+Status SlotPool::reserve_past_cap(uint64_t bytes) {
   {
     const Lock lock(mutex_);
     overdraft_room_slots_ = divide_up(bytes, segment_bytes_);
@@ -67,10 +67,10 @@ void SlotPool::lower_overdraft() {
   overdraft_slots_ = std::min(overdraft_slots_.load(), wanted);
 }
 
-Status SlotPool::borrow(uint64_t bytes) {
+Status SlotPool::assume_reserved(uint64_t bytes) {
   const BlockingScope blocking;
   const Lock host(host_mutex_);
-  const uint64_t lacking = bytes - std::min(bytes, room_bytes());
+  const uint64_t lacking = bytes - std::min(bytes, available_bytes());
   if (TRY(backend_.free_bytes()) < round_up(lacking, segment_bytes_)) return {};
   for (uint64_t added = 0; added < lacking; added += segment_bytes_) add_unreserved();
   return {};
@@ -83,7 +83,7 @@ void SlotPool::add_unreserved() {
 }
 
 Status SlotPool::reserve_up_to(uint64_t bytes) {
-  while (room_bytes() < bytes) {
+  while (available_bytes() < bytes) {
     bool was_loose = false;
     {
       const Lock lock(mutex_);
@@ -208,7 +208,7 @@ std::optional<SegmentId> SlotPool::take_ready() {
   return SegmentId{slot, next_serial_++};
 }
 
-void SlotPool::give_back(SegmentId segment) {
+void SlotPool::free_segment(SegmentId segment) {
   const bool is_usable = segment.slot >= first_usable_slot_;
   if (!is_usable) (void)backend_.release(segment.slot, 0);
   {

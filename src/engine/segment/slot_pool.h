@@ -23,22 +23,22 @@ class SlotPool {
            std::span<const SegmentId> used);
 
   // The bytes that can be written without asking the host, or passing the cap. It takes no lock.
-  uint64_t room_bytes() const { return ready_bytes_ + open_bytes_; }
+  uint64_t available_bytes() const { return ready_bytes_ + open_bytes_; }
   uint64_t used_bytes() const { return used_count_ * segment_bytes_; }
   // What the volume takes of the host, whether it is in use or not.
-  uint64_t held_bytes();
+  uint64_t allocated_bytes();
   uint64_t next_serial() const { return next_serial_; }
   // Whether the room lies beyond the cap, and so is not for growing.
-  bool is_overdrawn() const { return overdraft_slots_ > 0; }
+  bool is_past_cap() const { return overdraft_slots_ > 0; }
   // Whether the cap keeps the room from growing, whatever the host has.
   bool is_at_cap();
 
   // Raises the room to `bytes`, or as far as the cap and the host allow.
   Status reserve(uint64_t bytes);
   // The same past the cap, until enough has been freed for `bytes` to fit below it.
-  Status overdraw(uint64_t bytes);
+  Status reserve_past_cap(uint64_t bytes);
   // The same on the strength of the host's free space alone, for a host that reserves none.
-  Status borrow(uint64_t bytes);
+  Status assume_reserved(uint64_t bytes);
   // Gives the host back all but `room` bytes of room and `spare` bytes of loose slots.
   Status trim(uint64_t room, uint64_t spare);
   // Gives the host back the slots that earlier mounts left behind.
@@ -52,8 +52,8 @@ class SlotPool {
   // must be finished.
   SegmentId take();
   void consume(uint64_t bytes) { open_bytes_ -= bytes; }
-  // No root refers to the segment any more.
-  void give_back(SegmentId segment);
+  // No superblock refers to the segment any more.
+  void free_segment(SegmentId segment);
 
  private:
   Status reserve_one() REQUIRES(host_mutex_) EXCLUDES(mutex_);
@@ -81,7 +81,7 @@ class SlotPool {
   absl::btree_set<uint32_t> ready_ GUARDED_BY(mutex_);
   absl::btree_set<uint32_t> loose_ GUARDED_BY(mutex_);
   uint32_t all_known_below_ GUARDED_BY(mutex_);           // Of the usable ones.
-  uint64_t overdraft_room_slots_ GUARDED_BY(mutex_) = 0;  // What `overdraw` asked for.
+  uint64_t overdraft_room_slots_ GUARDED_BY(mutex_) = 0;  // What `reserve_past_cap` asked for.
 
   std::atomic<uint64_t> next_serial_;
   std::atomic<uint64_t> used_count_;

@@ -37,9 +37,9 @@ Result<Pointer> Stream::append(const Block& block) {
   const std::string_view stored = std::string_view(buffer_).substr(start);
   const Pointer pointer{*segment_, static_cast<uint32_t>(written_ + start),
                         static_cast<uint32_t>(stored.size()), checksum(stored)};
-  if (extents_.empty() || extents_.back().segment != pointer.segment)
-    extents_.push_back({pointer.segment});
-  extents_.back().length = pointer.end();
+  if (written_segments_.empty() || written_segments_.back().segment != pointer.segment)
+    written_segments_.push_back({pointer.segment});
+  written_segments_.back().length = pointer.end();
 
   // Aligned writes let the host use large pages.
   const uint64_t to_boundary = kBufferBytes - written_ % kBufferBytes;

@@ -25,7 +25,9 @@ class Stream {
   // The segment that the next block will probably go to.
   std::optional<SegmentId> open_segment() const { return segment_; }
   // The segments written to since the last call.
-  std::vector<Extent> take_extents() { return std::exchange(extents_, {}); }
+  std::vector<WrittenSegment> take_written_segments() {
+    return std::exchange(written_segments_, {});
+  }
 
  private:
   Status write(uint64_t bytes);
@@ -39,7 +41,7 @@ class Stream {
   std::string buffer_;
   Key last_owner_;
   uint64_t wanted_blocks_ = 0;  // In the buffer, and likely to be read soon.
-  std::vector<Extent> extents_;
+  std::vector<WrittenSegment> written_segments_;
 };
 
 }  // namespace bigdir

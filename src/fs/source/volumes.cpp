@@ -6,7 +6,7 @@
 #include "base/size.h"
 #include "engine/backend/file/file_backend.h"
 #include "engine/backend/s3/bucket_backend.h"
-#include "engine/segment/root.h"
+#include "engine/segment/superblock.h"
 
 namespace bigdir {
 namespace {
@@ -70,7 +70,7 @@ Result<std::unique_ptr<Backend>> open_backend(const Source& source, const Source
                              {.cache = options.mounted ? HostCache::kNoStreams : HostCache::kAll,
                               .timeout = options.timeout.value_or(defaults.timeout),
                               .lease = options.lease.value_or(defaults.lease),
-                              .check_root = check_writable_root});
+                              .check_superblock = check_writable_superblock});
   }
   Result<std::unique_ptr<Backend>> backend = open_bucket_backend(
       TRY(s3::connect(source.location)), mode, bucket_options(options), Environment::system());

@@ -12,7 +12,7 @@ namespace bigdir {
 
 Result<std::unique_ptr<Backend>> open_backend(const Source& source, const SourceOptions& options,
                                               OpenMode mode);
-// Never touches an existing volume. Nothing is left of this one unless it is given a root.
+// Never touches an existing volume. Nothing is left of this one unless it is given a superblock.
 Result<std::unique_ptr<Backend>> create_backend(const Source& source, const SourceOptions& options);
 
 // What `options` mean for the volume, which shares `memory=` with its backend.

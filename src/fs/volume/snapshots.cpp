@@ -19,7 +19,7 @@ bool suits_snapshot_name(char c) {
 
 Result<std::vector<SnapshotInfo>> list_snapshots(Backend& backend) {
   std::vector<SnapshotInfo> list;
-  for (Snapshot& snapshot : TRY(read_ledger(backend)).ledger.list_snapshots()) {
+  for (Snapshot& snapshot : TRY(read_usage_table(backend)).usage_table.list_snapshots()) {
     std::ranges::replace_if(snapshot.name, std::not_fn(suits_snapshot_name), '?');
     list.push_back({std::move(snapshot.name), snapshot.created});
   }

@@ -100,9 +100,9 @@ class EngineVolume final : public Volume {
         .take();
   }
 
-  void tend() override {
-    dirhash_->indexer().tend();
-    engine_->tend();
+  void run_background_work() override {
+    dirhash_->indexer().run_background_work();
+    engine_->run_background_work();
   }
 
   void begin_closing() override { engine_->begin_closing(); }
@@ -145,10 +145,11 @@ Status create_volume(Backend& backend, const NewVolume& what, Environment& envir
     if (what.cap_bytes != 0)
       segment_bytes = std::clamp(std::bit_floor(what.cap_bytes / 256), 128 * kKiB, segment_bytes);
   }
-  Root root{.required_features = what.compress ? kFeatureZstd : 0, .cap_bytes = what.cap_bytes};
-  root.counters[kNextIno] = raw(kRootIno);
-  root.counters[kHashKey] = environment.random();
-  return Engine::create(backend, segment_bytes, root);
+  Superblock superblock{.required_features = what.compress ? kFeatureZstd : 0,
+                        .cap_bytes = what.cap_bytes};
+  superblock.counters[kNextIno] = raw(kRootIno);
+  superblock.counters[kHashKey] = environment.random();
+  return Engine::create(backend, segment_bytes, superblock);
 }
 
 Result<std::unique_ptr<Volume>> open_volume(std::unique_ptr<Backend> backend,
@@ -172,7 +173,7 @@ Result<std::unique_ptr<Volume>> open_volume(std::unique_ptr<Backend> backend,
       .threads = options.tuning.threads};
   std::unique_ptr<Engine> engine = TRY(Engine::open(std::move(backend), settings, environment));
   const Counters counters = TRY(EngineVolume::read_counters(*engine));
-  if (!has_sound_counters(counters)) return damaged("root").within(engine->name());
+  if (!has_sound_counters(counters)) return damaged("superblock").within(engine->name());
   return std::make_unique<EngineVolume>(std::move(engine), options, counters);
 }
 

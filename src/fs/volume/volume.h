@@ -33,7 +33,8 @@ struct VolumeTuning {
   uint64_t ino_margin = 1 << 22;
   // Compare every lookup with a scan, and abort if they differ.
   bool verify_lookups = false;
-  // Without threads a run can be replayed exactly. Call `tend` to let background work happen.
+  // Without threads a run can be replayed exactly. Call `run_background_work` to let background
+  // work happen.
   bool threads = true;
 };
 
@@ -63,7 +64,7 @@ struct VolumeOptions {
 class Volume : public Store {
  public:
   // Does the background work that is due, for a volume without threads.
-  virtual void tend() = 0;
+  virtual void run_background_work() = 0;
   // For snapshots, compaction and checking. Valid until `close`.
   virtual Engine& engine() = 0;
 };

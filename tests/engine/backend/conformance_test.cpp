@@ -74,9 +74,9 @@ class AnyBackend : public testing::TestWithParam<Kind> {
     backend->format(kSegmentBytes);
     return backend;
   }
-  std::unique_ptr<Backend> create_with_root() {
+  std::unique_ptr<Backend> create_with_superblock() {
     std::unique_ptr<Backend> backend = create();
-    must(backend->write_root("root"));
+    must(backend->write_superblock("superblock"));
     return backend;
   }
 
@@ -109,27 +109,27 @@ class AnyBackend : public testing::TestWithParam<Kind> {
   const Place place_ = GetParam().make_place();
 };
 
-TEST_P(AnyBackend, KeepsItsNewestRootAndItsSegmentSize) {
-  const std::string longest(kMaxRootBytes, '\xff');
-  must(create_with_root()->write_root(longest));
+TEST_P(AnyBackend, KeepsItsNewestSuperblockAndItsSegmentSize) {
+  const std::string longest(kMaxSuperblockBytes, '\xff');
+  must(create_with_superblock()->write_superblock(longest));
   for (const OpenMode mode : {OpenMode::kRead, OpenMode::kSnapshot, OpenMode::kWrite}) {
     const std::unique_ptr<Backend> backend = must(try_open(mode));
-    EXPECT_EQ(must(backend->read_root()), longest);
+    EXPECT_EQ(must(backend->read_superblock()), longest);
     EXPECT_EQ(backend->segment_bytes(), kSegmentBytes);
   }
 }
 
-TEST_P(AnyBackend, AVolumeExistsFromItsFirstRootAndIsNeverCreatedOver) {
+TEST_P(AnyBackend, AVolumeExistsFromItsFirstSuperblockAndIsNeverCreatedOver) {
   EXPECT_EQ(try_open(OpenMode::kWrite).code(), ENOENT);
   write(*create(), {0, 1});
   EXPECT_EQ(try_open(OpenMode::kRead).code(), ENOENT);
-  create_with_root();
+  create_with_superblock();
   EXPECT_EQ(try_open(std::nullopt).code(), EEXIST);
-  EXPECT_EQ(must(must(try_open(OpenMode::kRead))->read_root()), "root");
+  EXPECT_EQ(must(must(try_open(OpenMode::kRead))->read_superblock()), "superblock");
 }
 
 TEST_P(AnyBackend, WhatWasWrittenCanBeReadAtEveryStage) {
-  const std::unique_ptr<Backend> backend = create_with_root();
+  const std::unique_ptr<Backend> backend = create_with_superblock();
   write(*backend, {0, 1});
   EXPECT_TRUE(holds(*backend, {0, 1}));
   must(backend->seal({0, 1}));
@@ -139,7 +139,7 @@ TEST_P(AnyBackend, WhatWasWrittenCanBeReadAtEveryStage) {
 }
 
 TEST_P(AnyBackend, ManyThreadsReadAnyRangeOfWhatWasSynced) {
-  store(*create_with_root(), {{0, 1}, {1, 2}, {2, 3}});
+  store(*create_with_superblock(), {{0, 1}, {1, 2}, {2, 3}});
   const std::unique_ptr<Backend> backend = must(try_open(OpenMode::kRead));
   std::vector<std::jthread> readers;
   for (uint32_t seed = 0; seed < 6; ++seed) {
@@ -158,7 +158,7 @@ TEST_P(AnyBackend, ManyThreadsReadAnyRangeOfWhatWasSynced) {
 }
 
 TEST_P(AnyBackend, AReadBeyondWhatIsStoredFails) {
-  store(*create_with_root(), {{0, 1}});
+  store(*create_with_superblock(), {{0, 1}});
   const std::unique_ptr<Backend> backend = must(try_open(OpenMode::kWrite));
   std::string bytes(2, '?');
   EXPECT_EQ(backend->read({0, 1}, kSegmentBytes - 1, bytes).code(), EIO);
@@ -166,7 +166,7 @@ TEST_P(AnyBackend, AReadBeyondWhatIsStoredFails) {
 }
 
 TEST_P(AnyBackend, ASlotIsReusedUnderANewSerial) {
-  const std::unique_ptr<Backend> backend = create_with_root();
+  const std::unique_ptr<Backend> backend = create_with_superblock();
   store(*backend, {{0, 1}});
   EXPECT_TRUE(holds(*backend, {0, 1}));
   must(backend->remove({0, 1}));
@@ -175,7 +175,7 @@ TEST_P(AnyBackend, ASlotIsReusedUnderANewSerial) {
 }
 
 TEST_P(AnyBackend, RemovesAllButWhatIsKept) {
-  store(*create_with_root(), {{0, 1}, {1, 2}, {2, 3}, {3, 4}, {4, 5}});
+  store(*create_with_superblock(), {{0, 1}, {1, 2}, {2, 3}, {3, 4}, {4, 5}});
   const std::vector<SegmentId> keep{{1, 2}, {3, 4}};
   std::unique_ptr<Backend> backend = must(try_open(OpenMode::kWrite));
   must(backend->remove_all_but(keep));
@@ -189,14 +189,14 @@ TEST_P(AnyBackend, RemovesAllButWhatIsKept) {
 }
 
 TEST_P(AnyBackend, HasOneWriterWithReadersOfSnapshotsBesideIt) {
-  const std::unique_ptr<Backend> writer = create_with_root();
+  const std::unique_ptr<Backend> writer = create_with_superblock();
   EXPECT_EQ(try_open(OpenMode::kWrite).code(), EBUSY);
   const std::unique_ptr<Backend> reader = must(try_open(OpenMode::kSnapshot));
   store(*writer, {{0, 1}});
-  must(writer->write_root("newer"));
-  EXPECT_EQ(must(reader->read_root()), "newer");
+  must(writer->write_superblock("newer"));
+  EXPECT_EQ(must(reader->read_superblock()), "newer");
   EXPECT_TRUE(holds(*reader, {0, 1}));
-  EXPECT_FALSE(reader->write_root("forged").ok());
+  EXPECT_FALSE(reader->write_superblock("forged").ok());
   EXPECT_FALSE(reader->write({1, 2}, 0, std::string(kSectorBytes, 'x')).ok());
 }
 

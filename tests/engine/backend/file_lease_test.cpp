@@ -36,7 +36,7 @@ class LyingLocks : public testing::Test {
   void SetUp() override {
     const std::unique_ptr<Backend> backend = must(create_disk_backend(disk_->open(), "sim"));
     backend->format(kMinSegmentBytes);
-    must(backend->write_root("empty"));
+    must(backend->write_superblock("empty"));
   }
 
   Result<std::unique_ptr<Backend>> open_elsewhere() {
@@ -55,20 +55,20 @@ class LyingLocks : public testing::Test {
 TEST_F(LyingLocks, ASecondWriterIsRefusedAndToldWhoWrites) {
   for (const bool is_local : {false, true}) {
     const std::unique_ptr<Backend> first = must(is_local ? open_here() : open_elsewhere());
-    clock_.meanwhile = [&] { must(first->write_root("first")); };
+    clock_.meanwhile = [&] { must(first->write_superblock("first")); };
     const Result<std::unique_ptr<Backend>> second = open_elsewhere();
     clock_.meanwhile = nullptr;
     ASSERT_EQ(second.code(), EBUSY);
     EXPECT_THAT(second.error().message(), HasSubstr("its writer is " + own_process()));
     clock_.sleep(1h);
-    must(first->write_root("still first"));
+    must(first->write_superblock("still first"));
   }
 }
 
 TEST_F(LyingLocks, AWriterThatHasClosedIsNotWaitedFor) {
-  must(must(open_elsewhere())->write_root("first"));
+  must(must(open_elsewhere())->write_superblock("first"));
   const Duration before = clock_.uptime();
-  EXPECT_EQ(must(must(open_elsewhere())->read_root()), "first");
+  EXPECT_EQ(must(must(open_elsewhere())->read_superblock()), "first");
   EXPECT_LT(clock_.uptime() - before, 10ms);
 }
 
@@ -77,26 +77,26 @@ TEST_F(LyingLocks, AWriterThatIsClosingIsWaitedFor) {
   first->begin_closing();
   const Duration done = clock_.uptime() + 3min;
   clock_.meanwhile = [&] {
-    if (first) must(first->write_root("last"));
+    if (first) must(first->write_superblock("last"));
     if (clock_.uptime() > done) first.reset();
   };
-  EXPECT_EQ(must(must(open_elsewhere())->read_root()), "last");
+  EXPECT_EQ(must(must(open_elsewhere())->read_superblock()), "last");
   EXPECT_EQ(first, nullptr);
 }
 
 TEST_F(LyingLocks, ASilentWriterIsReplacedAndCanChangeNothingWhenItWakes) {
   std::unique_ptr<Backend> first = must(open_elsewhere());
   must(first->write({0, 1}, 0, std::string(kSectorBytes, 'a')));
-  must(first->write_root("first"));
+  must(first->write_superblock("first"));
   const Duration before = clock_.uptime();
   const std::unique_ptr<Backend> second = must(open_elsewhere());
   EXPECT_GT(clock_.uptime() - before, FileOptions().lease);
-  EXPECT_EQ(must(second->read_root()), "first");
-  must(second->write_root("second"));
+  EXPECT_EQ(must(second->read_superblock()), "first");
+  must(second->write_superblock("second"));
 
   const std::string contents = disk_->contents();
   for (const Status& refused :
-       {first->write({0, 1}, 0, std::string(kSectorBytes, 'b')), first->write_root("stale"),
+       {first->write({0, 1}, 0, std::string(kSectorBytes, 'b')), first->write_superblock("stale"),
         first->release(0, 0), first->release_from(0), first->remove_all_but({})}) {
     ASSERT_FALSE(refused.ok());
     EXPECT_TRUE(refused.is(Error::kFatal));
@@ -114,7 +114,7 @@ TEST_F(LyingLocks, AWriterThatIsPausedInACommitDoesNotConfirmIt) {
     if (op == DiskOp::kSync && !std::exchange(paused, true)) second = must(open_elsewhere());
     return Status();
   });
-  const Status written = first->write_root("unconfirmed");
+  const Status written = first->write_superblock("unconfirmed");
   disk_->set_hook(nullptr);
   EXPECT_TRUE(written.is(Error::kFatal));
 }
@@ -132,8 +132,8 @@ TEST_F(LyingLocks, OfTwoThatStartTogetherOnlyOneGoesOn) {
     const Result<std::unique_ptr<Backend>> first = open_elsewhere();
     disk_->set_hook(nullptr);
     ASSERT_NE(second, nullptr);
-    const bool first_writes = first.ok() && (*first)->write_root("first").ok();
-    EXPECT_NE(first_writes, second->write_root("second").ok());
+    const bool first_writes = first.ok() && (*first)->write_superblock("first").ok();
+    EXPECT_NE(first_writes, second->write_superblock("second").ok());
   }
 }
 
@@ -142,17 +142,17 @@ TEST_F(LyingLocks, AWriterThatStartedOnAFullDiskClaimsTheLeaseOnceItCan) {
       [](DiskOp op) { return op == DiskOp::kWrite ? Status(Error(ENOSPC)) : Status(); });
   const std::unique_ptr<Backend> first = must(open_here());
   disk_->set_hook(nullptr);
-  clock_.meanwhile = [&] { must(first->write_root("first")); };
+  clock_.meanwhile = [&] { must(first->write_superblock("first")); };
   clock_.sleep(3s);
   EXPECT_EQ(open_elsewhere().code(), EBUSY);
 }
 
 TEST_F(LyingLocks, AfterACrashOnTheMachineWithTheDiskNobodyWaits) {
   const std::unique_ptr<Backend> first = must(open_here());
-  must(first->write_root("first"));
+  must(first->write_superblock("first"));
   disk_ = disk_->crash(1);
   const Duration before = clock_.uptime();
-  must(must(open_here())->write_root("second"));
+  must(must(open_here())->write_superblock("second"));
   EXPECT_LT(clock_.uptime() - before, 10ms);
 }
 

@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "engine/backend/file/read_around.h"
-#include "engine/pacer.h"
+#include "engine/write_throttle.h"
 #include "fs/conformance/operations/files.h"
 #include "fs/volume/scale_fixture.h"
 
@@ -58,7 +58,7 @@ TEST_F(SlowDiskTest, NamesThatArriveDuringAMergeReachItsSummary) {
   make_files(0, kBefore - 1);
   make(kRootIno, name_of(kBefore - 1));
   hold(DiskOp::kRead);
-  auto merger = std::async(std::launch::async, [&] { open_.volume->tend(); });
+  auto merger = std::async(std::launch::async, [&] { open_.volume->run_background_work(); });
   await_hold();
   for (uint64_t number = kBefore; number < kAfter; ++number) make(kRootIno, name_of(number));
   let_go();
@@ -90,13 +90,13 @@ TEST_F(SlowDiskTest, SyncsThatWaitTogetherShareOneCommit) {
 }
 
 TEST(Pacer, ChargesNothingUntilHalfFullAndThenInProportion) {
-  Pacer pacer;
-  EXPECT_EQ(pacer.charge(1s, 0.5), 0ms);
-  EXPECT_EQ(pacer.charge(2ms, 0.75), 2ms);
-  EXPECT_EQ(pacer.charge(2ms, 0.875), 6ms);
+  WriteThrottle throttle;
+  EXPECT_EQ(throttle.charge(1s, 0.5), 0ms);
+  EXPECT_EQ(throttle.charge(2ms, 0.75), 2ms);
+  EXPECT_EQ(throttle.charge(2ms, 0.875), 6ms);
   // Small debts add up until a pause is worth taking.
-  EXPECT_EQ(pacer.charge(300us, 0.75), 0ms);
-  EXPECT_EQ(pacer.charge(300us, 0.75), 600us);
+  EXPECT_EQ(throttle.charge(300us, 0.75), 0ms);
+  EXPECT_EQ(throttle.charge(300us, 0.75), 600us);
 }
 
 TEST(ReadAround, FetchesOnlyWhatIsMissedOftenAndBacksOffIfThatDoesNotHelp) {

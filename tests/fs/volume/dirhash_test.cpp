@@ -80,7 +80,7 @@ TEST_F(DirhashTest, AgreesWithAScanThroughChurnRemountsAndCrashes) {
       } else {
         must(fs().unlink(kRootIno, name_of(present.extract(number).value())));
       }
-      if (step % 8 == 0) open_.volume->tend();
+      if (step % 8 == 0) open_.volume->run_background_work();
     }
     merges += stat("dirhash.merges");
     must(budget == kKiB ? fs().close() : fs().sync(kRootIno));
@@ -185,7 +185,7 @@ TEST_F(DirhashTest, AFullHostLeavesNoDirectoryToBeScannedForGood) {
   disk_->set_capacity(2 * kMiB);
   uint64_t files = 0;
   while (fs().make({}, kRootIno, name_of(files), {.mode = S_IFREG}).ok()) ++files;
-  open_.volume->tend();
+  open_.volume->run_background_work();
   disk_->set_capacity(kGiB);
   make_files(files, files + 2000);
   EXPECT_LT(cost("dirhash.scanned_entries", [&] { make_files(files + 2000, files + 3000); }),

@@ -38,7 +38,7 @@ class ScaledVolume : public testing::Test {
   void make_files(uint64_t first, uint64_t end, Ino dir = kRootIno) {
     for (uint64_t number = first; number < end; ++number) {
       make(dir, name_of(number));
-      if (number % 64 == 0) open_.volume->tend();
+      if (number % 64 == 0) open_.volume->run_background_work();
     }
   }
   bool exists(uint64_t number, Ino dir = kRootIno) {
@@ -58,7 +58,7 @@ class ScaledVolume : public testing::Test {
   void rest() {
     for (int turn = 0; turn < 3; ++turn) {
       environment_.sleep(std::chrono::seconds(5));
-      open_.volume->tend();
+      open_.volume->run_background_work();
     }
   }
 

@@ -4,7 +4,7 @@
 #include <csignal>
 
 #include "engine/backend/file/file_backend.h"
-#include "engine/segment/root.h"
+#include "engine/segment/superblock.h"
 #include "server/mount/support/mount_test.h"
 
 namespace bigdir::test {
@@ -45,9 +45,9 @@ TEST_F(BadInput, ANewerFormatIsLeftAlone) {
   sh("bigdir create data.bigdir");
   {
     const auto backend = must(open_file_backend("data.bigdir", OpenMode::kWrite));
-    Root root = must(decode_root(must(backend->read_root())));
+    Superblock superblock = must(decode_superblock(must(backend->read_superblock())));
     ++root.version;
-    must(backend->write_root(encode_root(root)));
+    must(backend->write_superblock(encode_superblock(superblock)));
   }
   EXPECT_THAT(harmless_refusal("bigdir mount data.bigdir mnt"),
               HasSubstr("data.bigdir: the volume has a newer format"));

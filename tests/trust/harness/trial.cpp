@@ -133,7 +133,7 @@ class TrialRun {
       if (!sync_failed_) promise_.durable = std::max(promise_.durable, recent_.front().second);
     }
     return with_interleaving([&] {
-      open_.volume->tend();
+      open_.volume->run_background_work();
       return Status();
     });
   }
@@ -271,8 +271,9 @@ class TrialRun {
     if (op <= DiskOp::kSync) interleave();
     if (op != DiskOp::kRead) crash_here();
     if (op == DiskOp::kSync && trial_.sabotage != Sabotage::kNone) {
-      const bool after_root = disk_->last_write_offset() < kMinSegmentBytes;
-      if (after_root == (trial_.sabotage == Sabotage::kSyncAfterRoot)) disk_->skip_next_sync();
+      const bool after_superblock = disk_->last_write_offset() < kMinSegmentBytes;
+      if (after_superblock == (trial_.sabotage == Sabotage::kSyncAfterSuperblock))
+        disk_->skip_next_sync();
     }
     // The host may have dropped what it failed to write, so a later success would mean nothing.
     if (sync_failed_ && op == DiskOp::kSync) trouble_ = Error(EINVAL, "a failed sync was retried");

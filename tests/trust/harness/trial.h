@@ -14,7 +14,7 @@ struct Fault {
 };
 
 // A sync that the disk reports as done without doing it, which a trial must notice.
-enum class Sabotage : uint8_t { kNone, kSyncBeforeRoot, kSyncAfterRoot };
+enum class Sabotage : uint8_t { kNone, kSyncBeforeSuperblock, kSyncAfterSuperblock };
 
 // A script to run on a simulated volume and on a model of it. Each operation must give the same
 // result on both, and each crash must leave a prefix of them that has all that was synced and all

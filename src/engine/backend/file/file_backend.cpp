@@ -9,7 +9,7 @@
 #include "base/interrupt.h"
 #include "base/mutex.h"
 #include "engine/backend/file/file_lease.h"
-#include "engine/backend/file/root_area.h"
+#include "engine/backend/file/superblock_area.h"
 
 namespace bigdir {
 namespace {
@@ -44,8 +44,8 @@ Status lock_for_use(Disk& disk, OpenMode mode, Environment& environment) {
   const PinMode wanted = mode == OpenMode::kWrite ? PinMode::kExclusive : PinMode::kShared;
   const Duration start = environment.uptime();
   while (!TRY(disk.try_lock(kUseLock, wanted))) {
-    const Duration patience = TRY(disk.find_lock(kStayLock, 1)) ? kNoticeTime : kClosingTime;
-    if (environment.uptime() - start > patience) return explain_conflict(disk);
+    const Duration timeout = TRY(disk.find_lock(kStayLock, 1)) ? kNoticeTime : kClosingTime;
+    if (environment.uptime() - start > timeout) return explain_conflict(disk);
     TRY(check_interrupt());
     environment.sleep(5ms);
   }
@@ -71,14 +71,15 @@ class FileBackend final : public Backend {
   Status open(OpenMode mode) {
     TRY(lock_for_use(*disk_, mode, environment_));
     if (mode == OpenMode::kWrite) {
-      const RootRecord before = TRY(read_root_record(*disk_));
-      if (options_.check_root != nullptr) TRY(options_.check_root(before.root));
+      const SuperblockRecord before = TRY(read_superblock_record(*disk_));
+      if (options_.check_superblock != nullptr) TRY(options_.check_superblock(before.superblock));
       TRY(take_lease());
     }
-    const RootRecord record = TRY(read_root_record(*disk_));
+    const SuperblockRecord record = TRY(read_superblock_record(*disk_));
     segment_bytes_ = record.segment_bytes;
-    damaged_roots_ = record.damaged_copies;
-    // No root that arrives late may pass for the newest. The margin is even, to keep the order.
+    damaged_superblocks_ = record.damaged_copies;
+    // No superblock that arrives late may pass for the newest. The margin is even, to keep the
+    // order.
     next_sequence_ = record.sequence + 1 + (expects_stray_writes() ? 1024 : 0);
     return {};
   }
@@ -96,17 +97,21 @@ class FileBackend final : public Backend {
   uint64_t segment_bytes() const override { return segment_bytes_; }
   void format(uint64_t segment_bytes) override { segment_bytes_ = segment_bytes; }
 
-  Result<std::string> read_root() override { return TRY(read_root_record(*disk_)).root; }
+  Result<std::string> read_superblock() override {
+    return TRY(read_superblock_record(*disk_)).superblock;
+  }
 
-  Status write_root(std::string_view root) override {
-    // A root that arrives late takes the place of one pair of copies, so then both are written.
+  Status write_superblock(std::string_view superblock) override {
+    // A superblock that arrives late takes the place of one pair of copies, so then both are
+    // written.
     for (int pairs = expects_stray_writes() ? 2 : 1; pairs > 0; --pairs) {
       TRY(check_lease());
-      TRY(write_root_record(*disk_, {next_sequence_, segment_bytes_, std::string(root)}));
+      TRY(write_superblock_record(*disk_,
+                                  {next_sequence_, segment_bytes_, std::string(superblock)}));
       TRY(sync());
       ++next_sequence_;
     }
-    // If the lease still holds, any later writer starts from this root.
+    // If the lease still holds, any later writer starts from this superblock.
     return check_lease();
   }
 
@@ -191,13 +196,13 @@ class FileBackend final : public Backend {
     stats["backend.read_bytes"] = read_bytes_;
     stats["backend.written_bytes"] = written_bytes_;
     stats["backend.syncs"] = syncs_;
-    stats["backend.damaged_roots"] = damaged_roots_;
+    stats["backend.damaged_roots"] = damaged_superblocks_;
   }
 
  private:
   using Stretches = std::vector<std::pair<uint64_t, uint64_t>>;
 
-  // The root area has the place of a slot before the first.
+  // The superblock area has the place of a slot before the first.
   uint64_t start_of(uint32_t slot) const { return (uint64_t{slot} + 1) * segment_bytes_; }
 
   Status take_lease() {
@@ -230,7 +235,7 @@ class FileBackend final : public Backend {
   std::optional<FileLease> lease_;  // A writer's.
   uint64_t segment_bytes_ = 0;
   uint64_t next_sequence_ = 0;
-  uint64_t damaged_roots_ = 0;
+  uint64_t damaged_superblocks_ = 0;
   Mutex mutex_;
   Stretches unwanted_ GUARDED_BY(mutex_);  // To be dropped from the host's cache once synced.
   std::atomic<bool> makes_holes_ = true;

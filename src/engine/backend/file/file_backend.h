@@ -14,7 +14,7 @@ struct FileOptions {
   // How long a writer on another machine has to answer, before it is taken for dead.
   Duration lease = std::chrono::seconds(30);
   // Asked before the lease is taken, so that a volume which is refused stays unchanged.
-  Status (*check_root)(std::string_view root) = nullptr;
+  Status (*check_superblock)(std::string_view superblock) = nullptr;
   // Without threads, a writer answers only when it writes.
   bool threads = true;
 };

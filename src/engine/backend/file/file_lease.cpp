@@ -15,7 +15,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr uint64_t kKnockOffset = 4 * kSectorBytes;  // After the copies of the root.
+constexpr uint64_t kKnockOffset = 4 * kSectorBytes;  // After the copies of the superblock.
 constexpr uint64_t kOwnerOffset = kKnockOffset + kSectorBytes;
 constexpr uint64_t kAnswerOffset = kOwnerOffset + kSectorBytes;
 static_assert(kAnswerOffset + kSectorBytes <= kMinSegmentBytes);

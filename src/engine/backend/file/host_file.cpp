@@ -268,7 +268,7 @@ class HostFile final : public Disk {
   // process may fork with a volume open for reading.
   void fetch_region(uint64_t offset) {
     auto fetch = [fd = fd_, start = offset - offset % ReadAround::kRegionBytes] {
-      // A guess must not take a core from the callers that it is meant to help.
+      // A guess must not take a context from the callers that it is meant to help.
       const sched_param no_priority{};
       ::sched_setscheduler(0, SCHED_IDLE, &no_priority);
       // The host grants only so much to one request.

@@ -46,7 +46,7 @@ class BucketBackend final : public Backend {
   }
 
   Status open_for_reading() {
-    const RootObject object = TRY(fetch_finished_root(client_->patiently()));
+    const SuperblockObject object = TRY(fetch_finished_superblock(client_->full_deadline()));
     volume_id_ = object.volume_id;
     format(object.segment_bytes);
     return {};
@@ -54,7 +54,7 @@ class BucketBackend final : public Backend {
 
   Status open_for_writing(Lease::Purpose purpose) {
     auto lease = std::make_unique<Lease>(*client_, name_, options_.lease, environment_);
-    const Result<RootObject> before = lease->acquire(purpose);
+    const Result<SuperblockObject> before = lease->acquire(purpose);
     if (!before.ok()) return before.code() == ENOENT ? no_volume() : before.error();
     lease_ = std::move(lease);
     if (options_.threads) lease_->keep();
@@ -93,30 +93,30 @@ class BucketBackend final : public Backend {
         options_.memory_bytes / (lease_ ? 2 : 1), segment_bytes, threads());
   }
 
-  Result<std::string> read_root() override {
-    if (lease_) return lease_->object().root;
+  Result<std::string> read_superblock() override {
+    if (lease_) return lease_->object().superblock;
     // A follower can do without news, but not without a start.
-    const Result<RootObject> found =
-        fetch_finished_root(has_given_root_ ? client_->briefly() : client_->patiently());
+    const Result<SuperblockObject> found = fetch_finished_superblock(
+        has_given_superblock_ ? client_->short_deadline() : client_->full_deadline());
     if (found.code() == ENOENT) return Error(Error::kStale, "the volume has been deleted");
-    const RootObject object = TRY(found);
-    has_given_root_ = true;
+    const SuperblockObject object = TRY(found);
+    has_given_superblock_ = true;
     if (object.volume_id != volume_id_)
       return Error(Error::kStale, "another volume has taken its place");
-    return object.root;
+    return object.superblock;
   }
 
-  Status write_root(std::string_view root) override {
+  Status write_superblock(std::string_view superblock) override {
     TRY(check_writable());
     is_unfinished_ = false;  // Even a write that fails may have arrived.
-    TRY(as_storage_error(lease_->write_root(root, segment_bytes_)));
+    TRY(as_storage_error(lease_->write_superblock(superblock, segment_bytes_)));
     removals_->resume();
     return {};
   }
 
   Status read(SegmentId segment, uint64_t offset, std::span<char> into) override {
     if (uploads_ && uploads_->read(segment.serial, offset, into)) return {};
-    const Deadline deadline = client_->patiently();
+    const Deadline deadline = client_->full_deadline();
     Status outcome = cache_->read({segment.serial, offset}, into, deadline);
     if (outcome.code() == ERANGE) {  // What is cached may be a reply that was cut short.
       evict(segment, offset, into.size());
@@ -151,7 +151,7 @@ class BucketBackend final : public Backend {
     return closing_ ? removals_->wait() : Status();
   }
 
-  // This is safe even if we have been replaced: the segment is dead in every later root.
+  // This is safe even if we have been replaced: the segment is dead in every later superblock.
   Status remove(SegmentId segment) override {
     TRY(check_writable());
     removals_->add(segment_name(volume_id_, segment.serial));
@@ -196,9 +196,9 @@ class BucketBackend final : public Backend {
   size_t threads() const { return options_.threads ? kRequestsAtOnce : 0; }
   Status check_writable() const { return lease_ ? Status() : Error(EROFS); }
 
-  Result<RootObject> fetch_finished_root(const Deadline& deadline) {
-    const Result<FetchedRoot> found = fetch_root(*client_, deadline);
-    if (found.code() == ENOENT || TRY(found).object.root.empty()) return no_volume();
+  Result<SuperblockObject> fetch_finished_superblock(const Deadline& deadline) {
+    const Result<FetchedSuperblock> found = fetch_superblock(*client_, deadline);
+    if (found.code() == ENOENT || TRY(found).object.superblock.empty()) return no_volume();
     return found->object;
   }
 
@@ -215,10 +215,10 @@ class BucketBackend final : public Backend {
 
   Status send(uint64_t serial, const std::string& bytes) {
     const std::string name = segment_name(volume_id_, serial);
-    const Result<Version> sent = client_->put(name, bytes, {}, client_->patiently());
+    const Result<Version> sent = client_->put(name, bytes, {}, client_->full_deadline());
     if (sent.code() != EEXIST) {
       TRY(sent);
-    } else if (TRY(client_->get(name, std::nullopt, client_->patiently())).bytes != bytes) {
+    } else if (TRY(client_->get(name, std::nullopt, client_->full_deadline())).bytes != bytes) {
       return Error(EIO, name + " exists already, with other contents");
     }
     if (bytes.size() <= kKeptAfterUploadBytes) cache_->add(serial, bytes);
@@ -246,9 +246,9 @@ class BucketBackend final : public Backend {
   Environment& environment_;
   uint64_t volume_id_ = 0;
   uint64_t segment_bytes_ = 0;
-  bool is_unfinished_ = false;  // It was created here, and no root can refer to its segments.
+  bool is_unfinished_ = false;  // It was created here, and no superblock can refer to its segments.
   std::atomic<bool> closing_ = false;
-  std::atomic<bool> has_given_root_ = false;
+  std::atomic<bool> has_given_superblock_ = false;
   std::optional<ReadCache> cache_;
 
   // A writer's.

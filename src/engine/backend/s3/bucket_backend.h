@@ -20,14 +20,14 @@ struct BucketOptions {
   bool threads = true;
 };
 
-// A volume in an object store: one object for each segment, and one for the root. Only kWrite
+// A volume in an object store: one object for each segment, and one for the superblock. Only kWrite
 // takes the lease, or needs any right but to read. Errors name the address.
 Result<std::unique_ptr<Backend>> open_bucket_backend(s3::Connection connection, OpenMode mode,
                                                      const BucketOptions& options,
                                                      Environment& environment);
 
-// Fails if there is a volume already. If it is closed before its first root, or its process dies,
-// the address stays free, and what it stored is removed then or by the next to create there.
+// Fails if there is a volume already. If it is closed before its first superblock, or its process
+// dies, the address stays free, and what it stored is removed then or by the next to create there.
 Result<std::unique_ptr<Backend>> create_bucket_backend(s3::Connection connection,
                                                        const BucketOptions& options,
                                                        Environment& environment);

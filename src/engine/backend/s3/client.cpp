@@ -195,7 +195,7 @@ Result<Object> Client::guess(const std::string& name, ByteRange range) {
               return {};
             }};
   const Credentials keys = TRY(keyring_.current(service_time()));
-  TRY(try_once(call, keys, briefly()));
+  TRY(try_once(call, keys, short_deadline()));
   return object;
 }
 
@@ -245,7 +245,7 @@ Result<std::vector<std::string>> Client::list(const std::string& start) {
       TRY(check_interrupt());
       request.url.query.insert(0, "continuation-token=" + encode_parameter(page.next_token) + "&");
     }
-    TRY(exchange({request, lists_, read}, patiently()));
+    TRY(exchange({request, lists_, read}, full_deadline()));
     for (const std::string& key : page.keys) {
       if (key.starts_with(prefix + start)) names.push_back(key.substr(prefix.size()));
     }

@@ -36,8 +36,8 @@ class Client {
                                               Environment& environment);
 
   // Deadlines from now: after `timeout`, and after kBriefPatience if that is less.
-  Deadline patiently() const { return {environment_, timeout_}; }
-  Deadline briefly() const { return {environment_, std::min(timeout_, kBriefPatience)}; }
+  Deadline full_deadline() const { return {environment_, timeout_}; }
+  Deadline short_deadline() const { return {environment_, std::min(timeout_, kBriefPatience)}; }
 
   Result<Object> get(const std::string& name, std::optional<ByteRange> range,
                      const Deadline& deadline);

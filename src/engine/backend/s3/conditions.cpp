@@ -19,7 +19,8 @@ class Probe {
     // Ceph's gateway sends ETags in quotes, but some releases match them only without.
     for (const bool quotes_etags : {true, false}) {
       client_.quote_etags(quotes_etags);
-      const Version right = TRY(client_.get(kProbeName, std::nullopt, client_.patiently())).version;
+      const Version right =
+          TRY(client_.get(kProbeName, std::nullopt, client_.full_deadline())).version;
       const Version wrong{fmt::format("\"{:032}\"", 0), right.generation.empty() ? "" : "1"};
       if (TRY(is_accepted(kProbeName, wrong))) {
         return Error(ENOTSUP, "it replaced an object that had changed");
@@ -28,7 +29,7 @@ class Probe {
       if (!right.generation.empty() || TRY(is_accepted(kProbeName, right))) {
         const std::string absent = fmt::format("{}.{:016x}", kProbeName, nonce);
         if (!TRY(is_accepted(absent, wrong))) return ConditionSupport{};
-        (void)client_.remove(absent, client_.briefly());
+        (void)client_.remove(absent, client_.short_deadline());
         return ConditionSupport{.notices_absence = false};
       }
     }
@@ -37,7 +38,7 @@ class Probe {
 
  private:
   Result<bool> is_accepted(const std::string& name, const Version& replaced) {
-    const Result<Version> put = client_.put(name, kProbeText, replaced, client_.patiently(),
+    const Result<Version> put = client_.put(name, kProbeText, replaced, client_.full_deadline(),
                                             name == kProbeName ? &pacer_ : nullptr);
     if (put.ok() || put.code() == EEXIST) return put.ok();
     return put.error();
@@ -52,7 +53,7 @@ class Probe {
 Result<ConditionSupport> probe_conditions(Client& client, Environment& environment) {
   Result<ConditionSupport> support = Probe(client).run(environment.random());
   if (support.code() != ENOTSUP) return support;
-  (void)client.remove(kProbeName, client.briefly());
+  (void)client.remove(kProbeName, client.short_deadline());
   return Error(ENOTSUP, fmt::format("this store does not honour conditional writes ({}), so it "
                                     "could not keep two writers apart; it can only be read",
                                     support.error().message()));

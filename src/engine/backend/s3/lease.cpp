@@ -23,7 +23,7 @@ Lease::Lease(Client& client, std::string volume_name, Duration length, Environme
       length_(length),
       environment_(environment) {}
 
-Duration Lease::time_left(const FetchedRoot& found) const {
+Duration Lease::time_left(const FetchedSuperblock& found) const {
   const Holder& holder = found.object.holder;
   if (holder.state == Holder::State::kGone || holder.process.is_known_dead()) return {};
   // The service's clock is the one that both writers share. It counts whole seconds.
@@ -32,14 +32,14 @@ Duration Lease::time_left(const FetchedRoot& found) const {
   return holder.lease + 1s - std::max(found.age.value_or(1s * own_estimate), Duration::zero());
 }
 
-Result<FetchedRoot> Lease::await_vacancy(Purpose purpose) {
+Result<FetchedSuperblock> Lease::await_vacancy(Purpose purpose) {
   for (const Duration start = environment_.uptime();;) {
-    Result<FetchedRoot> found = fetch_root(client_, client_.patiently());
+    Result<FetchedSuperblock> found = fetch_superblock(client_, client_.full_deadline());
     if (!found.ok() && found.code() != ENOENT) return found;
-    const bool exists = found.ok() && !found->object.root.empty();
+    const bool exists = found.ok() && !found->object.superblock.empty();
     if (purpose == Purpose::kOpen && !exists) return Error(ENOENT);
     if (purpose == Purpose::kCreate && exists) return Error(EEXIST, "there is already a volume");
-    if (!found.ok()) return FetchedRoot{};
+    if (!found.ok()) return FetchedSuperblock{};
 
     const Duration left = time_left(*found);
     if (left <= Duration::zero()) return found;
@@ -55,8 +55,8 @@ Result<FetchedRoot> Lease::await_vacancy(Purpose purpose) {
   }
 }
 
-Result<RootObject> Lease::acquire(Purpose purpose) {
-  const FetchedRoot found = TRY(await_vacancy(purpose));
+Result<SuperblockObject> Lease::acquire(Purpose purpose) {
+  const FetchedSuperblock found = TRY(await_vacancy(purpose));
   support_ = TRY(probe_conditions(client_, environment_));
   version_ = found.version;
   confirmed_sequence_ = found.object.sequence;
@@ -79,19 +79,19 @@ void Lease::keep() {
   renewer_.start("bigdir-lease", [this] { return renewal_turn(); });
 }
 
-RootObject Lease::object() {
+SuperblockObject Lease::object() {
   const Lock lock(mutex_);
   return object_;
 }
 
 Status Lease::in_turn(const Deadline& deadline, absl::FunctionRef<Status()> work) {
-  return turns_.take(deadline, "an earlier write of the root", work);
+  return turns_.take(deadline, "an earlier write of the superblock", work);
 }
 
 Status Lease::store(const Deadline& deadline) {
   if (lost_) return *lost_;
   const Duration start = environment_.uptime();
-  RootObject sent;
+  SuperblockObject sent;
   {
     const Lock lock(mutex_);
     ++object_.sequence;
@@ -100,10 +100,11 @@ Status Lease::store(const Deadline& deadline) {
       object_.holder.state = is_releasing_ ? Holder::State::kGone : Holder::State::kClosing;
     sent = object_;
   }
-  // Or else the write would bring back the root of a volume that was deleted.
+  // Or else the write would bring back the superblock of a volume that was deleted.
   if (!support_.notices_absence && !version_.empty()) TRY(read_back(sent, deadline));
   for (int tries = 0; tries < kMaxWriteTries; ++tries) {
-    Result<Version> written = client_.put(kRootName, encode(sent), version_, deadline, &pacer_);
+    Result<Version> written =
+        client_.put(kSuperblockName, encode(sent), version_, deadline, &pacer_);
     if (written.code() != EEXIST) {
       version_ = TRY(std::move(written));
     } else if (!TRY(read_back(sent, deadline))) {
@@ -118,15 +119,15 @@ Status Lease::store(const Deadline& deadline) {
   return Error(EIO, "the store refuses writes whose condition holds");
 }
 
-Result<bool> Lease::read_back(const RootObject& sent, const Deadline& deadline) {
-  const Result<FetchedRoot> found = fetch_root(client_, deadline);
+Result<bool> Lease::read_back(const SuperblockObject& sent, const Deadline& deadline) {
+  const Result<FetchedSuperblock> found = fetch_superblock(client_, deadline);
   if (found.code() == ENOENT) {
     if (version_.empty()) return false;
     return *(lost_ = Error(Error::kFatal, "the volume has been deleted"));
   }
-  const RootObject there = TRY(found).object;
+  const SuperblockObject there = TRY(found).object;
   if (there.volume_id == sent.volume_id && there.sequence < confirmed_sequence_) {
-    return Error(EIO, "the store gave an older root than it had confirmed");
+    return Error(EIO, "the store gave an older superblock than it had confirmed");
   }
   if (there.holder.id != sent.holder.id) {
     if (found->version == version_) return false;
@@ -138,12 +139,12 @@ Result<bool> Lease::read_back(const RootObject& sent, const Deadline& deadline) 
   return there.sequence == sent.sequence;
 }
 
-Status Lease::write_root(std::string_view root, uint64_t segment_bytes) {
-  const Deadline deadline = client_.patiently();
+Status Lease::write_superblock(std::string_view superblock, uint64_t segment_bytes) {
+  const Deadline deadline = client_.full_deadline();
   return in_turn(deadline, [&] {
     {
       const Lock lock(mutex_);
-      object_.root = root;
+      object_.superblock = superblock;
       object_.segment_bytes = segment_bytes;
     }
     return store(deadline);
@@ -151,7 +152,7 @@ Status Lease::write_root(std::string_view root, uint64_t segment_bytes) {
 }
 
 Status Lease::renew() {
-  const Deadline deadline = client_.patiently();
+  const Deadline deadline = client_.full_deadline();
   return in_turn(deadline, [&] { return store(deadline); });
 }
 
@@ -162,7 +163,7 @@ bool Lease::has_lapsed() const {
 
 Status Lease::renew_if_lapsed() {
   if (!has_lapsed()) return {};
-  const Deadline deadline = client_.patiently();
+  const Deadline deadline = client_.full_deadline();
   return in_turn(deadline, [&] { return has_lapsed() ? store(deadline) : Status(); });
 }
 
@@ -170,7 +171,7 @@ NextTurn Lease::renewal_turn() {
   const InterruptScope until_released(
       [this] { return is_releasing_ ? Error(Error::kCancelled) : Status(); });
   // Briefly, since a commit may be waiting for its turn.
-  const Deadline deadline = client_.briefly();
+  const Deadline deadline = client_.short_deadline();
   const Status renewed = in_turn(deadline, [&] {
     return environment_.uptime() >= renewal_due_.load() ? store(deadline) : Status();
   });

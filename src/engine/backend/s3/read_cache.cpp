@@ -76,7 +76,7 @@ Result<ReadCache::PieceRef> ReadCache::obtain(Spot start, uint64_t length, bool 
     const Lock lock(mutex_);
     TRY(wait_until(piece->settled, mutex_, [&] { return piece->is_settled(); }));
     if (piece->state == Piece::State::kHere) return piece;
-    // Another's failure may be an interruption, or the end of a shorter patience.
+    // Another's failure may be an interruption, or the end of a shorter timeout.
     TRY(deadline.check(piece->failure));
   }
 }
@@ -95,7 +95,7 @@ Status ReadCache::fill(const PieceRef& piece, const Deadline* deadline) {
       fetch_(piece->start.serial, {piece->start.offset, piece->length}, deadline);
   Status outcome = fetched.ok() ? Status() : fetched.error();
   const Lock lock(mutex_);
-  settle(piece, std::move(fetched));
+  complete(piece, std::move(fetched));
   return outcome;
 }
 
@@ -115,7 +115,7 @@ void ReadCache::add(uint64_t serial, std::string bytes) {
   const Lock lock(mutex_);
   const auto next = pieces_.lower_bound({serial, 0});
   if (size == 0 || (next != pieces_.end() && next->first.serial == serial)) return;
-  settle(claim({serial, 0}, size), Object{std::move(bytes), size});
+  complete(claim({serial, 0}, size), Object{std::move(bytes), size});
 }
 
 ReadCache::PieceRef ReadCache::piece_at(Spot spot) const {
@@ -186,7 +186,7 @@ ReadCache::PieceRef ReadCache::claim(Spot start, uint64_t end) {
   return piece;
 }
 
-void ReadCache::settle(const PieceRef& piece, Result<Object> outcome) {
+void ReadCache::complete(const PieceRef& piece, Result<Object> outcome) {
   coming_bytes_ -= piece->length;
   // One that failed stays too, so that the same guess is not made again.
   piece->state = outcome.ok() ? Piece::State::kHere : Piece::State::kFailed;

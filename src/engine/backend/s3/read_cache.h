@@ -62,7 +62,7 @@ class ReadCache {
   std::vector<PieceRef> claim_ahead(Spot from, uint64_t window) REQUIRES(mutex_);
   // A piece from `start` up to `end`, or up to the next piece.
   PieceRef claim(Spot start, uint64_t end) REQUIRES(mutex_);
-  void settle(const PieceRef& piece, Result<Object> outcome) REQUIRES(mutex_);
+  void complete(const PieceRef& piece, Result<Object> outcome) REQUIRES(mutex_);
   void drop(PieceRef piece) REQUIRES(mutex_);
 
   const Fetcher fetch_;

@@ -25,7 +25,7 @@ void Removals::remove(const std::string& name) {
     const Lock lock(mutex_);
     if (!put_off_.empty()) return put_off_.push_back(name);
   }
-  const Status removed = client_.remove(name, client_.briefly());
+  const Status removed = client_.remove(name, client_.short_deadline());
   if (removed.is(Error::kCancelled)) return;
   if (!is_failing_.exchange(!removed.ok()) && !removed.ok()) {
     log_line(

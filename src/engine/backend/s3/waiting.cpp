@@ -10,7 +10,7 @@
 namespace bigdir::s3 {
 
 Error Deadline::missed(std::string_view cause) const {
-  const Duration waited = std::min(elapsed(), patience_);
+  const Duration waited = std::min(elapsed(), timeout_);
   return {ETIMEDOUT,
           fmt::format("{}; gave up after {:g} s", cause,
                       std::chrono::ceil<std::chrono::milliseconds>(waited).count() / 1e3)};

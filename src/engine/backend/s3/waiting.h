@@ -10,14 +10,14 @@
 
 namespace bigdir::s3 {
 
-// The end of one call's patience, which all of its steps share.
+// The end of one call's timeout, which all of its steps share.
 class Deadline {
  public:
-  Deadline(Environment& environment, Duration patience)
-      : environment_(environment), patience_(patience), start_(environment.uptime()) {}
+  Deadline(Environment& environment, Duration timeout)
+      : environment_(environment), timeout_(timeout), start_(environment.uptime()) {}
 
   Duration elapsed() const { return environment_.uptime() - start_; }
-  Duration left() const { return patience_ - elapsed(); }
+  Duration left() const { return timeout_ - elapsed(); }
   bool has_passed() const { return left() <= Duration::zero(); }
   // ETIMEDOUT, as "CAUSE; gave up after N s".
   Error missed(std::string_view cause) const;
@@ -26,7 +26,7 @@ class Deadline {
 
  private:
   Environment& environment_;
-  const Duration patience_;
+  const Duration timeout_;
   const Duration start_;
 };
 

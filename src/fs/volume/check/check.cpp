@@ -8,15 +8,16 @@ namespace bigdir {
 namespace check {
 namespace {
 
-void add_notes(Backend& backend, const Root& root, Report& report) {
-  if (!root.closed_cleanly) {
+void add_notes(Backend& backend, const Superblock& superblock, Report& report) {
+  if (!superblock.closed_cleanly) {
     report.notes.emplace_back("it was not closed cleanly, which needs no repair");
   }
   Stats stats;
   backend.report(stats);
   if (stats["backend.damaged_roots"] > 0) {
     report.notes.emplace_back(
-        "a spare copy of its root is damaged, or was being written in a crash; mounting renews it");
+        "a spare copy of its superblock is damaged, or was being written in a crash; mounting "
+        "renews it");
   }
 }
 
@@ -28,9 +29,9 @@ Result<Report> check_volume(Backend& stored, const Progress& progress) {
   WatchedBackend backend(stored);
   const std::unique_ptr<Survey> survey = TRY(Survey::open(backend));
   const Recovered& recovered = survey->recovered();
-  const std::vector<Snapshot> snapshots = recovered.ledger.list_snapshots();
+  const std::vector<Snapshot> snapshots = recovered.usage_table.list_snapshots();
   Report report{.snapshots = snapshots.size()};
-  add_notes(backend, recovered.root, report);
+  add_notes(backend, recovered.superblock, report);
 
   View present = survey->present();
   uint64_t inodes = present.counters()[kInodeCount];
@@ -39,7 +40,8 @@ Result<Report> check_volume(Backend& stored, const Progress& progress) {
 
   const auto check_view = [&](View& view, View* sound) {
     Findings findings(report, view);
-    check_space(view, recovered.ledger_is_whole ? &recovered.ledger : nullptr, findings, meter);
+    check_space(view, recovered.usage_table_is_whole ? &recovered.usage_table : nullptr, findings,
+                meter);
     const FileCounts counts = check_files(view, sound, findings, meter);
     findings.name_paths();
     return counts;

@@ -305,7 +305,7 @@ Result<Report> salvage_volume(Backend& stored, Filesystem& target, const Progres
   view.use_search(search);
   Report report;
   for (const std::string& loss : recovered.losses) Findings(report, view).add(loss);
-  for (const Snapshot& snapshot : recovered.ledger.list_snapshots()) {
+  for (const Snapshot& snapshot : recovered.usage_table.list_snapshots()) {
     report.notes.push_back(fmt::format("snapshot '{}' is not copied", snapshot.name));
   }
   const Status copied = Salvage(view, search, target, report, progress).run();

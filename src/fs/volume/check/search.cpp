@@ -31,14 +31,15 @@ bool seems_whole(std::string_view segment, const Candidate& node) {
 
 }  // namespace
 
-Status Search::visit_segments(std::span<const Extent> segments, BlockKind kind, Visitor visit) {
+Status Search::visit_segments(std::span<const WrittenSegment> segments, BlockKind kind,
+                              Visitor visit) {
   std::string scratch;
-  for (const Extent& extent : segments) {
-    const std::string contents = TRY(read_segment(backend_, extent));
+  for (const WrittenSegment& written : segments) {
+    const std::string contents = TRY(read_segment(backend_, written));
     // In a slot whose segment has an unknown length, nodes that do not follow on from those before
     // them are what an earlier segment left behind.
-    const bool may_have_tail = kind == BlockKind::kNode && !recovered_.ledger_is_whole &&
-                               extent.length == backend_.segment_bytes();
+    const bool may_have_tail = kind == BlockKind::kNode && !recovered_.usage_table_is_whole &&
+                               written.length == backend_.segment_bytes();
     uint64_t end = 0;
     TRY(for_each_block(contents, [&](const Candidate& found) -> Status {
       if (may_have_tail && found.offset != end && found.offset != round_up(end, kSectorBytes))
@@ -47,7 +48,7 @@ Status Search::visit_segments(std::span<const Extent> segments, BlockKind kind, 
       if (found.kind != kind || (kind == BlockKind::kNode && !seems_whole(contents, found)))
         return {};
       const auto stored = std::string_view(contents).substr(found.offset, found.length);
-      const Pointer pointer{extent.segment, found.offset, found.length, checksum(stored)};
+      const Pointer pointer{written.segment, found.offset, found.length, checksum(stored)};
       const Result<Block> block = decode_block(pointer, stored, kind, scratch);
       return block.ok() ? visit(pointer, *block) : Status();
     }));
@@ -55,11 +56,11 @@ Status Search::visit_segments(std::span<const Extent> segments, BlockKind kind, 
   return {};
 }
 
-Result<std::vector<Extent>> Search::every_slot() {
-  std::vector<Extent> slots;
+Result<std::vector<WrittenSegment>> Search::every_slot() {
+  std::vector<WrittenSegment> slots;
   for (uint32_t slot = 0, count = TRY(count_slots(backend_)); slot < count; ++slot) {
-    const auto known = recovered_.ledger.segments().find(slot);
-    const bool is_known = known != recovered_.ledger.segments().end();
+    const auto known = recovered_.usage_table.segments().find(slot);
+    const bool is_known = known != recovered_.usage_table.segments().end();
     slots.push_back(
         {{slot, is_known ? known->second.serial : kUnknownSerial}, backend_.segment_bytes()});
   }
@@ -67,9 +68,9 @@ Result<std::vector<Extent>> Search::every_slot() {
 }
 
 // A slot that no pointer vouches for was reached only from the lost node, and so stays the newest.
-Status Search::guess_serials(std::vector<Extent>& slots) {
+Status Search::guess_serials(std::vector<WrittenSegment>& slots) {
   std::string buffer;
-  const std::vector<Extent> searched = slots;
+  const std::vector<WrittenSegment> searched = slots;
   return visit_segments(searched, BlockKind::kNode, [&](const Pointer&, const Block& block) {
     const Result<NodeRef> node = Node::parse(block.payload);
     for (size_t i = 0; node.ok() && i < (*node)->size(); ++i) {
@@ -88,20 +89,21 @@ Status Search::guess_serials(std::vector<Extent>& slots) {
 }
 
 Status Search::for_each(BlockKind kind, Visitor visit) {
-  std::vector<Extent> segments;
-  if (recovered_.ledger_is_whole || !backend_.traits().appends) {
-    for (const auto& [slot, segment] : recovered_.ledger.segments()) {
+  std::vector<WrittenSegment> segments;
+  if (recovered_.usage_table_is_whole || !backend_.traits().appends) {
+    for (const auto& [slot, segment] : recovered_.usage_table.segments()) {
       if (segment.live_bytes > 0) segments.push_back({{slot, segment.serial}, segment.length});
     }
   } else {
     segments = TRY(every_slot());
-    const Pointer& top = recovered_.root.checkpoint.tree;
+    const Pointer& top = recovered_.superblock.checkpoint.tree;
     if (top.segment.slot < segments.size() && check_pointer(backend_, top).ok()) {
       segments[top.segment.slot] = {top.segment, top.end()};
     }
     TRY(guess_serials(segments));
   }
-  std::ranges::sort(segments, {}, [](const Extent& extent) { return extent.segment.serial; });
+  std::ranges::sort(segments, {},
+                    [](const WrittenSegment& written) { return written.segment.serial; });
   return visit_segments(segments, kind, visit);
 }
 
@@ -120,7 +122,7 @@ Result<Search::Leaves> Search::find_leaves() {
 }
 
 Result<std::string> Search::piece_log_together() {
-  const LogSpan& log = recovered_.root.log;
+  const LogSpan& log = recovered_.superblock.log;
   absl::btree_map<uint64_t, Pointer> found;
   if (backend_.traits().appends) {
     TRY(visit_segments(TRY(every_slot()), BlockKind::kLog,

@@ -32,10 +32,11 @@ class Search {
   Result<std::string> piece_log_together();
 
  private:
-  Status visit_segments(std::span<const Extent> segments, BlockKind kind, Visitor visit);
-  // For a file: every slot, with the serial that the ledger has for it or that a pointer proves.
-  Result<std::vector<Extent>> every_slot();
-  Status guess_serials(std::vector<Extent>& slots);
+  Status visit_segments(std::span<const WrittenSegment> segments, BlockKind kind, Visitor visit);
+  // For a file: every slot, with the serial that the usage table has for it or that a pointer
+  // proves.
+  Result<std::vector<WrittenSegment>> every_slot();
+  Status guess_serials(std::vector<WrittenSegment>& slots);
 
   Backend& backend_;
   const Recovered& recovered_;

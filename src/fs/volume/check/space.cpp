@@ -10,8 +10,8 @@ constexpr std::string_view kRemedy = "; 'bigdir compact' corrects that";
 
 class SpaceCheck {
  public:
-  SpaceCheck(View& view, const Ledger* ledger, Findings& findings, Meter& meter)
-      : view_(view), ledger_(ledger), findings_(findings), meter_(meter) {}
+  SpaceCheck(View& view, const UsageTable* usage_table, Findings& findings, Meter& meter)
+      : view_(view), usage_table_(usage_table), findings_(findings), meter_(meter) {}
 
   void run() {
     if (const Pointer& root = view_.checkpoint().tree; !root.null()) {
@@ -27,7 +27,7 @@ class SpaceCheck {
       findings_.add(fmt::format("the tree has {} bytes, but {} are on record{}", tree_bytes_,
                                 view_.checkpoint().tree_bytes, kRemedy));
     }
-    if (ledger_ != nullptr && view_.snapshot().empty()) compare_segments();
+    if (usage_table_ != nullptr && view_.snapshot().empty()) compare_segments();
   }
 
  private:
@@ -62,9 +62,9 @@ class SpaceCheck {
   }
 
   void count(const Pointer& block) {
-    if (ledger_ == nullptr) return;
-    const auto found = ledger_->segments().find(block.segment.slot);
-    if (found == ledger_->segments().end() || !covers(found->second, block)) {
+    if (usage_table_ == nullptr) return;
+    const auto found = usage_table_->segments().find(block.segment.slot);
+    if (found == usage_table_->segments().end() || !covers(found->second, block)) {
       ++strays_;
     } else {
       live_bytes_[block.segment.slot] += block.length;
@@ -79,7 +79,7 @@ class SpaceCheck {
   }
 
   void compare_segments() {
-    for (const auto& [slot, segment] : ledger_->segments()) {
+    for (const auto& [slot, segment] : usage_table_->segments()) {
       if (segment.live_bytes == live_bytes_[slot]) continue;
       findings_.add(fmt::format("segment {} has {} bytes in use, but {} are on record{}",
                                 segment.serial, live_bytes_[slot], segment.live_bytes, kRemedy));
@@ -87,7 +87,7 @@ class SpaceCheck {
   }
 
   View& view_;
-  const Ledger* const ledger_;
+  const UsageTable* const usage_table_;
   Findings& findings_;
   Meter& meter_;
   std::string buffer_;
@@ -99,8 +99,8 @@ class SpaceCheck {
 
 }  // namespace
 
-void check_space(View& view, const Ledger* ledger, Findings& findings, Meter& meter) {
-  SpaceCheck(view, ledger, findings, meter).run();
+void check_space(View& view, const UsageTable* usage_table, Findings& findings, Meter& meter) {
+  SpaceCheck(view, usage_table, findings, meter).run();
 }
 
 }  // namespace bigdir::check

@@ -65,8 +65,8 @@ const Leaf& View::leaf_for(Key key) {
 Leaf View::descend(Key key) {
   const Result<Leaf> leaf =
       find_leaf(checkpoint_.tree, key, [&](const Pointer& pointer) -> Result<NodeRef> {
-        const NodeRef node = TRY(core_.node(pointer));
-        core_.cache.insert(pointer, node);
+        const NodeRef node = TRY(context_.node(pointer));
+        context_.cache.insert(pointer, node);
         return node;
       });
   if (!leaf.ok()) return {.damage = leaf.error()};
@@ -138,29 +138,30 @@ void View::for_each_owner(RecordKind kind, absl::FunctionRef<void(Ino)> visit) {
 }
 
 Survey::Survey(Backend& backend)
-    : core_(backend, {.read_only = true, .tolerate_damage = true, .threads = false},
-            Environment::system()) {}
+    : context_(backend, {.read_only = true, .tolerate_damage = true, .threads = false},
+               Environment::system()) {}
 
 Result<std::unique_ptr<Survey>> Survey::open(Backend& backend) {
   std::unique_ptr<Survey> survey(new Survey(backend));
-  survey->recovered_ = TRY(recover(survey->core_));
+  survey->recovered_ = TRY(recover(survey->context_));
   return survey;
 }
 
 Status Survey::use_log(std::string_view records) {
-  std::unique_ptr<Memtable> memtable = TRY(replay(core_, records));
-  const Lock lock(core_.mutex);
-  core_.state.active = std::move(memtable);
+  std::unique_ptr<Memtable> memtable = TRY(replay(context_, records));
+  const Lock lock(context_.mutex);
+  context_.state.active = std::move(memtable);
   return {};
 }
 
 View Survey::present() {
-  const Lock lock(core_.mutex);
-  return {core_, "", core_.state.checkpoint, core_.state.counters, core_.state.active->changes()};
+  const Lock lock(context_.mutex);
+  return {context_, "", context_.state.checkpoint, context_.state.counters,
+          context_.state.active->changes()};
 }
 
 View Survey::of(const Snapshot& snapshot) {
-  return {core_, snapshot.name, snapshot.checkpoint, snapshot.counters, no_changes_};
+  return {context_, snapshot.name, snapshot.checkpoint, snapshot.counters, no_changes_};
 }
 
 }  // namespace bigdir::check

@@ -34,15 +34,15 @@ class View {
   };
 
   // `changes` lie over the tree. `snapshot` is empty for the present state.
-  View(Core& core, std::string snapshot, const Checkpoint& checkpoint, const Counters& counters,
-       const ChangeSet& changes)
-      : core_(core),
+  View(EngineContext& context, std::string snapshot, const Checkpoint& checkpoint,
+       const Counters& counters, const ChangeSet& changes)
+      : context_(context),
         snapshot_(std::move(snapshot)),
         checkpoint_(checkpoint),
         counters_(counters),
         changes_(changes) {}
 
-  Backend& backend() const { return core_.backend; }
+  Backend& backend() const { return context_.backend; }
   const std::string& snapshot() const { return snapshot_; }
   const Checkpoint& checkpoint() const { return checkpoint_; }
   const Counters& counters() const { return counters_; }
@@ -66,7 +66,7 @@ class View {
   Leaf descend(Key key);
   Leaf found_leaf(Key key, Leaf lost);
 
-  Core& core_;
+  EngineContext& context_;
   const std::string snapshot_;
   const Checkpoint checkpoint_;
   const Counters counters_;
@@ -90,7 +90,7 @@ class Survey {
  private:
   explicit Survey(Backend& backend);
 
-  Core core_;
+  EngineContext context_;
   Recovered recovered_;
   const ChangeSet no_changes_{};
 };

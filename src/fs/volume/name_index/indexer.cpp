@@ -42,7 +42,7 @@ void Indexer::start() {
                 [this] { return turn() ? NextTurn(Duration::zero()) : std::nullopt; });
 }
 
-void Indexer::tend() {
+void Indexer::run_background_work() {
   while (turn()) {
   }
 }

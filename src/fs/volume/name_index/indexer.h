@@ -17,7 +17,7 @@ class Indexer {
   // Outside a step, from any thread.
   void start();
   void stop() { worker_.stop(); }
-  void tend();
+  void run_background_work();
   // For a caller that cannot go on until sealed tables are gone. It never fails.
   Status store_tables();
   // Stores every table that is worth it, and finishes the merges that are short.

@@ -35,7 +35,7 @@ class S3Client : public testing::Test {
   }
 
   Result<Object> get(std::optional<ByteRange> range = {}) {
-    return client_->get("object", range, client_->patiently());
+    return client_->get("object", range, client_->full_deadline());
   }
 
   test::FakeEnvironment environment_;
@@ -61,9 +61,9 @@ TEST_F(S3Client, TriesAgainAfterWhatMayPass) {
               HttpReply{429},
               HttpReply{502, {}, "<html>Bad gateway"},
               HttpReply{200}};
-  must(client_->put("new", "bytes", {}, client_->patiently()));
+  must(client_->put("new", "bytes", {}, client_->full_deadline()));
   EXPECT_EQ(sent_.size(), 14U);
-  EXPECT_EQ(must(client_->get("new", {}, client_->patiently())).bytes, "bytes");
+  EXPECT_EQ(must(client_->get("new", {}, client_->full_deadline())).bytes, "bytes");
 }
 
 TEST_F(S3Client, BacksOffWithJitterUntilItsPatienceEnds) {
@@ -165,7 +165,7 @@ TEST(S3Region, IsFollowedToItsHost) {
       });
   connection.service = {};
   const auto client = must(Client::make(std::move(connection), 1min, environment));
-  EXPECT_THAT(client->get("object", {}, client->patiently()).error().message(),
+  EXPECT_THAT(client->get("object", {}, client->full_deadline()).error().message(),
               HasSubstr("is in region x/y, not eu-west-2"));
   EXPECT_THAT(hosts, testing::ElementsAre("sim.s3.us-east-1.amazonaws.com",
                                           "sim.s3.eu-west-2.amazonaws.com"));

@@ -41,7 +41,7 @@ class StoreTest : public testing::Test {
     std::unique_ptr<Backend> backend =
         TRY(create_bucket_backend(connect(), kWithoutThreads, environment_));
     backend->format(kMinSegmentBytes);
-    TRY(backend->write_root("first"));
+    TRY(backend->write_superblock("first"));
     return backend;
   }
 
@@ -66,13 +66,13 @@ TEST_P(AnyStore, KeepsWhatIsWritten) {
   must(writer->write({0, 1}, 0, bytes));
   must(writer->seal({0, 1}));
   must(writer->sync());
-  must(writer->write_root("second"));
+  must(writer->write_superblock("second"));
 
   const std::unique_ptr<Backend> reader = must(open(OpenMode::kRead));
   std::string read(kSectorBytes, '?');
   must(reader->read({0, 1}, 0, read));
   EXPECT_EQ(read, bytes);
-  EXPECT_EQ(must(reader->read_root()), "second");
+  EXPECT_EQ(must(reader->read_superblock()), "second");
   EXPECT_EQ(bucket_->names().size(), 3U);
 }
 
@@ -81,16 +81,16 @@ TEST_P(AnyStore, FencesAWriterThatWasReplaced) {
   EXPECT_EQ(open(OpenMode::kWrite).code(), EBUSY);
   bucket_->pass(1min);
   const std::unique_ptr<Backend> second = must(open(OpenMode::kWrite));
-  const Error error = first->write_root("late").error();
+  const Error error = first->write_superblock("late").error();
   EXPECT_TRUE(error.is(Error::kFatal));
   EXPECT_THAT(error.message(), HasSubstr("has taken over"));
-  EXPECT_EQ(must(must(open(OpenMode::kRead))->read_root()), "first");
+  EXPECT_EQ(must(must(open(OpenMode::kRead))->read_superblock()), "first");
 }
 
 TEST_P(AnyStore, AVolumeThatWasDeletedDoesNotComeBack) {
   const std::unique_ptr<Backend> writer = must(create());
   for (const std::string& name : bucket_->names()) bucket_->erase(name);
-  EXPECT_TRUE(writer->write_root("late").is(Error::kFatal));
+  EXPECT_TRUE(writer->write_superblock("late").is(Error::kFatal));
   EXPECT_THAT(bucket_->names(), testing::IsEmpty());
 }
 
@@ -98,7 +98,7 @@ TEST_P(AnyStore, CommitsAreAsQuickAsItAllowsAndSeldomRefused) {
   const std::unique_ptr<Backend> writer = must(create());
   throttled_ = 0;
   const Duration start = environment_.uptime();
-  for (int i = 0; i < 40; ++i) must(writer->write_root(std::to_string(i)));
+  for (int i = 0; i < 40; ++i) must(writer->write_superblock(std::to_string(i)));
   EXPECT_EQ((environment_.uptime() - start) / 1s, GetParam().limits_rate ? 40 : 0);
   EXPECT_LE(throttled_, 5);
 }

@@ -24,7 +24,7 @@ TEST_F(BucketFollower, ShowsEachCommitAndNothingBetween) {
     must(random() % 3 == 0 ? writer.volume->engine().checkpoint() : writer.fs->sync(kRootIno));
     ASSERT_EQ(must(digest_of(*follower.fs)), shown);
     pass(4s);
-    writer.volume->tend();
+    writer.volume->run_background_work();
     ASSERT_EQ(must(digest_of(*follower.fs)), must(digest_of(*writer.fs)));
   }
   EXPECT_GT(follower.stat("follower.moves"), 40U);
@@ -38,7 +38,7 @@ TEST_F(BucketFollower, FindsEveryNameWhileTheWritersIndexIsMergedAndDropped) {
     const std::string name = "file-" + std::to_string(i % 60);
     const bool fills = i / 60 % 2 == 0;
     must(fills ? store(writer, name, "x") : unlink(writer, name));
-    writer.volume->tend();
+    writer.volume->run_background_work();
     must(i % 3 == 0 ? writer.volume->engine().checkpoint() : writer.fs->sync(kRootIno));
     pass(4s);
     ASSERT_EQ(load(follower, name).code(), fills ? 0 : ENOENT) << i;
@@ -107,7 +107,7 @@ TEST_F(BucketFollower, AnOpenFileOutlivesItsNameForTheGracePeriod) {
     for (int i = 0; i < commits; ++i) {
       must(store(writer, std::to_string(environment_.random()), "x"));
       pass(4s);
-      writer.volume->tend();
+      writer.volume->run_background_work();
       must(follower.fs->get_attr(kRootIno));
     }
   };
@@ -140,7 +140,7 @@ TEST_F(BucketFollower, ADeletedSnapshotStaysReadableForTheGracePeriodAndIsThenFr
   const auto wait = [&](std::chrono::seconds time) {
     for (int i = 0; i < 4; ++i) {
       pass(time / 4);
-      writer.volume->tend();
+      writer.volume->run_background_work();
     }
   };
   wait(24h);

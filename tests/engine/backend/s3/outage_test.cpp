@@ -10,7 +10,7 @@
 #include "base/interrupt.h"
 #include "base/unique_fd.h"
 #include "engine/backend/s3/bucket_test.h"
-#include "engine/backend/s3/root_object.h"
+#include "engine/backend/s3/superblock_object.h"
 
 namespace bigdir::test {
 namespace {
@@ -21,7 +21,7 @@ using s3::HttpRequest;
 using testing::HasSubstr;
 
 bool is_for_segment(const HttpRequest& request) {
-  return request.url.query.empty() && !request.url.path.ends_with(s3::kRootName);
+  return request.url.query.empty() && !request.url.path.ends_with(s3::kSuperblockName);
 }
 
 class BucketOutage : public BucketTest {
@@ -126,7 +126,7 @@ TEST_F(BucketOutage, DoesNotCostAReaderItsIndexOfNames) {
   const OpenVolume writer = open_writer();
   for (int i = 0; i < 300; ++i) {
     must(run(writer, {.verb = Verb::kMake, .path = std::to_string(i), .mode = S_IFREG}));
-    writer.volume->tend();
+    writer.volume->run_background_work();
   }
   must(writer.fs->close());
   disk_->options.memory_bytes = 0;
@@ -156,7 +156,7 @@ TEST_F(BucketOutage, AReplyWithAFlippedBitIsFetchedAgain) {
   EXPECT_LT(flips_left, 0);
 }
 
-TEST_F(BucketOutage, AReplyThatIsCutShortOrAGarbledRootIsFetchedAgain) {
+TEST_F(BucketOutage, AReplyThatIsCutShortOrAGarbledSuperblockIsFetchedAgain) {
   store_segment();
   std::set<std::string> seen;
   const auto reader =
@@ -196,7 +196,7 @@ TEST_F(BucketOutage, DeletionsThatItPutOffAreMadeAfterIt) {
   fail_for(1min);
   must(writer->remove(kSegment));
   EXPECT_THAT(bucket().names(), testing::Contains(name));
-  must(writer->write_root("after"));
+  must(writer->write_superblock("after"));
   EXPECT_THAT(bucket().names(), testing::Not(testing::Contains(name)));
 }
 
@@ -206,8 +206,8 @@ TEST_F(BucketOutage, AStoreThatIsSlowToAnswerHasAllOfTheTimeOut) {
     if (request.stall_limit < 45s) return Error(ETIME);
     return serve();
   };
-  must(open_backend(OpenMode::kRead, slow)->read_root());
-  must(open_backend(OpenMode::kWrite, slow)->write_root("patient"));
+  must(open_backend(OpenMode::kRead, slow)->read_superblock());
+  must(open_backend(OpenMode::kWrite, slow)->write_superblock("patient"));
 }
 
 TEST_F(BucketOutage, OneReadersInterruptionIsNotAnothers) {
@@ -249,7 +249,7 @@ TEST_F(BucketOutage, AWriterWithThreadsIsInterruptedAndDestroyedInTheMiddleOfIt)
   must(writer->seal({0, 1000}));
   EXPECT_EQ(writer->seal({0, 1001}).code(), EINTR);
   EXPECT_EQ(writer->sync().code(), EINTR);
-  EXPECT_EQ(writer->write_root("never").code(), EINTR);
+  EXPECT_EQ(writer->write_superblock("never").code(), EINTR);
   writer.reset();
 }
 

@@ -2,7 +2,7 @@
 #include <thread>
 
 #include "engine/backend/s3/bucket_test.h"
-#include "engine/backend/s3/root_object.h"
+#include "engine/backend/s3/superblock_object.h"
 
 namespace bigdir::test {
 namespace {
@@ -14,7 +14,9 @@ using testing::HasSubstr;
 
 using BucketWriter = BucketTest;
 
-bool is_for_root(const HttpRequest& request) { return request.url.path.ends_with(s3::kRootName); }
+bool is_for_superblock(const HttpRequest& request) {
+  return request.url.path.ends_with(s3::kSuperblockName);
+}
 
 // Passes requests on while `up` holds.
 SimBucket::Network while_up(const bool& up, Error error = connection_lost()) {
@@ -54,7 +56,7 @@ TEST_F(BucketWriter, AnIdleOneSendsNothingButItsLease) {
     const uint64_t before = bucket().requests("PUT") + bucket().requests("GET");
     for (int i = 0; i < 24 * 12; ++i) {
       pass(5min);
-      writer.volume->tend();
+      writer.volume->run_background_work();
     }
     return bucket().requests("PUT") + bucket().requests("GET") - before;
   };
@@ -78,14 +80,14 @@ TEST_F(BucketWriter, ACommitFollowsAChangeWithinFiveSeconds) {
   const OpenVolume writer = open_writer();
   must(run(writer, {.verb = Verb::kMake, .path = "file", .mode = S_IFREG}));
   pass(3s);
-  writer.volume->tend();
+  writer.volume->run_background_work();
   must(load(open_follower(), "file"));
 }
 
 TEST_F(BucketWriter, AStoreThatIgnoresAConditionIsOnlyRead) {
   for (const char* ignored : {"if-match", "if-none-match"}) {
     const auto careless = [&](HttpRequest request, const SimBucket::Serve&) {
-      EXPECT_FALSE(request.method == "PUT" && is_for_root(request));
+      EXPECT_FALSE(request.method == "PUT" && is_for_superblock(request));
       request.headers.erase(ignored);
       return bucket().serve(request);
     };
@@ -114,15 +116,16 @@ TEST_F(BucketWriter, ARenewalThatArrivesAfterItWasGivenUpDoesNotFenceItsSender) 
   const std::unique_ptr<Backend> backend = must(open_bucket_backend(
       bucket().connect([&](const HttpRequest& request, const auto& serve) -> Result<HttpReply> {
         const HttpReply reply = serve();
-        if (!up && is_for_root(request)) return connection_lost();
+        if (!up && is_for_superblock(request)) return connection_lost();
         return reply;
       }),
       OpenMode::kWrite, kWithoutThreads, environment_));
   up = false;
-  EXPECT_EQ(backend->write_root("one").code(), ETIMEDOUT);
+  EXPECT_EQ(backend->write_superblock("one").code(), ETIMEDOUT);
   up = true;
-  must(backend->write_root("two"));
-  EXPECT_EQ(must(must(disk_->open_backend(OpenMode::kRead, environment_))->read_root()), "two");
+  must(backend->write_superblock("two"));
+  EXPECT_EQ(must(must(disk_->open_backend(OpenMode::kRead, environment_))->read_superblock()),
+            "two");
 }
 
 TEST_F(BucketWriter, ACallThatFailedInAnOutageSucceedsAfterIt) {
@@ -147,13 +150,13 @@ TEST_F(BucketWriter, ACallThatFailedInAnOutageSucceedsAfterIt) {
   pass(24h);
   up = true;
   must(backend->sync());
-  must(backend->write_root("after"));
+  must(backend->write_superblock("after"));
   read.assign(kSectorBytes, '?');
   must(must(disk_->open_backend(OpenMode::kRead, environment_))->read({0, 1000}, 0, read));
   EXPECT_EQ(read, bytes);
 }
 
-TEST_F(BucketWriter, ASyncWaitsForEveryUploadBeforeItsRoot) {
+TEST_F(BucketWriter, ASyncWaitsForEveryUploadBeforeItsSuperblock) {
   disk_->options.threads = true;
   std::atomic<int> on_their_way = 0;
   std::atomic<int> most_at_once = 0;
@@ -161,7 +164,7 @@ TEST_F(BucketWriter, ASyncWaitsForEveryUploadBeforeItsRoot) {
   options.dirty_bytes = kMiB;
   const OpenVolume writer =
       must(try_open(options, [&](const HttpRequest& request, const SimBucket::Serve& serve) {
-        if (is_for_root(request)) {
+        if (is_for_superblock(request)) {
           EXPECT_EQ(on_their_way, 0);
           return serve();
         }
@@ -243,7 +246,7 @@ TEST_F(BucketWriter, ATakeoverRemovesWhatTheDeadWriterNeverCommitted) {
   bool alive = true;
   OpenVolume first =
       open_writer([&](const HttpRequest& request, const auto& serve) -> Result<HttpReply> {
-        if (!alive && is_for_root(request)) return Error(Error::kFatal, "it has died");
+        if (!alive && is_for_superblock(request)) return Error(Error::kFatal, "it has died");
         return serve();
       });
   const std::vector<std::string> committed = bucket().names();
@@ -269,14 +272,14 @@ TEST_F(BucketWriter, OneThatOutlivesItsVolumeCannotHurtTheNext) {
   must(verify_sim_volume(*disk_));
 }
 
-TEST_F(BucketWriter, ARootThatIsDamagedOrForeignIsNeverReplaced) {
+TEST_F(BucketWriter, ASuperblockThatIsDamagedOrForeignIsNeverReplaced) {
   const std::string sound =
-      bucket().serve({"GET", {.path = std::string("/sim/volume/") + s3::kRootName}}).body;
+      bucket().serve({"GET", {.path = std::string("/sim/volume/") + s3::kSuperblockName}}).body;
   for (size_t i = 0; i < sound.size(); ++i) {
     std::string damaged = sound;
     damaged[i] ^= 1;
-    bucket().put(s3::kRootName, damaged);
-    EXPECT_THAT(try_open().error().message(), HasSubstr(s3::kRootName));
+    bucket().put(s3::kSuperblockName, damaged);
+    EXPECT_THAT(try_open().error().message(), HasSubstr(s3::kSuperblockName));
     EXPECT_FALSE(disk_->create_backend(environment_).ok());
   }
 }

@@ -96,7 +96,7 @@ class BadSector : public VolumeTest {
     must(add_directory(fs(), kRootIno, dir));
     for (int i = 0; i < 140; ++i) add(dir, std::to_string(i), 50);
     environment_.sleep(10s);
-    open_.volume->tend();
+    open_.volume->run_background_work();
     must(engine().create_snapshot(dir));
     must(fs().bulk()->reclaim([](uint64_t /*files*/) { return Status(); }));
     must(engine().delete_snapshot(dir));

@@ -169,7 +169,7 @@ TEST_F(Damage, ToAnInodeDoesNotKeepTheRestOfARemovedTree) {
 
 TEST_F(Damage, ToTheTopOfTheTreeLeavesItsBranchesToBeSalvaged) {
   const auto backend = must(read_sim_backend(*disk_));
-  const Pointer top = must(decode_root(must(backend->read_root()))).checkpoint.tree;
+  const Pointer top = must(decode_superblock(must(backend->read_superblock()))).checkpoint.tree;
   const uint64_t start = (top.segment.slot + 1) * kMinSegmentBytes + top.offset;
   for (uint64_t offset = start; offset < start + 8; ++offset) disk_->flip_bit(offset, 3);
   EXPECT_EQ(open_sim_volume(*disk_, options_, environment_).code(), EIO);
@@ -205,8 +205,9 @@ TEST_F(Damage, ToTheRecordOfSpaceIsRepairedByTheNextWriterWithItsSnapshots) {
     unmount();
     const Pointer node = [&] {
       const auto backend = must(read_sim_backend(*disk_));
-      const Pointer top = must(decode_root(must(backend->read_root()))).checkpoint.ledger;
-      const NodeRef above = must(read_node(*backend, top, BlockKind::kLedgerNode));
+      const Pointer top =
+          must(decode_superblock(must(backend->read_superblock()))).checkpoint.usage_table;
+      const NodeRef above = must(read_node(*backend, top, BlockKind::kUsageNode));
       return at_top ? top : must(parse_pointer(above->value(0)));
     }();
     disk_->flip_bit((node.segment.slot + 1) * kMinSegmentBytes + node.end() - 1, 0);

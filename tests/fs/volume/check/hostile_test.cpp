@@ -132,11 +132,11 @@ TEST_F(Hostile, CheckFindsAWrongRecordOfSpace) {
   unmount();
   const auto backend =
       must(open_disk_backend(disk_->open(), "sim", OpenMode::kWrite, environment_));
-  Root root = must(decode_root(must(backend->read_root())));
-  Ledger ledger;
-  must(ledger.load(*backend, root.checkpoint.ledger));
-  root.checkpoint.tree = ledger.list_snapshots().at(0).checkpoint.tree;
-  must(backend->write_root(encode_root(root)));
+  Superblock superblock = must(decode_superblock(must(backend->read_superblock())));
+  UsageTable usage_table;
+  must(usage_table.load(*backend, superblock.checkpoint.usage_table));
+  superblock.checkpoint.tree = usage_table.list_snapshots().at(0).checkpoint.tree;
+  must(backend->write_superblock(encode_superblock(superblock)));
   EXPECT_THAT(must(check_volume(*backend)).problems,
               testing::Contains(
                   testing::Field(&Problem::message, testing::HasSubstr("bytes in use, but"))));
@@ -173,7 +173,7 @@ TEST_F(Hostile, AnIndexThatNoPurgeCanShrinkIsNotPurgedForEver) {
   edit(at("many"), [](Inode& inode) { inode.entries = 1; });
   remount();
   at("many/file-9");
-  open_.volume->tend();
+  open_.volume->run_background_work();
   EXPECT_LE(open_.stat("dirhash.merges"), 2);
 }
 

@@ -82,7 +82,7 @@ Result<std::shared_ptr<SimDisk>> make_sample_volume(Ending ending, bool compress
   const OpenVolume open = TRY(open_sim_volume(*disk, options, environment));
   Filesystem& fs = *open.fs;
   TRY(add_sample_files(fs));
-  open.volume->tend();
+  open.volume->run_background_work();
   TRY(open.volume->engine().create_snapshot(kSampleSnapshot));
 
   const Ino data = TRY(ino_at(fs, "data"));

@@ -25,13 +25,13 @@ struct Checkpoint {
   Generation generation{};
   Pointer tree;
   uint64_t tree_bytes = 0;  // Of its nodes.
-  Pointer ledger;
+  Pointer usage_table;
   // No key of the tree has an object from this on, so none was lost. It is not stored.
   uint64_t object_limit = Key::kMaxObject;
 };
 
 // The one record that is ever replaced. Everything else is reached from it.
-struct Root {
+struct Superblock {
   uint32_t version = kFormatVersion;
   uint64_t required_features = 0;
   uint64_t writer_features = 0;
@@ -47,10 +47,10 @@ struct Root {
   }
 };
 
-std::string encode_root(const Root& root);
+std::string encode_superblock(const Superblock& superblock);
 // ENOTSUP for a format that is too new to be read.
-Result<Root> decode_root(std::string_view bytes);
+Result<Superblock> decode_superblock(std::string_view bytes);
 // The same for one that is too new to be written.
-Status check_writable_root(std::string_view bytes);
+Status check_writable_superblock(std::string_view bytes);
 
 }  // namespace bigdir

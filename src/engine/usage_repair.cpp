@@ -1,13 +1,13 @@
-// Making the ledger anew from the trees that it describes.
+// Making the usage table anew from the trees that it describes.
 
 #include <absl/container/flat_hash_set.h>
 
 #include "base/hash.h"
 #include "base/interrupt.h"
 #include "engine/btree/tree.h"
-#include "engine/census.h"
-#include "engine/ledger_records.h"
 #include "engine/segment/scan.h"
+#include "engine/tree_blocks.h"
+#include "engine/usage_records.h"
 
 namespace bigdir {
 namespace {
@@ -17,12 +17,12 @@ using SnapshotTable = std::map<Generation, Snapshot>;
 // When a segment is taken to have been born, if its record is lost.
 constexpr Generation kFirstGeneration{1};
 
-Result<bool> has_lost_snapshots(Backend& backend, const Pointer& ledger) {
+Result<bool> has_lost_snapshots(Backend& backend, const Pointer& usage_table) {
   const auto source = [&](const Pointer& node) {
-    return read_node(backend, node, BlockKind::kLedgerNode);
+    return read_node(backend, node, BlockKind::kUsageNode);
   };
   for (Key key = snapshot_key(kFirstGeneration); key < kEndKey;) {
-    const Leaf leaf = TRY(find_leaf(ledger, key, source));
+    const Leaf leaf = TRY(find_leaf(usage_table, key, source));
     if (leaf.damage) return true;
     key = leaf.range.end;
   }
@@ -32,7 +32,7 @@ Result<bool> has_lost_snapshots(Backend& backend, const Pointer& ledger) {
 void collect_snapshots(std::string_view stored, SnapshotTable& found) {
   std::string scratch;
   const auto block =
-      decode_block({.checksum = checksum(stored)}, stored, BlockKind::kLedgerNode, scratch);
+      decode_block({.checksum = checksum(stored)}, stored, BlockKind::kUsageNode, scratch);
   const Result<NodeRef> node = block.ok() ? Node::parse(block->payload) : block.error();
   for (size_t i = 0; node.ok() && (*node)->level() == 0 && i < (*node)->size(); ++i) {
     const Generation generation{(*node)->key(i).offset};
@@ -43,23 +43,23 @@ void collect_snapshots(std::string_view stored, SnapshotTable& found) {
   }
 }
 
-// Those that any copy of the ledger lists, however old.
-Result<SnapshotTable> search_for_snapshots(Backend& backend, const Ledger::Segments& known) {
-  std::vector<Extent> extents;
+// Those that any copy of the usage table lists, however old.
+Result<SnapshotTable> search_for_snapshots(Backend& backend, const UsageTable::Segments& known) {
+  std::vector<WrittenSegment> written_segments;
   if (backend.traits().appends) {
     for (uint32_t slot = TRY(count_slots(backend)); slot-- > 0;) {
-      extents.push_back({{slot}, backend.segment_bytes()});
+      written_segments.push_back({{slot}, backend.segment_bytes()});
     }
   } else {
     for (const auto& [slot, segment] : known)
-      extents.push_back({{slot, segment.serial}, segment.length});
+      written_segments.push_back({{slot, segment.serial}, segment.length});
   }
   SnapshotTable found;
-  for (const Extent& extent : extents) {
+  for (const WrittenSegment& written : written_segments) {
     TRY(check_interrupt());
-    const std::string contents = TRY(read_segment(backend, extent));
+    const std::string contents = TRY(read_segment(backend, written));
     TRY(for_each_block(contents, [&](const Candidate& block) {
-      if (block.kind == BlockKind::kLedgerNode) {
+      if (block.kind == BlockKind::kUsageNode) {
         collect_snapshots(std::string_view(contents).substr(block.offset, block.length), found);
       }
       return Status();
@@ -70,8 +70,8 @@ Result<SnapshotTable> search_for_snapshots(Backend& backend, const Ledger::Segme
 
 }  // namespace
 
-Status Ledger::recount(Backend& backend, Checkpoint& checkpoint) {
-  Ledger counted;
+Status UsageTable::recount(Backend& backend, Checkpoint& checkpoint) {
+  UsageTable counted;
   uint64_t tree_bytes = 0;
   TRY(for_each_block_in_tree(backend, checkpoint.tree,
                              [&](BlockKind kind, const Pointer& block) -> Result<bool> {
@@ -93,19 +93,19 @@ Status Ledger::recount(Backend& backend, Checkpoint& checkpoint) {
   return {};
 }
 
-Status Ledger::rebuild(Backend& backend, Checkpoint& checkpoint) {
+Status UsageTable::rebuild(Backend& backend, Checkpoint& checkpoint) {
   is_stored_whole_ = false;
   TRY(recount(backend, checkpoint));
   SeenNodes seen;
   for (auto at = snapshots_.rbegin(); at != snapshots_.rend(); ++at) {
     TRY(hold_for_snapshot(backend, at->second.checkpoint, seen));
   }
-  if (TRY(has_lost_snapshots(backend, checkpoint.ledger)))
+  if (TRY(has_lost_snapshots(backend, checkpoint.usage_table)))
     TRY(recover_snapshots(backend, checkpoint));
   return check_sizes(backend.segment_bytes());
 }
 
-Status Ledger::recover_snapshots(Backend& backend, const Checkpoint& checkpoint) {
+Status UsageTable::recover_snapshots(Backend& backend, const Checkpoint& checkpoint) {
   const SnapshotTable found = TRY(search_for_snapshots(backend, segments_));
   SeenNodes seen;
   for (auto at = found.rbegin(); at != found.rend(); ++at) {
@@ -129,7 +129,7 @@ Status Ledger::recover_snapshots(Backend& backend, const Checkpoint& checkpoint)
   return {};
 }
 
-Status Ledger::hold_for_snapshot(Backend& backend, const Checkpoint& kept, SeenNodes& seen) {
+Status UsageTable::hold_for_snapshot(Backend& backend, const Checkpoint& kept, SeenNodes& seen) {
   return for_each_block_in_tree(
       backend, kept.tree, [&](BlockKind kind, const Pointer& block) -> Result<bool> {
         Segment& segment = *TRY(note({block.segment, block.end()}));

@@ -1,10 +1,10 @@
-#include "engine/ledger.h"
+#include "engine/usage_table.h"
 
 #include <algorithm>
 #include <deque>
 
 #include "engine/btree/merge.h"
-#include "engine/ledger_records.h"
+#include "engine/usage_records.h"
 
 namespace bigdir {
 
@@ -13,39 +13,39 @@ bool Segment::is_past_grace(Time now, Duration grace) const {
   return unneeded_since != 0 && (seconds == 0 || now.seconds - seconds > unneeded_since);
 }
 
-class Ledger::Writer final : public MergeHost {
+class UsageTable::Writer final : public MergeHost {
  public:
-  Writer(Ledger& ledger, Backend& backend, Stream& stream)
-      : ledger_(ledger), backend_(backend), stream_(stream) {}
+  Writer(UsageTable& usage_table, Backend& backend, Stream& stream)
+      : usage_table_(usage_table), backend_(backend), stream_(stream) {}
 
   Result<NodeRef> read(const Pointer& node) override {
-    return read_node(backend_, node, BlockKind::kLedgerNode);
+    return read_node(backend_, node, BlockKind::kUsageNode);
   }
 
   Result<Pointer> write(Key first, std::string_view payload) override {
-    const Pointer node = TRY(stream_.append({BlockKind::kLedgerNode, first, payload}));
-    TRY(ledger_.note({node.segment, node.end()}))->ledger_bytes += node.length;
+    const Pointer node = TRY(stream_.append({BlockKind::kUsageNode, first, payload}));
+    TRY(usage_table_.note({node.segment, node.end()}))->usage_table_bytes += node.length;
     return node;
   }
 
   Status drop_node(const Pointer& node) override {
-    TRY(ledger_.holder_of(node))->ledger_bytes -= node.length;
+    TRY(usage_table_.holder_of(node))->usage_table_bytes -= node.length;
     return {};
   }
 
-  Status drop_page(const Pointer& /*page*/) override { return damaged("ledger"); }
-  Status add_page(const Pointer& /*page*/) override { return damaged("ledger"); }
+  Status drop_page(const Pointer& /*page*/) override { return damaged("usage table"); }
+  Status add_page(const Pointer& /*page*/) override { return damaged("usage table"); }
 
  private:
-  Ledger& ledger_;
+  UsageTable& usage_table_;
   Backend& backend_;
   Stream& stream_;
 };
 
-Status Ledger::load(Backend& backend, const Pointer& root) {
+Status UsageTable::load(Backend& backend, const Pointer& root) {
   std::vector<Pointer> nodes;
   const Status loaded = for_each_node(
-      root, [&](const Pointer& node) { return read_node(backend, node, BlockKind::kLedgerNode); },
+      root, [&](const Pointer& node) { return read_node(backend, node, BlockKind::kUsageNode); },
       [&](const Subtree& subtree) -> Result<bool> {
         nodes.push_back(subtree.pointer);
         const Node& node = *subtree.node;
@@ -54,20 +54,20 @@ Status Ledger::load(Backend& backend, const Pointer& root) {
         return true;
       });
   for (const Pointer& node : nodes)
-    TRY(note({node.segment, node.end()}))->ledger_bytes += node.length;
+    TRY(note({node.segment, node.end()}))->usage_table_bytes += node.length;
   TRY(loaded);
   return check_sizes(backend.segment_bytes());
 }
 
-Status Ledger::check_sizes(uint64_t segment_bytes) const {
+Status UsageTable::check_sizes(uint64_t segment_bytes) const {
   const bool fits = std::all_of(segments_.begin(), segments_.end(), [&](const auto& entry) {
     return entry.second.length <= segment_bytes && entry.second.serial != 0 &&
            entry.second.used_bytes() <= entry.second.length;
   });
-  return fits ? Status() : damaged("ledger: a segment is overfull");
+  return fits ? Status() : damaged("usage table: a segment is overfull");
 }
 
-Status Ledger::load_record(Key key, std::string_view value) {
+Status UsageTable::load_record(Key key, std::string_view value) {
   Decoder in(value);
   if (key == segment_key(key.offset)) {
     if ((segments_[key.offset] = decode_segment(in)).serial == 0) in.fail();
@@ -76,26 +76,26 @@ Status Ledger::load_record(Key key, std::string_view value) {
   } else {
     in.fail();
   }
-  return in.done() ? Status() : damaged("ledger record");
+  return in.done() ? Status() : damaged("usage table record");
 }
 
-Result<Pointer> Ledger::save(Backend& backend, Stream& stream, const Pointer& root,
-                             std::span<const Key> touched, size_t node_bytes) {
+Result<Pointer> UsageTable::save(Backend& backend, Stream& stream, const Pointer& root,
+                                 std::span<const Key> touched, size_t node_bytes) {
   if (std::exchange(is_stored_whole_, true)) {
     Result<Pointer> saved = save_changes(backend, stream, root, touched, node_bytes);
     if (!saved.is(Error::kDamage)) return saved;
   }
   // All of it is in memory, so damage to the stored form costs only writing it anew.
   for (auto& [slot, segment] : segments_) {
-    segment.ledger_bytes = 0;
+    segment.usage_table_bytes = 0;
     unsaved_.insert(segment_key(slot));
   }
   for (const auto& [generation, snapshot] : snapshots_) unsaved_.insert(snapshot_key(generation));
   return save_changes(backend, stream, {}, {}, node_bytes);
 }
 
-Result<Pointer> Ledger::save_changes(Backend& backend, Stream& stream, const Pointer& root,
-                                     std::span<const Key> touched, size_t node_bytes) {
+Result<Pointer> UsageTable::save_changes(Backend& backend, Stream& stream, const Pointer& root,
+                                         std::span<const Key> touched, size_t node_bytes) {
   ChangeSet changes;
   std::deque<std::string> values;
   for (const Key key : std::exchange(unsaved_, {})) {
@@ -114,46 +114,47 @@ Result<Pointer> Ledger::save_changes(Backend& backend, Stream& stream, const Poi
   return merge_tree(root, changes, touched, node_bytes, writer);
 }
 
-std::vector<Snapshot> Ledger::list_snapshots() const {
+std::vector<Snapshot> UsageTable::list_snapshots() const {
   std::vector<Snapshot> list;
   list.reserve(snapshots_.size());
   for (const auto& [generation, snapshot] : snapshots_) list.push_back(snapshot);
   return list;
 }
 
-const Snapshot* Ledger::find_snapshot(std::string_view name) const {
+const Snapshot* UsageTable::find_snapshot(std::string_view name) const {
   const auto found = std::find_if(snapshots_.begin(), snapshots_.end(),
                                   [&](const auto& entry) { return entry.second.name == name; });
   return found == snapshots_.end() ? nullptr : &found->second;
 }
 
-bool Ledger::held_by_snapshot(const Segment& segment) const {
+bool UsageTable::held_by_snapshot(const Segment& segment) const {
   if (segment.born == Generation{}) return false;
   const auto first_since = snapshots_.lower_bound(segment.born);
   return first_since != snapshots_.end() &&
          (segment.live_bytes > 0 || first_since->first < segment.died);
 }
 
-Result<Segment*> Ledger::note(const Extent& extent) {
+Result<Segment*> UsageTable::note(const WrittenSegment& written) {
   Segment& segment =
-      segments_.try_emplace(extent.segment.slot, Segment{extent.segment.serial}).first->second;
-  if (segment.serial != extent.segment.serial) return damaged("ledger: two segments share a slot");
-  if (extent.length > segment.length) {
-    segment.length = extent.length;
-    unsaved_.insert(segment_key(extent.segment.slot));
+      segments_.try_emplace(written.segment.slot, Segment{written.segment.serial}).first->second;
+  if (segment.serial != written.segment.serial)
+    return damaged("usage table: two segments share a slot");
+  if (written.length > segment.length) {
+    segment.length = written.length;
+    unsaved_.insert(segment_key(written.segment.slot));
   }
   return &segment;
 }
 
-Result<Segment*> Ledger::holder_of(const Pointer& block) {
+Result<Segment*> UsageTable::holder_of(const Pointer& block) {
   const auto found = segments_.find(block.segment.slot);
   if (found == segments_.end() || found->second.serial != block.segment.serial) {
-    return damaged("ledger: a segment is missing");
+    return damaged("usage table: a segment is missing");
   }
   return &found->second;
 }
 
-Status Ledger::add(const Pointer& block, Generation now) {
+Status UsageTable::add(const Pointer& block, Generation now) {
   Segment& segment = *TRY(note({block.segment, block.end()}));
   segment.live_bytes += block.length;
   if (segment.born == Generation{}) segment.born = now;
@@ -161,26 +162,28 @@ Status Ledger::add(const Pointer& block, Generation now) {
   return {};
 }
 
-Status Ledger::drop(const Pointer& block, Generation now) {
+Status UsageTable::drop(const Pointer& block, Generation now) {
   Segment& segment = *TRY(holder_of(block));
-  if (segment.live_bytes < block.length) return damaged("ledger: a segment's count is too low");
+  if (segment.live_bytes < block.length)
+    return damaged("usage table: a segment's count is too low");
   segment.live_bytes -= block.length;
   if (segment.live_bytes == 0) segment.died = now;
   unsaved_.insert(segment_key(block.segment.slot));
   return {};
 }
 
-void Ledger::add_snapshot(const Snapshot& snapshot) {
+void UsageTable::add_snapshot(const Snapshot& snapshot) {
   snapshots_[snapshot.checkpoint.generation] = snapshot;
   unsaved_.insert(snapshot_key(snapshot.checkpoint.generation));
 }
 
-void Ledger::remove_snapshot(Generation generation) {
+void UsageTable::remove_snapshot(Generation generation) {
   snapshots_.erase(generation);
   unsaved_.insert(snapshot_key(generation));
 }
 
-std::vector<SegmentId> Ledger::retire(std::span<const SegmentId> open, Time now, Duration grace) {
+std::vector<SegmentId> UsageTable::retire(std::span<const SegmentId> open, Time now,
+                                          Duration grace) {
   std::vector<SegmentId> retired;
   for (auto& [slot, segment] : segments_) {
     const SegmentId id{slot, segment.serial};

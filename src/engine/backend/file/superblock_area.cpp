@@ -1,4 +1,4 @@
-#include "engine/backend/file/root_area.h"
+#include "engine/backend/file/superblock_area.h"
 
 #include <bit>
 #include <optional>
@@ -17,13 +17,13 @@ constexpr uint64_t kRecordBytes = kCopies * kSectorBytes;
 constexpr uint64_t kAreaBytes = 2 * kRecordBytes;
 static_assert(kAreaBytes <= kMinSegmentBytes);
 
-std::optional<RootRecord> decode_root_record(std::string_view sector) {
+std::optional<SuperblockRecord> decode_superblock_record(std::string_view sector) {
   Decoder in(sector);
   const bool has_magic = in.bytes(kMagic.size()) == kMagic;
-  RootRecord record;
+  SuperblockRecord record;
   record.sequence = in.fixed(8);
   record.segment_bytes = in.fixed(4);
-  record.root = in.bytes(in.fixed(4));
+  record.superblock = in.bytes(in.fixed(4));
   const std::string_view covered = sector.substr(0, sector.size() - in.remaining());
   if (!has_magic || !checksum_matches(covered, in.fixed(8)) || !in.ok()) return std::nullopt;
   if (!std::has_single_bit(record.segment_bytes) || record.segment_bytes < kMinSegmentBytes ||
@@ -35,8 +35,8 @@ std::optional<RootRecord> decode_root_record(std::string_view sector) {
 
 }  // namespace
 
-Result<RootRecord> read_root_record(Disk& disk) {
-  std::optional<RootRecord> newest;
+Result<SuperblockRecord> read_superblock_record(Disk& disk) {
+  std::optional<SuperblockRecord> newest;
   std::optional<Error> unreadable;
   bool has_magic = false;
   bool truncated = false;
@@ -52,7 +52,7 @@ Result<RootRecord> read_root_record(Disk& disk) {
     }
     has_magic |= sector.starts_with(kMagic);
     truncated |= *count < kSectorBytes;
-    std::optional<RootRecord> record = decode_root_record(sector);
+    std::optional<SuperblockRecord> record = decode_superblock_record(sector);
     intact += record ? 1 : 0;
     if (record && (!newest || record->sequence > newest->sequence)) newest = std::move(record);
   }
@@ -62,18 +62,18 @@ Result<RootRecord> read_root_record(Disk& disk) {
     return *newest;
   }
   if (unreadable) return *unreadable;
-  if (has_magic) return Error(Error::kDamage, "every copy of the volume's root is damaged");
+  if (has_magic) return Error(Error::kDamage, "every copy of the volume's superblock is damaged");
   return Error(EINVAL, "not a bigdir volume");
 }
 
-Status write_root_record(Disk& disk, const RootRecord& record) {
-  CHECK(record.root.size() <= kMaxRootBytes);
+Status write_superblock_record(Disk& disk, const SuperblockRecord& record) {
+  CHECK(record.superblock.size() <= kMaxSuperblockBytes);
   Encoder<kSectorBytes> out;
   out.bytes(kMagic);
   out.fixed(record.sequence, 8);
   out.fixed(record.segment_bytes, 4);
-  out.fixed(record.root.size(), 4);
-  out.bytes(record.root);
+  out.fixed(record.superblock.size(), 4);
+  out.bytes(record.superblock);
   out.fixed(checksum(out.view()), 8);
 
   // The first record fills the whole area, so that no volume is shorter than that.

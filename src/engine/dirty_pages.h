@@ -13,7 +13,7 @@ inline constexpr size_t kMaxPageBytes = 4 * kKiB;
 
 // The pages that one commit will write, in the order of file and offset, so that they are stored in
 // the order in which they will be read. A page is as long as its last byte requires.
-class PageCache {
+class DirtyPages {
  public:
   struct Page {
     char* data = nullptr;
@@ -24,7 +24,7 @@ class PageCache {
     std::string_view bytes() const { return {data, size}; }
   };
 
-  explicit PageCache(ChunkPool& pool) : arena_(pool) {}
+  explicit DirtyPages(ChunkPool& pool) : arena_(pool) {}
 
   const absl::btree_map<Key, Page>& pages() const { return pages_; }
   // Erased pages count until the commit.

@@ -7,7 +7,7 @@
 
 namespace bigdir::s3 {
 
-inline constexpr char kRootName[] = "bigdir.root";
+inline constexpr char kSuperblockName[] = "bigdir.root";
 
 // The writer that has the volume, or had it last.
 struct Holder {
@@ -21,26 +21,26 @@ struct Holder {
 };
 
 // The one object that is ever replaced. docs/manual/buckets.md has the bytes.
-struct RootObject {
+struct SuperblockObject {
   // Part of each segment's name, so that no name is reused even if the volume is made again.
   uint64_t volume_id = 0;
   // Rises with each write, so that no two versions have one ETag.
   uint64_t sequence = 0;
   uint64_t segment_bytes = 0;
   Holder holder;
-  std::string root;  // Empty until the volume is complete.
+  std::string superblock;  // Empty until the volume is complete.
 };
 
-std::string encode(const RootObject& object);
+std::string encode(const SuperblockObject& object);
 
-struct FetchedRoot {
-  RootObject object;
+struct FetchedSuperblock {
+  SuperblockObject object;
   Version version;
   std::optional<Duration> age;
 };
 
 // ENOENT if there is none.
-Result<FetchedRoot> fetch_root(Client& client, const Deadline& deadline);
+Result<FetchedSuperblock> fetch_superblock(Client& client, const Deadline& deadline);
 
 // What the names of a volume's segments begin with.
 std::string segment_folder(uint64_t volume_id);

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "engine/core.h"
+#include "engine/context.h"
 #include "engine/intent.h"
 #include "engine/segment/slot_pool.h"
 
 namespace bigdir {
 
 // How much will be written for the changes that have been accepted, by commits and checkpoints.
-inline uint64_t owed_bytes(const State& state, const EngineSettings& settings) {
+inline uint64_t pending_write_bytes(const State& state, const EngineSettings& settings) {
   constexpr uint64_t kBytesPerChange = 32;  // A key and, for a page, its pointer.
   uint64_t owed = state.dirty_bytes() + state.active->uncommitted_log_bytes();
   for (const Memtable* memtable : {state.active.get(), state.frozen.get()}) {
@@ -24,11 +24,11 @@ inline uint64_t owed_bytes(const State& state, const EngineSettings& settings) {
 }
 
 // How much room must be left, beyond what is owed, for each kind of work to be accepted.
-class Room {
+class SpaceReserve {
  public:
-  Room(const Core& core, const SlotPool& slots, uint64_t cap_bytes = 0)
-      : segment_bytes_(core.backend.segment_bytes()),
-        node_bytes_(core.settings.node_bytes),
+  SpaceReserve(const EngineContext& context, const SlotPool& slots, uint64_t cap_bytes = 0)
+      : segment_bytes_(context.backend.segment_bytes()),
+        node_bytes_(context.settings.node_bytes),
         size_bytes_(cap_bytes != 0 ? cap_bytes : slots.used_bytes()) {}
 
   // For anything at all: each of the three streams may have to start a segment.

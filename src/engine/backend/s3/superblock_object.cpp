@@ -1,4 +1,4 @@
-#include "engine/backend/s3/root_object.h"
+#include "engine/backend/s3/superblock_object.h"
 
 #include <fmt/core.h>
 
@@ -17,38 +17,39 @@ constexpr std::string_view kObjectMagic =
     "bigdir s3 1\n";
 constexpr size_t kMaxHostBytes = 255;
 
-Result<RootObject> decode_root_object(std::string_view bytes) {
+Result<SuperblockObject> decode_superblock_object(std::string_view bytes) {
   if (!bytes.starts_with(kObjectMagic)) {
-    return Error(
-        EINVAL, fmt::format("{} is not the root of a volume that this bigdir can read", kRootName));
+    return Error(EINVAL,
+                 fmt::format("{} is not the superblock of a volume that this bigdir can read",
+                             kSuperblockName));
   }
   Decoder in(bytes.substr(kObjectMagic.size()));
-  RootObject object{.volume_id = in.fixed(8),
-                    .sequence = in.number(),
-                    .segment_bytes = in.number(),
-                    .holder = {.state = static_cast<Holder::State>(in.byte()),
-                               .id = in.fixed(8),
-                               .process = {std::string(in.bytes(in.number())), in.fixed(8),
-                                           in.number<uint32_t>()},
-                               .lease = std::chrono::milliseconds(in.number<uint32_t>()),
-                               .renewed = in.number<int64_t>()},
-                    .root = std::string(in.bytes(in.number()))};
+  SuperblockObject object{.volume_id = in.fixed(8),
+                          .sequence = in.number(),
+                          .segment_bytes = in.number(),
+                          .holder = {.state = static_cast<Holder::State>(in.byte()),
+                                     .id = in.fixed(8),
+                                     .process = {std::string(in.bytes(in.number())), in.fixed(8),
+                                                 in.number<uint32_t>()},
+                                     .lease = std::chrono::milliseconds(in.number<uint32_t>()),
+                                     .renewed = in.number<int64_t>()},
+                          .superblock = std::string(in.bytes(in.number()))};
   const std::string_view covered = bytes.substr(0, bytes.size() - in.remaining());
-  const bool is_sound =
-      checksum_matches(covered, in.fixed(8)) && in.done() && object.root.size() <= kMaxRootBytes;
+  const bool is_sound = checksum_matches(covered, in.fixed(8)) && in.done() &&
+                        object.superblock.size() <= kMaxSuperblockBytes;
   const bool has_segment_size = std::has_single_bit(object.segment_bytes) &&
                                 object.segment_bytes >= kMinSegmentBytes &&
                                 object.segment_bytes <= kMaxSegmentBytes;
-  if (!is_sound || (!object.root.empty() && !has_segment_size)) {
-    return Error(Error::kDamage, fmt::format("{} is damaged", kRootName));
+  if (!is_sound || (!object.superblock.empty() && !has_segment_size)) {
+    return Error(Error::kDamage, fmt::format("{} is damaged", kSuperblockName));
   }
   return object;
 }
 
 }  // namespace
 
-std::string encode(const RootObject& object) {
-  Encoder<kMaxRootBytes + kMaxHostBytes + 16 * kMaxNumberBytes> out;
+std::string encode(const SuperblockObject& object) {
+  Encoder<kMaxSuperblockBytes + kMaxHostBytes + 16 * kMaxNumberBytes> out;
   const auto text = [&](std::string_view value) {
     out.number(value.size());
     out.bytes(value);
@@ -65,18 +66,18 @@ std::string encode(const RootObject& object) {
   out.number(holder.process.pid);
   out.number(std::min<uint64_t>(holder.lease / std::chrono::milliseconds(1), UINT32_MAX));
   out.number(std::max<int64_t>(holder.renewed, 0));
-  text(object.root);
+  text(object.superblock);
   out.fixed(checksum(out.view()), 8);
   return std::string(out.view());
 }
 
-Result<FetchedRoot> fetch_root(Client& client, const Deadline& deadline) {
+Result<FetchedSuperblock> fetch_superblock(Client& client, const Deadline& deadline) {
   // It may have been damaged only on the way.
   for (int tries_left = 2;; --tries_left) {
-    const Object stored = TRY(client.get(kRootName, std::nullopt, deadline));
-    Result<RootObject> object = decode_root_object(stored.bytes);
+    const Object stored = TRY(client.get(kSuperblockName, std::nullopt, deadline));
+    Result<SuperblockObject> object = decode_superblock_object(stored.bytes);
     if (!object.ok() && tries_left > 0) continue;
-    return FetchedRoot{TRY(std::move(object)), stored.version, stored.age};
+    return FetchedSuperblock{TRY(std::move(object)), stored.version, stored.age};
   }
 }
 

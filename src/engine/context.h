@@ -8,9 +8,9 @@
 
 #include "engine/btree/node_cache.h"
 #include "engine/btree/tree.h"
+#include "engine/dirty_pages.h"
 #include "engine/memtable.h"
-#include "engine/page_cache.h"
-#include "engine/segment/root.h"
+#include "engine/segment/superblock.h"
 #include "engine/settings.h"
 
 namespace bigdir {
@@ -18,8 +18,8 @@ namespace bigdir {
 // The volume's present contents: `active` lies over `frozen`, which lies over the tree.
 struct State {
   std::unique_ptr<Memtable> active;
-  std::unique_ptr<Memtable> frozen;  // What a running checkpoint is merging, or null.
-  std::unique_ptr<PageCache> pages;  // Dirtied in the open epoch.
+  std::unique_ptr<Memtable> frozen;   // What a running checkpoint is merging, or null.
+  std::unique_ptr<DirtyPages> pages;  // Dirtied in the open epoch.
   Checkpoint checkpoint;
   Counters counters{};
   // The leaf last used for each kind of record, since the next use is usually nearby.
@@ -45,9 +45,9 @@ struct State {
 };
 
 // What the parts of the engine share.
-class Core {
+class EngineContext {
  public:
-  Core(Backend& storage, EngineSettings chosen, Environment& world);
+  EngineContext(Backend& storage, EngineSettings chosen, Environment& world);
 
   // Turns the volume read-only, since what was stored is no longer known. Returns `error`.
   Error fail(const Error& error) EXCLUDES(mutex);

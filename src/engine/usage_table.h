@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/segment/root.h"
 #include "engine/segment/stream.h"
+#include "engine/segment/superblock.h"
 
 namespace bigdir {
 
@@ -25,10 +25,10 @@ struct Segment {
   int64_t unneeded_since = 0;
 
   // These two are not stored.
-  uint32_t ledger_bytes = 0;
+  uint32_t usage_table_bytes = 0;
   bool stuck = false;  // The cleaner could not empty it.
 
-  uint64_t used_bytes() const { return uint64_t{live_bytes} + ledger_bytes; }
+  uint64_t used_bytes() const { return uint64_t{live_bytes} + usage_table_bytes; }
   bool is_past_grace(Time now, Duration grace) const;
 };
 
@@ -37,14 +37,14 @@ inline constexpr size_t kMaxSnapshotNameBytes = 255;
 struct Snapshot {
   std::string name;
   Time created;
-  Checkpoint checkpoint;  // Without a ledger.
+  Checkpoint checkpoint;  // Without a usage table.
   Counters counters{};
 };
 
 // The segments in use and the snapshots, as of a checkpoint. One thread at a time.
 //
 // It is stored as a tree of its own. That tree cannot count its own nodes, so loading does.
-class Ledger {
+class UsageTable {
  public:
   using Segments = absl::btree_map<uint32_t, Segment>;  // By slot.
 
@@ -68,7 +68,7 @@ class Ledger {
   bool held_by_snapshot(const Segment& segment) const;
 
   // Records that a segment exists, and is at least so long.
-  Result<Segment*> note(const Extent& extent);
+  Result<Segment*> note(const WrittenSegment& written);
   // The tree of generation `now` gains or loses a block.
   Status add(const Pointer& block, Generation now);
   Status drop(const Pointer& block, Generation now);

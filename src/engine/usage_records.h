@@ -1,8 +1,8 @@
 #pragma once
 
-#include "engine/ledger.h"
+#include "engine/usage_table.h"
 
-// The ledger's records, as they are stored.
+// The usage table's records, as they are stored.
 
 namespace bigdir {
 

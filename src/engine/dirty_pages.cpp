@@ -1,12 +1,12 @@
-#include "engine/page_cache.h"
+#include "engine/dirty_pages.h"
 
 #include <algorithm>
 #include <cstring>
 
 namespace bigdir {
 
-std::span<char> PageCache::write(Key key, std::string_view old, size_t offset,
-                                 std::string_view bytes) {
+std::span<char> DirtyPages::write(Key key, std::string_view old, size_t offset,
+                                  std::string_view bytes) {
   const size_t size = std::max(old.size(), offset + bytes.size());
   CHECK(size <= kMaxPageBytes);
   Page& page = pages_.try_emplace(pages_.end(), key)->second;

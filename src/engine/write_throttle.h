@@ -9,7 +9,7 @@ namespace bigdir {
 
 // Slows those who fill a buffer, in proportion to what they add, so that they match the speed at
 // which it drains and never meet its limit in one long stall.
-class Pacer {
+class WriteThrottle {
  public:
   // `cost` is how long what the caller adds will take to drain, and `fill` runs from 0 to 1.
   // Returns how long the caller must pause, which is usually not at all.

@@ -1,4 +1,4 @@
-#include "engine/core.h"
+#include "engine/context.h"
 
 #include <fmt/core.h>
 
@@ -7,15 +7,15 @@
 
 namespace bigdir {
 
-Core::Core(Backend& storage, EngineSettings chosen, Environment& world)
+EngineContext::EngineContext(Backend& storage, EngineSettings chosen, Environment& world)
     : backend(storage),
       settings(std::move(chosen)),
       environment(world),
       cache(settings.cache_bytes),
       state{.active = std::make_unique<Memtable>(chunks),
-            .pages = std::make_unique<PageCache>(chunks)} {}
+            .pages = std::make_unique<DirtyPages>(chunks)} {}
 
-Error Core::fail(const Error& error) {
+Error EngineContext::fail(const Error& error) {
   {
     const Lock lock(mutex);
     if (state.failure) return error;
@@ -27,12 +27,12 @@ Error Core::fail(const Error& error) {
   return error;
 }
 
-Status Core::check_healthy() {
+Status EngineContext::check_healthy() {
   const Lock lock(mutex);
   return state.failure ? Status(*state.failure) : Status();
 }
 
-Error Core::report_unreadable(const Pointer& pointer, const Error& error) {
+Error EngineContext::report_unreadable(const Pointer& pointer, const Error& error) {
   constexpr size_t kRemembered = 4096;
   if (error.is(Error::kInterrupted, Error::kCancelled)) return error;
   bool is_news = false;
@@ -47,7 +47,7 @@ Error Core::report_unreadable(const Pointer& pointer, const Error& error) {
   return is_about_storage ? error : Error(EIO, error.message());
 }
 
-Result<NodeRef> Core::node(const Pointer& pointer) {
+Result<NodeRef> EngineContext::node(const Pointer& pointer) {
   if (NodeRef cached = cache.find(pointer)) return cached;
   return read_node(backend, pointer, BlockKind::kNode);
 }

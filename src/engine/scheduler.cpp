@@ -1,4 +1,4 @@
-#include "engine/housekeeper.h"
+#include "engine/scheduler.h"
 
 namespace bigdir {
 namespace {
@@ -16,55 +16,55 @@ constexpr uint64_t kSpareSegments = 64;
 
 }  // namespace
 
-Housekeeper::Housekeeper(Core& core, SlotPool& slots, Committer& committer,
-                         Checkpointer& checkpointer, Cleaner& cleaner, uint64_t cap_bytes)
-    : core_(core),
+Scheduler::Scheduler(EngineContext& context, SlotPool& slots, Committer& committer,
+                     Checkpointer& checkpointer, Cleaner& cleaner, uint64_t cap_bytes)
+    : context_(context),
       slots_(slots),
       committer_(committer),
       checkpointer_(checkpointer),
       cleaner_(cleaner),
-      traits_(core.backend.traits()),
+      traits_(context.backend.traits()),
       cap_bytes_(cap_bytes),
-      last_change_(core.environment.uptime()),
-      last_checkpoint_(core.environment.uptime()) {}
+      last_change_(context.environment.uptime()),
+      last_checkpoint_(context.environment.uptime()) {}
 
-void Housekeeper::start() {
+void Scheduler::start() {
   commit_worker_.start("bigdir-commit", [this] { return commit_turn(); });
   checkpoint_worker_.start("bigdir-tidy", [this] { return checkpoint_turn(); });
 }
 
-bool Housekeeper::try_stop() {
+bool Scheduler::try_stop() {
   const bool stopped = commit_worker_.try_stop();
   return checkpoint_worker_.try_stop() && stopped;
 }
 
-void Housekeeper::tend() {
+void Scheduler::run_background_work() {
   commit_turn();
   while (checkpoint_turn() == Duration::zero()) {
   }
 }
 
-uint64_t Housekeeper::dirty_limit_bytes() const {
-  const uint64_t most = core_.settings.dirty_bytes;
+uint64_t Scheduler::dirty_limit_bytes() const {
+  const uint64_t most = context_.settings.dirty_bytes;
   const uint64_t in_time = committer_.bytes_per_second() / 1000 * (traits_.commit_delay / 1ms);
   return std::clamp(in_time, std::min(most, 4 * kMiB), most);
 }
 
-bool Housekeeper::commit_is_urgent(const State& state) const {
+bool Scheduler::commit_is_urgent(const State& state) const {
   return state.pages->memory_bytes() >= dirty_limit_bytes() / 4;
 }
 
-bool Housekeeper::checkpoint_is_urgent(const State& state) const {
-  return state.active->memory_bytes() >= core_.settings.memtable_bytes / 2 ||
+bool Scheduler::checkpoint_is_urgent(const State& state) const {
+  return state.active->memory_bytes() >= context_.settings.memtable_bytes / 2 ||
          committer_.log_blocks() >= traits_.max_log_blocks ||
-         committer_.written_bytes() >= kSegmentsPerCheckpoint * core_.backend.segment_bytes();
+         committer_.written_bytes() >= kSegmentsPerCheckpoint * context_.backend.segment_bytes();
 }
 
-void Housekeeper::expect_change(State& state) {
+void Scheduler::expect_change(State& state) {
   if (!state.epoch_began) {
-    const Duration now = core_.environment.uptime();
+    const Duration now = context_.environment.uptime();
     state.epoch_began = now;
-    state.open_since = core_.environment.now();
+    state.open_since = context_.environment.now();
     commit_worker_.wake();
     // Otherwise it is awake already, watching for the volume to fall idle.
     if (now - std::exchange(last_change_, now) >= kIdleTime) checkpoint_worker_.wake();
@@ -79,14 +79,14 @@ void Housekeeper::expect_change(State& state) {
   }
 }
 
-NextTurn Housekeeper::commit_turn() {
+NextTurn Scheduler::commit_turn() {
   bool streaming = false;
   {
-    const Lock lock(core_.mutex);
-    const State& state = core_.state;
+    const Lock lock(context_.mutex);
+    const State& state = context_.state;
     if (!state.epoch_began || state.failure) return std::nullopt;
-    const Duration left = *state.epoch_began + traits_.commit_delay - core_.environment.uptime();
-    streaming = commit_is_urgent(core_.state);
+    const Duration left = *state.epoch_began + traits_.commit_delay - context_.environment.uptime();
+    streaming = commit_is_urgent(context_.state);
     if (left > Duration::zero() && !streaming) return left;
   }
   if (streaming) reserve_ahead();
@@ -95,36 +95,36 @@ NextTurn Housekeeper::commit_turn() {
 
 // The host sets no space aside while it writes to the file, so a caller that had to ask for some
 // would wait for the commit.
-void Housekeeper::reserve_ahead() {
-  uint64_t bytes = room().grow_bytes() + dirty_limit_bytes();
+void Scheduler::reserve_ahead() {
+  uint64_t bytes = space_reserve().grow_bytes() + dirty_limit_bytes();
   {
-    const Lock lock(core_.mutex);
-    bytes += owed_bytes(core_.state, core_.settings);
+    const Lock lock(context_.mutex);
+    bytes += pending_write_bytes(context_.state, context_.settings);
   }
   (void)slots_.reserve(bytes);  // A caller that needs the space meets the error itself.
 }
 
-NextTurn Housekeeper::checkpoint_turn() {
-  const Result<NextTurn> next = keep_house();
+NextTurn Scheduler::checkpoint_turn() {
+  const Result<NextTurn> next = maintain();
   if (next.ok()) return *next;
   // Cleaning and giving back space can wait for the storage to answer again.
-  return core_.check_healthy().ok() ? NextTurn(kPauseAfterFailure) : std::nullopt;
+  return context_.check_healthy().ok() ? NextTurn(kPauseAfterFailure) : std::nullopt;
 }
 
-Result<NextTurn> Housekeeper::keep_house() {
+Result<NextTurn> Scheduler::maintain() {
   const Lock checkpointing(checkpointer_.mutex);
-  TRY(core_.check_healthy());
-  const Duration now = core_.environment.uptime();
+  TRY(context_.check_healthy());
+  const Duration now = context_.environment.uptime();
   bool idle = false;
   bool urgent = false;
   {
-    const Lock lock(core_.mutex);
+    const Lock lock(context_.mutex);
     idle = now - last_change_ >= kIdleTime;
-    urgent = checkpoint_is_urgent(core_.state);
+    urgent = checkpoint_is_urgent(context_.state);
     urged_checkpoint_ = false;
   }
 
-  const uint64_t segment_bytes = core_.backend.segment_bytes();
+  const uint64_t segment_bytes = context_.backend.segment_bytes();
   // Cleaning beside a busy writer is often wasted, since what it moves is about to die.
   const Cleaner::Policy policy =
       idle ? Cleaner::Policy{.max_live_percent = 75, .min_gain_bytes = 4 * segment_bytes}
@@ -133,8 +133,8 @@ Result<NextTurn> Housekeeper::keep_house() {
                  .min_gain_bytes = std::max(64 * segment_bytes, slots_.used_bytes() / 4)};
   bool worked = true;
   // Any checkpoint leaves a little to be removed after the next, so a little is no reason for one.
-  const Graves graves = count_graves();
-  if (urgent || (idle && graves.past_grace_bytes >= segment_bytes / 8) ||
+  const PendingDeletions pending = count_pending_deletions();
+  if (urgent || (idle && pending.past_grace_bytes >= segment_bytes / 8) ||
       ((idle || now - last_checkpoint_ >= kLongestCheckpointGap) && checkpointer_.has_changes())) {
     TRY(checkpointer_.checkpoint());
     TRY(cleaner_.clean(policy));
@@ -143,31 +143,31 @@ Result<NextTurn> Housekeeper::keep_house() {
   }
   if (worked) last_checkpoint_ = now;
 
-  uint64_t wanted_room = room().grow_bytes();
+  uint64_t wanted_bytes = space_reserve().grow_bytes();
   {
-    const Lock lock(core_.mutex);
-    wanted_room += owed_bytes(core_.state, core_.settings);
-    idle = idle && !core_.state.epoch_began;
+    const Lock lock(context_.mutex);
+    wanted_bytes += pending_write_bytes(context_.state, context_.settings);
+    idle = idle && !context_.state.epoch_began;
   }
   const bool resting = idle && !worked;
-  TRY(slots_.trim(wanted_room, resting ? 0 : kSpareSegments * segment_bytes));
+  TRY(slots_.trim(wanted_bytes, resting ? 0 : kSpareSegments * segment_bytes));
   if (!resting) return NextTurn(worked ? 0s : 1s);
-  core_.chunks.trim();
-  return graves.any_in_grace ? NextTurn(traits_.grace / 4) : std::nullopt;
+  context_.chunks.trim();
+  return pending.any_in_grace ? NextTurn(traits_.grace / 4) : std::nullopt;
 }
 
-Housekeeper::Graves Housekeeper::count_graves() {
-  Graves graves;
-  if (traits_.grace == Duration::zero()) return graves;
-  const Time now = core_.environment.now();
-  for (const auto& [slot, segment] : checkpointer_.ledger().segments()) {
+Scheduler::PendingDeletions Scheduler::count_pending_deletions() {
+  PendingDeletions pending;
+  if (traits_.grace == Duration::zero()) return pending;
+  const Time now = context_.environment.now();
+  for (const auto& [slot, segment] : checkpointer_.usage_table().segments()) {
     if (segment.is_past_grace(now, traits_.grace)) {
-      graves.past_grace_bytes += segment.length;
+      pending.past_grace_bytes += segment.length;
     } else if (segment.unneeded_since != 0) {
-      graves.any_in_grace = true;
+      pending.any_in_grace = true;
     }
   }
-  return graves;
+  return pending;
 }
 
 }  // namespace bigdir

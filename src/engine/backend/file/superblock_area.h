@@ -7,18 +7,18 @@
 namespace bigdir {
 
 // What the start of a volume file holds. Its layout is the same in every version of the format.
-struct RootRecord {
+struct SuperblockRecord {
   uint64_t sequence = 0;
   uint64_t segment_bytes = 0;
-  std::string root;
+  std::string superblock;
   uint64_t damaged_copies = 0;  // Of any record, as found by reading.
 };
 
 // The intact record with the highest sequence.
-Result<RootRecord> read_root_record(Disk& disk);
+Result<SuperblockRecord> read_superblock_record(Disk& disk);
 
 // Writes two copies, over those of the record before the last. A torn write thus leaves the last
 // record whole, and damage to one copy cannot pass for a torn write. It does not sync.
-Status write_root_record(Disk& disk, const RootRecord& record);
+Status write_superblock_record(Disk& disk, const SuperblockRecord& record);
 
 }  // namespace bigdir

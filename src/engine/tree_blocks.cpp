@@ -1,4 +1,4 @@
-#include "engine/census.h"
+#include "engine/tree_blocks.h"
 
 #include "base/interrupt.h"
 #include "engine/btree/tree.h"

@@ -1,0 +1,84 @@
+#include "engine/segment/superblock.h"
+
+#include <fmt/core.h>
+
+#include "base/hash.h"
+
+namespace bigdir {
+namespace {
+
+// No counter gets here by counting, and from below here none can wrap.
+constexpr uint64_t kCounterLimit = uint64_t{1} << 62;
+
+}  // namespace
+
+std::string encode_superblock(const Superblock& superblock) {
+  Encoder<kMaxSuperblockBytes> out;
+  out.fixed(superblock.version, 4);
+  out.fixed(superblock.required_features, 8);
+  out.fixed(superblock.writer_features, 8);
+  out.byte(superblock.closed_cleanly ? 1 : 0);
+  out.number(superblock.cap_bytes);
+  out.number(superblock.next_serial);
+  out.number(raw(superblock.checkpoint.generation));
+  encode(out, superblock.checkpoint.tree);
+  out.number(superblock.checkpoint.tree_bytes);
+  encode(out, superblock.checkpoint.usage_table);
+  out.number(superblock.log.first);
+  out.number(superblock.log.end);
+  encode(out, superblock.log.last);
+  for (const uint64_t counter : superblock.counters) out.number(counter);
+  out.fixed(checksum(out.view()), 8);
+  return std::string(out.view());
+}
+
+Result<Superblock> decode_superblock(std::string_view bytes) {
+  Decoder whole(bytes);
+  const std::string_view body = whole.bytes(bytes.size() - 8);
+  if (!checksum_matches(body, whole.fixed(8)) || !whole.done()) return damaged("superblock");
+
+  Decoder in(body);
+  Superblock superblock;
+  superblock.version = in.fixed(4);
+  superblock.required_features = in.fixed(8);
+  superblock.writer_features = in.fixed(8);
+  if (superblock.version > kFormatVersion) {
+    return Error(
+        ENOTSUP,
+        fmt::format("the volume has a newer format (version {}; this bigdir reads up to {})",
+                    superblock.version, kFormatVersion));
+  }
+  if (const uint64_t unknown = superblock.required_features & ~kKnownRequiredFeatures;
+      unknown != 0) {
+    return Error(ENOTSUP,
+                 fmt::format("the volume has a newer format (unknown features {:#x})", unknown));
+  }
+  superblock.closed_cleanly = in.byte() != 0;
+  superblock.cap_bytes = in.number();
+  superblock.next_serial = in.number();
+  superblock.checkpoint.generation = Generation{in.number()};
+  superblock.checkpoint.tree = decode_pointer(in);
+  superblock.checkpoint.tree_bytes = in.number();
+  superblock.checkpoint.usage_table = decode_pointer(in);
+  superblock.log.first = in.number();
+  superblock.log.end = in.number();
+  superblock.log.last = decode_pointer(in);
+  for (uint64_t& counter : superblock.counters) counter = in.number();
+  superblock.checkpoint.object_limit = superblock.counters[0];
+  // Whatever follows belongs to features that a reader need not know.
+  if (!in.ok() || superblock.version == 0 || superblock.next_serial == 0 ||
+      superblock.log.first > superblock.log.end ||
+      (superblock.next_serial | superblock.log.end | raw(superblock.checkpoint.generation) |
+       superblock.checkpoint.tree_bytes) >= kCounterLimit) {
+    return damaged("superblock");
+  }
+  return superblock;
+}
+
+Status check_writable_superblock(std::string_view bytes) {
+  if ((TRY(decode_superblock(bytes)).writer_features & ~kKnownWriterFeatures) == 0) return {};
+  return Error(ENOTSUP,
+               "the volume has a newer format, which this bigdir can only read; use -o ro");
+}
+
+}  // namespace bigdir
