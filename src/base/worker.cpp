@@ -1,24 +1,14 @@
 #include "base/worker.h"
 
-#include <pthread.h>
-
-#include <csignal>
 #include <utility>
 
 #include "base/interrupt.h"
+#include "base/thread.h"
 
 namespace bigdir {
 
 void Worker::start(const char* name, std::function<NextTurn()> job) {
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  thread_ = std::thread([this, name, job = std::move(job)] {
-    pthread_setname_np(pthread_self(), name);
-    run(job);
-  });
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  thread_ = start_thread(name, [this, job = std::move(job)] { run(job); });
 }
 
 void Worker::run(const std::function<NextTurn()>& job) {

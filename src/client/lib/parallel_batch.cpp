@@ -1,10 +1,8 @@
 #include "client/lib/parallel_batch.h"
 
-#include <pthread.h>
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <csignal>
 #include <utility>
 
 #include "base/interrupt.h"
@@ -16,7 +14,6 @@ namespace {
 // A local SSD answers sooner, and then threads would cost about what they save.
 constexpr Duration kLongWait = std::chrono::microseconds(300);
 constexpr Duration kCostOfHelper = std::chrono::microseconds(100);
-constexpr size_t kMaxHelpers = 63;
 constexpr size_t kQuickItemsBeforeLeaving = 16;
 
 // How often this thread has gone to sleep. Losing its core to another does not count.
@@ -24,10 +21,6 @@ long sleeps_so_far() {
   rusage usage{};
   ::getrusage(RUSAGE_THREAD, &usage);
   return usage.ru_nvcsw;
-}
-
-bool is_done(const std::future<void>& helper, Duration patience) {
-  return helper.wait_for(patience) == std::future_status::ready;
 }
 
 }  // namespace
@@ -68,10 +61,8 @@ ParallelBatch::~ParallelBatch() {
 
 std::optional<ParallelBatch::Failure> ParallelBatch::run() {
   take_part(/*is_helper=*/false);
-  for (const std::future<void>& helper : helpers_) {
-    while (!is_done(helper, kInterruptPollGap)) {
-      if (const Status wanted = check_interrupt(); !wanted.ok()) note({0, wanted.error()});
-    }
+  while (!helpers_.wait_until_idle(kInterruptPollGap)) {
+    if (const Status wanted = check_interrupt(); !wanted.ok()) note({0, wanted.error()});
   }
   const Lock lock(mutex_);
   return failure_;
@@ -97,22 +88,11 @@ void ParallelBatch::note(Failure failure) {
 }
 
 void ParallelBatch::add_helpers(size_t wanted) {
-  helpers_.remove_if([](const std::future<void>& helper) { return is_done(helper, {}); });
+  const size_t busy = helpers_.unfinished();
   const size_t left = items_ - std::min(items_, next_.load());
-  wanted = std::min({wanted, kMaxHelpers, helpers_.size() + left});
-  if (helpers_.size() >= wanted) return;
-
-  const auto help = [this] { take_part(/*is_helper=*/true); };
-  sigset_t all;
-  sigset_t before;
-  ::sigfillset(&all);
-  ::pthread_sigmask(SIG_SETMASK, &all, &before);  // They are the program's, to take on its threads.
-  try {
-    while (helpers_.size() < wanted) helpers_.push_back(std::async(std::launch::async, help));
-  } catch (const std::system_error&) {
-    // The process may have no more threads. Those that it has will do.
+  for (size_t count = busy; count < std::min(wanted, busy + left); ++count) {
+    if (!helpers_.try_submit([this] { take_part(/*is_helper=*/true); })) return;
   }
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
 }  // namespace bigdir

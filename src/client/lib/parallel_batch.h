@@ -3,20 +3,19 @@
 #include <absl/functional/function_ref.h>
 
 #include <atomic>
-#include <future>
-#include <list>
 #include <optional>
 
 #include "base/blocking.h"
 #include "base/environment.h"
 #include "base/mutex.h"
 #include "base/result.h"
+#include "base/thread_pool.h"
 
 namespace bigdir {
 
 // Works through the items of a batch on the calling thread, which is fastest while they are in
 // memory. When that has to wait for the storage, it starts helpers, more of them the longer it
-// waited. They leave when they no longer wait, and none outlives `run`.
+// waited. They leave when they no longer wait, and no thread outlives the batch.
 class ParallelBatch {
  public:
   struct Range {
@@ -61,6 +60,8 @@ class ParallelBatch {
   std::optional<Failure> run();
 
  private:
+  static constexpr size_t kMaxHelpers = 63;
+
   void take_part(bool is_helper);
   void note(Failure failure);
   void add_helpers(size_t wanted);
@@ -72,7 +73,7 @@ class ParallelBatch {
   std::atomic<bool> has_given_up_ = false;  // Ends the waits of every thread.
   Mutex mutex_;
   std::optional<Failure> failure_ GUARDED_BY(mutex_);
-  std::list<std::future<void>> helpers_;  // Last, since they use the others.
+  ThreadPool helpers_{"bigdir-batch", kMaxHelpers};  // Last, since they use the others.
 };
 
 }  // namespace bigdir

@@ -64,11 +64,11 @@ AheadFilesystem::~AheadFilesystem() {
 bool AheadFilesystem::settle(Duration limit) {
   // Each crew gives work to the other.
   for (uint64_t before = 0, after = 1; before != after;) {
-    before = core_->for_guesses.posted() + core_->for_callers.posted();
+    before = core_->for_guesses.submitted() + core_->for_callers.submitted();
     if (!core_->for_guesses.wait_until_idle(limit) || !core_->for_callers.wait_until_idle(limit)) {
       return false;
     }
-    after = core_->for_guesses.posted() + core_->for_callers.posted();
+    after = core_->for_guesses.submitted() + core_->for_callers.submitted();
   }
   return true;
 }

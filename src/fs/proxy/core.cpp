@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/blocking.h"
-#include "base/interrupt.h"
+#include "base/wait.h"
 #include "fs/proxy/spelling.h"
 
 namespace bigdir::proxy {
@@ -37,15 +37,16 @@ Core::Core(const AheadOptions& settings, std::unique_ptr<Source> connected, Envi
       cache(options, environment, front),
       guesser(options, cache, [this](Guess guess) { fetcher.launch(std::move(guess)); }),
       fetcher(*this),
-      for_callers(kMaxCallerThreads),
-      for_guesses(options.threads),
+      for_callers("bigdir-source", kMaxCallerThreads),
+      for_guesses("bigdir-prefetch", options.threads),
       pinner(*this),
-      for_checks_(kMaxCheckThreads) {
+      for_checks_("bigdir-probe", kMaxCheckThreads) {
   source->on_reconnect([this] {
     const Lock lock(mutex);
     claims.revoke_unattended();
     cache.source_moved();
-    for (Crew* const crew : {&for_callers, &for_guesses, &for_checks_}) crew->write_off_running();
+    for (ThreadPool* const pool : {&for_callers, &for_guesses, &for_checks_})
+      pool->abandon_running();
     progress.notify_all();
   });
 }
@@ -103,7 +104,7 @@ Status Core::run(std::initializer_list<Need> needs, Patience patience,
   const auto errand = std::make_shared<Errand>(std::move(work));
   const Lock lock(mutex);
   TRY(take_turn(needs, *errand));
-  for_callers.post([this, errand] { carry_out(*errand); });
+  for_callers.submit([this, errand] { carry_out(*errand); });
   for (int timeouts = 1;; ++timeouts) {
     Status waited = wait(errand->finished, [&] { return errand->done; });
     if (waited.is(Error::kTimedOut) && patience == Patience::kWhileAlive &&
@@ -151,12 +152,13 @@ void Core::carry_out(Errand& errand) {
 void Core::finish_later(const Node& node, std::function<void()> work) {
   Claims::Claim claim{.file = node.ino(), .unattended = true};
   if (const auto place = cache.tree.place_of(node)) claim.paths = {{folded_path(place->path)}};
-  for_callers.post([this, ticket = claims.add(std::move(claim)), work = std::move(work)]() mutable {
-    std::exchange(work, nullptr)();
-    const Lock lock(mutex);
-    claims.remove(ticket);
-    progress.notify_all();
-  });
+  for_callers.submit(
+      [this, ticket = claims.add(std::move(claim)), work = std::move(work)]() mutable {
+        std::exchange(work, nullptr)();
+        const Lock lock(mutex);
+        claims.remove(ticket);
+        progress.notify_all();
+      });
 }
 
 Status Core::await(absl::FunctionRef<bool()> done) {
@@ -168,18 +170,13 @@ Status Core::await(absl::FunctionRef<bool()> done) {
 
 // A request that is answered promptly is never interrupted.
 Status Core::wait(Condition& condition, absl::FunctionRef<bool()> done) {
-  for (const Deadline deadline(options.timeout);;) {
-    const Duration gap = std::min<Duration>(kInterruptPollGap, deadline.left());
-    if (Deadline(gap).wait(condition, mutex, done)) return {};
-    if (deadline.left() <= Duration::zero()) return Error(Error::kTimedOut);
-    TRY(check_interrupt());
-  }
+  return wait_until(condition, mutex, done, options.timeout);
 }
 
 // Waits until the source answers something, or `done` holds.
 Status Core::check_source(absl::FunctionRef<bool()> done) {
   const auto answered = std::make_shared<bool>(false);
-  for_checks_.post([this, answered] {
+  for_checks_.submit([this, answered] {
     const bool ok = source->usage().ok();
     const Lock lock(mutex);
     *answered = ok;
@@ -192,8 +189,8 @@ Error Core::give_up(Error why) {
   if (!why.is(Error::kTimedOut)) return why;
   ++counters.timeouts;
   // Looking for a new mount may hang in the old one, and is then worth another try only later.
-  if (source->mounts_changed()) for_reconnecting_.write_off_running();
-  if (for_reconnecting_.has_free_thread()) for_reconnecting_.post([this] { source->reconnect(); });
+  if (source->mounts_changed()) for_reconnecting_.abandon_running();
+  for_reconnecting_.try_submit([this] { source->reconnect(); });
   return why;
 }
 

@@ -2,8 +2,8 @@
 
 #include <initializer_list>
 
+#include "base/thread_pool.h"
 #include "fs/proxy/claims.h"
-#include "fs/proxy/crew.h"
 #include "fs/proxy/fetcher.h"
 #include "fs/proxy/pins.h"
 
@@ -80,7 +80,7 @@ class Core {
   std::shared_ptr<T> closed_by_crew(std::shared_ptr<T> object) {
     T* const pointer = object.get();
     return {pointer, [this, object = std::move(object)](T* /*pointer*/) mutable {
-              for_callers.post([last = std::move(object)] {});
+              for_callers.submit([last = std::move(object)] {});
             }};
   }
 
@@ -122,8 +122,8 @@ class Core {
   Fetcher fetcher;
 
   // Apart, so that a caller's request never waits for a thread that is busy guessing.
-  Crew for_callers;
-  Crew for_guesses;
+  ThreadPool for_callers;
+  ThreadPool for_guesses;
   Pinner pinner;
 
  private:
@@ -139,8 +139,8 @@ class Core {
   Status check_source(absl::FunctionRef<bool()> done) REQUIRES(mutex);
   Error give_up(Error why) REQUIRES(mutex);
 
-  Crew for_checks_;
-  Crew for_reconnecting_{1};
+  ThreadPool for_checks_;
+  ThreadPool for_reconnecting_{"bigdir-reopen", 1};
 };
 
 }  // namespace bigdir::proxy

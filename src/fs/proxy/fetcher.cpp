@@ -23,12 +23,12 @@ void Fetcher::launch(Guess guess) {
   guess.tick = core_.cache.begin().tick;
   // Listings go first: until they are in, nothing below them can be guessed.
   const bool lists = guess.kind == Guess::kListing || guess.kind == Guess::kFirstEntries;
-  Crew::Job job = [this, guess = std::move(guess)] {
+  ThreadPool::Task job = [this, guess = std::move(guess)] {
     run(guess);
     const Lock lock(core_.mutex);
     core_.cache.tree.shrink();
   };
-  core_.for_guesses.post(std::move(job), lists ? Crew::kSoon : Crew::kLater);
+  core_.for_guesses.submit(std::move(job), lists ? ThreadPool::kMedium : ThreadPool::kLow);
 }
 
 void Fetcher::run(const Guess& guess) {
@@ -207,8 +207,9 @@ void Fetcher::guess_listing(Ino ino, Ordinal goal) {
 void Fetcher::start_filling(Ino directory, const std::shared_ptr<Scan>& scan) {
   core_.mutex.assume_held();
   if (core_.stopping || !wants_more(*scan)) return;
-  Crew::Job job = [this, directory, scan] { fill(directory, scan); };
-  (scan->readers > 0 ? core_.for_callers : core_.for_guesses).post(std::move(job), Crew::kFirst);
+  ThreadPool::Task job = [this, directory, scan] { fill(directory, scan); };
+  (scan->readers > 0 ? core_.for_callers : core_.for_guesses)
+      .submit(std::move(job), ThreadPool::kHigh);
 }
 
 // Reads one batch. Another thread goes on to the next, while this one gleans.

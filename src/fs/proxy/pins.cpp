@@ -105,7 +105,7 @@ NamePin::~NamePin() {
 void Pinner::opened(const Node& node) {
   core_.mutex.assume_held();
   if (core_.stopping || !lacks_pin(node)) return;
-  if (due_.empty()) crew_.post([this] { work(); });
+  if (due_.empty()) pool_.submit([this] { work(); });
   due_.emplace_back(core_.cache.now() + kDelay, node.ino());
 }
 
@@ -132,7 +132,7 @@ void Pinner::work() {
 
 bool Pinner::stop(Duration patience) {
   stopped_.notify_all();
-  return crew_.wait_until_idle(patience);
+  return pool_.wait_until_idle(patience);
 }
 
 }  // namespace bigdir::proxy

@@ -3,7 +3,7 @@
 #include <deque>
 #include <string_view>
 
-#include "fs/proxy/crew.h"
+#include "base/thread_pool.h"
 #include "fs/proxy/node.h"
 
 // What was opened from the cache alone is found on the source by its path. To *pin* it is to open
@@ -51,7 +51,7 @@ class Pinner {
   Core& core_;
   std::deque<std::pair<Duration, Ino>> due_;
   Condition stopped_;
-  Crew crew_{1};
+  ThreadPool pool_{"bigdir-pin", 1};
 };
 
 }  // namespace bigdir::proxy

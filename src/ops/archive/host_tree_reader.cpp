@@ -2,10 +2,9 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <system_error>
-#include <thread>
 
 #include "base/mutex.h"
+#include "base/thread_pool.h"
 #include "ops/archive/host_file.h"
 #include "ops/archive/host_tree.h"
 #include "ops/bulk/hard_links.h"
@@ -37,7 +36,8 @@ class HostTreeReader {
     TRY(send(first));
     add_work({.fd = std::make_shared<UniqueFd>(std::move(top))});
     {
-      const std::vector<std::jthread> helpers = start_helpers();
+      ThreadPool helpers("bigdir-import", kHostReaders - 1);
+      for (size_t i = 1; i < kHostReaders; ++i) helpers.try_submit([this] { work(); });
       work();
     }
     const Lock lock(mutex_);
@@ -45,17 +45,6 @@ class HostTreeReader {
   }
 
  private:
-  // As many as the limits on threads and address space allow.
-  std::vector<std::jthread> start_helpers() {
-    std::vector<std::jthread> helpers;
-    try {
-      while (helpers.size() + 1 < kHostReaders) helpers.emplace_back([this] { work(); });
-    } catch (const std::system_error&) {
-      return helpers;
-    }
-    return helpers;
-  }
-
   void work() {
     const Lock lock(mutex_);
     while (failure_.ok() && (!waiting_.empty() || busy_ > 0)) {
