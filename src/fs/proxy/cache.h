@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "fs/proxy/ahead.h"
-#include "fs/proxy/tree.h"
+#include "fs/proxy/inode_table.h"
+#include "fs/proxy/proxy.h"
 
 namespace bigdir::proxy {
 
@@ -11,89 +11,94 @@ namespace bigdir::proxy {
 // through this mount enters here, and every reply is built from here. Needs the caller's lock.
 class Cache {
  public:
-  Cache(const AheadOptions& options, Environment& environment, FrontLink& front);
+  Cache(const ProxyOptions& options, Environment& environment, FrontLink& front);
 
-  Tree tree;
+  InodeTable inodes;
   XattrSupport xattr_support;
 
   // Call just before asking the source.
-  Moment begin() { return {++tick_, now() + stale_}; }
+  FetchStart begin_fetch() { return {++tick_, now() + stale_}; }
   Duration now() const { return environment_.uptime(); }
 
-  bool is_fresh(const Node& node) const;
+  bool is_fresh(const CachedInode& inode) const;
   // The name's node, if both are fresh. It may stand for an absence.
-  Node* fresh_child(const Node& directory, std::string_view name) const;
-  bool is_absent(const Node& directory, std::string_view name) const;
-  std::shared_ptr<const Contents> fresh_contents(const Node& node) const;
+  CachedInode* fresh_child(const CachedInode& directory, std::string_view name) const;
+  bool is_absent(const CachedInode& directory, std::string_view name) const;
+  std::shared_ptr<const Contents> fresh_contents(const CachedInode& inode) const;
   // A value, ENODATA or EOPNOTSUPP.
-  std::optional<Result<std::string>> fresh_xattr(const Node& node, std::string_view name) const;
+  std::optional<Result<std::string>> fresh_xattr(const CachedInode& inode,
+                                                 std::string_view name) const;
   // The latest scan, if a new listing may start from it.
-  std::shared_ptr<Scan> fresh_scan(const Node& directory) const;
+  std::shared_ptr<DirScan> fresh_scan(const CachedInode& directory) const;
   // The attributes, with a lifetime that also ends with the name's.
-  Attr reply(const Node& node, Duration name_expires = Duration::max()) const;
+  Attr reply(const CachedInode& inode, Duration name_expires = Duration::max()) const;
 
   // Whether the kernel may keep the pages of a file that is being opened. If not, it is taken to
   // drop them, and to read none that expire before `expires`.
-  bool keeps_pages(Node& node, bool writes, Duration expires);
+  bool keeps_pages(CachedInode& inode, bool writes, Duration expires);
   // True if it must drop those of an open file. By itself it does so only for a new size or mtime.
-  bool pages_lapse(Node& node);
+  bool expire_pages(CachedInode& inode);
 
   // Whether the name, and those above it, were left alone.
-  bool undisturbed(const Node& directory, std::string_view name, Moment since) const;
-  static bool is_same_file(const Node& node, const SourceAttr& found);
+  bool path_unchanged(const CachedInode& directory, std::string_view name, FetchStart since) const;
+  static bool is_same_file(const CachedInode& inode, const SourceAttr& found);
 
   // Answers of the source. The name must have been undisturbed; the inode need not.
-  Node& learn(Node& directory, std::string_view name, const SourceAttr& found, Moment since);
-  void learn_absence(Node& directory, std::string_view name, Moment since);
-  void learn_attributes(Node& node, const SourceAttr& found, Moment since);
-  std::shared_ptr<const Contents> learn_contents(Node& node, std::string bytes, Moment since);
-  void learn_xattr(Node& node, std::string_view name, const Result<std::string>& answer,
-                   Moment since);
+  CachedInode& store_name(CachedInode& directory, std::string_view name, const SourceAttr& found,
+                          FetchStart since);
+  void store_negative(CachedInode& directory, std::string_view name, FetchStart since);
+  void store_attributes(CachedInode& inode, const SourceAttr& found, FetchStart since);
+  std::shared_ptr<const Contents> store_contents(CachedInode& inode, std::string bytes,
+                                                 FetchStart since);
+  void store_xattr(CachedInode& inode, std::string_view name, const Result<std::string>& answer,
+                   FetchStart since);
 
   // Dates a scan that is about to be read, and makes it the directory's latest.
-  std::shared_ptr<Scan> begin_scan(Node& directory, std::shared_ptr<Scan> scan);
+  std::shared_ptr<DirScan> begin_scan(CachedInode& directory, std::shared_ptr<DirScan> scan);
 
   // Changes made through this mount, once the source has answered.
-  Node& created(Node& directory, std::string_view name, const SourceAttr& found, Moment since);
-  void assume_no_capability(Node& file);
-  void created_empty(Node& directory, Moment since);
-  void removed(Node& directory, std::string_view name, Moment since);
-  void moved(Node& from, std::string_view from_name, Node& to, std::string_view to_name,
-             RenameMode mode, Moment since);
-  void modified(Node& node);
+  CachedInode& created(CachedInode& directory, std::string_view name, const SourceAttr& found,
+                       FetchStart since);
+  void assume_no_capability(CachedInode& file);
+  void created_empty(CachedInode& directory, FetchStart since);
+  void removed(CachedInode& directory, std::string_view name, FetchStart since);
+  void moved(CachedInode& from, std::string_view from_name, CachedInode& to,
+             std::string_view to_name, RenameMode mode, FetchStart since);
+  void modified(CachedInode& inode);
   // Only its bytes, which gives it no extended attribute.
-  void written(Node& node);
+  void written(CachedInode& inode);
 
   // The source has shown, or a failed change suggests, that this is no longer as it was.
-  void doubt_name(Node& directory, std::string_view name);
-  void doubt_path(Node& node);
+  void invalidate_name(CachedInode& directory, std::string_view name);
+  void invalidate_path(CachedInode& inode);
   // Returns the inodes of which the front end may hold attributes or pages.
-  std::vector<Ino> doubt_subtree(Node& top);
+  std::vector<Ino> invalidate_subtree(CachedInode& top);
   // Another mount has taken the source's place, and has numbers of its own.
   void source_moved();
 
  private:
   // When each name or inode last changed, by hash: a collision only costs a fetch.
   static constexpr size_t kStamps = 1 << 14;
-  static size_t stamp_index(const Node& directory, std::string_view name);
-  static size_t stamp_index(const Node& node);
-  static size_t xattr_stamp_index(const Node& node);
-  bool unchanged(size_t stamp, Moment since) const;
+  static size_t stamp_index(const CachedInode& directory, std::string_view name);
+  static size_t stamp_index(const CachedInode& inode);
+  static size_t xattr_stamp_index(const CachedInode& inode);
+  bool unchanged(size_t stamp, FetchStart since) const;
 
-  Node* twin_of(const SourceAttr& found);
-  Node& node_for(Node& directory, std::string_view name, const SourceAttr& found);
-  void name_changed(Node& directory, std::string_view name);
-  void doubt_aliases(Node& directory, std::string_view name);
-  void expire_name(const Node::Name& name);
-  void expire(Node& node);
-  void drop_xattrs(Node& node);
-  void drop_other_spellings(Node& node, Node& directory, std::string_view name);
-  static Duration pages_due(const Node& node);
-  void follow_mode(Node& directory, uint32_t mode);
-  void lost_name(Node& node);
-  void put_in_scans(Node& directory, std::string_view name, const Node& node, bool existed);
-  void outdate(Node& directory);
-  void new_edition(Node& node);
+  CachedInode* find_hard_link(const SourceAttr& found);
+  CachedInode& inode_for(CachedInode& directory, std::string_view name, const SourceAttr& found);
+  void name_changed(CachedInode& directory, std::string_view name);
+  void invalidate_aliases(CachedInode& directory, std::string_view name);
+  void expire_name(const CachedInode::Name& name);
+  void expire(CachedInode& inode);
+  void drop_xattrs(CachedInode& inode);
+  void drop_other_spellings(CachedInode& inode, CachedInode& directory, std::string_view name);
+  static Duration pages_deadline(const CachedInode& inode);
+  void apply_directory_mode(CachedInode& directory, uint32_t mode);
+  void link_removed(CachedInode& inode);
+  void put_in_scans(CachedInode& directory, std::string_view name, const CachedInode& inode,
+                    bool existed);
+  void invalidate_listings(CachedInode& directory);
+  void bump_version(CachedInode& inode);
 
   const Duration stale_;
   Environment& environment_;

@@ -12,8 +12,8 @@ namespace bigdir::proxy {
 inline std::string path_of_descriptor(int fd) { return "/proc/self/fd/" + std::to_string(fd); }
 
 // What the kernel already knows of an open inode. A server is not asked, so this cannot hang.
-struct Identity {
-  explicit Identity(int fd) {
+struct DescriptorInfo {
+  explicit DescriptorInfo(int fd) {
     struct statx info{};
     known = statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO | STATX_NLINK, &info) == 0;
     device = makedev(info.stx_dev_major, info.stx_dev_minor);
@@ -22,7 +22,7 @@ struct Identity {
     removed = known && info.stx_nlink == 0;
   }
 
-  friend bool operator==(const Identity&, const Identity&) = default;
+  friend bool operator==(const DescriptorInfo&, const DescriptorInfo&) = default;
 
   bool known;
   bool removed;

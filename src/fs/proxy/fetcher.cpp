@@ -1,234 +1,239 @@
 #include "fs/proxy/fetcher.h"
 
-#include "fs/proxy/core.h"
-#include "fs/proxy/spelling.h"
+#include "fs/proxy/name_folding.h"
+#include "fs/proxy/proxy_state.h"
 
 namespace bigdir::proxy {
 namespace {
 
-constexpr size_t kMaxQueuedGuesses = 8192;
+constexpr size_t kMaxQueuedPrefetches = 8192;
 // A client answers from its own cache in microseconds, and no server does in less than this.
 constexpr Duration kRoundTrip = std::chrono::microseconds(100);
-constexpr size_t kGleanedAtOnce = 128;
+constexpr size_t kReaddirplusBatch = 128;
 
-bool wants_more(const Scan& scan) {
-  return scan.stream && !scan.filling && !scan.failure && scan.end() <= scan.goal;
+bool wants_more(const DirScan& scan) {
+  return scan.stream && !scan.filling && !scan.failure && scan.end() <= scan.fill_limit;
 }
 
 }  // namespace
 
-void Fetcher::launch(Guess guess) {
-  core_.mutex.assume_held();
-  if (core_.stopping || core_.for_guesses.unfinished() >= kMaxQueuedGuesses) return;
-  guess.tick = core_.cache.begin().tick;
+void Fetcher::launch(PrefetchTask task) {
+  proxy_.mutex.assume_held();
+  if (proxy_.stopping || proxy_.prefetch_pool.unfinished() >= kMaxQueuedPrefetches) return;
+  task.tick = proxy_.cache.begin_fetch().tick;
   // Listings go first: until they are in, nothing below them can be guessed.
-  const bool lists = guess.kind == Guess::kListing || guess.kind == Guess::kFirstEntries;
-  ThreadPool::Task job = [this, guess = std::move(guess)] {
-    run(guess);
-    const Lock lock(core_.mutex);
-    core_.cache.tree.shrink();
+  const bool lists =
+      task.action == PrefetchTask::kListing || task.action == PrefetchTask::kFirstEntries;
+  ThreadPool::Task job = [this, task = std::move(task)] {
+    run(task);
+    const Lock lock(proxy_.mutex);
+    proxy_.cache.inodes.shrink();
   };
-  core_.for_guesses.submit(std::move(job), lists ? ThreadPool::kMedium : ThreadPool::kLow);
+  proxy_.prefetch_pool.submit(std::move(job), lists ? ThreadPool::kMedium : ThreadPool::kLow);
 }
 
-void Fetcher::run(const Guess& guess) {
-  if (guess.kind == Guess::kFirstEntries) return guess_listing(guess.directory, 0);
-  const Result<SourceAttr> attr = guess_attributes(guess);
+void Fetcher::run(const PrefetchTask& task) {
+  if (task.action == PrefetchTask::kFirstEntries) return prefetch_listing(task.directory, 0);
+  const Result<SourceAttr> attr = prefetch_attributes(task);
   if (!attr.ok()) return;
-  if (guess.kind == Guess::kTarget && S_ISLNK(attr->mode)) guess_target(guess, *attr);
-  if (guess.kind == Guess::kContents && S_ISREG(attr->mode)) guess_contents(guess, *attr);
-  if (guess.kind == Guess::kXattrs && attr->mode != 0) guess_xattrs(guess, *attr);
-  if (guess.kind == Guess::kListing && S_ISDIR(attr->mode)) {
-    guess_listing(attr->ino, std::numeric_limits<Ordinal>::max());
+  if (task.action == PrefetchTask::kTarget && S_ISLNK(attr->mode)) prefetch_target(task, *attr);
+  if (task.action == PrefetchTask::kContents && S_ISREG(attr->mode)) prefetch_contents(task, *attr);
+  if (task.action == PrefetchTask::kXattrs && attr->mode != 0) prefetch_xattrs(task, *attr);
+  if (task.action == PrefetchTask::kListing && S_ISDIR(attr->mode)) {
+    prefetch_listing(attr->ino, std::numeric_limits<Ordinal>::max());
   }
-  if (guess.kind == Guess::kType && S_ISDIR(attr->mode)) {
-    const Lock lock(core_.mutex);
-    core_.guesser.found_directory();
+  if (task.action == PrefetchTask::kType && S_ISDIR(attr->mode)) {
+    const Lock lock(proxy_.mutex);
+    proxy_.prefetcher.on_directory_found();
   }
 }
 
-std::optional<Fetcher::Attempt> Fetcher::begin(Ino directory, std::string_view name) {
-  core_.mutex.assume_held();
-  const Node* node = core_.stopping ? nullptr : core_.cache.tree.find(directory);
-  if (node == nullptr) return std::nullopt;
-  const Tree& tree = core_.cache.tree;
-  std::optional<Place> place = name.empty() ? tree.place_of(*node) : tree.place_in(*node, name);
-  if (!place) return std::nullopt;
-  return Attempt{directory, std::string(name), *std::move(place), core_.cache.begin()};
+std::optional<Fetcher::Fetch> Fetcher::begin(Ino directory, std::string_view name) {
+  proxy_.mutex.assume_held();
+  const CachedInode* inode = proxy_.stopping ? nullptr : proxy_.cache.inodes.find(directory);
+  if (inode == nullptr) return std::nullopt;
+  const InodeTable& inodes = proxy_.cache.inodes;
+  std::optional<Location> location =
+      name.empty() ? inodes.locate(*inode) : inodes.locate_name(*inode, name);
+  if (!location) return std::nullopt;
+  return Fetch{directory, std::string(name), *std::move(location), proxy_.cache.begin_fetch()};
 }
 
-Node* Fetcher::accept(const Attempt& attempt) {
-  core_.mutex.assume_held();
-  Node* const directory = core_.cache.tree.find(attempt.directory);
-  const bool believable = directory != nullptr &&
-                          !core_.claims.is_changing(folded_path(attempt.place.path)) &&
-                          core_.cache.undisturbed(*directory, attempt.name, attempt.since);
-  return believable ? directory : nullptr;
+CachedInode* Fetcher::accept(const Fetch& fetch) {
+  proxy_.mutex.assume_held();
+  CachedInode* const directory = proxy_.cache.inodes.find(fetch.directory);
+  const bool valid = directory != nullptr &&
+                     !proxy_.path_locks.is_locked_exclusive(folded_path(fetch.location.path)) &&
+                     proxy_.cache.path_unchanged(*directory, fetch.name, fetch.since);
+  return valid ? directory : nullptr;
 }
 
-Node* Fetcher::learn(const Attempt& attempt, const Result<SourceAttr>& found) {
-  core_.mutex.assume_held();
-  Node* const directory = accept(attempt);
+CachedInode* Fetcher::store_name(const Fetch& fetch, const Result<SourceAttr>& found) {
+  proxy_.mutex.assume_held();
+  CachedInode* const directory = accept(fetch);
   if (directory == nullptr) return nullptr;
-  if (found.code() == ENOENT) core_.cache.learn_absence(*directory, attempt.name, attempt.since);
-  return found.ok() ? &core_.cache.learn(*directory, attempt.name, *found, attempt.since) : nullptr;
+  if (found.code() == ENOENT) proxy_.cache.store_negative(*directory, fetch.name, fetch.since);
+  return found.ok() ? &proxy_.cache.store_name(*directory, fetch.name, *found, fetch.since)
+                    : nullptr;
 }
 
-Result<SourceAttr> Fetcher::guess_attributes(const Guess& guess) {
-  std::optional<Attempt> attempt;
+Result<SourceAttr> Fetcher::prefetch_attributes(const PrefetchTask& task) {
+  std::optional<Fetch> fetch;
   {
-    const Lock lock(core_.mutex);
-    attempt = begin(guess.directory, guess.name);
-    if (!attempt) return Error(Error::kCancelled);
-    if (const Node* known = core_.cache.fresh_child(core_.node(guess.directory), guess.name)) {
+    const Lock lock(proxy_.mutex);
+    fetch = begin(task.directory, task.name);
+    if (!fetch) return Error(Error::kCancelled);
+    if (const CachedInode* known =
+            proxy_.cache.fresh_child(proxy_.inode(task.directory), task.name)) {
       return known->attr;
     }
-    ++core_.counters.guesses;
+    ++proxy_.counters.prefetches;
   }
-  const Result<SourceAttr> found = core_.source->stat(attempt->place);
-  const Lock lock(core_.mutex);
-  Node* const node = learn(*attempt, found);
-  if (node == nullptr) return Error(Error::kCancelled);
-  node->guessed = true;
-  return node->attr;
+  const Result<SourceAttr> found = proxy_.source->stat(fetch->location);
+  const Lock lock(proxy_.mutex);
+  CachedInode* const inode = store_name(*fetch, found);
+  if (inode == nullptr) return Error(Error::kCancelled);
+  inode->prefetched = true;
+  return inode->attr;
 }
 
-void Fetcher::guess_target(const Guess& guess, const SourceAttr& link) {
-  std::optional<Attempt> attempt;
+void Fetcher::prefetch_target(const PrefetchTask& task, const SourceAttr& link) {
+  std::optional<Fetch> fetch;
   {
-    const Lock lock(core_.mutex);
-    attempt = begin(guess.directory, guess.name);
-    if (!attempt) return;
-    ++core_.counters.guesses;
+    const Lock lock(proxy_.mutex);
+    fetch = begin(task.directory, task.name);
+    if (!fetch) return;
+    ++proxy_.counters.prefetches;
   }
-  attempt->place.inode = link.id;
-  Result<std::string> target = core_.source->read_link(attempt->place);
-  const Lock lock(core_.mutex);
-  const Node* directory = accept(*attempt);
-  Node* const node =
-      directory != nullptr ? core_.cache.fresh_child(*directory, guess.name) : nullptr;
-  if (!target.ok() || node == nullptr || node->ino() != link.ino) return;
-  core_.cache.learn_contents(*node, target.take(), attempt->since);
-  node->ensure_body().guessed = true;
+  fetch->location.inode_id = link.id;
+  Result<std::string> target = proxy_.source->read_link(fetch->location);
+  const Lock lock(proxy_.mutex);
+  const CachedInode* directory = accept(*fetch);
+  CachedInode* const inode =
+      directory != nullptr ? proxy_.cache.fresh_child(*directory, task.name) : nullptr;
+  if (!target.ok() || inode == nullptr || inode->ino() != link.ino) return;
+  proxy_.cache.store_contents(*inode, target.take(), fetch->since);
+  inode->ensure_file_state().prefetched = true;
 }
 
-void Fetcher::guess_xattrs(const Guess& guess, const SourceAttr& file) {
-  std::optional<Attempt> attempt;
+void Fetcher::prefetch_xattrs(const PrefetchTask& task, const SourceAttr& file) {
+  std::optional<Fetch> fetch;
   std::vector<std::string> names;
   {
-    const Lock lock(core_.mutex);
-    attempt = begin(guess.directory, guess.name);
-    const Node* const node = core_.cache.tree.find(file.ino);
-    if (!attempt || node == nullptr) return;
-    names = core_.guesser.xattrs_lacking(*node);
-    core_.counters.guesses += !names.empty();
+    const Lock lock(proxy_.mutex);
+    fetch = begin(task.directory, task.name);
+    const CachedInode* const inode = proxy_.cache.inodes.find(file.ino);
+    if (!fetch || inode == nullptr) return;
+    names = proxy_.prefetcher.missing_xattrs(*inode);
+    proxy_.counters.prefetches += !names.empty();
   }
-  attempt->place.inode = file.id;
+  fetch->location.inode_id = file.id;
   for (const std::string& name : names) {
-    const Result<std::string> answer = core_.source->get_xattr(attempt->place, name);
-    const Lock lock(core_.mutex);
-    Node* const node = core_.cache.tree.find(file.ino);
-    if (node == nullptr || accept(*attempt) == nullptr) return;
-    core_.cache.learn_xattr(*node, name, answer, attempt->since);
-    if (node->xattrs) node->xattrs->guessed = true;
+    const Result<std::string> answer = proxy_.source->get_xattr(fetch->location, name);
+    const Lock lock(proxy_.mutex);
+    CachedInode* const inode = proxy_.cache.inodes.find(file.ino);
+    if (inode == nullptr || accept(*fetch) == nullptr) return;
+    proxy_.cache.store_xattr(*inode, name, answer, fetch->since);
+    if (inode->xattrs) inode->xattrs->prefetched = true;
   }
 }
 
-void Fetcher::guess_contents(const Guess& guess, const Attr& file) {
-  std::optional<Attempt> attempt;
+void Fetcher::prefetch_contents(const PrefetchTask& task, const Attr& file) {
+  std::optional<Fetch> fetch;
   {
-    const Lock lock(core_.mutex);
-    attempt = begin(guess.directory, guess.name);
-    Node* const node = core_.cache.tree.find(file.ino);
-    if (!attempt || node == nullptr || file.size > core_.guesser.max_contents_bytes()) return;
-    Body& body = node->ensure_body();
-    if (body.loading || body.opened_tick > guess.tick || core_.cache.fresh_contents(*node)) return;
-    body.loading = true;
-    core_.cache.tree.hold(*node);
-    ++core_.counters.guesses;
+    const Lock lock(proxy_.mutex);
+    fetch = begin(task.directory, task.name);
+    CachedInode* const inode = proxy_.cache.inodes.find(file.ino);
+    if (!fetch || inode == nullptr || file.size > proxy_.prefetcher.max_contents_bytes()) return;
+    FileState& state = inode->ensure_file_state();
+    if (state.loading || state.opened_tick > task.tick || proxy_.cache.fresh_contents(*inode))
+      return;
+    state.loading = true;
+    proxy_.cache.inodes.retain(*inode);
+    ++proxy_.counters.prefetches;
   }
-  const Result<std::shared_ptr<SourceFile>> opened = core_.source->open(attempt->place, O_RDONLY);
+  const Result<std::shared_ptr<SourceFile>> opened = proxy_.source->open(fetch->location, O_RDONLY);
   const Result<SourceAttr> found = opened.ok() ? (*opened)->stat() : opened.error();
   const bool fits = found.ok() && S_ISREG(found->mode) && found->size <= file.size;
   // One more, to notice a file that is longer than its size says.
   Result<std::string> bytes = fits ? (*opened)->read(0, found->size + 1) : Error(EFBIG);
 
-  const Lock lock(core_.mutex);
-  Node& node = core_.node(file.ino);
-  if (bytes.ok() && bytes->size() == found->size && learn(*attempt, found) == &node &&
-      core_.cache.is_fresh(node) && node.attr.size == found->size &&
-      node.attr.mtime == found->mtime) {
-    core_.cache.learn_contents(node, bytes.take(), attempt->since);
-    node.body->guessed = true;
+  const Lock lock(proxy_.mutex);
+  CachedInode& inode = proxy_.inode(file.ino);
+  if (bytes.ok() && bytes->size() == found->size && store_name(*fetch, found) == &inode &&
+      proxy_.cache.is_fresh(inode) && inode.attr.size == found->size &&
+      inode.attr.mtime == found->mtime) {
+    proxy_.cache.store_contents(inode, bytes.take(), fetch->since);
+    inode.file_state->prefetched = true;
   }
-  node.body->loading = false;
-  core_.cache.tree.release(node, 1);
-  core_.progress.notify_all();
+  inode.file_state->loading = false;
+  proxy_.cache.inodes.release(inode, 1);
+  proxy_.progress.notify_all();
 }
 
-Result<std::shared_ptr<SourceDirectory>> Fetcher::open_directory(const Place& place) {
-  return core_.closed_by_crew<SourceDirectory>(TRY(core_.source->open_directory(place)));
+Result<std::shared_ptr<SourceDirectory>> Fetcher::open_directory(const Location& location) {
+  return proxy_.close_on_pool<SourceDirectory>(TRY(proxy_.source->open_directory(location)));
 }
 
-void Fetcher::guess_listing(Ino ino, Ordinal goal) {
-  std::optional<Attempt> attempt;
-  std::shared_ptr<Scan> scan;
+void Fetcher::prefetch_listing(Ino ino, Ordinal fill_limit) {
+  std::optional<Fetch> fetch;
+  std::shared_ptr<DirScan> scan;
   {
-    const Lock lock(core_.mutex);
-    attempt = begin(ino, "");
-    if (!attempt) return;
-    Node& directory = core_.node(ino);
-    const auto is_open = [](const std::weak_ptr<Scan>& weak) {
-      const std::shared_ptr<Scan> other = weak.lock();
+    const Lock lock(proxy_.mutex);
+    fetch = begin(ino, "");
+    if (!fetch) return;
+    CachedInode& directory = proxy_.inode(ino);
+    const auto is_open = [](const std::weak_ptr<DirScan>& weak) {
+      const std::shared_ptr<DirScan> other = weak.lock();
       return other && other->readers > 0;
     };
-    if (core_.cache.fresh_scan(directory) ||
-        std::ranges::any_of(directory.directory->scans, is_open)) {
+    if (proxy_.cache.fresh_scan(directory) ||
+        std::ranges::any_of(directory.dir_state->scans, is_open)) {
       return;
     }
-    ++core_.counters.guesses;
-    scan = core_.cache.begin_scan(directory, core_.cache.tree.add_scan(directory));
-    scan->guessed = true;
-    scan->goal = std::min(goal, core_.guesser.max_entries_ahead());
+    ++proxy_.counters.prefetches;
+    scan = proxy_.cache.begin_scan(directory, proxy_.cache.inodes.add_scan(directory));
+    scan->prefetched = true;
+    scan->fill_limit = std::min(fill_limit, proxy_.prefetcher.max_entries_ahead());
   }
-  Result<std::shared_ptr<SourceDirectory>> stream = open_directory(attempt->place);
+  Result<std::shared_ptr<SourceDirectory>> stream = open_directory(fetch->location);
   {
-    const Lock lock(core_.mutex);
-    if (stream.ok() && accept(*attempt) != nullptr) {
+    const Lock lock(proxy_.mutex);
+    if (stream.ok() && accept(*fetch) != nullptr) {
       scan->stream = stream.take();
     } else {
       scan->failure = Error(Error::kCancelled);
     }
-    core_.progress.notify_all();
+    proxy_.progress.notify_all();
   }
   fill(ino, scan);
 }
 
-void Fetcher::start_filling(Ino directory, const std::shared_ptr<Scan>& scan) {
-  core_.mutex.assume_held();
-  if (core_.stopping || !wants_more(*scan)) return;
+void Fetcher::start_filling(Ino directory, const std::shared_ptr<DirScan>& scan) {
+  proxy_.mutex.assume_held();
+  if (proxy_.stopping || !wants_more(*scan)) return;
   ThreadPool::Task job = [this, directory, scan] { fill(directory, scan); };
-  (scan->readers > 0 ? core_.for_callers : core_.for_guesses)
+  (scan->readers > 0 ? proxy_.request_pool : proxy_.prefetch_pool)
       .submit(std::move(job), ThreadPool::kHigh);
 }
 
 // Reads one batch. Another thread goes on to the next, while this one gleans.
-void Fetcher::fill(Ino ino, const std::shared_ptr<Scan>& scan) {
+void Fetcher::fill(Ino ino, const std::shared_ptr<DirScan>& scan) {
   std::shared_ptr<SourceDirectory> stream;
   {
-    const Lock lock(core_.mutex);
-    if (core_.stopping || !wants_more(*scan)) return;
+    const Lock lock(proxy_.mutex);
+    if (proxy_.stopping || !wants_more(*scan)) return;
     scan->filling = true;
     stream = scan->stream;
   }
-  const size_t buffer_bytes = std::min(128 * kKiB, core_.options.memory_bytes / 64);
+  const size_t buffer_bytes = std::min(128 * kKiB, proxy_.options.memory_bytes / 64);
   Result<std::vector<SourceEntry>> batch = stream->read(buffer_bytes);
   std::vector<std::string> names;
   {
-    const Lock lock(core_.mutex);
+    const Lock lock(proxy_.mutex);
     scan->filling = false;
-    ++scan->rounds;
-    core_.progress.notify_all();
+    ++scan->batches_read;
+    proxy_.progress.notify_all();
     if (!batch.ok()) {
       scan->failure = batch.error();
       return;
@@ -236,86 +241,87 @@ void Fetcher::fill(Ino ino, const std::shared_ptr<Scan>& scan) {
     const Ordinal from = scan->end();
     scan->extend(batch.take());
     if (scan->complete()) scan->stream = nullptr;
-    Node* const directory = core_.cache.tree.find(ino);
-    if (directory == nullptr || core_.stopping) return;
+    CachedInode* const directory = proxy_.cache.inodes.find(ino);
+    if (directory == nullptr || proxy_.stopping) return;
     start_filling(ino, scan);
-    if (scan->readers == 0 && !wants_more(*scan)) core_.cache.tree.park_scan(*directory, scan);
-    names = names_to_glean(*directory, *scan, from);
-    core_.guesser.scan_grew(*directory, *scan, from);
-    core_.cache.tree.shrink();
+    if (scan->readers == 0 && !wants_more(*scan)) proxy_.cache.inodes.park_scan(*directory, scan);
+    names = readdirplus_names(*directory, *scan, from);
+    proxy_.prefetcher.on_scan_grew(*directory, *scan, from);
+    proxy_.cache.inodes.shrink();
   }
-  glean(ino, *stream, names);
+  take_readdirplus(ino, *stream, names);
 }
 
-std::vector<std::string> Fetcher::names_to_glean(const Node& directory, const Scan& scan,
-                                                 Ordinal from) {
-  core_.mutex.assume_held();
+std::vector<std::string> Fetcher::readdirplus_names(const CachedInode& directory,
+                                                    const DirScan& scan, Ordinal from) {
+  proxy_.mutex.assume_held();
   std::vector<std::string> names;
-  const uint64_t allowed = from < scan.end() ? core_.guesser.may_glean(from) : 0;
+  const uint64_t allowed = from < scan.end() ? proxy_.prefetcher.readdirplus_quota(from) : 0;
   for (Ordinal ordinal = from; ordinal < scan.end() && names.size() < allowed; ++ordinal) {
-    const Scan::Entry& entry = scan[ordinal];
-    if (entry.type != kUnknownType && core_.cache.fresh_child(directory, entry.name) == nullptr) {
+    const DirScan::Entry& entry = scan[ordinal];
+    if (entry.type != kUnknownType && proxy_.cache.fresh_child(directory, entry.name) == nullptr) {
       names.push_back(entry.name);
     }
   }
   return names;
 }
 
-void Fetcher::glean(Ino ino, SourceDirectory& stream, const std::vector<std::string>& names) {
+void Fetcher::take_readdirplus(Ino ino, SourceDirectory& stream,
+                               const std::vector<std::string>& names) {
   if (names.empty()) return;
   size_t taken = 0;
   size_t slow = 0;
   // A thread that loses its processor looks slow too, now and then.
   const auto pays = [&] { return slow < 3 + taken / 16; };
   while (taken < names.size() && pays()) {
-    std::optional<Attempt> attempt;
+    std::optional<Fetch> fetch;
     {
-      const Lock lock(core_.mutex);
-      attempt = begin(ino, "");
-      if (!attempt) return;
+      const Lock lock(proxy_.mutex);
+      fetch = begin(ino, "");
+      if (!fetch) return;
     }
     const size_t first = taken;
     std::vector<Result<SourceAttr>> found;
-    for (; taken < names.size() && found.size() < kGleanedAtOnce && pays(); ++taken) {
-      const Duration start = core_.environment.uptime();
+    for (; taken < names.size() && found.size() < kReaddirplusBatch && pays(); ++taken) {
+      const Duration start = proxy_.environment.uptime();
       found.push_back(stream.stat(names[taken]));
-      slow += core_.environment.uptime() - start > kRoundTrip;
+      slow += proxy_.environment.uptime() - start > kRoundTrip;
     }
-    const Lock lock(core_.mutex);
+    const Lock lock(proxy_.mutex);
     for (size_t i = 0; i < found.size(); ++i) {
       const std::string& name = names[first + i];
-      Node* const node =
-          learn({ino, name, {join_path(attempt->place.path, name)}, attempt->since}, found[i]);
-      if (node != nullptr) node->gleaned = true;
+      CachedInode* const inode =
+          store_name({ino, name, {join_path(fetch->location.path, name)}, fetch->since}, found[i]);
+      if (inode != nullptr) inode->from_readdirplus = true;
     }
-    core_.counters.guesses += found.size();
-    core_.cache.tree.shrink();
+    proxy_.counters.prefetches += found.size();
+    proxy_.cache.inodes.shrink();
   }
-  const Lock lock(core_.mutex);
-  core_.guesser.gleaned(taken, 2 * slow > taken);
+  const Lock lock(proxy_.mutex);
+  proxy_.prefetcher.on_readdirplus(taken, 2 * slow > taken);
 }
 
 Status Fetcher::confirm_names(Ino ino) {
-  std::vector<Attempt> attempts;
+  std::vector<Fetch> fetches;
   {
-    const Lock lock(core_.mutex);
-    for (const Node::Name& name : core_.node(ino).names) {
-      if (auto attempt = begin(name.directory->ino(), name.text)) attempts.push_back(*attempt);
+    const Lock lock(proxy_.mutex);
+    for (const CachedInode::Name& name : proxy_.inode(ino).names) {
+      if (auto fetch = begin(name.parent->ino(), name.text)) fetches.push_back(*fetch);
     }
   }
   Status confirmed;
-  for (const Attempt& attempt : attempts) {
-    const Result<SourceAttr> found = core_.source->stat(attempt.place);
+  for (const Fetch& fetch : fetches) {
+    const Result<SourceAttr> found = proxy_.source->stat(fetch.location);
     // A name that may not be reached is not the one that the caller means.
     if (found.code() == EACCES) continue;
     if (!found.ok() && found.code() != ENOENT && !found.is(Error::kStale)) return found.error();
-    const Lock lock(core_.mutex);
-    if (found.ok() && Cache::is_same_file(core_.node(ino), *found)) continue;
+    const Lock lock(proxy_.mutex);
+    if (found.ok() && Cache::is_same_file(proxy_.inode(ino), *found)) continue;
     confirmed = Error(Error::kStale);
     if (!found.is(Error::kStale)) {
-      learn(attempt, found);
-    } else if (Node* const directory = accept(attempt)) {
-      core_.cache.tree.unname(*directory, attempt.name);
+      store_name(fetch, found);
+    } else if (CachedInode* const directory = accept(fetch)) {
+      proxy_.cache.inodes.remove_name(*directory, fetch.name);
     }
   }
   return confirmed;

@@ -1,7 +1,7 @@
 #include "fs/proxy/file.h"
 
 #include "base/blocking.h"
-#include "fs/proxy/inodes.h"
+#include "fs/proxy/attributes.h"
 
 namespace bigdir::proxy {
 namespace {
@@ -13,87 +13,90 @@ constexpr uint64_t kMaxBytesCopiedAtOnce = 64 * kMiB;
 
 // Opens the node's own file, or fails with ESTALE. `by_name` also checks that it still has its
 // name.
-Result<std::shared_ptr<SourceFile>> open_on_source(Core& core, Ino ino, const Turn& turn, int flags,
+Result<std::shared_ptr<SourceFile>> open_on_source(ProxyState& proxy, Ino ino,
+                                                   const Request& request, int flags,
                                                    bool by_name) {
-  const Place& place = turn.places[0];
-  std::shared_ptr<SourceFile> file = TRY(place.file && !(by_name && place.has_path())
-                                             ? place.file->reopen(flags)
-                                             : core.source->open(place, flags & ~O_TRUNC));
+  const Location& location = request.locations[0];
+  std::shared_ptr<SourceFile> file = TRY(location.file && !(by_name && location.has_path())
+                                             ? location.file->reopen(flags)
+                                             : proxy.source->open(location, flags & ~O_TRUNC));
   const SourceAttr found = TRY(file->stat());
-  const Lock lock(core.mutex);
-  Node& node = core.node(ino);
-  if (!Cache::is_same_file(node, found)) return Error(Error::kStale);
-  core.cache.learn_attributes(node, found, turn.since);
+  const Lock lock(proxy.mutex);
+  CachedInode& inode = proxy.inode(ino);
+  if (!Cache::is_same_file(inode, found)) return Error(Error::kStale);
+  proxy.cache.store_attributes(inode, found, request.since);
   return file;
 }
 
-PagePolicy choose_page_policy(Core& core, Node& node, const Handle& handle) REQUIRES(core.mutex) {
+PagePolicy choose_page_policy(ProxyState& proxy, CachedInode& inode, const Handle& handle)
+    REQUIRES(proxy.mutex) {
   // The kernel would file appended bytes under its own idea of the size, and split them at a page.
   if (handle.writes() && (handle.flags & O_APPEND) != 0) return PagePolicy::kBypass;
-  const Duration expires = handle.contents ? handle.contents->expires : core.cache.begin().expires;
-  return core.cache.keeps_pages(node, handle.writes(), expires) ? PagePolicy::kKeep
-                                                                : PagePolicy::kDrop;
+  const Duration expires =
+      handle.contents ? handle.contents->expires : proxy.cache.begin_fetch().expires;
+  return proxy.cache.keeps_pages(inode, handle.writes(), expires) ? PagePolicy::kKeep
+                                                                  : PagePolicy::kDrop;
 }
 
 // A file that is open for writing cannot be run, and the kernel says that a close was the last only
 // after it has returned. So at each close a program's handle stops writing, until it is next used
 // or has been pinned again. That is only for a file that its owner can be sure to open once more.
-void rest_after_close(Core& core, Ino ino, Handle& handle, SourceFile& file) {
-  const auto may_rest = [&] {
-    core.mutex.assume_held();
-    const Node& node = core.node(ino);
-    return handle.file.get() == &file && !handle.flocked && node.body->lockers.empty() &&
-           node.attr.id.lasting && node.attr.uid == geteuid() &&
-           (node.attr.mode & S_IRWXU) == S_IRWXU;
+void downgrade_after_close(ProxyState& proxy, Ino ino, Handle& handle, SourceFile& file) {
+  const auto may_downgrade = [&] {
+    proxy.mutex.assume_held();
+    const CachedInode& inode = proxy.inode(ino);
+    return handle.file.get() == &file && !handle.flocked && inode.file_state->lockers.empty() &&
+           inode.attr.id.stable_number && inode.attr.uid == geteuid() &&
+           (inode.attr.mode & S_IRWXU) == S_IRWXU;
   };
-  if (const Lock lock(core.mutex); !may_rest()) return;
+  if (const Lock lock(proxy.mutex); !may_downgrade()) return;
   Result<std::shared_ptr<SourceFile>> reader = file.reopen(O_RDONLY);
-  const Lock lock(core.mutex);
-  if (!reader.ok() || !may_rest()) return;
+  const Lock lock(proxy.mutex);
+  if (!reader.ok() || !may_downgrade()) return;
   handle.take(*reader);
-  handle.resting = true;
-  core.pinner.opened(core.node(ino));
+  handle.downgraded = true;
+  proxy.pinner.opened(proxy.inode(ino));
 }
 
-class AheadFile final : public OpenFile {
+class ProxyFile final : public OpenFile {
  public:
-  AheadFile(Core& core, Node& node, Handle handle)
-      : core_(core), ino_(node.ino()), handle_(std::make_shared<Handle>(std::move(handle))) {
-    core.mutex.assume_held();
-    core.cache.tree.hold(node);
-    Body& body = node.ensure_body();
-    body.handles.push_back(handle_.get());
-    body.writers += handle_->writes();
-    page_policy_ = choose_page_policy(core, node, *handle_);
-    if (!handle_->file) core.pinner.opened(node);
+  ProxyFile(ProxyState& proxy, CachedInode& inode, Handle handle)
+      : proxy_(proxy), ino_(inode.ino()), handle_(std::make_shared<Handle>(std::move(handle))) {
+    proxy.mutex.assume_held();
+    proxy.cache.inodes.retain(inode);
+    FileState& state = inode.ensure_file_state();
+    state.handles.push_back(handle_.get());
+    state.writers += handle_->writes();
+    page_policy_ = choose_page_policy(proxy, inode, *handle_);
+    if (!handle_->file) proxy.pinner.opened(inode);
   }
 
-  ~AheadFile() override {
-    const Lock lock(core_.mutex);
-    Node& node = core_.node(ino_);
-    Body& body = *node.body;
-    std::erase(body.handles, handle_.get());
+  ~ProxyFile() override {
+    const Lock lock(proxy_.mutex);
+    CachedInode& inode = proxy_.inode(ino_);
+    FileState& state = *inode.file_state;
+    std::erase(state.handles, handle_.get());
     if (handle_->writes()) {
-      --body.writers;
-      core_.cache.written(node);
+      --state.writers;
+      proxy_.cache.written(inode);
     }
     // The locks of an open file description end with it, and no flush says so.
     std::vector<std::shared_ptr<SourceFile>> lockers;
-    absl::erase_if(body.lockers, [&](const auto& entry) {
+    absl::erase_if(state.lockers, [&](const auto& entry) {
       const bool ends = entry.second.opened_through == handle_.get();
       if (ends) lockers.push_back(entry.second.file);
       return ends;
     });
     if (handle_->file) {
       // A source may let go of locks only some time after a close.
-      core_.finish_later(node, [file = std::move(handle_->file), flocked = handle_->flocked,
-                                lockers = std::move(lockers)] {
+      proxy_.run_detached(inode, [file = std::move(handle_->file), flocked = handle_->flocked,
+                                  lockers = std::move(lockers)] {
         if (flocked) (void)file->lock_file(LockType::kNone);
         for (const auto& locker : lockers) (void)locker->lock_range({});
       });
     }
-    core_.cache.tree.release(node, 1);
-    core_.cache.tree.shrink();
+    proxy_.cache.inodes.release(inode, 1);
+    proxy_.cache.inodes.shrink();
   }
 
   PagePolicy page_policy() const override { return page_policy_; }
@@ -118,11 +121,11 @@ class AheadFile final : public OpenFile {
   Result<size_t> append(std::string_view bytes) override {
     return change(
         [bytes = std::string(bytes)](SourceFile& file) { return file.write(std::nullopt, bytes); },
-        Need::kAppend);
+        Operand::kAppend);
   }
 
   Result<uint64_t> copy_range(OpenFile& to, const CopyRange& range) override {
-    auto& target = static_cast<AheadFile&>(to);
+    auto& target = static_cast<ProxyFile&>(to);
     if (const Contents* const contents = TRY(contents_to_read())) {
       const std::string_view bytes = contents->bytes;
       if (range.from_offset >= bytes.size()) return uint64_t{0};
@@ -130,7 +133,7 @@ class AheadFile final : public OpenFile {
     }
     const CopyRange part{range.from_offset, range.to_offset,
                          std::min(range.length, kMaxBytesCopiedAtOnce)};
-    return target.change([from = core_.closed_by_crew(TRY(source_file())), part](SourceFile& file) {
+    return target.change([from = proxy_.close_on_pool(TRY(source_file())), part](SourceFile& file) {
       return from->copy_range(file, part);
     });
   }
@@ -144,25 +147,25 @@ class AheadFile final : public OpenFile {
   }
 
   Status sync(bool data_only) override {
-    return use([=](SourceFile& file) { return file.sync(data_only); }, Patience::kWhileAlive);
+    return use([=](SourceFile& file) { return file.sync(data_only); }, Timeout::kExtendable);
   }
 
   Status flush(LockOwner owner) override {
     if (!may_have_written() && !has_locker(owner)) return {};
     return use(
-        [&core = core_, ino = ino_, handle = handle_, owner](SourceFile& file) {
+        [&proxy = proxy_, ino = ino_, handle = handle_, owner](SourceFile& file) {
           const Status flushed = file.writable() ? file.flush() : Status();
           std::shared_ptr<SourceFile> locker;
           {
-            const Lock lock(core.mutex);
-            if (auto entry = core.node(ino).body->lockers.extract(owner))
+            const Lock lock(proxy.mutex);
+            if (auto entry = proxy.inode(ino).file_state->lockers.extract(owner))
               locker = entry.mapped().file;
           }
           if (locker) (void)locker->lock_range({});
-          if (file.writable()) rest_after_close(core, ino, *handle, file);
+          if (file.writable()) downgrade_after_close(proxy, ino, *handle, file);
           return flushed;
         },
-        Patience::kWhileAlive);
+        Timeout::kExtendable);
   }
 
   Result<RangeLock> test_lock(LockOwner owner, const RangeLock& wanted) override {
@@ -181,7 +184,7 @@ class AheadFile final : public OpenFile {
 
   Status lock_file(LockType type, KeepWaiting keep_waiting) override {
     {
-      const Lock lock(core_.mutex);
+      const Lock lock(proxy_.mutex);
       if (type == LockType::kNone && !handle_->flocked) return {};
       handle_->flocked = true;
     }
@@ -196,8 +199,8 @@ class AheadFile final : public OpenFile {
     const Contents* const contents = handle_->contents.get();
     if (contents == nullptr) return contents;
     {
-      const Lock lock(core_.mutex);
-      if (contents->edition == core_.node(ino_).edition && core_.cache.now() < contents->expires)
+      const Lock lock(proxy_.mutex);
+      if (contents->version == proxy_.inode(ino_).version && proxy_.cache.now() < contents->expires)
         return contents;
     }
     const Result<std::shared_ptr<SourceFile>> file = source_file();
@@ -209,78 +212,81 @@ class AheadFile final : public OpenFile {
 
   // Runs `work` on the source's file, in the way of Core::ask.
   template <class Work>
-  std::invoke_result_t<Work, SourceFile&> use(Work work, Patience patience = Patience::kTimeout,
-                                              Need::Kind need = Need::kBytes) {
-    return core_.ask(
-        {{need, ino_}},
-        [file = TRY(source_file()), work = std::move(work)](Turn& /*turn*/) { return work(*file); },
-        patience);
+  std::invoke_result_t<Work, SourceFile&> use(Work work, Timeout timeout = Timeout::kFixed,
+                                              Operand::Kind operand = Operand::kBytes) {
+    return proxy_.execute(
+        {{operand, ino_}},
+        [file = TRY(source_file()), work = std::move(work)](Request& /*request*/) {
+          return work(*file);
+        },
+        timeout);
   }
 
   template <class Work>
-  std::invoke_result_t<Work, SourceFile&> change(Work work, Need::Kind need = Need::kBytes) {
+  std::invoke_result_t<Work, SourceFile&> change(Work work,
+                                                 Operand::Kind operand = Operand::kBytes) {
     if (!handle_->writes()) return Error(EBADF);
     return use(
-        [&core = core_, ino = ino_, work = std::move(work)](SourceFile& file) {
+        [&proxy = proxy_, ino = ino_, work = std::move(work)](SourceFile& file) {
           auto result = work(file);
-          const Lock lock(core.mutex);
-          Node& node = core.node(ino);
-          core.cache.written(node);
+          const Lock lock(proxy.mutex);
+          CachedInode& inode = proxy.inode(ino);
+          proxy.cache.written(inode);
           // The source may have cleared them, and the kernel expects only a new size and times.
-          if ((node.attr.mode & (S_ISUID | S_ISGID)) != 0) {
-            core.front.tell([&](FrontCache& front) { front.drop_attributes(ino); });
+          if ((inode.attr.mode & (S_ISUID | S_ISGID)) != 0) {
+            proxy.front.tell([&](FrontCache& front) { front.drop_attributes(ino); });
           }
           return result;
         },
-        Patience::kWhileAlive, need);
+        Timeout::kExtendable, operand);
   }
 
   Result<std::shared_ptr<SourceFile>> source_file() {
     {
-      const Lock lock(core_.mutex);
+      const Lock lock(proxy_.mutex);
       if (!handle_->lacks_file()) return handle_->file;
     }
     const int flags = handle_->flags;
-    std::shared_ptr<SourceFile> file =
-        TRY(core_.ask({{Need::kInode, ino_}}, [&core = core_, ino = ino_, flags](Turn& turn) {
-          return open_on_source(core, ino, turn, flags, false);
+    std::shared_ptr<SourceFile> file = TRY(proxy_.execute(
+        {{Operand::kInode, ino_}}, [&proxy = proxy_, ino = ino_, flags](Request& request) {
+          return open_on_source(proxy, ino, request, flags, false);
         }));
-    const Lock lock(core_.mutex);
+    const Lock lock(proxy_.mutex);
     if (handle_->lacks_file()) handle_->take(file);
-    if (file) core_.finish_later(core_.node(ino_), [surplus = std::move(file)] {});
+    if (file) proxy_.run_detached(proxy_.inode(ino_), [surplus = std::move(file)] {});
     return handle_->file;
   }
 
   bool may_have_written() {
-    const Lock lock(core_.mutex);
-    return handle_->writes() && !handle_->resting;
+    const Lock lock(proxy_.mutex);
+    return handle_->writes() && !handle_->downgraded;
   }
 
   bool has_locker(LockOwner owner) {
-    const Lock lock(core_.mutex);
-    return core_.node(ino_).body->lockers.contains(owner);
+    const Lock lock(proxy_.mutex);
+    return proxy_.inode(ino_).file_state->lockers.contains(owner);
   }
 
   // The source knows an owner as an open file description, so each owner needs one of its own. The
   // result runs on a crew's thread.
   LockerSource locker_of(LockOwner owner) const {
-    return [&core = core_, ino = ino_, handle = handle_,
+    return [&proxy = proxy_, ino = ino_, handle = handle_,
             owner]() -> Result<std::shared_ptr<SourceFile>> {
       std::shared_ptr<SourceFile> own;
       {
-        const Lock lock(core.mutex);
-        const auto& lockers = core.node(ino).body->lockers;
+        const Lock lock(proxy.mutex);
+        const auto& lockers = proxy.inode(ino).file_state->lockers;
         if (const auto known = lockers.find(owner); known != lockers.end())
           return known->second.file;
         own = handle->file;
       }
       if (!own) return Error(EBADF);
       // For writing too, since the owner may come to lock through another handle.
-      auto file = core.options.read_only ? Error(EROFS) : own->reopen(O_RDWR);
+      auto file = proxy.options.read_only ? Error(EROFS) : own->reopen(O_RDWR);
       if (!file.ok()) file = own->reopen(handle->flags & O_ACCMODE);
 
-      const Lock lock(core.mutex);
-      auto& lockers = core.node(ino).body->lockers;
+      const Lock lock(proxy.mutex);
+      auto& lockers = proxy.inode(ino).file_state->lockers;
       if (!handle->file) return Error(EBADF);
       // The file's mode may forbid another open. One owner can still use the handle's own.
       const auto uses_own = [&](const auto& entry) { return entry.second.file == own; };
@@ -294,23 +300,23 @@ class AheadFile final : public OpenFile {
   Status acquire(LockType type, KeepWaiting keep_waiting,
                  const std::function<Status(SourceFile&)>& attempt) {
     const BlockingScope blocking;
-    Status status = use(attempt, Patience::kWhileAlive);
+    Status status = use(attempt, Timeout::kExtendable);
     for (Duration pause = kFirstLockPause; status.code() == EAGAIN && keep_waiting();
          pause = std::min(2 * pause, kLongestLockPause)) {
-      core_.environment.sleep(pause);
-      status = use(attempt, Patience::kWhileAlive);
+      proxy_.environment.sleep(pause);
+      status = use(attempt, Timeout::kExtendable);
     }
     if (!status.ok() || type == LockType::kNone) return status;
     // Whoever takes a lock expects to see what its last holder wrote.
     {
-      const Lock lock(core_.mutex);
-      core_.cache.modified(core_.node(ino_));
+      const Lock lock(proxy_.mutex);
+      proxy_.cache.modified(proxy_.inode(ino_));
     }
-    core_.front.tell([&](FrontCache& front) { front.drop_contents(ino_); });
+    proxy_.front.tell([&](FrontCache& front) { front.drop_contents(ino_); });
     return {};
   }
 
-  Core& core_;
+  ProxyState& proxy_;
   const Ino ino_;
   const std::shared_ptr<Handle>
       handle_;  // Its flags and contents never change; the rest needs the lock.
@@ -318,65 +324,65 @@ class AheadFile final : public OpenFile {
 };
 
 // None if the source has to be asked.
-Result<std::unique_ptr<OpenFile>> open_from_cache(Core& core, Node& node, int flags)
-    REQUIRES(core.mutex) {
-  core.guesser.opening(node);
-  Body& body = node.ensure_body();
-  body.opened_tick = core.cache.begin().tick;
+Result<std::unique_ptr<OpenFile>> open_from_cache(ProxyState& proxy, CachedInode& inode, int flags)
+    REQUIRES(proxy.mutex) {
+  proxy.prefetcher.on_open(inode);
+  FileState& state = inode.ensure_file_state();
+  state.opened_tick = proxy.cache.begin_fetch().tick;
   // The request that is under way is the very one that this caller would make.
-  core.cache.tree.hold(node);
-  const Status waited = core.await([&] { return !body.loading; });
+  proxy.cache.inodes.retain(inode);
+  const Status waited = proxy.await([&] { return !state.loading; });
   std::shared_ptr<const Contents> contents =
-      body.writers == 0 ? core.cache.fresh_contents(node) : nullptr;
-  core.counters.contents.count(contents != nullptr);
-  core.counters.guesses_used += std::exchange(body.guessed, false) && contents;
+      state.writers == 0 ? proxy.cache.fresh_contents(inode) : nullptr;
+  proxy.counters.contents.count(contents != nullptr);
+  proxy.counters.prefetches_used += std::exchange(state.prefetched, false) && contents;
   std::unique_ptr<OpenFile> file;
-  if (contents) file = std::make_unique<AheadFile>(core, node, Handle{flags, nullptr, contents});
-  core.cache.tree.release(node, 1);
+  if (contents) file = std::make_unique<ProxyFile>(proxy, inode, Handle{flags, nullptr, contents});
+  proxy.cache.inodes.release(inode, 1);
   if (!file && !waited.ok()) return waited.error();
   return file;
 }
 
 }  // namespace
 
-Result<std::unique_ptr<OpenFile>> open_file(Core& core, Ino ino, int flags) {
+Result<std::unique_ptr<OpenFile>> open_file(ProxyState& proxy, Ino ino, int flags) {
   flags &= ~(O_CREAT | O_EXCL);
   const bool writes = (flags & (O_ACCMODE | O_TRUNC)) != O_RDONLY;
-  if (writes && core.options.read_only) return Error(EROFS);
+  if (writes && proxy.options.read_only) return Error(EROFS);
   bool has_aliases = false;
   {
-    const Lock lock(core.mutex);
-    Node& node = *TRY(core.find(ino));
-    if (!S_ISREG(node.attr.mode)) return Error(node.directory ? EISDIR : EINVAL);
-    has_aliases = node.names.size() > 1;
+    const Lock lock(proxy.mutex);
+    CachedInode& inode = *TRY(proxy.find(ino));
+    if (!S_ISREG(inode.attr.mode)) return Error(inode.dir_state ? EISDIR : EINVAL);
+    has_aliases = inode.names.size() > 1;
     if (!writes && (flags & O_DIRECT) == 0) {
-      if (auto file = TRY(open_from_cache(core, node, flags))) return file;
+      if (auto file = TRY(open_from_cache(proxy, inode, flags))) return file;
     }
   }
-  auto opened =
-      core.ask({{Need::kInode, ino}}, [=, &core](Turn& turn) -> Result<std::unique_ptr<OpenFile>> {
+  auto opened = proxy.execute(
+      {{Operand::kInode, ino}}, [=, &proxy](Request& request) -> Result<std::unique_ptr<OpenFile>> {
         // Nothing tells which of its names the caller means.
-        if (writes && has_aliases) TRY(core.fetcher.confirm_names(ino));
-        auto file = TRY(open_on_source(core, ino, turn, flags, true));
-        turn.places[0].file = file;
+        if (writes && has_aliases) TRY(proxy.fetcher.confirm_names(ino));
+        auto file = TRY(open_on_source(proxy, ino, request, flags, true));
+        request.locations[0].file = file;
         // Readers must see what is written, even if the file then loses its name.
-        if (writes) pin_if_open(core, ino, turn.places[0]);
+        if (writes) pin_if_open(proxy, ino, request.locations[0]);
         if ((flags & O_TRUNC) != 0) {
-          TRY(change_inode(core, ino, turn, [&](const Place& place) {
-            return core.source->set_attr(place, {.size = 0});
+          TRY(change_inode(proxy, ino, request, [&](const Location& location) {
+            return proxy.source->set_attr(location, {.size = 0});
           }));
         }
-        const Lock lock(core.mutex);
-        return adopt_file(core, core.node(ino), flags, std::move(file));
+        const Lock lock(proxy.mutex);
+        return adopt_file(proxy, proxy.inode(ino), flags, std::move(file));
       });
   // Or the kernel would seek to the end that it remembers.
-  if (writes) core.front.tell([&](FrontCache& front) { front.drop_attributes(ino); });
+  if (writes) proxy.front.tell([&](FrontCache& front) { front.drop_attributes(ino); });
   return opened;
 }
 
-std::unique_ptr<OpenFile> adopt_file(Core& core, Node& node, int flags,
+std::unique_ptr<OpenFile> adopt_file(ProxyState& proxy, CachedInode& inode, int flags,
                                      std::shared_ptr<SourceFile> file) {
-  return std::make_unique<AheadFile>(core, node, Handle{flags, std::move(file)});
+  return std::make_unique<ProxyFile>(proxy, inode, Handle{flags, std::move(file)});
 }
 
 }  // namespace bigdir::proxy

@@ -20,9 +20,10 @@ constexpr int64_t kCifsMagic = 0xFF534D42;
 constexpr int64_t kSmb2Magic = 0xFE534D42;
 constexpr int kHandleToCompareOnly = 0x200;  // AT_HANDLE_FID
 
-constexpr int kAsKnown = AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC;
+constexpr int kCachedOnly =
+    AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC;
 
-bool has_lasting_numbers(int64_t type) {
+bool has_stable_numbers(int64_t type) {
   return type != FUSE_SUPER_MAGIC && type != MSDOS_SUPER_MAGIC && type != kExfatMagic &&
          type != kCifsMagic && type != kSmb2Magic && type != OVERLAYFS_SUPER_MAGIC;
 }
@@ -42,7 +43,8 @@ uint64_t generation_of(int64_t type, int directory, const char* name) {
   }
   // In an overlay a file is born again when it is first written.
   struct statx info{};
-  if (errno != EOPNOTSUPP || overlay || statx(directory, name, kAsKnown, STATX_BTIME, &info) != 0 ||
+  if (errno != EOPNOTSUPP || overlay ||
+      statx(directory, name, kCachedOnly, STATX_BTIME, &info) != 0 ||
       (info.stx_mask & STATX_BTIME) == 0) {
     return 0;
   }
@@ -56,7 +58,7 @@ bool FileId::may_be(const FileId& other) const {
   if (type != other.type) return false;
   // A directory that seemed replaced would cut off the processes inside it, so that needs proof.
   if (type == FileType::kDirectory &&
-      (automount || other.automount || (!lasting && filesystem == other.filesystem))) {
+      (automount || other.automount || (!stable_number && filesystem == other.filesystem))) {
     return true;
   }
   return number == other.number &&
@@ -82,15 +84,15 @@ FileId FileIds::of(int directory, const char* name, const struct statx& found) {
           .generation = generation_of(type, directory, name),
           .filesystem = of_root ? 0 : device,
           .type = type_of_mode(found.stx_mode),
-          .lasting = has_lasting_numbers(type),
+          .stable_number = has_stable_numbers(type),
           .automount =
               type == AUTOFS_SUPER_MAGIC || (found.stx_attributes & STATX_ATTR_AUTOMOUNT) != 0};
 }
 
 FileId FileIds::of(int fd) {
   struct statx found{};
-  return statx(fd, "", kAsKnown, STATX_TYPE | STATX_INO, &found) == 0 ? of(fd, "", found)
-                                                                      : FileId();
+  return statx(fd, "", kCachedOnly, STATX_TYPE | STATX_INO, &found) == 0 ? of(fd, "", found)
+                                                                         : FileId();
 }
 
 // One that does not tell is taken for the kind of which the least is known.
@@ -103,7 +105,7 @@ int64_t FileIds::filesystem_type(uint64_t device, int directory, const char* nam
                                      : -1);
   const int fd = *name != '\0' ? named.get() : directory;
   struct statfs info{};
-  if (fstatfs(fd, &info) != 0 || Identity(fd).device != device) return FUSE_SUPER_MAGIC;
+  if (fstatfs(fd, &info) != 0 || DescriptorInfo(fd).device != device) return FUSE_SUPER_MAGIC;
   const Lock lock(mutex_);
   return types_[device] = info.f_type;
 }

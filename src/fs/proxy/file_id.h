@@ -23,7 +23,8 @@ struct FileId {
   uint64_t generation = 0;  // Differs among the files that have had the number. Zero if unknown.
   uint64_t filesystem = 0;  // Zero for that of the source's root.
   FileType type{};
-  bool lasting = false;  // Or the inode may get a new number whenever the kernel has forgotten it.
+  bool stable_number =
+      false;  // Or the inode may get a new number whenever the kernel has forgotten it.
   bool automount = false;  // Another filesystem takes its place when it is entered.
 };
 

@@ -11,7 +11,7 @@ Ordinal ordinal_after(Position position) {
 
 // A complete scan is shared among listings. An incomplete one has a single reader, which may then
 // trim it, so that a directory of any size passes through a bounded buffer.
-bool can_join(const std::shared_ptr<Scan>& scan) {
+bool can_join(const std::shared_ptr<DirScan>& scan) {
   return scan && !scan->failure && (scan->complete() || scan->readers == 0);
 }
 
@@ -19,28 +19,28 @@ bool can_join(const std::shared_ptr<Scan>& scan) {
 class ScanListing final : public Listing {
  public:
   // Takes over one hold on the directory, and one of its openers.
-  ScanListing(Core& core, Ino ino) : core_(core), ino_(ino) {}
+  ScanListing(ProxyState& proxy, Ino ino) : proxy_(proxy), ino_(ino) {}
 
   ~ScanListing() override {
     {
-      const Lock lock(core_.mutex);
+      const Lock lock(proxy_.mutex);
       switch_to(nullptr);
-      --directory().directory->openers;
+      --directory().dir_state->openers;
     }
-    core_.release(ino_, 1);
+    proxy_.release(ino_, 1);
   }
 
   // Only to learn, as early as opendir would, whether the directory can be read.
   Status open() {
-    const Lock lock(core_.mutex);
+    const Lock lock(proxy_.mutex);
     if (directory().removed_here) return {};
     if (!TRY(joinable_scan())) return open_own_scan();
-    core_.pinner.opened(directory());
+    proxy_.pinner.opened(directory());
     return {};
   }
 
   Status read(Position after, Detail detail, EntrySink sink) override {
-    const Lock lock(core_.mutex);
+    const Lock lock(proxy_.mutex);
     if (directory().removed_here) return {};
     Ordinal next = ordinal_after(after);
     if (after == kListingStart) {
@@ -67,49 +67,50 @@ class ScanListing final : public Listing {
   }
 
   Status sync() override {
-    return core_.ask(
-        {{Need::kInode, ino_}},
-        [&core = core_](Turn& turn) -> Status {
-          return TRY(core.source->open_directory(turn.places[0]))->file().sync(false);
+    return proxy_.execute(
+        {{Operand::kInode, ino_}},
+        [&proxy = proxy_](Request& request) -> Status {
+          return TRY(proxy.source->open_directory(request.locations[0]))->file().sync(false);
         },
-        Patience::kWhileAlive);
+        Timeout::kExtendable);
   }
 
  private:
   enum class Outcome : uint8_t { kTaken, kRefused, kSkipped };
 
-  Node& directory() REQUIRES(core_.mutex) { return core_.node(ino_); }
+  CachedInode& directory() REQUIRES(proxy_.mutex) { return proxy_.inode(ino_); }
 
-  void switch_to(std::shared_ptr<Scan> scan) REQUIRES(core_.mutex) {
+  void switch_to(std::shared_ptr<DirScan> scan) REQUIRES(proxy_.mutex) {
     if (scan) ++scan->readers;
     if (scan_ && --scan_->readers == 0 && !directory().removed_here) {
-      core_.cache.tree.park_scan(directory(), scan_);
+      proxy_.cache.inodes.park_scan(directory(), scan_);
     }
     scan_ = std::move(scan);
     started_ = false;
   }
 
   // The latest scan or none, once it is known whether a guess has managed to open the directory.
-  Result<std::shared_ptr<Scan>> joinable_scan() REQUIRES(core_.mutex) {
-    const std::shared_ptr<Scan> scan = core_.cache.fresh_scan(directory());
+  Result<std::shared_ptr<DirScan>> joinable_scan() REQUIRES(proxy_.mutex) {
+    const std::shared_ptr<DirScan> scan = proxy_.cache.fresh_scan(directory());
     if (!can_join(scan)) return nullptr;
-    TRY(core_.await([&] { return scan->stream || scan->complete() || scan->failure; }));
+    TRY(proxy_.await([&] { return scan->stream || scan->complete() || scan->failure; }));
     return can_join(scan) && scan->first() == 0 ? scan : nullptr;
   }
 
-  Status open_own_scan() REQUIRES(core_.mutex) {
-    switch_to(core_.cache.tree.add_scan(directory()));
-    core_.mutex.unlock();
-    Result<std::shared_ptr<SourceDirectory>> stream = core_.ask(
-        {{Need::kInode, ino_}},
-        [&core = core_, ino = ino_](Turn& turn) -> Result<std::shared_ptr<SourceDirectory>> {
-          auto opened = TRY(core.fetcher.open_directory(turn.places[0]));
-          const FileId id = opened->file().id();
-          const Lock lock(core.mutex);
-          core.cache.tree.pin(core.node(ino), {opened, &opened->file()}, id);
-          return opened;
-        });
-    core_.mutex.lock();
+  Status open_own_scan() REQUIRES(proxy_.mutex) {
+    switch_to(proxy_.cache.inodes.add_scan(directory()));
+    proxy_.mutex.unlock();
+    Result<std::shared_ptr<SourceDirectory>> stream =
+        proxy_.execute({{Operand::kInode, ino_}},
+                       [&proxy = proxy_,
+                        ino = ino_](Request& request) -> Result<std::shared_ptr<SourceDirectory>> {
+                         auto opened = TRY(proxy.fetcher.open_directory(request.locations[0]));
+                         const FileId id = opened->file().id();
+                         const Lock lock(proxy.mutex);
+                         proxy.cache.inodes.pin(proxy.inode(ino), {opened, &opened->file()}, id);
+                         return opened;
+                       });
+    proxy_.mutex.lock();
     if (!stream.ok()) {
       switch_to(nullptr);
       return stream.error();
@@ -118,79 +119,79 @@ class ScanListing final : public Listing {
     return {};
   }
 
-  Status follow(std::shared_ptr<Scan> shared) REQUIRES(core_.mutex) {
+  Status follow(std::shared_ptr<DirScan> shared) REQUIRES(proxy_.mutex) {
     if (shared) {
       switch_to(std::move(shared));
     } else {
       if (!scan_ || started_) TRY(open_own_scan());
-      core_.cache.begin_scan(directory(), scan_);
+      proxy_.cache.begin_scan(directory(), scan_);
     }
     started_ = true;
-    horizon_ = scan_->births();
+    visible_additions_ = scan_->additions();
     return {};
   }
 
-  Status start() REQUIRES(core_.mutex) {
+  Status start() REQUIRES(proxy_.mutex) {
     if (started_) switch_to(nullptr);
-    const std::shared_ptr<Scan> previous = directory().directory->latest.lock();
-    const std::shared_ptr<Scan> shared = TRY(joinable_scan());
-    const bool guessed = previous && std::exchange(previous->guessed, false);
-    core_.counters.listings.count(shared != nullptr);
-    core_.counters.guesses_used += guessed && shared;
+    const std::shared_ptr<DirScan> previous = directory().dir_state->latest_scan.lock();
+    const std::shared_ptr<DirScan> shared = TRY(joinable_scan());
+    const bool prefetched = previous && std::exchange(previous->prefetched, false);
+    proxy_.counters.listings.count(shared != nullptr);
+    proxy_.counters.prefetches_used += prefetched && shared;
     TRY(follow(shared));
-    core_.guesser.listing(directory(), scan_, guessed && !shared && !previous->failure);
+    proxy_.prefetcher.on_list(directory(), scan_, prefetched && !shared && !previous->failure);
     return {};
   }
 
   // A position comes from an earlier read, so the scan that gave it out serves even if expired.
-  Status resume(Ordinal next) REQUIRES(core_.mutex) {
-    const std::shared_ptr<Scan> latest = directory().directory->latest.lock();
-    const bool serves =
-        can_join(latest) && latest->first() <= next && (latest->stream || latest->complete());
-    return follow(serves ? latest : nullptr);
+  Status resume(Ordinal next) REQUIRES(proxy_.mutex) {
+    const std::shared_ptr<DirScan> latest_scan = directory().dir_state->latest_scan.lock();
+    const bool serves = can_join(latest_scan) && latest_scan->first() <= next &&
+                        (latest_scan->stream || latest_scan->complete());
+    return follow(serves ? latest_scan : nullptr);
   }
 
   // Waits until the entry is in, or is known not to exist.
-  Status reach(Ordinal next) REQUIRES(core_.mutex) {
+  Status reach(Ordinal next) REQUIRES(proxy_.mutex) {
     for (;;) {
-      if (scan_->readers == 1) core_.cache.tree.trim_scan(*scan_, next);
+      if (scan_->readers == 1) proxy_.cache.inodes.trim_scan(*scan_, next);
       read_ahead(next);
       if (next < scan_->end() || scan_->complete()) return {};
       if (scan_->failure) return *std::exchange(scan_->failure, std::nullopt);
-      const uint64_t round = scan_->rounds;
-      TRY(core_.await([&] { return scan_->rounds != round; }));
+      const uint64_t batches = scan_->batches_read;
+      TRY(proxy_.await([&] { return scan_->batches_read != batches; }));
     }
   }
 
   // Refills the buffer to its high mark whenever it is down to half of that.
-  void read_ahead(Ordinal next) REQUIRES(core_.mutex) {
+  void read_ahead(Ordinal next) REQUIRES(proxy_.mutex) {
     next = std::min(next, scan_->end());
-    const uint64_t high_mark = core_.guesser.entries_ahead(next);
+    const uint64_t high_mark = proxy_.prefetcher.entries_ahead(next);
     if (scan_->end() - next > high_mark / 2) return;
-    scan_->goal = std::max(scan_->goal, next + high_mark);
-    core_.fetcher.start_filling(ino_, scan_);
+    scan_->fill_limit = std::max(scan_->fill_limit, next + high_mark);
+    proxy_.fetcher.start_filling(ino_, scan_);
   }
 
-  bool offer_dots(Position after, EntrySink sink) REQUIRES(core_.mutex) {
-    const Node& self = directory();
-    const Node& parent = self.names.empty() ? self : *self.names.back().directory;
+  bool offer_dots(Position after, EntrySink sink) REQUIRES(proxy_.mutex) {
+    const CachedInode& self = directory();
+    const CachedInode& parent = self.names.empty() ? self : *self.names.back().parent;
     return (after == kDotPosition ||
             sink({".", kDotPosition, self.attr.shown_ino(), FileType::kDirectory, nullptr})) &&
            sink({"..", kDotDotPosition, parent.attr.shown_ino(), FileType::kDirectory, nullptr});
   }
 
-  Result<Outcome> offer(Ordinal ordinal, Detail detail, EntrySink sink) REQUIRES(core_.mutex) {
-    const Scan::Entry& entry = (*scan_)[ordinal];
-    if (entry.gone || entry.birth > horizon_) return Outcome::kSkipped;
+  Result<Outcome> offer(Ordinal ordinal, Detail detail, EntrySink sink) REQUIRES(proxy_.mutex) {
+    const DirScan::Entry& entry = (*scan_)[ordinal];
+    if (entry.removed || entry.added_at > visible_additions_) return Outcome::kSkipped;
     ListedEntry listed{entry.name, position_of(ordinal), entry.ino, entry.type, nullptr};
     if (detail == Detail::kNames && entry.type != kUnknownType) {
       return sink(listed) ? Outcome::kTaken : Outcome::kRefused;
     }
 
     // The entry stays where it is meanwhile: only a scan's sole reader trims it.
-    core_.mutex.unlock();
-    const Result<Attr> attr = core_.lookup(ino_, entry.name);
-    core_.mutex.lock();
+    proxy_.mutex.unlock();
+    const Result<Attr> attr = proxy_.lookup(ino_, entry.name);
+    proxy_.mutex.lock();
     if (attr.code() == ENOENT) return Outcome::kSkipped;
     if (attr.gave_up()) return attr.error();
     if (attr.ok()) {
@@ -200,29 +201,29 @@ class ScanListing final : public Listing {
     }
     const bool taken = sink(listed);
     if (attr.ok() && !(taken && detail == Detail::kLookups)) {
-      core_.cache.tree.release(core_.node(attr->ino), 1);
+      proxy_.cache.inodes.release(proxy_.inode(attr->ino), 1);
     }
     return taken ? Outcome::kTaken : Outcome::kRefused;
   }
 
-  Core& core_;
+  ProxyState& proxy_;
   const Ino ino_;
-  std::shared_ptr<Scan> scan_;
-  uint32_t horizon_ = 0;  // Entries born after it are hidden, so that the listing ends.
+  std::shared_ptr<DirScan> scan_;
+  uint32_t visible_additions_ = 0;  // Entries born after it are hidden, so that the listing ends.
   bool started_ = false;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Listing>> open_listing(Core& core, Ino dir) {
+Result<std::unique_ptr<Listing>> open_listing(ProxyState& proxy, Ino dir) {
   {
-    const Lock lock(core.mutex);
-    Node& directory = *TRY(core.find(dir));
-    if (!directory.directory) return Error(ENOTDIR);
-    core.cache.tree.hold(directory);
-    ++directory.directory->openers;
+    const Lock lock(proxy.mutex);
+    CachedInode& directory = *TRY(proxy.find(dir));
+    if (!directory.dir_state) return Error(ENOTDIR);
+    proxy.cache.inodes.retain(directory);
+    ++directory.dir_state->openers;
   }
-  auto listing = std::make_unique<ScanListing>(core, dir);
+  auto listing = std::make_unique<ScanListing>(proxy, dir);
   TRY(listing->open());
   return listing;
 }

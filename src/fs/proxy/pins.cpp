@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "fs/proxy/core.h"
+#include "fs/proxy/proxy_state.h"
 
 namespace bigdir::proxy {
 namespace {
@@ -10,129 +10,129 @@ namespace {
 // Each takes a descriptor for as long as the kernel remembers the directory.
 constexpr size_t kMaxPinsForClosedDirectories = 1024;
 
-bool lacks_pin(const Node& node) {
-  if (node.directory) return node.is_open() && !node.directory->pin && node.ino() != kRootIno;
-  return node.body && std::ranges::any_of(node.body->handles, &Handle::lacks_file);
+bool lacks_pin(const CachedInode& inode) {
+  if (inode.dir_state) return inode.is_open() && !inode.dir_state->pin && inode.ino() != kRootIno;
+  return inode.file_state && std::ranges::any_of(inode.file_state->handles, &Handle::lacks_file);
 }
 
-void pin_directory(Core& core, Ino ino, const Place& place) {
-  const Result<std::shared_ptr<SourceFile>> opened = core.source->open_path(place);
+void pin_directory(ProxyState& proxy, Ino ino, const Location& location) {
+  const Result<std::shared_ptr<SourceFile>> opened = proxy.source->open_path(location);
   if (!opened.ok()) return;
   const FileId id = (*opened)->id();
-  const Lock lock(core.mutex);
-  core.cache.tree.pin(core.node(ino), core.closed_by_crew(*opened), id);
+  const Lock lock(proxy.mutex);
+  proxy.cache.inodes.pin(proxy.inode(ino), proxy.close_on_pool(*opened), id);
 }
 
 // Each handle needs a description of its own, for its locks. False if none is left, or it fails.
-bool pin_one_handle(Core& core, Ino ino, const Place& place) {
-  const auto lacking = [&]() -> Handle* {
-    core.mutex.assume_held();
-    const std::vector<Handle*>& handles = core.node(ino).body->handles;
+bool pin_one_handle(ProxyState& proxy, Ino ino, const Location& location) {
+  const auto unpinned_handle = [&]() -> Handle* {
+    proxy.mutex.assume_held();
+    const std::vector<Handle*>& handles = proxy.inode(ino).file_state->handles;
     const auto found = std::ranges::find_if(handles, &Handle::lacks_file);
     return found == handles.end() ? nullptr : *found;
   };
   int flags = 0;
   {
-    const Lock lock(core.mutex);
-    if (lacking() == nullptr) return false;
-    flags = lacking()->flags;
+    const Lock lock(proxy.mutex);
+    if (unpinned_handle() == nullptr) return false;
+    flags = unpinned_handle()->flags;
   }
   Result<std::shared_ptr<SourceFile>> opened =
-      place.file ? place.file->reopen(flags) : core.source->open(place, flags & ~O_TRUNC);
-  if (!opened.ok() || (!place.file && !place.inode->may_be((*opened)->id()))) return false;
-  const Lock lock(core.mutex);
-  if (Handle* const handle = lacking(); handle != nullptr && handle->flags == flags)
+      location.file ? location.file->reopen(flags) : proxy.source->open(location, flags & ~O_TRUNC);
+  if (!opened.ok() || (!location.file && !location.inode_id->may_be((*opened)->id()))) return false;
+  const Lock lock(proxy.mutex);
+  if (Handle* const handle = unpinned_handle(); handle != nullptr && handle->flags == flags)
     handle->take(*opened);
   return true;
 }
 
 }  // namespace
 
-void pin_if_open(Core& core, Ino ino, const Place& place) {
+void pin_if_open(ProxyState& proxy, Ino ino, const Location& location) {
   {
-    const Lock lock(core.mutex);
-    if (!lacks_pin(core.node(ino))) return;
+    const Lock lock(proxy.mutex);
+    if (!lacks_pin(proxy.inode(ino))) return;
   }
-  if (place.inode->type == FileType::kDirectory) return pin_directory(core, ino, place);
-  while (pin_one_handle(core, ino, place)) {
+  if (location.inode_id->type == FileType::kDirectory) return pin_directory(proxy, ino, location);
+  while (pin_one_handle(proxy, ino, location)) {
   }
 }
 
-void pin_subdirectories(Core& core, Ino ino) {
-  std::vector<std::pair<Ino, Place>> wanted;
+void pin_subdirectories(ProxyState& proxy, Ino ino) {
+  std::vector<std::pair<Ino, Location>> wanted;
   {
-    const Lock lock(core.mutex);
-    Tree& tree = core.cache.tree;
-    for (const auto& [name, child] : core.node(ino).directory->children) {
-      if (tree.pins() + wanted.size() >= kMaxPinsForClosedDirectories) break;
-      if (!child.node->directory || child.node->holds == 0) continue;
-      if (std::optional<Place> place = tree.place_of(*child.node)) {
-        tree.hold(*child.node);
-        child.node->directory->shut_in = true;
-        wanted.emplace_back(child.node->ino(), *std::move(place));
+    const Lock lock(proxy.mutex);
+    InodeTable& inodes = proxy.cache.inodes;
+    for (const auto& [name, child] : proxy.inode(ino).dir_state->children) {
+      if (inodes.pins() + wanted.size() >= kMaxPinsForClosedDirectories) break;
+      if (!child.inode->dir_state || child.inode->lookup_count == 0) continue;
+      if (std::optional<Location> location = inodes.locate(*child.inode)) {
+        inodes.retain(*child.inode);
+        child.inode->dir_state->parent_unsearchable = true;
+        wanted.emplace_back(child.inode->ino(), *std::move(location));
       }
     }
   }
-  for (const auto& [below, place] : wanted) {
-    pin_directory(core, below, place);
-    core.release(below, 1);
+  for (const auto& [below, location] : wanted) {
+    pin_directory(proxy, below, location);
+    proxy.release(below, 1);
   }
 }
 
-NamePin::NamePin(Core& core, Ino dir, std::string_view name) : core_(core) {
-  std::optional<Place> place;
+NamePin::NamePin(ProxyState& proxy, Ino dir, std::string_view name) : proxy_(proxy) {
+  std::optional<Location> location;
   {
-    const Lock lock(core.mutex);
-    const Directory::Child* child = Tree::child(core.node(dir), name);
-    if (child == nullptr || child->node->holds == 0) return;
-    Node& node = *child->node;
-    ino_ = node.ino();
-    core.cache.tree.hold(node);
-    if (node.directory) ++node.directory->openers;
-    place = core.cache.tree.place_of(node);
+    const Lock lock(proxy.mutex);
+    const DirState::Dentry* child = InodeTable::child(proxy.inode(dir), name);
+    if (child == nullptr || child->inode->lookup_count == 0) return;
+    CachedInode& inode = *child->inode;
+    ino_ = inode.ino();
+    proxy.cache.inodes.retain(inode);
+    if (inode.dir_state) ++inode.dir_state->openers;
+    location = proxy.cache.inodes.locate(inode);
   }
-  if (place) pin_if_open(core, ino_, *place);
+  if (location) pin_if_open(proxy, ino_, *location);
 }
 
 NamePin::~NamePin() {
   if (ino_ == kNoIno) return;
-  const Lock lock(core_.mutex);
-  Node& node = core_.node(ino_);
-  if (node.directory) --node.directory->openers;
-  core_.cache.tree.release(node, 1);
+  const Lock lock(proxy_.mutex);
+  CachedInode& inode = proxy_.inode(ino_);
+  if (inode.dir_state) --inode.dir_state->openers;
+  proxy_.cache.inodes.release(inode, 1);
 }
 
-void Pinner::opened(const Node& node) {
-  core_.mutex.assume_held();
-  if (core_.stopping || !lacks_pin(node)) return;
+void Pinner::opened(const CachedInode& inode) {
+  proxy_.mutex.assume_held();
+  if (proxy_.stopping || !lacks_pin(inode)) return;
   if (due_.empty()) pool_.submit([this] { work(); });
-  due_.emplace_back(core_.cache.now() + kDelay, node.ino());
+  due_.emplace_back(proxy_.cache.now() + kDelay, inode.ino());
 }
 
 void Pinner::work() {
-  const Lock lock(core_.mutex);
-  while (!due_.empty() && !core_.stopping) {
+  const Lock lock(proxy_.mutex);
+  while (!due_.empty() && !proxy_.stopping) {
     const Ino ino = due_.front().second;
-    const Node* const node = core_.cache.tree.find(ino);
-    if (node != nullptr && lacks_pin(*node)) {
-      if (core_.cache.now() < due_.front().first) {
-        stopped_.wait_for(core_.mutex, kDelay);
+    const CachedInode* const inode = proxy_.cache.inodes.find(ino);
+    if (inode != nullptr && lacks_pin(*inode)) {
+      if (proxy_.cache.now() < due_.front().first) {
+        stopped_.wait_for(proxy_.mutex, kDelay);
         continue;
       }
-      core_.mutex.unlock();
-      (void)core_.ask({{Need::kInode, ino}}, [&core = core_, ino](Turn& turn) {
-        pin_if_open(core, ino, turn.places[0]);
+      proxy_.mutex.unlock();
+      (void)proxy_.execute({{Operand::kInode, ino}}, [&proxy = proxy_, ino](Request& request) {
+        pin_if_open(proxy, ino, request.locations[0]);
         return Status();
       });
-      core_.mutex.lock();
+      proxy_.mutex.lock();
     }
     due_.pop_front();
   }
 }
 
-bool Pinner::stop(Duration patience) {
+bool Pinner::stop(Duration timeout) {
   stopped_.notify_all();
-  return pool_.wait_until_idle(patience);
+  return pool_.wait_until_idle(timeout);
 }
 
 }  // namespace bigdir::proxy

@@ -25,7 +25,7 @@ void Xattrs::put(std::string_view name, const Result<std::string>& answer, Durat
       {std::string(name), answer.ok() ? std::optional(*answer) : std::nullopt, expires});
 }
 
-void Xattrs::keep_only_absences() {
+void Xattrs::keep_only_negatives() {
   std::erase_if(answers_, [](const Answer& answer) { return answer.value.has_value(); });
 }
 
@@ -42,8 +42,8 @@ bool XattrSupport::lacks(const FileId& file, Use use, std::string_view name, Dur
   return known != lacking_until_.end() && now < known->second;
 }
 
-void XattrSupport::learn(const FileId& file, Use use, std::string_view name, int code,
-                         Duration expires) {
+void XattrSupport::record(const FileId& file, Use use, std::string_view name, int code,
+                          Duration expires) {
   if (code != 0 && code != ENODATA && code != EOPNOTSUPP) return;
   const std::tuple key{file.filesystem, file.type, use, std::string(name)};
   if (lacking_until_.size() == kMaxSupportsKept && !lacking_until_.contains(key)) return;
@@ -51,7 +51,7 @@ void XattrSupport::learn(const FileId& file, Use use, std::string_view name, int
   until = code == EOPNOTSUPP && until != Duration::zero() ? expires : Duration::zero();
 }
 
-void XattrSupport::doubt() {
+void XattrSupport::invalidate() {
   absl::erase_if(lacking_until_,
                  [](const auto& known) { return known.second != Duration::zero(); });
 }

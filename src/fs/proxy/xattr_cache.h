@@ -25,10 +25,10 @@ class Xattrs {
   std::optional<Result<std::string>> find(std::string_view name, Duration now) const;
   // Keeps neither a failure nor much.
   void put(std::string_view name, const Result<std::string>& answer, Duration expires);
-  void keep_only_absences();
+  void keep_only_negatives();
   uint64_t bytes() const;
 
-  bool guessed = false;  // Until a caller uses one.
+  bool prefetched = false;  // Until a caller uses one.
 
  private:
   struct Answer {
@@ -47,8 +47,8 @@ class XattrSupport {
 
   bool lacks(const FileId& file, Use use, std::string_view name, Duration now) const;
   // `code` is the errno value of a request, or 0.
-  void learn(const FileId& file, Use use, std::string_view name, int code, Duration expires);
-  void doubt();
+  void record(const FileId& file, Use use, std::string_view name, int code, Duration expires);
+  void invalidate();
 
  private:
   // Zero once any file has had support: a union of filesystems may have it only for some.

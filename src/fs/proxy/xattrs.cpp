@@ -1,51 +1,52 @@
 #include "fs/proxy/xattrs.h"
 
-#include "fs/proxy/inodes.h"
+#include "fs/proxy/attributes.h"
 
 namespace bigdir::proxy {
 namespace {
 
-using XattrChange = std::function<Status(const Place&)>;
+using XattrChange = std::function<Status(const Location&)>;
 
-Status change_xattr(Core& core, Ino ino, std::string_view name, XattrChange change) {
+Status change_xattr(ProxyState& proxy, Ino ino, std::string_view name, XattrChange change) {
   // An ACL sets the mode too.
   const bool is_acl = name.starts_with("system.");
-  Status status = core.ask({{Need::kInode, ino}}, [=, &core](Turn& turn) -> Status {
-    TRY(change_inode(core, ino, turn, change));
-    if (is_acl && turn.places[0].inode->type == FileType::kDirectory) {
-      (void)fetch_attributes(core, ino, turn);
+  Status status = proxy.execute({{Operand::kInode, ino}}, [=, &proxy](Request& request) -> Status {
+    TRY(change_inode(proxy, ino, request, change));
+    if (is_acl && request.locations[0].inode_id->type == FileType::kDirectory) {
+      (void)fetch_attributes(proxy, ino, request);
     }
     return {};
   });
-  if (is_acl) core.front.tell([&](FrontCache& front) { front.drop_attributes(ino); });
+  if (is_acl) proxy.front.tell([&](FrontCache& front) { front.drop_attributes(ino); });
   return status;
 }
 
 }  // namespace
 
-Result<std::string> read_xattr(Core& core, Ino ino, std::string_view name) {
+Result<std::string> read_xattr(ProxyState& proxy, Ino ino, std::string_view name) {
   {
-    const Lock lock(core.mutex);
-    Node& node = *TRY(core.find(ino));
-    std::optional<Result<std::string>> known = core.cache.fresh_xattr(node, name);
-    core.counters.xattrs.count(known.has_value());
+    const Lock lock(proxy.mutex);
+    CachedInode& inode = *TRY(proxy.find(ino));
+    std::optional<Result<std::string>> known = proxy.cache.fresh_xattr(inode, name);
+    proxy.counters.xattrs.count(known.has_value());
     if (known && known->code() == EOPNOTSUPP) return *known;
-    core.guesser.reading_xattr(node, name);
+    proxy.prefetcher.on_get_xattr(inode, name);
     if (known) {
-      core.counters.guesses_used += std::exchange(node.xattrs->guessed, false);
+      proxy.counters.prefetches_used += std::exchange(inode.xattrs->prefetched, false);
       return *std::move(known);
     }
   }
-  return core.ask({{Need::kInode, ino}}, [&core, ino, name = std::string(name)](Turn& turn) {
-    Result<std::string> answer = core.source->get_xattr(turn.places[0], name);
-    const Lock lock(core.mutex);
-    core.cache.learn_xattr(core.node(ino), name, answer, turn.since);
-    return answer;
-  });
+  return proxy.execute(
+      {{Operand::kInode, ino}}, [&proxy, ino, name = std::string(name)](Request& request) {
+        Result<std::string> answer = proxy.source->get_xattr(request.locations[0], name);
+        const Lock lock(proxy.mutex);
+        proxy.cache.store_xattr(proxy.inode(ino), name, answer, request.since);
+        return answer;
+      });
 }
 
-Result<std::vector<std::string>> read_xattr_names(Core& core, Ino ino) {
-  const std::string list = TRY(read_xattr(core, ino, kXattrNames));
+Result<std::vector<std::string>> read_xattr_names(ProxyState& proxy, Ino ino) {
+  const std::string list = TRY(read_xattr(proxy, ino, kXattrNames));
   std::vector<std::string> names;
   for (size_t at = 0; at < list.size(); at += names.back().size() + 1) {
     names.emplace_back(list.c_str() + at);
@@ -53,30 +54,31 @@ Result<std::vector<std::string>> read_xattr_names(Core& core, Ino ino) {
   return names;
 }
 
-Status write_xattr(Core& core, Ino ino, std::string_view name, std::string_view value,
+Status write_xattr(ProxyState& proxy, Ino ino, std::string_view name, std::string_view value,
                    XattrMode mode) {
   {
-    const Lock lock(core.mutex);
-    const FileId& id = TRY(core.find(ino))->attr.id;
-    if (core.cache.xattr_support.lacks(id, XattrSupport::kSet, name, core.cache.now())) {
+    const Lock lock(proxy.mutex);
+    const FileId& id = TRY(proxy.find(ino))->attr.id;
+    if (proxy.cache.xattr_support.lacks(id, XattrSupport::kSet, name, proxy.cache.now())) {
       return Error(EOPNOTSUPP);
     }
   }
-  return change_xattr(
-      core, ino, name,
-      [&core, name = std::string(name), value = std::string(value), mode](const Place& place) {
-        Status status = core.source->set_xattr(place, name, value, mode);
-        const Lock lock(core.mutex);
-        core.cache.xattr_support.learn(*place.inode, XattrSupport::kSet, name, status.code(),
-                                       core.cache.begin().expires);
-        return status;
-      });
+  return change_xattr(proxy, ino, name,
+                      [&proxy, name = std::string(name), value = std::string(value),
+                       mode](const Location& location) {
+                        Status status = proxy.source->set_xattr(location, name, value, mode);
+                        const Lock lock(proxy.mutex);
+                        proxy.cache.xattr_support.record(*location.inode_id, XattrSupport::kSet,
+                                                         name, status.code(),
+                                                         proxy.cache.begin_fetch().expires);
+                        return status;
+                      });
 }
 
-Status erase_xattr(Core& core, Ino ino, std::string_view name) {
+Status erase_xattr(ProxyState& proxy, Ino ino, std::string_view name) {
   Status status =
-      change_xattr(core, ino, name, [&core, name = std::string(name)](const Place& place) {
-        return core.source->remove_xattr(place, name);
+      change_xattr(proxy, ino, name, [&proxy, name = std::string(name)](const Location& location) {
+        return proxy.source->remove_xattr(location, name);
       });
   // The kernel refuses a program that lacks the privilege. So this is the kernel itself, before a
   // write that needs none, and with which the source removes the attribute.

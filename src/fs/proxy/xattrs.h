@@ -1,15 +1,15 @@
 #pragma once
 
-#include "fs/proxy/core.h"
+#include "fs/proxy/proxy_state.h"
 
 // The operations of Filesystem on extended attributes.
 
 namespace bigdir::proxy {
 
-Result<std::string> read_xattr(Core& core, Ino ino, std::string_view name);
-Result<std::vector<std::string>> read_xattr_names(Core& core, Ino ino);
-Status write_xattr(Core& core, Ino ino, std::string_view name, std::string_view value,
+Result<std::string> read_xattr(ProxyState& proxy, Ino ino, std::string_view name);
+Result<std::vector<std::string>> read_xattr_names(ProxyState& proxy, Ino ino);
+Status write_xattr(ProxyState& proxy, Ino ino, std::string_view name, std::string_view value,
                    XattrMode mode);
-Status erase_xattr(Core& core, Ino ino, std::string_view name);
+Status erase_xattr(ProxyState& proxy, Ino ino, std::string_view name);
 
 }  // namespace bigdir::proxy

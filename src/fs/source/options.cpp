@@ -7,7 +7,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "fs/proxy/ahead.h"
+#include "fs/proxy/proxy.h"
 
 namespace bigdir {
 namespace {
@@ -53,8 +53,8 @@ Status set_seconds(SourceOptions& options, OptionValue value) {
 
 Status set_threads(SourceOptions& options, OptionValue value) {
   const unsigned threads = parse_number<unsigned>(value.value_or("")).value_or(0);
-  if (threads < 1 || threads > AheadOptions::kMaxThreads) {
-    return Error(EINVAL, fmt::format("needs a number from 1 to {}", AheadOptions::kMaxThreads));
+  if (threads < 1 || threads > ProxyOptions::kMaxThreads) {
+    return Error(EINVAL, fmt::format("needs a number from 1 to {}", ProxyOptions::kMaxThreads));
   }
   options.threads = threads;
   return {};

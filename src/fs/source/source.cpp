@@ -7,7 +7,7 @@
 #include "base/machine.h"
 #include "engine/backend/s3/address.h"
 #include "fs/posix/posix.h"
-#include "fs/proxy/ahead.h"
+#include "fs/proxy/proxy.h"
 #include "fs/ram/memory_store.h"
 #include "fs/source/volumes.h"
 
@@ -39,8 +39,8 @@ Status format_volume(std::unique_ptr<Backend> backend, const NewVolume& what) {
 
 Result<std::unique_ptr<Filesystem>> open_directory_source(const Source& source,
                                                           const SourceOptions& options) {
-  const AheadOptions defaults;
-  return open_ahead(source.location, {.stale = options.stale.value_or(defaults.stale),
+  const ProxyOptions defaults;
+  return open_proxy(source.location, {.stale = options.stale.value_or(defaults.stale),
                                       .timeout = options.timeout.value_or(defaults.timeout),
                                       .memory_bytes = memory_budget(options, usable_memory_bytes()),
                                       .threads = options.threads.value_or(defaults.threads),
@@ -85,7 +85,7 @@ Result<bool> source_exists(const Source& source, const SourceOptions& options) {
 
 Status check_source_mountpoint(const Source& source, const std::string& mountpoint) {
   if (source.kind != SourceKind::kDirectory) return {};
-  return check_ahead_mountpoint(source.location, mountpoint);
+  return check_proxy_mountpoint(source.location, mountpoint);
 }
 
 Status create_source(const Source& source, const SourceOptions& options) {

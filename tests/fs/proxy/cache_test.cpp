@@ -18,7 +18,7 @@ class Coherence : public SlowSource {
     Names names = list("");
     for (int index = 0; index < files; ++index) {
       read(names[index]);
-      settle();
+      wait_until_idle();
     }
     return names;
   }
@@ -28,11 +28,11 @@ TEST_F(Coherence, ASecondPassAsksNothing) {
   put_files("d", 20);
   mount();
   for (int pass = 0; pass < 2; ++pass) {
-    settle();
-    wire_.reset_counts();
+    wait_until_idle();
+    faults_.reset_counts();
     for (const std::string& name : list("d")) must(stat("d/" + name));
   }
-  EXPECT_EQ(wire_.count(), 0);
+  EXPECT_EQ(faults_.count(), 0);
 }
 
 TEST_F(Coherence, ADirectoryThatIsCachedWholeAnswersFailedLookups) {
@@ -40,11 +40,11 @@ TEST_F(Coherence, ADirectoryThatIsCachedWholeAnswersFailedLookups) {
   mount();
   list("d");
   const Ino made = must(fs().make({}, kRootIno, "made", {S_IFDIR | 0755})).ino;
-  settle();
-  wire_.reset_counts();
+  wait_until_idle();
+  faults_.reset_counts();
   EXPECT_EQ(stat("d/absent").code(), ENOENT);
   EXPECT_EQ(fs().lookup(made, "absent").code(), ENOENT);
-  EXPECT_EQ(wire_.count(), 0);
+  EXPECT_EQ(faults_.count(), 0);
 }
 
 TEST_F(Coherence, OwnChangesToWhatWasFetchedAheadShowAtOnce) {
@@ -71,7 +71,7 @@ TEST_F(Coherence, OwnChangesToWhatWasFetchedAheadShowAtOnce) {
   EXPECT_THAT(list(""), testing::UnorderedElementsAreArray(expected));
 }
 
-TEST_F(Coherence, ASlowGuessDoesNotUndoALaterChange) {
+TEST_F(Coherence, ASlowPrefetchDoesNotUndoALaterChange) {
   using Change = std::function<void(const std::string&)>;
   const Change unlink = [&](const std::string& name) { must(fs().unlink(kRootIno, name)); };
   const Change move = [&](const std::string& name) { rename(name, "moved"); };
@@ -80,19 +80,19 @@ TEST_F(Coherence, ASlowGuessDoesNotUndoALaterChange) {
     rename("new", name);
   };
   const Change write = [&](const std::string& name) { must(open(name, O_WRONLY)->append("!")); };
-  for (const Request slow : {Request::kStat, Request::kRead}) {
+  for (const SourceCall slow : {SourceCall::kStat, SourceCall::kRead}) {
     for (const Change& change : {unlink, move, replace, write}) {
       put_files(".", 12);
       mount();
       const Names names = start_reading(3);
       const std::string& name = names[7];
-      wire_.hold(ScriptedWire::only(slow, name), ScriptedWire::When::kOnTheWayBack, 1);
+      faults_.block(FaultInjector::only(slow, name), FaultInjector::When::kAfterCall, 1);
       must(stat(names[3]));
-      if (slow == Request::kRead) read(names[3]);
-      ASSERT_TRUE(wire_.await_held(1));
+      if (slow == SourceCall::kRead) read(names[3]);
+      ASSERT_TRUE(faults_.await_blocked(1));
       change(name);
-      wire_.heal();
-      settle();
+      faults_.heal();
+      wait_until_idle();
 
       ASSERT_EQ(stat(name).ok(), std::filesystem::exists(name));
       if (!std::filesystem::exists(name)) continue;
@@ -107,11 +107,11 @@ TEST_F(Coherence, ASlowStatDoesNotUndoALaterWrite) {
   mount();
   const Ino file = ino("file");
   expire();
-  wire_.hold(ScriptedWire::only(Request::kStat, "file"), ScriptedWire::When::kOnTheWayBack, 1);
+  faults_.block(FaultInjector::only(SourceCall::kStat, "file"), FaultInjector::When::kAfterCall, 1);
   std::future<Attr> slow = std::async([&] { return must(fs().get_attr(file)); });
-  ASSERT_TRUE(wire_.await_held(1));
+  ASSERT_TRUE(faults_.await_blocked(1));
   must(must(fs().open(file, O_WRONLY))->append("er"));
-  wire_.heal();
+  faults_.heal();
   EXPECT_EQ(slow.get().lifetime.left, 0s);
   EXPECT_EQ(must(fs().get_attr(file)).size, 5);
 }
@@ -119,13 +119,14 @@ TEST_F(Coherence, ASlowStatDoesNotUndoALaterWrite) {
 TEST_F(Coherence, ASlowListingDoesNotUndoLaterChanges) {
   for (const char* name : {"kept", "removed", "replaced", "mover"}) put_file(name, name);
   mount();
-  wire_.hold(ScriptedWire::only(Request::kReadDirectory, ""), ScriptedWire::When::kOnTheWayBack, 1);
+  faults_.block(FaultInjector::only(SourceCall::kReadDirectory, ""),
+                FaultInjector::When::kAfterCall, 1);
   std::future<Names> slow = std::async([&] { return list(""); });
-  ASSERT_TRUE(wire_.await_held(1));
+  ASSERT_TRUE(faults_.await_blocked(1));
   must(fs().unlink(kRootIno, "removed"));
   rename("mover", "replaced");
   create("new");
-  wire_.heal();
+  faults_.heal();
   EXPECT_THAT(slow.get(), UnorderedElementsAre("kept", "replaced"));
   EXPECT_THAT(list(""), UnorderedElementsAre("kept", "replaced", "new"));
 }
@@ -252,7 +253,7 @@ TEST_F(Coherence, TheBudgetHoldsByHavingTheKernelLetGo) {
   std::map<std::string, Ino> held;
   for (int number = 0; number < 1500; ++number) {
     held[file_name(number)] = ino(file_name(number));
-    settle();
+    wait_until_idle();
     for (const std::string& name : std::exchange(front_.released, {}))
       fs().forget(held.at(name), 1);
     ASSERT_LE(counter("cache.bytes"), options_.memory_bytes);

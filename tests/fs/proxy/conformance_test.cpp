@@ -1,6 +1,6 @@
 #include "fs/conformance/conformance.h"
 
-#include "fs/proxy/ahead.h"
+#include "fs/proxy/proxy.h"
 #include "support/scratch_dir.h"
 
 namespace bigdir::test {
@@ -8,18 +8,18 @@ namespace {
 
 class DirectorySubject final : public Subject {
  public:
-  explicit DirectorySubject(const AheadOptions& options) : options_(options) {}
+  explicit DirectorySubject(const ProxyOptions& options) : options_(options) {}
 
-  std::unique_ptr<Filesystem> mount() override { return must(open_ahead(".", options_)); }
+  std::unique_ptr<Filesystem> mount() override { return must(open_proxy(".", options_)); }
 
  private:
-  const AheadOptions options_;
+  const ProxyOptions options_;
   const ScratchDir scratch_;
 };
 
-constexpr AheadOptions kCaching;
-constexpr AheadOptions kAsking{.stale = Duration::zero()};
-constexpr AheadOptions kCramped{.memory_bytes = 256 * kKiB};
+constexpr ProxyOptions kCaching;
+constexpr ProxyOptions kAsking{.stale = Duration::zero()};
+constexpr ProxyOptions kCramped{.memory_bytes = 256 * kKiB};
 
 INSTANTIATE_TEST_SUITE_P(Caching, AnyFilesystem,
                          testing::Values(source_of<DirectorySubject>(kCaching)));

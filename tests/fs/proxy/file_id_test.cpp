@@ -19,16 +19,17 @@ class Identities : public SlowSource {
     put_file(new_path, "another file");
   }
 
-  void await_pin(Request request) {
+  void await_pin(SourceCall call) {
     clock_.sleep(1s);
-    for (int round = 0; round < 2000 && wire_.count(request) == 0; ++round)
+    for (int round = 0; round < 2000 && faults_.count(call) == 0; ++round)
       std::this_thread::sleep_for(10ms);
-    settle();
+    wait_until_idle();
   }
 };
 
 TEST(FileIds, ANumberCountsOnlyWithItsGeneration) {
-  const FileId file{.number = Ino{7}, .generation = 1, .type = FileType::kRegular, .lasting = true};
+  const FileId file{
+      .number = Ino{7}, .generation = 1, .type = FileType::kRegular, .stable_number = true};
   FileId other = file;
   EXPECT_TRUE(file.is(other));
   other.generation = 2;
@@ -98,7 +99,7 @@ TEST_F(Identities, AnOpenDirectoryFollowsItsRenameElsewhere) {
     if (cached) list(name);
     const Ino directory = ino(name);
     const std::unique_ptr<Listing> listing = must(fs().open_dir(directory));
-    if (cached) await_pin(Request::kOpenPath);
+    if (cached) await_pin(SourceCall::kOpenPath);
     std::filesystem::rename(name, name + "-moved");
     put_file(name + "/file", "theirs");
     expire();
@@ -115,7 +116,7 @@ TEST_F(Identities, AnOpenDirectoryFollowsItsRenameElsewhere) {
 TEST_F(Identities, AFileThatStaysOpenOnCachedContentsFollowsItsRenameElsewhere) {
   const std::string name = mount_with_cached_file();
   const std::unique_ptr<OpenFile> reader = open(name, O_RDONLY);
-  await_pin(Request::kOpen);
+  await_pin(SourceCall::kOpen);
   std::filesystem::rename(name, "rotated");
   std::ofstream("rotated", std::ios::app) << "!";
   expire();
@@ -146,7 +147,7 @@ TEST_F(Identities, ADirectoryThatWasRemovedOrReplacedHereStaysUsableWhileHeld) {
     fs().forget(directory, 1);
   }
   EXPECT_NE(must(stat("replaced")).mode, S_IFDIR | 0701);
-  settle();
+  wait_until_idle();
   EXPECT_EQ(open_descriptors(), descriptors);
 }
 

@@ -16,7 +16,7 @@ class Files : public SlowSource {
  protected:
   // As another machine would.
   bool can_lock_on_source(const char* path) {
-    settle();
+    wait_until_idle();
     const UniqueFd fd(::open(path, O_RDWR));
     struct flock range{.l_type = F_WRLCK};
     return fcntl(fd.get(), F_OFD_SETLK, &range) == 0 && flock(fd.get(), LOCK_EX | LOCK_NB) == 0;
@@ -28,7 +28,7 @@ TEST_F(Files, CachedContentsAreOpenedReadAndClosedWithoutTheSource) {
   const std::unique_ptr<OpenFile> file = open(name, O_RDONLY);
   EXPECT_EQ(read_all(*file), "./" + name);
   must(file->flush(kFirstOwner));
-  EXPECT_EQ(wire_.count(), 0);
+  EXPECT_EQ(faults_.count(), 0);
 }
 
 TEST_F(Files, AFileOpenedOnCachedContentsSeesWritesEvenAfterItsUnlink) {
@@ -151,7 +151,7 @@ TEST_F(Files, TheSourceCopiesARangeItself) {
   put_file("to", "abc");
   mount();
   EXPECT_EQ(must(fs().copy_range(ino("from"), ino("to"), {7, 2, 100})), 3);
-  EXPECT_EQ(wire_.count(Request::kRead), 0);
+  EXPECT_EQ(faults_.count(SourceCall::kRead), 0);
   EXPECT_EQ(must(stat("to")).size, 5);
   EXPECT_EQ(read("to"), "ab789");
 }
@@ -159,7 +159,7 @@ TEST_F(Files, TheSourceCopiesARangeItself) {
 TEST_F(Files, ACopyOfCachedContentsDoesNotOpenTheirFile) {
   const std::string name = mount_with_cached_file();
   create("copy");
-  wire_.fail(ScriptedWire::only(Request::kOpen, name), EIO);
+  faults_.fail(FaultInjector::only(SourceCall::kOpen, name), EIO);
   EXPECT_EQ(must(fs().copy_range(ino(name), ino("copy"), {2, 0, 100})), name.size());
   EXPECT_EQ(must(fs().copy_range(ino(name), ino("copy"), {100, 0, 100})), 0);
   EXPECT_EQ(on_source("copy"), name);
@@ -170,7 +170,7 @@ TEST_F(Files, AProgramCanBeRunAfterACloseAndStillBeWrittenAfterOneThatWasNotTheL
   const CreatedFile created = must(fs().create({}, kRootIno, "program", 0755, O_WRONLY));
   // A read lease, like running a file, takes that nobody has it open for writing.
   const auto has_writer = [&] {
-    settle();
+    wait_until_idle();
     return fcntl(UniqueFd(::open("program", O_RDONLY)).get(), F_SETLEASE, F_RDLCK) != 0;
   };
   for (const char* part : {"one", "two"}) {
@@ -189,11 +189,11 @@ TEST_F(Files, ErrorsOfWriteSyncAndCloseComeBackUnchanged) {
   put_file("file", "");
   mount();
   const std::unique_ptr<OpenFile> file = open("file", O_WRONLY);
-  wire_.fail(ScriptedWire::only(Request::kWrite, "file"), ENOSPC);
+  faults_.fail(FaultInjector::only(SourceCall::kWrite, "file"), ENOSPC);
   EXPECT_EQ(file->write(0, "x").code(), ENOSPC);
-  wire_.fail(ScriptedWire::only(Request::kSync, "file"), EIO);
+  faults_.fail(FaultInjector::only(SourceCall::kSync, "file"), EIO);
   EXPECT_EQ(file->sync(false).code(), EIO);
-  wire_.fail(ScriptedWire::only(Request::kFlush, "file"), EDQUOT);
+  faults_.fail(FaultInjector::only(SourceCall::kFlush, "file"), EDQUOT);
   EXPECT_EQ(file->flush(kFirstOwner).code(), EDQUOT);
 }
 

@@ -38,10 +38,10 @@ TEST_F(Listings, OpeningWithoutReadingLeaksNothing) {
   const int descriptors = open_descriptors();
   const uint64_t bytes = counter("cache.bytes");
   for (int round = 0; round < 500; ++round) must(fs().open_dir(directory));
-  settle();
+  wait_until_idle();
   EXPECT_EQ(open_descriptors(), descriptors);
   EXPECT_EQ(counter("cache.bytes"), bytes);
-  EXPECT_EQ(wire_.count(Request::kReadDirectory), 0);
+  EXPECT_EQ(faults_.count(SourceCall::kReadDirectory), 0);
 }
 
 TEST_F(Listings, HalfReadDirectoriesKeepOnlySoManyDescriptors) {
@@ -52,7 +52,7 @@ TEST_F(Listings, HalfReadDirectoriesKeepOnlySoManyDescriptors) {
   for (int number = 0; number < 150; ++number) {
     must(read_entries(*must(fs().open_dir(ino(std::to_string(number)))), kListingStart, 3));
   }
-  settle();
+  wait_until_idle();
   EXPECT_LE(open_descriptors(), descriptors + 64);
 }
 
@@ -61,10 +61,10 @@ TEST_F(Listings, ANewHandleForEachPageReadsTheSourceOnceThoughItOutgrowsTheCache
   options_.memory_bytes = 256 * kKiB;
   mount();
   page_through(false, [](const std::string& /*name*/) {});
-  const int one_pass = wire_.count(Request::kReadDirectory);
+  const int one_pass = faults_.count(SourceCall::kReadDirectory);
   mount();
   EXPECT_EQ(page_through(true, [&](const std::string& /*name*/) { expire(); }), all_files(3000));
-  EXPECT_EQ(wire_.count(Request::kReadDirectory), one_pass);
+  EXPECT_EQ(faults_.count(SourceCall::kReadDirectory), one_pass);
 }
 
 TEST_F(Listings, UnlinkingEachNameEmptiesADirectoryThatOutgrowsTheCache) {
@@ -95,7 +95,7 @@ TEST_F(Listings, TypesAreFilledInWhereTheSourceGivesNone) {
   put_file("directory/file", "");
   put_file("regular", "");
   std::filesystem::create_symlink("regular", "symlink");
-  wire_.hide_types();
+  faults_.hide_types();
   for (const bool read_ahead : {true, false}) {
     options_.read_ahead = read_ahead;
     mount();
@@ -113,11 +113,11 @@ TEST_F(Listings, TypesAreFilledInWhereTheSourceGivesNone) {
 TEST_F(Listings, AFailureIsReportedAndNeverTakenForTheEnd) {
   put_files(".", 10);
   mount();
-  wire_.fail(ScriptedWire::only(Request::kOpenDirectory, ""), EACCES);
+  faults_.fail(FaultInjector::only(SourceCall::kOpenDirectory, ""), EACCES);
   EXPECT_EQ(fs().open_dir(kRootIno).code(), EACCES);
-  wire_.fail(ScriptedWire::only(Request::kReadDirectory, ""), EIO);
+  faults_.fail(FaultInjector::only(SourceCall::kReadDirectory, ""), EIO);
   EXPECT_EQ(names_in(fs(), kRootIno).code(), EIO);
-  wire_.heal();
+  faults_.heal();
   EXPECT_EQ(stat(file_name(3)).code(), 0);
   EXPECT_EQ(list("").size(), 10);
 }

@@ -5,17 +5,17 @@
 namespace bigdir::test {
 
 void SlowSource::TearDown() {
-  wire_.heal();
-  if (fs_) settle();
+  faults_.heal();
+  if (fs_) wait_until_idle();
 }
 
 void SlowSource::mount() {
   TearDown();
-  fs_ = must(proxy::AheadFilesystem::connect(".", options_, wire_, clock_));
-  wire_.reset_counts();
+  fs_ = must(proxy::ProxyFilesystem::connect(".", options_, faults_, clock_));
+  faults_.reset_counts();
 }
 
-void SlowSource::settle() { ASSERT_TRUE(fs().settle(30s)); }
+void SlowSource::wait_until_idle() { ASSERT_TRUE(fs().wait_until_idle(30s)); }
 
 uint64_t SlowSource::counter(const std::string& name) {
   Stats stats;
@@ -69,8 +69,8 @@ std::string SlowSource::mount_with_cached_file() {
   mount();
   const Names names = list("");
   for (int index = 0; index < 5; ++index) read(names[index]);
-  settle();
-  wire_.reset_counts();
+  wait_until_idle();
+  faults_.reset_counts();
   return names[6];
 }
 

@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "fs/conformance/operations/files.h"
-#include "fs/proxy/ahead_filesystem.h"
-#include "fs/proxy/scripted_wire.h"
+#include "fs/proxy/fault_injector.h"
+#include "fs/proxy/proxy_filesystem.h"
 #include "support/expect.h"
 #include "support/fake_environment.h"
 #include "support/scratch_dir.h"
@@ -35,9 +35,9 @@ class SlowSource : public testing::Test {
 
   // Starts afresh with `options_`, and with the counts at zero.
   void mount();
-  proxy::AheadFilesystem& fs() { return *fs_; }
+  proxy::ProxyFilesystem& fs() { return *fs_; }
   // Lets all guesses come in.
-  void settle();
+  void wait_until_idle();
   void expire() { clock_.sleep(options_.stale); }
   uint64_t counter(const std::string& name);
 
@@ -60,12 +60,12 @@ class SlowSource : public testing::Test {
 
   const ScratchDir scratch_;
   FakeEnvironment clock_;
-  ScriptedWire wire_{clock_};
+  FaultInjector faults_{clock_};
   RecordingFront front_;
-  AheadOptions options_{.stale = kStale, .threads = 4};
+  ProxyOptions options_{.stale = kStale, .threads = 4};
 
  private:
-  std::unique_ptr<proxy::AheadFilesystem> fs_;
+  std::unique_ptr<proxy::ProxyFilesystem> fs_;
 };
 
 }  // namespace bigdir::test

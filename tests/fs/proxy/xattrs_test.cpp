@@ -13,8 +13,8 @@ class CachedXattrs : public SlowSource {
     ASSERT_EQ(setxattr(path.c_str(), name, path.data(), path.size(), 0), 0);
   }
 
-  static bool is_xattr(Request request, std::string_view /*path*/) {
-    return request == Request::kXattr;
+  static bool is_xattr(SourceCall call, std::string_view /*path*/) {
+    return call == SourceCall::kXattr;
   }
 };
 
@@ -29,7 +29,7 @@ TEST_F(CachedXattrs, ValuesAndAbsencesLastUntilStale) {
     EXPECT_THAT(must(fs().list_xattrs(file)), testing::Contains("user.a"));
     set_on_source("file", "user.b");
   }
-  EXPECT_EQ(wire_.count(Request::kXattr), 3);
+  EXPECT_EQ(faults_.count(SourceCall::kXattr), 3);
   expire();
   EXPECT_EQ(fs().get_xattr(file, "user.b").code(), 0);
 }
@@ -50,30 +50,30 @@ TEST_F(CachedXattrs, AFailureIsNotKept) {
   put_file("file", "");
   set_on_source("file", "user.a");
   mount();
-  wire_.fail(is_xattr, EIO);
+  faults_.fail(is_xattr, EIO);
   EXPECT_EQ(fs().get_xattr(ino("file"), "user.a").code(), EIO);
-  wire_.heal();
+  faults_.heal();
   EXPECT_EQ(fs().get_xattr(ino("file"), "user.a").code(), 0);
 }
 
 TEST_F(CachedXattrs, ASourceWithoutThemIsAskedOnce) {
   put_files(".", 20);
   mount();
-  wire_.fail(is_xattr, EOPNOTSUPP);
+  faults_.fail(is_xattr, EOPNOTSUPP);
   for (const std::string& name : list("")) {
     EXPECT_EQ(fs().get_xattr(ino(name), "user.a").code(), EOPNOTSUPP);
     EXPECT_EQ(fs().list_xattrs(ino(name)).code(), EOPNOTSUPP);
     EXPECT_EQ(fs().set_xattr(ino(name), "user.a", "", XattrMode::kSet).code(), EOPNOTSUPP);
   }
-  settle();
-  EXPECT_EQ(wire_.count(Request::kXattr), 3);
+  wait_until_idle();
+  EXPECT_EQ(faults_.count(SourceCall::kXattr), 3);
 }
 
 TEST_F(CachedXattrs, OneFileWithoutThemSaysNothingOfASourceThatHasHadThem) {
   for (const char* name : {"first", "lacking", "last"}) put_file(name, "");
   set_on_source("last", "user.a");
   mount();
-  wire_.fail(ScriptedWire::only(Request::kXattr, "lacking"), EOPNOTSUPP);
+  faults_.fail(FaultInjector::only(SourceCall::kXattr, "lacking"), EOPNOTSUPP);
   EXPECT_EQ(fs().get_xattr(ino("first"), "user.a").code(), ENODATA);
   EXPECT_EQ(fs().get_xattr(ino("lacking"), "user.a").code(), EOPNOTSUPP);
   EXPECT_EQ(must(fs().get_xattr(ino("last"), "user.a")), "last");
@@ -89,7 +89,7 @@ TEST_F(CachedXattrs, WritesAskForCapabilitiesOnceAndForANewFileNever) {
       must(created.file->append("+"));
       must(fs().get_attr(created.attr.ino));
     }
-    EXPECT_EQ(wire_.count(Request::kXattr), requests);
+    EXPECT_EQ(faults_.count(SourceCall::kXattr), requests);
   }
 }
 
@@ -102,10 +102,10 @@ TEST_F(CachedXattrs, TheyAreReadyForACallerWhoAsksTheSameOfEachFile) {
     const Result<std::string> value = fs().get_xattr(file, "user.a");
     EXPECT_EQ(value.ok() ? *value : "", name.back() % 2 == 0 ? "d/" + name : "");
     EXPECT_EQ(fs().get_xattr(file, "user.b").code(), ENODATA);
-    settle();
+    wait_until_idle();
   }
   EXPECT_LE(counter("xattrs.misses"), 2 * 5);
-  EXPECT_LE(wire_.count(Request::kXattr), 2 * 200 + 2);
+  EXPECT_LE(faults_.count(SourceCall::kXattr), 2 * 200 + 2);
 }
 
 }  // namespace

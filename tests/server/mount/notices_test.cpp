@@ -5,7 +5,7 @@
 #include <array>
 
 #include "fs/posix/posix.h"
-#include "fs/proxy/ahead.h"
+#include "fs/proxy/proxy.h"
 #include "fs/ram/memory_store.h"
 #include "server/fuse/notifier.h"
 #include "server/fuse/request.h"
@@ -72,7 +72,7 @@ TEST(NoticesToAKernelThatCannotExpire, AreNotSentAndNamesAreLeased) {
   const UniqueFd kernel(ends[0]);
   const UniqueFd device(ends[1]);
   const ScratchDir scratch;
-  const auto fs = must(open_ahead(scratch.path(), {}));
+  const auto fs = must(open_proxy(scratch.path(), {}));
   {
     fuse::Context context(*fs, {});
     context.protocol_minor = fuse::kFirstProtocolThatExpires - 1;

@@ -1,0 +1,165 @@
+#include "fs/proxy/attributes.h"
+
+#include "base/blocking.h"
+
+namespace bigdir::proxy {
+namespace {
+
+bool changes_nothing(const AttrChange& change) {
+  return !change.mode && !change.uid && !change.gid && !change.size && !change.atime &&
+         !change.mtime;
+}
+
+}  // namespace
+
+Result<Attr> fetch_attributes(ProxyState& proxy, Ino ino, Request& request) {
+  const Result<SourceAttr> found = proxy.source->stat(request.locations[0]);
+  const Lock lock(proxy.mutex);
+  CachedInode& inode = proxy.inode(ino);
+  if (found.code() == ENOENT) return Error(Error::kStale);
+  if (!Cache::is_same_file(inode, TRY(found)) && !request.locations[0].file)
+    return Error(Error::kStale);
+  proxy.cache.store_attributes(inode, *found, request.since);
+  return proxy.cache.reply(inode);
+}
+
+Status change_inode(ProxyState& proxy, Ino ino, Request& request,
+                    absl::FunctionRef<Status(const Location&)> change) {
+  const Location& location = request.locations[0];
+  bool has_aliases = false;
+  {
+    const Lock lock(proxy.mutex);
+    has_aliases = proxy.inode(ino).names.size() > 1;
+  }
+  // Nothing tells which of its names the caller means.
+  if (has_aliases && !location.file) TRY(proxy.fetcher.confirm_names(ino));
+  pin_if_open(proxy, ino, location);
+  Status changed = change(location);
+  const Lock lock(proxy.mutex);
+  proxy.cache.modified(proxy.inode(ino));
+  request.since = proxy.cache.begin_fetch();
+  return changed;
+}
+
+Result<Attr> get_attributes(ProxyState& proxy, Ino ino) {
+  {
+    const Lock lock(proxy.mutex);
+    const CachedInode& inode = *TRY(proxy.find(ino));
+    const bool fresh = proxy.cache.is_fresh(inode);
+    proxy.counters.attributes.count(fresh);
+    if (fresh) return proxy.cache.reply(inode);
+  }
+  Result<Attr> attr = proxy.execute({{Operand::kInode, ino}}, [&proxy, ino](Request& request) {
+    return fetch_attributes(proxy, ino, request);
+  });
+  if (!attr.is(Error::kStale)) return attr;
+  // No name leads there any more, but fstat must go on working.
+  const Lock lock(proxy.mutex);
+  const CachedInode& inode = *TRY(proxy.find(ino));
+  const bool lasts = inode.is_open() || (inode.removed_here && inode.names.empty());
+  return lasts ? proxy.cache.reply(inode) : attr;
+}
+
+Result<Attr> lookup_by_number(ProxyState& proxy, Ino ino) {
+  const Attr attr = TRY(get_attributes(proxy, ino));
+  const Lock lock(proxy.mutex);
+  CachedInode& inode = *TRY(proxy.find(ino));
+  if (ino != kRootIno && (inode.names.empty() || inode.removed_here)) return Error(Error::kStale);
+  proxy.cache.inodes.retain(inode);
+  return attr;
+}
+
+Result<Attr> lookup_parent(ProxyState& proxy, Ino dir) {
+  Ino parent = kRootIno;
+  if (dir != kRootIno) {
+    const Lock lock(proxy.mutex);
+    const CachedInode& inode = *TRY(proxy.find(dir));
+    if (!inode.dir_state) return Error(ENOTDIR);
+    if (inode.names.empty()) return Error(inode.removed_here ? ENOENT : ESTALE);
+    parent = inode.names.back().parent->ino();
+  }
+  return lookup_by_number(proxy, parent);
+}
+
+Result<Attr> set_attributes(ProxyState& proxy, Ino ino, const AttrChange& change) {
+  const auto work = [&proxy, ino, change](Request& request) -> Result<Attr> {
+    if (request.locations[0].inode_id->type == FileType::kDirectory &&
+        (~change.mode.value_or(~0U) & S_IXUSR) != 0) {
+      pin_subdirectories(proxy, ino);
+    }
+    TRY(change_inode(proxy, ino, request, [&](const Location& location) -> Status {
+      if (!changes_nothing(change)) return proxy.source->set_attr(location, change);
+      // That is chown to -1, or the kernel's word that a writer may not keep set-id bits. If it is
+      // not the owner, the source clears them at the write.
+      const Status status = proxy.source->set_attr(location, {.uid = ~0U});
+      return status.code() == EPERM ? Status() : status;
+    }));
+    return fetch_attributes(proxy, ino, request);
+  };
+  return proxy.execute({{Operand::kInode, ino}}, work,
+                       change.size ? Timeout::kExtendable : Timeout::kFixed);
+}
+
+Status check_access(ProxyState& proxy, Ino ino, int mask) {
+  if ((mask & W_OK) != 0 && proxy.options.read_only) return Error(EROFS);
+  {
+    const Lock lock(proxy.mutex);
+    const CachedInode& inode = *TRY(proxy.find(ino));
+    if (proxy.cache.is_fresh(inode) && (mask & ~inode.granted) == 0) return {};
+  }
+  return proxy.execute({{Operand::kInode, ino}}, [&proxy, ino, mask](Request& request) -> Status {
+    TRY(proxy.source->access(request.locations[0], mask));
+    const Lock lock(proxy.mutex);
+    // Attributes that are newer than this answer would outlive it.
+    if (proxy.inode(ino).expires <= request.since.expires) proxy.inode(ino).granted |= mask;
+    return {};
+  });
+}
+
+Result<std::string> read_target(ProxyState& proxy, Ino ino) {
+  {
+    const Lock lock(proxy.mutex);
+    CachedInode& inode = *TRY(proxy.find(ino));
+    if (!S_ISLNK(inode.attr.mode)) return Error(EINVAL);
+    proxy.prefetcher.on_read_link();
+    const std::shared_ptr<const Contents> target = proxy.cache.fresh_contents(inode);
+    proxy.counters.contents.count(target != nullptr);
+    if (target) {
+      proxy.counters.prefetches_used += std::exchange(inode.file_state->prefetched, false);
+      return target->bytes;
+    }
+  }
+  return proxy.execute(
+      {{Operand::kInode, ino}}, [&proxy, ino](Request& request) -> Result<std::string> {
+        const std::string target = TRY(proxy.source->read_link(request.locations[0]));
+        const Lock lock(proxy.mutex);
+        proxy.cache.store_contents(proxy.inode(ino), target, request.since);
+        return target;
+      });
+}
+
+void forget_path(ProxyState& proxy, std::string_view path) {
+  std::vector<Ino> referenced;
+  {
+    const Lock lock(proxy.mutex);
+    CachedInode* inode = &proxy.cache.inodes.root();
+    while (!path.empty() && inode->dir_state) {
+      const std::string_view name = path.substr(0, path.find('/'));
+      path.remove_prefix(std::min(path.size(), name.size() + 1));
+      if (name.empty() || name == ".") continue;
+      const DirState::Dentry* child = InodeTable::child(*inode, name);
+      // The name may have come or gone, so its directory's listing is in doubt too.
+      if (path.empty() || child == nullptr) proxy.cache.invalidate_name(*inode, name);
+      if (child == nullptr) return;
+      if (!child->inode->exists()) return proxy.cache.invalidate_name(*inode, name);
+      inode = child->inode;
+    }
+    referenced = proxy.cache.invalidate_subtree(*inode);
+  }
+  const BlockingScope blocking;
+  proxy.front.tell([&](FrontCache& front) {
+    for (const Ino ino : referenced) front.drop_contents(ino);
+  });
+}
+
+}  // namespace bigdir::proxy

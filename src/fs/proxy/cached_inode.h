@@ -1,0 +1,138 @@
+#pragma once
+
+#include <absl/container/btree_set.h>
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/inlined_vector.h>
+
+#include <algorithm>
+#include <list>
+#include <memory>
+
+#include "fs/proxy/dir_scan.h"
+#include "fs/proxy/xattr_cache.h"
+
+namespace bigdir::proxy {
+
+struct CachedInode;
+
+// When a request to the source began. Its answer holds until `expires`, unless what it asked about
+// was changed after `tick`.
+struct FetchStart {
+  uint64_t tick = 0;
+  Duration expires{};
+};
+
+// All the bytes of a small file.
+struct Contents {
+  std::string bytes;
+  Duration expires{};
+  uint32_t version = 0;
+};
+
+// An open file. One that was opened on cached contents has no `file` until it needs one.
+struct Handle {
+  int flags = 0;
+  std::shared_ptr<SourceFile> file;
+  std::shared_ptr<const Contents> contents;
+  bool flocked = false;
+  bool downgraded = false;  // It writes, but `file` is for the moment one that only reads.
+
+  // Leaves what it had in `opened`, to be closed without the lock.
+  void take(std::shared_ptr<SourceFile>& opened) {
+    file.swap(opened);
+    downgraded = false;
+  }
+  bool lacks_file() const { return !file || downgraded; }
+  bool writes() const { return (flags & O_ACCMODE) != O_RDONLY; }
+};
+
+// Holds one owner's byte-range locks on the source.
+struct Locker {
+  std::shared_ptr<SourceFile> file;
+  const Handle* opened_through = nullptr;
+};
+
+// What only files that have been read or opened need, and symbolic links.
+struct FileState {
+  std::vector<Handle*> handles;
+  absl::flat_hash_map<LockOwner, Locker> lockers;
+  std::shared_ptr<const Contents> contents;  // Or the target of a link.
+  std::list<CachedInode*>::iterator contents_lru_position;
+  Duration pages_expire{};  // The kernel's.
+  Duration pages_dropped{};
+  uint32_t pages_version = 0;
+  uint32_t writers = 0;
+  uint64_t opened_tick = 0;
+  bool pages_trusted = false;  // Any change since they were dropped shows in the attributes.
+  bool loading = false;
+  bool prefetched = false;
+};
+
+struct DirState {
+  struct Dentry {
+    CachedInode* inode = nullptr;
+    Duration expires{};
+  };
+
+  absl::flat_hash_map<std::string, Dentry> children;
+  // The names of children that folding changes, by the checksum of the result.
+  absl::btree_set<std::pair<uint64_t, std::string>> unfolded;
+  std::vector<std::weak_ptr<DirScan>>
+      scans;  // All that are alive, since each must hear of changes.
+  std::weak_ptr<DirScan> latest_scan;
+  std::shared_ptr<DirScan> cached_scan;  // The latest, while there is room for it.
+  std::list<CachedInode*>::iterator scan_lru_position;
+  // Scans and absences that expire no later than this are known to have missed a change.
+  Duration invalid_through{};
+  bool changed_here = false;  // Since its attributes were fetched.
+
+  // The directory itself on the source, while it is open, has no name or is shut in.
+  std::shared_ptr<SourceFile> pin;
+  uint32_t openers = 0;
+  bool parent_unsearchable = false;  // Its parent may not be searched.
+
+  std::string last_looked_up;
+  uint64_t last_lookup = 0;  // Its number among all lookups.
+};
+
+// What is known of one inode of the source; or, with a mode of zero, that a name does not exist.
+struct CachedInode {
+  struct Name {
+    CachedInode* parent;
+    std::string text;
+  };
+
+  Ino ino() const { return attr.ino; }
+  bool exists() const { return attr.mode != 0; }
+  bool is_open() const {
+    return dir_state ? dir_state->openers > 0 : file_state && !file_state->handles.empty();
+  }
+  // Open on the source, which can then give its number to no other.
+  bool is_pinned() const {
+    if (dir_state) return dir_state->pin != nullptr;
+    return file_state && std::ranges::any_of(file_state->handles,
+                                             [](const Handle* h) { return h->file != nullptr; });
+  }
+  bool has_writers() const { return file_state && file_state->writers > 0; }
+  FileState& ensure_file_state() {
+    return *(file_state ? file_state : file_state = std::make_unique<FileState>());
+  }
+
+  SourceAttr attr;
+  Duration expires{};
+  absl::InlinedVector<Name, 1> names;  // The one confirmed last comes last.
+  std::unique_ptr<DirState> dir_state;
+  std::unique_ptr<FileState> file_state;
+  std::unique_ptr<Xattrs> xattrs;
+  std::list<CachedInode>::iterator lru_position;
+  uint64_t lookup_count = 0;
+  uint32_t version = 0;           // Rises whenever the bytes may have changed.
+  uint8_t granted = 0;            // Bits of access(2), as fresh as the attributes.
+  bool prefetched = false;        // Until a caller uses it.
+  bool from_readdirplus = false;  // Likewise.
+  bool removed_here = false;
+  bool unevictable = false;  // Found not to be evictable.
+  bool releasing = false;    // The front end has been asked to give up its holds.
+};
+
+}  // namespace bigdir::proxy

@@ -1,0 +1,215 @@
+#include "fs/proxy/dir_scan.h"
+
+#include <numeric>
+
+#include "base/hash.h"
+#include "fs/proxy/name_folding.h"
+
+namespace bigdir::proxy {
+namespace {
+
+// find, du and rm sort this many entries at a time. Others sort them all.
+constexpr uint64_t kRankedByIno = 100'000;
+constexpr uint64_t kRankedByName = 2'000'000;
+
+constexpr int64_t kSpellingBytes = 24;
+
+int64_t bytes_of(const DirScan::Entry& entry) {
+  constexpr uint64_t kIndexAndHeapBytes = 32;
+  return static_cast<int64_t>(sizeof entry + entry.name.size() + kIndexAndHeapBytes);
+}
+
+}  // namespace
+
+DirScan::DirScan(std::atomic<uint64_t>& total_bytes)
+    : total_bytes_(total_bytes), index_(0, ByName{this}, ByName{this}) {
+  constexpr uint64_t kEmptyDequeBytes = 600;
+  charge(sizeof(DirScan) + kEmptyDequeBytes);
+}
+
+DirScan::~DirScan() { total_bytes_ -= bytes_; }
+
+void DirScan::charge(int64_t bytes) {
+  bytes_ += bytes;
+  total_bytes_ += bytes;
+}
+
+std::optional<Ordinal> DirScan::find(std::string_view name) const {
+  const auto found = index_.find(name);
+  if (found == index_.end() || (*this)[*found].removed) return std::nullopt;
+  return *found;
+}
+
+bool DirScan::has_other_spelling(std::string_view name) const {
+  const std::string key = folded(name);
+  const auto counted = unfolded_.find(checksum(key));
+  const uint32_t unfolded = counted == unfolded_.end() ? 0 : counted->second;
+  if (key == name) return unfolded > 0;
+  return unfolded > (find(name) ? 1U : 0U) || find(key);
+}
+
+void DirScan::count_spelling(std::string_view name, int change) {
+  if (first_ > 0) return;
+  const std::string key = folded(name);
+  if (key == name) return;
+  const auto [counted, is_new] = unfolded_.try_emplace(checksum(key));
+  if (is_new) charge(kSpellingBytes);
+  counted->second += change;
+}
+
+void DirScan::note_unlisted_change(std::string_view name) {
+  if (first_ > 0) return;
+  ambiguous_ |= has_other_spelling(name) || may_be_short_name(name) || may_be_stripped(name);
+  if (!complete_) changed_before_listed_.insert(checksum(folded(name)));
+}
+
+bool DirScan::mostly_removed() const {
+  constexpr uint64_t kHarmless = 4096;
+  return removed_ > kHarmless + end() / 2;
+}
+
+void DirScan::append(Entry entry) {
+  charge(bytes_of(entry));
+  if (!entry.removed) count_spelling(entry.name, 1);
+  const FileType type = std::exchange(entry.type, kUnknownType);
+  entries_.push_back(std::move(entry));
+  index_.insert(end() - 1);
+  set_type(end() - 1, type);
+}
+
+void DirScan::set_type(Ordinal ordinal, FileType type) {
+  if (type == FileType::kDirectory && (*this)[ordinal].type != type) {
+    std::vector<Ordinal>& listed = subdirectories_[raw(Order::kListed)];
+    const auto location = std::ranges::lower_bound(listed, ordinal);
+    if (location == listed.end() || *location != ordinal) listed.insert(location, ordinal);
+  }
+  (*this)[ordinal].type = type;
+}
+
+void DirScan::extend(std::vector<SourceEntry> batch) {
+  complete_ = batch.empty();
+  for (SourceEntry& entry : batch) {
+    // What this mount has done to a name is newer than what the source lists.
+    if (const auto known = index_.find(std::string_view(entry.name)); known != index_.end()) {
+      (*this)[*known].may_be_listed = false;
+    } else if (!trimmed_before_listed_.contains(checksum(entry.name))) {
+      ambiguous_ |= !changed_before_listed_.empty() &&
+                    changed_before_listed_.contains(checksum(folded(entry.name)));
+      append({.name = std::move(entry.name), .ino = entry.ino, .type = entry.type});
+    }
+  }
+  if (complete_) changed_before_listed_ = {};
+}
+
+void DirScan::put(std::string_view name, Ino ino, FileType type, bool existed) {
+  if (const std::optional<Ordinal> known = find(name)) {
+    (*this)[*known].ino = ino;
+    // The source may have listed a new name before its maker got here.
+    if (!existed) (*this)[*known].added_at = ++additions_;
+    set_type(*known, type);
+    return;
+  }
+  // It may have been listed and trimmed already, and must not come twice.
+  if (existed && first_ > 0) return;
+  note_unlisted_change(name);
+  const bool seen_before = index_.erase(name) != 0;
+  const bool yet_to_come = existed && !complete_ && !seen_before;
+  append({.name = std::string(name),
+          .ino = ino,
+          .added_at = yet_to_come ? 0 : ++additions_,
+          .type = type,
+          .may_be_listed = !complete_});
+}
+
+void DirScan::remove(std::string_view name) {
+  if (const std::optional<Ordinal> known = find(name)) {
+    (*this)[*known].removed = true;
+    ++removed_;
+    return count_spelling(name, -1);
+  }
+  note_unlisted_change(name);
+  if (!complete_ && !index_.contains(name)) {
+    append({.name = std::string(name), .removed = true});
+    ++removed_;
+  }
+}
+
+void DirScan::trim(Ordinal limit, uint64_t bytes) {
+  const Ordinal old_first = first_;
+  for (limit = std::min(limit, end()); first_ < limit && bytes_ > bytes; ++first_) {
+    const Entry& entry = entries_.front();
+    if (const auto found = index_.find(first_); found != index_.end() && *found == first_) {
+      index_.erase(found);
+    }
+    if (entry.may_be_listed && !entry.removed &&
+        trimmed_before_listed_.insert(checksum(entry.name)).second) {
+      charge(2 * sizeof(uint64_t));
+    }
+    charge(-bytes_of(entry));
+    entries_.pop_front();
+  }
+  if (first_ == old_first) return;
+  charge(-kSpellingBytes * std::ssize(std::exchange(unfolded_, {})));
+  changed_before_listed_ = {};
+  for (std::vector<Ordinal>& list : subdirectories_) {
+    std::erase_if(list, [&](Ordinal ordinal) { return ordinal < first_; });
+  }
+}
+
+bool DirScan::precedes(Order order, Ordinal a, Ordinal b) const {
+  if (order == Order::kByName) return (*this)[a].name < (*this)[b].name;
+  if (order == Order::kByIno && (*this)[a].ino != (*this)[b].ino) {
+    return (*this)[a].ino < (*this)[b].ino;
+  }
+  return a < b;
+}
+
+void DirScan::rank_around(Order order, Ordinal ordinal) {
+  Ranking& ranking = rankings_[raw(order)];
+  const uint64_t stretch = order == Order::kByIno ? kRankedByIno : kRankedByName;
+  const Ordinal start = ordinal - ordinal % stretch;
+  const Ordinal from = std::max(first_, start);
+  const uint64_t count = std::min(end(), start + stretch) - from;
+  charge(static_cast<int64_t>(2 * sizeof(uint32_t) * (count - ranking.offset_by_rank.size())));
+  ranking = {from, std::vector<uint32_t>(count), std::vector<uint32_t>(count)};
+  std::iota(ranking.offset_by_rank.begin(), ranking.offset_by_rank.end(), 0);
+  std::ranges::sort(ranking.offset_by_rank,
+                    [&](uint32_t a, uint32_t b) { return precedes(order, from + a, from + b); });
+  for (uint32_t rank = 0; rank < count; ++rank) {
+    ranking.rank_by_offset[ranking.offset_by_rank[rank]] = rank;
+  }
+}
+
+std::optional<uint64_t> DirScan::rank_of(Order order, Ordinal ordinal) const {
+  if (order == Order::kListed) return ordinal;
+  const Ranking& ranking = rankings_[raw(order)];
+  if (ordinal < ranking.from || ordinal - ranking.from >= ranking.rank_by_offset.size()) {
+    return std::nullopt;
+  }
+  return ranking.rank_by_offset[ordinal - ranking.from];
+}
+
+std::optional<Ordinal> DirScan::at_rank(Order order, uint64_t rank) {
+  Ordinal ordinal = rank;
+  if (order != Order::kListed) {
+    const Ranking& ranking = rankings_[raw(order)];
+    if (ranking.offset_by_rank.empty()) rank_around(order, first_);
+    if (rank >= ranking.offset_by_rank.size()) return std::nullopt;
+    ordinal = ranking.from + ranking.offset_by_rank[rank];
+  }
+  if (ordinal < first_ || ordinal >= end()) return std::nullopt;
+  return ordinal;
+}
+
+std::span<const Ordinal> DirScan::subdirectories(Order order) {
+  std::vector<Ordinal>& sorted = subdirectories_[raw(order)];
+  const std::vector<Ordinal>& listed = subdirectories_[raw(Order::kListed)];
+  // Sorting again for every few that are added would cost more than the guesses gain.
+  if (listed.size() > sorted.size() + sorted.size() / 16) {
+    sorted = listed;
+    std::ranges::sort(sorted, [&](Ordinal a, Ordinal b) { return precedes(order, a, b); });
+  }
+  return sorted;
+}
+
+}  // namespace bigdir::proxy

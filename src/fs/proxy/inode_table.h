@@ -1,0 +1,110 @@
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+
+#include <atomic>
+#include <deque>
+#include <list>
+
+#include "fs/proxy/cached_inode.h"
+#include "fs/proxy/front_link.h"
+
+namespace bigdir::proxy {
+
+// Owns the nodes, their names, scans and contents, and keeps them within a budget of memory. It
+// knows nothing of what is still true. Needs the caller's lock.
+//
+// A node that nobody holds may be destroyed by `shrink`, and by losing its last name or hold.
+class InodeTable {
+ public:
+  // Roughly, for a node with a short name.
+  static constexpr uint64_t kInodeBytes = sizeof(CachedInode) + 240;
+
+  InodeTable(uint64_t budget_bytes, FrontLink& front);
+
+  CachedInode& root() { return *root_; }
+  CachedInode* find(Ino ino);
+  // The latest node of this number that is no directory.
+  CachedInode* find_in_source(Ino source_ino);
+  // Makes it the latest of its number, unless there is one.
+  void index(CachedInode& inode);
+  void unindex(const CachedInode& inode);
+  void unindex_all() { by_source_ino_.clear(); }
+  static DirState::Dentry* child(const CachedInode& directory, std::string_view name);
+  // The other names of children that a source may take for this one.
+  static std::vector<std::string> other_spellings(const CachedInode& directory,
+                                                  std::string_view name);
+  // The same, and the name's spellings in each other node that may stand for its directory.
+  static std::vector<CachedInode::Name> aliases(CachedInode& directory, std::string_view name);
+  // None if neither the root nor anything pinned leads there.
+  std::optional<Location> locate(const CachedInode& inode) const;
+  std::optional<Location> locate_name(const CachedInode& directory, std::string_view name) const;
+
+  CachedInode& add(const SourceAttr& attr);
+  // Takes the name from whichever node had it.
+  DirState::Dentry& set_name(CachedInode& directory, std::string_view text, CachedInode& inode);
+  void remove_name(CachedInode& directory, std::string_view text);
+  void retain(CachedInode& inode);
+  void release(CachedInode& inode, uint64_t lookup_count);
+  void touch(CachedInode& inode);
+
+  // Ends by itself, at a `release` after which there is no more reason for it.
+  void pin(CachedInode& directory, std::shared_ptr<SourceFile> file, const FileId& id);
+  // It is no longer shut in.
+  void parent_became_searchable(CachedInode& directory);
+  void unpin_all();
+  size_t pins() const { return pinned_.size(); }
+
+  std::shared_ptr<DirScan> add_scan(CachedInode& directory);
+  // Makes it the directory's latest, and the last to be evicted.
+  void cache_scan(CachedInode& directory, const std::shared_ptr<DirScan>& scan);
+  void drop_scan(CachedInode& directory);
+  // Nobody is reading or filling it. Only so many may keep their directory open on the source.
+  void park_scan(CachedInode& directory, const std::shared_ptr<DirScan>& scan);
+  // Lets go of entries before `position` if the scan has outgrown its share.
+  void trim_scan(DirScan& scan, Ordinal position);
+
+  void cache_contents(CachedInode& inode, std::shared_ptr<const Contents> contents);
+  void drop_contents(CachedInode& inode);
+  void change_xattrs(CachedInode& inode, absl::FunctionRef<void(Xattrs&)> change);
+  void drop_xattrs(CachedInode& inode);
+
+  void shrink();
+  void drop_all_scans();
+
+  uint64_t bytes() const { return inode_bytes_ + scan_bytes_ + contents_bytes_; }
+  uint64_t size() const { return by_ino_.size(); }
+  uint64_t evictions() const { return evictions_; }
+
+ private:
+  static bool in_use(const CachedInode& inode);
+  void detach(CachedInode& inode, CachedInode& directory, std::string_view text);
+  void reclaim_if_unused(CachedInode& inode);
+  void unpin_if_unneeded(CachedInode& directory);
+  void evict_oldest_inode();
+  void destroy(CachedInode& inode);
+  void stop_releasing(CachedInode& inode);
+
+  const uint64_t budget_;
+  FrontLink& front_;
+  std::atomic<uint64_t> scan_bytes_ = 0;
+  uint64_t inode_bytes_ = 0;
+  uint64_t contents_bytes_ = 0;
+  uint64_t releasing_ = 0;
+  uint64_t evictions_ = 0;
+  uint64_t last_ino_ = 0;
+
+  // Each list has its oldest first.
+  std::list<CachedInode> inode_lru_;
+  std::list<CachedInode> unevictable_;
+  std::list<CachedInode*> scan_lru_;
+  std::list<CachedInode*> contents_lru_;
+  std::deque<std::pair<Ino, std::weak_ptr<DirScan>>> parked_;
+
+  absl::flat_hash_map<Ino, CachedInode*> by_ino_;
+  absl::flat_hash_map<Ino, CachedInode*> by_source_ino_;
+  absl::flat_hash_set<CachedInode*> pinned_;
+  CachedInode* root_;
+};
+
+}  // namespace bigdir::proxy

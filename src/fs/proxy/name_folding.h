@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+// Many sources take several spellings for one name, each by rules of its own, and none says so. The
+// cache therefore never decides that two spellings are one name. It only knows when they may be,
+// and then asks the source.
+
+namespace bigdir::proxy {
+
+// Equal for any two names that some source takes for one: it ignores case, Unicode's normal forms,
+// accents and invisible characters, and the dots and spaces at the end.
+std::string folded(std::string_view name);
+std::string folded_path(std::string_view path);
+
+// As in LONGFI~1.TXT, which on FAT and SMB stands for a name that cannot be told from it.
+bool may_be_short_name(std::string_view name);
+// FAT and SMB store such a name without its last characters.
+bool may_be_stripped(std::string_view name);
+
+}  // namespace bigdir::proxy

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <functional>
+#include <list>
+
+#include "fs/proxy/walk_predictor.h"
+
+namespace bigdir::proxy {
+
+// Something to fetch before anybody asks for it.
+struct PrefetchTask {
+  enum Action : uint8_t {
+    kType,
+    kAttributes,
+    kTarget,  // And attributes.
+    kContents,
+    kXattrs,
+    kListing,
+    kFirstEntries,
+  };
+
+  Action action;
+  Ino directory;
+  std::string name;  // For kFirstEntries, empty: they are those of `directory`.
+  uint64_t tick = 0;
+};
+
+// Watches what callers do and decides what to fetch ahead of them. It fetches nothing itself. Needs
+// the caller's lock.
+class Prefetcher {
+ public:
+  using Launch = std::function<void(PrefetchTask)>;
+
+  Prefetcher(const ProxyOptions& options, Cache& cache, Launch launch);
+
+  // What callers are about to do.
+  void on_lookup(CachedInode& directory, std::string_view name);
+  void on_read_link();
+  void on_open(CachedInode& file);
+  void on_get_xattr(CachedInode& inode, std::string_view name);
+  void on_list(CachedInode& directory, const std::shared_ptr<DirScan>& scan, bool expired_unused);
+
+  void on_scan_grew(CachedInode& directory, DirScan& scan, Ordinal from);
+  void on_directory_found();
+
+  // What callers have lately been asking of such a file, and the cache does not know of this one.
+  std::vector<std::string> missing_xattrs(const CachedInode& inode) const;
+
+  // How many entries to have ready for a reader that has taken `position` of them.
+  uint64_t entries_ahead(Ordinal position) const;
+  uint64_t max_entries_ahead() const { return max_entries_ahead_; }
+  uint64_t max_contents_bytes() const { return max_contents_bytes_; }
+
+  // NFS, GlusterFS and SMB send attributes along with a listing, and their clients keep them for a
+  // moment. Gleaning takes them while that costs no round trip. This is how many it may take now,
+  // of the entries that begin at `from`.
+  uint64_t readdirplus_quota(Ordinal from);
+  void on_readdirplus(uint64_t taken, bool was_slow);
+
+ private:
+  struct XattrQuery {
+    FileType type;
+    std::string name;
+    uint64_t last_asked;  // Its number among all such questions.
+  };
+
+  void visit(PrefetchKind kind, CachedInode& file, bool expired_unused);
+  bool is_skipped(PrefetchKind kind, const CachedInode& directory,
+                  const DirScan::Entry& entry) const;
+  void step(PrefetchKind kind, CachedInode& directory, DirScan& scan, Ordinal ordinal,
+            bool expired_unused);
+  std::optional<Order> order_of_step(PrefetchKind kind, CachedInode& directory, DirScan& scan,
+                                     Order likely, Ordinal ordinal);
+  bool comes_next(PrefetchKind kind, CachedInode& directory, DirScan& scan, Order order,
+                  Ordinal ordinal);
+  void prefetch_ranks(PrefetchKind kind, CachedInode& directory, DirScan& scan, Order order,
+                      uint64_t from, uint64_t to);
+  std::optional<PrefetchTask::Action> missing(PrefetchKind kind, const CachedInode& directory,
+                                              const DirScan::Entry& entry);
+  void watch_name_order(CachedInode& directory, std::string_view name);
+  void prefetch_walk(WalkPredictor& walk);
+  WalkPredictor* walk_through(Ino directory);
+
+  const bool reads_ahead_;
+  const bool enabled_;  // Nothing else is of use if it cannot be kept.
+  const uint64_t memory_bytes_;
+  const uint64_t max_entries_ahead_;
+  const uint64_t max_contents_bytes_;
+  const uint64_t max_unused_readdirplus_;
+  const size_t max_directories_;
+  const std::array<size_t, kPrefetchKinds.size()> max_windows_;
+  Cache& cache_;
+  const Launch launch_;
+
+  std::list<WalkPredictor> walks_;         // The one that moved last comes first.
+  std::vector<XattrQuery> xattr_queries_;  // The latest comes last.
+  uint64_t xattrs_asked_ = 0;
+  uint64_t typical_scan_bytes_ = 0;
+  uint64_t lookups_ = 0;
+  uint32_t name_order_credit_ = 0;
+  uint32_t target_credit_ = 0;
+  uint64_t unused_readdirplus_ = 0;
+  uint64_t random_listings_ = 0;  // Since a caller last kept to a sweep or a walk.
+  uint32_t readdirplus_backoff_ = 0;
+  uint32_t last_readdirplus_backoff_ = 1;
+};
+
+}  // namespace bigdir::proxy

@@ -1,0 +1,262 @@
+#include "fs/proxy/proxy_filesystem.h"
+
+#include <fmt/core.h>
+
+#include "base/log.h"
+#include "fs/proxy/attributes.h"
+#include "fs/proxy/file.h"
+#include "fs/proxy/listing.h"
+#include "fs/proxy/names.h"
+#include "fs/proxy/xattrs.h"
+
+namespace bigdir::proxy {
+namespace {
+
+constexpr uint64_t kLeastMemoryBytes = 256 * kKiB;
+constexpr Duration kLongestTime = std::chrono::hours(24 * 365);
+
+Status check_options(const ProxyOptions& options) {
+  if (options.threads < 1 || options.threads > ProxyOptions::kMaxThreads) {
+    return Error(EINVAL, fmt::format("threads= must be from 1 to {}", ProxyOptions::kMaxThreads));
+  }
+  if (options.memory_bytes < kLeastMemoryBytes) {
+    return Error(EINVAL, fmt::format("memory= must be at least {}K", kLeastMemoryBytes / kKiB));
+  }
+  if (options.stale < Duration::zero() || options.stale > kLongestTime) {
+    return Error(EINVAL, "stale= must be from 0 seconds to a year");
+  }
+  if (options.timeout <= Duration::zero() || options.timeout > kLongestTime) {
+    return Error(EINVAL, "timeout= must be more than 0 seconds, and at most a year");
+  }
+  return {};
+}
+
+void report_hit_rate(Stats& stats, const std::string& group, const HitRate& rate) {
+  stats[group + ".hits"] = rate.hits;
+  stats[group + ".misses"] = rate.misses;
+  stats[group + ".hit_percent"] = 100 * rate.hits / std::max<uint64_t>(1, rate.hits + rate.misses);
+}
+
+}  // namespace
+
+Result<std::unique_ptr<ProxyFilesystem>> ProxyFilesystem::connect(const std::string& directory,
+                                                                  const ProxyOptions& options,
+                                                                  SourceHook& hook,
+                                                                  Environment& environment) {
+  TRY(check_options(options));
+  auto proxy =
+      std::make_unique<ProxyState>(options, TRY(SourceFs::connect(directory, hook)), environment);
+  const Result<SourceAttr> root = proxy->source->stat({});
+  if (!root.ok()) return root.error().within(directory);
+  {
+    const Lock lock(proxy->mutex);
+    proxy->cache.store_attributes(proxy->cache.inodes.root(), *root, {});
+  }
+  return std::unique_ptr<ProxyFilesystem>(new ProxyFilesystem(std::move(proxy)));
+}
+
+ProxyFilesystem::ProxyFilesystem(std::unique_ptr<ProxyState> proxy) : proxy_(std::move(proxy)) {}
+
+ProxyFilesystem::~ProxyFilesystem() {
+  // A thread that is stuck in the source will use the core if it ever comes back.
+  if (!proxy_->stop()) (void)proxy_.release();
+}
+
+bool ProxyFilesystem::wait_until_idle(Duration limit) {
+  // Each crew gives work to the other.
+  for (uint64_t before = 0, after = 1; before != after;) {
+    before = proxy_->prefetch_pool.submitted() + proxy_->request_pool.submitted();
+    if (!proxy_->prefetch_pool.wait_until_idle(limit) ||
+        !proxy_->request_pool.wait_until_idle(limit)) {
+      return false;
+    }
+    after = proxy_->prefetch_pool.submitted() + proxy_->request_pool.submitted();
+  }
+  return true;
+}
+
+Traits ProxyFilesystem::traits() const {
+  return {.read_only = proxy_->options.read_only,
+          .xattrs = proxy_->options.xattrs,
+          .shared = true,
+          .generation = proxy_->generation};
+}
+
+Status ProxyFilesystem::check_writable() const {
+  return proxy_->options.read_only ? Error(EROFS) : Status();
+}
+
+Status ProxyFilesystem::check_xattrs() const {
+  return proxy_->options.xattrs ? Status() : Error(EOPNOTSUPP);
+}
+
+Result<Attr> ProxyFilesystem::lookup(Ino dir, std::string_view name) {
+  if (name == ".") return lookup_by_number(*proxy_, dir);
+  if (name == "..") return lookup_parent(*proxy_, dir);
+  Result<Attr> found = proxy_->lookup(dir, name);
+  if (found.ok()) proxy_->check_pages(found->ino);
+  return found;
+}
+
+Result<Attr> ProxyFilesystem::lookup_number(Ino ino) { return lookup_by_number(*proxy_, ino); }
+
+void ProxyFilesystem::forget(Ino ino, uint64_t lookup_count) { proxy_->release(ino, lookup_count); }
+
+Result<Attr> ProxyFilesystem::get_attr(Ino ino) {
+  Result<Attr> found = get_attributes(*proxy_, ino);
+  if (found.ok()) proxy_->check_pages(ino);
+  return found;
+}
+
+Result<Attr> ProxyFilesystem::set_attr(Ino ino, const AttrChange& change) {
+  TRY(check_writable());
+  return set_attributes(*proxy_, ino, change);
+}
+
+Result<Attr> ProxyFilesystem::make(const Caller& caller, Ino dir, std::string_view name,
+                                   const NewInode& what) {
+  TRY(check_writable());
+  return make_name(*proxy_, dir, name, what, caller.umask);
+}
+
+Result<CreatedFile> ProxyFilesystem::create_unnamed(const Caller& caller, Ino dir, uint32_t mode,
+                                                    int flags) {
+  TRY(check_writable());
+  return create_tmpfile(*proxy_, dir, mode, caller.umask, flags);
+}
+
+Result<Attr> ProxyFilesystem::link(Ino ino, Ino dir, std::string_view name) {
+  TRY(check_writable());
+  return link_name(*proxy_, ino, dir, name);
+}
+
+Status ProxyFilesystem::unlink(Ino dir, std::string_view name) {
+  TRY(check_writable());
+  return remove_name(*proxy_, dir, name, false);
+}
+
+Status ProxyFilesystem::rmdir(Ino dir, std::string_view name) {
+  TRY(check_writable());
+  return remove_name(*proxy_, dir, name, true);
+}
+
+Status ProxyFilesystem::rename(Ino from_dir, std::string_view from_name, Ino to_dir,
+                               std::string_view to_name, RenameMode mode) {
+  TRY(check_writable());
+  return move_name(*proxy_, from_dir, from_name, to_dir, to_name, mode, false);
+}
+
+Status ProxyFilesystem::rename_with_whiteout(const Caller& /*caller*/, Ino from_dir,
+                                             std::string_view from_name, Ino to_dir,
+                                             std::string_view to_name, RenameMode mode) {
+  TRY(check_writable());
+  return move_name(*proxy_, from_dir, from_name, to_dir, to_name, mode, true);
+}
+
+Result<std::string> ProxyFilesystem::read_link(Ino ino) { return read_target(*proxy_, ino); }
+
+Result<std::unique_ptr<Listing>> ProxyFilesystem::open_dir(Ino dir) {
+  return open_listing(*proxy_, dir);
+}
+
+Result<size_t> ProxyFilesystem::read(Ino ino, uint64_t offset, std::span<char> into) {
+  return TRY(open(ino, O_RDONLY))->read(offset, into);
+}
+
+Result<size_t> ProxyFilesystem::write(Ino ino, uint64_t offset, std::string_view bytes) {
+  const std::unique_ptr<OpenFile> file = TRY(open(ino, O_WRONLY));
+  const size_t written = TRY(file->write(offset, bytes));
+  TRY(file->flush({}));
+  return written;
+}
+
+Result<uint64_t> ProxyFilesystem::copy_range(Ino from, Ino to, const CopyRange& range) {
+  const std::unique_ptr<OpenFile> target = TRY(open(to, O_WRONLY));
+  const uint64_t copied = TRY(TRY(open(from, O_RDONLY))->copy_range(*target, range));
+  TRY(target->flush({}));
+  return copied;
+}
+
+Status ProxyFilesystem::fallocate(Ino ino, int mode, uint64_t offset, uint64_t length) {
+  return TRY(open(ino, O_WRONLY))->fallocate(mode, offset, length);
+}
+
+Result<uint64_t> ProxyFilesystem::seek(Ino ino, uint64_t offset, Seek what) {
+  return TRY(open(ino, O_RDONLY))->seek(offset, what);
+}
+
+Status ProxyFilesystem::sync(Ino ino) {
+  Result<std::unique_ptr<OpenFile>> file = open(ino, O_RDONLY);
+  if (file.code() == EISDIR) return TRY(open_dir(ino))->sync();
+  return TRY(std::move(file))->sync(false);
+}
+
+Result<std::string> ProxyFilesystem::get_xattr(Ino ino, std::string_view name) {
+  TRY(check_xattrs());
+  if (name == kXattrNames) return Error(ERANGE);
+  return read_xattr(*proxy_, ino, name);
+}
+
+Result<std::vector<std::string>> ProxyFilesystem::list_xattrs(Ino ino) {
+  TRY(check_xattrs());
+  return read_xattr_names(*proxy_, ino);
+}
+
+Status ProxyFilesystem::set_xattr(Ino ino, std::string_view name, std::string_view value,
+                                  XattrMode mode) {
+  TRY(check_xattrs());
+  TRY(check_writable());
+  return write_xattr(*proxy_, ino, name, value, mode);
+}
+
+Status ProxyFilesystem::remove_xattr(Ino ino, std::string_view name) {
+  TRY(check_xattrs());
+  TRY(check_writable());
+  return erase_xattr(*proxy_, ino, name);
+}
+
+Result<Usage> ProxyFilesystem::usage() {
+  return proxy_->execute(
+      {}, [&proxy = *proxy_](Request& /*request*/) { return proxy.source->usage(); });
+}
+
+void ProxyFilesystem::report(Stats& stats) {
+  ProxyState& proxy = *proxy_;
+  const Lock lock(proxy.mutex);
+  report_hit_rate(stats, "attributes", proxy.counters.attributes);
+  report_hit_rate(stats, "listings", proxy.counters.listings);
+  report_hit_rate(stats, "contents", proxy.counters.contents);
+  report_hit_rate(stats, "xattrs", proxy.counters.xattrs);
+  stats["guesses.made"] = proxy.counters.prefetches;
+  stats["guesses.used"] = proxy.counters.prefetches_used;
+  stats["source.requests"] = proxy.source->requests();
+  stats["source.timeouts"] = proxy.counters.timeouts;
+  stats["cache.bytes"] = proxy.cache.inodes.bytes();
+  stats["cache.limit_bytes"] = proxy.options.memory_bytes;
+  stats["cache.inodes"] = proxy.cache.inodes.size();
+  stats["cache.evictions"] = proxy.cache.inodes.evictions();
+}
+
+// Every change has been answered by the source already, or has failed, so nothing is left to write.
+Status ProxyFilesystem::close() {
+  if (!proxy_->stop()) log_line("the source has left some requests unanswered");
+  return {};
+}
+
+Result<std::unique_ptr<OpenFile>> ProxyFilesystem::open(Ino ino, int flags) {
+  return open_file(*proxy_, ino, flags);
+}
+
+Result<CreatedFile> ProxyFilesystem::create(const Caller& caller, Ino dir, std::string_view name,
+                                            uint32_t mode, int flags) {
+  TRY(check_writable());
+  return create_file(*proxy_, dir, name, mode, caller.umask, flags);
+}
+
+Status ProxyFilesystem::access(Ino ino, int mask) { return check_access(*proxy_, ino, mask); }
+
+void ProxyFilesystem::attach(FrontCache* front) { proxy_->front.attach(front); }
+
+void ProxyFilesystem::drop_cached(std::string_view path) { forget_path(*proxy_, path); }
+
+}  // namespace bigdir::proxy

@@ -1,0 +1,78 @@
+#pragma once
+
+#include "fs/proxy/proxy.h"
+#include "fs/proxy/source_hook.h"
+
+namespace bigdir::proxy {
+
+class ProxyState;
+
+// An existing directory, as a Filesystem. docs/manual/read-ahead.md tells how its parts fit
+// together.
+class ProxyFilesystem final : public Filesystem {
+ public:
+  // `hook` and `environment` must outlive every request, including any that is stuck.
+  static Result<std::unique_ptr<ProxyFilesystem>> connect(const std::string& directory,
+                                                          const ProxyOptions& options,
+                                                          SourceHook& hook,
+                                                          Environment& environment);
+  ~ProxyFilesystem() override;
+
+  // Waits for all work in the background. False if some remains after that long.
+  bool wait_until_idle(Duration limit);
+
+  Traits traits() const override;
+
+  Result<Attr> lookup(Ino dir, std::string_view name) override;
+  Result<Attr> lookup_number(Ino ino) override;
+  void forget(Ino ino, uint64_t lookup_count) override;
+  Result<Attr> get_attr(Ino ino) override;
+  Result<Attr> set_attr(Ino ino, const AttrChange& change) override;
+
+  Result<Attr> make(const Caller& caller, Ino dir, std::string_view name,
+                    const NewInode& what) override;
+  Result<CreatedFile> create_unnamed(const Caller& caller, Ino dir, uint32_t mode,
+                                     int flags) override;
+  Result<Attr> link(Ino ino, Ino dir, std::string_view name) override;
+  Status unlink(Ino dir, std::string_view name) override;
+  Status rmdir(Ino dir, std::string_view name) override;
+  Status rename(Ino from_dir, std::string_view from_name, Ino to_dir, std::string_view to_name,
+                RenameMode mode) override;
+  Status rename_with_whiteout(const Caller& caller, Ino from_dir, std::string_view from_name,
+                              Ino to_dir, std::string_view to_name, RenameMode mode) override;
+  Result<std::string> read_link(Ino ino) override;
+  Result<std::unique_ptr<Listing>> open_dir(Ino dir) override;
+
+  Result<size_t> read(Ino ino, uint64_t offset, std::span<char> into) override;
+  Result<size_t> write(Ino ino, uint64_t offset, std::string_view bytes) override;
+  Result<uint64_t> copy_range(Ino from, Ino to, const CopyRange& range) override;
+  Status fallocate(Ino ino, int mode, uint64_t offset, uint64_t length) override;
+  Result<uint64_t> seek(Ino ino, uint64_t offset, Seek what) override;
+  Status sync(Ino ino) override;
+
+  Result<std::string> get_xattr(Ino ino, std::string_view name) override;
+  Result<std::vector<std::string>> list_xattrs(Ino ino) override;
+  Status set_xattr(Ino ino, std::string_view name, std::string_view value, XattrMode mode) override;
+  Status remove_xattr(Ino ino, std::string_view name) override;
+
+  Result<Usage> usage() override;
+  void report(Stats& stats) override;
+  Status close() override;
+
+  Result<std::unique_ptr<OpenFile>> open(Ino ino, int flags) override;
+  Result<CreatedFile> create(const Caller& caller, Ino dir, std::string_view name, uint32_t mode,
+                             int flags) override;
+  Status access(Ino ino, int mask) override;
+  void attach(FrontCache* front) override;
+  void drop_cached(std::string_view path) override;
+
+ private:
+  explicit ProxyFilesystem(std::unique_ptr<ProxyState> proxy);
+
+  Status check_writable() const;
+  Status check_xattrs() const;
+
+  std::unique_ptr<ProxyState> proxy_;
+};
+
+}  // namespace bigdir::proxy
