@@ -13,16 +13,18 @@ void relax_core() {
 
 }  // namespace
 
-// Most locks are held for a microsecond or two. To sleep costs more than that, and costs the holder
-// too, who must wake the sleeper.
-void Mutex::lock_contended() {
+bool spin_until(absl::FunctionRef<bool()> is_done) {
   constexpr std::chrono::microseconds kSpin(10);
   const auto deadline = std::chrono::steady_clock::now() + kSpin;
   do {
     relax_core();
-    if (mutex_.try_lock()) return;
+    if (is_done()) return true;
   } while (std::chrono::steady_clock::now() < deadline);
-  mutex_.lock();
+  return false;
+}
+
+void Mutex::lock_contended() {
+  if (!spin_until([this] { return mutex_.try_lock(); })) mutex_.lock();
 }
 
 }  // namespace bigdir

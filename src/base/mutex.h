@@ -1,6 +1,7 @@
 #pragma once
 
 #include <absl/base/thread_annotations.h>
+#include <absl/functional/function_ref.h>
 
 #include <chrono>
 #include <condition_variable>
@@ -15,9 +16,14 @@
 #undef GUARDED_BY  // Older releases of Abseil define it too.
 #define GUARDED_BY(mutex) BIGDIR_LOCKING(guarded_by(mutex))
 #define REQUIRES(...) BIGDIR_LOCKING(requires_capability(__VA_ARGS__))
+#define REQUIRES_SHARED(...) BIGDIR_LOCKING(requires_shared_capability(__VA_ARGS__))
 #define EXCLUDES(...) BIGDIR_LOCKING(locks_excluded(__VA_ARGS__))
 
 namespace bigdir {
+
+// Most locks are held for a microsecond or two. To sleep costs more than that, for the waiter and
+// for the holder who must wake it. So a waiter first polls `is_done`. False if that was in vain.
+bool spin_until(absl::FunctionRef<bool()> is_done);
 
 class BIGDIR_LOCKING(capability("mutex")) Mutex {
  public:
@@ -36,9 +42,10 @@ class BIGDIR_LOCKING(capability("mutex")) Mutex {
   std::mutex mutex_;
 };
 
+template <class Lockable>
 class BIGDIR_LOCKING(scoped_lockable) Lock {
  public:
-  explicit Lock(Mutex& mutex) BIGDIR_LOCKING(acquire_capability(mutex)) : mutex_(mutex) {
+  explicit Lock(Lockable& mutex) BIGDIR_LOCKING(acquire_capability(mutex)) : mutex_(mutex) {
     mutex_.lock();
   }
   ~Lock() BIGDIR_LOCKING(release_capability()) { mutex_.unlock(); }
@@ -46,7 +53,7 @@ class BIGDIR_LOCKING(scoped_lockable) Lock {
   Lock& operator=(const Lock&) = delete;
 
  private:
-  Mutex& mutex_;
+  Lockable& mutex_;
 };
 
 // Waits may end early for no reason: call them in a loop.

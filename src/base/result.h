@@ -45,6 +45,7 @@ class Error {
   bool is(Kinds... kinds) const {
     return ((kind_ == kinds) || ...);
   }
+  Kind kind() const { return kind_; }
   // Whether a wait was given up. To try another way would only wait again.
   bool gave_up() const { return is(kTimedOut, kInterrupted); }
   // The errno value for the kernel or a program. Several kinds share one.

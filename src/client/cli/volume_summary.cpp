@@ -20,7 +20,7 @@ Result<VolumeSummary> VolumeSummary::of(const Source& source) {
                         .inodes = usage.inodes - usage.free_inodes,
                         .stored_bytes = usage.total_bytes,
                         .snapshots = volume->engine().snapshots().size()};
-  TRY(volume->transact([&](Transaction& tx) -> Status {
+  TRY(volume->view([&](ReadTransaction& tx) -> Status {
     summary.has_space_to_free = TRY(tx.next_orphan(kNoIno)) != kNoIno;
     return {};
   }));

@@ -30,7 +30,7 @@ Status PosixFilesystem::fallocate(Ino ino, int mode, uint64_t offset, uint64_t l
   if ((mode & FALLOC_FL_PUNCH_HOLE) != 0) return punch_hole(ino, offset, end);
 
   const Attr attr =
-      TRY(transact<Inode>([&](Transaction& tx) { return regular_file(tx, ino); })).attr;
+      TRY(store_->view([&](ReadTransaction& tx) { return regular_file(tx, ino); })).attr;
   // Space is reserved by storing pages, and a file has none beyond its end.
   if ((mode & FALLOC_FL_KEEP_SIZE) != 0 && end > attr.size) return Error(EOPNOTSUPP);
   // What is sure to fail should not first fill the store.
@@ -43,14 +43,14 @@ Status PosixFilesystem::fallocate(Ino ino, int mode, uint64_t offset, uint64_t l
   for (uint64_t stop = 0; offset < end; offset = stop) {
     TRY(check_interrupt());
     stop = std::min(end, offset - offset % kPageBytes + kMaxAllocationBytes);
-    TRY(store_->transact([&](Transaction& tx) -> Status {
+    TRY(store_->update([&](WriteTransaction& tx) -> Status {
       Inode file = TRY(regular_file(tx, ino));
-      TRY(tx.admit({.bytes = stop - offset + kPageBytes, .in_place = true}));
+      Mutator& changes = *TRY(tx.admit({.bytes = stop - offset + kPageBytes, .in_place = true}));
 
-      TRY(tx.allocate(file, offset, stop, (mode & FALLOC_FL_ZERO_RANGE) != 0));
+      TRY(changes.allocate(file, offset, stop, (mode & FALLOC_FL_ZERO_RANGE) != 0));
 
       mark_modified(file, environment_.now());
-      tx.put(file);
+      changes.put(file);
       return {};
     }));
   }
@@ -58,14 +58,15 @@ Status PosixFilesystem::fallocate(Ino ino, int mode, uint64_t offset, uint64_t l
 }
 
 Status PosixFilesystem::punch_hole(Ino ino, uint64_t offset, uint64_t end) {
-  return store_->transact([&](Transaction& tx) -> Status {
+  return store_->update([&](WriteTransaction& tx) -> Status {
     Inode file = TRY(regular_file(tx, ino));
-    TRY(tx.admit({.bytes = cut_page_bytes(offset) + cut_page_bytes(end), .frees_space = true}));
+    Mutator& changes = *TRY(
+        tx.admit({.bytes = cut_page_bytes(offset) + cut_page_bytes(end), .frees_space = true}));
 
-    if (offset < file.attr.size) TRY(tx.punch(file, offset, std::min(end, file.attr.size)));
+    if (offset < file.attr.size) TRY(changes.punch(file, offset, std::min(end, file.attr.size)));
 
     mark_modified(file, environment_.now());
-    tx.put(file);
+    changes.put(file);
     return {};
   });
 }

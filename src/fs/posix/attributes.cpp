@@ -21,7 +21,7 @@ Status check_change(const AttrChange& change) {
 }
 
 // The inode's encoded xattrs with the access ACL following `mode`. Empty if it has no such ACL.
-Result<std::string> xattrs_after_chmod(Transaction& tx, const Inode& inode, uint32_t mode) {
+Result<std::string> xattrs_after_chmod(ReadTransaction& tx, const Inode& inode, uint32_t mode) {
   if (S_ISLNK(inode.attr.mode)) return Error(EOPNOTSUPP);
   XattrSet xattrs = TRY(XattrSet::load(tx, inode));
   std::optional<Acl> acl = TRY(xattrs.acl(kAccessAclName));
@@ -45,24 +45,25 @@ void apply_change(const AttrChange& change, Time now, Attr& attr) {
 }  // namespace
 
 Result<Attr> PosixFilesystem::get_attr(Ino ino) {
-  return transact<Attr>([&](Transaction& tx) -> Result<Attr> { return TRY(tx.inode(ino)).attr; });
+  return store_->view([&](ReadTransaction& tx) -> Result<Attr> { return TRY(tx.inode(ino)).attr; });
 }
 
 Result<Attr> PosixFilesystem::set_attr(Ino ino, const AttrChange& change) {
   TRY(check_change(change));
-  return transact<Attr>([&](Transaction& tx) -> Result<Attr> {
+  return store_->update([&](WriteTransaction& tx) -> Result<Attr> {
     Inode inode = TRY(change.size ? regular_file(tx, ino) : tx.inode(ino));
     std::string xattrs;
     if (change.mode) xattrs = TRY(xattrs_after_chmod(tx, inode, *change.mode));
     const bool shrinks = change.size && *change.size < inode.attr.size;
     const uint64_t rewritten = shrinks ? cut_page_bytes(*change.size) : 0;
-    TRY(tx.admit({.bytes = xattrs.size() + rewritten, .frees_space = shrinks, .in_place = true}));
+    Mutator& changes = *TRY(
+        tx.admit({.bytes = xattrs.size() + rewritten, .frees_space = shrinks, .in_place = true}));
 
-    if (shrinks) TRY(tx.punch(inode, *change.size, inode.attr.size));
+    if (shrinks) TRY(changes.punch(inode, *change.size, inode.attr.size));
 
     apply_change(change, environment_.now(), inode.attr);
-    if (!xattrs.empty()) tx.set_property(inode, Property::kXattrs, xattrs);
-    tx.put(inode);
+    if (!xattrs.empty()) changes.set_property(inode, Property::kXattrs, xattrs);
+    changes.put(inode);
     surveys_.note_change(ino);
     return inode.attr;
   });

@@ -25,13 +25,13 @@ bool concerns_one_name(const Error& error) {
 
 Status PosixFilesystem::check_access(const Credentials& who, Ino ino, int mask) {
   if (who.is_root()) return {};
-  return store_->transact([&](Transaction& tx) -> Status {
+  return store_->view([&](ReadTransaction& tx) -> Status {
     return check_permission(tx, who, TRY(tx.inode(ino)), mask);
   });
 }
 
 Result<Attr> PosixFilesystem::peek(const Credentials& who, Ino dir, std::string_view name) {
-  return transact<Attr>([&](Transaction& tx) -> Result<Attr> {
+  return store_->view([&](ReadTransaction& tx) -> Result<Attr> {
     const Inode parent = TRY(attached_directory(tx, dir));
     TRY(check_permission(tx, who, parent, X_OK));
     return TRY(inode_named(tx, parent, name)).attr;
@@ -39,7 +39,7 @@ Result<Attr> PosixFilesystem::peek(const Credentials& who, Ino dir, std::string_
 }
 
 Result<uint64_t> PosixFilesystem::count_entries(Ino dir) {
-  return transact<uint64_t>([&](Transaction& tx) -> Result<uint64_t> {
+  return store_->view([&](ReadTransaction& tx) -> Result<uint64_t> {
     return TRY(attached_directory(tx, dir)).entries;
   });
 }
@@ -49,7 +49,7 @@ void PosixFilesystem::read_files(std::span<FileRead> reads, std::string& buffer)
   size_t used = 0;
   const auto read_together = [&](std::span<FileRead> group) {
     size_t end = used;
-    Status status = store_->transact([&](Transaction& tx) -> Status {
+    Status status = store_->view([&](ReadTransaction& tx) -> Status {
       end = TRY(read_group(tx, group, buffer, used));
       return {};
     });
@@ -77,7 +77,7 @@ void PosixFilesystem::read_files(std::span<FileRead> reads, std::string& buffer)
   }
 }
 
-Result<size_t> PosixFilesystem::read_group(Transaction& tx, std::span<FileRead> reads,
+Result<size_t> PosixFilesystem::read_group(ReadTransaction& tx, std::span<FileRead> reads,
                                            std::string& buffer, size_t offset) {
   Inode dir;
   const auto find = [&](const FileRead& read) -> Result<Inode> {

@@ -8,7 +8,7 @@
 namespace bigdir::posix {
 
 Result<std::string> PosixFilesystem::read_link(Ino ino) {
-  return transact<std::string>([&](Transaction& tx) -> Result<std::string> {
+  return store_->view([&](ReadTransaction& tx) -> Result<std::string> {
     const Inode symlink = TRY(tx.inode(ino));
     if (!S_ISLNK(symlink.attr.mode)) return Error(EINVAL);
     std::string target = TRY(tx.property(symlink, Property::kSymlinkTarget));
@@ -20,7 +20,7 @@ Result<std::string> PosixFilesystem::read_link(Ino ino) {
 }
 
 Result<size_t> PosixFilesystem::read(Ino ino, uint64_t offset, std::span<char> into) {
-  return transact<size_t>([&](Transaction& tx) -> Result<size_t> {
+  return store_->view([&](ReadTransaction& tx) -> Result<size_t> {
     const Inode file = TRY(regular_file(tx, ino));
     if (offset >= file.attr.size || into.empty()) return 0;
     const size_t length = std::min<uint64_t>(into.size(), file.attr.size - offset);
@@ -45,26 +45,26 @@ Result<size_t> PosixFilesystem::write_unless_set_id(Ino ino, uint64_t offset,
 
 Result<size_t> PosixFilesystem::write_bytes(Ino ino, uint64_t offset, std::string_view bytes,
                                             WriteKind kind) {
-  return transact<size_t>([&](Transaction& tx) -> Result<size_t> {
+  return store_->update([&](WriteTransaction& tx) -> Result<size_t> {
     Inode file = TRY(regular_file(tx, ino));
     const bool has_set_id = (file.attr.mode & (S_ISUID | S_ISGID)) != 0;
     if (kind == WriteKind::kUnlessSetId && has_set_id) return Error(EPERM);
     if (bytes.empty()) return 0;
     if (offset >= kMaxFileBytes) return Error(EFBIG);
     const std::string_view fitting = bytes.substr(0, kMaxFileBytes - offset);
-    TRY(tx.admit({.bytes = fitting.size(), .in_place = true}));
+    Mutator& changes = *TRY(tx.admit({.bytes = fitting.size(), .in_place = true}));
 
-    TRY(tx.write(file, offset, fitting));
+    TRY(changes.write(file, offset, fitting));
 
     file.attr.ctime = environment_.now();
     if (kind != WriteKind::kKeepingMtime) file.attr.mtime = file.attr.ctime;
-    tx.put(file);
+    changes.put(file);
     return fitting.size();
   });
 }
 
 Result<uint64_t> PosixFilesystem::seek(Ino ino, uint64_t offset, Seek what) {
-  return transact<uint64_t>([&](Transaction& tx) -> Result<uint64_t> {
+  return store_->view([&](ReadTransaction& tx) -> Result<uint64_t> {
     const Inode file = TRY(regular_file(tx, ino));
     if (offset >= file.attr.size) return Error(ENXIO);
     const uint64_t found = TRY(tx.seek(file, offset, what));

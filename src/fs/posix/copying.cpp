@@ -21,14 +21,15 @@ struct Run {
 };
 
 // Asks page by page, since a search for the next hole could pass over the whole file each time.
-Result<uint64_t> end_of_data(Transaction& tx, const Inode& file, uint64_t offset, uint64_t limit) {
+Result<uint64_t> end_of_data(ReadTransaction& tx, const Inode& file, uint64_t offset,
+                             uint64_t limit) {
   uint64_t end = round_up(offset + 1, kPageBytes);
   while (end < limit && TRY(tx.seek(file, end, Seek::kData)) == end) end += kPageBytes;
   return std::min(end, limit);
 }
 
 // The run that starts at `offset`, cut to `length`. Data goes to the start of `buffer`.
-Result<Run> read_run(Transaction& tx, const Inode& file, uint64_t offset, uint64_t length,
+Result<Run> read_run(ReadTransaction& tx, const Inode& file, uint64_t offset, uint64_t length,
                      std::span<char> buffer) {
   if (offset >= file.attr.size) return Run();
   const uint64_t limit = std::min(offset + length, file.attr.size);
@@ -40,7 +41,7 @@ Result<Run> read_run(Transaction& tx, const Inode& file, uint64_t offset, uint64
 }
 
 // How much of `range` there is to copy.
-Result<uint64_t> copyable_bytes(Transaction& tx, Ino from, Ino to, const CopyRange& range) {
+Result<uint64_t> copyable_bytes(ReadTransaction& tx, Ino from, Ino to, const CopyRange& range) {
   const uint64_t size = TRY(regular_file(tx, from)).attr.size;
   TRY(regular_file(tx, to));
   if (range.to_offset >= kMaxFileBytes) return Error(EFBIG);
@@ -55,7 +56,7 @@ Result<uint64_t> copyable_bytes(Transaction& tx, Ino from, Ino to, const CopyRan
 
 Result<uint64_t> PosixFilesystem::copy_range(Ino from, Ino to, const CopyRange& range) {
   const uint64_t length =
-      TRY(transact<uint64_t>([&](Transaction& tx) { return copyable_bytes(tx, from, to, range); }));
+      TRY(store_->view([&](ReadTransaction& tx) { return copyable_bytes(tx, from, to, range); }));
   const size_t buffer_bytes = std::min(length, kCopyBufferBytes);
   const auto buffer = std::make_unique_for_overwrite<char[]>(buffer_bytes);
   uint64_t done = 0;
@@ -71,18 +72,18 @@ Result<uint64_t> PosixFilesystem::copy_range(Ino from, Ino to, const CopyRange& 
 
 Result<uint64_t> PosixFilesystem::copy_run(Ino from, Ino to, const CopyRange& range,
                                            std::span<char> buffer) {
-  const Run run = TRY(transact<Run>([&](Transaction& tx) -> Result<Run> {
+  const Run run = TRY(store_->view([&](ReadTransaction& tx) -> Result<Run> {
     return read_run(tx, TRY(tx.inode(from)), range.from_offset, range.length, buffer);
   }));
   if (!run.is_hole) return TRY(write(to, range.to_offset, {buffer.data(), run.length}));
 
   TRY(fallocate(to, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, range.to_offset, run.length));
-  return transact<uint64_t>([&](Transaction& tx) -> Result<uint64_t> {
+  return store_->update([&](WriteTransaction& tx) -> Result<uint64_t> {
     Inode file = TRY(tx.inode(to));
-    TRY(tx.admit({.in_place = true}));
+    Mutator& changes = *TRY(tx.admit({.in_place = true}));
 
     file.attr.size = std::max(file.attr.size, range.to_offset + run.length);
-    tx.put(file);
+    changes.put(file);
     return run.length;
   });
 }

@@ -19,7 +19,7 @@ Inode placeholder(Ino ino, FileType type, Ino parent) {
           .next_stamp = is_directory ? Stamp{kVeryMany} : kFirstStamp};
 }
 
-Result<Target> target_of(Transaction& tx, const Inode& dir, const Entry& entry) {
+Result<Target> target_of(ReadTransaction& tx, const Inode& dir, const Entry& entry) {
   Result<Inode> found = inode_of(tx, dir.ino(), entry);
   if (found.ok()) return Target{found.take()};
   if (!found.is(Error::kNoInode) && !found.is(Error::kDamage)) return found.error();
@@ -35,7 +35,7 @@ Result<Target> target_of(Transaction& tx, const Inode& dir, const Entry& entry) 
   return target;
 }
 
-Result<bool> has_entries(Transaction& tx, const Inode& dir) {
+Result<bool> has_entries(ReadTransaction& tx, const Inode& dir) {
   if (dir.entries == 0) return false;
   bool any = false;
   TRY(ignoring_damage(

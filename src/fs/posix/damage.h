@@ -25,9 +25,9 @@ struct Target {
   Inode inode;
   State state = State::kSound;
 };
-Result<Target> target_of(Transaction& tx, const Inode& dir, const Entry& entry);
+Result<Target> target_of(ReadTransaction& tx, const Inode& dir, const Entry& entry);
 
 // Entries that are lost do not count.
-Result<bool> has_entries(Transaction& tx, const Inode& dir);
+Result<bool> has_entries(ReadTransaction& tx, const Inode& dir);
 
 }  // namespace bigdir::posix

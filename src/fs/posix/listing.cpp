@@ -11,15 +11,15 @@ constexpr uint64_t kEntriesPerStep = 256;
 // on from there.
 class ListingPass {
  public:
-  ListingPass(Holds& holds, Position after, Detail detail, EntrySink sink)
-      : holds_(holds), after_(after), detail_(detail), sink_(sink) {}
+  ListingPass(References& references, Position after, Detail detail, EntrySink sink)
+      : references_(references), after_(after), detail_(detail), sink_(sink) {}
 
   bool finished() const { return finished_; }
   bool took_any() const { return took_any_; }
   bool is_at_end() const { return !took_any_ && !is_full_; }
   const Status& damage() const { return damage_; }
 
-  Status step(Transaction& tx, Ino ino, std::optional<Stamp>& horizon) {
+  Status step(ReadTransaction& tx, Ino ino, std::optional<Stamp>& horizon) {
     Result<Inode> found = tx.inode(ino);
     // A removed directory has no entries, not even the dots.
     if (found.is(Error::kNoInode) || (found.ok() && found->attr.links == 0)) return finish();
@@ -47,7 +47,7 @@ class ListingPass {
  private:
   bool offer(const ListedEntry& entry) {
     if (!sink_(entry)) return false;
-    if (entry.attr != nullptr && detail_ == Detail::kLookups) holds_.add(entry.ino);
+    if (entry.attr != nullptr && detail_ == Detail::kLookups) references_.add(entry.ino);
     after_ = entry.position;
     took_any_ = true;
     return true;
@@ -57,7 +57,7 @@ class ListingPass {
     return position <= after_ || offer({name, position, ino, FileType::kDirectory, nullptr});
   }
 
-  Result<bool> offer_entry(Transaction& tx, Ino dir, const Entry& entry) {
+  Result<bool> offer_entry(ReadTransaction& tx, Ino dir, const Entry& entry) {
     ListedEntry listed{entry.name, entry.position, entry.ino, entry.type, nullptr};
     if (detail_ == Detail::kNames) return offer(listed);
 
@@ -70,7 +70,7 @@ class ListingPass {
     return offer(listed);  // A damaged inode hides neither its name nor its neighbours.
   }
 
-  Holds& holds_;
+  References& references_;
   Position after_;
   const Detail detail_;
   const EntrySink sink_;
@@ -82,17 +82,17 @@ class ListingPass {
 
 class StoreListing final : public Listing {
  public:
-  StoreListing(Store& store, Holds& holds, const Reclaimer& reclaimer, Ino dir)
-      : store_(store), holds_(holds), reclaimer_(reclaimer), dir_(dir) {}
+  StoreListing(Store& store, References& references, const Reclaimer& reclaimer, Ino dir)
+      : store_(store), references_(references), reclaimer_(reclaimer), dir_(dir) {}
 
   Status read(Position after, Detail detail, EntrySink sink) override {
     if (after == kListingStart) {
       horizon_.reset();
       damage_ = {};
     }
-    ListingPass pass(holds_, after, detail, sink);
+    ListingPass pass(references_, after, detail, sink);
     while (!pass.finished()) {
-      const Status stepped = store_.transact([&](Transaction& tx) {
+      const Status stepped = store_.view([&](ReadTransaction& tx) {
         return reclaimer_.is_detached(dir_) ? pass.finish() : pass.step(tx, dir_, horizon_);
       });
       // What was taken may be held, so it must reach the caller. The next read meets the error.
@@ -107,7 +107,7 @@ class StoreListing final : public Listing {
 
  private:
   Store& store_;
-  Holds& holds_;
+  References& references_;
   const Reclaimer& reclaimer_;
   const Ino dir_;
   std::optional<Stamp> horizon_;  // Set by the first read, and by each rewind.
@@ -118,7 +118,7 @@ class StoreListing final : public Listing {
 
 Result<std::unique_ptr<Listing>> PosixFilesystem::open_dir(Ino dir) {
   if (!TRY(get_attr(dir)).is_directory()) return Error(ENOTDIR);
-  return std::make_unique<StoreListing>(*store_, holds_, reclaimer_, dir);
+  return std::make_unique<StoreListing>(*store_, references_, reclaimer_, dir);
 }
 
 }  // namespace bigdir::posix

@@ -53,7 +53,7 @@ Result<Attr> requested_attr(const Caller& caller, const NewInode& what) {
   }
 }
 
-Result<std::string> inherit(Transaction& tx, const Inode& dir, uint32_t umask, Attr& child) {
+Result<std::string> inherit(ReadTransaction& tx, const Inode& dir, uint32_t umask, Attr& child) {
   inherit_group(dir.attr, child);
   if (S_ISLNK(child.mode)) return std::string();
   std::optional<Acl> acl = TRY(TRY(XattrSet::load(tx, dir)).acl(kDefaultAclName));
@@ -70,12 +70,12 @@ Result<std::string> inherit(Transaction& tx, const Inode& dir, uint32_t umask, A
   return inherited.encode();
 }
 
-void set_first_properties(Transaction& tx, Inode& child, const NewInode& what,
+void set_first_properties(Mutator& changes, Inode& child, const NewInode& what,
                           std::string_view xattrs) {
   if (S_ISLNK(child.attr.mode)) {
-    tx.set_property(child, Property::kSymlinkTarget, what.symlink_target);
+    changes.set_property(child, Property::kSymlinkTarget, what.symlink_target);
   }
-  if (!xattrs.empty()) tx.set_property(child, Property::kXattrs, xattrs);
+  if (!xattrs.empty()) changes.set_property(child, Property::kXattrs, xattrs);
 }
 
 }  // namespace bigdir::posix

@@ -7,7 +7,8 @@
 namespace bigdir::posix {
 namespace {
 
-Result<bool> is_permitted(Transaction& tx, const Credentials& who, const Inode& inode, int mask) {
+Result<bool> is_permitted(ReadTransaction& tx, const Credentials& who, const Inode& inode,
+                          int mask) {
   const Attr& attr = inode.attr;
   const auto grants = [&](uint32_t bits) { return (mask & ~bits) == 0; };
   if (who.uid == attr.uid) return who.overrides_own_modes || grants(attr.mode >> 6);
@@ -21,12 +22,12 @@ Result<bool> is_permitted(Transaction& tx, const Credentials& who, const Inode& 
 
 }  // namespace
 
-Status check_permission(Transaction& tx, const Credentials& who, const Inode& inode, int mask) {
+Status check_permission(ReadTransaction& tx, const Credentials& who, const Inode& inode, int mask) {
   if (who.is_root() || TRY(is_permitted(tx, who, inode, mask))) return {};
   return Error(EACCES);
 }
 
-Status check_removable(Transaction& tx, const Credentials& who, const Inode& dir,
+Status check_removable(ReadTransaction& tx, const Credentials& who, const Inode& dir,
                        const Inode& child) {
   TRY(check_permission(tx, who, dir, W_OK | X_OK));
   if (is_sticky_for(who, dir.attr) && !who.owns(child.attr)) return Error(EPERM);

@@ -7,7 +7,7 @@
 namespace bigdir::posix {
 
 // `mask` is that of access(2). EACCES if the mode or the ACL forbids it.
-Status check_permission(Transaction& tx, const Credentials& who, const Inode& inode, int mask);
+Status check_permission(ReadTransaction& tx, const Credentials& who, const Inode& inode, int mask);
 
 // Whether `who` may take only their own files out of `dir`.
 inline bool is_sticky_for(const Credentials& who, const Attr& dir) {
@@ -15,7 +15,7 @@ inline bool is_sticky_for(const Credentials& who, const Attr& dir) {
 }
 
 // Whether `who` may remove or replace the name that `child` has in `dir`.
-Status check_removable(Transaction& tx, const Credentials& who, const Inode& dir,
+Status check_removable(ReadTransaction& tx, const Credentials& who, const Inode& dir,
                        const Inode& child);
 
 }  // namespace bigdir::posix

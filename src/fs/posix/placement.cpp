@@ -21,7 +21,7 @@ namespace {
 // A file that has passed every check, and is not in the store yet.
 class Newcomer {
  public:
-  static Result<Newcomer> admit(Transaction& tx, const Inode& dir, const NewFile& file) {
+  static Result<Newcomer> admit(WriteTransaction& tx, const Inode& dir, const NewFile& file) {
     CHECK(file.contents.size() <= kSmallFileBytes);
     Newcomer newcomer(file, TRY(requested_attr(file.owner, file.what)));
     Attr& attr = newcomer.inode_.attr;
@@ -31,21 +31,25 @@ class Newcomer {
     } else if (attr.is_directory()) {
       attr.mode |= file.what.mode & kPermissionBits;
     }
-    TRY(tx.admit({.bytes = attr.size + newcomer.xattrs_.size() + file.contents.size()}));
+    newcomer.changes_ =
+        TRY(tx.admit({.bytes = attr.size + newcomer.xattrs_.size() + file.contents.size()}));
     return newcomer;
   }
 
+  Mutator& changes() const { return *changes_; }
+
   // The caller must `put` the result.
-  Result<Inode> create(Transaction& tx, Time now) {
-    inode_.attr.ino = tx.new_ino();
+  Result<Inode> create(Time now) {
+    Mutator& changes = *changes_;
+    inode_.attr.ino = changes.new_ino();
     if (!file_.contents.empty()) {
-      tx.put(inode_);
-      if (const Status written = tx.write(inode_, 0, file_.contents); !written.ok()) {
-        tx.destroy(inode_);
+      changes.put(inode_);
+      if (const Status written = changes.write(inode_, 0, file_.contents); !written.ok()) {
+        changes.destroy(inode_);
         return written.error();
       }
     }
-    set_first_properties(tx, inode_, file_.what, xattrs_);
+    set_first_properties(changes, inode_, file_.what, xattrs_);
     inode_.attr.atime = file_.original ? file_.original->atime : now;
     inode_.attr.mtime = file_.original ? file_.original->mtime : now;
     inode_.attr.ctime = now;
@@ -58,13 +62,15 @@ class Newcomer {
   const NewFile& file_;
   Inode inode_;
   std::string xattrs_;
+  Mutator* changes_ = nullptr;
 };
 
 }  // namespace
 
-Result<PosixFilesystem::Slot> PosixFilesystem::find_slot(Transaction& tx, const Credentials& who,
+Result<PosixFilesystem::Slot> PosixFilesystem::find_slot(WriteTransaction& tx,
+                                                         const Credentials& who,
                                                          const Destination& to) {
-  tx.expect(to.dir, to.name);
+  tx.prefetch(to.dir, to.name);
   Slot slot{.dir = TRY(attached_directory(tx, to.dir))};
   TRY(check_permission(tx, who, slot.dir, X_OK));
   if (is_dots(to.name)) return Error(to.replaces ? EISDIR : EEXIST);
@@ -80,69 +86,69 @@ Result<PosixFilesystem::Slot> PosixFilesystem::find_slot(Transaction& tx, const 
   return slot;
 }
 
-Placed PosixFilesystem::fill_slot(Transaction& tx, Slot& slot, const Destination& to, Inode& child,
+Placed PosixFilesystem::fill_slot(Mutator& changes, Slot& slot, const Destination& to, Inode& child,
                                   Time now) {
   const Time old_mtime = slot.dir.attr.mtime;
   if (slot.entry) {
-    tx.retarget_entry(slot.dir, *slot.entry, child.ino(), child.attr.type());
+    changes.retarget_entry(slot.dir, *slot.entry, child.ino(), child.attr.type());
     note_departure(slot.dir, slot.occupant, now);
-    drop_link(tx, slot.occupant);
+    drop_link(changes, slot.occupant);
   } else {
-    tx.add_entry(slot.dir, to.name, child.ino(), child.attr.type());
+    changes.add_entry(slot.dir, to.name, child.ino(), child.attr.type());
   }
   note_arrival(slot.dir, child, now);
   if (to.keeps_directory_mtime) slot.dir.attr.mtime = old_mtime;
-  tx.put(child);
-  tx.put(slot.dir);
+  changes.put(child);
+  changes.put(slot.dir);
   surveys_.note_change(to.dir);
   return {.ino = child.ino(), .replaced = slot.occupant.ino()};
 }
 
 Result<Placed> PosixFilesystem::put(const Credentials& who, const Destination& to,
                                     const NewFile& file) {
-  return transact<Placed>([&](Transaction& tx) -> Result<Placed> {
+  return store_->update([&](WriteTransaction& tx) -> Result<Placed> {
     Slot slot = TRY(find_slot(tx, who, to));
     if (S_ISDIR(file.what.mode) && slot.dir.attr.links >= options_.max_links) return Error(EMLINK);
     Newcomer newcomer = TRY(Newcomer::admit(tx, slot.dir, file));
 
     const Time now = environment_.now();
-    Inode child = TRY(newcomer.create(tx, now));
-    return fill_slot(tx, slot, to, child, now);
+    Inode child = TRY(newcomer.create(now));
+    return fill_slot(newcomer.changes(), slot, to, child, now);
   });
 }
 
 Result<Ino> PosixFilesystem::draft(const Credentials& who, Ino dir, const NewFile& file) {
   if (!S_ISREG(file.what.mode)) return Error(EINVAL);
-  return transact<Ino>([&](Transaction& tx) -> Result<Ino> {
+  return store_->update([&](WriteTransaction& tx) -> Result<Ino> {
     const Inode parent = TRY(attached_directory(tx, dir));
     TRY(check_permission(tx, who, parent, W_OK | X_OK));
     Newcomer newcomer = TRY(Newcomer::admit(tx, parent, file));
 
-    Inode child = TRY(newcomer.create(tx, environment_.now()));
-    holds_.add(child.ino());
-    drop_link(tx, child);
+    Inode child = TRY(newcomer.create(environment_.now()));
+    references_.add(child.ino());
+    drop_link(newcomer.changes(), child);
     return child.ino();
   });
 }
 
 Result<Placed> PosixFilesystem::publish(const Credentials& who, const Destination& to, Ino draft) {
-  return transact<Placed>([&](Transaction& tx) -> Result<Placed> {
+  return store_->update([&](WriteTransaction& tx) -> Result<Placed> {
     Inode file = TRY(regular_file(tx, draft));
     if (!is_draft(file)) return Error(EINVAL);
     Slot slot = TRY(find_slot(tx, who, to));
-    TRY(count_new_link(tx, file, to.dir));
-    return fill_slot(tx, slot, to, file, environment_.now());
+    Mutator& changes = *TRY(count_new_link(tx, file, to.dir));
+    return fill_slot(changes, slot, to, file, environment_.now());
   });
 }
 
 Result<Placed> PosixFilesystem::add_name(const Credentials& who, const Destination& to, Ino ino) {
-  return transact<Placed>([&](Transaction& tx) -> Result<Placed> {
+  return store_->update([&](WriteTransaction& tx) -> Result<Placed> {
     Inode file = TRY(tx.inode(ino));
     if (!who.owns(file.attr)) return Error(EPERM);
     Slot slot = TRY(find_slot(tx, who, to));
     if (slot.occupant.ino() == ino) return Placed{.ino = ino};
-    TRY(count_new_link(tx, file, to.dir));
-    return fill_slot(tx, slot, to, file, environment_.now());
+    Mutator& changes = *TRY(count_new_link(tx, file, to.dir));
+    return fill_slot(changes, slot, to, file, environment_.now());
   });
 }
 

@@ -25,8 +25,8 @@ PosixFilesystem::PosixFilesystem(std::unique_ptr<Store> store, const PosixOption
               .follows = store_->follows(),
               .generation = store_->generation()},
       environment_(environment),
-      reclaimer_(*store_, holds_, environment,
-                 [this](Transaction& tx, Inode& inode) { drop_link(tx, inode); }) {}
+      reclaimer_(*store_, references_, environment,
+                 [this](Mutator& changes, Inode& inode) { drop_link(changes, inode); }) {}
 
 Status PosixFilesystem::start() {
   if (const Status root = ensure_root(); !root.ok()) {
@@ -37,22 +37,22 @@ Status PosixFilesystem::start() {
 }
 
 Status PosixFilesystem::ensure_root() {
-  const bool sound = TRY(transact<bool>([&](Transaction& tx) -> Result<bool> {
+  const bool sound = TRY(store_->update([&](WriteTransaction& tx) -> Result<bool> {
     Result<Inode> existing = tx.inode(kRootIno);
     if (!existing.is(Error::kNoInode)) return TRY(existing).attr.is_directory();
-    TRY(tx.admit({}));
-    if (tx.new_ino() != kRootIno) return false;  // Not a new store: it has lost its root.
+    Mutator& changes = *TRY(tx.admit({}));
+    if (changes.new_ino() != kRootIno) return false;  // Not a new store: it has lost its root.
 
     const Time now = environment_.now();
-    tx.put({.attr = {.ino = kRootIno,
-                     .mode = S_IFDIR | (options_.root_mode & kPermissionBits),
-                     .links = 2,
-                     .uid = options_.root_uid,
-                     .gid = options_.root_gid,
-                     .atime = now,
-                     .mtime = now,
-                     .ctime = now},
-            .parent = kRootIno});
+    changes.put({.attr = {.ino = kRootIno,
+                          .mode = S_IFDIR | (options_.root_mode & kPermissionBits),
+                          .links = 2,
+                          .uid = options_.root_uid,
+                          .gid = options_.root_gid,
+                          .atime = now,
+                          .mtime = now,
+                          .ctime = now},
+                 .parent = kRootIno});
     return true;
   }));
   if (!sound) return Error(EIO, "it is missing or damaged");
@@ -64,14 +64,8 @@ Status PosixFilesystem::sync(Ino /*ino*/) { return store_->sync(); }
 Result<Usage> PosixFilesystem::usage() { return store_->usage(); }
 
 void PosixFilesystem::report(Stats& stats) {
-  // A store that can run no more steps still has figures of its own to report.
-  (void)store_->transact([&](Transaction&) -> Status {
-    stats["holds.inodes"] = holds_.inodes();
-    stats["holds.bytes"] = holds_.bytes();
-    stats["holds.orphans"] = held_orphans_.size();
-    reclaimer_.report(stats);
-    return {};
-  });
+  references_.report(stats);
+  reclaimer_.report(stats);
   store_->report(stats);
 }
 

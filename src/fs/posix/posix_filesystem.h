@@ -1,21 +1,19 @@
 #pragma once
 
-#include <absl/container/btree_set.h>
-
 #include <memory>
 
 #include "fs/bulk.h"
-#include "fs/posix/holds.h"
 #include "fs/posix/posix.h"
 #include "fs/posix/reclaimer.h"
+#include "fs/posix/references.h"
 #include "fs/posix/survey.h"
 
 namespace bigdir::posix {
 
 class XattrSet;
 
-// Each operation is one step of the store, and keeps to its phases: every read and check comes
-// first, and nothing changes, here or there, until nothing more can fail.
+// Each operation is one transaction. Every read and check comes first, and nothing changes, here or
+// in the store, until nothing more can fail.
 class PosixFilesystem final : public Filesystem, private Bulk {
  public:
   PosixFilesystem(std::unique_ptr<Store> store, const PosixOptions& options,
@@ -95,52 +93,41 @@ class PosixFilesystem final : public Filesystem, private Bulk {
     return store_->read_located(locator, into);
   }
   // Lays the contents end to end from `offset` on, and returns where they end.
-  Result<size_t> read_group(Transaction& tx, std::span<FileRead> reads, std::string& buffer,
+  Result<size_t> read_group(ReadTransaction& tx, std::span<FileRead> reads, std::string& buffer,
                             size_t offset);
 
   // xattrs.cpp
   Result<std::vector<Xattr>> get_xattrs(Ino ino) override;
   Result<std::vector<Status>> set_xattrs(Ino ino, std::span<const Xattr> xattrs) override;
-  Status store_xattrs(Transaction& tx, Inode& inode, const XattrSet& xattrs, bool frees_space);
+  Status store_xattrs(WriteTransaction& tx, Inode& inode, const XattrSet& xattrs, bool frees_space);
 
   // placement.cpp
   Result<Placed> put(const Credentials& who, const Destination& to, const NewFile& file) override;
   Result<Ino> draft(const Credentials& who, Ino dir, const NewFile& file) override;
   Result<Placed> publish(const Credentials& who, const Destination& to, Ino draft) override;
   Result<Placed> add_name(const Credentials& who, const Destination& to, Ino ino) override;
-  Result<Slot> find_slot(Transaction& tx, const Credentials& who, const Destination& to);
-  Placed fill_slot(Transaction& tx, Slot& slot, const Destination& to, Inode& child, Time now);
+  Result<Slot> find_slot(WriteTransaction& tx, const Credentials& who, const Destination& to);
+  Placed fill_slot(Mutator& changes, Slot& slot, const Destination& to, Inode& child, Time now);
 
   // tree_removal.cpp
   void attach(FrontCache* front) override;
   Result<Freed> remove(const Credentials& who, Ino dir, std::string_view name, Reach reach,
                        RemovalObserver& observer) override;
   Status reclaim(absl::FunctionRef<Status(uint64_t files)> on_progress) override;
-  Status advance(Transaction& tx, Removal& removal);
+  Status advance(WriteTransaction& tx, Removal& removal);
   // A live directory that is not part of a removed tree either.
-  Result<Inode> attached_directory(Transaction& tx, Ino ino);
-
-  // Runs a step that gives a value.
-  template <class T, class Step>
-  Result<T> transact(Step step) {
-    T value{};
-    TRY(store_->transact([&](Transaction& tx) -> Status {
-      value = TRY(step(tx));
-      return {};
-    }));
-    return value;
-  }
+  Result<Inode> attached_directory(ReadTransaction& tx, Ino ino);
 
   Status ensure_root();
-  Status apply_rename(Transaction& tx, const Renaming& renaming);
+  Status apply_rename(WriteTransaction& tx, const Renaming& renaming);
   // Copies one run of data or one hole from the start of `range`, and returns its length.
   Result<uint64_t> copy_run(Ino from, Ino to, const CopyRange& range, std::span<char> buffer);
   // The last checks before a hard link, and then its first changes. The caller must `put` the file.
-  Status count_new_link(Transaction& tx, Inode& file, Ino new_dir);
+  Result<Mutator*> count_new_link(WriteTransaction& tx, Inode& file, Ino new_dir);
   Status punch_hole(Ino ino, uint64_t offset, uint64_t end);
-  Status remove_name(Transaction& tx, Inode& dir, const Entry& entry);
+  Status remove_name(WriteTransaction& tx, Inode& dir, const Entry& entry);
   // Puts an inode that has just lost a name, or destroys it if nothing else leads to it.
-  void drop_link(Transaction& tx, Inode& inode);
+  void drop_link(Mutator& changes, Inode& inode);
   // Failures are logged, and the orphan waits for the next mount.
   Status reclaim_orphan(Ino ino);
   void reclaim_all_orphans();
@@ -153,9 +140,7 @@ class PosixFilesystem final : public Filesystem, private Bulk {
   const Traits traits_;
   Environment& environment_;
 
-  // Touched only inside steps, which never overlap.
-  Holds holds_;
-  absl::btree_set<Ino> held_orphans_;  // Spares `forget` a read of the inode.
+  References references_;
   Surveys surveys_;
 
   Reclaimer reclaimer_;  // Last, since its thread uses the others.

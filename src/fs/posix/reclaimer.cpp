@@ -35,11 +35,19 @@ struct Reclaimer::Slice {
 };
 
 void Reclaimer::note_detached(absl::btree_set<Ino>& directories) {
+  const Lock lock(mutex_);
+  has_detached_ = true;
   if (directories.size() > detached_.size()) detached_.swap(directories);
   detached_.insert(directories.begin(), directories.end());
 }
 
+void Reclaimer::attach(FrontCache* front) {
+  const Lock lock(mutex_);
+  front_ = front;
+}
+
 void Reclaimer::report(Stats& stats) const {
+  const Lock lock(mutex_);
   stats["reclaim.waiting_trees"] = trees_.size();
   stats["reclaim.freed_files"] = freed_files_;
 }
@@ -47,9 +55,11 @@ void Reclaimer::report(Stats& stats) const {
 Status Reclaimer::unlink_linked_files(Ino dir, RemovalObserver& observer) {
   for (Cursor cursor{dir};;) {
     Slice slice;
-    TRY(store_.transact([&](Transaction& tx) -> Status {
+    TRY(store_.update([&](WriteTransaction& tx) -> Status {
       slice = TRY(gather(tx, cursor, Take::kLinkedFiles));
-      return slice.victims.empty() ? Status() : remove(tx, slice);
+      const Lock lock(mutex_);
+      if (!slice.victims.empty()) TRY(remove(tx, slice));
+      return {};
     }));
     for (const Slice::Victim& victim : slice.victims) observer.unlinked(victim.target.inode.ino());
     if (slice.is_last) return {};
@@ -58,10 +68,10 @@ Status Reclaimer::unlink_linked_files(Ino dir, RemovalObserver& observer) {
 }
 
 void Reclaimer::add_tree(Ino top) {
-  (void)store_.transact([&](Transaction&) -> Status {
+  {
+    const Lock lock(mutex_);
     trees_.push_back(top);
-    return {};
-  });
+  }
   bool is_first = false;
   std::call_once(started_, [&] {
     worker_.start("bigdir-reclaim", [this] { return take_turn(); });
@@ -92,46 +102,46 @@ NextTurn Reclaimer::take_turn() {
 
 Result<std::optional<uint64_t>> Reclaimer::free_some() {
   std::optional<uint64_t> freed;
-  const Status stepped = store_.transact([&](Transaction& tx) -> Status {
+  const Status stepped = store_.update([&](WriteTransaction& tx) -> Status {
+    const Lock lock(mutex_);
     if (trees_.empty()) return {};
-    TRY(step(tx));
+    TRY(free_slice(tx));
     freed = freed_files_;
     return {};
   });
   if (stepped.ok()) return freed;
   // A damaged tree must not hold up the others.
-  TRY(store_.transact([&](Transaction&) -> Status {
-    if (!trees_.empty()) std::rotate(trees_.begin(), trees_.begin() + 1, trees_.end());
-    path_.clear();
-    return {};
-  }));
+  const Lock lock(mutex_);
+  if (!trees_.empty()) std::rotate(trees_.begin(), trees_.begin() + 1, trees_.end());
+  path_.clear();
   return stepped.error();
 }
 
-Status Reclaimer::step(Transaction& tx) {
+Status Reclaimer::free_slice(WriteTransaction& tx) {
   if (path_.empty()) path_.push_back({trees_.front()});
   Slice slice = TRY(gather(tx, path_.back(), Take::kAll));
   // Any that remain are lost.
   if (slice.is_last) slice.dir.entries = slice.victims.size();
-  TRY(remove(tx, slice));
+  Mutator& changes = *TRY(remove(tx, slice));
 
   freed_files_ += slice.victims.size();
   path_.back().after = slice.end;
   if (const std::optional<Target>& next = slice.full_subdirectory) {
-    if (next->state == Target::State::kLost) tx.put(next->inode);
+    if (next->state == Target::State::kLost) changes.put(next->inode);
     path_.push_back({next->inode.ino()});
   }
   if (slice.is_last) path_.pop_back();
   if (path_.empty()) {
-    tx.remove_orphan(slice.dir.ino());
-    drop_link_(tx, slice.dir);
+    changes.remove_orphan(slice.dir.ino());
+    drop_link_(changes, slice.dir);
     detached_.erase(slice.dir.ino());
+    has_detached_ = !detached_.empty();
     trees_.pop_front();
   }
   return {};
 }
 
-Result<Reclaimer::Slice> Reclaimer::gather(Transaction& tx, const Cursor& cursor, Take take) {
+Result<Reclaimer::Slice> Reclaimer::gather(ReadTransaction& tx, const Cursor& cursor, Take take) {
   Result<Inode> dir = tx.inode(cursor.dir);
   if (dir.is(Error::kDamage) && take == Take::kAll) {
     dir = placeholder(cursor.dir, FileType::kDirectory, kNoIno);
@@ -168,29 +178,30 @@ Result<Reclaimer::Slice> Reclaimer::gather(Transaction& tx, const Cursor& cursor
   return slice;
 }
 
-Status Reclaimer::remove(Transaction& tx, Slice& slice) {
-  TRY(tx.admit({.bytes = slice.victims.size() * kRecordBytesPerFile, .frees_space = true}));
+Result<Mutator*> Reclaimer::remove(WriteTransaction& tx, Slice& slice) {
+  Mutator& changes =
+      *TRY(tx.admit({.bytes = slice.victims.size() * kRecordBytesPerFile, .frees_space = true}));
 
   const bool is_top = slice.dir.attr.links == 0;
   const Time now = environment_.now();
   for (auto& [name, position, target] : slice.victims) {
     Inode& inode = target.inode;
-    tx.remove_entry(slice.dir, {name, position, inode.ino(), inode.attr.type()});
+    changes.remove_entry(slice.dir, {name, position, inode.ino(), inode.attr.type()});
     note_departure(slice.dir, inode, now);
-    if (target.state == Target::State::kSound) drop_link_(tx, inode);
-    if (target.state == Target::State::kLost) tx.destroy(inode);
-    if (front_ != nullptr && holds_.contains(inode.ino())) {
+    if (target.state == Target::State::kSound) drop_link_(changes, inode);
+    if (target.state == Target::State::kLost) changes.destroy(inode);
+    if (front_ != nullptr && references_.contains(inode.ino())) {
       front_->drop_attributes(inode.ino());
       front_->release_name(slice.dir.ino(), name);
     }
     if (inode.attr.is_directory()) detached_.erase(inode.ino());
   }
   if (is_top) slice.dir.attr.links = 0;
-  tx.put(slice.dir);
-  if (front_ != nullptr && holds_.contains(slice.dir.ino())) {
+  changes.put(slice.dir);
+  if (front_ != nullptr && references_.contains(slice.dir.ino())) {
     front_->drop_attributes(slice.dir.ino());
   }
-  return {};
+  return &changes;
 }
 
 }  // namespace bigdir::posix

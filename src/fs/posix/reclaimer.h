@@ -2,6 +2,7 @@
 
 #include <absl/container/btree_set.h>
 
+#include <atomic>
 #include <deque>
 #include <functional>
 #include <mutex>
@@ -9,7 +10,7 @@
 
 #include "base/worker.h"
 #include "fs/bulk.h"
-#include "fs/posix/holds.h"
+#include "fs/posix/references.h"
 #include "fs/posix/store.h"
 
 namespace bigdir::posix {
@@ -20,19 +21,27 @@ namespace bigdir::posix {
 // tree after every step, so after a crash the work simply begins again with what is left.
 class Reclaimer {
  public:
-  using DropLink = std::function<void(Transaction&, Inode&)>;
+  using DropLink = std::function<void(Mutator&, Inode&)>;
 
-  Reclaimer(Store& store, const Holds& holds, Environment& environment, DropLink drop_link)
-      : store_(store), holds_(holds), environment_(environment), drop_link_(std::move(drop_link)) {}
+  Reclaimer(Store& store, const References& references, Environment& environment,
+            DropLink drop_link)
+      : store_(store),
+        references_(references),
+        environment_(environment),
+        drop_link_(std::move(drop_link)) {}
 
-  // Inside steps. Those who still hold a directory of a detached tree must find it removed.
+  // Those who still refer to a directory of a detached tree must find it removed.
   void note_detached(absl::btree_set<Ino>& directories);
-  bool is_detached(Ino dir) const { return detached_.contains(dir); }
+  bool is_detached(Ino dir) const {
+    if (!has_detached_.load(std::memory_order_relaxed)) return false;
+    const Lock lock(mutex_);
+    return detached_.contains(dir);
+  }
   // It is asked to drop the names and link counts of held inodes, which it might keep for ever.
-  void attach(FrontCache* front) { front_ = front; }
+  void attach(FrontCache* front);
   void report(Stats& stats) const;
 
-  // Outside steps.
+  // These run transactions of their own.
   // Removes the names of multiply linked files from a detached directory, to correct their counts.
   Status unlink_linked_files(Ino dir, RemovalObserver& observer);
   void add_tree(Ino top);
@@ -51,21 +60,23 @@ class Reclaimer {
   NextTurn take_turn();
   // How many files have been freed so far, or nothing if there is no more to do.
   Result<std::optional<uint64_t>> free_some();
-  Status step(Transaction& tx);
-  static Result<Slice> gather(Transaction& tx, const Cursor& cursor, Take take);
-  Status remove(Transaction& tx, Slice& slice);
+  Status free_slice(WriteTransaction& tx) REQUIRES(mutex_);
+  static Result<Slice> gather(ReadTransaction& tx, const Cursor& cursor, Take take);
+  Result<Mutator*> remove(WriteTransaction& tx, Slice& slice) REQUIRES(mutex_);
 
   Store& store_;
-  const Holds& holds_;
+  const References& references_;
   Environment& environment_;
   const DropLink drop_link_;
 
-  // Touched only inside steps.
-  FrontCache* front_ = nullptr;
-  absl::btree_set<Ino> detached_;
-  std::deque<Ino> trees_;
-  std::vector<Cursor> path_;  // Into the first of `trees_`.
-  uint64_t freed_files_ = 0;
+  mutable Mutex mutex_;  // Taken after the store's lock.
+  FrontCache* front_ GUARDED_BY(mutex_) = nullptr;
+  absl::btree_set<Ino> detached_ GUARDED_BY(mutex_);
+  std::deque<Ino> trees_ GUARDED_BY(mutex_);
+  std::vector<Cursor> path_ GUARDED_BY(mutex_);  // Into the first of `trees_`.
+  uint64_t freed_files_ GUARDED_BY(mutex_) = 0;
+  // Spares readers the lock. It changes only in write transactions.
+  std::atomic<bool> has_detached_ = false;
 
   // Touched only by the worker.
   bool has_waited_ = false;

@@ -10,7 +10,7 @@
 namespace bigdir::posix {
 
 Status PosixFilesystem::unlink(Ino dir, std::string_view name) {
-  return store_->transact([&](Transaction& tx) -> Status {
+  return store_->update([&](WriteTransaction& tx) -> Status {
     Inode parent = TRY(attached_directory(tx, dir));
     if (is_dots(name)) return Error(EISDIR);
     const Entry entry = TRY(existing_entry(tx, parent, name));
@@ -20,7 +20,7 @@ Status PosixFilesystem::unlink(Ino dir, std::string_view name) {
 }
 
 Status PosixFilesystem::rmdir(Ino dir, std::string_view name) {
-  return store_->transact([&](Transaction& tx) -> Status {
+  return store_->update([&](WriteTransaction& tx) -> Status {
     Inode parent = TRY(attached_directory(tx, dir));
     if (is_dots(name)) return Error(name == "." ? EINVAL : ENOTEMPTY);
     const Entry entry = TRY(existing_entry(tx, parent, name));
@@ -29,54 +29,49 @@ Status PosixFilesystem::rmdir(Ino dir, std::string_view name) {
   });
 }
 
-Status PosixFilesystem::remove_name(Transaction& tx, Inode& dir, const Entry& entry) {
+Status PosixFilesystem::remove_name(WriteTransaction& tx, Inode& dir, const Entry& entry) {
   auto [child, state] = TRY(target_of(tx, dir, entry));
   if (TRY(has_entries(tx, child))) return Error(ENOTEMPTY);
-  TRY(tx.admit({.frees_space = true}));
+  Mutator& changes = *TRY(tx.admit({.frees_space = true}));
 
-  tx.remove_entry(dir, entry);
+  changes.remove_entry(dir, entry);
   note_departure(dir, child, environment_.now());
-  tx.put(dir);
-  if (state == Target::State::kSound) drop_link(tx, child);
-  if (state == Target::State::kLost) tx.destroy(child);
+  changes.put(dir);
+  if (state == Target::State::kSound) drop_link(changes, child);
+  if (state == Target::State::kLost) changes.destroy(child);
   return {};
 }
 
-void PosixFilesystem::drop_link(Transaction& tx, Inode& inode) {
+void PosixFilesystem::drop_link(Mutator& changes, Inode& inode) {
   if (!inode.attr.is_directory() && inode.attr.links > 1) {
     --inode.attr.links;
-    tx.put(inode);
-  } else if (holds_.contains(inode.ino())) {
+    changes.put(inode);
+  } else if (references_.keep_as_orphan(inode.ino())) {
     inode.attr.links = 0;
-    tx.put(inode);
-    tx.add_orphan(inode.ino());
-    held_orphans_.insert(inode.ino());
+    changes.put(inode);
+    changes.add_orphan(inode.ino());
   } else {
-    tx.destroy(inode);
+    changes.destroy(inode);
   }
 }
 
 void PosixFilesystem::forget(Ino ino, uint64_t holds) {
-  const Result<bool> unreachable = transact<bool>([&](Transaction&) -> Result<bool> {
-    holds_.release(ino, holds);
-    return held_orphans_.contains(ino) && !holds_.contains(ino) && held_orphans_.erase(ino) > 0;
-  });
-  // With neither a name nor a hold, nothing can hold it again between the two steps.
-  if (unreachable.ok() && *unreachable) (void)reclaim_orphan(ino);
+  // With neither a name nor a reference, nothing can find it again before it is freed.
+  if (references_.release(ino, holds)) (void)reclaim_orphan(ino);
 }
 
 Status PosixFilesystem::reclaim_orphan(Ino ino) {
   bool is_tree = false;
   bool is_sound = true;
-  Status reclaimed = store_->transact([&](Transaction& tx) -> Status {
+  Status reclaimed = store_->update([&](WriteTransaction& tx) -> Status {
     const Inode orphan = TRY(tx.inode(ino));
     is_sound = orphan.attr.links == 0;
     if (!is_sound) return Error(EIO, "it is still in use");
     is_tree = orphan.entries > 0;
     if (is_tree) return {};
-    TRY(tx.admit({.frees_space = true}));
-    tx.destroy(orphan);
-    tx.remove_orphan(ino);
+    Mutator& changes = *TRY(tx.admit({.frees_space = true}));
+    changes.destroy(orphan);
+    changes.remove_orphan(ino);
     return {};
   });
   if (!reclaimed.ok()) {
@@ -94,7 +89,8 @@ void PosixFilesystem::reclaim_all_orphans() {
   // Two failures in a row are an outage, in which each of the rest would wait for its timeout.
   int failures = 0;
   for (Ino last = kNoIno; failures < 2;) {
-    const Result<Ino> next = transact<Ino>([&](Transaction& tx) { return tx.next_orphan(last); });
+    const Result<Ino> next =
+        store_->view([&](ReadTransaction& tx) { return tx.next_orphan(last); });
     if (!next.ok()) log_line(next.error().within("cannot look for deleted inodes").message());
     if (!next.ok() || *next <= last) return;
     last = *next;

@@ -12,7 +12,7 @@ struct RenameEnd {
   std::optional<Entry> entry;
   Inode inode;  // What `entry` leads to.
 
-  Status load(Transaction& tx) {
+  Status load(ReadTransaction& tx) {
     entry = TRY(find_entry(tx, dir, name));
     if (entry) inode = TRY(inode_of(tx, dir.ino(), *entry));
     return {};
@@ -21,12 +21,12 @@ struct RenameEnd {
 };
 
 // Whether `dir` is `ancestor` or lies below it.
-Result<bool> is_within(Transaction& tx, const Inode& dir, Ino ancestor) {
+Result<bool> is_within(ReadTransaction& tx, const Inode& dir, Ino ancestor) {
   return TRY(climb_to(tx, dir, ancestor)).ino() == ancestor;
 }
 
-Status check_move_between_directories(Transaction& tx, const RenameEnd& from, const RenameEnd& to,
-                                      RenameMode mode, uint32_t max_links) {
+Status check_move_between_directories(ReadTransaction& tx, const RenameEnd& from,
+                                      const RenameEnd& to, RenameMode mode, uint32_t max_links) {
   const bool exchange = mode == RenameMode::kExchange;
   if (from.is_directory() && TRY(is_within(tx, to.dir, from.inode.ino()))) return Error(EINVAL);
   if (to.is_directory() && TRY(is_within(tx, from.dir, to.inode.ino()))) {
@@ -47,21 +47,21 @@ Status check_replaceable(const RenameEnd& from, const RenameEnd& to) {
 }
 
 // Puts the inode of `from` under the name of `to`, in that name's old position if it has one.
-void carry_over(Transaction& tx, RenameEnd& from, RenameEnd& to, Time now) {
+void carry_over(Mutator& changes, RenameEnd& from, RenameEnd& to, Time now) {
   if (to.entry) {
-    tx.retarget_entry(to.dir, *to.entry, from.inode.ino(), from.inode.attr.type());
+    changes.retarget_entry(to.dir, *to.entry, from.inode.ino(), from.inode.attr.type());
   } else {
-    tx.add_entry(to.dir, to.name, from.inode.ino(), from.inode.attr.type());
+    changes.add_entry(to.dir, to.name, from.inode.ino(), from.inode.attr.type());
   }
   note_departure(from.dir, from.inode, now);
   note_arrival(to.dir, from.inode, now);
-  tx.put(from.inode);
+  changes.put(from.inode);
 }
 
 // What takes the old name, to tell overlayfs that the layers below have no such file either.
 class Whiteout {
  public:
-  static Result<Whiteout> prepare(Transaction& tx, const Caller& caller, const Inode& dir) {
+  static Result<Whiteout> prepare(ReadTransaction& tx, const Caller& caller, const Inode& dir) {
     Whiteout whiteout;
     whiteout.inode_.attr = TRY(requested_attr(caller, kWhat));
     whiteout.xattrs_ = TRY(inherit(tx, dir, caller.umask, whiteout.inode_.attr));
@@ -70,13 +70,13 @@ class Whiteout {
 
   uint64_t bytes() const { return xattrs_.size(); }
 
-  void replace(Transaction& tx, RenameEnd& end, Time now) {
-    inode_.attr.ino = tx.new_ino();
+  void replace(Mutator& changes, RenameEnd& end, Time now) {
+    inode_.attr.ino = changes.new_ino();
     inode_.attr.atime = inode_.attr.mtime = now;
-    set_first_properties(tx, inode_, kWhat, xattrs_);
-    tx.retarget_entry(end.dir, *end.entry, inode_.ino(), inode_.attr.type());
+    set_first_properties(changes, inode_, kWhat, xattrs_);
+    changes.retarget_entry(end.dir, *end.entry, inode_.ino(), inode_.attr.type());
     note_arrival(end.dir, inode_, now);
-    tx.put(inode_);
+    changes.put(inode_);
   }
 
  private:
@@ -99,7 +99,7 @@ struct PosixFilesystem::Renaming {
 
 Status PosixFilesystem::rename(Ino from_dir, std::string_view from_name, Ino to_dir,
                                std::string_view to_name, RenameMode mode) {
-  return store_->transact([&](Transaction& tx) {
+  return store_->update([&](WriteTransaction& tx) {
     return apply_rename(tx, {from_dir, from_name, to_dir, to_name, mode});
   });
 }
@@ -108,12 +108,12 @@ Status PosixFilesystem::rename_with_whiteout(const Caller& caller, Ino from_dir,
                                              std::string_view from_name, Ino to_dir,
                                              std::string_view to_name, RenameMode mode) {
   if (mode == RenameMode::kExchange) return Error(EINVAL);
-  return store_->transact([&](Transaction& tx) {
+  return store_->update([&](WriteTransaction& tx) {
     return apply_rename(tx, {from_dir, from_name, to_dir, to_name, mode, caller});
   });
 }
 
-Status PosixFilesystem::apply_rename(Transaction& tx, const Renaming& renaming) {
+Status PosixFilesystem::apply_rename(WriteTransaction& tx, const Renaming& renaming) {
   const auto& [from_dir, from_name, to_dir, to_name, mode, whiteout_owner] = renaming;
   const bool crosses = from_dir != to_dir;
   const bool exchange = mode == RenameMode::kExchange;
@@ -137,24 +137,25 @@ Status PosixFilesystem::apply_rename(Transaction& tx, const Renaming& renaming) 
   if (replaces) TRY(check_replaceable(from, to));
   std::optional<Whiteout> whiteout;
   if (whiteout_owner) whiteout = TRY(Whiteout::prepare(tx, *whiteout_owner, from.dir));
-  TRY(tx.admit(whiteout ? Demand{.bytes = whiteout->bytes()}
-                        : Demand{.frees_space = replaces, .in_place = exchange}));
+  Mutator& changes =
+      *TRY(tx.admit(whiteout ? Demand{.bytes = whiteout->bytes()}
+                             : Demand{.frees_space = replaces, .in_place = exchange}));
 
   const Time now = environment_.now();
-  carry_over(tx, from, to, now);
+  carry_over(changes, from, to, now);
   if (exchange) {
-    carry_over(tx, to, from, now);
+    carry_over(changes, to, from, now);
   } else if (whiteout) {
-    whiteout->replace(tx, from, now);
+    whiteout->replace(changes, from, now);
   } else {
-    tx.remove_entry(from.dir, *from.entry);
+    changes.remove_entry(from.dir, *from.entry);
   }
   if (replaces) {
     note_departure(to.dir, to.inode, now);
-    drop_link(tx, to.inode);
+    drop_link(changes, to.inode);
   }
-  tx.put(first_dir);
-  if (crosses) tx.put(second_dir);
+  changes.put(first_dir);
+  if (crosses) changes.put(second_dir);
   for (const RenameEnd* end : {&from, &to}) {
     surveys_.note_change(end->dir.ino());
     if (crosses && end->is_directory()) surveys_.note_move(end->inode.ino());

@@ -16,31 +16,32 @@ Status check_name(std::string_view name) {
 
 }  // namespace
 
-Result<Inode> live_directory(Transaction& tx, Ino ino) {
+Result<Inode> live_directory(ReadTransaction& tx, Ino ino) {
   Result<Inode> dir = tx.inode(ino);
   if (dir.ok() && !dir->attr.is_directory()) dir = Error(ENOTDIR);
   if (dir.ok() && dir->attr.links == 0) dir = Error(ENOENT);
   return dir;
 }
 
-Result<Inode> regular_file(Transaction& tx, Ino ino) {
+Result<Inode> regular_file(ReadTransaction& tx, Ino ino) {
   Result<Inode> file = tx.inode(ino);
   if (!file.ok() || S_ISREG(file->attr.mode)) return file;
   return Error(file->attr.is_directory() ? EISDIR : EINVAL);
 }
 
-Result<std::optional<Entry>> find_entry(Transaction& tx, const Inode& dir, std::string_view name) {
+Result<std::optional<Entry>> find_entry(ReadTransaction& tx, const Inode& dir,
+                                        std::string_view name) {
   TRY(check_name(name));
   return tx.find(dir, name);
 }
 
-Result<Entry> existing_entry(Transaction& tx, const Inode& dir, std::string_view name) {
+Result<Entry> existing_entry(ReadTransaction& tx, const Inode& dir, std::string_view name) {
   const std::optional<Entry> entry = TRY(find_entry(tx, dir, name));
   if (!entry) return Error(ENOENT);
   return *entry;
 }
 
-Result<Inode> inode_of(Transaction& tx, Ino dir, const Entry& entry) {
+Result<Inode> inode_of(ReadTransaction& tx, Ino dir, const Entry& entry) {
   Result<Inode> inode = tx.inode(entry.ino);
   const auto agrees = [&] {
     return inode->attr.type() == entry.type && inode->attr.links > 0 &&
@@ -50,19 +51,19 @@ Result<Inode> inode_of(Transaction& tx, Ino dir, const Entry& entry) {
   return inode;
 }
 
-Result<Inode> inode_named(Transaction& tx, const Inode& dir, std::string_view name) {
+Result<Inode> inode_named(ReadTransaction& tx, const Inode& dir, std::string_view name) {
   if (is_dots(name)) return tx.inode(name == "." ? dir.ino() : dir.parent);
   return inode_of(tx, dir.ino(), TRY(existing_entry(tx, dir, name)));
 }
 
-Status check_absent(Transaction& tx, const Inode& dir, std::string_view name) {
+Status check_absent(ReadTransaction& tx, const Inode& dir, std::string_view name) {
   if (is_dots(name) || TRY(find_entry(tx, dir, name))) return Error(EEXIST);
   return {};
 }
 
 // Damage could make the parents a cycle, which is found by looking out for a landmark that moves
 // ever more rarely.
-Result<Inode> climb_to(Transaction& tx, Inode dir, Ino ancestor) {
+Result<Inode> climb_to(ReadTransaction& tx, Inode dir, Ino ancestor) {
   Ino landmark = kNoIno;
   for (uint64_t steps = 1; dir.ino() != ancestor && dir.ino() != kRootIno && dir.attr.links > 0;
        ++steps) {

@@ -2,6 +2,7 @@
 
 #include <absl/functional/function_ref.h>
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <string>
@@ -32,7 +33,7 @@ struct Inode {
   Ino parent = kNoIno;
   bool has_xattrs = false;  // Kept by set_property.
 
-  // Directories only. The store keeps `entries`, `next_stamp` and `attr.size`.
+  // Directories only. The Mutator keeps `entries`, `next_stamp` and `attr.size`.
   bool holds_linked_file = false;  // Some entry has or had a second link. Never cleared.
   uint64_t entries = 0;
   Stamp next_stamp = kFirstStamp;
@@ -67,23 +68,11 @@ constexpr uint64_t cut_page_bytes(uint64_t offset) {
   return offset % kPageBytes == 0 ? 0 : kPageBytes;
 }
 
-// Sole access to a store, for one atomic step. It has three phases, in this order:
-//
-//   1. Reads, and `admit` if anything is to change. Any of these may fail.
-//   2. At most one `write`, `allocate` or `punch`, which happens whole or fails with no effect.
-//   3. Changes that return nothing, and cannot fail.
-//
-// Pass every error up unchanged: some only mean that the store must fetch something, after which it
-// runs the step again. A step therefore leaves no trace before phase 2, or else resumes from it.
-//
-// A step may also make a file and fill it: `new_ino`, `put`, then a `write` of admitted bytes. That
-// write needs nothing fetched; if it fails, the step destroys the file and ends.
-//
-// A call that takes `Inode&` updates that copy. The caller must `put` it before the step ends.
-class Transaction {
+// A consistent view of a store. Any call may fail with kRestart, which means that the store must
+// fetch something first. Pass every error up unchanged: the store then runs the body again, so a
+// body must have no effects before it fails, or else resume from them.
+class ReadTransaction {
  public:
-  // A hint that `find` follows, so that the wait for memory overlaps the work in between.
-  virtual void expect(Ino /*dir*/, std::string_view /*name*/) {}
   // kNoInode if there is no such inode.
   virtual Result<Inode> inode(Ino ino) = 0;
   virtual Result<std::optional<Entry>> find(const Inode& dir, std::string_view name) = 0;
@@ -93,7 +82,7 @@ class Transaction {
   // Like `list`, for subdirectories alone, at a cost that does not depend on the other entries.
   virtual Status list_subdirectories(const Inode& dir, Position after, EntryVisitor visit) = 0;
   virtual Result<std::string> property(const Inode& inode, Property which) = 0;
-  // The range lies within the file. `into` is filled by the time that `transact` returns.
+  // The range lies within the file. `into` is filled by the time that `view` returns.
   virtual Status read(const Inode& file, uint64_t offset, std::span<char> into) = 0;
   // Nothing unless the file is stored in one piece, and the store never changes.
   virtual Result<std::optional<Locator>> locate(const Inode& /*file*/) { return std::nullopt; }
@@ -102,9 +91,20 @@ class Transaction {
   virtual Result<uint64_t> seek(const Inode& file, uint64_t offset, Seek what) = 0;
   // The lowest orphan beyond `after`, or kNoIno.
   virtual Result<Ino> next_orphan(Ino after) = 0;
-  // Fails with EROFS or ENOSPC, or holds the caller back while the store catches up.
-  virtual Status admit(Demand demand) = 0;
 
+ protected:
+  ~ReadTransaction() = default;
+};
+
+// Makes the changes of an admitted transaction. At most one `write`, `allocate` or `punch` comes
+// first, which happens whole or fails with no effect. The other calls cannot fail.
+//
+// A transaction may also create a file and fill it: `new_ino`, `put`, then a `write` of admitted
+// bytes. That write never restarts; if it fails, the body destroys the file and returns.
+//
+// A call that takes `Inode&` updates that copy, which the caller must then `put`.
+class Mutator {
+ public:
   // Keeps `attr.blocks`, and raises `attr.size` to cover the bytes.
   virtual Status write(Inode& file, uint64_t offset, std::string_view bytes) = 0;
   // Like a `write` of the bytes that are there, or of zeros if it `clears`, after which writing
@@ -121,37 +121,77 @@ class Transaction {
   // Drops an inode with its data and properties. A directory has no entries but lost ones.
   virtual void destroy(const Inode& inode) = 0;
   virtual void set_property(Inode& inode, Property which, std::string_view value) = 0;
-  // `find` has just reported the name absent.
-  virtual void add_entry(Inode& dir, std::string_view name, Ino ino, FileType type) = 0;
   // Points an entry at another inode. Its position and birth stay.
   virtual void retarget_entry(const Inode& dir, const Entry& entry, Ino ino, FileType type) = 0;
-  virtual void remove_entry(Inode& dir, const Entry& entry) = 0;
   // Records an inode that has no name, so that it can be reclaimed after a crash.
   virtual void add_orphan(Ino ino) = 0;
   virtual void remove_orphan(Ino ino) = 0;
 
+  // `find` has just reported the name absent.
+  void add_entry(Inode& dir, std::string_view name, Ino ino, FileType type) {
+    const Stamp birth = std::exchange(dir.next_stamp, Stamp{raw(dir.next_stamp) + 1});
+    ++dir.entries;
+    dir.attr.size += name.size() + kEntryOverheadBytes;
+    insert_entry(dir, birth, name, ino, type);
+  }
+  void remove_entry(Inode& dir, const Entry& entry) {
+    --dir.entries;
+    dir.attr.size -= std::min(dir.attr.size, entry.name.size() + kEntryOverheadBytes);
+    erase_entry(dir, entry);
+  }
+  // The store's half of those two. `dir` is as it is after the change.
+  virtual void insert_entry(const Inode& dir, Stamp birth, std::string_view name, Ino ino,
+                            FileType type) = 0;
+  virtual void erase_entry(const Inode& dir, const Entry& entry) = 0;
+
  protected:
-  ~Transaction() = default;
+  ~Mutator() = default;
+};
+
+// Exclusive, atomic access to a store. All reads come before `admit`, and all changes after it, so
+// a restart has nothing to roll back.
+class WriteTransaction : public ReadTransaction {
+ public:
+  // A hint that `find` follows, so that its cache misses overlap the work in between.
+  virtual void prefetch(Ino /*dir*/, std::string_view /*name*/) {}
+  // Fails with EROFS or ENOSPC, or throttles the caller while the store catches up.
+  virtual Result<Mutator*> admit(Demand demand) = 0;
+
+ protected:
+  ~WriteTransaction() = default;
 };
 
 // Keeps inodes, entries and bytes, and knows no POSIX rules. A new store holds nothing, not even a
 // root. Any thread may call.
 class Store {
  public:
+  using ReadBody = absl::FunctionRef<Status(ReadTransaction&)>;
+  using WriteBody = absl::FunctionRef<Status(WriteTransaction&)>;
+
   virtual ~Store() = default;
 
-  // Runs `step`, perhaps more than once. Steps never overlap, so they may share state without a
-  // lock.
-  virtual Status transact(absl::FunctionRef<Status(Transaction&)> step) = 0;
-  // Needs no step.
+  // These run `body`, perhaps more than once, and return its Result. Views run side by side, and an
+  // update runs alone. Transactions do not nest.
+  template <class Body>
+  auto view(Body body) {
+    return run<ReadTransaction>(&Store::run_view, body);
+  }
+  template <class Body>
+  auto update(Body body) {
+    return run<WriteTransaction>(&Store::run_update, body);
+  }
+  virtual Status run_view(ReadBody body) = 0;
+  virtual Status run_update(WriteBody body) = 0;
+
+  // Needs no transaction.
   virtual Status read_located(const Locator& /*locator*/, std::span<char> /*into*/) {
     return Error(ENOTSUP);
   }
-  // Returns once every earlier step is durable.
+  // Returns once every earlier update is durable.
   virtual Status sync() = 0;
 
   virtual bool read_only() const = 0;
-  // Whether it moves on, between steps, to what a writer elsewhere has committed.
+  // Whether it moves on, between transactions, to what a writer elsewhere has committed.
   virtual bool follows() const { return false; }
   // Null if it cannot have any.
   virtual Snapshots* snapshots() { return nullptr; }
@@ -166,6 +206,22 @@ class Store {
   virtual void begin_closing() {}
   // Makes everything durable and lets go of the storage. The last call.
   virtual Status close() = 0;
+
+ private:
+  template <class Transaction, class Runner, class Body>
+  std::invoke_result_t<Body&, Transaction&> run(Runner runner, Body& body) {
+    using Outcome = std::invoke_result_t<Body&, Transaction&>;
+    if constexpr (std::is_same_v<Outcome, Status>) {
+      return (this->*runner)(body);
+    } else {
+      decltype(std::declval<Outcome>().take()) value{};
+      TRY((this->*runner)([&](Transaction& tx) -> Status {
+        value = TRY(body(tx));
+        return {};
+      }));
+      return value;
+    }
+  }
 };
 
 }  // namespace bigdir

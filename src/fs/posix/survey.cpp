@@ -15,7 +15,7 @@ constexpr uint64_t kSetbacksPerNewStart = 1'000;
 
 }  // namespace
 
-Result<bool> Survey::advance(Transaction& tx, Ino top) {
+Result<bool> Survey::advance(WriteTransaction& tx, Ino top) {
   if (top != top_) TRY(start_over(top));
   work_left_ = kSurveyedPerStep;
   while (!path_.empty() || !changed_.empty()) {
@@ -57,7 +57,7 @@ Status Survey::count_setback() {
   return Error(EBUSY, "it keeps changing; nothing was removed");
 }
 
-Status Survey::work_on_last_visit(Transaction& tx) {
+Status Survey::work_on_last_visit(ReadTransaction& tx) {
   Visit& visit = path_.back();
   const Result<Inode> dir = tx.inode(visit.ino);
   // What lies below a lost directory is out of everybody's reach, so nobody can object.
@@ -92,7 +92,7 @@ Status Survey::work_on_last_visit(Transaction& tx) {
   return {};
 }
 
-Result<bool> Survey::check_emptiable(Transaction& tx, const Inode& dir, Visit& visit) {
+Result<bool> Survey::check_emptiable(ReadTransaction& tx, const Inode& dir, Visit& visit) {
   if (dir.entries == 0) return true;
   const Status permitted = check_permission(tx, who_, dir, R_OK | W_OK | X_OK);
   if (permitted.code() == EACCES) return refusal(EACCES, "");

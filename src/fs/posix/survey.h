@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "fs/bulk.h"
 #include "fs/posix/store.h"
 
@@ -12,14 +13,14 @@ namespace bigdir::posix {
 
 // A look at every directory of a tree that is about to be removed, to learn whether the caller may
 // empty them all. It takes many steps, so it is told of changes in between and looks again.
-// It is used only inside steps.
+// It is used only inside write transactions.
 class Survey {
  public:
   explicit Survey(const Credentials& who) : who_(who) {}
 
   // Does a step's worth, of a new survey if `top` is not the directory of the last call. True if
   // the tree, as it is in this very step, may be removed. An error names the place in the way.
-  Result<bool> advance(Transaction& tx, Ino top);
+  Result<bool> advance(WriteTransaction& tx, Ino top);
 
   void note_change(Ino dir);
   void note_move(Ino dir);
@@ -38,9 +39,9 @@ class Survey {
 
   Status start_over(Ino top);
   Status count_setback();
-  Status work_on_last_visit(Transaction& tx);
+  Status work_on_last_visit(ReadTransaction& tx);
   // False if it must be called again.
-  Result<bool> check_emptiable(Transaction& tx, const Inode& dir, Visit& visit);
+  Result<bool> check_emptiable(ReadTransaction& tx, const Inode& dir, Visit& visit);
   Error refusal(int code, std::string_view last_name) const;
 
   const Credentials& who_;
@@ -54,23 +55,32 @@ class Survey {
   int64_t work_left_ = 0;
 };
 
-// The surveys under way.
+// The surveys under way. Changes are noted inside the write transaction that makes them.
 class Surveys {
  public:
-  void add(Survey& survey) { active_.push_back(&survey); }
-  void remove(Survey& survey) { std::erase(active_, &survey); }
+  void add(Survey& survey) {
+    const Lock lock(mutex_);
+    active_.push_back(&survey);
+  }
+  void remove(Survey& survey) {
+    const Lock lock(mutex_);
+    std::erase(active_, &survey);
+  }
 
   // A directory gained an entry or a linked file, or its permissions changed.
   void note_change(Ino dir) {
+    const Lock lock(mutex_);
     for (Survey* survey : active_) survey->note_change(dir);
   }
   // A directory has another parent.
   void note_move(Ino dir) {
+    const Lock lock(mutex_);
     for (Survey* survey : active_) survey->note_move(dir);
   }
 
  private:
-  std::vector<Survey*> active_;
+  Mutex mutex_;
+  std::vector<Survey*> active_ GUARDED_BY(mutex_);
 };
 
 }  // namespace bigdir::posix

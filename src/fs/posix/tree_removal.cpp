@@ -24,7 +24,7 @@ struct PosixFilesystem::Removal {
   Freed freed = Freed::kNow;
 };
 
-Result<Inode> PosixFilesystem::attached_directory(Transaction& tx, Ino ino) {
+Result<Inode> PosixFilesystem::attached_directory(ReadTransaction& tx, Ino ino) {
   if (reclaimer_.is_detached(ino)) return Error(ENOENT);
   return live_directory(tx, ino);
 }
@@ -35,15 +35,10 @@ Result<Freed> PosixFilesystem::remove(const Credentials& who, Ino dir, std::stri
   Removal removal{who, dir, name, reach, observer};
   Status status;
   while (status.ok() && !removal.done) {
-    status = store_->transact([&](Transaction& tx) { return advance(tx, removal); });
+    status = store_->update([&](WriteTransaction& tx) { return advance(tx, removal); });
     if (status.ok() && !removal.done) status = observer.check_wanted();
   }
-  if (removal.survey) {
-    TRY(store_->transact([&](Transaction&) -> Status {
-      surveys_.remove(*removal.survey);
-      return {};
-    }));
-  }
+  if (removal.survey) surveys_.remove(*removal.survey);
   TRY(status);
 
   observer.unlinked(removal.ino);
@@ -59,7 +54,7 @@ Result<Freed> PosixFilesystem::remove(const Credentials& who, Ino dir, std::stri
   return Freed::kLater;
 }
 
-Status PosixFilesystem::advance(Transaction& tx, Removal& removal) {
+Status PosixFilesystem::advance(WriteTransaction& tx, Removal& removal) {
   Inode parent = TRY(attached_directory(tx, removal.dir));
   TRY(check_permission(tx, removal.who, parent, X_OK));
   const Entry entry = TRY(existing_entry(tx, parent, removal.name));
@@ -76,26 +71,21 @@ Status PosixFilesystem::advance(Transaction& tx, Removal& removal) {
   if (store_->read_only()) return Error(EROFS);
   if (!removal.survey) surveys_.add(removal.survey.emplace(removal.who));
   if (!TRY(removal.survey->advance(tx, entry.ino))) return {};
-  TRY(tx.admit({.frees_space = true}));
+  Mutator& changes = *TRY(tx.admit({.frees_space = true}));
 
-  tx.remove_entry(parent, entry);
+  changes.remove_entry(parent, entry);
   note_departure(parent, child, environment_.now());
   child.attr.links = 0;
-  tx.put(parent);
-  tx.put(child);
-  tx.add_orphan(child.ino());
+  changes.put(parent);
+  changes.put(child);
+  changes.add_orphan(child.ino());
   reclaimer_.note_detached(removal.survey->directories());
   removal.done = true;
   removal.freed = Freed::kLater;
   return {};
 }
 
-void PosixFilesystem::attach(FrontCache* front) {
-  (void)store_->transact([&](Transaction&) -> Status {
-    reclaimer_.attach(front);
-    return {};
-  });
-}
+void PosixFilesystem::attach(FrontCache* front) { reclaimer_.attach(front); }
 
 Status PosixFilesystem::reclaim(absl::FunctionRef<Status(uint64_t files)> on_progress) {
   return reclaimer_.finish(on_progress);

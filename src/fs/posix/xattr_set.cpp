@@ -10,7 +10,7 @@ Error damaged_xattrs() { return {EIO, "extended attributes are damaged"}; }
 
 }  // namespace
 
-Result<XattrSet> XattrSet::load(Transaction& tx, const Inode& inode) {
+Result<XattrSet> XattrSet::load(ReadTransaction& tx, const Inode& inode) {
   if (!inode.has_xattrs) return XattrSet();
   return decode(TRY(tx.property(inode, Property::kXattrs)));
 }

@@ -21,7 +21,7 @@ inline constexpr uint64_t kMaxXattrValueBytes = 64 * kKiB;
 class XattrSet {
  public:
   // EIO if the stored bytes are malformed.
-  static Result<XattrSet> load(Transaction& tx, const Inode& inode);
+  static Result<XattrSet> load(ReadTransaction& tx, const Inode& inode);
   static Result<XattrSet> decode(std::string_view encoded);
   // ENOSPC if they are too large to store, or their names too many for listxattr(2) to return.
   Result<std::string> encode() const;

@@ -61,7 +61,7 @@ Result<std::string> PosixFilesystem::get_xattr(Ino ino, std::string_view name) {
   if (name == "security.selinux" && !store_->holds_xattrs() && !traits_.follows) {
     return Error(EOPNOTSUPP);
   }
-  return transact<std::string>([&](Transaction& tx) -> Result<std::string> {
+  return store_->view([&](ReadTransaction& tx) -> Result<std::string> {
     const Inode inode = TRY(tx.inode(ino));
     if (S_ISLNK(inode.attr.mode) && is_acl_name(name)) return Error(EOPNOTSUPP);
     const XattrSet xattrs = TRY(XattrSet::load(tx, inode));
@@ -74,7 +74,7 @@ Result<std::string> PosixFilesystem::get_xattr(Ino ino, std::string_view name) {
 Result<std::vector<std::string>> PosixFilesystem::list_xattrs(Ino ino) {
   using Names = std::vector<std::string>;
   if (!traits_.xattrs) return Error(EOPNOTSUPP);
-  return transact<Names>([&](Transaction& tx) -> Result<Names> {
+  return store_->view([&](ReadTransaction& tx) -> Result<Names> {
     const Inode inode = TRY(tx.inode(ino));
     return TRY(XattrSet::load(tx, inode)).names();
   });
@@ -93,7 +93,7 @@ Status PosixFilesystem::remove_xattr(Ino ino, std::string_view name) {
 Status PosixFilesystem::change_xattr(Ino ino, std::string_view name,
                                      std::optional<std::string_view> value, XattrMode mode) {
   TRY(check_xattr_name(traits_, name));
-  return store_->transact([&](Transaction& tx) -> Status {
+  return store_->update([&](WriteTransaction& tx) -> Status {
     Inode inode = TRY(tx.inode(ino));
     XattrSet xattrs = TRY(XattrSet::load(tx, inode));
     TRY(is_acl_name(name) ? change_acl(inode.attr, xattrs, name, value.value_or(""))
@@ -105,7 +105,7 @@ Status PosixFilesystem::change_xattr(Ino ino, std::string_view name,
 Result<std::vector<Xattr>> PosixFilesystem::get_xattrs(Ino ino) {
   using Xattrs = std::vector<Xattr>;
   if (!traits_.xattrs) return Error(EOPNOTSUPP);
-  return transact<Xattrs>([&](Transaction& tx) -> Result<Xattrs> {
+  return store_->view([&](ReadTransaction& tx) -> Result<Xattrs> {
     const Inode inode = TRY(tx.inode(ino));
     const XattrSet stored = TRY(XattrSet::load(tx, inode));
     Xattrs all;
@@ -119,7 +119,7 @@ Result<std::vector<Xattr>> PosixFilesystem::get_xattrs(Ino ino) {
 Result<std::vector<Status>> PosixFilesystem::set_xattrs(Ino ino, std::span<const Xattr> xattrs) {
   using Outcomes = std::vector<Status>;
   if (!traits_.xattrs) return Error(EOPNOTSUPP);
-  return transact<Outcomes>([&](Transaction& tx) -> Result<Outcomes> {
+  return store_->update([&](WriteTransaction& tx) -> Result<Outcomes> {
     Inode inode = TRY(tx.inode(ino));
     XattrSet stored = TRY(XattrSet::load(tx, inode));
     const auto set = [&](const Xattr& xattr) -> Status {
@@ -138,14 +138,14 @@ Result<std::vector<Status>> PosixFilesystem::set_xattrs(Ino ino, std::span<const
   });
 }
 
-Status PosixFilesystem::store_xattrs(Transaction& tx, Inode& inode, const XattrSet& xattrs,
+Status PosixFilesystem::store_xattrs(WriteTransaction& tx, Inode& inode, const XattrSet& xattrs,
                                      bool frees_space) {
   const std::string encoded = TRY(xattrs.encode());
-  TRY(tx.admit({.bytes = encoded.size(), .frees_space = frees_space}));
+  Mutator& changes = *TRY(tx.admit({.bytes = encoded.size(), .frees_space = frees_space}));
 
-  tx.set_property(inode, Property::kXattrs, encoded);
+  changes.set_property(inode, Property::kXattrs, encoded);
   inode.attr.ctime = environment_.now();
-  tx.put(inode);
+  changes.put(inode);
   surveys_.note_change(inode.ino());
   return {};
 }

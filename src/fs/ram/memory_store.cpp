@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/hash.h"
-#include "base/mutex.h"
+#include "base/shared_mutex.h"
 #include "fs/ram/directory.h"
 #include "fs/ram/file_data.h"
 #include "fs/ram/heap.h"
@@ -19,8 +19,8 @@ constexpr uint64_t kNameReserveBytes = 16 * kKiB;
 
 static_assert(kMaxPropertyBytes <= Heap::kLargestSlotBytes);
 
-// Everything in the store. Nothing has to be fetched, so no step is ever run twice.
-class Contents final : public Transaction {
+// Everything in the store. Nothing has to be fetched, so no transaction restarts.
+class Contents final : public WriteTransaction, private Mutator {
  public:
   Contents(const MemoryOptions& options, uint64_t hash_key)
       : size_bytes_(options.size_bytes), hasher_(hash_key, options.hash_bits) {}
@@ -71,9 +71,9 @@ class Contents final : public Transaction {
     return next == orphans_.end() ? kNoIno : *next;
   }
 
-  Status admit(Demand demand) override {
-    if (demand.frees_space || demand.in_place) return {};
-    return make_room(demand.bytes + kBytesPerFile);
+  Result<Mutator*> admit(Demand demand) override {
+    if (!demand.frees_space && !demand.in_place) TRY(make_room(demand.bytes + kBytesPerFile));
+    return static_cast<Mutator*>(this);
   }
 
   Status write(Inode& file, uint64_t offset, std::string_view bytes) override {
@@ -124,22 +124,17 @@ class Contents final : public Transaction {
     }
   }
 
-  void add_entry(Inode& dir, std::string_view name, Ino ino, FileType type) override {
-    Directory& entries = entries_of(dir);
-    entries.add(hasher_, name, ino, type);
-    dir.entries = entries.size();
-    dir.next_stamp = entries.next_stamp();
-    dir.attr.size += name.size() + kEntryOverheadBytes;
+  void insert_entry(const Inode& dir, Stamp /*birth*/, std::string_view name, Ino ino,
+                    FileType type) override {
+    entries_of(dir).add(hasher_, name, ino, type);
   }
 
   void retarget_entry(const Inode& dir, const Entry& entry, Ino ino, FileType type) override {
     entries_of(dir).retarget(entry.position, ino, type);
   }
 
-  void remove_entry(Inode& dir, const Entry& entry) override {
+  void erase_entry(const Inode& dir, const Entry& entry) override {
     entries_of(dir).remove(hasher_, entry.position);
-    --dir.entries;
-    dir.attr.size -= entry.name.size() + kEntryOverheadBytes;
   }
 
   void add_orphan(Ino ino) override { orphans_.insert(ino); }
@@ -197,7 +192,7 @@ class Contents final : public Transaction {
   const FileData no_data_{&heap_};
   uint64_t next_ino_ = raw(kRootIno);
   bool holds_xattrs_ = false;
-  bool inode_was_read_ = false;
+  static inline thread_local bool inode_was_read_ = false;
 };
 
 class MemoryStore final : public Store {
@@ -205,9 +200,14 @@ class MemoryStore final : public Store {
   MemoryStore(const MemoryOptions& options, uint64_t hash_key)
       : generation_(keyed_hash("generation", hash_key)), contents_(options, hash_key) {}
 
-  Status transact(absl::FunctionRef<Status(Transaction&)> step) override {
+  Status run_view(ReadBody body) override {
+    const SharedLock lock(mutex_);
+    return body(contents_);
+  }
+
+  Status run_update(WriteBody body) override {
     const Lock lock(mutex_);
-    return step(contents_);
+    return body(contents_);
   }
 
   Status sync() override { return {}; }
@@ -215,12 +215,12 @@ class MemoryStore final : public Store {
   uint32_t generation() const override { return generation_; }
 
   bool holds_xattrs() const override {
-    const Lock lock(mutex_);
+    const SharedLock lock(mutex_);
     return contents_.holds_xattrs();
   }
 
   Result<Usage> usage() override {
-    const Lock lock(mutex_);
+    const SharedLock lock(mutex_);
     return contents_.usage();
   }
 
@@ -233,7 +233,7 @@ class MemoryStore final : public Store {
 
  private:
   const uint32_t generation_;
-  mutable Mutex mutex_;
+  mutable SharedMutex mutex_;
   Contents contents_ GUARDED_BY(mutex_);
 };
 

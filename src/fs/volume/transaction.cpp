@@ -14,7 +14,7 @@ Position first_beyond(Position after) {
 
 }  // namespace
 
-Status VolumeTransaction::run(absl::FunctionRef<Status(Transaction&)> step) {
+Status VolumeTransaction::run(Store::WriteBody step) {
   const auto on_access = [&](Access& access) {
     access_ = &access;
     missing_ = kNoIno;
@@ -124,12 +124,13 @@ Result<Ino> VolumeTransaction::next_orphan(Ino after) {
   return found;
 }
 
-Status VolumeTransaction::admit(Demand demand) {
+Result<Mutator*> VolumeTransaction::admit(Demand demand) {
   in_place_ = demand.in_place;
-  return engine_.admit(*access_, demand.bytes,
-                       demand.frees_space ? Intent::kFree
-                       : demand.in_place  ? Intent::kUndecided
-                                          : Intent::kGrow);
+  TRY(engine_.admit(*access_, demand.bytes,
+                    demand.frees_space ? Intent::kFree
+                    : demand.in_place  ? Intent::kUndecided
+                                       : Intent::kGrow));
+  return static_cast<Mutator*>(this);
 }
 
 Status VolumeTransaction::admit_pages(const Inode& file, uint64_t offset, uint64_t end) {
@@ -188,13 +189,11 @@ void VolumeTransaction::set_property(Inode& inode, Property which, std::string_v
   }
 }
 
-void VolumeTransaction::add_entry(Inode& dir, std::string_view name, Ino ino, FileType type) {
-  const Position position = end_position(dir);
+void VolumeTransaction::insert_entry(const Inode& dir, Stamp birth, std::string_view name, Ino ino,
+                                     FileType type) {
+  const Position position{raw(birth)};
   access_->insert(entry_key(dir.ino(), position), encode_entry(name, ino, type).view());
   if (type == FileType::kDirectory) access_->insert(subdirectory_key(dir.ino(), position), {});
-  dir.next_stamp = Stamp{raw(position) + 1};
-  ++dir.entries;
-  dir.attr.size += name.size() + kEntryOverheadBytes;
   dirhash_.added(dir, name, position);
 }
 
@@ -207,12 +206,10 @@ void VolumeTransaction::retarget_entry(const Inode& dir, const Entry& entry, Ino
     access_->erase(subdirectory_key(dir.ino(), entry.position));
 }
 
-void VolumeTransaction::remove_entry(Inode& dir, const Entry& entry) {
+void VolumeTransaction::erase_entry(const Inode& dir, const Entry& entry) {
   access_->erase(entry_key(dir.ino(), entry.position));
   if (entry.type == FileType::kDirectory)
     access_->erase(subdirectory_key(dir.ino(), entry.position));
-  --dir.entries;
-  dir.attr.size -= std::min(dir.attr.size, entry.name.size() + kEntryOverheadBytes);
   dirhash_.removed(*access_, dir, entry);
 }
 

@@ -6,14 +6,14 @@
 namespace bigdir {
 
 // One step of the Store, with all of its restarts, as records of the engine.
-class VolumeTransaction final : public Transaction {
+class VolumeTransaction final : public WriteTransaction, private Mutator {
  public:
   VolumeTransaction(Engine& engine, Dirhash& dirhash, std::atomic<bool>& holds_xattrs)
       : engine_(engine), dirhash_(dirhash), holds_xattrs_(holds_xattrs) {}
 
-  Status run(absl::FunctionRef<Status(Transaction&)> step);
+  Status run(Store::WriteBody step);
 
-  void expect(Ino dir, std::string_view name) override { dirhash_.expect(dir, name); }
+  void prefetch(Ino dir, std::string_view name) override { dirhash_.expect(dir, name); }
   Result<Inode> inode(Ino ino) override;
   Result<std::optional<Entry>> find(const Inode& dir, std::string_view name) override;
   Status list(const Inode& dir, Position after, Stamp horizon, EntryVisitor visit) override;
@@ -23,7 +23,7 @@ class VolumeTransaction final : public Transaction {
   Result<std::optional<Locator>> locate(const Inode& file) override;
   Result<uint64_t> seek(const Inode& file, uint64_t offset, Seek what) override;
   Result<Ino> next_orphan(Ino after) override;
-  Status admit(Demand demand) override;
+  Result<Mutator*> admit(Demand demand) override;
 
   Status write(Inode& file, uint64_t offset, std::string_view bytes) override;
   Status allocate(Inode& file, uint64_t offset, uint64_t end, bool clears) override;
@@ -33,9 +33,10 @@ class VolumeTransaction final : public Transaction {
   void put(const Inode& inode) override;
   void destroy(const Inode& inode) override;
   void set_property(Inode& inode, Property which, std::string_view value) override;
-  void add_entry(Inode& dir, std::string_view name, Ino ino, FileType type) override;
+  void insert_entry(const Inode& dir, Stamp birth, std::string_view name, Ino ino,
+                    FileType type) override;
   void retarget_entry(const Inode& dir, const Entry& entry, Ino ino, FileType type) override;
-  void remove_entry(Inode& dir, const Entry& entry) override;
+  void erase_entry(const Inode& dir, const Entry& entry) override;
   void add_orphan(Ino ino) override;
   void remove_orphan(Ino ino) override;
 

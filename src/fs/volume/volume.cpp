@@ -62,7 +62,11 @@ class EngineVolume final : public Volume {
     if (options.tuning.threads && !read_only_) dirhash_->indexer().start();
   }
 
-  Status transact(absl::FunctionRef<Status(Transaction&)> step) override {
+  Status run_view(ReadBody body) override {
+    return run_update([&](WriteTransaction& tx) { return body(tx); });
+  }
+
+  Status run_update(WriteBody step) override {
     if (engine_ == nullptr) return Error(EBADF, "the volume is closed");
     return VolumeTransaction(*engine_, *dirhash_, holds_xattrs_).run(step);
   }

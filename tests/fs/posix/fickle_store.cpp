@@ -7,13 +7,11 @@
 namespace bigdir::test {
 namespace {
 
-constexpr int kMustFetch = 10'000;
-
-// One run of one step.
-class FickleTransaction final : public Transaction {
+// One attempt of one transaction.
+class FickleTransaction final : public WriteTransaction, private Mutator {
  public:
   // The call numbered `miss_at`, of those that may fail, does.
-  FickleTransaction(Transaction& inner, const Faults& faults, uint64_t miss_at)
+  FickleTransaction(WriteTransaction& inner, const Faults& faults, uint64_t miss_at)
       : inner_(inner), faults_(faults), calls_until_miss_(miss_at) {}
 
   bool missed() const { return missed_; }
@@ -57,11 +55,11 @@ class FickleTransaction final : public Transaction {
     TRY(may_miss());
     return inner_.next_orphan(after);
   }
-  Status admit(Demand demand) override {
+  Result<Mutator*> admit(Demand demand) override {
     TRY(may_miss());
     if (faults_.read_only) return Error(EROFS);
-    admitted_ = true;
-    return inner_.admit(demand);
+    changes_ = TRY(inner_.admit(demand));
+    return static_cast<Mutator*>(this);
   }
 
   Status write(Inode& file, uint64_t offset, std::string_view bytes) override {
@@ -87,14 +85,15 @@ class FickleTransaction final : public Transaction {
   void set_property(Inode& inode, Property which, std::string_view value) override {
     changing(inode).set_property(inode, which, value);
   }
-  void add_entry(Inode& dir, std::string_view name, Ino ino, FileType type) override {
-    changing(dir).add_entry(dir, name, ino, type);
+  void insert_entry(const Inode& dir, Stamp birth, std::string_view name, Ino ino,
+                    FileType type) override {
+    changing(dir).insert_entry(dir, birth, name, ino, type);
   }
   void retarget_entry(const Inode& dir, const Entry& entry, Ino ino, FileType type) override {
     changing().retarget_entry(dir, entry, ino, type);
   }
-  void remove_entry(Inode& dir, const Entry& entry) override {
-    changing(dir).remove_entry(dir, entry);
+  void erase_entry(const Inode& dir, const Entry& entry) override {
+    changing(dir).erase_entry(dir, entry);
   }
   void add_orphan(Ino ino) override { changing().add_orphan(ino); }
   void remove_orphan(Ino ino) override { changing().remove_orphan(ino); }
@@ -104,24 +103,23 @@ class FickleTransaction final : public Transaction {
     EXPECT_FALSE(changed_) << "a call that may fail follows a change";
     if (calls_until_miss_-- != 0) return {};
     missed_ = true;
-    return Error(kMustFetch);
+    return Error(Error::kRestart);
   }
 
-  Transaction& changing() {
-    EXPECT_TRUE(admitted_) << "a change was not admitted";
+  Mutator& changing() {
     changed_ = true;
-    return inner_;
+    return *changes_;
   }
-  Transaction& changing(const Inode& inode) {
+  Mutator& changing(const Inode& inode) {
     not_put_.insert(inode.ino());
     return changing();
   }
 
-  Transaction& inner_;
+  WriteTransaction& inner_;
   const Faults& faults_;
   uint64_t calls_until_miss_;
   bool missed_ = false;
-  bool admitted_ = false;
+  Mutator* changes_ = nullptr;
   bool changed_ = false;
   std::set<Ino> not_put_;
 };
@@ -130,19 +128,23 @@ class FickleStore final : public Store {
  public:
   FickleStore(Store& inner, Faults& faults) : inner_(inner), faults_(faults) {}
 
-  Status transact(absl::FunctionRef<Status(Transaction&)> step) override {
+  Status run_view(ReadBody body) override {
+    return run_update([&](WriteTransaction& tx) { return body(tx); });
+  }
+
+  Status run_update(WriteBody body) override {
     // Each run gets further before its miss, as if what it fetched had stayed in a cache.
     for (uint64_t reach = 4;; reach *= 2) {
-      const Status status = inner_.transact([&](Transaction& inner) {
+      const Status status = inner_.update([&](WriteTransaction& inner) {
         FickleTransaction tx(inner, faults_, random_() % reach);
-        Status result = step(tx);
-        EXPECT_EQ(tx.missed(), result.code() == kMustFetch) << "a miss was not passed up";
+        Status result = body(tx);
+        EXPECT_EQ(tx.missed(), result.is(Error::kRestart)) << "a miss was not passed up";
         EXPECT_TRUE(result.ok() || !tx.changed()) << "a step failed after a change";
         EXPECT_TRUE(tx.has_put_all()) << "a changed inode was not put";
         faults_.restarts += tx.missed() ? 1 : 0;
         return result;
       });
-      if (status.code() != kMustFetch) return status;
+      if (!status.is(Error::kRestart)) return status;
     }
   }
 

@@ -35,26 +35,22 @@ class Posix : public testing::Test, protected FickleSubject {
   }
 
   Result<Inode> stored(Ino ino) {
-    Inode inode;
-    TRY(store->transact([&](Transaction& tx) -> Status {
-      inode = TRY(tx.inode(ino));
-      return {};
-    }));
-    return inode;
+    return store->view([&](ReadTransaction& tx) { return tx.inode(ino); });
   }
 
   // Changes an inode behind the rules' back.
-  void tamper(Ino ino, const std::function<void(Transaction&, Inode&)>& change) {
+  void tamper(Ino ino, const std::function<void(Mutator&, Inode&)>& change) {
     Inode inode = must(stored(ino));
-    must(store->transact([&](Transaction& tx) {
-      change(tx, inode);
-      tx.put(inode);
+    must(store->update([&](WriteTransaction& tx) {
+      Mutator& changes = *must(tx.admit({}));
+      change(changes, inode);
+      changes.put(inode);
       return Status();
     }));
   }
 
   // Walks the store itself, and checks what no system call shows. Collects each inode's names.
-  void audit(Transaction& tx, const Inode& dir, std::map<Ino, uint32_t>& name_counts) {
+  void audit(ReadTransaction& tx, const Inode& dir, std::map<Ino, uint32_t>& name_counts) {
     uint64_t size = 0;
     std::vector<Ino> subdirectories;
     must(tx.list(dir, kListingStart, dir.next_stamp, [&](const Entry& entry) {
@@ -109,7 +105,7 @@ TEST_F(Posix, ParentsLinkCountsAndFlagsStayRight) {
     (void)FilesystemExecutor(*fs).run(operation);
     if (++done % 100 != 0) continue;
     std::map<Ino, uint32_t> name_counts;
-    must(store->transact([&](Transaction& tx) {
+    must(store->view([&](ReadTransaction& tx) {
       audit(tx, must(tx.inode(kRootIno)), name_counts);
       return Status();
     }));
@@ -131,8 +127,9 @@ TEST_F(Posix, TheRootIsMadeOnceAsAsked) {
 }
 
 TEST_F(Posix, ALostRootIsAnErrorAndNotAnEmptyFilesystem) {
-  must(store->transact([&](Transaction& tx) {
-    tx.destroy(must(tx.inode(kRootIno)));
+  must(store->update([&](WriteTransaction& tx) {
+    const Inode root = must(tx.inode(kRootIno));
+    must(tx.admit({}))->destroy(root);
     return Status();
   }));
   EXPECT_EQ(mount_with({}).error().message(), "the root directory: it is missing or damaged");
@@ -234,13 +231,13 @@ TEST_F(Posix, ACycleOfParentsIsAnErrorAndNoHang) {
   const Ino middle = make(top, "middle", S_IFDIR);
   const Ino bottom = make(make(middle, "low", S_IFDIR), "bottom", S_IFDIR);
   make(kRootIno, "moved", S_IFDIR);
-  tamper(top, [&](Transaction&, Inode& inode) { inode.parent = middle; });
+  tamper(top, [&](Mutator&, Inode& inode) { inode.parent = middle; });
   EXPECT_EQ(fs->rename(kRootIno, "moved", bottom, "x", RenameMode::kReplace).code(), EIO);
 }
 
 TEST_F(Posix, MalformedXattrsGiveEio) {
-  tamper(kRootIno, [](Transaction& tx, Inode& inode) {
-    tx.set_property(inode, Property::kXattrs, "not a set of attributes");
+  tamper(kRootIno, [](Mutator& changes, Inode& inode) {
+    changes.set_property(inode, Property::kXattrs, "not a set of attributes");
   });
   EXPECT_EQ(fs->list_xattrs(kRootIno).code(), EIO);
   EXPECT_EQ(fs->set_attr(kRootIno, {.mode = 0700}).code(), EIO);

@@ -36,7 +36,10 @@ const bool kIsSanitized = &__sanitizer_print_stack_trace != nullptr;
 // Memory that misbehaves while files of certain names exist in the working directory.
 class AwkwardStore final : public Store {
  public:
-  Status transact(absl::FunctionRef<Status(Transaction&)> step) override {
+  Status run_view(ReadBody body) override {
+    return run_update([&](WriteTransaction& tx) { return body(tx); });
+  }
+  Status run_update(WriteBody body) override {
     if (std::filesystem::exists("wait-for-each-other")) {
       const BlockingScope blocking;
       ++arrived_;
@@ -50,7 +53,7 @@ class AwkwardStore final : public Store {
     }
     if (serves_large_request()) TRY(wait_out_outage());
     ++steps_;
-    return inner_->transact(step);
+    return inner_->run_update(body);
   }
   Status sync() override {
     TRY(wait_out_outage());

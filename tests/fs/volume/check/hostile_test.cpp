@@ -41,12 +41,12 @@ class Hostile : public VolumeTest {
     put(inode_key(ino), encode_inode(inode).view());
   }
   void add_entry(Ino dir, std::string_view name, Ino ino, FileType type) {
-    must(open_.volume->transact([&](Transaction& tx) -> Status {
+    must(open_.volume->update([&](WriteTransaction& tx) -> Status {
       Inode parent = TRY(tx.inode(dir));
-      TRY(tx.admit({}));
-      tx.add_entry(parent, name, ino, type);
+      Mutator& changes = *TRY(tx.admit({}));
+      changes.add_entry(parent, name, ino, type);
       parent.attr.links += type == FileType::kDirectory ? 1 : 0;
-      tx.put(parent);
+      changes.put(parent);
       return {};
     }));
   }
