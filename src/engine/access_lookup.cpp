@@ -32,9 +32,9 @@ Result<const Leaf*> Access::leaf_for(Key key) {
 Result<std::optional<Access::Found>> Access::find(Key key) {
   for (const Memtable* layer : {state_.active.get(), state_.frozen.get()}) {
     if (layer == nullptr) break;
-    if (const Change* change = layer->changes().find(key)) {
-      if (change->state == Change::State::kErased) return std::nullopt;
-      return Found{change->bytes(), change->state == Change::State::kDirtyPage};
+    if (const KeyChange* change = layer->changes().find(key)) {
+      if (change->state == KeyChange::State::kErased) return std::nullopt;
+      return Found{change->bytes(), change->state == KeyChange::State::kDirtyPage};
     }
     if (layer->changes().hidden_until(key)) return std::nullopt;
   }
@@ -108,9 +108,9 @@ Status Access::scan_layers(KeyRange range, FoundVisitor visit, Status* damage) {
     if (key != newer.key() && key != older.key()) {
       found = Found{leaf.node->value(index), false};
     } else if (key == newer.key() || !active.hidden_until(key)) {
-      const Change& change = key == newer.key() ? newer.change() : older.change();
-      if (change.state != Change::State::kErased) {
-        found = Found{change.bytes(), change.state == Change::State::kDirtyPage};
+      const KeyChange& change = key == newer.key() ? newer.change() : older.change();
+      if (change.state != KeyChange::State::kErased) {
+        found = Found{change.bytes(), change.state == KeyChange::State::kDirtyPage};
       }
     }
     if (found && !TRY(visit(key, *found))) return {};

@@ -78,7 +78,7 @@ Status verify_blocks(Backend& backend, const Recovered& recovered, const ChangeS
     TRY(for_each_block_in_tree(backend, snapshot.checkpoint.tree, visit));
   }
   for (ChangeSet::Cursor at(logged, Key::of(Key::kPageKind, 0, 0)); at.key().is_page(); at.next()) {
-    if (at.change().state == Change::State::kValue) {
+    if (at.change().state == KeyChange::State::kValue) {
       TRY(visit(BlockKind::kPage, TRY(parse_pointer(at.change().bytes()))));
     }
   }

@@ -19,12 +19,12 @@ void Memtable::put(const LogRecord& record, Logged logged) {
   const uint32_t epoch = logged == Logged::kYes ? epoch_ : 0;
   // A commit is atomic, so its log needs only the last value of a key.
   const bool reusable =
-      change->state == Change::State::kValue && change->epoch == epoch && change->size == size;
+      change->state == KeyChange::State::kValue && change->epoch == epoch && change->size == size;
   if (!reusable)
     change->data = logged == Logged::kYes ? add_to_log(record) : unlogged_.allocate(size);
   record.value.copy(change->data, size);
   change->size = size;
-  change->state = Change::State::kValue;
+  change->state = KeyChange::State::kValue;
   change->epoch = epoch;
   if (is_first) change->is_new = record.op == LogRecord::Op::kInsert;
 }
@@ -42,16 +42,16 @@ std::vector<std::string_view> Memtable::take_log() {
 
 void Memtable::set_dirty_page(Key key, std::span<char> page, Spacing spacing) {
   *changes_.emplace(key, spacing).first = {page.data(), static_cast<uint16_t>(page.size()),
-                                           Change::State::kDirtyPage};
+                                           KeyChange::State::kDirtyPage};
 }
 
 void Memtable::set_stored_page(Key key, const char* page, const Pointer& pointer) {
-  Change* change = changes_.find(key);
-  if (change == nullptr || change->state != Change::State::kDirtyPage || change->data != page)
+  KeyChange* change = changes_.find(key);
+  if (change == nullptr || change->state != KeyChange::State::kDirtyPage || change->data != page)
     return;
   const auto value = encoded(pointer);
   *change = {unlogged_.allocate(value.size()), static_cast<uint16_t>(value.size()),
-             Change::State::kValue};
+             KeyChange::State::kValue};
   value.view().copy(change->data, value.size());
 }
 

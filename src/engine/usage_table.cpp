@@ -107,8 +107,9 @@ Result<Pointer> UsageTable::save_changes(Backend& backend, Stream& stream, const
                found != snapshots_.end()) {
       value = encode_snapshot(found->second);
     }
-    *changes.emplace(key).first = {value.data(), static_cast<uint16_t>(value.size()),
-                                   value.empty() ? Change::State::kErased : Change::State::kValue};
+    *changes.emplace(key).first = {
+        value.data(), static_cast<uint16_t>(value.size()),
+        value.empty() ? KeyChange::State::kErased : KeyChange::State::kValue};
   }
   Writer writer(*this, backend, stream);
   return merge_tree(root, changes, touched, node_bytes, writer);

@@ -29,7 +29,7 @@ ChangeSet::ChangeSet(std::pmr::memory_resource* memory)
     : maps_{Map(memory), Map(memory), Map(memory), Map(memory),
             Map(memory), Map(memory), Map(memory), Map(memory)} {}
 
-const Change* ChangeSet::find(Key key) const {
+const KeyChange* ChangeSet::find(Key key) const {
   const Map& map = maps_[map_index(key)];
   if (map.empty()) return nullptr;
   // A directory that is being filled is older than its files, so it tends to be the first.
@@ -39,9 +39,11 @@ const Change* ChangeSet::find(Key key) const {
   return found == map.end() ? nullptr : &found->second;
 }
 
-Change* ChangeSet::find(Key key) { return const_cast<Change*>(std::as_const(*this).find(key)); }
+KeyChange* ChangeSet::find(Key key) {
+  return const_cast<KeyChange*>(std::as_const(*this).find(key));
+}
 
-std::pair<Change*, bool> ChangeSet::emplace(Key key, Spacing spacing) {
+std::pair<KeyChange*, bool> ChangeSet::emplace(Key key, Spacing spacing) {
   Map& map = maps_[map_index(key)];
   if (!map.empty() && map.begin()->first == key) return {&map.begin()->second, false};
   const size_t size_before = map.size();
@@ -53,7 +55,7 @@ std::pair<Change*, bool> ChangeSet::emplace(Key key, Spacing spacing) {
 }
 
 void ChangeSet::erase(Key key) {
-  Change* change = emplace(key).first;
+  KeyChange* change = emplace(key).first;
   if (change->is_new) {
     size_ -= maps_[map_index(key)].erase(key);
   } else {

@@ -12,7 +12,7 @@
 namespace bigdir {
 
 // What happened to one key. The bytes belong to whoever made the change.
-struct Change {
+struct KeyChange {
   enum class State : uint8_t {
     kValue,
     kErased,
@@ -35,8 +35,8 @@ enum class Spacing : bool { kClose, kApart };
 
 // Sorted changes that lie over a tree, or over older changes.
 class ChangeSet {
-  using Map = absl::btree_map<Key, Change, std::less<Key>,
-                              std::pmr::polymorphic_allocator<std::pair<const Key, Change>>>;
+  using Map = absl::btree_map<Key, KeyChange, std::less<Key>,
+                              std::pmr::polymorphic_allocator<std::pair<const Key, KeyChange>>>;
   static constexpr size_t kKinds = 8;
 
  public:
@@ -46,7 +46,7 @@ class ChangeSet {
     Cursor(const ChangeSet& set, Key from);
     // kEndKey at the end.
     Key key() const { return key_; }
-    const Change& change() const { return at_->second; }
+    const KeyChange& change() const { return at_->second; }
     void next() {
       ++at_;
       skip_to_live();
@@ -64,10 +64,10 @@ class ChangeSet {
   ChangeSet() = default;
   explicit ChangeSet(std::pmr::memory_resource* memory);
 
-  const Change* find(Key key) const;
-  Change* find(Key key);
+  const KeyChange* find(Key key) const;
+  KeyChange* find(Key key);
   // The change for `key`, and whether there was none until now.
-  std::pair<Change*, bool> emplace(Key key, Spacing spacing = Spacing::kClose);
+  std::pair<KeyChange*, bool> emplace(Key key, Spacing spacing = Spacing::kClose);
   void erase(Key key);
   void erase(KeyRange range);
 

@@ -123,9 +123,9 @@ class TreeMerge {
 
   Status add_changes_below(Key end) {
     for (; cursor_.key() < end; cursor_.next()) {
-      const Change& change = cursor_.change();
-      if (change.state == Change::State::kErased) continue;
-      CHECK(change.state == Change::State::kValue);
+      const KeyChange& change = cursor_.change();
+      if (change.state == KeyChange::State::kErased) continue;
+      CHECK(change.state == KeyChange::State::kValue);
       if (cursor_.key().is_page()) TRY(host_.add_page(TRY(parse_pointer(change.bytes()))));
       TRY(add(0, cursor_.key(), change.bytes()));
     }

@@ -32,7 +32,7 @@ class TreeTest : public testing::Test, public MergeHost {
   void put(Key key, const std::string& value) {
     std::string& kept = values_.emplace_back(value);
     *changes_->emplace(key).first = {kept.data(), static_cast<uint16_t>(kept.size()),
-                                     Change::State::kValue};
+                                     KeyChange::State::kValue};
     expected_[key] = value;
   }
   void erase(Key key) {

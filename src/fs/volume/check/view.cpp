@@ -44,7 +44,7 @@ void View::Cursor::settle() {
   while (key_ = std::min(change_.key(), in_tree_), valid()) {
     if (key_ == change_.key()) {
       value_ = change_.change().bytes();
-      if (change_.change().state != Change::State::kErased) return;
+      if (change_.change().state != KeyChange::State::kErased) return;
       change_.next();
       if (key_ == in_tree_) seek_in_tree(key_.successor());
     } else if (const std::optional<Key> end = view_->changes_.hidden_until(key_)) {
@@ -96,8 +96,8 @@ Leaf View::found_leaf(Key key, Leaf lost) {
 }
 
 Result<std::optional<std::string_view>> View::get(Key key) {
-  if (const Change* change = changes_.find(key)) {
-    if (change->state == Change::State::kErased) return std::nullopt;
+  if (const KeyChange* change = changes_.find(key)) {
+    if (change->state == KeyChange::State::kErased) return std::nullopt;
     return change->bytes();
   }
   if (changes_.hidden_until(key)) return std::nullopt;
