@@ -6,10 +6,11 @@
 
 #include "base/machine.h"
 
-namespace bigdir::fuse {
+namespace bigdir::server {
 namespace {
 
-Status send_stats(Context& context, const Dispatcher& dispatcher, const ControlCall& call) {
+Status send_stats(fuse::Context& context, const fuse::Dispatcher& dispatcher,
+                  const ControlCall& call) {
   Stats stats;
   context.fs.report(stats);
   context.latencies.report(stats);
@@ -33,20 +34,20 @@ Status send_stats(Context& context, const Dispatcher& dispatcher, const ControlC
   return {};
 }
 
-Status drop_cached(Context& context, Notifier& notifier, const ControlCall& call) {
+Status drop_cached(fuse::Context& context, fuse::Notifier& notifier, const ControlCall& call) {
   if (!context.traits.shared) {
     return Error(ENOTSUP, "nothing to forget: only a mounted directory can change elsewhere");
   }
-  if (call.arguments().size() != 1) return Error(EINVAL);
-  context.fs.drop_cached(call.arguments()[0]);
+  if (call.arguments.size() != 1) return Error(EINVAL);
+  context.fs.drop_cached(call.arguments[0]);
   notifier.flush_names();
   return {};
 }
 
-Status manage_snapshots(Context& context, const ControlCall& call) {
+Status manage_snapshots(fuse::Context& context, const ControlCall& call) {
   Snapshots* snapshots = context.fs.snapshots();
   if (snapshots == nullptr) return Error(ENOTSUP, "only a volume has snapshots");
-  const std::span<const std::string> words = call.arguments();
+  const std::span<const std::string> words = call.arguments;
   if (words.size() == 2 && words[0] == "create") return snapshots->create(words[1]);
   if (words.size() == 2 && words[0] == "delete") return snapshots->remove(words[1]);
   if (words.size() != 1 || words[0] != "list") return Error(EINVAL);
@@ -56,12 +57,12 @@ Status manage_snapshots(Context& context, const ControlCall& call) {
   return {};
 }
 
-Status check_remount(const Context& context, const ControlCall& call) {
-  if (call.arguments().empty()) return Error(EINVAL);
-  if (call.arguments()[0] == "rw" && context.traits.read_only) {
+Status check_remount(const fuse::Context& context, const ControlCall& call) {
+  if (call.arguments.empty()) return Error(EINVAL);
+  if (call.arguments[0] == "rw" && context.traits.read_only) {
     return Error(EROFS, "its source was opened read only; unmount it, and mount it with 'rw'");
   }
-  for (const std::string& option : call.arguments().subspan(1)) {
+  for (const std::string& option : call.arguments.subspan(1)) {
     if (std::ranges::count(context.options.fixed, option) > 0) continue;
     return Error(EINVAL,
                  fmt::format("a remount cannot change option '{}'; unmount it first", option));
@@ -69,15 +70,16 @@ Status check_remount(const Context& context, const ControlCall& call) {
   return {};
 }
 
-Status follow_remount(Context& context, const ControlCall& call) {
-  context.dirsync = wants_dirsync(call.arguments()) || wants_dirsync(context.options.fixed);
+Status follow_remount(fuse::Context& context, const ControlCall& call) {
+  context.dirsync =
+      fuse::wants_dirsync(call.arguments) || fuse::wants_dirsync(context.options.fixed);
   return context.fs.sync(kRootIno);
 }
 
 }  // namespace
 
-std::vector<ControlCommand> filesystem_commands(Context& context, Notifier& notifier,
-                                                const Dispatcher& dispatcher) {
+std::vector<ControlCommand> filesystem_commands(fuse::Context& context, fuse::Notifier& notifier,
+                                                const fuse::Dispatcher& dispatcher) {
   return {
       {"stats", [&](const ControlCall& call) { return send_stats(context, dispatcher, call); }},
       {"snapshot", [&](const ControlCall& call) { return manage_snapshots(context, call); }},
@@ -88,4 +90,4 @@ std::vector<ControlCommand> filesystem_commands(Context& context, Notifier& noti
   };
 }
 
-}  // namespace bigdir::fuse
+}  // namespace bigdir::server

@@ -7,7 +7,7 @@
 #include "server/fuse/dispatcher.h"
 #include "server/fuse/notifier.h"
 
-namespace bigdir::fuse {
+namespace bigdir::server {
 
 // What a ControlClient can ask of a mount. A command that changes files behind the kernel's back
 // must tell the notifier, and flush it, before it returns.
@@ -19,7 +19,7 @@ namespace bigdir::fuse {
 //   remounted FLAG...  takes on the new kernel flags, and makes everything durable
 //   snapshot create|delete NAME
 //   snapshot list  outputs NAME SECONDS_SINCE_1970 for each
-std::vector<ControlCommand> filesystem_commands(Context& context, Notifier& notifier,
-                                                const Dispatcher& dispatcher);
+std::vector<ControlCommand> filesystem_commands(fuse::Context& context, fuse::Notifier& notifier,
+                                                const fuse::Dispatcher& dispatcher);
 
-}  // namespace bigdir::fuse
+}  // namespace bigdir::server

@@ -1,6 +1,6 @@
 #include "server/kernel_front.h"
 
-namespace bigdir::fuse {
+namespace bigdir::server {
 
 void KernelFront::write_back() {
   if (context_.gathers_writes()) context_.dirty_pages.collect_all(context_.kernel_inodes);
@@ -30,4 +30,4 @@ void KernelFront::leave_directory() {
   if (changed_dir_ != kNoIno) notifier_.drop_attributes(std::exchange(changed_dir_, kNoIno));
 }
 
-}  // namespace bigdir::fuse
+}  // namespace bigdir::server

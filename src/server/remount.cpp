@@ -4,9 +4,9 @@
 #include <sys/statvfs.h>
 
 #include "server/control/client.h"
-#include "server/fuse/mountpoint.h"
+#include "server/mountpoint.h"
 
-namespace bigdir::fuse {
+namespace bigdir::server {
 namespace {
 
 struct MountFlag {
@@ -45,7 +45,7 @@ Status change_flags(const MountedPath& place, const Remount& wanted) {
   }
   const ControlClient server = TRY(ControlClient::connect(place.mount));
   const unsigned long flags = TRY(flags_after(place.path, wanted));
-  ControlSocket::Message question{"may-remount", (flags & MS_RDONLY) != 0 ? "ro" : "rw"};
+  Words question{"may-remount", (flags & MS_RDONLY) != 0 ? "ro" : "rw"};
   question.insert(question.end(), wanted.fixed.begin(), wanted.fixed.end());
   TRY(server.call(question));
 
@@ -66,4 +66,4 @@ Status remount(const std::string& mountpoint, const Remount& wanted) {
   return changed.ok() ? changed : changed.error().within(mountpoint);
 }
 
-}  // namespace bigdir::fuse
+}  // namespace bigdir::server

@@ -5,7 +5,7 @@
 
 #include "base/result.h"
 
-namespace bigdir::fuse {
+namespace bigdir::server {
 
 struct Remount {
   std::vector<std::string> flags;  // Such as "ro" or "noexec"; later ones win.
@@ -16,4 +16,4 @@ struct Remount {
 // Returns once everything is durable.
 Status remount(const std::string& mountpoint, const Remount& wanted);
 
-}  // namespace bigdir::fuse
+}  // namespace bigdir::server

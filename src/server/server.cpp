@@ -7,13 +7,13 @@
 
 #include "base/log.h"
 #include "server/commands.h"
-#include "server/control/remote.h"
+#include "server/control/remote_place.h"
 #include "server/fuse/loop.h"
-#include "server/fuse/mountpoint.h"
 #include "server/fuse/session.h"
 #include "server/kernel_front.h"
+#include "server/mountpoint.h"
 
-namespace bigdir::fuse {
+namespace bigdir::server {
 namespace {
 
 // Unlike /tmp, it is hardly ever in RAM.
@@ -28,7 +28,7 @@ unsigned max_running_verbs(uint64_t memory_bytes) {
 void raise_read_ahead(const std::string& device) {
   const std::string path = fmt::format("/sys/class/bdi/{}/read_ahead_kb", device);
   const UniqueFd setting(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
-  const std::string kib = std::to_string(kMaxTransferBytes / kKiB);
+  const std::string kib = std::to_string(fuse::kMaxTransferBytes / kKiB);
   [[maybe_unused]] const ssize_t written = ::write(setting.get(), kib.data(), kib.size());
 }
 
@@ -52,12 +52,17 @@ Status both(const Status& first, const Status& second) {
 
 class Server {
  public:
-  Server(Filesystem& fs, const Options& options)
-      : fs_(fs), spill_file_(kSpillDirectory), context_(std::make_unique<Context>(fs, options)) {}
+  Server(Filesystem& fs, const fuse::Options& options)
+      : fs_(fs),
+        spill_file_(kSpillDirectory),
+        context_(std::make_unique<fuse::Context>(fs, options)) {}
 
   Status start(const std::string& mountpoint) {
-    session_ = TRY(Session::mount(*context_, mountpoint));
-    Status started = start_serving(mountpoint);
+    session_ = TRY(fuse::Session::mount(*context_, mountpoint));
+    Status started = session_->handshake();
+    // Without a server, any use of the mount would hang.
+    if (!started.ok()) session_.reset();
+    if (started.ok()) started = start_serving(mountpoint);
     if (!started.ok()) (void)unmount(mountpoint, IfBusy::kDetach);
     return started;
   }
@@ -71,8 +76,8 @@ class Server {
     set_stage(Stage::kClosing);
     context_->ending = true;
     const bool connected = session_->connected();
-    dispatcher_->set_patience(connected ? Dispatcher::Patience::kForDirtyPages
-                                        : Dispatcher::Patience::kForNone);
+    dispatcher_->set_patience(connected ? fuse::Dispatcher::Patience::kForDirtyPages
+                                        : fuse::Dispatcher::Patience::kForNone);
     control_->drain();
     // Once the connection has ended, our device number may be another mount's.
     if (session_->connected()) detach_mounts(device_);
@@ -98,16 +103,17 @@ class Server {
   enum class Stage : uint8_t { kServing, kClosing, kClosed };
 
   Status start_serving(const std::string& mountpoint) {
-    dispatcher_ = std::make_unique<Dispatcher>(
+    dispatcher_ = std::make_unique<fuse::Dispatcher>(
         session_->device(), context_->options.memory_bytes, spill_file_, context_->dirty_pages,
         [this](std::span<char> request) { session_->process(request); });
-    if (context_->protocol_minor < kFirstProtocolThatAwaitsWrites) {
+    if (context_->protocol_minor < fuse::kFirstProtocolThatAwaitsWrites) {
       context_->dirty_pages.await_arrivals(
           [this](Ino ino) { return dispatcher_->has_pages_for(ino); });
     }
-    notifier_ = std::make_unique<Notifier>(*context_, session_->device());
-    loop_ = TRY(Loop::start(session_->device(),
-                            [this](Buffer request) { dispatcher_->dispatch(std::move(request)); }));
+    notifier_ = std::make_unique<fuse::Notifier>(*context_, session_->device());
+    loop_ = TRY(fuse::Loop::start(session_->device(), [this](fuse::Buffer request) {
+      dispatcher_->dispatch(std::move(request));
+    }));
     device_ = TRY(find_bigdir_mount(mountpoint)).mount.device;
     raise_read_ahead(device_);
     std::vector<ControlCommand> commands = filesystem_commands(*context_, *notifier_, *dispatcher_);
@@ -115,7 +121,7 @@ class Server {
         fs_, device_, [this] { return std::make_unique<KernelFront>(*context_, *notifier_); }));
     commands.back().max_running = max_running_verbs(context_->options.memory_bytes);
     commands.push_back({.name = "await-close",
-                        .run = [this](const ControlCall&) { return await_close(); },
+                        .run = [this](const ControlCall& call) { return await_close(call); },
                         .outlives_drain = true});
     UniqueFd listener = TRY(ControlSocket::listen(device_));
     control_ = std::make_unique<ControlServer>(std::move(listener), std::move(commands),
@@ -130,19 +136,21 @@ class Server {
     stage_changed_.notify_all();
   }
 
-  Status await_close() {
+  Status await_close(const ControlCall& call) {
     // A mount namespace that is on its way out keeps the filesystem for a moment.
     constexpr std::chrono::seconds kGrace{1};
     const Lock lock(mutex_);
     while (stage_ != Stage::kClosed) {
       const bool timed_out = !stage_changed_.wait_for(mutex_, kGrace);
-      if (timed_out && stage_ == Stage::kServing && session_->connected()) return Error(EBUSY);
+      if (timed_out && stage_ == Stage::kServing && session_->connected()) {
+        return call.output({"still-mounted"});
+      }
     }
-    return outcome_.code() == EBUSY ? Error(EIO, outcome_.error().message()) : outcome_;
+    return outcome_;
   }
 
   Filesystem& fs_;
-  SpillFile spill_file_;  // Made before mounting, so that it cannot lie in this mount.
+  fuse::SpillFile spill_file_;  // Made before mounting, so that it cannot lie in this mount.
   std::string device_;
 
   Mutex mutex_;
@@ -151,18 +159,18 @@ class Server {
   Status outcome_ GUARDED_BY(mutex_);
 
   // Each needs those above it.
-  std::unique_ptr<Context> context_;
-  std::unique_ptr<Session> session_;
-  std::unique_ptr<Dispatcher> dispatcher_;
-  std::unique_ptr<Loop> loop_;
-  std::unique_ptr<Notifier> notifier_;
+  std::unique_ptr<fuse::Context> context_;
+  std::unique_ptr<fuse::Session> session_;
+  std::unique_ptr<fuse::Dispatcher> dispatcher_;
+  std::unique_ptr<fuse::Loop> loop_;
+  std::unique_ptr<fuse::Notifier> notifier_;
   std::unique_ptr<ControlServer> control_;
 };
 
 }  // namespace
 
-Status serve(Filesystem& fs, const std::string& mountpoint, const Options& options, int stop_fd,
-             absl::FunctionRef<void()> on_ready) {
+Status serve(Filesystem& fs, const std::string& mountpoint, const fuse::Options& options,
+             int stop_fd, absl::FunctionRef<void()> on_ready) {
   Server server(fs, options);
   if (const Status started = server.start(mountpoint); !started.ok()) {
     (void)server.close();
@@ -173,4 +181,4 @@ Status serve(Filesystem& fs, const std::string& mountpoint, const Options& optio
   return server.close();
 }
 
-}  // namespace bigdir::fuse
+}  // namespace bigdir::server

@@ -7,15 +7,15 @@
 #include "fs/filesystem.h"
 #include "server/fuse/options.h"
 
-namespace bigdir::fuse {
+namespace bigdir::server {
 
 // Mounts `fs` at `mountpoint`, which has passed check_mountpoint, and calls `on_ready`. Serves it
 // until it is unmounted, or until `stop_fd` is readable and it has unmounted itself. Whatever
 // happens, it closes `fs`; the result is that of mounting, or else of closing.
 //
 // Beside the commands of commands.h, a ControlClient that has just unmounted can call "await-close"
-// for that result. It gives EBUSY if the filesystem is still mounted somewhere else.
-Status serve(Filesystem& fs, const std::string& mountpoint, const Options& options, int stop_fd,
-             absl::FunctionRef<void()> on_ready);
+// for that result. If the filesystem is still mounted elsewhere, it outputs a word instead.
+Status serve(Filesystem& fs, const std::string& mountpoint, const fuse::Options& options,
+             int stop_fd, absl::FunctionRef<void()> on_ready);
 
-}  // namespace bigdir::fuse
+}  // namespace bigdir::server

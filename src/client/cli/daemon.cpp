@@ -47,11 +47,11 @@ void leave_terminal() {
   std::optional<ControlSocket> parent(std::move(to_parent));
   const Status outcome = service([&] {
     leave_terminal();
-    (void)parent->send_outcome({});
+    (void)parent->send_status({});
     parent.reset();
   });
   if (parent) {
-    (void)parent->send_outcome(outcome);
+    (void)parent->send_status(outcome);
   } else if (!outcome.ok()) {
     log_line(outcome.error().message());
   }
@@ -72,8 +72,7 @@ Status run_as_daemon(Service service) {
   if (child == 0) be_daemon(service, std::move(to_parent));
   to_parent = UniqueFd();
 
-  const Result<ControlSocket::Message> word = from_child.receive();
-  Status outcome = word.ok() ? ControlSocket::outcome_in(*word) : word.error();
+  Status outcome = from_child.receive_status();
   if (!outcome.ok()) TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));
   return outcome;
 }

@@ -2,20 +2,20 @@
 
 #include <filesystem>
 
-#include "server/fuse/mountpoint.h"
+#include "server/mountpoint.h"
 
 namespace bigdir::cli {
 
 Result<LiveMount> LiveMount::find(const std::string& path) {
   namespace fs = std::filesystem;
-  const Result<MountedPath> whole = fuse::find_bigdir_mount(path);
+  const Result<MountedPath> whole = server::find_bigdir_mount(path);
   Result<MountedPath> place = whole;
   fs::path missing;
   for (fs::path known = fs::path(".") / path;
        place.code() == ENOENT && known.has_relative_path();) {
     missing = known.filename() / missing;
     known = known.parent_path();
-    place = fuse::find_bigdir_mount(known);
+    place = server::find_bigdir_mount(known);
   }
   if (!place.ok()) return whole.error();
 
@@ -28,8 +28,7 @@ Result<LiveMount> LiveMount::find(const std::string& path) {
   return LiveMount(path, std::move(inner), server.take());
 }
 
-Status LiveMount::call(const ControlSocket::Message& command,
-                       ControlClient::OutputSink sink) const {
+Status LiveMount::call(const Words& command, ControlClient::OutputSink sink) const {
   const Status outcome = server_.call(command, sink);
   return outcome.ok() ? outcome : outcome.error().within(path_);
 }

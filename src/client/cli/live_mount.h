@@ -15,7 +15,7 @@ class LiveMount {
   // From the root of the filesystem, for which it is empty.
   const std::string& inner_path() const { return inner_path_; }
   // As ControlClient::call. Errors name the path that was given.
-  Status call(const ControlSocket::Message& command, ControlClient::OutputSink sink) const;
+  Status call(const Words& command, ControlClient::OutputSink sink) const;
 
  private:
   LiveMount(std::string path, std::string inner_path, ControlClient server)

@@ -8,7 +8,7 @@
 #include "client/cli/daemon.h"
 #include "client/cli/mount_options.h"
 #include "client/cli/verbs.h"
-#include "server/fuse/mountpoint.h"
+#include "server/mountpoint.h"
 #include "server/server.h"
 
 namespace bigdir::cli {
@@ -68,7 +68,7 @@ Status serve_source(const Source& source, const std::string& mountpoint,
   // Until here a signal ends the process, which matters while it waits for an old server.
   const std::unique_ptr<Filesystem> fs = TRY(open_source(source, options.source));
   const Result<int> stop_fd = catch_stop_signals();
-  if (stop_fd.ok()) return fuse::serve(*fs, mountpoint, options.fuse, *stop_fd, on_ready);
+  if (stop_fd.ok()) return server::serve(*fs, mountpoint, options.fuse, *stop_fd, on_ready);
   (void)fs->close();
   return stop_fd.error();
 }
@@ -90,11 +90,11 @@ class Mount final : public Verb {
   }
 
   Result<int> run(const Console& /*console*/) override {
-    if (const std::optional<fuse::Remount> remount = parse_remount(option_lists_)) {
-      TRY(fuse::remount(mountpoint_, *remount));
+    if (const std::optional<server::Remount> remount = parse_remount(option_lists_)) {
+      TRY(server::remount(mountpoint_, *remount));
       return kExitSuccess;
     }
-    const std::string mountpoint = TRY(fuse::check_mountpoint(mountpoint_));
+    const std::string mountpoint = TRY(server::check_mountpoint(mountpoint_));
     const Source source = TRY(parse_source(source_));
     const MountOptions options = TRY(parse_mount_options(source, option_lists_));
     TRY(check_source_mountpoint(source, mountpoint));

@@ -117,10 +117,10 @@ Result<MountOptions> parse_mount_options(const Source& source,
   return options;
 }
 
-std::optional<fuse::Remount> parse_remount(const std::vector<std::string>& lists) {
+std::optional<server::Remount> parse_remount(const std::vector<std::string>& lists) {
   const std::vector<std::string> options = options_in(lists);
   if (std::ranges::count(options, "remount") == 0) return std::nullopt;
-  fuse::Remount remount;
+  server::Remount remount;
   for (const std::string& option : options) {
     if (is_among(option, kRemountFlags)) remount.flags.push_back(option);
     if (is_fixed(option)) remount.fixed.push_back(option);

@@ -20,6 +20,6 @@ Result<MountOptions> parse_mount_options(const Source& source,
                                          const std::vector<std::string>& lists);
 
 // The same lists, if they ask for a remount.
-std::optional<fuse::Remount> parse_remount(const std::vector<std::string>& lists);
+std::optional<server::Remount> parse_remount(const std::vector<std::string>& lists);
 
 }  // namespace bigdir::cli

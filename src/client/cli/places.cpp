@@ -2,8 +2,8 @@
 
 #include "client/cli/interruption.h"
 #include "client/cli/mount_options.h"
-#include "server/control/remote.h"
-#include "server/fuse/mountpoint.h"
+#include "server/control/remote_place.h"
+#include "server/mountpoint.h"
 
 namespace bigdir::cli {
 namespace {
@@ -55,7 +55,7 @@ Result<OpenPlace> open_in_mount(const std::string& text, LastLink last_link, Pla
   }
   TRY(Interruption::check());
   const MountEntry mount = TRY(find_mount(anchor)).mount;
-  if (mount.type != fuse::kMountType) {
+  if (mount.type != server::kMountType) {
     return Error(EINVAL, "neither VOLUME:/path nor a path in a bigdir mount");
   }
   if (use == PlaceUse::kChange && is_directory) TRY(check_no_mount_below(whole));

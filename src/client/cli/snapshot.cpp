@@ -8,7 +8,7 @@
 #include "client/cli/verbs.h"
 #include "fs/source/volumes.h"
 #include "fs/volume/snapshots.h"
-#include "server/fuse/mountpoint.h"
+#include "server/mountpoint.h"
 
 namespace bigdir::cli {
 namespace {
@@ -23,9 +23,9 @@ std::optional<std::string> mountpoint_of(const Source& source) {
   if (source.kind != SourceKind::kVolume || source.in_bucket() || !table.ok()) return {};
   for (const MountEntry& mount : *table) {
     std::error_code ignored;
-    if (mount.type == fuse::kMountType && mount.option("rw") && mount.source.starts_with('/') &&
+    if (mount.type == server::kMountType && mount.option("rw") && mount.source.starts_with('/') &&
         std::filesystem::equivalent(mount.source, source.location, ignored) &&
-        !fuse::is_dead(mount.mountpoint)) {
+        !server::is_dead(mount.mountpoint)) {
       return mount.mountpoint;
     }
   }

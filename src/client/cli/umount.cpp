@@ -1,19 +1,21 @@
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "client/cli/verbs.h"
 #include "server/control/client.h"
-#include "server/fuse/mountpoint.h"
+#include "server/mountpoint.h"
 
 namespace bigdir::cli {
 namespace {
 
 // The kernel does not wait for the server, so this asks to hear when it has closed.
 Status unmount_and_wait(const std::string& mountpoint, const ControlClient& server) {
-  TRY(fuse::unmount(mountpoint, fuse::IfBusy::kFail));
-  const Status closed = server.call({"await-close"});
-  if (closed.code() != EBUSY) {
-    return closed.ok() ? closed : closed.error().within("unmounted, but closing failed");
-  }
+  TRY(server::unmount(mountpoint, server::IfBusy::kFail));
+  bool still_mounted = false;
+  const Status closed =
+      server.call({"await-close"}, [&](std::span<const std::string>) { still_mounted = true; });
+  if (!closed.ok()) return closed.error().within("unmounted, but closing failed");
+  if (!still_mounted) return {};
   TRY(server.call({"sync"}));
   return Error(EBUSY, "unmounted here and synced, but still mounted elsewhere, so not released");
 }
@@ -31,7 +33,7 @@ class Umount final : public Verb {
   }
 
   Result<int> run(const Console& console) override {
-    const MountedPath place = TRY(fuse::find_bigdir_mount(mountpoint_));
+    const MountedPath place = TRY(server::find_bigdir_mount(mountpoint_));
     const Status outcome = unmount(place, console);
     if (!outcome.ok()) return outcome.error().within(mountpoint_);
     return kExitSuccess;
@@ -48,14 +50,19 @@ class Umount final : public Verb {
     }
     const Result<ControlClient> server = ControlClient::connect(place.mount);
     if (server.ok()) return unmount_and_wait(place.path, *server);
-    if (server.code() != ECONNREFUSED && server.code() != ECONNRESET) return server.error();
+    if (server.code() == EPROTONOSUPPORT) {
+      // This server cannot be asked to report its closing, so store what it has through the kernel.
+      (void)::fsync(UniqueFd(::open(place.path.c_str(), O_RDONLY | O_CLOEXEC)).get());
+    } else if (server.code() != ECONNREFUSED && server.code() != ECONNRESET) {
+      return server.error();
+    }
 
-    if (fuse::is_dead(place.path)) {
-      TRY(fuse::unmount(place.path, fuse::IfBusy::kDetach));
+    if (server::is_dead(place.path)) {
+      TRY(server::unmount(place.path, server::IfBusy::kDetach));
       console.complain(mountpoint_ + ": removed a mount whose server had died");
       return {};
     }
-    TRY(fuse::unmount(place.path, fuse::IfBusy::kFail));
+    TRY(server::unmount(place.path, server::IfBusy::kFail));
     return server.error().within("unmounted, but not known to be stored");
   }
 

@@ -51,27 +51,31 @@ Status replay_member(Decoder& in, MemberSink& sink) {
   return in.ok() ? sink.add(member) : malformed_batch();
 }
 
+Status replay_problem(Decoder& in, Problems& problems) {
+  const std::string_view path = take_text(in);
+  const Error error = take_error(in);
+  if (!in.ok()) return malformed_batch();
+  problems.report(path, error);
+  return {};
+}
+
 Status replay_record(Decoder& in, MemberSink& sink, Problems& problems) {
   const Record record = take_enum(in, Record::kProblem);
   if (record == Record::kMember) return replay_member(in, sink);
+  if (record == Record::kProblem) return replay_problem(in, problems);
   const uint64_t number = in.number();
   const std::string_view text = take_text(in);
-  const std::string_view message = record == Record::kProblem ? take_text(in) : "";
   if (!in.ok()) return malformed_batch();
   if (record == Record::kData) return sink.write(number, text);
-  if (record == Record::kEnd) {
-    return sink.end_contents(number <= kMaxFileBytes ? std::optional(number) : std::nullopt);
-  }
-  problems.report(text, Error(static_cast<int>(number), std::string(message)));
-  return {};
+  return sink.end_contents(number <= kMaxFileBytes ? std::optional(number) : std::nullopt);
 }
 
 }  // namespace
 
 void append_problem(std::string& batch, std::string_view path, const Error& error) {
-  put_numbers(batch, Record::kProblem, error.code());
+  put_numbers(batch, Record::kProblem);
   put_text(batch, path);
-  put_text(batch, error.message());
+  put_error(batch, error);
 }
 
 Status BatchWriter::add(const Member& member) {

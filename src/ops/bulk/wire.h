@@ -4,6 +4,7 @@
 
 #include "base/codec.h"
 #include "base/environment.h"
+#include "base/result.h"
 
 // The parts from which requests and batches are built.
 namespace bigdir::ops {
@@ -24,12 +25,27 @@ inline void put_time(std::string& out, Time time) {
   put_numbers(out, time.seconds, time.nanoseconds);
 }
 
+inline void put_error(std::string& out, const Error& error) {
+  uint8_t kind = 0;
+  while (!error.is(Error::Kind{kind})) ++kind;
+  put_numbers(out, kind, error.code());
+  put_text(out, error.message());
+}
+
 inline std::string_view take_text(Decoder& in) { return in.bytes(in.number()); }
 
 inline Time take_time(Decoder& in) {
   const Time time{static_cast<int64_t>(in.number()), in.number<uint32_t>()};
   if (time.nanoseconds >= 1'000'000'000) in.fail();
   return time;
+}
+
+inline Error take_error(Decoder& in) {
+  const Error::Kind kind{in.number<uint8_t>()};
+  const int code = in.number<uint16_t>();
+  const std::string_view message = take_text(in);
+  if (kind == Error::kOutage) return Error::outage(code, message);
+  return kind == Error::kPosix ? Error(code, message) : Error(kind, message);
 }
 
 template <class Enum>

@@ -5,26 +5,26 @@
 namespace bigdir {
 
 Result<ControlClient> ControlClient::connect(const MountEntry& mount) {
-  constexpr std::chrono::seconds kAdmissionLimit{20};
+  constexpr std::chrono::seconds kAdmissionTimeout{20};
   const auto owner = parse_number<uid_t>(mount.option("user_id").value_or(""));
   if (!owner) return Error(EINVAL, "not a FUSE mount");
   ControlSocket socket = TRY(ControlSocket::connect(mount.device, *owner));
-  if (!socket.ready(kAdmissionLimit)) return Error(Error::kTimedOut, "its server does not answer");
-  TRY(ControlSocket::outcome_in(TRY(socket.receive())));
+  if (!socket.ready(kAdmissionTimeout))
+    return Error(Error::kTimedOut, "its server does not answer");
+  TRY(socket.receive_status());
   return ControlClient(std::move(socket));
 }
 
-Status ControlClient::call(const ControlSocket::Message& command, OutputSink sink) const {
-  TRY(socket_.send(command));
-  while (true) {
-    const ControlSocket::Message reply = TRY(socket_.receive());
-    if (reply[0] != kOutputWord) return ControlSocket::outcome_in(reply);
-    sink(std::span(reply).subspan(1));
-  }
+Status ControlClient::start(const Words& command, int descriptor) const {
+  const std::string data = encode_words(command);
+  if (data.size() > kMaxCommandBytes) return Error(EMSGSIZE).within("control socket");
+  return socket_.send(data, descriptor);
 }
 
-Status ControlClient::call(const ControlSocket::Message& command) const {
-  return call(command, [](std::span<const std::string>) {});
+Status ControlClient::call(const Words& command, OutputSink sink) const {
+  TRY(start(command));
+  for (std::string data; TRY(socket_.receive(data));) sink(TRY(decode_words(data)));
+  return {};
 }
 
 }  // namespace bigdir

@@ -17,10 +17,11 @@ class ControlClient {
   // Returns once the server has admitted this user. ECONNREFUSED if no server listens.
   static Result<ControlClient> connect(const MountEntry& mount);
 
-  // Sends a command's name and arguments, passes on its output, and returns its outcome.
-  Status call(const ControlSocket::Message& command, OutputSink sink) const;
-  Status call(const ControlSocket::Message& command) const;
-  // For a command that exchanges packets of its own.
+  // Sends a command's name and arguments, passes on its output, and returns its status.
+  Status call(
+      const Words& command, OutputSink sink = [](std::span<const std::string> /*words*/) {}) const;
+  // Only sends it, for a command whose exchange goes on through `socket`.
+  Status start(const Words& command, int descriptor = -1) const;
   const ControlSocket& socket() const { return socket_; }
 
  private:

@@ -1,4 +1,4 @@
-// The server's side of remote.h. All that a client sends may be hostile.
+// The server's side of remote_place.h. All that a client sends may be hostile.
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -6,24 +6,21 @@
 
 #include "ops/bulk/batch.h"
 #include "ops/bulk/wire.h"
-#include "server/control/frames.h"
-#include "server/control/remote.h"
+#include "server/control/remote_place.h"
 
 namespace bigdir::ops {
 namespace {
 
-constexpr size_t kMaxClientFrameBytes = 4 * kMiB;
-
-Error malformed_request() { return {EPROTO, "the request is malformed"}; }
+constexpr size_t kMaxClientMessageBytes = 4 * kMiB;
 
 struct Anchor {
   Ino dir;
-  bool read_only;  // The client's mount may be, though the filesystem is not.
+  bool read_only;  // A bind mount can be read-only though the filesystem is not.
 };
 
-// Takes the descriptor, since it would keep the mount busy.
+// Closes the descriptor, which would keep the mount busy.
 Result<Anchor> identify_anchor(UniqueFd descriptor, std::string_view device) {
-  // Until it is known to be ours, its filesystem is asked nothing.
+  // DONT_SYNC: it may belong to another filesystem, which could hang.
   struct statx status{};
   if (::statx(descriptor.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO | STATX_TYPE,
               &status) != 0 ||
@@ -43,9 +40,9 @@ class PlaceCall final : private Problems {
 
   Status walk(Decoder& request) {
     const Query query = Query::decode(request);
-    if (!request.done()) return malformed_request();
+    if (!request.done()) return malformed_message();
     if (query.deletes && read_only_) return Error(EROFS);
-    BatchWriter writer([&](std::string& batch) { return send_frame(call_.socket(), batch); });
+    BatchWriter writer([&](std::string& batch) { return call_.socket.send(batch); });
     const Status walked = place_.walk(query, writer, writer);
     TRY(writer.flush());
     TRY(walked);
@@ -54,7 +51,7 @@ class PlaceCall final : private Problems {
 
   Status import(Decoder& request) {
     const auto umask = request.number<uint32_t>();
-    if (!request.done()) return malformed_request();
+    if (!request.done()) return malformed_message();
     if (read_only_) return Error(EROFS);
     const std::unique_ptr<Import> import = TRY(place_.begin_import(umask, *this));
     const Status taken = take_batches(*import);
@@ -65,17 +62,17 @@ class PlaceCall final : private Problems {
 
   Status remove(Decoder& request) {
     const Reach reach = take_enum(request, Reach::kTree);
-    if (!request.done()) return malformed_request();
+    if (!request.done()) return malformed_message();
     if (read_only_) return Error(EROFS);
     const Freed freed = TRY(place_.remove(
         reach, [&] { return call_.cancelled() ? Error(Error::kCancelled) : Status(); }));
-    std::string frame;
-    // It is too late to cancel, and the request must not end the wait for the sync.
-    if (call_.cancelled()) TRY(receive_frame(call_.socket(), frame, kMaxClientFrameBytes));
+    std::string data;
+    // It is too late to cancel. Consume the message, or it would interrupt the sync.
+    if (call_.cancelled()) TRY(call_.socket.receive(data, kMaxClientMessageBytes));
     TRY(fs_.sync(kRootIno));
-    frame.clear();
-    put_numbers(frame, freed);
-    return send_frame(call_.socket(), frame);
+    data.clear();
+    put_numbers(data, freed);
+    return call_.socket.send(data);
   }
 
  private:
@@ -86,17 +83,17 @@ class PlaceCall final : private Problems {
   Status take_batches(Import& import) {
     for (std::string batch;;) {
       TRY(answer(import, /*goes_on=*/true));
-      if (!TRY(receive_frame(call_.socket(), batch, kMaxClientFrameBytes))) break;
+      if (!TRY(call_.socket.receive(batch, kMaxClientMessageBytes))) break;
       if (batch.empty()) return {};
       TRY(import.take(batch));
     }
-    return malformed_request();
+    return malformed_message();
   }
 
   Status answer(const Import& import, bool goes_on) {
-    std::string frame;
-    put_numbers(frame, import.tally().files, import.tally().bytes, goes_on);
-    return send_frame(call_.socket(), frame + std::exchange(problems_, {}));
+    std::string data;
+    put_numbers(data, import.tally().files, import.tally().bytes, goes_on);
+    return call_.socket.send(data + std::exchange(problems_, {}));
   }
 
   const ControlCall& call_;
@@ -107,24 +104,23 @@ class PlaceCall final : private Problems {
 };
 
 Status serve_place(const ControlCall& call, Filesystem& fs, std::string_view device, Front& front) {
-  std::string frame;
-  UniqueFd descriptor;
-  TRY(receive_frame(call.socket(), frame, kMaxClientFrameBytes, &descriptor));
+  std::string data;
+  TRY(call.socket.receive(data, kMaxClientMessageBytes));
   if (fs.bulk() == nullptr) {
     return Error(ENOTSUP, "it is in a mounted directory, where the usual tools do this");
   }
-  const Anchor anchor = TRY(identify_anchor(std::move(descriptor), device));
-  Decoder request(frame);
-  const Operation operation = take_enum(request, Operation::kRemove);
+  const Anchor anchor = TRY(identify_anchor(std::move(call.descriptor), device));
+  Decoder request(data);
+  const PlaceOperation operation = take_enum(request, PlaceOperation::kRemove);
   const std::string path(take_text(request));
-  if (!request.ok()) return malformed_request();
+  if (!request.ok()) return malformed_message();
 
-  const Peer& peer = call.peer();
+  const Peer& peer = call.peer;
   const Paths paths(fs, anchor.dir, {peer.uid, peer.gid, peer.groups}, Escape::kRefuse);
   const std::unique_ptr<Place> place = local_place(paths, path, LastLink::kKeep, front);
   PlaceCall work(call, fs, *place, anchor.read_only);
-  if (operation == Operation::kWalk) return work.walk(request);
-  return operation == Operation::kImport ? work.import(request) : work.remove(request);
+  if (operation == PlaceOperation::kWalk) return work.walk(request);
+  return operation == PlaceOperation::kImport ? work.import(request) : work.remove(request);
 }
 
 }  // namespace

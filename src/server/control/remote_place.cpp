@@ -1,27 +1,24 @@
-// The client's side of remote.h.
+#include "server/control/remote_place.h"
 
 #include <fcntl.h>
 
 #include "base/interrupt.h"
 #include "ops/bulk/batch.h"
 #include "ops/bulk/wire.h"
-#include "server/control/frames.h"
-#include "server/control/remote.h"
+#include "server/control/client.h"
 
 namespace bigdir::ops {
 namespace {
 
-Error ended_early() { return {EPROTO, "the server's answer makes no sense"}; }
-
-// As receive_frame. If this thread is interrupted first, the server hears of it by the hang-up.
-Result<bool> await_frame(const ControlClient& server, std::string& frame) {
+// An interruptible `receive`. The server learns of an interrupt when the socket closes.
+Result<bool> await_data(const ControlClient& server, std::string& data) {
   while (!server.socket().ready(kInterruptPollGap)) TRY(check_interrupt());
-  return receive_frame(server.socket(), frame, SIZE_MAX);
+  return server.socket().receive(data);
 }
 
 // For a batch that holds only problems.
 class NoMembers final : public MemberSink {
-  Status add(const Member& /*member*/) override { return ended_early(); }
+  Status add(const Member& /*member*/) override { return malformed_message(); }
 };
 
 class RemoteImport final : public Import {
@@ -33,35 +30,35 @@ class RemoteImport final : public Import {
     return batch.empty() ? Status() : exchange(batch);
   }
 
-  // After a wait that was given up, nothing says what the server has kept.
+  // After an interrupted wait, it is unknown what the server has stored.
   Status finish() override { return ended_ ? abandoned_ : exchange(""); }
 
   Tally tally() const override { return tally_; }
 
   Status receive_answer() {
     ended_ = true;
-    const Result<bool> answered = await_frame(server_, frame_);
+    const Result<bool> answered = await_data(server_, data_);
     if (answered.is(Error::kInterrupted)) abandoned_ = answered.error();
-    if (!TRY(answered)) return ended_early();
-    Decoder in(frame_);
+    if (!TRY(answered)) return malformed_message();
+    Decoder in(data_);
     tally_ = {in.number(), in.number()};
     const bool goes_on = in.number() != 0;
     NoMembers none;
     TRY(replay(in.rest(), none, problems_));
     ended_ = !goes_on;
     if (goes_on) return {};
-    return TRY(await_frame(server_, frame_)) ? ended_early() : Status();
+    return TRY(await_data(server_, data_)) ? malformed_message() : Status();
   }
 
  private:
-  Status exchange(std::string_view frame) {
-    TRY(send_frame(server_.socket(), frame));
+  Status exchange(std::string_view data) {
+    TRY(server_.socket().send(data));
     return receive_answer();
   }
 
   const ControlClient server_;
   Problems& problems_;
-  std::string frame_;
+  std::string data_;
   Tally tally_;
   bool ended_ = false;
   Status abandoned_;
@@ -73,53 +70,54 @@ class RemotePlace final : public Place {
       : mount_(std::move(mount)), anchor_(std::move(anchor)), path_(std::move(path)) {}
 
   Status walk(const Query& query, MemberSink& sink, Problems& problems) override {
-    std::string frame;
-    query.encode(frame);
-    const ControlClient server = TRY(request(Operation::kWalk, frame));
+    std::string data;
+    query.encode(data);
+    const ControlClient server = TRY(request(PlaceOperation::kWalk, data));
     while (true) {
       do {
         TRY(sink.pulse());
         TRY(check_interrupt());
       } while (!server.socket().ready(kInterruptPollGap));
-      if (!TRY(receive_frame(server.socket(), frame, SIZE_MAX))) return {};
-      TRY(replay(frame, sink, problems));
+      if (!TRY(server.socket().receive(data))) return {};
+      TRY(replay(data, sink, problems));
     }
   }
 
   Result<std::unique_ptr<Import>> begin_import(uint32_t umask, Problems& problems) override {
-    std::string frame;
-    put_numbers(frame, umask);
-    auto import = std::make_unique<RemoteImport>(TRY(request(Operation::kImport, frame)), problems);
+    std::string data;
+    put_numbers(data, umask);
+    auto import =
+        std::make_unique<RemoteImport>(TRY(request(PlaceOperation::kImport, data)), problems);
     TRY(import->receive_answer());
     return import;
   }
 
   Result<Freed> remove(Reach reach, CheckWanted check_wanted) override {
-    std::string frame;
-    put_numbers(frame, reach);
-    const ControlClient server = TRY(request(Operation::kRemove, frame));
+    std::string data;
+    put_numbers(data, reach);
+    const ControlClient server = TRY(request(PlaceOperation::kRemove, data));
     Status wanted;
     while (wanted.ok() && !server.socket().ready(kInterruptPollGap)) wanted = check_wanted();
     // It may be too late, so the server's answer is what counts.
-    if (!wanted.ok()) TRY(send_frame(server.socket(), ""));
-    const Result<bool> answered = await_frame(server, frame);
+    if (!wanted.ok()) TRY(server.socket().send(""));
+    const Result<bool> answered = await_data(server, data);
     if (answered.is(Error::kCancelled, Error::kInterrupted)) TRY(wanted);
-    if (!TRY(answered)) return ended_early();
-    Decoder in(frame);
+    if (!TRY(answered)) return malformed_message();
+    Decoder in(data);
     return take_enum(in, Freed::kLater);
   }
 
  private:
-  Result<ControlClient> request(Operation operation, std::string_view details) const {
+  Result<ControlClient> request(PlaceOperation operation, std::string_view details) const {
     const UniqueFd anchor(::open(anchor_.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
     if (!anchor.valid()) return Error(errno);
-    std::string frame;
-    put_numbers(frame, operation);
-    put_text(frame, path_);
-    frame += details;
+    std::string data;
+    put_numbers(data, operation);
+    put_text(data, path_);
+    data += details;
     ControlClient server = TRY(ControlClient::connect(mount_));
-    TRY(server.socket().send({kPlaceCommand}));
-    TRY(send_frame(server.socket(), frame, anchor.get()));
+    TRY(server.start({kPlaceCommand}, anchor.get()));
+    TRY(server.socket().send(data));
     return server;
   }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <functional>
 #include <list>
 #include <span>
@@ -12,23 +11,16 @@
 namespace bigdir {
 
 // One run of a command, as its handler sees it.
-class ControlCall {
- public:
-  ControlCall(const ControlSocket& socket, const Peer& peer, std::span<const std::string> arguments)
-      : socket_(socket), peer_(peer), arguments_(arguments) {}
-
-  const Peer& peer() const { return peer_; }
-  const ControlSocket& socket() const { return socket_; }
-  std::span<const std::string> arguments() const { return arguments_; }
+struct ControlCall {
   // Fails if the client has gone.
-  Status output(ControlSocket::Message words) const;
+  Status output(const Words& words) const { return socket.send(encode_words(words)); }
   // Long work should stop soon after this turns true: the client has gone, or the mount is ending.
-  bool cancelled() const { return socket_.ready(Duration::zero()); }
+  bool cancelled() const { return socket.ready(Duration::zero()); }
 
- private:
-  const ControlSocket& socket_;
-  const Peer& peer_;
-  std::span<const std::string> arguments_;
+  const ControlSocket& socket;
+  const Peer& peer;
+  std::span<const std::string> arguments;
+  UniqueFd& descriptor;  // Valid if one came with the command.
 };
 
 struct ControlCommand {
@@ -37,11 +29,11 @@ struct ControlCommand {
   // Whether users other than the owner and root may call. `run` must then do only what the peer's
   // own permissions allow.
   bool open_to_others = false;
-  // Whether it may still run after `drain`. It must then keep off the filesystem, and end by
+  // Whether it may still run after `drain`. It must then not use the filesystem, and must end by
   // itself.
   bool outlives_drain = false;
-  // Beyond this, calls wait their turn. If too many wait, or no turn comes, they get EBUSY.
-  // Other users get at most half of the turns, so they cannot lock the owner out.
+  // Further calls wait for a slot. If too many wait, or none comes free, they get EBUSY. Other
+  // users get at most half of the slots, so they cannot lock the owner out.
   unsigned max_running = 32;
 };
 
@@ -73,9 +65,9 @@ class ControlServer {
 
   Status admit(bool trusted) REQUIRES(mutex_);
   void serve(Client& client);
-  bool has_turn(const Client& client, const ControlCommand& command) const REQUIRES(mutex_);
-  Status await_turn(Client& client, const ControlCommand& command) REQUIRES(mutex_);
-  Status run(Client& client, const ControlSocket::Message& request);
+  bool has_slot(const Client& client, const ControlCommand& command) const REQUIRES(mutex_);
+  Status await_slot(Client& client, const ControlCommand& command) REQUIRES(mutex_);
+  Status run(Client& client, std::string_view request, UniqueFd descriptor);
 
   UniqueFd listener_;
   const std::vector<ControlCommand> commands_;

@@ -6,26 +6,33 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstring>
-#include <span>
 
 #include "base/text.h"
+#include "ops/bulk/wire.h"
 
 namespace bigdir {
 namespace {
 
-constexpr std::string_view kOutcomeWord = "outcome";
-constexpr std::string_view kSocketTrouble = "control socket";
+// A server may outlive an upgrade. Raise this with any change to what crosses the socket.
+constexpr uint8_t kControlVersion = 3;
+constexpr std::string_view kSocketErrorPrefix = "control socket";
 
-// Names are abstract, so that nothing is left behind by a crash and no directory must be agreed on.
-// They end in a random number, so that nobody can take a server's name before it does.
+// Socket names are abstract, so a crash leaves nothing behind and no directory must be agreed on.
+// They end in a random number, so that nobody can bind a server's name before it does.
 std::string name_prefix(std::string_view device) { return fmt::format("bigdir/{}/", device); }
+
+// A message is any number of kPartial packets, then one of the others.
+enum class PacketType : uint8_t { kPartial, kData, kStatus };
 
 // A packet as sendmsg and recvmsg take it. There is room for one descriptor, and the kernel closes
 // any more that a peer sends.
-struct Envelope {
-  Envelope(std::span<char> bytes, bool has_descriptor) : contents{bytes.data(), bytes.size()} {
+struct Packet {
+  Packet(char* payload, size_t bytes, bool has_descriptor)
+      : parts{{{&version, 1}, {&type, 1}, {payload, bytes}}} {
     rights()->cmsg_len = CMSG_LEN(sizeof(int));
     rights()->cmsg_level = SOL_SOCKET;
     rights()->cmsg_type = SCM_RIGHTS;
@@ -33,21 +40,59 @@ struct Envelope {
   }
   cmsghdr* rights() { return reinterpret_cast<cmsghdr*>(control); }
 
-  iovec contents;
+  uint8_t version = kControlVersion;
+  PacketType type = PacketType::kPartial;
+  static constexpr ssize_t kPrefixBytes = sizeof version + sizeof type;
+  std::array<iovec, 3> parts;
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
-  msghdr header{.msg_iov = &contents, .msg_iovlen = 1, .msg_control = control};
+  msghdr header{.msg_iov = parts.data(), .msg_iovlen = parts.size(), .msg_control = control};
 };
+
+Status send_message(int socket, PacketType type, std::string_view data, int descriptor) {
+  do {
+    const size_t bytes = std::min(data.size(), ControlSocket::kMaxPayloadBytes);
+    Packet packet(const_cast<char*>(data.data()), bytes, descriptor >= 0);
+    std::memcpy(CMSG_DATA(packet.rights()), &descriptor, sizeof descriptor);
+    descriptor = -1;
+    data.remove_prefix(bytes);
+    if (data.empty()) packet.type = type;
+    if (TEMP_FAILURE_RETRY(::sendmsg(socket, &packet.header, MSG_NOSIGNAL)) >= 0) continue;
+    // EPIPE would be mistaken for a closed standard output.
+    if (errno == EPIPE) return Error(ECONNRESET, "the server has ended");
+    return Error::from_errno(kSocketErrorPrefix);
+  } while (!data.empty());
+  return {};
+}
+
+// Appends the payload to `data`.
+Result<PacketType> receive_packet(int socket, std::string& data, UniqueFd* descriptor) {
+  const size_t start = data.size();
+  data.resize(start + ControlSocket::kMaxPayloadBytes);
+  Packet packet(&data[start], ControlSocket::kMaxPayloadBytes, descriptor != nullptr);
+  const ssize_t count = TEMP_FAILURE_RETRY(::recvmsg(socket, &packet.header, MSG_CMSG_CLOEXEC));
+  if (count >= 0 && descriptor != nullptr && packet.header.msg_controllen > 0) {
+    int received = -1;
+    std::memcpy(&received, CMSG_DATA(packet.rights()), sizeof received);
+    *descriptor = UniqueFd(received);
+  }
+  if (count < Packet::kPrefixBytes) return Error(ECONNRESET, "the server ended without an answer");
+  if (packet.version != kControlVersion) {
+    return Error(EPROTONOSUPPORT, "its server is another version of bigdir");
+  }
+  data.resize(start + count - Packet::kPrefixBytes);
+  return packet.type;
+}
 
 using Attach = int (*)(int, const sockaddr*, socklen_t);
 
 Result<UniqueFd> attached_socket(std::string_view name, Attach attach) {
   UniqueFd fd(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  if (!fd.valid()) return Error::from_errno(kSocketTrouble);
+  if (!fd.valid()) return Error::from_errno(kSocketErrorPrefix);
   sockaddr_un address{.sun_family = AF_UNIX};
   const size_t length = name.copy(&address.sun_path[1], sizeof address.sun_path - 1);
   if (attach(fd.get(), reinterpret_cast<const sockaddr*>(&address),
              offsetof(sockaddr_un, sun_path) + 1 + length) != 0) {
-    return Error::from_errno(kSocketTrouble);
+    return Error::from_errno(kSocketErrorPrefix);
   }
   return fd;
 }
@@ -57,7 +102,7 @@ Result<UniqueFd> attached_socket(std::string_view name, Attach attach) {
 Result<UniqueFd> ControlSocket::listen(std::string_view device) {
   const auto name = fmt::format("{}{:016x}", name_prefix(device), Environment::system().random());
   UniqueFd fd = TRY(attached_socket(name, ::bind));
-  if (::listen(fd.get(), SOMAXCONN) != 0) return Error::from_errno(kSocketTrouble);
+  if (::listen(fd.get(), SOMAXCONN) != 0) return Error::from_errno(kSocketErrorPrefix);
   return fd;
 }
 
@@ -79,82 +124,68 @@ Result<Peer> ControlSocket::peer() const {
   ucred credentials{};
   socklen_t bytes = sizeof credentials;
   if (::getsockopt(fd_.get(), SOL_SOCKET, SO_PEERCRED, &credentials, &bytes) != 0) {
-    return Error::from_errno(kSocketTrouble);
+    return Error::from_errno(kSocketErrorPrefix);
   }
   Peer peer{.uid = credentials.uid, .gid = credentials.gid};
   // The first call, with no room, learns how much is needed.
   bytes = 0;
   while (::getsockopt(fd_.get(), SOL_SOCKET, SO_PEERGROUPS, peer.groups.data(), &bytes) != 0) {
-    if (errno != ERANGE) return Error::from_errno(kSocketTrouble);
+    if (errno != ERANGE) return Error::from_errno(kSocketErrorPrefix);
     peer.groups.resize(bytes / sizeof(gid_t));
   }
   return peer;
 }
 
-Status ControlSocket::send(const Message& message) const {
-  std::string bytes;
-  for (const std::string& word : message) {
-    if (word.find('\0') != std::string::npos) return Error(EINVAL).within(kSocketTrouble);
-    bytes.append(word).push_back('\0');
+Status ControlSocket::send(std::string_view data, int descriptor) const {
+  return send_message(fd_.get(), PacketType::kData, data, descriptor);
+}
+
+Status ControlSocket::send_status(const Status& status) const {
+  std::string data;
+  if (!status.ok()) ops::put_error(data, status.error());
+  return send_message(fd_.get(), PacketType::kStatus, data, -1);
+}
+
+Result<bool> ControlSocket::receive(std::string& data, size_t max_bytes,
+                                    UniqueFd* descriptor) const {
+  data.clear();
+  PacketType type = PacketType::kPartial;
+  while (type == PacketType::kPartial) {
+    type = TRY(receive_packet(fd_.get(), data, std::exchange(descriptor, nullptr)));
+    if (data.size() > max_bytes) return Error(EMSGSIZE).within(kSocketErrorPrefix);
   }
-  return send_packet(bytes);
+  if (type == PacketType::kData) return true;
+  if (data.empty()) return false;
+  Decoder in(data);
+  const Error error = ops::take_error(in);
+  return in.done() ? error : malformed_message();
 }
 
-Result<ControlSocket::Message> ControlSocket::receive() const {
-  return words_in(TRY(receive_packet()));
+Status ControlSocket::receive_status() const {
+  std::string data;
+  return TRY(receive(data)) ? malformed_message() : Status();
 }
 
-Status ControlSocket::send_packet(std::string_view bytes, int descriptor) const {
-  if (bytes.size() > kMaxMessageBytes) return Error(EMSGSIZE).within(kSocketTrouble);
-  Envelope envelope({const_cast<char*>(bytes.data()), bytes.size()}, descriptor >= 0);
-  std::memcpy(CMSG_DATA(envelope.rights()), &descriptor, sizeof descriptor);
-  if (TEMP_FAILURE_RETRY(::sendmsg(fd_.get(), &envelope.header, MSG_NOSIGNAL)) >= 0) return {};
-  // EPIPE would pass for a closed output.
-  if (errno == EPIPE) return Error(ECONNRESET, "the server has ended");
-  return Error::from_errno(kSocketTrouble);
-}
-
-Result<std::string> ControlSocket::receive_packet(UniqueFd* descriptor) const {
-  std::string bytes(kMaxMessageBytes, '\0');
-  Envelope envelope(bytes, descriptor != nullptr);
-  const ssize_t count =
-      TEMP_FAILURE_RETRY(::recvmsg(fd_.get(), &envelope.header, MSG_CMSG_CLOEXEC));
-  if (count >= 0 && envelope.header.msg_controllen > 0) {
-    int received = -1;
-    std::memcpy(&received, CMSG_DATA(envelope.rights()), sizeof received);
-    *descriptor = UniqueFd(received);
-  }
-  if (count <= 0) return Error(ECONNRESET, "the server ended without an answer");
-  bytes.resize(count);
-  return bytes;
-}
-
-ControlSocket::Message ControlSocket::words_in(const std::string& packet) {
-  Message message;
-  for (size_t start = 0; start < packet.size(); start += message.back().size() + 1) {
-    message.emplace_back(&packet[start]);
-  }
-  return message;
-}
-
-bool ControlSocket::ready(Duration limit) const {
+bool ControlSocket::ready(Duration timeout) const {
   pollfd wanted{.fd = fd_.get(), .events = POLLIN};
-  const auto limit_ms = std::chrono::ceil<std::chrono::milliseconds>(limit).count();
-  return TEMP_FAILURE_RETRY(::poll(&wanted, 1, static_cast<int>(limit_ms))) > 0;
+  const auto timeout_ms = std::chrono::ceil<std::chrono::milliseconds>(timeout).count();
+  return TEMP_FAILURE_RETRY(::poll(&wanted, 1, static_cast<int>(timeout_ms))) > 0;
 }
 
 void ControlSocket::hang_up() const { ::shutdown(fd_.get(), SHUT_RDWR); }
 
-Status ControlSocket::send_outcome(const Status& outcome) const {
-  return send({std::string(kOutcomeWord), std::to_string(outcome.code()),
-               outcome.ok() ? "" : outcome.error().message()});
+std::string encode_words(std::span<const std::string> words) {
+  std::string data;
+  for (const std::string& word : words) ops::put_text(data, word);
+  return data;
 }
 
-Status ControlSocket::outcome_in(const Message& message) {
-  const bool is_outcome = message.size() >= 3 && message[0] == kOutcomeWord;
-  const std::optional<int> code = is_outcome ? parse_number<int>(message[1]) : std::nullopt;
-  if (!code) return Error(EPROTO, "the server's answer makes no sense");
-  return *code == 0 ? Status() : Error(*code, message[2]);
+Result<Words> decode_words(std::string_view data) {
+  Words words;
+  Decoder in(data);
+  while (in.remaining() > 0) words.emplace_back(ops::take_text(in));
+  if (!in.ok() || words.empty()) return malformed_message();
+  return words;
 }
 
 }  // namespace bigdir

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,18 +13,19 @@
 
 namespace bigdir {
 
-// Who is at the other end, as the kernel tells it.
+// The credentials of the other end, as the kernel reports them.
 struct Peer {
   uid_t uid = 0;
   gid_t gid = 0;
   std::vector<gid_t> groups;
 };
 
-// One end of a control connection, which carries messages of words. A word holds any byte but NUL.
+// One end of a control connection. A message is either data of any length, with an optional
+// descriptor, or a Status. It travels as one or more packets of: version, type, payload.
 class ControlSocket {
  public:
-  using Message = std::vector<std::string>;
-  static constexpr size_t kMaxMessageBytes = 64 * 1024;
+  // Well below the default socket buffer, which a packet must fit.
+  static constexpr size_t kMaxPayloadBytes = 64 * 1024;
 
   // Listens for the filesystem that the mount table knows as `device`.
   static Result<UniqueFd> listen(std::string_view device);
@@ -33,27 +35,32 @@ class ControlSocket {
   explicit ControlSocket(UniqueFd fd) : fd_(std::move(fd)) {}
 
   Result<Peer> peer() const;
-  Status send(const Message& message) const;
-  // Never an empty message. ECONNRESET once the other end has gone.
-  Result<Message> receive() const;
-  // The same for any bytes, with a descriptor if there is one. A message is a packet of words.
-  Status send_packet(std::string_view bytes, int descriptor = -1) const;
-  Result<std::string> receive_packet(UniqueFd* descriptor = nullptr) const;
-  static Message words_in(const std::string& packet);
-  // Whether `receive` would return, waiting up to `limit` for that.
-  bool ready(Duration limit) const;
+
+  Status send(std::string_view data, int descriptor = -1) const;
+  Status send_status(const Status& status) const;
+  // True for data. A Status arrives as false, or as its error. ECONNRESET once the peer has gone,
+  // and EPROTONOSUPPORT if it has another version of the protocol.
+  Result<bool> receive(std::string& data, size_t max_bytes = SIZE_MAX,
+                       UniqueFd* descriptor = nullptr) const;
+  // For when nothing but a Status may come.
+  Status receive_status() const;
+
+  // Whether there is something to receive, waiting up to `timeout` for that.
+  bool ready(Duration timeout) const;
   // Ends the connection, and any call that waits on it. Any thread may call.
   void hang_up() const;
-
-  // The server sends an outcome on admitting a client or not, and at the end of each command.
-  Status send_outcome(const Status& outcome) const;
-  static Status outcome_in(const Message& message);
 
  private:
   UniqueFd fd_;
 };
 
-// The first word of a message that carries a command's output in the others.
-inline constexpr std::string_view kOutputWord = "output";
+inline Error malformed_message() { return {EPROTO, "a control message is malformed"}; }
+
+// Commands and their output are lists of words. A word holds any bytes.
+using Words = std::vector<std::string>;
+inline constexpr size_t kMaxCommandBytes = ControlSocket::kMaxPayloadBytes;
+std::string encode_words(std::span<const std::string> words);
+// There must be at least one.
+Result<Words> decode_words(std::string_view data);
 
 }  // namespace bigdir

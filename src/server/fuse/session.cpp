@@ -4,7 +4,6 @@
 #include <poll.h>
 
 #include "server/fuse/buffer.h"
-#include "server/fuse/mountpoint.h"
 #include "server/fuse/operations.h"
 #include "server/fuse/raw_request.h"
 #include "server/fuse/stderr_capture.h"
@@ -85,15 +84,11 @@ Result<std::unique_ptr<Session>> Session::mount(Context& context, const std::str
   if (fuse_session_mount(created, mountpoint.c_str()) != 0) {
     return Error(EPERM, capture.take("cannot mount"));
   }
-  if (const Status greeted = session->shake_hands(); !greeted.ok()) {
-    session.reset();
-    (void)unmount(mountpoint, IfBusy::kDetach);
-    return Error(greeted.code(), capture.take(greeted.error().message()));
-  }
   return session;
 }
 
-Status Session::shake_hands() {
+Status Session::handshake() {
+  StderrCapture capture;
   const fuse_custom_io io{.writev = write_reply, .read = read_device};
   if (const int code = fuse_session_custom_io(session_, &io, device())) return Error(-code);
   const auto buffer = std::make_unique_for_overwrite<char[]>(kRequestBufferBytes);
@@ -104,7 +99,7 @@ Status Session::shake_hands() {
   context_.device = device();
   process({buffer.get(), static_cast<size_t>(size)});
   if (context_.protocol_minor < kOldestProtocol || fuse_session_exited(session_) != 0) {
-    return Error(EPROTO, "this kernel's FUSE is too old");
+    return Error(EPROTO, capture.take("this kernel's FUSE is too old"));
   }
   return {};
 }

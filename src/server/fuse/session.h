@@ -13,11 +13,14 @@ namespace bigdir::fuse {
 // A connection to the kernel. Destroying it fails every request from then on, but does not unmount.
 class Session {
  public:
-  // Mounts, and answers the kernel's first request. `context` must outlive the result.
+  // `context` must outlive the result.
   static Result<std::unique_ptr<Session>> mount(Context& context, const std::string& mountpoint);
   ~Session();
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
+
+  // Answers INIT, the kernel's first request.
+  Status handshake();
 
   int device() const;
   // False once the last mount of it, in any namespace, is gone.
@@ -27,8 +30,6 @@ class Session {
 
  private:
   Session(Context& context, fuse_session* session) : context_(context), session_(session) {}
-
-  Status shake_hands();
 
   Context& context_;
   fuse_session* const session_;

@@ -34,7 +34,7 @@ TEST(MountOptions, SyncCoversDirectoriesToo) {
 TEST(MountOptions, ARemountTellsFlagsFromWhatMustStay) {
   using Words = std::vector<std::string>;
   EXPECT_FALSE(parse_remount({"ro,noexec"}));
-  const fuse::Remount remount =
+  const server::Remount remount =
       parse_remount({"rw,remount,relatime,user_id=0,memory=64M", "noexec,snapshot=a"}).value();
   EXPECT_EQ(remount.flags, (Words{"rw", "noexec", "ro"}));
   EXPECT_EQ(remount.fixed, (Words{"memory=64M", "snapshot=a"}));

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 #include <poll.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include <future>
@@ -41,9 +42,9 @@ class Control : public testing::Test {
 
 TEST_F(Control, ACommandKnowsItsCallerAndReturnsOutputAndAnError) {
   start({{"echo", [](const ControlCall& call) -> Status {
-            TRY(call.output({call.arguments().begin(), call.arguments().end()}));
+            TRY(call.output({call.arguments.begin(), call.arguments.end()}));
             TRY(call.output(
-                {std::to_string(call.peer().uid), std::to_string(call.peer().groups.size())}));
+                {std::to_string(call.peer.uid), std::to_string(call.peer.groups.size())}));
             return Error(EDOM, "as planned");
           }}});
   std::vector<std::string> heard;
@@ -64,6 +65,56 @@ TEST_F(Control, BadCallsFailAndLeaveTheConnectionUsable) {
   EXPECT_EQ(client.call({"ok"}).code(), 0);
 }
 
+TEST_F(Control, AnErrorKeepsItsKind) {
+  const std::vector errors{Error(Error::kDamage, "a"), Error(Error::kNoInode, "b"),
+                           Error(Error::kStale, "c"), Error::outage(ENOSPC, "d"), Error(EIO, "e")};
+  const std::vector kinds{Error::kDamage, Error::kNoInode, Error::kStale, Error::kOutage,
+                          Error::kPosix};
+  start({{"fail", [&](const ControlCall& call) { return errors[std::stoul(call.arguments[0])]; }}});
+  const ControlClient client = connect();
+  for (size_t i = 0; i < errors.size(); ++i) {
+    const Status outcome = client.call({"fail", std::to_string(i)});
+    ASSERT_TRUE(outcome.is(kinds[i])) << i;
+    EXPECT_EQ(outcome.code(), errors[i].code());
+    EXPECT_EQ(outcome.error().message(), errors[i].message());
+  }
+}
+
+TEST_F(Control, DataOfAnyLengthArrivesWholeUpToTheReceiversLimit) {
+  constexpr size_t kPacket = ControlSocket::kMaxPayloadBytes;
+  start({{"mirror", [](const ControlCall& call) -> Status {
+            for (std::string data; TRY(call.socket.receive(data, 2 * kPacket));) {
+              TRY(call.socket.send(data));
+            }
+            return {};
+          }}});
+  const ControlClient client = connect();
+  must(client.start({"mirror"}));
+  for (const size_t size : {size_t{0}, kPacket - 1, kPacket, kPacket + 1, 2 * kPacket}) {
+    std::string sent(size, '\0');
+    for (size_t i = 0; i < size; ++i) sent[i] = static_cast<char>(i % 251);
+    std::string received;
+    must(client.socket().send(sent));
+    ASSERT_TRUE(must(client.socket().receive(received)));
+    EXPECT_TRUE(received == sent) << size;
+  }
+  must(client.socket().send(std::string(2 * kPacket + 1, 'x')));
+  EXPECT_EQ(client.socket().receive_status().code(), EMSGSIZE);
+}
+
+TEST_F(Control, AServerOfAnotherVersionIsNamedAsSuch) {
+  const UniqueFd listener = must(ControlSocket::listen(mount_.device));
+  auto client = std::async(std::launch::async, [&] { return ControlClient::connect(mount_); });
+  pollfd knock{.fd = listener.get(), .events = POLLIN};
+  ASSERT_EQ(::poll(&knock, 1, 60'000), 1);
+  const UniqueFd connection(::accept(listener.get(), nullptr, nullptr));
+  constexpr char kGreeting[] = {'o', 'u', 't', 'c', 'o', 'm', 'e', 0, '0', 0, 0};
+  ASSERT_EQ(::write(connection.get(), kGreeting, sizeof kGreeting), std::ssize(kGreeting));
+  const Result<ControlClient> refused = client.get();
+  ASSERT_EQ(refused.code(), EPROTONOSUPPORT);
+  EXPECT_TRUE(refused.error().message().starts_with("its server is another version of bigdir"));
+}
+
 TEST_F(Control, AServerOfAnotherUserIsNotBelieved) {
   start({});
   mount_.options = "user_id=" + std::to_string(::geteuid() + 1);
@@ -81,7 +132,7 @@ TEST_F(Control, CallsBeyondACommandsLimitWaitAndHoldUpNoOther) {
          {"ok", [](const ControlCall&) { return Status(); }}});
   const ControlClient first = connect();
   const ControlClient second = connect();
-  must(first.socket().send({"work"}));
+  must(first.start({"work"}));
   while (begun == 0) std::this_thread::yield();
   auto waiting = std::async(std::launch::async, [&] { return second.call({"work"}).code(); });
   EXPECT_EQ(connect().call({"ok"}).code(), 0);
@@ -90,12 +141,12 @@ TEST_F(Control, CallsBeyondACommandsLimitWaitAndHoldUpNoOther) {
   EXPECT_EQ(waiting.get(), 0);
 }
 
-TEST_F(Control, OtherUsersLeaveHalfOfTheTurnsToTheOwner) {
+TEST_F(Control, OtherUsersLeaveHalfOfTheSlotsToTheOwner) {
   if (::geteuid() != 0) SKIP_BECAUSE("it takes root");
   constexpr uid_t kNobody = 65534;
   std::atomic<int> stalled = 0;
   const auto work = [&](const ControlCall& call) {
-    if (call.peer().uid == 0) return Status();
+    if (call.peer.uid == 0) return Status();
     ++stalled;
     while (check_interrupt().ok()) std::this_thread::yield();
     return Status();
@@ -103,9 +154,9 @@ TEST_F(Control, OtherUsersLeaveHalfOfTheTurnsToTheOwner) {
   start({{.name = "work", .run = work, .open_to_others = true, .max_running = 2}}, true);
   const ControlClient first = connect(kNobody);
   const ControlClient second = connect(kNobody);
-  must(first.socket().send({"work"}));
+  must(first.start({"work"}));
   while (stalled == 0) std::this_thread::yield();
-  must(second.socket().send({"work"}));
+  must(second.start({"work"}));
   EXPECT_FALSE(second.socket().ready(std::chrono::milliseconds(50)));
   ASSERT_EQ(stalled, 1);
   EXPECT_EQ(connect().call({"work"}).code(), 0);

@@ -111,7 +111,7 @@ Mounted mount_store(const std::function<std::unique_ptr<Store>()>& open_store,
         must(open_posix(open_store(), {.root_uid = ::geteuid()}, Environment::system()));
     const std::string mountpoint = std::filesystem::absolute("mnt");
     const UniqueFd stop = open_file("stop", O_RDWR);
-    return fuse::serve(*fs, mountpoint, options, stop.get(), [] {}).code();
+    return server::serve(*fs, mountpoint, options, stop.get(), [] {}).code();
   };
   CHECK(::mkfifo("stop", 0600) == 0);
   return {std::make_unique<Process>(serve), "mnt"};

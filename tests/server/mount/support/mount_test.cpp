@@ -8,7 +8,7 @@
 #include <ranges>
 
 #include "server/control/client.h"
-#include "server/fuse/mountpoint.h"
+#include "server/mountpoint.h"
 
 namespace bigdir::test {
 namespace {
@@ -21,7 +21,8 @@ bool enter_mount_namespace() {
   for (const MountEntry& entry : must(read_mount_table())) {
     const bool needed = std::string_view(BIGDIR_PROGRAM).starts_with(entry.mountpoint) ||
                         std::filesystem::current_path().string().starts_with(entry.mountpoint);
-    if (entry.type == fuse::kMountType && !needed) ::umount2(entry.mountpoint.c_str(), MNT_DETACH);
+    if (entry.type == server::kMountType && !needed)
+      ::umount2(entry.mountpoint.c_str(), MNT_DETACH);
   }
   return true;
 }
@@ -36,7 +37,7 @@ void put_first_on_path(const std::string& dir) {
 }
 
 Result<ControlClient> server_at(const std::string& mountpoint) {
-  return ControlClient::connect(TRY(fuse::find_bigdir_mount(mountpoint)).mount);
+  return ControlClient::connect(TRY(server::find_bigdir_mount(mountpoint)).mount);
 }
 
 std::unique_ptr<Process> start_server(const std::string& arguments, const std::string& mountpoint) {
@@ -124,7 +125,8 @@ void MountTest::TearDown() {
   const std::vector<MountEntry> table = must(read_mount_table());
   for (const MountEntry& entry : table | std::views::reverse) {
     if (!entry.mountpoint.starts_with(scratch_.path() + "/")) continue;
-    EXPECT_TRUE(fuse::unmount(entry.mountpoint, fuse::IfBusy::kDetach).ok()) << entry.mountpoint;
+    EXPECT_TRUE(server::unmount(entry.mountpoint, server::IfBusy::kDetach).ok())
+        << entry.mountpoint;
   }
   if (covers_device_) ::umount2("/dev/fuse", MNT_DETACH);
   ::setenv("PATH", path_before_.c_str(), 1);

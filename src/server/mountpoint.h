@@ -4,7 +4,7 @@
 
 #include "base/mount_table.h"
 
-namespace bigdir::fuse {
+namespace bigdir::server {
 
 inline constexpr std::string_view kMountType = "fuse.bigdir";
 
@@ -22,4 +22,4 @@ enum class IfBusy : uint8_t { kFail, kDetach };
 // Unmounts directly where that is allowed, and otherwise through fusermount3.
 Status unmount(const std::string& mountpoint, IfBusy if_busy);
 
-}  // namespace bigdir::fuse
+}  // namespace bigdir::server

@@ -1,4 +1,4 @@
-#include "server/fuse/mountpoint.h"
+#include "server/mountpoint.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -12,7 +12,7 @@
 
 #include "server/fuse/stderr_capture.h"
 
-namespace bigdir::fuse {
+namespace bigdir::server {
 namespace {
 
 Status check_device() {
@@ -27,7 +27,7 @@ Status check_device() {
 Error busy() { return {EBUSY, "busy: a program still has a file or its directory in it"}; }
 
 Status unmount_with_helper(const std::string& mountpoint, IfBusy if_busy) {
-  StderrCapture capture;
+  fuse::StderrCapture capture;
   const std::array<const char*, 5> words{"fusermount3", if_busy == IfBusy::kDetach ? "-uz" : "-u",
                                          "--", mountpoint.c_str(), nullptr};
   pid_t helper = 0;
@@ -79,4 +79,4 @@ Status unmount(const std::string& mountpoint, IfBusy if_busy) {
   return errno == EBUSY ? busy() : Error(errno);
 }
 
-}  // namespace bigdir::fuse
+}  // namespace bigdir::server

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+
+#include "base/mount_table.h"
+#include "ops/bulk/place.h"
+#include "server/control/server.h"
+
+// A place in a live mount: the server works on its files, and the client on all that is outside.
+//
+// A client names a place by a path from a directory that it has open, and sends the descriptor
+// along. So the kernel has checked access to that directory, with all its rules of mounts and
+// namespaces, and the server checks the rest against the peer's credentials. It opens no host path.
+//
+//   client                               server
+//   "place", with the descriptor     ->
+//   the operation, path and details  ->
+//   kWalk                            <-  batches
+//   kImport: a batch                 ->
+//                                    <-  the tally, whether it goes on, and a batch of problems
+//            no bytes                ->  ends it; this and the request are answered likewise
+//   kRemove                          <-  how it was freed; any message before that cancels it
+//
+// The server ends with the command's status, which may come in place of any message.
+namespace bigdir::ops {
+
+inline constexpr const char* kPlaceCommand = "place";
+enum class PlaceOperation : uint8_t { kWalk, kImport, kRemove };
+
+// `path` starts at the directory `anchor`, which lies in `mount`.
+std::unique_ptr<Place> remote_place(MountEntry mount, std::string anchor, std::string path);
+
+// The server's side. `device` is that of its mount, as "MAJOR:MINOR". Each call gets a front of its
+// own.
+ControlCommand place_command(Filesystem& fs, std::string device,
+                             std::function<std::unique_ptr<Front>()> make_front);
+
+}  // namespace bigdir::ops
