@@ -34,13 +34,13 @@ Status send_stats(fuse::Context& context, const fuse::Dispatcher& dispatcher,
   return {};
 }
 
-Status drop_cached(fuse::Context& context, fuse::Notifier& notifier, const ControlCall& call) {
+Status drop_cached(fuse::Context& context, const ControlCall& call) {
   if (!context.traits.shared) {
     return Error(ENOTSUP, "nothing to forget: only a mounted directory can change elsewhere");
   }
   if (call.arguments.size() != 1) return Error(EINVAL);
   context.fs.drop_cached(call.arguments[0]);
-  notifier.flush_names();
+  context.invalidator.flush();
   return {};
 }
 
@@ -78,7 +78,7 @@ Status follow_remount(fuse::Context& context, const ControlCall& call) {
 
 }  // namespace
 
-std::vector<ControlCommand> filesystem_commands(fuse::Context& context, fuse::Notifier& notifier,
+std::vector<ControlCommand> filesystem_commands(fuse::Context& context,
                                                 const fuse::Dispatcher& dispatcher) {
   return {
       {"stats", [&](const ControlCall& call) { return send_stats(context, dispatcher, call); }},
@@ -86,7 +86,7 @@ std::vector<ControlCommand> filesystem_commands(fuse::Context& context, fuse::No
       {"sync", [&](const ControlCall&) { return context.fs.sync(kRootIno); }},
       {"may-remount", [&](const ControlCall& call) { return check_remount(context, call); }},
       {"remounted", [&](const ControlCall& call) { return follow_remount(context, call); }},
-      {"forget", [&](const ControlCall& call) { return drop_cached(context, notifier, call); }},
+      {"forget", [&](const ControlCall& call) { return drop_cached(context, call); }},
   };
 }
 

@@ -5,12 +5,11 @@
 #include "server/control/server.h"
 #include "server/fuse/context.h"
 #include "server/fuse/dispatcher.h"
-#include "server/fuse/notifier.h"
 
 namespace bigdir::server {
 
-// What a ControlClient can ask of a mount. A command that changes files behind the kernel's back
-// must tell the notifier, and flush it, before it returns.
+// What a ControlClient can ask of a mount. A command that changes files must flush the
+// CacheInvalidator before it returns.
 //
 //   stats        outputs NAME VALUE for each counter
 //   sync         makes everything durable
@@ -19,7 +18,7 @@ namespace bigdir::server {
 //   remounted FLAG...  takes on the new kernel flags, and makes everything durable
 //   snapshot create|delete NAME
 //   snapshot list  outputs NAME SECONDS_SINCE_1970 for each
-std::vector<ControlCommand> filesystem_commands(fuse::Context& context, fuse::Notifier& notifier,
+std::vector<ControlCommand> filesystem_commands(fuse::Context& context,
                                                 const fuse::Dispatcher& dispatcher);
 
 }  // namespace bigdir::server

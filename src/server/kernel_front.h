@@ -2,29 +2,31 @@
 
 #include "ops/bulk/front.h"
 #include "server/fuse/context.h"
-#include "server/fuse/notifier.h"
 
 namespace bigdir::server {
 
-// Has the kernel drop what a verb has made untrue. It can have cached nothing about an inode that
-// it does not hold, nor any name in one, so most changes cost no notice. For one thread.
-class KernelFront final : public ops::Front {
+// Turns the calls of those that raise no change event into changes.
+class KernelFront final : public ops::Front, public FrontCache {
  public:
-  KernelFront(fuse::Context& context, fuse::Notifier& notifier)
-      : context_(context), notifier_(notifier) {}
+  using enum Change::Kind;
+  explicit KernelFront(fuse::Context& context) : context_(context) {}
 
-  void write_back() override;
-  void name_changed(Ino dir, std::string_view name) override;
-  void inode_changed(Ino ino) override;
-  void settle() override;
+  void name_changed(Ino dir, std::string_view name) override {
+    if (is_cached(dir)) raise({kEntry, dir, name});
+  }
+  void inode_changed(Ino ino) override {
+    if (is_cached(ino)) drop_contents(ino);
+  }
+  void drop_attributes(Ino ino) override { raise({kAttributes, ino}); }
+  void drop_contents(Ino ino) override { raise({kContents, ino}); }
+  void expire_name(Ino dir, std::string_view name) override { raise({kEntryStale, dir, name}); }
+  void release_name(Ino dir, std::string_view name) override { raise({kEntryEvicted, dir, name}); }
 
  private:
-  bool is_held(Ino ino) const;
-  void leave_directory();
+  bool is_cached(Ino ino) const { return ino == kRootIno || context_.kernel_inodes.contains(ino); }
+  void raise(const Change& change) { context_.invalidator.invalidate(change); }
 
   fuse::Context& context_;
-  fuse::Notifier& notifier_;
-  Ino changed_dir_ = kNoIno;  // One notice covers a run of changes to it.
 };
 
 }  // namespace bigdir::server

@@ -12,8 +12,8 @@ namespace {
 struct MountFlag {
   std::string_view on;
   std::string_view off;
-  unsigned long shown;
-  unsigned long set;
+  unsigned long statvfs_bit;
+  unsigned long mount_bit;
 };
 
 constexpr MountFlag kMountFlags[] = {
@@ -30,11 +30,11 @@ Result<unsigned long> flags_after(const std::string& mountpoint, const Remount& 
   if (::statvfs(mountpoint.c_str(), &present) != 0) return Error(errno);
   unsigned long flags = 0;
   for (const MountFlag& flag : kMountFlags) {
-    bool is_on = (present.f_flag & flag.shown) != 0;
+    bool is_on = (present.f_flag & flag.statvfs_bit) != 0;
     for (const std::string& word : wanted.flags) {
       if (word == flag.on || word == flag.off) is_on = word == flag.on;
     }
-    if (is_on) flags |= flag.set;
+    if (is_on) flags |= flag.mount_bit;
   }
   return flags;
 }
@@ -45,9 +45,9 @@ Status change_flags(const MountedPath& place, const Remount& wanted) {
   }
   const ControlClient server = TRY(ControlClient::connect(place.mount));
   const unsigned long flags = TRY(flags_after(place.path, wanted));
-  Words question{"may-remount", (flags & MS_RDONLY) != 0 ? "ro" : "rw"};
-  question.insert(question.end(), wanted.fixed.begin(), wanted.fixed.end());
-  TRY(server.call(question));
+  Words command{"may-remount", (flags & MS_RDONLY) != 0 ? "ro" : "rw"};
+  command.insert(command.end(), wanted.fixed.begin(), wanted.fixed.end());
+  TRY(server.call(command));
 
   if (::mount(nullptr, place.path.c_str(), nullptr, MS_REMOUNT | flags, nullptr) != 0) {
     if (errno == EPERM) return Error(EPERM, "only root may remount it");

@@ -8,8 +8,8 @@
 #include "base/log.h"
 #include "server/commands.h"
 #include "server/control/remote_place.h"
-#include "server/fuse/loop.h"
-#include "server/fuse/session.h"
+#include "server/fuse/connection.h"
+#include "server/fuse/request_loop.h"
 #include "server/kernel_front.h"
 #include "server/mountpoint.h"
 
@@ -19,12 +19,13 @@ namespace {
 // Unlike /tmp, it is hardly ever in RAM.
 constexpr const char* kSpillDirectory = "/var/tmp";
 
-// Each holds a few batches of files.
+// Each verb buffers a few batches of files.
 unsigned max_running_verbs(uint64_t memory_bytes) {
   return std::clamp<uint64_t>(memory_bytes / (16 * kMiB), 8, 128);
 }
 
-// The kernel reads ahead 128 KiB unless root says otherwise, and for other users this does nothing.
+// The kernel reads ahead 128 KiB by default. Only root can raise that; for others this does
+// nothing.
 void raise_read_ahead(const std::string& device) {
   const std::string path = fmt::format("/sys/class/bdi/{}/read_ahead_kb", device);
   const UniqueFd setting(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
@@ -32,7 +33,7 @@ void raise_read_ahead(const std::string& device) {
   [[maybe_unused]] const ssize_t written = ::write(setting.get(), kib.data(), kib.size());
 }
 
-// Removes our mounts, wherever they have been moved or bound, but none that now lies on top of one.
+// Removes our mounts, wherever they have been moved or bound, but no mount that covers one.
 void detach_mounts(const std::string& device) {
   const Result<std::vector<MountEntry>> table = read_mount_table();
   if (!table.ok()) return log_line(table.error().message());
@@ -45,7 +46,7 @@ void detach_mounts(const std::string& device) {
   }
 }
 
-Status both(const Status& first, const Status& second) {
+Status combine_errors(const Status& first, const Status& second) {
   if (first.ok() || second.ok()) return first.ok() ? second : first;
   return Error(first.code(), first.error().message() + "; " + second.error().message());
 }
@@ -58,10 +59,10 @@ class Server {
         context_(std::make_unique<fuse::Context>(fs, options)) {}
 
   Status start(const std::string& mountpoint) {
-    session_ = TRY(fuse::Session::mount(*context_, mountpoint));
-    Status started = session_->handshake();
+    connection_ = TRY(fuse::Connection::mount(*context_, mountpoint));
+    Status started = connection_->handshake();
     // Without a server, any use of the mount would hang.
-    if (!started.ok()) session_.reset();
+    if (!started.ok()) connection_.reset();
     if (started.ok()) started = start_serving(mountpoint);
     if (!started.ok()) (void)unmount(mountpoint, IfBusy::kDetach);
     return started;
@@ -75,25 +76,26 @@ class Server {
     }
     set_stage(Stage::kClosing);
     context_->ending = true;
-    const bool connected = session_->connected();
-    dispatcher_->set_patience(connected ? fuse::Dispatcher::Patience::kForDirtyPages
-                                        : fuse::Dispatcher::Patience::kForNone);
+    const bool connected = connection_->connected();
+    dispatcher_->set_wait_policy(connected ? fuse::Dispatcher::WaitPolicy::kOnlyDirtyPages
+                                           : fuse::Dispatcher::WaitPolicy::kNone);
     control_->drain();
     // Once the connection has ended, our device number may be another mount's.
-    if (session_->connected()) detach_mounts(device_);
+    if (connection_->connected()) detach_mounts(device_);
     // Programs may still have files open or mapped.
-    if (session_->connected()) context_->dirty_pages.collect_all(context_->kernel_inodes);
+    if (connection_->connected()) write_back_all();
   }
 
   Status close() {
-    if (notifier_) notifier_->stop();
+    fs_.attach(nullptr);
+    fs_.subscribe(nullptr);
+    context_->invalidator.stop();
     loop_.reset();
-    notifier_.reset();
     dispatcher_.reset();
-    session_.reset();
+    connection_.reset();
     const Status losses = context_->dirty_pages.losses();
     context_.reset();
-    Status outcome = both(fs_.close(), losses);
+    Status outcome = combine_errors(fs_.close(), losses);
     set_stage(Stage::kClosed, outcome);
     control_.reset();
     return outcome;
@@ -104,21 +106,26 @@ class Server {
 
   Status start_serving(const std::string& mountpoint) {
     dispatcher_ = std::make_unique<fuse::Dispatcher>(
-        session_->device(), context_->options.memory_bytes, spill_file_, context_->dirty_pages,
-        [this](std::span<char> request) { session_->process(request); });
+        connection_->device(), context_->options.memory_bytes, spill_file_, context_->dirty_pages,
+        [this](std::span<char> request) { connection_->process(request); });
     if (context_->protocol_minor < fuse::kFirstProtocolThatAwaitsWrites) {
-      context_->dirty_pages.await_arrivals(
+      context_->dirty_pages.wait_for_in_flight_writes(
           [this](Ino ino) { return dispatcher_->has_pages_for(ino); });
     }
-    notifier_ = std::make_unique<fuse::Notifier>(*context_, session_->device());
-    loop_ = TRY(fuse::Loop::start(session_->device(), [this](fuse::Buffer request) {
+    context_->invalidator.start(connection_->device(), context_->protocol_minor);
+    fs_.subscribe(&context_->invalidator);
+    fs_.attach(&front_);
+    loop_ = TRY(fuse::RequestLoop::start(connection_->device(), [this](fuse::Buffer request) {
       dispatcher_->dispatch(std::move(request));
     }));
     device_ = TRY(find_bigdir_mount(mountpoint)).mount.device;
     raise_read_ahead(device_);
-    std::vector<ControlCommand> commands = filesystem_commands(*context_, *notifier_, *dispatcher_);
+    std::vector<ControlCommand> commands = filesystem_commands(*context_, *dispatcher_);
+    const auto write_back = [this] {
+      if (context_->has_writeback_cache()) write_back_all();
+    };
     commands.push_back(ops::place_command(
-        fs_, device_, [this] { return std::make_unique<KernelFront>(*context_, *notifier_); }));
+        fs_, device_, {write_back, [this] { context_->invalidator.flush(); }}, front_));
     commands.back().max_running = max_running_verbs(context_->options.memory_bytes);
     commands.push_back({.name = "await-close",
                         .run = [this](const ControlCall& call) { return await_close(call); },
@@ -129,6 +136,8 @@ class Server {
     return {};
   }
 
+  void write_back_all() { context_->dirty_pages.write_back_all(context_->kernel_inodes); }
+
   void set_stage(Stage stage, const Status& outcome = {}) {
     const Lock lock(mutex_);
     stage_ = stage;
@@ -137,12 +146,12 @@ class Server {
   }
 
   Status await_close(const ControlCall& call) {
-    // A mount namespace that is on its way out keeps the filesystem for a moment.
+    // A mount namespace that is being torn down keeps the filesystem for a moment.
     constexpr std::chrono::seconds kGrace{1};
     const Lock lock(mutex_);
     while (stage_ != Stage::kClosed) {
       const bool timed_out = !stage_changed_.wait_for(mutex_, kGrace);
-      if (timed_out && stage_ == Stage::kServing && session_->connected()) {
+      if (timed_out && stage_ == Stage::kServing && connection_->connected()) {
         return call.output({"still-mounted"});
       }
     }
@@ -160,10 +169,10 @@ class Server {
 
   // Each needs those above it.
   std::unique_ptr<fuse::Context> context_;
-  std::unique_ptr<fuse::Session> session_;
+  KernelFront front_{*context_};
+  std::unique_ptr<fuse::Connection> connection_;
   std::unique_ptr<fuse::Dispatcher> dispatcher_;
-  std::unique_ptr<fuse::Loop> loop_;
-  std::unique_ptr<fuse::Notifier> notifier_;
+  std::unique_ptr<fuse::RequestLoop> loop_;
   std::unique_ptr<ControlServer> control_;
 };
 

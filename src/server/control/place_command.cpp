@@ -35,14 +35,16 @@ Result<Anchor> identify_anchor(UniqueFd descriptor, std::string_view device) {
 
 class PlaceCall final : private Problems {
  public:
-  PlaceCall(const ControlCall& call, Filesystem& fs, Place& place, bool read_only)
-      : call_(call), fs_(fs), place_(place), read_only_(read_only) {}
+  PlaceCall(const ControlCall& call, Filesystem& fs, const KernelCacheHooks& kernel, Place& place,
+            bool read_only)
+      : call_(call), fs_(fs), kernel_(kernel), place_(place), read_only_(read_only) {}
 
   Status walk(Decoder& request) {
     const Query query = Query::decode(request);
     if (!request.done()) return malformed_message();
     if (query.deletes && read_only_) return Error(EROFS);
-    BatchWriter writer([&](std::string& batch) { return call_.socket.send(batch); });
+    kernel_.write_back();
+    BatchWriter writer([&](std::string& batch) { return reply(batch); });
     const Status walked = place_.walk(query, writer, writer);
     TRY(writer.flush());
     TRY(walked);
@@ -72,12 +74,17 @@ class PlaceCall final : private Problems {
     TRY(fs_.sync(kRootIno));
     data.clear();
     put_numbers(data, freed);
-    return call_.socket.send(data);
+    return reply(data);
   }
 
  private:
   void report(std::string_view path, const Error& error) override {
     append_problem(problems_, path, error);
+  }
+
+  Status reply(std::string_view data) {
+    kernel_.flush();
+    return call_.socket.send(data);
   }
 
   Status take_batches(Import& import) {
@@ -93,17 +100,19 @@ class PlaceCall final : private Problems {
   Status answer(const Import& import, bool goes_on) {
     std::string data;
     put_numbers(data, import.tally().files, import.tally().bytes, goes_on);
-    return call_.socket.send(data + std::exchange(problems_, {}));
+    return reply(data + std::exchange(problems_, {}));
   }
 
   const ControlCall& call_;
   Filesystem& fs_;
+  const KernelCacheHooks& kernel_;
   Place& place_;
   const bool read_only_;
   std::string problems_;
 };
 
-Status serve_place(const ControlCall& call, Filesystem& fs, std::string_view device, Front& front) {
+Status serve_place(const ControlCall& call, Filesystem& fs, std::string_view device,
+                   const KernelCacheHooks& kernel, Front& front) {
   std::string data;
   TRY(call.socket.receive(data, kMaxClientMessageBytes));
   if (fs.bulk() == nullptr) {
@@ -118,20 +127,22 @@ Status serve_place(const ControlCall& call, Filesystem& fs, std::string_view dev
   const Peer& peer = call.peer;
   const Paths paths(fs, anchor.dir, {peer.uid, peer.gid, peer.groups}, Escape::kRefuse);
   const std::unique_ptr<Place> place = local_place(paths, path, LastLink::kKeep, front);
-  PlaceCall work(call, fs, *place, anchor.read_only);
+  PlaceCall work(call, fs, kernel, *place, anchor.read_only);
   if (operation == PlaceOperation::kWalk) return work.walk(request);
   return operation == PlaceOperation::kImport ? work.import(request) : work.remove(request);
 }
 
 }  // namespace
 
-ControlCommand place_command(Filesystem& fs, std::string device,
-                             std::function<std::unique_ptr<Front>()> make_front) {
-  return {
-      .name = kPlaceCommand,
-      .run = [&fs, device = std::move(device), make_front = std::move(make_front)](
-                 const ControlCall& call) { return serve_place(call, fs, device, *make_front()); },
-      .open_to_others = true};
+ControlCommand place_command(Filesystem& fs, std::string device, KernelCacheHooks kernel,
+                             Front& front) {
+  auto run = [&fs, &front, device = std::move(device),
+              kernel = std::move(kernel)](const ControlCall& call) {
+    Status served = serve_place(call, fs, device, kernel, front);
+    if (!served.ok()) kernel.flush();
+    return served;
+  };
+  return {.name = kPlaceCommand, .run = std::move(run), .open_to_others = true};
 }
 
 }  // namespace bigdir::ops

@@ -30,9 +30,14 @@ enum class PlaceOperation : uint8_t { kWalk, kImport, kRemove };
 // `path` starts at the directory `anchor`, which lies in `mount`.
 std::unique_ptr<Place> remote_place(MountEntry mount, std::string anchor, std::string path);
 
-// The server's side. `device` is that of its mount, as "MAJOR:MINOR". Each call gets a front of its
-// own.
-ControlCommand place_command(Filesystem& fs, std::string device,
-                             std::function<std::unique_ptr<Front>()> make_front);
+// Keeps a verb and the kernel's caches consistent with each other.
+struct KernelCacheHooks {
+  std::function<void()> write_back;  // Before a walk: has the kernel send its buffered writes.
+  std::function<void()> flush;       // Before each reply: waits until the kernel shows all changes.
+};
+
+// The server's side. `device` is that of its mount, as "MAJOR:MINOR".
+ControlCommand place_command(Filesystem& fs, std::string device, KernelCacheHooks kernel,
+                             Front& front);
 
 }  // namespace bigdir::ops

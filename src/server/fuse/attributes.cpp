@@ -29,27 +29,27 @@ Status on_getattr(Request& request, fuse_ino_t ino, fuse_file_info* /*file*/) {
   Attr attr = TRY(request.fs.get_attr(Ino{ino}));
   if (attr.type() == FileType::kRegular) context.kernel_inodes.note_stat(Ino{ino});
   if (context.may_hide_blocks(attr)) {
-    context.dirty_pages.collect(Ino{ino});
+    context.dirty_pages.write_back(Ino{ino});
     attr = TRY(request.fs.get_attr(Ino{ino}));
   }
   request.reply_attr(attr);
   return {};
 }
 
-// Pages that are written later would replace the mtime. Where the kernel gathers writes, it sees to
-// that by itself. A thread that has only copied bytes in, as tar does, has mapped none of them.
-void collect_before_setting_mtime(Request& request, Ino ino) {
+// Pages written back later would overwrite the mtime. With the writeback cache, the kernel prevents
+// that itself. A thread that has only written the file, as tar does, has not mapped it.
+void write_back_before_setting_mtime(Request& request, Ino ino) {
   Context& context = request.context;
   const KernelInodes::Pages pages = context.kernel_inodes.pages_of(ino);
-  const bool is_copy = pages.copier != 0 && pages.copier == request.thread();
-  if (pages.any && !is_copy && !context.gathers_writes()) context.dirty_pages.collect(ino);
+  const bool is_copy = pages.sole_writer != 0 && pages.sole_writer == request.thread();
+  if (pages.any && !is_copy && !context.has_writeback_cache()) context.dirty_pages.write_back(ino);
 }
 
 Status on_setattr(Request& request, fuse_ino_t ino, struct stat* wanted, int fields,
                   fuse_file_info* /*file*/) {
   AttrChange change = change_of(*wanted, fields);
   if (change.mtime && change.mtime != kTimeNow && !change.size) {
-    collect_before_setting_mtime(request, Ino{ino});
+    write_back_before_setting_mtime(request, Ino{ino});
   }
   TRY(clear_set_id_for_change(request, Ino{ino}, change));
   request.reply_attr(TRY(request.fs.set_attr(Ino{ino}, change)));

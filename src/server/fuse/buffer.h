@@ -9,13 +9,13 @@ namespace bigdir::fuse {
 
 // The most that one read or write moves.
 inline constexpr size_t kMaxTransferBytes = kMiB;
-// The kernel refuses to fill a buffer with no room for the largest write and its headers.
+// The kernel refuses to fill a buffer that is too small for the largest write and its headers.
 inline constexpr size_t kRequestBufferBytes = kMaxTransferBytes + 4 * kKiB;
 inline constexpr size_t kMaxSmallBufferBytes = 256 * kKiB;
 
-// Uninitialised room for a request or a reply, of up to kRequestBufferBytes. A small one is on the
-// heap. Large ones come from a pool that all threads share, so their number follows the transfers
-// that are under way, and not the threads.
+// Uninitialised memory for a request or a reply, of up to kRequestBufferBytes. A small one is on
+// the heap. Large ones come from a pool that all threads share, so their number follows the
+// transfers that are under way, and not the threads.
 class Buffer {
  public:
   Buffer() = default;
@@ -23,7 +23,7 @@ class Buffer {
 
   std::span<char> bytes() const { return {memory_.get(), size_}; }
   bool is_large() const { return memory_ != nullptr && memory_.get_deleter().is_large; }
-  // Keeps the first `bytes`, and moves them to a small buffer if that is quickly done.
+  // Keeps the first `bytes`, and moves them to a small buffer if they are few.
   void shrink(size_t bytes);
 
   // Gives the pool's unused buffers back to the system.

@@ -17,8 +17,8 @@
 namespace bigdir::fuse {
 namespace {
 
-// Bounds the time that is spent on a caller with a great many.
-constexpr int kMostDescriptorsRead = 64;
+// Bounds the time spent on a caller with many open files.
+constexpr int kMaxDescriptorsRead = 64;
 
 bool may_be_synchronous(int fdinfo_directory, const char* descriptor) {
   const UniqueFd info(::openat(fdinfo_directory, descriptor, O_RDONLY | O_CLOEXEC));
@@ -48,7 +48,7 @@ bool may_have_synchronous_file(const Request& request) {
   const std::string path = fmt::format("/proc/{}/fdinfo", request.thread());
   const std::unique_ptr<DIR, int (*)(DIR*)> descriptors(::opendir(path.c_str()), ::closedir);
   if (descriptors == nullptr) return true;
-  for (int seen = 0; seen < kMostDescriptorsRead; ++seen) {
+  for (int seen = 0; seen < kMaxDescriptorsRead; ++seen) {
     const dirent* entry = ::readdir(descriptors.get());
     if (entry == nullptr) return false;
     if (entry->d_name[0] != '.' && may_be_synchronous(::dirfd(descriptors.get()), entry->d_name)) {

@@ -28,11 +28,11 @@ Status sync_names(Request& request, std::initializer_list<ChangedName> names) {
   Dispatcher::ignore_caught_signals();
   Status synced = sync_directories(request.fs, names);
   if (synced.ok()) return synced;
-  FrontCache& kernel = *request.context.kernel_cache;
+  CacheInvalidator& kernel = request.context.invalidator;
   for (const auto& [dir, name, file] : names) {
-    kernel.release_name(dir, name);
-    kernel.drop_attributes(dir);
-    if (file != kNoIno) kernel.drop_attributes(file);
+    kernel.invalidate({Change::Kind::kEntry, dir, name});
+    kernel.invalidate({Change::Kind::kAttributes, dir});
+    if (file != kNoIno) kernel.invalidate({Change::Kind::kAttributes, file});
   }
   return synced;
 }

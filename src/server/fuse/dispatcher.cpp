@@ -11,18 +11,21 @@
 namespace bigdir::fuse {
 namespace {
 
-// Anything but data: the longest rename fits.
+// Only requests that carry data are spilled. The longest of the others is a rename.
 constexpr size_t kMaxUnspilledBytes = 640;
+static_assert(sizeof(fuse_in_header) + sizeof(fuse_rename2_in) + 2 * (kMaxNameBytes + 1) <=
+              kMaxUnspilledBytes);
 
-// One system call can make several requests, and those after a cancelled one get no grace.
-constexpr Duration kOneCall = std::chrono::seconds(1);
+// One system call can make several requests, so for this long after one is cancelled, its
+// thread's others get no grace period.
+constexpr Duration kSystemCallSpan = std::chrono::seconds(1);
 
-// How long a request goes on after a signal. A program that handles the signal may not be ready for
-// EINTR, and so gets it only from a call that is more than a little slow.
-std::optional<Duration> grace_after(Urgency urgency, bool hears_caught_signals) {
-  if (urgency == Urgency::kFatal) return Duration::zero();
-  if (urgency == Urgency::kNone || !hears_caught_signals) return std::nullopt;
-  return std::chrono::milliseconds(urgency == Urgency::kAskedToEnd ? 500 : 5000);
+// How long a request may continue after a signal. A program that catches the signal may not expect
+// EINTR from file I/O, so only a slow call returns it.
+std::optional<Duration> grace_after(PendingSignal signal, bool allows_eintr) {
+  if (signal == PendingSignal::kFatal) return Duration::zero();
+  if (signal == PendingSignal::kNone || !allows_eintr) return std::nullopt;
+  return std::chrono::milliseconds(signal == PendingSignal::kCaughtTermination ? 500 : 5000);
 }
 
 uint32_t dirty_bytes_of(const Buffer& request) {
@@ -36,13 +39,13 @@ uint32_t dirty_bytes_of(const Buffer& request) {
 thread_local Dispatcher::Serving Dispatcher::serving_{};
 
 Dispatcher::Dispatcher(int device, uint64_t memory_bytes, SpillFile& spill_file,
-                       DirtyPages& dirty_pages, Handler handler)
+                       KernelDirtyPages& dirty_pages, Handler handler)
     : device_(device),
       spill_file_(spill_file),
       dirty_pages_(dirty_pages),
       handler_(std::move(handler)) {
-  for (size_t lane = 0; lane < kLanes; ++lane) {
-    lanes_[lane].room = width_of(static_cast<Lane>(lane), memory_bytes);
+  for (size_t i = 0; i < kRequestClasses; ++i) {
+    classes_[i].free_slots = concurrency_limit(static_cast<RequestClass>(i), memory_bytes);
   }
   signal_watcher_.start("bigdir-signals", [this] { return watch_signals(); });
 }
@@ -51,30 +54,30 @@ void Dispatcher::dispatch(Buffer request) {
   const fuse_in_header header = header_of(request);
   if (header.opcode == FUSE_INTERRUPT) return note_signal(request);
   Call call{.header = header,
-            .lane = lane_of(request),
+            .request_class = class_of(request),
             .dirty_bytes = dirty_bytes_of(request),
             .request = std::move(request)};
-  // It may be a page fault, which would end in SIGBUS.
-  call.hears_caught_signals = header.opcode != FUSE_READ;
+  // A READ may serve a page fault, where an error becomes SIGBUS.
+  call.allows_eintr = header.opcode != FUSE_READ;
   if (!begin_or_queue(call)) return;
 
-  const InterruptScope scope([&] { return check_wanted(call); });
+  const InterruptScope scope([&] { return check_cancelled(call); });
   serving_ = {this, &call};
   serve(call);
   while (advance(call)) {
-    if (const Status wanted = check_wanted(call); wanted.ok() || call.dirty_bytes > 0) {
+    if (const Status wanted = check_cancelled(call); wanted.ok() || call.dirty_bytes > 0) {
       serve(call);
     } else {
-      refuse(call.header.unique, wanted.code());
+      reply_error(call.header.unique, wanted.code());
     }
   }
   serving_ = {};
 }
 
 bool Dispatcher::begin(Call& call) {
-  LaneState& lane = lanes_[raw(call.lane)];
-  if (lane.room == 0) return false;
-  --lane.room;
+  ClassState& state = classes_[raw(call.request_class)];
+  if (state.free_slots == 0) return false;
+  --state.free_slots;
   served_.push_back(&call);
   return true;
 }
@@ -92,12 +95,12 @@ bool Dispatcher::begin_or_queue(Call& call) {
 }
 
 void Dispatcher::enqueue(Call& call) {
-  std::list<Call>& queue = lanes_[raw(call.lane)].queue;
+  std::list<Call>& queue = classes_[raw(call.request_class)].queue;
   const auto at = queue.insert(queue.end(), std::move(call));
   queued_.emplace(at->header.unique, at);
 }
 
-// This is no BlockingScope: each further reader of the device would hold one more large buffer.
+// Not a BlockingScope, because each further reader of the device would hold one more large buffer.
 void Dispatcher::spill(Call& call) {
   if (call.request.bytes().size() <= kMaxUnspilledBytes) return;
   const Result<SpillFile::Slot> slot = spill_file_.put(call.request.bytes());
@@ -106,7 +109,7 @@ void Dispatcher::spill(Call& call) {
     call.request = {};
     return;
   }
-  std::call_once(told_of_spill_failure_, [&] {
+  std::call_once(spill_failure_logged_, [&] {
     log_line(slot.error().within("no temporary file, so queued writes exceed memory=").message());
   });
 }
@@ -118,7 +121,7 @@ void Dispatcher::serve(Call& call) {
       const Error error = request.error().within("cannot read a queued request back");
       log_line(error.message());
       if (call.dirty_bytes > 0) dirty_pages_.note_loss(call.dirty_bytes, error);
-      return refuse(call.header.unique, EIO);
+      return reply_error(call.header.unique, EIO);
     }
     call.request = request.take();
   }
@@ -127,30 +130,30 @@ void Dispatcher::serve(Call& call) {
 
 bool Dispatcher::advance(Call& call) {
   const Lock lock(mutex_);
-  LaneState& lane = lanes_[raw(call.lane)];
-  if (std::exchange(call.postponed, false)) enqueue(call);
-  if (lane.queue.empty()) {
-    ++lane.room;
+  ClassState& state = classes_[raw(call.request_class)];
+  if (std::exchange(call.requeued, false)) enqueue(call);
+  if (state.queue.empty()) {
+    ++state.free_slots;
     std::erase(served_, &call);
     return false;
   }
-  call = std::move(lane.queue.front());
-  lane.queue.pop_front();
+  call = std::move(state.queue.front());
+  state.queue.pop_front();
   queued_.erase(call.header.unique);
   return true;
 }
 
-Status Dispatcher::check_wanted(const Call& call) const {
+Status Dispatcher::check_cancelled(const Call& call) const {
   const Lock lock(mutex_);
   if (call.cancelled) return Error(Error::kInterrupted);
-  if (patience_ == Patience::kForAll) return {};
-  if (patience_ == Patience::kForDirtyPages && call.dirty_bytes > 0) return {};
+  if (wait_policy_ == WaitPolicy::kAll) return {};
+  if (wait_policy_ == WaitPolicy::kOnlyDirtyPages && call.dirty_bytes > 0) return {};
   return Error(ENOTCONN, "it is being unmounted");
 }
 
-void Dispatcher::set_patience(Patience patience) {
+void Dispatcher::set_wait_policy(WaitPolicy policy) {
   const Lock lock(mutex_);
-  patience_ = patience;
+  wait_policy_ = policy;
 }
 
 bool Dispatcher::has_pages_for(Ino ino) const {
@@ -168,21 +171,21 @@ void Dispatcher::report(Stats& stats) const {
   stats["server.queued_requests"] = queued_.size();
 }
 
-bool Dispatcher::is_abandoned() {
+bool Dispatcher::is_interrupted() {
   const Lock lock(serving_.dispatcher->mutex_);
-  return serving_.call->signalled_at || serving_.dispatcher->patience_ != Patience::kForAll;
+  return serving_.call->signalled_at || serving_.dispatcher->wait_policy_ != WaitPolicy::kAll;
 }
 
-bool Dispatcher::holds_up_others() {
+bool Dispatcher::has_waiters() {
   const Lock lock(serving_.dispatcher->mutex_);
-  return !serving_.dispatcher->lanes_[raw(serving_.call->lane)].queue.empty();
+  return !serving_.dispatcher->classes_[raw(serving_.call->request_class)].queue.empty();
 }
 
-void Dispatcher::postpone() { serving_.call->postponed = true; }
+void Dispatcher::requeue() { serving_.call->requeued = true; }
 
 void Dispatcher::ignore_caught_signals() {
   const Lock lock(serving_.dispatcher->mutex_);
-  serving_.call->hears_caught_signals = false;
+  serving_.call->allows_eintr = false;
 }
 
 Dispatcher::Call* Dispatcher::find(uint64_t unique) {
@@ -202,23 +205,24 @@ void Dispatcher::note_signal(const Buffer& interrupt) {
       return signal_watcher_.wake();
     }
   }
-  // It has been answered, or another thread has only just read it. Then the kernel asks again.
-  refuse(header_of(interrupt).unique, EAGAIN);
+  // It has been answered, or another thread has only just read it. On EAGAIN the kernel resends.
+  reply_error(header_of(interrupt).unique, EAGAIN);
 }
 
-// The kernel tells of a caller's first signal only, and not which it is. So this keeps looking.
+// The kernel reports only a caller's first signal, and not which it is. So this polls /proc.
 NextTurn Dispatcher::watch_signals() {
   const Duration now = Environment::system().uptime();
-  absl::erase_if(cancelled_at_, [&](const auto& entry) { return now - entry.second > kOneCall; });
+  absl::erase_if(cancelled_at_,
+                 [&](const auto& entry) { return now - entry.second > kSystemCallSpan; });
   const Lock lock(mutex_);
   for (const uint64_t unique : std::exchange(signalled_, {})) {
     const Call* call = find(unique);
     if (call == nullptr) continue;
     const auto thread = static_cast<pid_t>(call->header.pid);
     const Duration waited = std::max(now - *call->signalled_at, Duration::zero());
-    const bool hears_caught_signals = call->hears_caught_signals;
+    const bool allows_eintr = call->allows_eintr;
     mutex_.unlock();
-    const std::optional<Duration> grace = grace_after(urgency_for(thread), hears_caught_signals);
+    const std::optional<Duration> grace = grace_after(pending_signal_of(thread), allows_eintr);
     const bool is_over = grace && (waited >= *grace || cancelled_at_.contains(thread));
     if (is_over) cancel(unique);
     if (is_over && thread != 0) cancelled_at_[thread] = now;
@@ -239,14 +243,14 @@ void Dispatcher::cancel(uint64_t unique) {
     }
     const auto call = queued->second;
     spilled = call->spilled;
-    lanes_[raw(call->lane)].queue.erase(call);
+    classes_[raw(call->request_class)].queue.erase(call);
     queued_.erase(queued);
   }
-  refuse(unique, EINTR);
+  reply_error(unique, EINTR);
   if (spilled) (void)spill_file_.take(*spilled);
 }
 
-void Dispatcher::refuse(uint64_t unique, int code) const {
+void Dispatcher::reply_error(uint64_t unique, int code) const {
   const fuse_out_header reply{.len = sizeof reply, .error = -code, .unique = unique};
   [[maybe_unused]] const ssize_t written = ::write(device_, &reply, sizeof reply);
 }

@@ -2,23 +2,17 @@
 
 #include <absl/container/btree_map.h>
 
-#include <shared_mutex>
-
 #include "base/mutex.h"
-#include "fs/filesystem.h"
+#include "fs/types.h"
 
 namespace bigdir::fuse {
 
-// The kernel drops a file's pages when it hears of a new size or mtime. This catches the change
-// made elsewhere that keeps both, as `cp -p` can, by its ctime. Any thread may call.
+// The kernel drops a file's pages when it gets a new size or mtime. A change made elsewhere can
+// keep both, as with `cp -p`. This detects it by the ctime. Any thread may call.
 class FileVersions {
  public:
-  // Null detaches, and returns once no call to the old one is under way.
-  void attach(FrontCache* front);
-
-  // Notes what the kernel is about to hear. True if `drop_pages` must come first.
-  bool hides_a_change(const Attr& attr);
-  void drop_pages(Ino ino);
+  // Records what the kernel is about to get. True if its pages must be invalidated first.
+  bool has_hidden_change(const Attr& attr);
   void forget(Ino ino);
 
  private:
@@ -30,8 +24,6 @@ class FileVersions {
 
   Mutex mutex_;
   absl::btree_map<Ino, Version> versions_ GUARDED_BY(mutex_);
-  std::shared_mutex front_mutex_;
-  FrontCache* front_ = nullptr;
 };
 
 }  // namespace bigdir::fuse

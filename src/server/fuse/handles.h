@@ -8,7 +8,7 @@
 
 namespace bigdir::fuse {
 
-// Owns what the kernel has open, since a connection that ends releases nothing. A handle is the
+// Owns what the kernel has open, since no RELEASE comes when a connection ends. A handle is the
 // object's address. Any thread may call.
 template <class T>
 class Handles {

@@ -21,7 +21,7 @@ uint32_t wanted_features(const Context& context) {
   }
   wanted |= FUSE_CAP_READDIRPLUS | FUSE_CAP_CACHE_SYMLINKS;
   if (context.traits.xattrs) wanted |= FUSE_CAP_POSIX_ACL;
-  // The kernel takes a file's size from the server only if it does not gather writes.
+  // The kernel takes a file's size from the server only without the writeback cache.
   if (context.traits.follows) return wanted | FUSE_CAP_AUTO_INVAL_DATA;
   if (context.options.writeback) wanted |= FUSE_CAP_WRITEBACK_CACHE;
   return wanted;

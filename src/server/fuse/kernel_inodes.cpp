@@ -4,55 +4,56 @@
 
 namespace bigdir::fuse {
 
-void KernelInodes::hold(std::span<const Ino> inos) {
+void KernelInodes::add_lookups(std::span<const Ino> inos) {
   const Lock lock(mutex_);
   for (const Ino ino : inos) add(ino, 1);
   if (victims_are_due()) changed_.notify_one();
 }
 
-void KernelInodes::release(Ino ino, uint64_t holds) {
+void KernelInodes::forget(Ino ino, uint64_t lookups) {
   const Lock lock(mutex_);
-  add(ino, -static_cast<int64_t>(holds));
+  add(ino, -static_cast<int64_t>(lookups));
 }
 
-void KernelInodes::add(Ino ino, int64_t holds) {
-  const auto at = held_.try_emplace(held_.end(), ino);
-  // Two for each newcomer, because some victims are in use and stay.
-  if (at->second.count == 0) victims_owed_ += 2;
-  at->second.count += holds;
+void KernelInodes::add(Ino ino, int64_t lookups) {
+  const auto at = inodes_.try_emplace(inodes_.end(), ino);
+  // Two for each new inode, because some victims are in use and stay.
+  if (at->second.lookups == 0) victims_due_ += 2;
+  at->second.lookups += lookups;
   at->second.recent = true;
-  if (at->second.count == 0) held_.erase(at);
-  if (held_.size() <= cap_) victims_owed_ = 0;
+  if (at->second.lookups == 0) inodes_.erase(at);
+  if (inodes_.size() <= cap_) victims_due_ = 0;
 }
 
 bool KernelInodes::contains(Ino ino) const {
   const Lock lock(mutex_);
-  return held_.contains(ino);
+  return inodes_.contains(ino);
 }
 
 KernelInodes::Pages KernelInodes::pages_of(Ino ino) const {
   const Lock lock(mutex_);
-  const auto at = held_.find(ino);
-  if (at == held_.end()) return {};
-  return {at->second.has_pages, static_cast<pid_t>(at->second.copier)};
+  const auto at = inodes_.find(ino);
+  if (at == inodes_.end()) return {};
+  return {at->second.has_pages, static_cast<pid_t>(at->second.sole_writer)};
 }
 
-void KernelInodes::note_pages(Ino ino, pid_t copier) {
+void KernelInodes::note_pages(Ino ino, pid_t sole_writer) {
   const Lock lock(mutex_);
-  Holds& holds = held_[ino];
-  holds.copier = !holds.has_pages || static_cast<pid_t>(holds.copier) == copier ? copier : 0;
-  holds.has_pages = true;
+  Inode& inode = inodes_[ino];
+  inode.sole_writer =
+      !inode.has_pages || static_cast<pid_t>(inode.sole_writer) == sole_writer ? sole_writer : 0;
+  inode.has_pages = true;
 }
 
 void KernelInodes::note_stat(Ino ino) {
   const Lock lock(mutex_);
-  if (const auto at = held_.find(ino); at != held_.end()) at->second.copier = 0;
+  if (const auto at = inodes_.find(ino); at != inodes_.end()) at->second.sole_writer = 0;
 }
 
 std::vector<Ino> KernelInodes::list(Ino after, size_t limit) const {
   const Lock lock(mutex_);
   std::vector<Ino> inos;
-  for (auto at = held_.upper_bound(after); at != held_.end() && inos.size() < limit; ++at) {
+  for (auto at = inodes_.upper_bound(after); at != inodes_.end() && inos.size() < limit; ++at) {
     inos.push_back(at->first);
   }
   return inos;
@@ -60,7 +61,7 @@ std::vector<Ino> KernelInodes::list(Ino after, size_t limit) const {
 
 size_t KernelInodes::batch_size() const { return std::clamp<uint64_t>(cap_ / 16, 1, 1024); }
 
-bool KernelInodes::victims_are_due() const { return victims_owed_ >= batch_size(); }
+bool KernelInodes::victims_are_due() const { return victims_due_ >= batch_size(); }
 
 std::vector<Ino> KernelInodes::await_victims() {
   // Bounds the time under the lock, where a whole lap finds only recent inodes.
@@ -70,15 +71,15 @@ std::vector<Ino> KernelInodes::await_victims() {
     const Lock lock(mutex_);
     while (!stopped_ && !victims_are_due()) changed_.wait(mutex_);
     if (stopped_) break;
-    auto at = held_.upper_bound(clock_hand_);
-    for (size_t steps = std::min(kMaxSteps, held_.size());
+    auto at = inodes_.upper_bound(clock_hand_);
+    for (size_t steps = std::min(kMaxSteps, inodes_.size());
          steps > 0 && victims.size() < batch_size(); --steps, ++at) {
-      if (at == held_.end()) at = held_.begin();
+      if (at == inodes_.end()) at = inodes_.begin();
       if (!at->second.recent) victims.push_back(at->first);
       at->second.recent = false;
       clock_hand_ = at->first;
     }
-    victims_owed_ -= victims.size();
+    victims_due_ -= victims.size();
     victims_ += victims.size();
   }
   return victims;
@@ -92,7 +93,7 @@ void KernelInodes::stop() {
 
 void KernelInodes::report(Stats& stats) const {
   const Lock lock(mutex_);
-  stats["kernel.inodes"] = held_.size();
+  stats["kernel.inodes"] = inodes_.size();
   stats["kernel.max_inodes"] = cap_;
   stats["kernel.prune_requests"] = victims_;
 }

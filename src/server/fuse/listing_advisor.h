@@ -15,11 +15,11 @@ namespace bigdir::fuse {
 //
 // A thread earns credit when names that it got bare are then looked up, and spends one credit on
 // each entry that comes with attributes. When the credit runs out it gets bare names again, which
-// asks the question anew. Credit follows the thread from directory to directory, so `find -size`
+// tests the guess. Credit follows the thread from directory to directory, so `find -size`
 // pays once. Any thread may call.
 class ListingAdvisor {
  public:
-  // Whether `thread` should next get attributes. A new one does, for a page.
+  // Whether `thread` should next get attributes. A new one does, for one reply.
   bool has_credit(pid_t thread);
   void gave_attributes(pid_t thread, uint64_t entries);
   void gave_names(pid_t thread, Ino dir, uint64_t entries);
@@ -32,7 +32,7 @@ class ListingAdvisor {
     pid_t thread = -1;
     Ino dir = kNoIno;
     uint64_t bare_names = 0;  // Given from `dir`, less those looked up since.
-    int64_t credit = 0;       // A page may overdraw it.
+    int64_t credit = 0;       // A reply may overdraw it.
     int64_t spent = 0;
     uint64_t last_use = 0;
   };

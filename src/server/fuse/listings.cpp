@@ -10,29 +10,30 @@
 namespace bigdir::fuse {
 namespace {
 
-// Bare names come in runs that start this short and double, so that a caller who does want
-// attributes shows it after few lookups.
-constexpr uint64_t kShortestBareRun = 192;
+// Names without attributes come in runs that start this short and double, so that a caller who
+// does want attributes is detected after few lookups.
+constexpr uint64_t kMinBareRun = 192;
 // The kernel's inodes for this many are still in the CPU's cache when the caller stats them.
-constexpr uint64_t kLongestFullRun = 384;
+constexpr uint64_t kMaxFullRun = 384;
 
 // Packs the records of one reply to READDIR or READDIRPLUS.
-class Page {
+class DirentBuffer {
  public:
-  Page(Request& request, size_t bytes, bool plus)
+  DirentBuffer(Request& request, size_t bytes, bool plus)
       : request_(request), memory_(std::min(bytes, kMaxSmallBufferBytes)), plus_(plus) {}
 
   // Adds the entries beyond `after`, up to `limit` of them.
   Status fill(Listing& listing, Position after, Detail detail, uint64_t limit) {
     Status outcome = listing.read(
         after, detail, [&](const ListedEntry& entry) { return entries_ < limit && add(entry); });
-    // Entries that were taken carry holds. The kernel will meet the error when it asks for more.
+    // Entries already added carry lookup counts. The kernel gets the error when it asks for more.
     return entries_ > 0 ? Status() : outcome;
   }
 
   void send() {
-    for (const Ino ino : rewritten_) request_.context.versions.drop_pages(ino);
-    request_.context.settle_holds(held_, request_.reply(fuse_reply_buf, buffer_.data(), used_));
+    for (const Ino ino : rewritten_) request_.context.invalidator.invalidate_pages(ino);
+    request_.context.account_lookups(looked_up_,
+                                     request_.reply(fuse_reply_buf, buffer_.data(), used_));
   }
 
   uint64_t entries() const { return entries_; }
@@ -47,7 +48,7 @@ class Page {
     if (entry.attr != nullptr) {
       const fuse_entry_param attributes = entry_of(request_.context, *entry.attr);
       fuse_add_direntry_plus(request_.handle(), record, bytes, "", &attributes, 0);
-      held_.push_back(entry.attr->ino);
+      looked_up_.push_back(entry.attr->ino);
       if (request_.context.has_stale_pages(*entry.attr)) rewritten_.push_back(entry.attr->ino);
     } else if (plus_) {
       std::memset(record, 0, sizeof(fuse_entry_out));  // Node 0: the kernel builds no inode.
@@ -73,7 +74,7 @@ class Page {
   size_t used_ = 0;
   uint64_t entries_ = 0;
   Position last_{};
-  std::vector<Ino> held_;
+  std::vector<Ino> looked_up_;
   std::vector<Ino> rewritten_;
 };
 
@@ -83,12 +84,12 @@ OpenDirectory& directory_of(const fuse_file_info* info) {
 
 Position position_of(off_t offset) { return Position{static_cast<uint64_t>(offset)}; }
 
-// Brings the next page into the caches while the caller is busy with this one. It opens a listing
+// Loads the next run into the caches while the caller is busy with this one. It opens a listing
 // of its own, because the caller may close theirs at any moment after the reply.
 Status read_ahead(Filesystem& fs, Ino dir, Position after) {
   uint64_t entries = 0;
   return TRY(fs.open_dir(dir))->read(after, Detail::kAttributes, [&](const ListedEntry& /*entry*/) {
-    return ++entries < kLongestFullRun;
+    return ++entries < kMaxFullRun;
   });
 }
 
@@ -103,9 +104,9 @@ Status on_opendir(Request& request, fuse_ino_t dir, fuse_file_info* info) {
 
 Status on_readdir(Request& request, fuse_ino_t /*dir*/, size_t size, off_t offset,
                   fuse_file_info* info) {
-  Page page(request, size, false);
-  TRY(page.fill(*directory_of(info).listing, position_of(offset), Detail::kNames, UINT64_MAX));
-  page.send();
+  DirentBuffer dirents(request, size, false);
+  TRY(dirents.fill(*directory_of(info).listing, position_of(offset), Detail::kNames, UINT64_MAX));
+  dirents.send();
   return {};
 }
 
@@ -113,21 +114,22 @@ Status on_readdirplus(Request& request, fuse_ino_t dir, size_t size, off_t offse
                       fuse_file_info* info) {
   OpenDirectory& opened = directory_of(info);
   ListingAdvisor& advisor = request.context.advisor;
-  Page page(request, size, true);
+  DirentBuffer dirents(request, size, true);
   const bool with_attributes = advisor.has_credit(request.thread());
   if (with_attributes) {
-    TRY(page.fill(*opened.listing, position_of(offset), Detail::kLookups, kLongestFullRun));
-    advisor.gave_attributes(request.thread(), page.entries());
+    TRY(dirents.fill(*opened.listing, position_of(offset), Detail::kLookups, kMaxFullRun));
+    advisor.gave_attributes(request.thread(), dirents.entries());
     opened.bare_run = 0;
   } else {
-    TRY(page.fill(*opened.listing, position_of(offset), Detail::kNames,
-                  std::max(opened.bare_run, kShortestBareRun)));
-    advisor.gave_names(request.thread(), Ino{dir}, page.entries());
-    opened.bare_run += page.entries();
+    TRY(dirents.fill(*opened.listing, position_of(offset), Detail::kNames,
+                     std::max(opened.bare_run, kMinBareRun)));
+    advisor.gave_names(request.thread(), Ino{dir}, dirents.entries());
+    opened.bare_run += dirents.entries();
   }
-  page.send();
-  if (with_attributes && page.entries() == kLongestFullRun)
-    (void)read_ahead(request.fs, Ino{dir}, page.last());
+  dirents.send();
+  if (with_attributes && dirents.entries() == kMaxFullRun) {
+    (void)read_ahead(request.fs, Ino{dir}, dirents.last());
+  }
   return {};
 }
 

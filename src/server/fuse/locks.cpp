@@ -25,26 +25,27 @@ struct flock flock_of(const RangeLock& range) {
 }
 
 Status take_lock(Request& request, bool wait, absl::FunctionRef<Status(KeepWaiting)> attempt) {
-  // Waiters take turns, or the one whose lock is free could be queued behind those who wait for it.
-  constexpr std::chrono::milliseconds kTurn{100};
+  // Waiters share their slots by time slices. Otherwise a request whose lock is free could stay
+  // queued behind requests that wait for its owner.
+  constexpr std::chrono::milliseconds kTimeSlice{100};
   Environment& clock = Environment::system();
-  const Duration turn_ends = clock.uptime() + kTurn;
+  const Duration slice_ends = clock.uptime() + kTimeSlice;
   Status outcome = attempt([&] {
-    if (!wait || Dispatcher::is_abandoned()) return false;
-    return clock.uptime() < turn_ends || !Dispatcher::holds_up_others();
+    if (!wait || Dispatcher::is_interrupted()) return false;
+    return clock.uptime() < slice_ends || !Dispatcher::has_waiters();
   });
   if (!wait || outcome.code() != EAGAIN) return outcome;
-  if (Dispatcher::is_abandoned()) return Error(Error::kInterrupted);
-  Dispatcher::postpone();
+  if (Dispatcher::is_interrupted()) return Error(Error::kInterrupted);
+  Dispatcher::requeue();
   request.reply_nothing();
   return {};
 }
 
 Status on_getlk(Request& request, fuse_ino_t /*ino*/, fuse_file_info* info, struct flock* wanted) {
   OpenFile& file = *Handles<OpenFile>::get(info->fh);
-  const struct flock rival =
+  const struct flock conflict =
       flock_of(TRY(file.test_lock(LockOwner{info->lock_owner}, range_lock_of(*wanted))));
-  request.reply(fuse_reply_lock, &rival);
+  request.reply(fuse_reply_lock, &conflict);
   return {};
 }
 

@@ -19,17 +19,19 @@ Status make(Request& request, fuse_ino_t dir, const char* name, const NewInode& 
   return reply_new_name(request, dir, name, made);
 }
 
-// Unlike ENOENT, the kernel remembers this.
-void reply_absent(Request& request, Ino dir, std::string_view name) {
-  fuse_entry_param absent{.ino = 0, .entry_timeout = kForeverSeconds};
-  if (request.context.leases_absence() && !request.context.traits.read_only) {
-    absent.entry_timeout = kNameLease.count();
-    request.context.absent_names.note(dir, name, Environment::system().uptime());
+// Unlike ENOENT, this is cached by the kernel.
+void reply_negative_entry(Request& request, Ino dir, std::string_view name) {
+  Context& context = request.context;
+  fuse_entry_param entry{.ino = 0, .entry_timeout = kForeverSeconds};
+  if (context.protocol_minor >= kFirstProtocolThatKeepsNegativeEntries &&
+      !context.traits.read_only) {
+    entry.entry_timeout = kShortEntryTimeout.count();
+    context.invalidator.note_negative_entry(dir, name);
   }
-  request.reply(fuse_reply_entry, &absent);
+  request.reply(fuse_reply_entry, &entry);
 }
 
-// The kernel asks for these two only to find the file of a handle, and the path to it.
+// The kernel looks up "." and ".." only to resolve a file handle, and the path to it.
 Status look_up_dots(Request& request, Ino ino, std::string_view name) {
   request.reply_entry(
       TRY(name == "." ? request.fs.lookup_number(ino) : request.fs.lookup(ino, name)));
@@ -48,24 +50,24 @@ Status on_lookup(Request& request, fuse_ino_t dir, const char* bytes) {
   }
   const Traits& traits = request.context.traits;
   if (found.code() != ENOENT || traits.shared || traits.follows) return found.error();
-  reply_absent(request, Ino{dir}, name);
+  reply_negative_entry(request, Ino{dir}, name);
   return {};
 }
 
 Status on_batch_forget(Request& request, size_t count, fuse_forget_data* items) {
   // Each may free a file that has lost its last name.
-  const BulkScope bulk(count * kKiB);
+  const LongWorkScope long_work(count * kKiB);
   for (const fuse_forget_data& item : std::span(items, count)) {
     if (request.context.traits.follows) request.context.versions.forget(Ino{item.ino});
-    request.context.kernel_inodes.release(Ino{item.ino}, item.nlookup);
+    request.context.kernel_inodes.forget(Ino{item.ino}, item.nlookup);
     request.fs.forget(Ino{item.ino}, item.nlookup);
   }
   request.reply_nothing();
   return {};
 }
 
-Status on_forget(Request& request, fuse_ino_t ino, uint64_t holds) {
-  fuse_forget_data item{ino, holds};
+Status on_forget(Request& request, fuse_ino_t ino, uint64_t lookups) {
+  fuse_forget_data item{ino, lookups};
   return on_batch_forget(request, 1, &item);
 }
 

@@ -8,8 +8,8 @@
 namespace bigdir::fuse {
 namespace {
 
-// With no file, the kernel is told what it assumes when it sends no OPEN.
-void adopt(Request& request, std::unique_ptr<OpenFile> file, fuse_file_info& info) {
+// Without a file, the reply has the flags that the kernel assumes when it sends no OPEN.
+void set_handle(Request& request, std::unique_ptr<OpenFile> file, fuse_file_info& info) {
   if (file == nullptr) {
     info.keep_cache = 1;
     return;
@@ -20,7 +20,7 @@ void adopt(Request& request, std::unique_ptr<OpenFile> file, fuse_file_info& inf
 }
 
 Status on_open(Request& request, fuse_ino_t ino, fuse_file_info* info) {
-  adopt(request, TRY(request.fs.open(Ino{ino}, info->flags)), *info);
+  set_handle(request, TRY(request.fs.open(Ino{ino}, info->flags)), *info);
   if (!request.reply(fuse_reply_open, info)) request.context.files.remove(info->fh);
   return {};
 }
@@ -36,7 +36,7 @@ Status on_create(Request& request, fuse_ino_t dir, const char* name, mode_t mode
       TRY(is_unnamed(*info) ? request.fs.create_unnamed(caller, Ino{dir}, mode, info->flags)
                             : request.fs.create(caller, Ino{dir}, name, mode, info->flags));
   if (!is_unnamed(*info)) TRY(sync_new_name(request, {Ino{dir}, name, created.attr.ino}));
-  adopt(request, std::move(created.file), *info);
+  set_handle(request, std::move(created.file), *info);
   if (!request.reply_entry(created.attr, info)) request.context.files.remove(info->fh);
   return {};
 }
@@ -50,7 +50,7 @@ Status on_release(Request& request, fuse_ino_t /*ino*/, fuse_file_info* info) {
   return {};
 }
 
-// With no handler, libfuse would say yes to each OPEN instead of ending them.
+// With no handler, libfuse would accept each OPEN, and the kernel would keep sending them.
 void decline_open(fuse_req_t request, fuse_ino_t /*ino*/, fuse_file_info* /*info*/) {
   fuse_reply_err(request, ENOSYS);
 }

@@ -13,10 +13,10 @@ struct Options {
   std::string source_name;                // Shown in the mount table.
   std::vector<std::string> kernel_flags;  // Such as "noexec"; later ones win.
   bool allow_other = false;
-  bool writeback = false;  // The kernel gathers writes in its page cache.
+  bool writeback = false;  // The kernel buffers writes in its page cache.
   uint64_t max_kernel_inodes = UINT64_MAX;
   uint64_t memory_bytes = kGiB;  // Requests take a share of it.
-  // The options as they were written, but for those that a remount can change.
+  // The options as they were written, except those that a remount can change.
   std::vector<std::string> fixed;
 };
 

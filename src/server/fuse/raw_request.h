@@ -5,7 +5,7 @@
 namespace bigdir::fuse {
 
 // The bytes of the request that this thread is serving, for what libfuse 3.14 does not pass on.
-// Later releases are served the same way.
+// The same path is used with later releases.
 class RawRequest {
  public:
   // Also turns a TMPFILE into a CREATE with O_TMPFILE, which is laid out and answered alike.

@@ -10,7 +10,7 @@ namespace bigdir::fuse {
 namespace {
 
 // The C library sizes its listing buffer by this, so a large directory needs fewer round trips.
-// Files keep to a page, which databases take as their unit of rewriting.
+// Files report one page, because databases use this as their unit of rewriting.
 blksize_t block_size_of(const Attr& attr) {
   if (!attr.is_directory()) return kPageBytes;
   return static_cast<blksize_t>(std::clamp(std::bit_floor(attr.size), kPageBytes, 256 * kKiB));
@@ -25,13 +25,13 @@ fuse_entry_param entry_of(const Context& context, const Attr& attr) {
   entry.attr.st_blksize = block_size_of(attr);
   entry.attr_timeout = entry.entry_timeout =
       std::min(std::chrono::duration<double>(attr.lifetime.left).count(), kForeverSeconds);
-  if (context.leases_names()) {
-    entry.entry_timeout = std::min<double>(entry.entry_timeout, kNameLease.count());
+  if (context.cannot_expire_entries()) {
+    entry.entry_timeout = std::min<double>(entry.entry_timeout, kShortEntryTimeout.count());
   }
-  // The next stat then comes here, and collects the pages.
+  // The next stat then comes here, and has the pages written back.
   if (context.may_hide_blocks(attr)) entry.attr_timeout = 0;
-  // Here no request tells of the first write, and the kernel would go on showing no blocks.
-  if (context.gathers_writes() && attr.type() == FileType::kRegular && attr.blocks == 0) {
+  // The first write sends no request, and the kernel would go on showing no blocks.
+  if (context.has_writeback_cache() && attr.type() == FileType::kRegular && attr.blocks == 0) {
     entry.attr.st_blocks = 1;
   }
   return entry;
@@ -52,22 +52,22 @@ bool Request::in_group(gid_t group) const {
 
 bool Request::reply_entry(const Attr& attr, const fuse_file_info* opened) {
   const fuse_entry_param entry = entry_of(context, attr);
-  if (context.has_stale_pages(attr)) context.versions.drop_pages(attr.ino);
-  const bool taken = opened != nullptr ? reply(fuse_reply_create, &entry, opened)
-                                       : reply(fuse_reply_entry, &entry);
-  context.settle_holds({&attr.ino, 1}, taken);
-  return taken;
+  if (context.has_stale_pages(attr)) context.invalidator.invalidate_pages(attr.ino);
+  const bool accepted = opened != nullptr ? reply(fuse_reply_create, &entry, opened)
+                                          : reply(fuse_reply_entry, &entry);
+  context.account_lookups({&attr.ino, 1}, accepted);
+  return accepted;
 }
 
 void Request::reply_attr(const Attr& attr) {
   const fuse_entry_param entry = entry_of(context, attr);
-  if (context.has_stale_pages(attr)) context.versions.drop_pages(attr.ino);
+  if (context.has_stale_pages(attr)) context.invalidator.invalidate_pages(attr.ino);
   reply(fuse_reply_attr, &entry.attr, entry.attr_timeout);
 }
 
 void Request::finish(const Status& outcome) {
   if (request_ == nullptr) return;
-  // After one ENOSYS the kernel never asks again, and takes every later fsync for a success.
+  // After one ENOSYS the kernel never asks again, and reports every later fsync as a success.
   reply(fuse_reply_err, outcome.code() == ENOSYS ? EOPNOTSUPP : outcome.code());
 }
 

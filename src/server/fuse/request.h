@@ -21,12 +21,12 @@ class Request {
   pid_t thread() const { return fuse_req_ctx(request_)->pid; }
   fuse_req_t handle() const { return request_; }
 
-  // Replies through one of libfuse's fuse_reply_* functions. False if the kernel did not take it.
+  // Replies through one of libfuse's fuse_reply_* functions. False if the kernel rejected it.
   template <class Function, class... Args>
   bool reply(Function function, Args... args) {
     return function(std::exchange(request_, nullptr), args...) == 0;
   }
-  // Passes the hold on `attr.ino` to the kernel. With `opened`, this answers a CREATE.
+  // Passes the lookup count of `attr.ino` to the kernel. With `opened`, this answers a CREATE.
   bool reply_entry(const Attr& attr, const fuse_file_info* opened = nullptr);
   void reply_attr(const Attr& attr);
   void reply_nothing() { fuse_reply_none(std::exchange(request_, nullptr)); }
@@ -48,10 +48,10 @@ void handle(fuse_req_t raw_request, Args... args) {
   request.finish(kHandler(request, args...));
 }
 
-// Lets other threads take requests while this one does a great deal of work.
-class BulkScope {
+// Lets other threads take requests while this one processes many bytes.
+class LongWorkScope {
  public:
-  explicit BulkScope(size_t bytes) {
+  explicit LongWorkScope(size_t bytes) {
     if (bytes >= 64 * kKiB) blocking_.emplace();
   }
 
@@ -59,7 +59,7 @@ class BulkScope {
   std::optional<BlockingScope> blocking_;
 };
 
-// For what changes only through this mount, so that the kernel's copy is always right.
+// The timeout of what changes only through this server, so that the kernel's copy stays right.
 inline constexpr double kForeverSeconds = 365 * 24 * 3600;
 
 fuse_entry_param entry_of(const Context& context, const Attr& attr);

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "server/fuse/calling_thread.h"
-#include "server/fuse/notices.h"
 #include "server/fuse/raw_request.h"
 
 namespace bigdir::fuse {
@@ -15,7 +14,8 @@ constexpr uint32_t kRunsAsGroup = S_ISGID | S_IXGRP;
 
 bool keeps_set_id(const Request& request) { return has_capability(request, CAP_FSETID); }
 
-// A shared source goes by the server's rights, which are more than the caller's only under root.
+// A mounted directory clears the bits by the server's privileges, which exceed the caller's only
+// when the server is root.
 bool is_left_to_source(const Request& request) {
   return request.context.traits.shared && (::geteuid() != 0 || keeps_set_id(request));
 }
@@ -26,17 +26,17 @@ bool may_set_gid(const Request& request, const Attr& attr) {
 
 bool has_set_id(const Attr& attr) { return !attr.is_directory() && (attr.mode & kSetIdBits) != 0; }
 
-// A set-gid bit that runs nothing as the group stays, for a caller who could set it.
+// Set-gid without group execute is kept, if the caller could have set it.
 uint32_t mode_without_set_id(const Request& request, const Attr& attr) {
   const bool keeps_gid = (attr.mode & kRunsAsGroup) == S_ISGID && may_set_gid(request, attr);
   return attr.mode & ALLPERMS & ~(keeps_gid ? S_ISUID : kSetIdBits);
 }
 
-// For a request whose reply does not tell the kernel the mode.
-Status set_mode_unasked(Request& request, const Attr& attr, uint32_t mode) {
+// For a request whose reply does not carry the mode.
+Status set_mode_and_invalidate(Request& request, const Attr& attr, uint32_t mode) {
   if (mode == (attr.mode & ALLPERMS)) return {};
   TRY(request.fs.set_attr(attr.ino, {.mode = mode}));
-  invalidate_attributes(request.context.device, attr.ino);
+  request.context.invalidator.invalidate({Change::Kind::kAttributes, attr.ino});
   return {};
 }
 
@@ -44,9 +44,9 @@ uint64_t thread_and_file(const Request& request, Ino ino) {
   return (uint64_t{static_cast<uint32_t>(request.thread())} << 32) ^ raw(ino);
 }
 
-// A SETATTR that sets nothing is chown(-1, -1), which clears the bits if the caller may change the
-// mode. Or it comes before a write: one that will clear them anyway, or one by a caller who keeps
-// them, for whom the kernel has just removed the file's capabilities.
+// An empty SETATTR is chown(-1, -1), which clears the bits if the caller may change the mode, or it
+// precedes a write. Without CAP_FSETID that write clears them anyway. With it they must stay: that
+// case is recognised by the removal of the file's capabilities just before.
 bool empty_change_clears(Request& request, const Attr& attr) {
   if (!keeps_set_id(request)) return request.caller().uid == attr.uid;
   return request.context.lost_capabilities.exchange(0) != thread_and_file(request, attr.ino);
@@ -58,14 +58,14 @@ Status clear_set_id_for_write(Request& request, Ino ino) {
   if (!RawRequest::clears_set_id() || is_left_to_source(request)) return {};
   const Attr attr = TRY(request.fs.get_attr(ino));
   if (!has_set_id(attr)) return {};
-  return set_mode_unasked(request, attr, mode_without_set_id(request, attr));
+  return set_mode_and_invalidate(request, attr, mode_without_set_id(request, attr));
 }
 
 Status clear_set_id_for_range(Request& request, Ino ino) {
   if (is_left_to_source(request)) return {};
   const Attr attr = TRY(request.fs.get_attr(ino));
   if (!has_set_id(attr) || keeps_set_id(request)) return {};
-  return set_mode_unasked(request, attr, mode_without_set_id(request, attr));
+  return set_mode_and_invalidate(request, attr, mode_without_set_id(request, attr));
 }
 
 Status clear_set_id_for_change(Request& request, Ino ino, AttrChange& change) {
@@ -91,7 +91,7 @@ Status clear_set_gid_for_acl(Request& request, Ino ino) {
   if (is_left_to_source(request)) return {};
   const Attr attr = TRY(request.fs.get_attr(ino));
   if ((attr.mode & S_ISGID) == 0 || may_set_gid(request, attr)) return {};
-  return set_mode_unasked(request, attr, attr.mode & ALLPERMS & ~S_ISGID);
+  return set_mode_and_invalidate(request, attr, attr.mode & ALLPERMS & ~S_ISGID);
 }
 
 void note_capabilities_removed(Request& request, Ino ino) {

@@ -29,18 +29,19 @@ uint64_t signal_set_in(std::string_view status, std::string_view field) {
 
 }  // namespace
 
-Urgency urgency_for(pid_t thread) {
+PendingSignal pending_signal_of(pid_t thread) {
   const Result<std::string> status = read_text_file(fmt::format("/proc/{}/status", thread));
-  return status.ok() ? urgency_in(*status) : Urgency::kUnknown;
+  return status.ok() ? pending_signal_in(*status) : PendingSignal::kUnknown;
 }
 
-Urgency urgency_in(std::string_view status) {
+PendingSignal pending_signal_in(std::string_view status) {
   const uint64_t pending = (signal_set_in(status, "SigPnd") | signal_set_in(status, "ShdPnd")) &
                            ~signal_set_in(status, "SigBlk") & ~signal_set_in(status, "SigIgn");
   if ((pending & ~signal_set_in(status, "SigCgt") & ~kHarmlessByDefault) != 0) {
-    return Urgency::kFatal;
+    return PendingSignal::kFatal;
   }
-  return (pending & signal_set(SIGINT, SIGTERM)) != 0 ? Urgency::kAskedToEnd : Urgency::kNone;
+  return (pending & signal_set(SIGINT, SIGTERM)) != 0 ? PendingSignal::kCaughtTermination
+                                                      : PendingSignal::kNone;
 }
 
 }  // namespace bigdir::fuse

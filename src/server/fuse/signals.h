@@ -8,15 +8,15 @@
 namespace bigdir::fuse {
 
 // What the signals that are pending for a thread mean for a call that it waits in.
-enum class Urgency : uint8_t {
-  kNone,        // A timer, a child, Ctrl-Z: no program expects file I/O to fail for these.
-  kAskedToEnd,  // SIGINT or SIGTERM, for which it has a handler.
-  kFatal,       // It dies as soon as the call returns.
-  kUnknown,     // It is in another PID namespace, or hidden from this user.
+enum class PendingSignal : uint8_t {
+  kNone,               // A timer, a child, Ctrl-Z: no program expects file I/O to fail for these.
+  kCaughtTermination,  // SIGINT or SIGTERM, for which it has a handler.
+  kFatal,              // It dies as soon as the call returns.
+  kUnknown,            // It is in another PID namespace, or hidden from this user.
 };
 
-Urgency urgency_for(pid_t thread);
+PendingSignal pending_signal_of(pid_t thread);
 // The same from the text of /proc/THREAD/status.
-Urgency urgency_in(std::string_view status);
+PendingSignal pending_signal_in(std::string_view status);
 
 }  // namespace bigdir::fuse

@@ -13,8 +13,8 @@ namespace {
 
 constexpr Duration kSampleInterval = std::chrono::milliseconds(5);
 constexpr unsigned kSampleMask = 0xff;
-// A background thread that runs now and then is no reason to stop.
-constexpr int kMaxCrowdedSamples = 4;
+// Of the last eight. A background thread that runs now and then is no reason to stop polling.
+constexpr int kMaxOversubscribedSamples = 4;
 constexpr unsigned kMaxMisses = 7;
 
 // The 3 of "0.20 0.18 0.12 3/80 11206".
@@ -28,25 +28,24 @@ std::optional<long> runnable_tasks() {
 }  // namespace
 
 Duration Spinner::allowance(Duration now) {
-  if (turns_to_skip_ > 0) {
-    --turns_to_skip_;
+  if (polls_to_skip_ > 0) {
+    --polls_to_skip_;
     return {};
   }
   if (now >= next_sample_) {
     next_sample_ = now + kSampleInterval;
-    crowded_samples_ = (crowded_samples_ << 1 | (crowded_() ? 1 : 0)) & kSampleMask;
+    samples_ = (samples_ << 1 | (oversubscribed_() ? 1 : 0)) & kSampleMask;
   }
-  const bool scarce =
-      crowded_samples_ % 2 == 1 && std::popcount(crowded_samples_) > kMaxCrowdedSamples;
+  const bool scarce = samples_ % 2 == 1 && std::popcount(samples_) > kMaxOversubscribedSamples;
   return scarce ? Duration() : kSpin;
 }
 
 void Spinner::found_nothing() {
-  turns_to_skip_ = (1U << misses_) - 1;
+  polls_to_skip_ = (1U << misses_) - 1;
   misses_ = std::min(misses_ + 1, kMaxMisses);
 }
 
-std::function<bool()> crowding_probe() {
+std::function<bool()> oversubscription_probe() {
   // With one core to share, the caller cannot run while we poll.
   if (usable_cores() < 2) return [] { return true; };
   return [cores = sysconf(_SC_NPROCESSORS_ONLN)] { return runnable_tasks().value_or(0) > cores; };

@@ -14,23 +14,24 @@ class Spinner {
  public:
   static constexpr Duration kSpin = std::chrono::microseconds(200);
 
-  // `crowded` says whether more tasks want to run right now than there are cores.
-  explicit Spinner(std::function<bool()> crowded) : crowded_(std::move(crowded)) {}
+  // `oversubscribed` says whether more tasks want to run right now than there are cores.
+  explicit Spinner(std::function<bool()> oversubscribed)
+      : oversubscribed_(std::move(oversubscribed)) {}
 
-  // kSpin or zero. After kSpin, report how it went.
+  // kSpin or zero. After kSpin, call one of the next two.
   Duration allowance(Duration now);
   void found_request() { misses_ = 0; }
   void found_nothing();
 
  private:
-  std::function<bool()> crowded_;
+  std::function<bool()> oversubscribed_;
   Duration next_sample_{};
-  unsigned crowded_samples_ = 0;  // The latest is the lowest bit.
-  unsigned misses_ = 0;           // In a row.
-  unsigned turns_to_skip_ = 0;
+  unsigned samples_ = 0;  // The latest is the lowest bit.
+  unsigned misses_ = 0;   // In a row.
+  unsigned polls_to_skip_ = 0;
 };
 
 // The probe that a Spinner should use on this machine.
-std::function<bool()> crowding_probe();
+std::function<bool()> oversubscription_probe();
 
 }  // namespace bigdir::fuse

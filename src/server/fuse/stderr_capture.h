@@ -7,8 +7,8 @@
 
 namespace bigdir::fuse {
 
-// libfuse and fusermount3 tell why they failed only by printing it. While one of these exists, the
-// standard error of this process and its children is collected. What is not taken is printed later.
+// libfuse and fusermount3 report errors only by printing them. While one of these exists, the
+// standard error of this process and its children is captured. What is not taken is printed later.
 class StderrCapture {
  public:
   StderrCapture();

@@ -11,7 +11,7 @@
 namespace bigdir::fuse {
 namespace {
 
-// A caller with no room is asking how much it needs.
+// A buffer of size 0 asks for the size that is needed.
 Status reply_sized(Request& request, std::string_view bytes, size_t room) {
   if (room == 0) {
     request.reply(fuse_reply_xattr, bytes.size());
@@ -28,7 +28,7 @@ Status on_getxattr(Request& request, fuse_ino_t ino, const char* name, size_t ro
 
 Status on_listxattr(Request& request, fuse_ino_t ino, size_t room) {
   std::vector<std::string> names = TRY(request.fs.list_xattrs(Ino{ino}));
-  // The kernel guards the values of these, but leaves hiding their names to us.
+  // The kernel protects the values of these, but the server must hide their names.
   const auto is_trusted = [](const std::string& name) { return name.starts_with("trusted."); };
   if (std::ranges::any_of(names, is_trusted) && !has_capability(request, CAP_SYS_ADMIN)) {
     std::erase_if(names, is_trusted);
@@ -53,8 +53,8 @@ Status on_removexattr(Request& request, fuse_ino_t ino, const char* name) {
   Status removed = request.fs.remove_xattr(Ino{ino}, name);
   if (std::string_view(name) != "security.capability") return removed;
   note_capabilities_removed(request, Ino{ino});
-  // For a caller without the right, the kernel asks this only before a write or a chown. A source
-  // that refuses here will remove them then.
+  // For an unprivileged caller, the kernel sends this only before a write or a chown. A mounted
+  // directory that refuses here removes the capabilities itself at that call.
   return removed.code() == EPERM ? Status() : removed;
 }
 

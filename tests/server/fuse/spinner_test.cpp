@@ -18,9 +18,9 @@ class Polling : public testing::Test {
     return count;
   }
 
-  bool crowded_ = false;
+  bool oversubscribed_ = false;
   Duration now_{};
-  Spinner spinner_{[this] { return crowded_; }};
+  Spinner spinner_{[this] { return oversubscribed_; }};
 };
 
 TEST_F(Polling, GoesOnWhileItFindsRequests) { EXPECT_EQ(spins(true), 1000); }
@@ -31,9 +31,9 @@ TEST_F(Polling, BecomesRareWhileItFindsNothingAndComesBack) {
 }
 
 TEST_F(Polling, StopsWhileCoresAreScarceAndComesBack) {
-  crowded_ = true;
+  oversubscribed_ = true;
   EXPECT_LT(spins(true), 30);
-  crowded_ = false;
+  oversubscribed_ = false;
   EXPECT_GT(spins(true), 990);
 }
 

@@ -19,8 +19,8 @@
 #include "fs/posix/posix.h"
 #include "fs/ram/memory_store.h"
 #include "fs/volume/volume.h"
-#include "server/fuse/lanes.h"
-#include "server/fuse/loop.h"
+#include "server/fuse/request_class.h"
+#include "server/fuse/request_loop.h"
 #include "server/mount/support/mount_test.h"
 #include "server/server.h"
 
@@ -72,8 +72,8 @@ class AwkwardStore final : public Store {
  private:
   // No other is a BlockingScope from its start.
   static bool serves_large_request() {
-    return BlockingObserver::current == nullptr &&
-           must(read_text_file("/proc/thread-self/comm")).starts_with(fuse::Loop::kThreadName);
+    return BlockingObserver::current == nullptr && must(read_text_file("/proc/thread-self/comm"))
+                                                       .starts_with(fuse::RequestLoop::kThreadName);
   }
 
   static Status wait_out_outage() {
@@ -160,7 +160,7 @@ TEST_F(SlowStore, ManyLookupsInOneDirectoryWaitAtOnce) {
 TEST_F(SlowStore, WritersInAnOutageQueueOutsideMemoryAndHoldUpNobody) {
   constexpr uint64_t kMemoryBytes = 16 * kMiB;
   constexpr unsigned kWriters = 24;
-  const unsigned width = fuse::width_of(fuse::Lane::kLargeWrites, kMemoryBytes);
+  const unsigned width = fuse::concurrency_limit(fuse::RequestClass::kLargeWrites, kMemoryBytes);
   Mounted awkward = mount_awkward_store(kMemoryBytes);
   const auto bytes_of = [](unsigned writer) {
     return std::string(kMiB, static_cast<char>(writer));
@@ -249,7 +249,7 @@ TEST_F(SlowStore, DirtyPagesOutlastAFullHost) {
     return must(open_volume(std::make_unique<CrowdedBackend>(std::move(file)),
                             {.dirty_bytes = kMiB}, Environment::system()));
   };
-  Mounted crowded = mount_store(open_store, {.source_name = "crowded"});
+  Mounted oversubscribed = mount_store(open_store, {.source_name = "oversubscribed"});
   sh("truncate -s 8M mnt/a && touch host-is-full");
   Process writer([] {
     const UniqueFd file = open_file("mnt/a", O_RDWR);
@@ -258,11 +258,11 @@ TEST_F(SlowStore, DirtyPagesOutlastAFullHost) {
     return errno_of(::msync(pages, kMappedBytes, MS_SYNC));
   });
   // By the time that a later caller is told of the full host, so are the pages that wait.
-  ASSERT_TRUE(eventually([&] { return crowded.stats()["dirty.stalls"] > 0; }));
+  ASSERT_TRUE(eventually([&] { return oversubscribed.stats()["dirty.stalls"] > 0; }));
   EXPECT_EQ(errno_of(::fsync(open_file("mnt", O_RDONLY).get())), ENOSPC);
   std::filesystem::remove("host-is-full");
   EXPECT_EQ(writer.wait().code, 0);
-  crowded.unmount();
+  oversubscribed.unmount();
   sh("bigdir cat data.bigdir:/a | cmp - <(head -c 8M /dev/zero | tr '\\0' x)");
 }
 
@@ -279,23 +279,23 @@ TEST_F(SlowStore, AStopSignalGivesUpOnDirtyPagesAndSaysSo) {
 }
 
 TEST_F(SlowStore, MoreLockWaitersThanThreadsAllGetTheirTurn) {
-  const unsigned width = fuse::width_of(fuse::Lane::kLockWaits, 16 * kMiB);
-  sh("mkdir source && touch source/{crowded,last}");
+  const unsigned width = fuse::concurrency_limit(fuse::RequestClass::kLockWaits, 16 * kMiB);
+  sh("mkdir source && touch source/{oversubscribed,last}");
   mount("-o memory=16M source");
   const auto lock = [](const char* path) {
     return [=] { return errno_of(::flock(open_file(path, O_RDONLY).get(), LOCK_EX)); };
   };
-  const UniqueFd crowded = open_file("source/crowded", O_RDONLY);
+  const UniqueFd oversubscribed = open_file("source/oversubscribed", O_RDONLY);
   const UniqueFd last = open_file("source/last", O_RDONLY);
-  ASSERT_EQ(::flock(crowded.get(), LOCK_EX) + ::flock(last.get(), LOCK_EX), 0);
+  ASSERT_EQ(::flock(oversubscribed.get(), LOCK_EX) + ::flock(last.get(), LOCK_EX), 0);
   std::list<Process> crowd;
-  while (crowd.size() < width) crowd.emplace_back(lock("mnt/crowded"));
+  while (crowd.size() < width) crowd.emplace_back(lock("mnt/oversubscribed"));
   ASSERT_TRUE(has_requests(mounted(), width, 0));
   Process latecomer(lock("mnt/last"));
   ASSERT_TRUE(has_requests(mounted(), width, 1));
   ::flock(last.get(), LOCK_UN);
   EXPECT_EQ(latecomer.wait().code, 0);
-  ::flock(crowded.get(), LOCK_UN);
+  ::flock(oversubscribed.get(), LOCK_UN);
   for (Process& waiter : crowd) EXPECT_EQ(waiter.wait().code, 0);
 }
 

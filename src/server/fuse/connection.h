@@ -11,13 +11,13 @@ struct fuse_session;
 namespace bigdir::fuse {
 
 // A connection to the kernel. Destroying it fails every request from then on, but does not unmount.
-class Session {
+class Connection {
  public:
   // `context` must outlive the result.
-  static Result<std::unique_ptr<Session>> mount(Context& context, const std::string& mountpoint);
-  ~Session();
-  Session(const Session&) = delete;
-  Session& operator=(const Session&) = delete;
+  static Result<std::unique_ptr<Connection>> mount(Context& context, const std::string& mountpoint);
+  ~Connection();
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
 
   // Answers INIT, the kernel's first request.
   Status handshake();
@@ -29,7 +29,7 @@ class Session {
   void process(std::span<char> request);
 
  private:
-  Session(Context& context, fuse_session* session) : context_(context), session_(session) {}
+  Connection(Context& context, fuse_session* session) : context_(context), session_(session) {}
 
   Context& context_;
   fuse_session* const session_;

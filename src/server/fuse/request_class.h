@@ -19,8 +19,8 @@ const Body& body_of(const Buffer& request) {
 }
 
 // Requests that tend to wait for the same thing. A handler may wait for reads and writes, which
-// wait for no other request, so full lanes cannot lock each other up.
-enum class Lane : uint8_t {
+// wait for no other request, so full classes cannot deadlock.
+enum class RequestClass : uint8_t {
   kLookups,
   kListings,
   kSmallReads,
@@ -32,11 +32,11 @@ enum class Lane : uint8_t {
   kSyncs,
   kLockWaits,
 };
-inline constexpr size_t kLanes = 10;
+inline constexpr size_t kRequestClasses = raw(RequestClass::kLockWaits) + 1;
 
-Lane lane_of(const Buffer& request);
+RequestClass class_of(const Buffer& request);
 
-// How many requests of a lane are served at once under a `memory=`.
-unsigned width_of(Lane lane, uint64_t memory_bytes);
+// How many requests of a class are served at once, for a given `memory=`.
+unsigned concurrency_limit(RequestClass request_class, uint64_t memory_bytes);
 
 }  // namespace bigdir::fuse

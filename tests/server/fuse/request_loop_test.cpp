@@ -1,4 +1,4 @@
-#include "server/fuse/loop.h"
+#include "server/fuse/request_loop.h"
 
 #include <gtest/gtest.h>
 #include <poll.h>
@@ -15,14 +15,14 @@ namespace bigdir::fuse {
 namespace {
 
 // A socket stands in for the device. Each request is one byte, which is sent back as its reply.
-class RequestLoop : public testing::Test {
+class RunningLoop : public testing::Test {
  protected:
   void start(const std::function<void(char)>& work) {
     std::array<int, 2> ends{};
     ASSERT_EQ(::socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()), 0);
     kernel_ = UniqueFd(ends[0]);
     device_ = UniqueFd(ends[1]);
-    loop_ = test::must(Loop::start(device_.get(), [this, work](Buffer request) {
+    loop_ = test::must(RequestLoop::start(device_.get(), [this, work](Buffer request) {
       work(request.bytes()[0]);
       EXPECT_EQ(::write(device_.get(), request.bytes().data(), 1), 1);
     }));
@@ -38,17 +38,17 @@ class RequestLoop : public testing::Test {
 
   UniqueFd kernel_;
   UniqueFd device_;
-  std::unique_ptr<Loop> loop_;
+  std::unique_ptr<RequestLoop> loop_;
 };
 
-TEST_F(RequestLoop, OneThreadServesRequestsThatNeverWait) {
+TEST_F(RunningLoop, OneThreadServesRequestsThatNeverWait) {
   start([](char) {});
   for (int i = 0; i < 100; ++i) send('a');
   for (int i = 0; i < 100; ++i) EXPECT_EQ(reply(), 'a');
   EXPECT_EQ(loop_->threads(), 1U);
 }
 
-TEST_F(RequestLoop, RequestsOvertakeThoseThatWait) {
+TEST_F(RunningLoop, RequestsOvertakeThoseThatWait) {
   constexpr int kWaiters = 50;
   std::latch all_waiting(kWaiters);
   std::latch released(1);
@@ -67,7 +67,7 @@ TEST_F(RequestLoop, RequestsOvertakeThoseThatWait) {
   loop_.reset();
 }
 
-TEST_F(RequestLoop, NoRequestIsLostAsThreadsHandOver) {
+TEST_F(RunningLoop, NoRequestIsLostAsThreadsHandOver) {
   start([](char request) {
     if (request % 3 == 0) return;
     const BlockingScope blocking;
@@ -82,7 +82,7 @@ TEST_F(RequestLoop, NoRequestIsLostAsThreadsHandOver) {
   }
 }
 
-TEST_F(RequestLoop, TheEndOfTheConnectionIsSignalled) {
+TEST_F(RunningLoop, TheEndOfTheConnectionIsSignalled) {
   start([](char) {});
   pollfd ended{.fd = loop_->ended_fd(), .events = POLLIN};
   EXPECT_EQ(::poll(&ended, 1, 0), 0);

@@ -1,4 +1,4 @@
-#include "server/fuse/dirty_pages.h"
+#include "server/fuse/kernel_dirty_pages.h"
 
 #include <fcntl.h>
 #include <gtest/gtest.h>
@@ -17,21 +17,23 @@
 namespace bigdir::fuse {
 namespace {
 
-TEST(Collecting, ConcernsOnlyItsOwnFile) {
+TEST(WritingBack, ConcernsOnlyItsOwnFile) {
   const UniqueFd device(::open("/dev/null", O_WRONLY | O_CLOEXEC));
-  DirtyPages pages;
+  KernelInodes inodes(100);
+  CacheInvalidator invalidator(inodes);
+  KernelDirtyPages pages(invalidator);
   std::vector<bool> meanwhile;
-  pages.await_arrivals([&](Ino) {
-    meanwhile = {pages.is_collecting(Ino{2}), pages.is_collecting(Ino{3})};
+  pages.wait_for_in_flight_writes([&](Ino) {
+    meanwhile = {pages.is_writing_back(Ino{2}), pages.is_writing_back(Ino{3})};
     return false;
   });
-  pages.attach(device.get());
-  pages.collect(Ino{2});
+  invalidator.start(device.get(), kFirstProtocolThatAwaitsWrites - 1);
+  pages.write_back(Ino{2});
   EXPECT_EQ(meanwhile, (std::vector{true, false}));
-  EXPECT_FALSE(pages.is_collecting(Ino{2}));
+  EXPECT_FALSE(pages.is_writing_back(Ino{2}));
 }
 
-// The lane of large writes is full until `drain`.
+// The class of large writes is full until `drain`.
 class QueuedWrites : public testing::Test {
  protected:
   static constexpr uint64_t kMemoryBytes = 16 * kMiB;
@@ -66,13 +68,15 @@ class QueuedWrites : public testing::Test {
   }
 
   const test::ScratchDir scratch_;
-  const unsigned width_ = width_of(Lane::kLargeWrites, kMemoryBytes);
+  const unsigned width_ = concurrency_limit(RequestClass::kLargeWrites, kMemoryBytes);
   const UniqueFd device_{::open("/dev/null", O_WRONLY | O_CLOEXEC)};
   std::atomic<uint64_t> last_unique_ = 0;
   std::atomic<unsigned> served_ = 0;
   std::latch released_{1};
   SpillFile spill_file_{scratch_.path()};
-  DirtyPages pages_;
+  KernelInodes inodes_{100};
+  CacheInvalidator invalidator_{inodes_};
+  KernelDirtyPages pages_{invalidator_};
   Dispatcher dispatcher_{device_.get(), kMemoryBytes, spill_file_, pages_, [this](std::span<char>) {
                            ++served_;
                            released_.wait();
@@ -82,7 +86,7 @@ class QueuedWrites : public testing::Test {
 
 TEST_F(QueuedWrites, OnlyDirtyPagesAreServedAfterAnAbort) {
   for (const int flags : {FUSE_WRITE_CACHE, 0, FUSE_WRITE_CACHE}) dispatch_write(flags);
-  dispatcher_.set_patience(Dispatcher::Patience::kForNone);
+  dispatcher_.set_wait_policy(Dispatcher::WaitPolicy::kNone);
   EXPECT_EQ(drain(), 2U);
   EXPECT_TRUE(pages_.losses().ok());
 }

@@ -19,25 +19,25 @@ class Spinner;
 //
 // One thread, the leader, serves everything, since waking another costs more than most requests.
 // The others stand by in an epoll set that watches the device only while every thread with a
-// request is inside a BlockingScope. A standby that wakes becomes the leader, and whichever thread
-// next finds itself not alone stands by again. So there is a thread for each handler that waits,
-// and the handler must bound their number.
-class Loop final : private BlockingObserver {
+// request is inside a BlockingScope. A standby that wakes becomes the leader, and the first thread
+// to finish while another is running stands by again. So there is a thread for each handler that
+// waits, and the handler must bound their number.
+class RequestLoop final : private BlockingObserver {
  public:
   static constexpr const char* kThreadName = "bigdir-request";
   using Handler = std::function<void(Buffer request)>;
 
   // Makes `device` non-blocking. It must outlive the loop.
-  static Result<std::unique_ptr<Loop>> start(int device, Handler handler);
+  static Result<std::unique_ptr<RequestLoop>> start(int device, Handler handler);
   // Takes no more requests, and waits for the handlers that are running.
-  ~Loop() override;
+  ~RequestLoop() override;
 
   // Readable once the kernel has ended the connection.
   int ended_fd() const { return ended_.get(); }
   unsigned threads() const { return threads_; }
 
  private:
-  Loop(int device, Handler handler);
+  RequestLoop(int device, Handler handler);
 
   void blocking_begins() override;
   void blocking_ends() override;
@@ -58,7 +58,7 @@ class Loop final : private BlockingObserver {
 
   const int device_;
   const Handler handler_;
-  const std::function<bool()> crowded_;
+  const std::function<bool()> oversubscribed_;
   const UniqueFd ended_;
   const UniqueFd standby_set_;
   std::atomic<bool> has_ended_ = false;
@@ -66,7 +66,7 @@ class Loop final : private BlockingObserver {
   Mutex mutex_;
   Condition thread_exited_;
   unsigned standbys_ GUARDED_BY(mutex_) = 0;
-  // These change only under the mutex.
+  // Written under the mutex, and read without it.
   std::atomic<unsigned> threads_ = 0;
   std::atomic<unsigned> running_ = 0;  // Neither blocked nor standing by.
 };

@@ -1,4 +1,4 @@
-#include "server/fuse/session.h"
+#include "server/fuse/connection.h"
 
 #include <linux/fuse.h>
 #include <poll.h>
@@ -11,7 +11,7 @@
 namespace bigdir::fuse {
 namespace {
 
-// Linux 4.20, the first to let us bound the size of a request.
+// Linux 4.20, the first that lets a server limit the size of a request.
 constexpr unsigned kOldestProtocol = 28;
 
 fuse_lowlevel_ops operations_for(const Traits& traits) {
@@ -21,6 +21,7 @@ fuse_lowlevel_ops operations_for(const Traits& traits) {
   add_attribute_operations(operations);
   add_listing_operations(operations);
   add_content_operations(operations);
+  add_seek_operation(operations);
   if (traits.xattrs) add_xattr_operations(operations);
   add_open_operations(operations, traits);
   if (traits.shared) add_lock_operations(operations);
@@ -69,7 +70,8 @@ bool replace_with_broken_pipe(int fd) {
 
 }  // namespace
 
-Result<std::unique_ptr<Session>> Session::mount(Context& context, const std::string& mountpoint) {
+Result<std::unique_ptr<Connection>> Connection::mount(Context& context,
+                                                      const std::string& mountpoint) {
   std::string program = "bigdir";
   std::string argument = mount_argument(context);
   std::array<char*, 3> words{program.data(), argument.data(), nullptr};
@@ -80,14 +82,14 @@ Result<std::unique_ptr<Session>> Session::mount(Context& context, const std::str
   fuse_session* created = fuse_session_new(&arguments, &operations, sizeof operations, &context);
   fuse_opt_free_args(&arguments);
   if (created == nullptr) return Error(EINVAL, capture.take("libfuse refused the options"));
-  std::unique_ptr<Session> session(new Session(context, created));
+  std::unique_ptr<Connection> session(new Connection(context, created));
   if (fuse_session_mount(created, mountpoint.c_str()) != 0) {
     return Error(EPERM, capture.take("cannot mount"));
   }
   return session;
 }
 
-Status Session::handshake() {
+Status Connection::handshake() {
   StderrCapture capture;
   const fuse_custom_io io{.writev = write_reply, .read = read_device};
   if (const int code = fuse_session_custom_io(session_, &io, device())) return Error(-code);
@@ -96,7 +98,6 @@ Status Session::handshake() {
   if (size < 0) return Error::from_errno("/dev/fuse");
   const auto* offer = reinterpret_cast<const fuse_init_in*>(&buffer[sizeof(fuse_in_header)]);
   context_.flags_for_init_reply = offer->flags & kFlagsBeyondLibfuse;
-  context_.device = device();
   process({buffer.get(), static_cast<size_t>(size)});
   if (context_.protocol_minor < kOldestProtocol || fuse_session_exited(session_) != 0) {
     return Error(EPROTO, capture.take("this kernel's FUSE is too old"));
@@ -104,21 +105,21 @@ Status Session::handshake() {
   return {};
 }
 
-Session::~Session() {
-  // Only by unmounting does libfuse free its copy of the mountpoint. It must not remove whatever is
-  // at that path by now, and does not if the device polls as broken.
+Connection::~Connection() {
+  // libfuse frees its copy of the mountpoint only in fuse_session_unmount. That must not unmount
+  // whatever is at the path by now, and does not if the device polls as broken.
   if (device() >= 0 && replace_with_broken_pipe(device())) fuse_session_unmount(session_);
   fuse_session_destroy(session_);
 }
 
-int Session::device() const { return fuse_session_fd(session_); }
+int Connection::device() const { return fuse_session_fd(session_); }
 
-bool Session::connected() const {
+bool Connection::connected() const {
   pollfd state{.fd = device()};
   return ::poll(&state, 1, 0) <= 0;
 }
 
-void Session::process(std::span<char> request) {
+void Connection::process(std::span<char> request) {
   Environment& clock = Environment::system();
   const Duration start = clock.uptime();
   const uint32_t opcode = reinterpret_cast<const fuse_in_header*>(request.data())->opcode;

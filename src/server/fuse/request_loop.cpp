@@ -1,4 +1,4 @@
-#include "server/fuse/loop.h"
+#include "server/fuse/request_loop.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -24,15 +24,15 @@ int change_watch(int set, int operation, int fd, uint32_t events) {
 
 }  // namespace
 
-Loop::Loop(int device, Handler handler)
+RequestLoop::RequestLoop(int device, Handler handler)
     : device_(device),
       handler_(std::move(handler)),
-      crowded_(crowding_probe()),
+      oversubscribed_(oversubscription_probe()),
       ended_(::eventfd(0, EFD_CLOEXEC)),
       standby_set_(::epoll_create1(EPOLL_CLOEXEC)) {}
 
-Result<std::unique_ptr<Loop>> Loop::start(int device, Handler handler) {
-  std::unique_ptr<Loop> loop(new Loop(device, std::move(handler)));
+Result<std::unique_ptr<RequestLoop>> RequestLoop::start(int device, Handler handler) {
+  std::unique_ptr<RequestLoop> loop(new RequestLoop(device, std::move(handler)));
   const int set = loop->standby_set_.get();
   if (set < 0 || !loop->ended_.valid() || ::fcntl(device, F_SETFL, O_NONBLOCK) != 0 ||
       change_watch(set, EPOLL_CTL_ADD, loop->ended_fd(), EPOLLIN) != 0 ||
@@ -44,29 +44,29 @@ Result<std::unique_ptr<Loop>> Loop::start(int device, Handler handler) {
   return loop;
 }
 
-Loop::~Loop() {
+RequestLoop::~RequestLoop() {
   end();
   const Lock lock(mutex_);
   while (threads_ > 0) thread_exited_.wait(mutex_);
 }
 
-void Loop::blocking_begins() {
+void RequestLoop::blocking_begins() {
   const Lock lock(mutex_);
   if (--running_ > 0) return;
-  // If no thread can be had, requests wait for the first one that is done.
+  // If no thread can be started, requests wait for the first handler to finish.
   if (standbys_ == 0) add_standby();
   watch_device(true);
 }
 
-void Loop::blocking_ends() {
+void RequestLoop::blocking_ends() {
   const Lock lock(mutex_);
   if (running_++ == 0) watch_device(false);
 }
 
-void Loop::work() {
+void RequestLoop::work() {
   ::pthread_setname_np(::pthread_self(), kThreadName);
   BlockingObserver::current = this;
-  Spinner spinner(crowded_);
+  Spinner spinner(oversubscribed_);
   while (stand_by() && lead(spinner)) {
   }
   Buffer::trim_pool();
@@ -75,7 +75,7 @@ void Loop::work() {
   thread_exited_.notify_all();
 }
 
-bool Loop::stand_by() {
+bool RequestLoop::stand_by() {
   int limit_ms = kSpareThreadLifeMs;
   while (true) {
     epoll_event event{};
@@ -92,7 +92,7 @@ bool Loop::stand_by() {
   }
 }
 
-bool Loop::lead(Spinner& spinner) {
+bool RequestLoop::lead(Spinner& spinner) {
   while (!has_ended_) {
     Buffer request(kRequestBufferBytes);
     if (const size_t size = await_request(request.bytes(), spinner)) {
@@ -104,7 +104,7 @@ bool Loop::lead(Spinner& spinner) {
   return false;
 }
 
-size_t Loop::await_request(std::span<char> buffer, Spinner& spinner) {
+size_t RequestLoop::await_request(std::span<char> buffer, Spinner& spinner) {
   Environment& clock = Environment::system();
   const Duration start = clock.uptime();
   if (const Duration allowance = spinner.allowance(start); allowance > Duration()) {
@@ -119,7 +119,7 @@ size_t Loop::await_request(std::span<char> buffer, Spinner& spinner) {
   return read_request(buffer);
 }
 
-size_t Loop::read_request(std::span<char> buffer) {
+size_t RequestLoop::read_request(std::span<char> buffer) {
   const ssize_t size = ::read(device_, buffer.data(), buffer.size());
   if (size > 0) return size;
   // ENOENT: the request was interrupted while we read it.
@@ -131,7 +131,7 @@ size_t Loop::read_request(std::span<char> buffer) {
   return 0;
 }
 
-bool Loop::step_down() {
+bool RequestLoop::step_down() {
   const Lock lock(mutex_);
   if (running_ == 1) return false;
   --running_;
@@ -139,9 +139,9 @@ bool Loop::step_down() {
   return true;
 }
 
-bool Loop::add_standby() {
+bool RequestLoop::add_standby() {
   try {
-    std::thread(&Loop::work, this).detach();
+    std::thread(&RequestLoop::work, this).detach();
   } catch (const std::system_error&) {
     return false;
   }
@@ -150,12 +150,12 @@ bool Loop::add_standby() {
   return true;
 }
 
-void Loop::watch_device(bool watch) {
+void RequestLoop::watch_device(bool watch) {
   const uint32_t events = watch ? EPOLLONESHOT | EPOLLIN : EPOLLONESHOT;
   CHECK(change_watch(standby_set_.get(), EPOLL_CTL_MOD, device_, events) == 0);
 }
 
-void Loop::end() {
+void RequestLoop::end() {
   if (!has_ended_.exchange(true)) ::eventfd_write(ended_fd(), 1);
 }
 

@@ -1,0 +1,166 @@
+#include "server/fuse/cache_invalidator.h"
+
+#include <absl/hash/hash.h>
+#include <linux/fuse.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+
+#include "base/blocking.h"
+#include "base/thread.h"
+
+namespace bigdir::fuse {
+namespace {
+
+// Notifications are encoded by hand: libfuse 3.14 and the kernel headers of its time lack PRUNE,
+// and later releases changed the call that expires an entry.
+constexpr int kNotifyPrune = 9;
+constexpr uint32_t kExpireOnly = 1;
+
+struct PruneNotification {
+  uint32_t count;
+  uint32_t padding;
+  uint64_t spare;
+};
+
+// False if the kernel has nothing cached to invalidate.
+template <class Body>
+bool notify(int device, int code, Body body, std::span<const std::byte> tail = {}) {
+  fuse_out_header header{.error = code};
+  header.len = sizeof header + sizeof body + tail.size();
+  const std::array<iovec, 3> parts{{{&header, sizeof header},
+                                    {&body, sizeof body},
+                                    {const_cast<std::byte*>(tail.data()), tail.size()}}};
+  return ::writev(device, parts.data(), parts.size()) >= 0;
+}
+
+// A negative offset leaves the pages alone.
+void notify_inode(int device, Ino ino, int64_t offset = -1, int64_t length = 0) {
+  notify(device, FUSE_NOTIFY_INVAL_INODE, fuse_notify_inval_inode_out{raw(ino), offset, length});
+}
+
+}  // namespace
+
+void CacheInvalidator::start(int device, unsigned protocol_minor) {
+  device_ = device;
+  can_expire_ = protocol_minor >= kFirstProtocolThatExpires;
+  running_ = true;
+  entry_sender_ = start_thread("bigdir-inval", [this] { send_entries(); });
+  if (protocol_minor >= kFirstProtocolThatPrunes) {
+    pruner_ = start_thread("bigdir-prune", [this] { prune(); });
+  }
+}
+
+void CacheInvalidator::stop() {
+  if (!running_.exchange(false)) return;
+  inodes_.stop();
+  {
+    const std::unique_lock pages_done(pages_gate_);
+    const Lock lock(mutex_);
+    changed_.notify_all();
+  }
+  entry_sender_.join();
+  if (pruner_.joinable()) pruner_.join();
+}
+
+void CacheInvalidator::on_change(const ChangeEvent& event) {
+  for (const Change& change : event.changes) invalidate(change);
+}
+
+void CacheInvalidator::invalidate(const Change& change) {
+  if (change.kind == Change::Kind::kAttributes) {
+    notify_inode(device_, change.ino);
+  } else if (change.kind == Change::Kind::kContents) {
+    invalidate_pages(change.ino);
+  } else if (change.kind == Change::Kind::kEntryStale && !can_expire_) {
+    await_expiry(Environment::system().uptime());
+  } else {
+    queue(change);
+  }
+}
+
+bool CacheInvalidator::invalidate_pages(Ino ino, uint64_t offset, uint64_t length) {
+  const std::shared_lock gate(pages_gate_);
+  if (!running_) return false;
+  const BlockingScope blocking;
+  notify_inode(device_, ino, static_cast<int64_t>(offset), static_cast<int64_t>(length));
+  return true;
+}
+
+void CacheInvalidator::note_negative_entry(Ino dir, std::string_view name) {
+  const Duration now = Environment::system().uptime();
+  negative_entry_sent_at(dir, name).store(now, std::memory_order_relaxed);
+}
+
+std::atomic<Duration>& CacheInvalidator::negative_entry_sent_at(Ino dir, std::string_view name) {
+  return negative_entries_sent_at_[absl::HashOf(dir, name) % negative_entries_sent_at_.size()];
+}
+
+void CacheInvalidator::queue(const Change& change) {
+  const Lock lock(mutex_);
+  entries_.push_back({change.kind, change.ino, std::string(change.name)});
+  ++entries_queued_;
+  changed_.notify_all();
+}
+
+void CacheInvalidator::await_expiry(Duration sent_at) {
+  // The kernel counts the timeout from when it gets the reply, and in ticks.
+  constexpr std::chrono::milliseconds kMargin{50};
+  const Lock lock(mutex_);
+  entries_expired_at_ = std::max(entries_expired_at_, sent_at + kShortEntryTimeout + kMargin);
+}
+
+void CacheInvalidator::flush() {
+  Environment& clock = Environment::system();
+  Duration expired_at{};
+  {
+    const Lock lock(mutex_);
+    for (const uint64_t wanted = entries_queued_; entries_sent_ < wanted;) changed_.wait(mutex_);
+    expired_at = entries_expired_at_;
+  }
+  if (const Duration now = clock.uptime(); now < expired_at) clock.sleep(expired_at - now);
+}
+
+void CacheInvalidator::send_entries() {
+  const Lock lock(mutex_);
+  while (running_) {
+    if (entries_.empty()) {
+      changed_.wait(mutex_);
+      continue;
+    }
+    const std::vector<QueuedEntry> batch = std::exchange(entries_, {});
+    mutex_.unlock();
+    send_batch(batch);
+    mutex_.lock();
+    entries_sent_ += batch.size();
+    changed_.notify_all();
+  }
+}
+
+void CacheInvalidator::send_batch(std::span<const QueuedEntry> batch) {
+  Ino changed_dir = kNoIno;
+  for (const auto& [kind, dir, name] : batch) {
+    if (!running_) return;
+    const fuse_notify_inval_entry_out body{raw(dir), static_cast<uint32_t>(name.size()),
+                                           kind == Change::Kind::kEntryStale ? kExpireOnly : 0};
+    if (!notify(device_, FUSE_NOTIFY_INVAL_ENTRY, body,
+                std::as_bytes(std::span(name.c_str(), name.size() + 1)))) {
+      await_expiry(negative_entry_sent_at(dir, name));
+    }
+    // The whole batch has been applied already, so one notification covers a run in one directory.
+    if (kind == Change::Kind::kEntry && std::exchange(changed_dir, dir) != dir) {
+      notify_inode(device_, dir);
+    }
+  }
+}
+
+void CacheInvalidator::prune() {
+  while (true) {
+    const std::vector<Ino> victims = inodes_.await_victims();
+    if (victims.empty()) return;
+    notify(device_, kNotifyPrune, PruneNotification{static_cast<uint32_t>(victims.size())},
+           std::as_bytes(std::span(victims)));
+  }
+}
+
+}  // namespace bigdir::fuse

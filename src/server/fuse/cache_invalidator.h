@@ -1,0 +1,85 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <shared_mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "fs/change_event.h"
+#include "server/fuse/kernel_inodes.h"
+
+namespace bigdir::fuse {
+
+// Minor versions of the protocol. docs/internals/fuse.md says what each kernel does.
+inline constexpr unsigned kFirstProtocolThatExpires = 38;
+inline constexpr unsigned kFirstProtocolThatAwaitsWrites = 44;
+inline constexpr unsigned kFirstProtocolThatPrunes = 45;
+// Some kernels from this one on cannot invalidate a negative entry, and look like those that can.
+inline constexpr unsigned kFirstProtocolThatKeepsNegativeEntries = 45;
+
+// An entry that the kernel cannot invalidate gets this timeout, and `flush` waits for it to pass.
+inline constexpr std::chrono::seconds kShortEntryTimeout{1};
+
+// Sends every notification that makes the kernel drop something from its caches. It also keeps the
+// kernel's inodes under their cap. Any thread may call.
+//
+// A notification can wait for a kernel lock that a request holds. So requests must be served until
+// `stop` returns, and entries are invalidated by a thread that no handler waits for.
+class CacheInvalidator final : public ChangeSubscriber {
+ public:
+  explicit CacheInvalidator(KernelInodes& inodes) : inodes_(inodes) {}
+  ~CacheInvalidator() { stop(); }
+
+  // Call before requests are served.
+  void start(int device, unsigned protocol_minor);
+  // Waits for the notifications under way. Queued entries are never sent.
+  void stop();
+
+  // Attributes and contents are invalidated before these return. Entries are only queued.
+  void on_change(const ChangeEvent& event) override;
+  void invalidate(const Change& change);
+  // Returns once every entry queued so far has taken effect. Not for request handlers.
+  void flush();
+
+  // Has the kernel write back the dirty pages of a range, and drop all its pages and the
+  // attributes. A length of 0 reaches to the end. False after `stop`.
+  bool invalidate_pages(Ino ino, uint64_t offset = 0, uint64_t length = 0);
+  // Call before replying with a negative entry that has kShortEntryTimeout.
+  void note_negative_entry(Ino dir, std::string_view name);
+
+ private:
+  struct QueuedEntry {
+    Change::Kind kind;
+    Ino dir;
+    std::string name;
+  };
+
+  void queue(const Change& change);
+  void send_entries();
+  void send_batch(std::span<const QueuedEntry> batch);
+  void await_expiry(Duration sent_at);
+  std::atomic<Duration>& negative_entry_sent_at(Ino dir, std::string_view name);
+  void prune();
+
+  KernelInodes& inodes_;
+  int device_ = -1;
+  bool can_expire_ = false;
+  std::atomic<bool> running_ = false;
+  std::shared_mutex pages_gate_;  // Guards no data: it makes `stop` wait for `invalidate_pages`.
+  // By hash. Names that collide share the latest time, which can only lengthen a wait.
+  std::array<std::atomic<Duration>, 1024> negative_entries_sent_at_{};
+
+  Mutex mutex_;
+  Condition changed_;
+  std::vector<QueuedEntry> entries_ GUARDED_BY(mutex_);
+  uint64_t entries_queued_ GUARDED_BY(mutex_) = 0;
+  uint64_t entries_sent_ GUARDED_BY(mutex_) = 0;
+  Duration entries_expired_at_ GUARDED_BY(mutex_){};
+
+  std::thread entry_sender_;
+  std::thread pruner_;
+};
+
+}  // namespace bigdir::fuse
