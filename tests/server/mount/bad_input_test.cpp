@@ -46,7 +46,7 @@ TEST_F(BadInput, ANewerFormatIsLeftAlone) {
   {
     const auto backend = must(open_file_backend("data.bigdir", OpenMode::kWrite));
     Superblock superblock = must(decode_superblock(must(backend->read_superblock())));
-    ++root.version;
+    ++superblock.version;
     must(backend->write_superblock(encode_superblock(superblock)));
   }
   EXPECT_THAT(harmless_refusal("bigdir mount data.bigdir mnt"),
