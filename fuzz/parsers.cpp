@@ -3,7 +3,7 @@
 #include "base/hash.h"
 #include "client/cli/mount_options.h"
 #include "engine/backend/file/superblock_area.h"
-#include "engine/segment/scan.h"
+#include "engine/key_space.h"
 #include "fs/posix/xattr_set.h"
 #include "fs/volume/name_index/run_builder.h"
 #include "fs/volume/rig/sample.h"
@@ -72,7 +72,7 @@ void fuzz_node(std::string_view input) {
   std::string scratch;
   const auto block = decode_block({.checksum = checksum(input)}, input, BlockKind::kNode, scratch);
   if (block.ok()) fuzz_node_payload(block->payload);
-  for_each_block(input, [&](const Candidate& candidate) {
+  for_each_block(input, is_engine_block, [&](const ScannedBlock& candidate) {
     CHECK(candidate.offset < input.size());
     return Status();
   }).take();

@@ -63,7 +63,7 @@ Seeds log_seeds() {
   const std::string page(encoded(append(BlockKind::kPage, {}, "page")).view());
   using enum LogRecord::Op;
   for (const LogRecord& record : {LogRecord{kInsert, {1, 1}, "a"}, LogRecord{kErase, {1, 2}},
-                                  LogRecord{kPut, Key::of(Key::kPageKind, 1, 0), page},
+                                  LogRecord{kPut, Key::of(kPageKind, 1, 0), page},
                                   LogRecord{kEraseRange, {1, 3}, "", {2, 0}}}) {
     std::string payload(encoded(superblock.log.last).view());
     payload.append(record.header().view()).append(record.value);

@@ -161,12 +161,12 @@ void Access::insert(Key key, std::string_view value) {
 }
 
 void Access::erase(Key key) {
-  if (key.is_page()) state_.pages->erase(key);
+  if (is_page(key)) state_.pages->erase(key);
   apply({LogRecord::Op::kErase, key}, Logged::kYes);
 }
 
 void Access::erase(KeyRange range, Logged logged) {
-  if (range.begin.is_page()) state_.pages->erase(range);
+  if (is_page(range.begin)) state_.pages->erase(range);
   apply({.op = LogRecord::Op::kEraseRange, .key = range.begin, .end = range.end}, logged);
 }
 

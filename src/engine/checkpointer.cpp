@@ -42,12 +42,17 @@ class Checkpointer::TreeWriter final : public MergeHost {
     return usage_table_.drop(node, next_.generation);
   }
 
-  Status drop_page(const Pointer& page) override {
+  KeyRange pointer_keys() const override { return kPageKeys; }
+  Status drop_pointer(const Pointer& page) override {
     return usage_table_.drop(page, next_.generation);
   }
-  Status add_page(const Pointer& page) override { return usage_table_.add(page, next_.generation); }
-  // That of the old tree, until the merge is over.
-  std::optional<uint64_t> object_limit() const override { return next_.object_limit; }
+  Status add_pointer(const Pointer& page) override {
+    return usage_table_.add(page, next_.generation);
+  }
+  // The limit is still that of the old tree.
+  std::optional<KeyRange> old_keys(Key from) const override {
+    return possible_keys(from, next_.object_limit);
+  }
 
   // Once the new tree is in use.
   void evict_superseded() {

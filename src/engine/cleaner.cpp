@@ -99,26 +99,24 @@ Result<bool> Cleaner::clean(const Policy& policy) {
 
 Status Cleaner::evacuate(const Victim& victim, CheckpointPlan& plan) {
   if (victim.segment.used_bytes() == 0) return {};
-  const std::string contents =
-      TRY(read_segment(context_.backend, {victim.id, victim.segment.length}));
   uint64_t moved = 0;
-  const auto move = [&](const Candidate& block) -> Status {
+  const auto move = [&](const ScannedBlock& block) -> Status {
     if (block.kind == BlockKind::kNode) return touch_node(block, victim.id, plan);
     if (block.kind == BlockKind::kUsageNode && victim.segment.usage_table_bytes > 0) {
       plan.touched_in_usage_table.push_back(block.owner);
     }
     if (block.kind != BlockKind::kPage) return {};
-    const bool is_due = TRY(move_page(block.owner, victim.id, block.offset, contents)) &&
-                        ++moved % kPagesPerSpaceCheck == 0;
+    const bool is_due = TRY(move_page(block, victim.id)) && ++moved % kPagesPerSpaceCheck == 0;
     return is_due ? throttle_moves() : Status();
   };
-  return for_each_block(contents, [&](const Candidate& block) {
-    const Status status = move(block);
-    return status.is(Error::kDamage) ? Status() : status;
-  });
+  return scan_segment(context_.backend, {victim.id, victim.segment.length}, is_engine_block,
+                      [&](const ScannedBlock& block) {
+                        const Status status = move(block);
+                        return status.is(Error::kDamage) ? Status() : status;
+                      });
 }
 
-Status Cleaner::touch_node(const Candidate& node, SegmentId segment, CheckpointPlan& plan) {
+Status Cleaner::touch_node(const ScannedBlock& node, SegmentId segment, CheckpointPlan& plan) {
   const Pointer tree = [&] {
     const Lock lock(context_.mutex);
     return context_.state.checkpoint.tree;
@@ -145,15 +143,14 @@ Status Cleaner::throttle_moves() {
   return TRY(has_space_for(context_.backend.segment_bytes())) ? Status() : Error(ENOSPC);
 }
 
-Result<bool> Cleaner::move_page(Key key, SegmentId segment, uint64_t offset,
-                                std::string_view contents) {
+Result<bool> Cleaner::move_page(const ScannedBlock& found, SegmentId segment) {
+  const Key key = found.owner;
   std::string scratch;
   bool moved = false;
   TRY(Access::run(context_, [&](Access& access) -> Status {
     const std::optional<Pointer> pointer = TRY(access.page_pointer(key));
-    if (!pointer || pointer->segment != segment || pointer->offset != offset) return {};
-    const Result<Block> block =
-        decode_block(*pointer, contents.substr(offset, pointer->length), BlockKind::kPage, scratch);
+    if (!pointer || pointer->segment != segment || pointer->offset != found.offset) return {};
+    const Result<Block> block = decode_block(*pointer, found.stored(), BlockKind::kPage, scratch);
     // The copy may have been damaged on its way here.
     const std::string_view page = block.ok() ? block->payload : TRY(access.page(key)).value();
     if (page.size() > kMaxPageBytes) return damaged("page: it is too long");

@@ -42,11 +42,11 @@ class Cleaner {
   Result<bool> has_space_for(uint64_t bytes);
   // ENOSPC if only a part could be moved for now. Damaged blocks stay where they are.
   Status evacuate(const Victim& victim, CheckpointPlan& plan);
-  Status touch_node(const Candidate& node, SegmentId segment, CheckpointPlan& plan);
+  Status touch_node(const ScannedBlock& node, SegmentId segment, CheckpointPlan& plan);
   // Keeps the pages on the move within the budgets. ENOSPC if the round must end.
   Status throttle_moves();
   // False if the page is dead.
-  Result<bool> move_page(Key key, SegmentId segment, uint64_t offset, std::string_view contents);
+  Result<bool> move_page(const ScannedBlock& found, SegmentId segment);
 
   EngineContext& context_;
   SlotPool& slots_;

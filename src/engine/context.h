@@ -10,8 +10,8 @@
 #include "engine/btree/tree.h"
 #include "engine/dirty_pages.h"
 #include "engine/memtable.h"
-#include "engine/segment/superblock.h"
 #include "engine/settings.h"
+#include "engine/superblock.h"
 
 namespace bigdir {
 

@@ -77,7 +77,7 @@ Status verify_blocks(Backend& backend, const Recovered& recovered, const ChangeS
   for (const Snapshot& snapshot : recovered.usage_table.list_snapshots()) {
     TRY(for_each_block_in_tree(backend, snapshot.checkpoint.tree, visit));
   }
-  for (ChangeSet::Cursor at(logged, Key::of(Key::kPageKind, 0, 0)); at.key().is_page(); at.next()) {
+  for (ChangeSet::Cursor at(logged, Key::of(kPageKind, 0, 0)); is_page(at.key()); at.next()) {
     if (at.change().state == KeyChange::State::kValue) {
       TRY(visit(BlockKind::kPage, TRY(parse_pointer(at.change().bytes()))));
     }

@@ -5,11 +5,9 @@
 #include <span>
 
 #include "engine/arena.h"
-#include "engine/segment/key.h"
+#include "engine/key_space.h"
 
 namespace bigdir {
-
-inline constexpr size_t kMaxPageBytes = 4 * kKiB;
 
 // The pages that one commit will write, in the order of file and offset, so that they are stored in
 // the order in which they will be read. A page is as long as its last byte requires.

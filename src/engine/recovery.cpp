@@ -98,7 +98,7 @@ Result<std::unique_ptr<Memtable>> replay(EngineContext& context, std::string_vie
     const LogRecord record = decode_log_record(in);
     if (!in.ok() || memtable->memory_bytes() > kMaxReplayedBytes) return damaged("log record");
     memtable->apply(record, Logged::kNo);
-    if (written_segments == nullptr || !record.has_value() || !record.key.is_page()) continue;
+    if (written_segments == nullptr || !record.has_value() || !is_page(record.key)) continue;
     const Pointer page = TRY(parse_pointer(record.value));
     TRY(check_pointer(context.backend, page));
     if (written_segments->empty() || written_segments->back().segment != page.segment)

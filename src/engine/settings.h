@@ -3,7 +3,7 @@
 #include <string>
 
 #include "base/units.h"
-#include "engine/segment/superblock.h"
+#include "engine/superblock.h"
 
 namespace bigdir {
 

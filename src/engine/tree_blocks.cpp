@@ -2,6 +2,7 @@
 
 #include "base/interrupt.h"
 #include "engine/btree/tree.h"
+#include "engine/key_space.h"
 
 namespace bigdir {
 
@@ -13,7 +14,7 @@ Status for_each_block_in_tree(Backend& backend, const Pointer& tree, BlockVisito
         if (!TRY(visit(BlockKind::kNode, subtree.pointer))) return false;
         const Node& node = *subtree.node;
         for (size_t i = 0; node.level() == 0 && i < node.size(); ++i) {
-          if (!node.key(i).is_page()) continue;
+          if (!is_page(node.key(i))) continue;
           const Pointer page = TRY(parse_pointer(node.value(i)));
           TRY(check_pointer(backend, page));
           TRY(visit(BlockKind::kPage, page));

@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "base/interrupt.h"
 #include "engine/btree/tree.h"
-#include "engine/segment/scan.h"
+#include "engine/key_space.h"
 #include "engine/tree_blocks.h"
 #include "engine/usage_records.h"
 
@@ -47,9 +47,7 @@ void collect_snapshots(std::string_view stored, SnapshotTable& found) {
 Result<SnapshotTable> search_for_snapshots(Backend& backend, const UsageTable::Segments& known) {
   std::vector<WrittenSegment> written_segments;
   if (backend.traits().appends) {
-    for (uint32_t slot = TRY(count_slots(backend)); slot-- > 0;) {
-      written_segments.push_back({{slot}, backend.segment_bytes()});
-    }
+    written_segments = TRY(list_slots(backend));
   } else {
     for (const auto& [slot, segment] : known)
       written_segments.push_back({{slot, segment.serial}, segment.length});
@@ -57,11 +55,8 @@ Result<SnapshotTable> search_for_snapshots(Backend& backend, const UsageTable::S
   SnapshotTable found;
   for (const WrittenSegment& written : written_segments) {
     TRY(check_interrupt());
-    const std::string contents = TRY(read_segment(backend, written));
-    TRY(for_each_block(contents, [&](const Candidate& block) {
-      if (block.kind == BlockKind::kUsageNode) {
-        collect_snapshots(std::string_view(contents).substr(block.offset, block.length), found);
-      }
+    TRY(scan_segment(backend, written, is_engine_block, [&](const ScannedBlock& block) {
+      if (block.kind == BlockKind::kUsageNode) collect_snapshots(block.stored(), found);
       return Status();
     }));
   }

@@ -33,9 +33,6 @@ class UsageTable::Writer final : public MergeHost {
     return {};
   }
 
-  Status drop_page(const Pointer& /*page*/) override { return damaged("usage table"); }
-  Status add_page(const Pointer& /*page*/) override { return damaged("usage table"); }
-
  private:
   UsageTable& usage_table_;
   Backend& backend_;

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "engine/segment/stream.h"
-#include "engine/segment/superblock.h"
+#include "engine/superblock.h"
 
 namespace bigdir {
 

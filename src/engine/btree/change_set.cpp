@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/lifetime.h"
+
 namespace bigdir {
 namespace {
 
@@ -17,10 +19,10 @@ ChangeSet::Cursor::Cursor(const ChangeSet& set, Key from)
     : map_(&set.maps_[map_index(from)]),
       last_map_(&set.maps_.back()),
       at_(map_->lower_bound(from)) {
-  skip_to_live();
+  skip_exhausted_maps();
 }
 
-void ChangeSet::Cursor::skip_to_live() {
+void ChangeSet::Cursor::skip_exhausted_maps() {
   while (at_ == map_->end() && map_ != last_map_) at_ = (++map_)->begin();
   key_ = at_ == map_->end() ? kEndKey : at_->first;
 }
@@ -28,6 +30,11 @@ void ChangeSet::Cursor::skip_to_live() {
 ChangeSet::ChangeSet(std::pmr::memory_resource* memory)
     : maps_{Map(memory), Map(memory), Map(memory), Map(memory),
             Map(memory), Map(memory), Map(memory), Map(memory)} {}
+
+const ChangeSet& ChangeSet::none() {
+  static NoDestructor<ChangeSet> empty;
+  return *empty;
+}
 
 const KeyChange* ChangeSet::find(Key key) const {
   const Map& map = maps_[map_index(key)];

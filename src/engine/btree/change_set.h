@@ -49,11 +49,11 @@ class ChangeSet {
     const KeyChange& change() const { return at_->second; }
     void next() {
       ++at_;
-      skip_to_live();
+      skip_exhausted_maps();
     }
 
    private:
-    void skip_to_live();
+    void skip_exhausted_maps();
 
     const Map* map_;
     const Map* last_map_;
@@ -63,6 +63,7 @@ class ChangeSet {
 
   ChangeSet() = default;
   explicit ChangeSet(std::pmr::memory_resource* memory);
+  static const ChangeSet& none();
 
   const KeyChange* find(Key key) const;
   KeyChange* find(Key key);

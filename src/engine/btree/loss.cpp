@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 namespace bigdir {
 
 std::optional<LossMark> LossMark::decode(std::string_view value) {
@@ -24,15 +22,6 @@ std::string LossMark::encode() const {
 Error LossMark::error() const {
   return damaged(fmt::format("block in segment {} (slot {}) at offset {}: its records were lost",
                              node.segment.serial, node.segment.slot, node.offset));
-}
-
-KeyRange possible_keys(Key from, uint64_t object_limit) {
-  object_limit = std::clamp<uint64_t>(object_limit, 1, Key::kMaxObject);
-  if (from.kind() <= Key::kPageKind && from.object() >= object_limit) {
-    from = Key::of(from.kind() + 1, 0, 0);
-  }
-  if (from.kind() > Key::kPageKind) return {kEndKey, kEndKey};
-  return {from, Key::of(from.kind(), object_limit, 0)};
 }
 
 }  // namespace bigdir

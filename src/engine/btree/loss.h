@@ -25,7 +25,4 @@ struct LossMark {
   Error error() const;
 };
 
-// The first range from `from` on in which a tree can have keys, given Checkpoint::object_limit.
-KeyRange possible_keys(Key from, uint64_t object_limit);
-
 }  // namespace bigdir

@@ -16,6 +16,7 @@ class TreeMerge {
         cursor_(changes, Key{}),
         touched_(touched),
         node_bytes_(node_bytes),
+        pointer_keys_(host.pointer_keys()),
         host_(host) {}
 
   Result<Pointer> run(const Pointer& root) {
@@ -45,7 +46,7 @@ class TreeMerge {
   // For a leaf. That saves reading old runs of a name index, and so gets rid of a damaged one.
   bool can_drop_unread(KeyRange range) const {
     const std::optional<Key> hidden_end = changes_.hidden_until(range.begin);
-    return hidden_end && !(*hidden_end < range.end) && range.end.kind() < Key::kPageKind;
+    return hidden_end && !(*hidden_end < range.end) && range.end < pointer_keys_.begin;
   }
 
   Status rewrite(const Subtree& subtree) {
@@ -83,13 +84,13 @@ class TreeMerge {
   }
 
   Status check_containable(const Error& error) const {
-    return error.is(Error::kDamage) && host_.object_limit() ? Status() : error;
+    return error.is(Error::kDamage) && host_.old_keys({}) ? Status() : error;
   }
 
   // Adds the changes up to the loss's end, and a mark for each stretch of it that they leave.
   Status add_around_loss(Key at, const LossMark& loss) {
     for (;;) {
-      const KeyRange possible = possible_keys(at, *host_.object_limit());
+      const KeyRange possible = *host_.old_keys(at);
       at = std::min(possible.begin, loss.end);
       TRY(add_changes_below(at));
       if (at == loss.end) return {};
@@ -114,8 +115,8 @@ class TreeMerge {
       TRY(add_changes_below(key));
       if (cursor_.key() != key && !(has_holes && changes_.hidden_until(key))) {
         TRY(add(0, key, node.value(i)));
-      } else if (key.is_page()) {
-        TRY(host_.drop_page(TRY(parse_pointer(node.value(i)))));
+      } else if (pointer_keys_.contains(key)) {
+        TRY(host_.drop_pointer(TRY(parse_pointer(node.value(i)))));
       }
     }
     return add_changes_below(leaf.range.end);
@@ -126,7 +127,8 @@ class TreeMerge {
       const KeyChange& change = cursor_.change();
       if (change.state == KeyChange::State::kErased) continue;
       CHECK(change.state == KeyChange::State::kValue);
-      if (cursor_.key().is_page()) TRY(host_.add_page(TRY(parse_pointer(change.bytes()))));
+      if (pointer_keys_.contains(cursor_.key()))
+        TRY(host_.add_pointer(TRY(parse_pointer(change.bytes()))));
       TRY(add(0, cursor_.key(), change.bytes()));
     }
     return {};
@@ -177,6 +179,7 @@ class TreeMerge {
   ChangeSet::Cursor cursor_;
   const std::span<const Key> touched_;
   const size_t node_bytes_;
+  const KeyRange pointer_keys_;
   MergeHost& host_;
   std::array<NodeBuilder, kMaxTreeLevel + 1> levels_;
 };

@@ -7,17 +7,22 @@
 
 namespace bigdir {
 
-// Where a merge reads and writes, and who keeps its accounts.
+// The I/O and the space accounting of a merge.
 class MergeHost {
  public:
   virtual Result<NodeRef> read(const Pointer& node) = 0;
   virtual Result<Pointer> write(Key first, std::string_view payload) = 0;
-  // The new tree no longer refers to this.
+  // The new tree does not refer to this node.
   virtual Status drop_node(const Pointer& node) = 0;
-  virtual Status drop_page(const Pointer& page) = 0;
-  virtual Status add_page(const Pointer& page) = 0;
-  // If there is one, a damaged node gives way to marks (see LossMark), and does not end the merge.
-  virtual std::optional<uint64_t> object_limit() const { return std::nullopt; }
+
+  // The records in this range have pointers as values. Each that is added or dropped is reported.
+  virtual KeyRange pointer_keys() const { return {kEndKey, kEndKey}; }
+  virtual Status add_pointer(const Pointer& /*block*/) { return {}; }
+  virtual Status drop_pointer(const Pointer& /*block*/) { return {}; }
+
+  // The first range, at or after `from`, where the old tree can have keys. If the host knows that,
+  // a damaged node is replaced by LossMarks. Otherwise it fails the merge.
+  virtual std::optional<KeyRange> old_keys(Key /*from*/) const { return std::nullopt; }
 
  protected:
   ~MergeHost() = default;

@@ -121,19 +121,21 @@ Result<Block> read_block(Backend& backend, const Pointer& pointer, BlockKind kin
   return block;
 }
 
-std::optional<Candidate> block_at(std::string_view segment, uint64_t offset) {
+std::optional<ScannedBlock> block_at(std::string_view segment, uint64_t offset) {
   Decoder in(segment.substr(offset));
   const auto [block, codec] = decode_stored(in);
-  const bool is_page = block.kind == BlockKind::kPage;
   if (!in.ok() || block.kind < BlockKind::kPage || block.kind > BlockKind::kLog ||
-      codec > Codec::kZstd || block.owner.kind() > Key::kPageKind ||
-      (is_page && !block.owner.is_page()) ||
-      (block.kind == BlockKind::kLog && block.owner.id != 0) ||
-      block.payload.size() > (is_page ? kSectorBytes : kMaxPayloadBytes)) {
+      codec > Codec::kZstd || block.payload.size() > kMaxPayloadBytes ||
+      (block.kind == BlockKind::kLog && block.owner.id != 0)) {
     return std::nullopt;
   }
-  return Candidate{block.kind, block.owner, static_cast<uint32_t>(offset),
-                   static_cast<uint32_t>(segment.size() - in.remaining() - offset)};
+  const auto length = static_cast<uint32_t>(segment.size() - in.remaining() - offset);
+  return ScannedBlock{block.kind,
+                      block.owner,
+                      static_cast<uint32_t>(block.payload.size()),
+                      static_cast<uint32_t>(offset),
+                      length,
+                      segment};
 }
 
 }  // namespace bigdir

@@ -39,15 +39,19 @@ Result<Block> read_block(Backend& backend, const Pointer& pointer, BlockKind kin
 // Whether `pointer` could lead to a block, which bounds what reading it allocates.
 Status check_pointer(const Backend& backend, const Pointer& pointer);
 
-// What seems to be a block, before any checksum has vouched for it.
-struct Candidate {
+// A block that a scan of a segment found. Its checksum is in its pointer, so it is not verified.
+struct ScannedBlock {
   BlockKind kind{};
   Key owner;
+  uint32_t payload_bytes = 0;  // As stored.
   uint32_t offset = 0;
   uint32_t length = 0;
+  std::string_view segment;
+
+  std::string_view stored() const { return segment.substr(offset, length); }
 };
 
-// The block that starts at `offset`, if the bytes there have the form of one.
-std::optional<Candidate> block_at(std::string_view segment, uint64_t offset);
+// The block that starts at `offset`, if the bytes there have a valid header.
+std::optional<ScannedBlock> block_at(std::string_view segment, uint64_t offset);
 
 }  // namespace bigdir

@@ -7,23 +7,20 @@
 
 namespace bigdir {
 
-// What the tree is ordered by, and what each block names as its owner. The top byte of `id` is the
-// kind of record, so that each kind lies together.
+// A 128-bit key, ordered by kind (the top byte of `id`), object and offset. The split only makes
+// keys short to encode: engine/key_space.h gives the fields their meaning.
 struct Key {
   uint64_t id = 0;
   uint64_t offset = 0;
 
   static constexpr int kKindShift = 56;
   static constexpr uint64_t kMaxObject = (uint64_t{1} << kKindShift) - 1;
-  // The records of this kind are pages. Their values in the tree are pointers to the bytes.
-  static constexpr uint8_t kPageKind = 7;
 
   static constexpr Key of(uint8_t kind, uint64_t object, uint64_t offset) {
     return {uint64_t{kind} << kKindShift | object, offset};
   }
   constexpr uint8_t kind() const { return id >> kKindShift; }
   constexpr uint64_t object() const { return id & kMaxObject; }
-  constexpr bool is_page() const { return kind() == kPageKind; }
   constexpr Key at(uint64_t other_offset) const { return {id, other_offset}; }
   constexpr Key successor() const {
     return offset == ~uint64_t{0} ? Key{id + 1, 0} : at(offset + 1);

@@ -14,18 +14,16 @@ std::optional<uint64_t> end_of_padding(std::string_view segment, uint64_t offset
 }
 
 // One header can be met by chance among other bytes, but hardly several that lead to each other.
-bool starts_chain(std::string_view segment, uint64_t offset) {
+bool starts_chain(std::string_view segment, uint64_t offset, BlockFilter is_valid) {
   constexpr int kConvincingBlocks = 3;
   for (int blocks = 0; blocks < kConvincingBlocks; ++blocks) {
     if (blocks > 0 && end_of_padding(segment, offset)) break;
-    const std::optional<Candidate> block = block_at(segment, offset);
-    if (!block) return false;
+    const std::optional<ScannedBlock> block = block_at(segment, offset);
+    if (!block || !is_valid(*block)) return false;
     offset += block->length;
   }
   return true;
 }
-
-}  // namespace
 
 Result<std::string> read_segment(Backend& backend, const WrittenSegment& written) {
   std::string bytes(written.length, '\0');
@@ -44,30 +42,39 @@ Result<std::string> read_segment(Backend& backend, const WrittenSegment& written
   return bytes;
 }
 
-Result<uint32_t> count_slots(Backend& backend) {
-  // A read fails beyond the end of the file, but also at one bad sector.
+}  // namespace
+
+Result<std::vector<WrittenSegment>> list_slots(Backend& backend) {
+  std::vector<WrittenSegment> slots;
+  // One failed read may be a bad sector. Two in a row are taken for the end of the file.
   for (uint32_t slot = 0, failures = 0;; ++slot) {
     char byte = 0;
     const Status read = backend.read({slot}, 0, {&byte, 1});
     if (!read.ok() && !read.is(Error::kDamage)) return read.error();
     failures = read.ok() ? 0 : failures + 1;
-    if (failures == 2) return slot;
+    if (failures == 2) return slots;
+    slots.push_back({{slot}, backend.segment_bytes()});
   }
 }
 
-Status for_each_block(std::string_view segment, absl::FunctionRef<Status(const Candidate&)> visit) {
+Status scan_segment(Backend& backend, const WrittenSegment& written, BlockFilter is_valid,
+                    ScanVisitor visit) {
+  return for_each_block(TRY(read_segment(backend, written)), is_valid, visit);
+}
+
+Status for_each_block(std::string_view segment, BlockFilter is_valid, ScanVisitor visit) {
   uint64_t searched_to = 0;  // No block that was not visited starts before this.
   for (uint64_t offset = 0; offset < segment.size();) {
     if (const std::optional<uint64_t> next = end_of_padding(segment, offset)) {
       offset = *next;
-    } else if (const std::optional<Candidate> block = block_at(segment, offset)) {
+    } else if (const auto block = block_at(segment, offset); block && is_valid(*block)) {
       TRY(visit(*block));
       searched_to = offset + 1;
       offset += block->length;
     } else {
       // The damage may be in the length of the last block, so the search begins inside that.
       offset = searched_to;
-      while (offset < segment.size() && !starts_chain(segment, offset)) ++offset;
+      while (offset < segment.size() && !starts_chain(segment, offset, is_valid)) ++offset;
     }
   }
   return {};

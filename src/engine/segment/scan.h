@@ -2,21 +2,26 @@
 
 #include <absl/functional/function_ref.h>
 
-#include <string>
+#include <vector>
 
 #include "engine/segment/block.h"
 
-// Reading a whole segment, without the pointers that lead into it.
+// Finding blocks by reading whole segments, without the pointers to them.
 
 namespace bigdir {
 
-// Sectors that are gone for good read as zeros.
-Result<std::string> read_segment(Backend& backend, const WrittenSegment& written);
+// Rejects headers that the writer never makes. The stricter it is, the less often a scan that is
+// resynchronising after damage takes other bytes for a header.
+using BlockFilter = bool (*)(const ScannedBlock&);
+using ScanVisitor = absl::FunctionRef<Status(const ScannedBlock&)>;
 
-// How many slots a volume file reaches into.
-Result<uint32_t> count_slots(Backend& backend);
+// Visits the blocks of a segment in order. After damage it resumes at the next intact block.
+Status for_each_block(std::string_view segment, BlockFilter is_valid, ScanVisitor visit);
+// The same, from storage. Bad sectors read as zeros.
+Status scan_segment(Backend& backend, const WrittenSegment& written, BlockFilter is_valid,
+                    ScanVisitor visit);
 
-// Visits the blocks of a segment in order. After damage it finds the next that is whole.
-Status for_each_block(std::string_view segment, absl::FunctionRef<Status(const Candidate&)> visit);
+// Every slot of a volume file, at its full length and without a serial.
+Result<std::vector<WrittenSegment>> list_slots(Backend& backend);
 
 }  // namespace bigdir

@@ -6,7 +6,7 @@
 #include "base/size.h"
 #include "engine/backend/file/file_backend.h"
 #include "engine/backend/s3/bucket_backend.h"
-#include "engine/segment/superblock.h"
+#include "engine/superblock.h"
 
 namespace bigdir {
 namespace {

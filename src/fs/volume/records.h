@@ -14,7 +14,7 @@ enum class RecordKind : uint8_t {
   kProperty = 4,
   kOrphan = 5,
   kIndex = 6,
-  kPage = Key::kPageKind,
+  kPage = kPageKind,
 };
 
 // Below these, no number can run into the next kind or wrap.

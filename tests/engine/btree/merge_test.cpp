@@ -26,8 +26,8 @@ class TreeTest : public testing::Test, public MergeHost {
     EXPECT_EQ(nodes_.erase(node.segment.serial), 1U);
     return {};
   }
-  Status drop_page(const Pointer& /*page*/) override { return Error(EINVAL); }
-  Status add_page(const Pointer& /*page*/) override { return Error(EINVAL); }
+  Status drop_pointer(const Pointer& /*page*/) override { return Error(EINVAL); }
+  Status add_pointer(const Pointer& /*page*/) override { return Error(EINVAL); }
 
   void put(Key key, const std::string& value) {
     std::string& kept = values_.emplace_back(value);

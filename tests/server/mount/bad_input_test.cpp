@@ -4,7 +4,7 @@
 #include <csignal>
 
 #include "engine/backend/file/file_backend.h"
-#include "engine/segment/superblock.h"
+#include "engine/superblock.h"
 #include "server/mount/support/mount_test.h"
 
 namespace bigdir::test {

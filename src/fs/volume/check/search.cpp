@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/hash.h"
-#include "engine/segment/scan.h"
 
 namespace bigdir::check {
 namespace {
@@ -20,10 +19,10 @@ size_t whole_records_in(std::string_view log) {
 }
 
 // A node can still be parsed when only its last values are destroyed.
-bool seems_whole(std::string_view segment, const Candidate& node) {
+bool seems_whole(const ScannedBlock& node) {
   const uint64_t end = uint64_t{node.offset} + node.length;
   for (uint64_t at = round_up(node.offset, kSectorBytes); at < end; at += kSectorBytes) {
-    const std::string_view sector = segment.substr(at, kSectorBytes);
+    const std::string_view sector = node.segment.substr(at, kSectorBytes);
     if (sector.find_first_not_of('\0') == std::string_view::npos) return false;
   }
   return true;
@@ -35,21 +34,18 @@ Status Search::visit_segments(std::span<const WrittenSegment> segments, BlockKin
                               Visitor visit) {
   std::string scratch;
   for (const WrittenSegment& written : segments) {
-    const std::string contents = TRY(read_segment(backend_, written));
     // In a slot whose segment has an unknown length, nodes that do not follow on from those before
     // them are what an earlier segment left behind.
     const bool may_have_tail = kind == BlockKind::kNode && !recovered_.usage_table_is_whole &&
                                written.length == backend_.segment_bytes();
     uint64_t end = 0;
-    TRY(for_each_block(contents, [&](const Candidate& found) -> Status {
+    TRY(scan_segment(backend_, written, is_engine_block, [&](const ScannedBlock& found) -> Status {
       if (may_have_tail && found.offset != end && found.offset != round_up(end, kSectorBytes))
         return {};
       end = uint64_t{found.offset} + found.length;
-      if (found.kind != kind || (kind == BlockKind::kNode && !seems_whole(contents, found)))
-        return {};
-      const auto stored = std::string_view(contents).substr(found.offset, found.length);
-      const Pointer pointer{written.segment, found.offset, found.length, checksum(stored)};
-      const Result<Block> block = decode_block(pointer, stored, kind, scratch);
+      if (found.kind != kind || (kind == BlockKind::kNode && !seems_whole(found))) return {};
+      const Pointer pointer{written.segment, found.offset, found.length, checksum(found.stored())};
+      const Result<Block> block = decode_block(pointer, found.stored(), kind, scratch);
       return block.ok() ? visit(pointer, *block) : Status();
     }));
   }
@@ -57,12 +53,10 @@ Status Search::visit_segments(std::span<const WrittenSegment> segments, BlockKin
 }
 
 Result<std::vector<WrittenSegment>> Search::every_slot() {
-  std::vector<WrittenSegment> slots;
-  for (uint32_t slot = 0, count = TRY(count_slots(backend_)); slot < count; ++slot) {
-    const auto known = recovered_.usage_table.segments().find(slot);
-    const bool is_known = known != recovered_.usage_table.segments().end();
-    slots.push_back(
-        {{slot, is_known ? known->second.serial : kUnknownSerial}, backend_.segment_bytes()});
+  std::vector<WrittenSegment> slots = TRY(list_slots(backend_));
+  const UsageTable::Segments& known = recovered_.usage_table.segments();
+  for (auto& [id, length] : slots) {
+    id.serial = known.contains(id.slot) ? known.at(id.slot).serial : kUnknownSerial;
   }
   return slots;
 }
@@ -74,13 +68,13 @@ Status Search::guess_serials(std::vector<WrittenSegment>& slots) {
   return visit_segments(searched, BlockKind::kNode, [&](const Pointer&, const Block& block) {
     const Result<NodeRef> node = Node::parse(block.payload);
     for (size_t i = 0; node.ok() && i < (*node)->size(); ++i) {
-      const bool is_page = (*node)->level() == 0;
-      if (is_page && !(*node)->key(i).is_page()) continue;
+      const bool is_leaf = (*node)->level() == 0;
+      if (is_leaf && !is_page((*node)->key(i))) continue;
       const Result<Pointer> to = parse_pointer((*node)->value(i));
       if (!to.ok() || to->segment.slot >= slots.size()) continue;
       SegmentId& id = slots[to->segment.slot].segment;
       if (id.serial == kUnknownSerial &&
-          read_block(backend_, *to, is_page ? BlockKind::kPage : BlockKind::kNode, buffer).ok()) {
+          read_block(backend_, *to, is_leaf ? BlockKind::kPage : BlockKind::kNode, buffer).ok()) {
         id = to->segment;
       }
     }

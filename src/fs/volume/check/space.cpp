@@ -55,7 +55,7 @@ class SpaceCheck {
         findings_.note("a part of the tree was lost earlier, and is marked as such");
       } else if (node.level() > 0) {
         visit(subtree->child(i, [this](const Pointer& child) { return read(child); }));
-      } else if (node.key(i).is_page()) {
+      } else if (is_page(node.key(i))) {
         if (const Result<Pointer> page = parse_pointer(node.value(i)); page.ok()) count(*page);
       }
     }

@@ -6,53 +6,9 @@
 
 namespace bigdir::check {
 
-View::Cursor::Cursor(View& view, KeyRange range)
-    : view_(&view), end_(range.end), change_(view.changes_, range.begin) {
-  seek_in_tree(range.begin);
-  settle();
-}
-
-void View::Cursor::seek_in_tree(Key key) {
-  for (in_tree_ = kEndKey; key < end_; key = leaf_.range.end) {
-    leaf_ = view_->leaf_for(key);
-    if (leaf_.node == nullptr) continue;
-    index_ = leaf_.node->lower_bound(key);
-    if (!has_record()) continue;
-    in_tree_ = leaf_.node->key(index_);
-    return;
-  }
-}
-
-// A leaf that was found by search may reach beyond the range that it stands in for.
-bool View::Cursor::has_record() const {
-  return index_ < leaf_.node->size() && leaf_.node->key(index_) < leaf_.range.end;
-}
-
 void View::Cursor::next() {
-  const bool was_in_tree = key_ == in_tree_;
-  if (key_ == change_.key()) change_.next();
-  if (was_in_tree) ++index_;
-  if (was_in_tree && has_record()) {
-    in_tree_ = leaf_.node->key(index_);
-  } else if (was_in_tree) {
-    seek_in_tree(leaf_.range.end);
-  }
-  settle();
-}
-
-void View::Cursor::settle() {
-  while (key_ = std::min(change_.key(), in_tree_), valid()) {
-    if (key_ == change_.key()) {
-      value_ = change_.change().bytes();
-      if (change_.change().state != KeyChange::State::kErased) return;
-      change_.next();
-      if (key_ == in_tree_) seek_in_tree(key_.successor());
-    } else if (const std::optional<Key> end = view_->changes_.hidden_until(key_)) {
-      seek_in_tree(*end);
-    } else {
-      value_ = leaf_.node->value(index_);
-      return;
-    }
+  const auto leaves = [this](Key key) -> Result<const Leaf*> { return &view_->leaf_for(key); };
+  while (!MergeCursor::next(leaves).ok()) {
   }
 }
 
@@ -161,7 +117,7 @@ View Survey::present() {
 }
 
 View Survey::of(const Snapshot& snapshot) {
-  return {context_, snapshot.name, snapshot.checkpoint, snapshot.counters, no_changes_};
+  return {context_, snapshot.name, snapshot.checkpoint, snapshot.counters, ChangeSet::none()};
 }
 
 }  // namespace bigdir::check

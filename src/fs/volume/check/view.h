@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/btree/merge_cursor.h"
 #include "fs/volume/check/search.h"
 #include "fs/volume/records.h"
 
@@ -9,28 +10,16 @@ namespace bigdir::check {
 class View {
  public:
   // Walks the records of a range that can be read.
-  class Cursor {
+  class Cursor : public MergeCursor {
    public:
-    Cursor(View& view, KeyRange range);
-
-    bool valid() const { return key_ < end_; }
-    Key key() const { return key_; }
-    std::string_view value() const { return value_; }
+    Cursor(View& view, KeyRange range)
+        : MergeCursor(view.changes_, ChangeSet::none(), range), view_(&view) {
+      next();
+    }
     void next();
 
    private:
-    void settle();
-    bool has_record() const;
-    void seek_in_tree(Key key);
-
     View* view_;
-    Key end_;
-    ChangeSet::Cursor change_;
-    Leaf leaf_;
-    size_t index_ = 0;
-    Key in_tree_;
-    Key key_;
-    std::string_view value_;
   };
 
   // `changes` lie over the tree. `snapshot` is empty for the present state.
@@ -92,7 +81,6 @@ class Survey {
 
   EngineContext context_;
   Recovered recovered_;
-  const ChangeSet no_changes_{};
 };
 
 }  // namespace bigdir::check

@@ -1,4 +1,4 @@
-#include "engine/segment/superblock.h"
+#include "engine/superblock.h"
 
 #include <fmt/core.h>
 
