@@ -8,6 +8,7 @@
 
 #include "base/blocking.h"
 #include "base/thread.h"
+#include "server/fuse/raw_request.h"
 
 namespace bigdir::fuse {
 namespace {
@@ -45,7 +46,7 @@ void CacheInvalidator::start(int device, unsigned protocol_minor) {
   device_ = device;
   can_expire_ = protocol_minor >= kFirstProtocolThatExpires;
   running_ = true;
-  entry_sender_ = start_thread("bigdir-inval", [this] { send_entries(); });
+  sender_ = start_thread("bigdir-inval", [this] { send_queued(); });
   if (protocol_minor >= kFirstProtocolThatPrunes) {
     pruner_ = start_thread("bigdir-prune", [this] { prune(); });
   }
@@ -59,7 +60,7 @@ void CacheInvalidator::stop() {
     const Lock lock(mutex_);
     changed_.notify_all();
   }
-  entry_sender_.join();
+  sender_.join();
   if (pruner_.joinable()) pruner_.join();
 }
 
@@ -70,12 +71,12 @@ void CacheInvalidator::on_change(const ChangeEvent& event) {
 void CacheInvalidator::invalidate(const Change& change) {
   if (change.kind == Change::Kind::kAttributes) {
     notify_inode(device_, change.ino);
-  } else if (change.kind == Change::Kind::kContents) {
+  } else if (change.kind == Change::Kind::kContents && !RawRequest::may_block_pages()) {
     invalidate_pages(change.ino);
   } else if (change.kind == Change::Kind::kEntryStale && !can_expire_) {
     await_expiry(Environment::system().uptime());
   } else {
-    queue(change);
+    enqueue(change);
   }
 }
 
@@ -96,10 +97,10 @@ std::atomic<Duration>& CacheInvalidator::negative_entry_sent_at(Ino dir, std::st
   return negative_entries_sent_at_[absl::HashOf(dir, name) % negative_entries_sent_at_.size()];
 }
 
-void CacheInvalidator::queue(const Change& change) {
+void CacheInvalidator::enqueue(const Change& change) {
   const Lock lock(mutex_);
-  entries_.push_back({change.kind, change.ino, std::string(change.name)});
-  ++entries_queued_;
+  queue_.push_back({change.kind, change.ino, std::string(change.name)});
+  ++queued_;
   changed_.notify_all();
 }
 
@@ -115,41 +116,45 @@ void CacheInvalidator::flush() {
   Duration expired_at{};
   {
     const Lock lock(mutex_);
-    for (const uint64_t wanted = entries_queued_; entries_sent_ < wanted;) changed_.wait(mutex_);
+    for (const uint64_t wanted = queued_; sent_ < wanted;) changed_.wait(mutex_);
     expired_at = entries_expired_at_;
   }
   if (const Duration now = clock.uptime(); now < expired_at) clock.sleep(expired_at - now);
 }
 
-void CacheInvalidator::send_entries() {
+void CacheInvalidator::send_queued() {
   const Lock lock(mutex_);
   while (running_) {
-    if (entries_.empty()) {
+    if (queue_.empty()) {
       changed_.wait(mutex_);
       continue;
     }
-    const std::vector<QueuedEntry> batch = std::exchange(entries_, {});
+    const std::vector<QueuedChange> batch = std::exchange(queue_, {});
     mutex_.unlock();
     send_batch(batch);
     mutex_.lock();
-    entries_sent_ += batch.size();
+    sent_ += batch.size();
     changed_.notify_all();
   }
 }
 
-void CacheInvalidator::send_batch(std::span<const QueuedEntry> batch) {
+void CacheInvalidator::send_batch(std::span<const QueuedChange> batch) {
   Ino changed_dir = kNoIno;
-  for (const auto& [kind, dir, name] : batch) {
+  for (const auto& [kind, ino, name] : batch) {
     if (!running_) return;
-    const fuse_notify_inval_entry_out body{raw(dir), static_cast<uint32_t>(name.size()),
+    if (kind == Change::Kind::kContents) {
+      invalidate_pages(ino);
+      continue;
+    }
+    const fuse_notify_inval_entry_out body{raw(ino), static_cast<uint32_t>(name.size()),
                                            kind == Change::Kind::kEntryStale ? kExpireOnly : 0};
     if (!notify(device_, FUSE_NOTIFY_INVAL_ENTRY, body,
                 std::as_bytes(std::span(name.c_str(), name.size() + 1)))) {
-      await_expiry(negative_entry_sent_at(dir, name));
+      await_expiry(negative_entry_sent_at(ino, name));
     }
     // The whole batch has been applied already, so one notification covers a run in one directory.
-    if (kind == Change::Kind::kEntry && std::exchange(changed_dir, dir) != dir) {
-      notify_inode(device_, dir);
+    if (kind == Change::Kind::kEntry && std::exchange(changed_dir, ino) != ino) {
+      notify_inode(device_, ino);
     }
   }
 }

@@ -34,13 +34,14 @@ class CacheInvalidator final : public ChangeSubscriber {
 
   // Call before requests are served.
   void start(int device, unsigned protocol_minor);
-  // Waits for the notifications under way. Queued entries are never sent.
+  // Waits for the notifications under way. Queued ones are never sent.
   void stop();
 
-  // Attributes and contents are invalidated before these return. Entries are only queued.
+  // Attributes are invalidated before these return, and so are contents unless this thread's own
+  // request may block them. The rest is queued.
   void on_change(const ChangeEvent& event) override;
   void invalidate(const Change& change);
-  // Returns once every entry queued so far has taken effect. Not for request handlers.
+  // Returns once everything queued so far has taken effect. Not for request handlers.
   void flush();
 
   // Has the kernel write back the dirty pages of a range, and drop all its pages and the
@@ -50,15 +51,15 @@ class CacheInvalidator final : public ChangeSubscriber {
   void note_negative_entry(Ino dir, std::string_view name);
 
  private:
-  struct QueuedEntry {
+  struct QueuedChange {
     Change::Kind kind;
-    Ino dir;
+    Ino ino;
     std::string name;
   };
 
-  void queue(const Change& change);
-  void send_entries();
-  void send_batch(std::span<const QueuedEntry> batch);
+  void enqueue(const Change& change);
+  void send_queued();
+  void send_batch(std::span<const QueuedChange> batch);
   void await_expiry(Duration sent_at);
   std::atomic<Duration>& negative_entry_sent_at(Ino dir, std::string_view name);
   void prune();
@@ -73,12 +74,12 @@ class CacheInvalidator final : public ChangeSubscriber {
 
   Mutex mutex_;
   Condition changed_;
-  std::vector<QueuedEntry> entries_ GUARDED_BY(mutex_);
-  uint64_t entries_queued_ GUARDED_BY(mutex_) = 0;
-  uint64_t entries_sent_ GUARDED_BY(mutex_) = 0;
+  std::vector<QueuedChange> queue_ GUARDED_BY(mutex_);
+  uint64_t queued_ GUARDED_BY(mutex_) = 0;
+  uint64_t sent_ GUARDED_BY(mutex_) = 0;
   Duration entries_expired_at_ GUARDED_BY(mutex_){};
 
-  std::thread entry_sender_;
+  std::thread sender_;
   std::thread pruner_;
 };
 

@@ -25,6 +25,11 @@ RawRequest::RawRequest(std::span<char> bytes) {
 
 RawRequest::~RawRequest() { current_header = nullptr; }
 
+bool RawRequest::may_block_pages() {
+  const uint32_t opcode = current_header == nullptr ? 0 : current_header->opcode;
+  return opcode == FUSE_READ || opcode == FUSE_WRITE || opcode == FUSE_SETATTR;
+}
+
 bool RawRequest::clears_set_id() {
   if (current_header->opcode == FUSE_SETATTR) {
     return (current_body<fuse_setattr_in>().valid & FATTR_KILL_SUIDGID) != 0;

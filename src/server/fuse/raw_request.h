@@ -16,6 +16,9 @@ class RawRequest {
 
   // For a WRITE or a SETATTR: whether the kernel wants the file's set-id bits cleared.
   static bool clears_set_id();
+  // Whether this thread serves a request for which the kernel may keep pages locked, or their
+  // write-back suspended. To invalidate those pages would deadlock.
+  static bool may_block_pages();
 };
 
 }  // namespace bigdir::fuse

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <gmock/gmock.h>
 #include <sys/file.h>
+#include <sys/mount.h>
 #include <sys/syscall.h>
 
 #include <csignal>
@@ -40,6 +41,18 @@ TEST_F(MountedDirectory, AnAppendLandsAtTheTrueEnd) {
   mount("-o stale=1000 source");
   sh("cat mnt/a && echo second >>source/a && echo third >>mnt/a");
   EXPECT_EQ(sh("cat source/a"), "first\nsecond\nthird\n");
+}
+
+// Checking for set-id bits makes the proxy drop pages, one of which the write has locked.
+TEST_F(MountedDirectory, AWriteWithoutPrivilegesToExpiredPagesCompletes) {
+  REQUIRE_ROOT();
+  mount("-o stale=1 source");
+  Process writer(
+      "exec setpriv --bounding-set -fsetid bash -c '{ sleep 2.2; echo -n F; } 1<>mnt/a'");
+  const bool completed = eventually([&] { return !writer.running(); });
+  if (!completed) ::umount2("mnt", MNT_FORCE);
+  ASSERT_TRUE(completed);
+  EXPECT_EQ(sh("cat source/a mnt/a"), "First\nFirst\n");
 }
 
 TEST_F(MountedDirectory, WithNoStalenessEveryChangeShowsAtOnce) {
