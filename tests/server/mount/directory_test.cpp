@@ -11,7 +11,7 @@
 namespace bigdir::test {
 namespace {
 
-// The front end's half of a mounted directory: handles, locks, lifetimes and notices.
+// The FUSE adapter's half of a mounted directory: handles, locks, timeouts and invalidation.
 class MountedDirectory : public MountTest {
  protected:
   void SetUp() override {

@@ -139,7 +139,7 @@ TEST_P(DirtyPagesOn, ALaterChangeNeverHasAnEarlierTime) {
 
 using DirtyPages = MountTest;
 
-TEST_F(DirtyPages, GatheredWritesKeepTheirTime) {
+TEST_F(DirtyPages, BufferedWritesKeepTheirTime) {
   mount("--create -o writeback data.bigdir");
   std::vector<UniqueFd> files;
   std::vector<std::pair<time_t, long>> times;

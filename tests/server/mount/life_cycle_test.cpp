@@ -1,12 +1,17 @@
 #include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <csignal>
 #include <cstring>
 #include <thread>
 
+#include "server/control/socket.h"
 #include "server/mount/support/mount_test.h"
+#include "server/mountpoint.h"
 
 extern "C" [[gnu::weak]] void __tsan_init();
 
@@ -86,7 +91,7 @@ TEST_F(LifeCycle, EachStopSignalUnmountsAndKeepsEverything) {
   expect_volume_holds("log", "xx");
 }
 
-TEST_F(LifeCycle, SigtermCollectsPagesThatAreStillMapped) {
+TEST_F(LifeCycle, SigtermWritesBackPagesThatAreStillMapped) {
   constexpr size_t kBytes = 3 << 20;
   mount("--create data.bigdir");
   const UniqueFd file = open_file("mnt/mapped", O_CREAT | O_RDWR);
@@ -100,7 +105,7 @@ TEST_F(LifeCycle, SigtermCollectsPagesThatAreStillMapped) {
   expect_volume_holds("mapped", std::string(kBytes, 'm'));
 }
 
-TEST_F(LifeCycle, SigtermCollectsWritesThatTheKernelGathered) {
+TEST_F(LifeCycle, SigtermWritesBackWhatTheKernelBuffered) {
   mount("--create -o writeback data.bigdir");
   const UniqueFd file = open_file("mnt/open", O_CREAT | O_WRONLY);
   ASSERT_EQ(::write(file.get(), "gathered", 8), 8);
@@ -127,6 +132,36 @@ TEST_F(LifeCycle, AKilledServerKeepsWhatWasSynced) {
   forget_mount();
   EXPECT_EQ(sh("bigdir umount mnt 2>&1"), "bigdir: mnt: removed a mount whose server had died\n");
   expect_volume_holds("a", "synced\n");
+}
+
+TEST_F(LifeCycle, AServerOfAnotherVersionIsNamedAndCanBeUnmounted) {
+  REQUIRE_ROOT();
+  mount("--create data.bigdir");
+  sh("echo kept >mnt/a");
+  const std::string device = must(server::find_bigdir_mount("mnt")).mount.device;
+  // In a network namespace of its own, the verb finds this greeting in place of the server's.
+  const auto run_with_old_greeting = [&](const std::string& script) {
+    return Process([&] {
+             CHECK(::unshare(CLONE_NEWNET) == 0);
+             const UniqueFd listener = must(ControlSocket::listen(device));
+             Process verb(script);
+             pollfd knock{.fd = listener.get(), .events = POLLIN};
+             CHECK(::poll(&knock, 1, 60'000) == 1);
+             const UniqueFd connection(::accept(listener.get(), nullptr, nullptr));
+             CHECK(::write(connection.get(), "outcome", 8) == 8);
+             return verb.wait().code;
+           })
+        .wait()
+        .code;
+  };
+  EXPECT_EQ(run_with_old_greeting("bigdir stats mnt 2>said"), 1);
+  EXPECT_EQ(run_with_old_greeting("bigdir umount mnt 2>>said"), 1);
+  EXPECT_EQ(must(read_text_file("said")),
+            "bigdir: mnt: its server is another version of bigdir\n"
+            "bigdir: mnt: unmounted, but not known to be stored: its server is another version of "
+            "bigdir\n");
+  expect_ended_cleanly();
+  expect_volume_holds("a", "kept\n");
 }
 
 TEST_F(LifeCycle, DirsyncMakesNamesDurableAtOnce) {

@@ -93,7 +93,7 @@ TEST_F(RoundTrips, ReadingASmallFileAgainCostsNone) {
   EXPECT_LT(requests() - before, 10U);
 }
 
-TEST_F(RoundTrips, WritebackGathersSmallWrites) {
+TEST_F(RoundTrips, WritebackMergesSmallWrites) {
   mount("-o writeback mem:");
   sh("dd if=/dev/zero of=mnt/a bs=100 count=5000");
   EXPECT_LT(mounted().stats()["op.write.count"], 200U);
