@@ -27,18 +27,22 @@ Result<Attr> finish_making(ProxyState& proxy, Request& request, Ino dir, std::st
   return proxy.reply_and_retain(request, inode, request.since.expires);
 }
 
-// A listing under way must be told what is moved, and whether the new name is new.
-void ensure_name_cached(ProxyState& proxy, Request& request, size_t operand, Ino dir,
-                        std::string_view name) {
+// Listings in progress must learn which inode a rename moves, and whether its new name existed. So
+// this caches the name, and keeps its inode from being evicted until the request ends.
+void retain_name(ProxyState& proxy, Request& request, size_t operand, Ino dir,
+                 std::string_view name) {
   {
     const Lock lock(proxy.mutex);
     const DirState::Dentry* child = InodeTable::child(proxy.inode(dir), name);
-    if (child != nullptr ? proxy.cache.now() < child->expires
-                         : proxy.cache.is_absent(proxy.inode(dir), name)) {
-      return;
+    if (child != nullptr && proxy.cache.now() < child->expires) {
+      proxy.cache.inodes.retain(*child->inode);
+      return request.retained.push_back(child->inode->ino());
     }
+    if (child == nullptr && proxy.cache.is_absent(proxy.inode(dir), name)) return;
   }
-  (void)proxy.fetch_name(request, operand, dir, name, false);
+  if (proxy.fetch_name(request, operand, dir, name).ok()) {
+    request.retained.push_back(std::exchange(request.referenced_for_caller, kNoIno));
+  }
 }
 
 CreatedFile reply_with_file(ProxyState& proxy, Request& request, CachedInode& inode, int flags,
@@ -124,8 +128,8 @@ Status move_name(ProxyState& proxy, Ino from_dir, std::string_view from_name, In
       {{Operand::kNameChange, from_dir, from_name}, {Operand::kNameChange, to_dir, to_name}},
       [=, &proxy, from_name = std::string(from_name),
        to_name = std::string(to_name)](Request& request) -> Status {
-        ensure_name_cached(proxy, request, 0, from_dir, from_name);
-        ensure_name_cached(proxy, request, 1, to_dir, to_name);
+        retain_name(proxy, request, 0, from_dir, from_name);
+        retain_name(proxy, request, 1, to_dir, to_name);
         std::optional<NamePin> pin;
         if (mode == RenameMode::kReplace) pin.emplace(proxy, to_dir, to_name);
         const Status moved =

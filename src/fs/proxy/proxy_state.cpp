@@ -25,7 +25,6 @@ struct ProxyState::PendingRequest {
   std::function<int(Request&)> work;
   Request request;
   PathLocks::Ticket ticket;
-  absl::InlinedVector<Ino, 2> referenced;
   Condition finished;
   bool done = false;
 };
@@ -96,7 +95,7 @@ Status ProxyState::begin_request(std::initializer_list<Operand> operands, Pendin
   for (const Operand& operand : operands) {
     *location++ = *locate_operand(operand);
     cache.inodes.retain(inode(operand.ino));
-    pending.referenced.push_back(operand.ino);
+    pending.request.retained.push_back(operand.ino);
   }
   pending.request.since = cache.begin_fetch();
   return {};
@@ -138,9 +137,9 @@ void ProxyState::perform(PendingRequest& pending) {
   {
     const Lock lock(mutex);
     if (pending.ticket->detached && pending.request.referenced_for_caller != kNoIno) {
-      pending.referenced.push_back(pending.request.referenced_for_caller);
+      pending.request.retained.push_back(pending.request.referenced_for_caller);
     }
-    for (const Ino ino : pending.referenced) {
+    for (const Ino ino : pending.request.retained) {
       // The kernel answers ESTALE by looking the path up again, which must not hit the cache.
       if (code == ESTALE) cache.invalidate_path(inode(ino));
       cache.inodes.release(inode(ino), 1);
@@ -227,20 +226,18 @@ Result<Attr> ProxyState::lookup(Ino dir, std::string_view name) {
   }
   return execute({{Operand::kName, dir, name}},
                  [this, dir, name = std::string(name)](Request& request) {
-                   return fetch_name(request, 0, dir, name, true);
+                   return fetch_name(request, 0, dir, name);
                  });
 }
 
 Result<Attr> ProxyState::fetch_name(Request& request, size_t operand, Ino dir,
-                                    std::string_view name, bool retain) {
+                                    std::string_view name) {
   const Result<SourceAttr> found = source->stat(request.locations[operand]);
   const Lock lock(mutex);
   if (found.code() == ENOENT) cache.store_negative(inode(dir), name, request.since);
   CachedInode& stored = cache.store_name(inode(dir), name, TRY(found), request.since);
   stored.prefetched = stored.from_readdirplus = false;
-  const Duration name_expires = InodeTable::child(inode(dir), name)->expires;
-  return retain ? reply_and_retain(request, stored, name_expires)
-                : cache.reply(stored, name_expires);
+  return reply_and_retain(request, stored, InodeTable::child(inode(dir), name)->expires);
 }
 
 Attr ProxyState::reply_and_retain(Request& request, CachedInode& inode, Duration name_expires) {

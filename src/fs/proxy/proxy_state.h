@@ -28,7 +28,8 @@ struct Operand {
 struct Request {
   std::array<Location, 2> locations;  // By need.
   FetchStart since;
-  Ino referenced_for_caller = kNoIno;  // Released if the caller has given up.
+  absl::InlinedVector<Ino, 4> retained;  // Released when the request ends.
+  Ino referenced_for_caller = kNoIno;    // Released if the caller has given up.
 };
 
 enum class Timeout : uint8_t {
@@ -93,8 +94,8 @@ class ProxyState {
   // Call before a reply with the inode's attributes, which lets the kernel go on using its pages.
   void check_pages(Ino ino) EXCLUDES(mutex);
   // Learns the name from the source, in a turn that has claimed it.
-  Result<Attr> fetch_name(Request& request, size_t operand, Ino dir, std::string_view name,
-                          bool retain) EXCLUDES(mutex);
+  Result<Attr> fetch_name(Request& request, size_t operand, Ino dir, std::string_view name)
+      EXCLUDES(mutex);
   void release(Ino ino, uint64_t lookup_count) EXCLUDES(mutex);
   // The reply for a node that the caller is to hold once more.
   Attr reply_and_retain(Request& request, CachedInode& inode, Duration name_expires)

@@ -1,3 +1,4 @@
+#include <future>
 #include <set>
 
 #include "fs/proxy/slow_source.h"
@@ -130,6 +131,26 @@ TEST_F(Listings, ALockFileMadeOverAndOverLeavesNothingBehind) {
     must(fs().unlink(kRootIno, "lock"));
   }
   EXPECT_LT(counter("cache.bytes"), 10 * kKiB);
+}
+
+TEST_F(Listings, ARenameReachesAListingThoughTheCacheIsEmptiedMeanwhile) {
+  put_file("d/old", "");
+  options_.memory_bytes = 256 * kKiB;
+  options_.read_ahead = false;
+  mount();
+  const Ino directory = ino("d");
+  const std::unique_ptr<Listing> listing = must(fs().open_dir(directory));
+  ASSERT_EQ(must(read_entries(*listing, kListingStart)).size(), 3);
+
+  faults_.block(FaultInjector::only(SourceCall::kChange, "d/old"), FaultInjector::When::kAfterCall);
+  std::future<Status> renamed = std::async(
+      [&] { return fs().rename(directory, "old", directory, "new", RenameMode::kReplace); });
+  ASSERT_TRUE(faults_.await_blocked(1));
+  for (int number = 0; number < 1000; ++number) EXPECT_EQ(stat(file_name(number)).code(), ENOENT);
+  EXPECT_GT(counter("cache.evictions"), 100);
+  faults_.heal();
+  must(renamed.get());
+  EXPECT_EQ(must(read_entries(*listing, kDotDotPosition)).size(), 0);
 }
 
 }  // namespace
