@@ -42,14 +42,15 @@ class ScanListing final : public Listing {
   Status read(Position after, Detail detail, EntrySink sink) override {
     const Lock lock(proxy_.mutex);
     if (directory().removed_here) return {};
-    Ordinal next = ordinal_after(after);
+    const Ordinal first = ordinal_after(after);
+    Ordinal next = first;
     if (after == kListingStart) {
       TRY(start());
     } else if (!started_ || next < scan_->first()) {
       TRY(resume(next));
     }
     for (bool offered = false; !offered;) {
-      TRY(reach(next));
+      TRY(reach(next, first));
       if (after < kDotDotPosition) {
         if (!offer_dots(after, sink)) return {};
         offered = true;
@@ -151,10 +152,11 @@ class ScanListing final : public Listing {
     return follow(serves ? latest_scan : nullptr);
   }
 
-  // Waits until the entry is in, or is known not to exist.
-  Status reach(Ordinal next) REQUIRES(proxy_.mutex) {
+  // Waits until `next` is buffered or the scan ends. Entries from `first` on stay, since the caller
+  // repeats its position if it takes none.
+  Status reach(Ordinal next, Ordinal first) REQUIRES(proxy_.mutex) {
     for (;;) {
-      if (scan_->readers == 1) proxy_.cache.inodes.trim_scan(*scan_, next);
+      if (scan_->readers == 1) proxy_.cache.inodes.trim_scan(*scan_, first);
       read_ahead(next);
       if (next < scan_->end() || scan_->complete()) return {};
       if (scan_->failure) return *std::exchange(scan_->failure, std::nullopt);

@@ -153,5 +153,28 @@ TEST_F(Listings, ARenameReachesAListingThoughTheCacheIsEmptiedMeanwhile) {
   EXPECT_EQ(must(read_entries(*listing, kDotDotPosition)).size(), 0);
 }
 
+TEST_F(Listings, APositionStaysValidAfterAReadThatTookNothing) {
+  put_files(".", 300);
+  options_.memory_bytes = 256 * kKiB;
+  options_.read_ahead = false;
+  mount();
+  const std::unique_ptr<Listing> listing = must(fs().open_dir(kRootIno));
+  const Listed first = must(read_entries(*listing, kListingStart, 3)).back();
+  // One name stays beyond the first batch. All that lies before it is skipped, and fills the cache.
+  Names others;
+  for (const auto& entry : std::filesystem::directory_iterator(".")) {
+    if (entry.path().filename() != first.name) others.push_back(entry.path().filename());
+  }
+  const std::string survivor = others.back();
+  others.pop_back();
+  for (const std::string& name : others) must(fs().unlink(kRootIno, name));
+  for (int number = 0; number < 2500; ++number) create("late" + std::to_string(number));
+
+  must(listing->read(first.position, Detail::kNames, [](const ListedEntry&) { return false; }));
+  const std::vector<Listed> rest = must(read_entries(*listing, first.position));
+  ASSERT_EQ(rest.size(), 1);
+  EXPECT_EQ(rest[0].name, survivor);
+}
+
 }  // namespace
 }  // namespace bigdir::test
