@@ -81,10 +81,17 @@ TEST_F(Hangs, AnInterruptEndsTheWait) {
   mount();
   const std::unique_ptr<OpenFile> file = open("file", O_WRONLY);
   hang();
-  const InterruptScope scope([] { return Error(EINTR); });
+  // The interrupt waits until the request has reached the source, however slow its thread is.
+  int in_source = 1;
+  const InterruptScope scope([&] {
+    EXPECT_TRUE(faults_.await_blocked(in_source));
+    return Error(EINTR);
+  });
   EXPECT_EQ(stat("other").code(), EINTR);
-  // What is under way, and would do harm if it were repeated, must not invite that.
+  // EINTR invites a retry, which would do harm after a change that is in progress.
+  ++in_source;
   EXPECT_EQ(fs().make({}, kRootIno, "new", {S_IFDIR | 0755}).code(), ETIMEDOUT);
+  ++in_source;
   EXPECT_EQ(file->append("under way").code(), ETIMEDOUT);
   EXPECT_EQ(file->append("in the queue").code(), EINTR);
   EXPECT_EQ(counter("source.timeouts"), 0);
