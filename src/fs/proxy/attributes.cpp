@@ -1,6 +1,10 @@
 #include "fs/proxy/attributes.h"
 
 #include "base/blocking.h"
+#include "fs/name.h"
+#include "fs/proxy/fetcher.h"
+#include "fs/proxy/pins.h"
+#include "fs/proxy/proxy_filesystem.h"
 
 namespace bigdir::proxy {
 namespace {
@@ -8,6 +12,34 @@ namespace {
 bool changes_nothing(const AttrChange& change) {
   return !change.mode && !change.uid && !change.gid && !change.size && !change.atime &&
          !change.mtime;
+}
+
+Result<Attr> get_attributes(ProxyState& proxy, Ino ino) {
+  {
+    const Lock lock(proxy.mutex);
+    const CachedInode& inode = *TRY(proxy.find(ino));
+    const bool fresh = proxy.cache.is_fresh(inode);
+    proxy.counters.attributes.count(fresh);
+    if (fresh) return proxy.cache.reply(inode);
+  }
+  Result<Attr> attr = proxy.execute({{Operand::kInode, ino}}, [&proxy, ino](Request& request) {
+    return fetch_attributes(proxy, ino, request);
+  });
+  if (!attr.is(Error::kStale)) return attr;
+  // No name leads there any more, but fstat must go on working.
+  const Lock lock(proxy.mutex);
+  const CachedInode& inode = *TRY(proxy.find(ino));
+  const bool lasts = inode.is_open() || (inode.removed_here && inode.names.empty());
+  return lasts ? proxy.cache.reply(inode) : attr;
+}
+
+Result<Ino> parent_of(ProxyState& proxy, Ino dir) {
+  if (dir == kRootIno) return kRootIno;
+  const Lock lock(proxy.mutex);
+  const CachedInode& inode = *TRY(proxy.find(dir));
+  if (!inode.dir_state) return Error(ENOTDIR);
+  if (inode.names.empty()) return inode.removed_here ? Error(ENOENT) : Error(Error::kStale);
+  return inode.names.back().parent->ino();
 }
 
 }  // namespace
@@ -32,7 +64,7 @@ Status change_inode(ProxyState& proxy, Ino ino, Request& request,
     has_aliases = proxy.inode(ino).names.size() > 1;
   }
   // Nothing tells which of its names the caller means.
-  if (has_aliases && !location.file) TRY(proxy.fetcher.confirm_names(ino));
+  if (has_aliases && !location.file) TRY(confirm_names(proxy, ino));
   pin_if_open(proxy, ino, location);
   Status changed = change(location);
   const Lock lock(proxy.mutex);
@@ -41,26 +73,8 @@ Status change_inode(ProxyState& proxy, Ino ino, Request& request,
   return changed;
 }
 
-Result<Attr> get_attributes(ProxyState& proxy, Ino ino) {
-  {
-    const Lock lock(proxy.mutex);
-    const CachedInode& inode = *TRY(proxy.find(ino));
-    const bool fresh = proxy.cache.is_fresh(inode);
-    proxy.counters.attributes.count(fresh);
-    if (fresh) return proxy.cache.reply(inode);
-  }
-  Result<Attr> attr = proxy.execute({{Operand::kInode, ino}}, [&proxy, ino](Request& request) {
-    return fetch_attributes(proxy, ino, request);
-  });
-  if (!attr.is(Error::kStale)) return attr;
-  // No name leads there any more, but fstat must go on working.
-  const Lock lock(proxy.mutex);
-  const CachedInode& inode = *TRY(proxy.find(ino));
-  const bool lasts = inode.is_open() || (inode.removed_here && inode.names.empty());
-  return lasts ? proxy.cache.reply(inode) : attr;
-}
-
-Result<Attr> lookup_by_number(ProxyState& proxy, Ino ino) {
+Result<Attr> ProxyFilesystem::lookup_number(Ino ino) {
+  ProxyState& proxy = *proxy_;
   const Attr attr = TRY(get_attributes(proxy, ino));
   const Lock lock(proxy.mutex);
   CachedInode& inode = *TRY(proxy.find(ino));
@@ -69,19 +83,22 @@ Result<Attr> lookup_by_number(ProxyState& proxy, Ino ino) {
   return attr;
 }
 
-Result<Attr> lookup_parent(ProxyState& proxy, Ino dir) {
-  Ino parent = kRootIno;
-  if (dir != kRootIno) {
-    const Lock lock(proxy.mutex);
-    const CachedInode& inode = *TRY(proxy.find(dir));
-    if (!inode.dir_state) return Error(ENOTDIR);
-    if (inode.names.empty()) return Error(inode.removed_here ? ENOENT : ESTALE);
-    parent = inode.names.back().parent->ino();
-  }
-  return lookup_by_number(proxy, parent);
+Result<Attr> ProxyFilesystem::lookup(Ino dir, std::string_view name) {
+  if (is_dots(name)) return lookup_number(name == "." ? dir : TRY(parent_of(*proxy_, dir)));
+  Result<Attr> found = proxy_->lookup(dir, name);
+  if (found.ok()) proxy_->check_pages(found->ino);
+  return found;
 }
 
-Result<Attr> set_attributes(ProxyState& proxy, Ino ino, const AttrChange& change) {
+Result<Attr> ProxyFilesystem::get_attr(Ino ino) {
+  Result<Attr> found = get_attributes(*proxy_, ino);
+  if (found.ok()) proxy_->check_pages(ino);
+  return found;
+}
+
+Result<Attr> ProxyFilesystem::set_attr(Ino ino, const AttrChange& change) {
+  TRY(check_writable());
+  ProxyState& proxy = *proxy_;
   const auto work = [&proxy, ino, change](Request& request) -> Result<Attr> {
     if (request.locations[0].inode_id->type == FileType::kDirectory &&
         (~change.mode.value_or(~0U) & S_IXUSR) != 0) {
@@ -100,7 +117,8 @@ Result<Attr> set_attributes(ProxyState& proxy, Ino ino, const AttrChange& change
                        change.size ? Timeout::kExtendable : Timeout::kFixed);
 }
 
-Status check_access(ProxyState& proxy, Ino ino, int mask) {
+Status ProxyFilesystem::access(Ino ino, int mask) {
+  ProxyState& proxy = *proxy_;
   if ((mask & W_OK) != 0 && proxy.options.read_only) return Error(EROFS);
   {
     const Lock lock(proxy.mutex);
@@ -116,7 +134,8 @@ Status check_access(ProxyState& proxy, Ino ino, int mask) {
   });
 }
 
-Result<std::string> read_target(ProxyState& proxy, Ino ino) {
+Result<std::string> ProxyFilesystem::read_link(Ino ino) {
+  ProxyState& proxy = *proxy_;
   {
     const Lock lock(proxy.mutex);
     CachedInode& inode = *TRY(proxy.find(ino));
@@ -138,7 +157,8 @@ Result<std::string> read_target(ProxyState& proxy, Ino ino) {
       });
 }
 
-void forget_path(ProxyState& proxy, std::string_view path) {
+void ProxyFilesystem::drop_cached(std::string_view path) {
+  ProxyState& proxy = *proxy_;
   std::vector<Ino> referenced;
   {
     const Lock lock(proxy.mutex);

@@ -2,6 +2,9 @@
 
 #include "base/blocking.h"
 #include "fs/proxy/attributes.h"
+#include "fs/proxy/fetcher.h"
+#include "fs/proxy/pins.h"
+#include "fs/proxy/proxy_filesystem.h"
 
 namespace bigdir::proxy {
 namespace {
@@ -55,7 +58,7 @@ void downgrade_after_close(ProxyState& proxy, Ino ino, Handle& handle, SourceFil
   if (!reader.ok() || !may_downgrade()) return;
   handle.take(*reader);
   handle.downgraded = true;
-  proxy.pinner.opened(proxy.inode(ino));
+  pin_later(proxy, proxy.inode(ino));
 }
 
 class ProxyFile final : public OpenFile {
@@ -68,7 +71,7 @@ class ProxyFile final : public OpenFile {
     state.handles.push_back(handle_.get());
     state.writers += handle_->writes();
     page_policy_ = choose_page_policy(proxy, inode, *handle_);
-    if (!handle_->file) proxy.pinner.opened(inode);
+    if (!handle_->file) pin_later(proxy, inode);
   }
 
   ~ProxyFile() override {
@@ -345,7 +348,8 @@ Result<std::unique_ptr<OpenFile>> open_from_cache(ProxyState& proxy, CachedInode
 
 }  // namespace
 
-Result<std::unique_ptr<OpenFile>> open_file(ProxyState& proxy, Ino ino, int flags) {
+Result<std::unique_ptr<OpenFile>> ProxyFilesystem::open(Ino ino, int flags) {
+  ProxyState& proxy = *proxy_;
   flags &= ~(O_CREAT | O_EXCL);
   const bool writes = (flags & (O_ACCMODE | O_TRUNC)) != O_RDONLY;
   if (writes && proxy.options.read_only) return Error(EROFS);
@@ -362,7 +366,7 @@ Result<std::unique_ptr<OpenFile>> open_file(ProxyState& proxy, Ino ino, int flag
   auto opened = proxy.execute(
       {{Operand::kInode, ino}}, [=, &proxy](Request& request) -> Result<std::unique_ptr<OpenFile>> {
         // Nothing tells which of its names the caller means.
-        if (writes && has_aliases) TRY(proxy.fetcher.confirm_names(ino));
+        if (writes && has_aliases) TRY(confirm_names(proxy, ino));
         auto file = TRY(open_on_source(proxy, ino, request, flags, true));
         request.locations[0].file = file;
         // Readers must see what is written, even if the file then loses its name.

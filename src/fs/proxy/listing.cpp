@@ -1,4 +1,6 @@
-#include "fs/proxy/listing.h"
+#include "fs/proxy/fetcher.h"
+#include "fs/proxy/pins.h"
+#include "fs/proxy/proxy_filesystem.h"
 
 namespace bigdir::proxy {
 namespace {
@@ -35,7 +37,7 @@ class ScanListing final : public Listing {
     const Lock lock(proxy_.mutex);
     if (directory().removed_here) return {};
     if (!TRY(joinable_scan())) return open_own_scan();
-    proxy_.pinner.opened(directory());
+    pin_later(proxy_, directory());
     return {};
   }
 
@@ -105,7 +107,7 @@ class ScanListing final : public Listing {
         proxy_.execute({{Operand::kInode, ino_}},
                        [&proxy = proxy_,
                         ino = ino_](Request& request) -> Result<std::shared_ptr<SourceDirectory>> {
-                         auto opened = TRY(proxy.fetcher.open_directory(request.locations[0]));
+                         auto opened = TRY(open_stream(proxy, request.locations[0]));
                          const FileId id = opened->file().id();
                          const Lock lock(proxy.mutex);
                          proxy.cache.inodes.pin(proxy.inode(ino), {opened, &opened->file()}, id);
@@ -171,7 +173,7 @@ class ScanListing final : public Listing {
     const uint64_t high_mark = proxy_.prefetcher.entries_ahead(next);
     if (scan_->end() - next > high_mark / 2) return;
     scan_->fill_limit = std::max(scan_->fill_limit, next + high_mark);
-    proxy_.fetcher.start_filling(ino_, scan_);
+    start_filling(proxy_, ino_, scan_);
   }
 
   bool offer_dots(Position after, EntrySink sink) REQUIRES(proxy_.mutex) {
@@ -217,7 +219,8 @@ class ScanListing final : public Listing {
 
 }  // namespace
 
-Result<std::unique_ptr<Listing>> open_listing(ProxyState& proxy, Ino dir) {
+Result<std::unique_ptr<Listing>> ProxyFilesystem::open_dir(Ino dir) {
+  ProxyState& proxy = *proxy_;
   {
     const Lock lock(proxy.mutex);
     CachedInode& directory = *TRY(proxy.find(dir));

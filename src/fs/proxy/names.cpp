@@ -1,6 +1,6 @@
-#include "fs/proxy/names.h"
-
 #include "fs/proxy/file.h"
+#include "fs/proxy/pins.h"
+#include "fs/proxy/proxy_filesystem.h"
 
 namespace bigdir::proxy {
 namespace {
@@ -55,10 +55,12 @@ CreatedFile reply_with_file(ProxyState& proxy, Request& request, CachedInode& in
 
 }  // namespace
 
-Result<Attr> make_name(ProxyState& proxy, Ino dir, std::string_view name, const NewInode& what,
-                       uint32_t umask) {
+Result<Attr> ProxyFilesystem::make(const Caller& caller, Ino dir, std::string_view name,
+                                   const NewInode& what) {
+  TRY(check_writable());
+  ProxyState& proxy = *proxy_;
   return proxy.execute({{Operand::kNameChange, dir, name}},
-                       [=, &proxy, name = std::string(name),
+                       [=, &proxy, umask = caller.umask, name = std::string(name),
                         target = std::string(what.symlink_target)](Request& request) {
                          const Status made = proxy.source->make(
                              request.locations[0], {what.mode, what.device, target}, umask);
@@ -66,11 +68,14 @@ Result<Attr> make_name(ProxyState& proxy, Ino dir, std::string_view name, const 
                        });
 }
 
-Result<CreatedFile> create_file(ProxyState& proxy, Ino dir, std::string_view name, uint32_t mode,
-                                uint32_t umask, int flags) {
+Result<CreatedFile> ProxyFilesystem::create(const Caller& caller, Ino dir, std::string_view name,
+                                            uint32_t mode, int flags) {
+  TRY(check_writable());
+  ProxyState& proxy = *proxy_;
   return proxy.execute(
       {{Operand::kNameChange, dir, name}},
-      [=, &proxy, name = std::string(name)](Request& request) -> Result<CreatedFile> {
+      [=, &proxy, umask = caller.umask,
+       name = std::string(name)](Request& request) -> Result<CreatedFile> {
         auto file = proxy.source->open(request.locations[0], flags | O_CREAT, mode, umask);
         Result<SourceAttr> found = file.ok() ? (*file)->stat() : file.error();
         if (found.ok() && !S_ISREG(found->mode)) found = Error(Error::kStale);
@@ -82,10 +87,13 @@ Result<CreatedFile> create_file(ProxyState& proxy, Ino dir, std::string_view nam
       });
 }
 
-Result<CreatedFile> create_tmpfile(ProxyState& proxy, Ino dir, uint32_t mode, uint32_t umask,
-                                   int flags) {
+Result<CreatedFile> ProxyFilesystem::create_unnamed(const Caller& caller, Ino dir, uint32_t mode,
+                                                    int flags) {
+  TRY(check_writable());
+  ProxyState& proxy = *proxy_;
   return proxy.execute(
-      {{Operand::kInode, dir}}, [=, &proxy](Request& request) -> Result<CreatedFile> {
+      {{Operand::kInode, dir}},
+      [=, &proxy, umask = caller.umask](Request& request) -> Result<CreatedFile> {
         auto file = TRY(proxy.source->open_unnamed(request.locations[0], flags, mode, umask));
         const SourceAttr found = TRY(file->stat());
         const Lock lock(proxy.mutex);
@@ -95,7 +103,9 @@ Result<CreatedFile> create_tmpfile(ProxyState& proxy, Ino dir, uint32_t mode, ui
       });
 }
 
-Result<Attr> link_name(ProxyState& proxy, Ino ino, Ino dir, std::string_view name) {
+Result<Attr> ProxyFilesystem::link(Ino ino, Ino dir, std::string_view name) {
+  TRY(check_writable());
+  ProxyState& proxy = *proxy_;
   return proxy.execute({{Operand::kNameChange, dir, name}, {Operand::kInode, ino}},
                        [=, &proxy, name = std::string(name)](Request& request) {
                          const Status made =
@@ -109,7 +119,9 @@ Result<Attr> link_name(ProxyState& proxy, Ino ino, Ino dir, std::string_view nam
                        });
 }
 
-Status remove_name(ProxyState& proxy, Ino dir, std::string_view name, bool directory) {
+Status ProxyFilesystem::remove_name(Ino dir, std::string_view name, bool directory) {
+  TRY(check_writable());
+  ProxyState& proxy = *proxy_;
   return proxy.execute({{Operand::kNameChange, dir, name}},
                        [=, &proxy, name = std::string(name)](Request& request) -> Status {
                          const NamePin pin(proxy, dir, name);
@@ -122,8 +134,10 @@ Status remove_name(ProxyState& proxy, Ino dir, std::string_view name, bool direc
                        });
 }
 
-Status move_name(ProxyState& proxy, Ino from_dir, std::string_view from_name, Ino to_dir,
-                 std::string_view to_name, RenameMode mode, bool whiteout) {
+Status ProxyFilesystem::move_name(Ino from_dir, std::string_view from_name, Ino to_dir,
+                                  std::string_view to_name, RenameMode mode, bool whiteout) {
+  TRY(check_writable());
+  ProxyState& proxy = *proxy_;
   return proxy.execute(
       {{Operand::kNameChange, from_dir, from_name}, {Operand::kNameChange, to_dir, to_name}},
       [=, &proxy, from_name = std::string(from_name),

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "fs/proxy/proxy_state.h"
-
 namespace bigdir::proxy {
 namespace {
 
 // Each takes a descriptor for as long as the kernel remembers the directory.
 constexpr size_t kMaxPinsForClosedDirectories = 1024;
+// Long enough that a tree walk closes most files first, which then cost no request.
+constexpr Duration kPinDelay = std::chrono::milliseconds(100);
 
 bool lacks_pin(const CachedInode& inode) {
   if (inode.dir_state) return inode.is_open() && !inode.dir_state->pin && inode.ino() != kRootIno;
@@ -44,6 +44,27 @@ bool pin_one_handle(ProxyState& proxy, Ino ino, const Location& location) {
   if (Handle* const handle = unpinned_handle(); handle != nullptr && handle->flags == flags)
     handle->take(*opened);
   return true;
+}
+
+void work_off_pin_queue(ProxyState& proxy) {
+  const Lock lock(proxy.mutex);
+  while (!proxy.pin_queue.empty() && !proxy.stopping) {
+    const Ino ino = proxy.pin_queue.front().second;
+    const CachedInode* const inode = proxy.cache.inodes.find(ino);
+    if (inode != nullptr && lacks_pin(*inode)) {
+      if (proxy.cache.now() < proxy.pin_queue.front().first) {
+        proxy.stop_requested.wait_for(proxy.mutex, kPinDelay);
+        continue;
+      }
+      proxy.mutex.unlock();
+      (void)proxy.execute({{Operand::kInode, ino}}, [&proxy, ino](Request& request) {
+        pin_if_open(proxy, ino, request.locations[0]);
+        return Status();
+      });
+      proxy.mutex.lock();
+    }
+    proxy.pin_queue.pop_front();
+  }
 }
 
 }  // namespace
@@ -102,37 +123,10 @@ NamePin::~NamePin() {
   proxy_.cache.inodes.release(inode, 1);
 }
 
-void Pinner::opened(const CachedInode& inode) {
-  proxy_.mutex.assume_held();
-  if (proxy_.stopping || !lacks_pin(inode)) return;
-  if (due_.empty()) pool_.submit([this] { work(); });
-  due_.emplace_back(proxy_.cache.now() + kDelay, inode.ino());
-}
-
-void Pinner::work() {
-  const Lock lock(proxy_.mutex);
-  while (!due_.empty() && !proxy_.stopping) {
-    const Ino ino = due_.front().second;
-    const CachedInode* const inode = proxy_.cache.inodes.find(ino);
-    if (inode != nullptr && lacks_pin(*inode)) {
-      if (proxy_.cache.now() < due_.front().first) {
-        stopped_.wait_for(proxy_.mutex, kDelay);
-        continue;
-      }
-      proxy_.mutex.unlock();
-      (void)proxy_.execute({{Operand::kInode, ino}}, [&proxy = proxy_, ino](Request& request) {
-        pin_if_open(proxy, ino, request.locations[0]);
-        return Status();
-      });
-      proxy_.mutex.lock();
-    }
-    due_.pop_front();
-  }
-}
-
-bool Pinner::stop(Duration timeout) {
-  stopped_.notify_all();
-  return pool_.wait_until_idle(timeout);
+void pin_later(ProxyState& proxy, const CachedInode& inode) {
+  if (proxy.stopping || !lacks_pin(inode)) return;
+  if (proxy.pin_queue.empty()) proxy.pin_pool.submit([&proxy] { work_off_pin_queue(proxy); });
+  proxy.pin_queue.emplace_back(proxy.cache.now() + kPinDelay, inode.ino());
 }
 
 }  // namespace bigdir::proxy

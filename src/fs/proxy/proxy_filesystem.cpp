@@ -3,11 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/log.h"
-#include "fs/proxy/attributes.h"
-#include "fs/proxy/file.h"
-#include "fs/proxy/listing.h"
-#include "fs/proxy/names.h"
-#include "fs/proxy/xattrs.h"
+#include "fs/proxy/proxy_state.h"
 
 namespace bigdir::proxy {
 namespace {
@@ -90,73 +86,25 @@ Status ProxyFilesystem::check_xattrs() const {
   return proxy_->options.xattrs ? Status() : Error(EOPNOTSUPP);
 }
 
-Result<Attr> ProxyFilesystem::lookup(Ino dir, std::string_view name) {
-  if (name == ".") return lookup_by_number(*proxy_, dir);
-  if (name == "..") return lookup_parent(*proxy_, dir);
-  Result<Attr> found = proxy_->lookup(dir, name);
-  if (found.ok()) proxy_->check_pages(found->ino);
-  return found;
-}
-
-Result<Attr> ProxyFilesystem::lookup_number(Ino ino) { return lookup_by_number(*proxy_, ino); }
-
 void ProxyFilesystem::forget(Ino ino, uint64_t lookup_count) { proxy_->release(ino, lookup_count); }
 
-Result<Attr> ProxyFilesystem::get_attr(Ino ino) {
-  Result<Attr> found = get_attributes(*proxy_, ino);
-  if (found.ok()) proxy_->check_pages(ino);
-  return found;
-}
-
-Result<Attr> ProxyFilesystem::set_attr(Ino ino, const AttrChange& change) {
-  TRY(check_writable());
-  return set_attributes(*proxy_, ino, change);
-}
-
-Result<Attr> ProxyFilesystem::make(const Caller& caller, Ino dir, std::string_view name,
-                                   const NewInode& what) {
-  TRY(check_writable());
-  return make_name(*proxy_, dir, name, what, caller.umask);
-}
-
-Result<CreatedFile> ProxyFilesystem::create_unnamed(const Caller& caller, Ino dir, uint32_t mode,
-                                                    int flags) {
-  TRY(check_writable());
-  return create_tmpfile(*proxy_, dir, mode, caller.umask, flags);
-}
-
-Result<Attr> ProxyFilesystem::link(Ino ino, Ino dir, std::string_view name) {
-  TRY(check_writable());
-  return link_name(*proxy_, ino, dir, name);
-}
-
 Status ProxyFilesystem::unlink(Ino dir, std::string_view name) {
-  TRY(check_writable());
-  return remove_name(*proxy_, dir, name, false);
+  return remove_name(dir, name, false);
 }
 
 Status ProxyFilesystem::rmdir(Ino dir, std::string_view name) {
-  TRY(check_writable());
-  return remove_name(*proxy_, dir, name, true);
+  return remove_name(dir, name, true);
 }
 
 Status ProxyFilesystem::rename(Ino from_dir, std::string_view from_name, Ino to_dir,
                                std::string_view to_name, RenameMode mode) {
-  TRY(check_writable());
-  return move_name(*proxy_, from_dir, from_name, to_dir, to_name, mode, false);
+  return move_name(from_dir, from_name, to_dir, to_name, mode, false);
 }
 
 Status ProxyFilesystem::rename_with_whiteout(const Caller& /*caller*/, Ino from_dir,
                                              std::string_view from_name, Ino to_dir,
                                              std::string_view to_name, RenameMode mode) {
-  TRY(check_writable());
-  return move_name(*proxy_, from_dir, from_name, to_dir, to_name, mode, true);
-}
-
-Result<std::string> ProxyFilesystem::read_link(Ino ino) { return read_target(*proxy_, ino); }
-
-Result<std::unique_ptr<Listing>> ProxyFilesystem::open_dir(Ino dir) {
-  return open_listing(*proxy_, dir);
+  return move_name(from_dir, from_name, to_dir, to_name, mode, true);
 }
 
 Result<size_t> ProxyFilesystem::read(Ino ino, uint64_t offset, std::span<char> into) {
@@ -191,30 +139,6 @@ Status ProxyFilesystem::sync(Ino ino) {
   return TRY(std::move(file))->sync(false);
 }
 
-Result<std::string> ProxyFilesystem::get_xattr(Ino ino, std::string_view name) {
-  TRY(check_xattrs());
-  if (name == kXattrNames) return Error(ERANGE);
-  return read_xattr(*proxy_, ino, name);
-}
-
-Result<std::vector<std::string>> ProxyFilesystem::list_xattrs(Ino ino) {
-  TRY(check_xattrs());
-  return read_xattr_names(*proxy_, ino);
-}
-
-Status ProxyFilesystem::set_xattr(Ino ino, std::string_view name, std::string_view value,
-                                  XattrMode mode) {
-  TRY(check_xattrs());
-  TRY(check_writable());
-  return write_xattr(*proxy_, ino, name, value, mode);
-}
-
-Status ProxyFilesystem::remove_xattr(Ino ino, std::string_view name) {
-  TRY(check_xattrs());
-  TRY(check_writable());
-  return erase_xattr(*proxy_, ino, name);
-}
-
 Result<Usage> ProxyFilesystem::usage() {
   return proxy_->execute(
       {}, [&proxy = *proxy_](Request& /*request*/) { return proxy.source->usage(); });
@@ -243,20 +167,6 @@ Status ProxyFilesystem::close() {
   return {};
 }
 
-Result<std::unique_ptr<OpenFile>> ProxyFilesystem::open(Ino ino, int flags) {
-  return open_file(*proxy_, ino, flags);
-}
-
-Result<CreatedFile> ProxyFilesystem::create(const Caller& caller, Ino dir, std::string_view name,
-                                            uint32_t mode, int flags) {
-  TRY(check_writable());
-  return create_file(*proxy_, dir, name, mode, caller.umask, flags);
-}
-
-Status ProxyFilesystem::access(Ino ino, int mask) { return check_access(*proxy_, ino, mask); }
-
 void ProxyFilesystem::attach(FrontCache* front) { proxy_->front.attach(front); }
-
-void ProxyFilesystem::drop_cached(std::string_view path) { forget_path(*proxy_, path); }
 
 }  // namespace bigdir::proxy

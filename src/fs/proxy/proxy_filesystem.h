@@ -71,6 +71,9 @@ class ProxyFilesystem final : public Filesystem {
 
   Status check_writable() const;
   Status check_xattrs() const;
+  Status remove_name(Ino dir, std::string_view name, bool directory);
+  Status move_name(Ino from_dir, std::string_view from_name, Ino to_dir, std::string_view to_name,
+                   RenameMode mode, bool whiteout);
 
   std::unique_ptr<ProxyState> proxy_;
 };

@@ -5,6 +5,7 @@
 #include "base/blocking.h"
 #include "base/wait.h"
 #include "fs/name.h"
+#include "fs/proxy/fetcher.h"
 #include "fs/proxy/name_folding.h"
 
 namespace bigdir::proxy {
@@ -36,11 +37,14 @@ ProxyState::ProxyState(const ProxyOptions& settings, std::unique_ptr<SourceFs> c
       environment(clock),
       generation(static_cast<uint32_t>(environment.random())),
       cache(options, environment, front),
-      prefetcher(options, cache, [this](PrefetchTask task) { fetcher.launch(std::move(task)); }),
-      fetcher(*this),
+      prefetcher(options, cache,
+                 [this](PrefetchTask task) {
+                   mutex.assume_held();
+                   submit_prefetch(*this, std::move(task));
+                 }),
       request_pool("bigdir-source", kMaxRequestThreads),
       prefetch_pool("bigdir-prefetch", options.threads),
-      pinner(*this),
+
       probe_pool_("bigdir-probe", kMaxProbeThreads) {
   source->on_reconnect([this] {
     const Lock lock(mutex);
@@ -276,9 +280,10 @@ bool ProxyState::stop() {
   {
     const Lock lock(mutex);
     stopping = true;
+    stop_requested.notify_all();
   }
   const bool prefetches_ended =
-      prefetch_pool.wait_until_idle(kStopTimeout) && pinner.stop(kStopTimeout);
+      prefetch_pool.wait_until_idle(kStopTimeout) && pin_pool.wait_until_idle(kStopTimeout);
   {
     const Lock lock(mutex);
     cache.inodes.drop_all_scans();

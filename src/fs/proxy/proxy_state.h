@@ -1,11 +1,11 @@
 #pragma once
 
+#include <deque>
 #include <initializer_list>
 
 #include "base/thread_pool.h"
-#include "fs/proxy/fetcher.h"
 #include "fs/proxy/path_locks.h"
-#include "fs/proxy/pins.h"
+#include "fs/proxy/prefetcher.h"
 
 namespace bigdir::proxy {
 
@@ -123,12 +123,13 @@ class ProxyState {
   Prefetcher prefetcher GUARDED_BY(mutex);
   Counters counters GUARDED_BY(mutex);
   bool stopping GUARDED_BY(mutex) = false;
-  Fetcher fetcher;
+  Condition stop_requested;
+  std::deque<std::pair<Duration, Ino>> pin_queue GUARDED_BY(mutex);  // With when each is due.
 
   // Apart, so that a caller's request never waits for a thread that is busy guessing.
   ThreadPool request_pool;
   ThreadPool prefetch_pool;
-  Pinner pinner;
+  ThreadPool pin_pool{"bigdir-pin", 1};
 
  private:
   struct PendingRequest;

@@ -1,6 +1,5 @@
-#include "fs/proxy/xattrs.h"
-
 #include "fs/proxy/attributes.h"
+#include "fs/proxy/proxy_filesystem.h"
 
 namespace bigdir::proxy {
 namespace {
@@ -20,8 +19,6 @@ Status change_xattr(ProxyState& proxy, Ino ino, std::string_view name, XattrChan
   if (is_acl) proxy.front.tell([&](FrontCache& front) { front.drop_attributes(ino); });
   return status;
 }
-
-}  // namespace
 
 Result<std::string> read_xattr(ProxyState& proxy, Ino ino, std::string_view name) {
   {
@@ -45,8 +42,17 @@ Result<std::string> read_xattr(ProxyState& proxy, Ino ino, std::string_view name
       });
 }
 
-Result<std::vector<std::string>> read_xattr_names(ProxyState& proxy, Ino ino) {
-  const std::string list = TRY(read_xattr(proxy, ino, kXattrNames));
+}  // namespace
+
+Result<std::string> ProxyFilesystem::get_xattr(Ino ino, std::string_view name) {
+  TRY(check_xattrs());
+  if (name == kXattrNames) return Error(ERANGE);
+  return read_xattr(*proxy_, ino, name);
+}
+
+Result<std::vector<std::string>> ProxyFilesystem::list_xattrs(Ino ino) {
+  TRY(check_xattrs());
+  const std::string list = TRY(read_xattr(*proxy_, ino, kXattrNames));
   std::vector<std::string> names;
   for (size_t at = 0; at < list.size(); at += names.back().size() + 1) {
     names.emplace_back(list.c_str() + at);
@@ -54,8 +60,11 @@ Result<std::vector<std::string>> read_xattr_names(ProxyState& proxy, Ino ino) {
   return names;
 }
 
-Status write_xattr(ProxyState& proxy, Ino ino, std::string_view name, std::string_view value,
-                   XattrMode mode) {
+Status ProxyFilesystem::set_xattr(Ino ino, std::string_view name, std::string_view value,
+                                  XattrMode mode) {
+  TRY(check_xattrs());
+  TRY(check_writable());
+  ProxyState& proxy = *proxy_;
   {
     const Lock lock(proxy.mutex);
     const FileId& id = TRY(proxy.find(ino))->attr.id;
@@ -75,7 +84,10 @@ Status write_xattr(ProxyState& proxy, Ino ino, std::string_view name, std::strin
                       });
 }
 
-Status erase_xattr(ProxyState& proxy, Ino ino, std::string_view name) {
+Status ProxyFilesystem::remove_xattr(Ino ino, std::string_view name) {
+  TRY(check_xattrs());
+  TRY(check_writable());
+  ProxyState& proxy = *proxy_;
   Status status =
       change_xattr(proxy, ino, name, [&proxy, name = std::string(name)](const Location& location) {
         return proxy.source->remove_xattr(location, name);
