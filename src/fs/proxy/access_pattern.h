@@ -7,7 +7,7 @@
 
 namespace bigdir::proxy {
 
-// An entry's index in a Scan.
+// An entry's index in a DirScan.
 using Ordinal = uint64_t;
 
 // The orders in which programs visit what they have listed: tar and `ls -l` as listed, find and cp
@@ -15,10 +15,10 @@ using Ordinal = uint64_t;
 enum class Order : uint8_t { kListed, kByIno, kByName };
 inline constexpr std::array kOrders{Order::kListed, Order::kByIno, Order::kByName};
 
-// How far ahead of a caller it pays to run, going by how well its last steps were foreseen.
+// How far to prefetch. It doubles with each access that was predicted, and shrinks otherwise.
 class ReadaheadWindow {
  public:
-  // Nothing is guessed until `threshold` steps in a row were foreseen, which chance rarely manages.
+  // It opens only after `threshold` hits in a row, which random access rarely produces.
   void hit(size_t threshold, size_t limit) {
     if (++streak_ >= threshold || size_ > 0) {
       size_ = std::min(limit, std::max(kFirstWindow, 2 * size_));
@@ -44,13 +44,13 @@ enum class PrefetchKind : uint8_t { kAttributes, kContents, kXattrs };
 inline constexpr std::array kPrefetchKinds{PrefetchKind::kAttributes, PrefetchKind::kContents,
                                            PrefetchKind::kXattrs};
 
-// A caller's pass over the entries of one directory, along one line.
+// A caller's accesses of one PrefetchKind to the entries of one directory.
 struct AccessPattern {
   std::optional<Ordinal> last;
-  std::array<uint32_t, kOrders.size()> ascents{};  // Steps in a row that went forward, by order.
+  std::array<uint32_t, kOrders.size()> ascents{};  // Forward steps in a row, in each order.
   std::array<uint32_t, kOrders.size()> sorts{};
   Order prefetched_order = Order::kListed;
-  uint64_t prefetched_ranks = 0;  // Those below have been considered.
+  uint64_t prefetched_ranks = 0;  // Lower ranks have been considered.
   ReadaheadWindow window;         // Unless the directory is part of a walk.
 };
 

@@ -26,7 +26,7 @@ Result<Attr> get_attributes(ProxyState& proxy, Ino ino) {
     return fetch_attributes(proxy, ino, request);
   });
   if (!attr.is(Error::kStale)) return attr;
-  // No name leads there any more, but fstat must go on working.
+  // The inode has lost its name, but fstat must still work.
   const Lock lock(proxy.mutex);
   const CachedInode& inode = *TRY(proxy.find(ino));
   const bool lasts = inode.is_open() || (inode.removed_here && inode.names.empty());
@@ -63,7 +63,7 @@ Status change_inode(ProxyState& proxy, Ino ino, Request& request,
     const Lock lock(proxy.mutex);
     has_aliases = proxy.inode(ino).names.size() > 1;
   }
-  // Nothing tells which of its names the caller means.
+  // The kernel does not say which of the inode's names the caller used.
   if (has_aliases && !location.file) TRY(confirm_names(proxy, ino));
   pin_if_open(proxy, ino, location);
   Status changed = change(location);
@@ -106,8 +106,8 @@ Result<Attr> ProxyFilesystem::set_attr(Ino ino, const AttrChange& change) {
     }
     TRY(change_inode(proxy, ino, request, [&](const Location& location) -> Status {
       if (!changes_nothing(change)) return proxy.source->set_attr(location, change);
-      // That is chown to -1, or the kernel's word that a writer may not keep set-id bits. If it is
-      // not the owner, the source clears them at the write.
+      // An empty change is chown(-1, -1), or the kernel's request to clear set-id bits before a
+      // write. If we are not the owner, the source clears them at the write itself.
       const Status status = proxy.source->set_attr(location, {.uid = ~0U});
       return status.code() == EPERM ? Status() : status;
     }));
@@ -128,7 +128,7 @@ Status ProxyFilesystem::access(Ino ino, int mask) {
   return proxy.execute({{Operand::kInode, ino}}, [&proxy, ino, mask](Request& request) -> Status {
     TRY(proxy.source->access(request.locations[0], mask));
     const Lock lock(proxy.mutex);
-    // Attributes that are newer than this answer would outlive it.
+    // The grant expires with the attributes, so those must not be newer than this answer.
     if (proxy.inode(ino).expires <= request.since.expires) proxy.inode(ino).granted |= mask;
     return {};
   });
@@ -168,7 +168,7 @@ void ProxyFilesystem::drop_cached(std::string_view path) {
       path.remove_prefix(std::min(path.size(), name.size() + 1));
       if (name.empty() || name == ".") continue;
       const DirState::Dentry* child = InodeTable::child(*inode, name);
-      // The name may have come or gone, so its directory's listing is in doubt too.
+      // The name may have been added or removed, so its directory's listing is invalid too.
       if (path.empty() || child == nullptr) proxy.cache.invalidate_name(*inode, name);
       if (child == nullptr) return;
       if (!child->inode->exists()) return proxy.cache.invalidate_name(*inode, name);

@@ -8,7 +8,7 @@ namespace {
 
 // The kernel counts a lifetime from when the reply reaches it, and rounds it up to its ticks.
 constexpr Duration kKernelSlack = std::chrono::milliseconds(25);
-// FAT's. Two changes that are closer together may leave the same times.
+// FAT's granularity. Two changes within it may leave the same timestamps.
 constexpr Duration kCoarsestTimestamp = std::chrono::seconds(2);
 
 bool same_version(const Attr& a, const Attr& b) {
@@ -24,7 +24,7 @@ Cache::Cache(const ProxyOptions& options, Environment& environment, FrontLink& f
       front_(front),
       stamps_(kStamps) {}
 
-// While a file is open for writing, an old size or old bytes could decide what is written.
+// A file that is open for writing is never fresh: a stale size could misplace a write.
 bool Cache::is_fresh(const CachedInode& inode) const {
   return now() < inode.expires && !inode.has_writers();
 }
@@ -33,7 +33,7 @@ CachedInode* Cache::fresh_child(const CachedInode& directory, std::string_view n
   const DirState::Dentry* child = InodeTable::child(directory, name);
   if (child == nullptr || now() >= child->expires) return nullptr;
   if (child->inode->exists()) return is_fresh(*child->inode) ? child->inode : nullptr;
-  // A name that a later listing shows must not fail to be looked up.
+  // A negative entry is void once a later listing shows the name.
   const std::shared_ptr<DirScan> scan = directory.dir_state->latest_scan.lock();
   const bool refuted =
       child->expires <= directory.dir_state->invalid_through || (scan && scan->find(name));
@@ -133,14 +133,14 @@ bool Cache::is_same_file(const CachedInode& inode, const SourceAttr& found) {
          (!inode.is_pinned() || id.automount || id.number == found.id.number);
 }
 
-// The node of a file that is known by another name.
+// The inode of this file, if it is cached under another name.
 CachedInode* Cache::find_hard_link(const SourceAttr& found) {
   CachedInode* const linked =
       found.is_directory() ? nullptr : inodes.find_in_source(found.source_ino);
   if (linked == nullptr || !is_same_file(*linked, found)) return nullptr;
   const bool certain = linked->is_pinned() || linked->attr.id.is(found.id);
   const bool as_before = same_version(linked->attr, found);
-  // Or else the number may have been reused, and counts only where a second name is to be expected.
+  // Otherwise the number may have been reused. Trust it only if the file has several links.
   if (!certain && (linked->attr.links == 0 || found.links < 2 || (linked->is_open() && !as_before)))
     return nullptr;
   if (linked->names.size() >= found.links || (!certain && !as_before)) {
@@ -201,7 +201,7 @@ void Cache::store_negative(CachedInode& directory, std::string_view name, FetchS
   inodes.touch(inode);
 }
 
-// The cache must not show what the source no longer lets its owner see.
+// A directory that loses read or search permission must not be served from the cache.
 void Cache::apply_directory_mode(CachedInode& directory, uint32_t mode) {
   if ((directory.attr.mode & ~mode & (S_IRUSR | S_IXUSR)) != 0) invalidate_subtree(directory);
   if ((~directory.attr.mode & mode & S_IXUSR) == 0) return;

@@ -7,8 +7,8 @@
 
 namespace bigdir::proxy {
 
-// Decides what in the tree is still true. Every answer from the source and every change made
-// through this mount enters here, and every reply is built from here. Needs the caller's lock.
+// Decides which cached data is still valid. Every answer from the source and every change made
+// through this mount enters here, and every reply is built from here. Guarded by ProxyState::mutex.
 class Cache {
  public:
   Cache(const ProxyOptions& options, Environment& environment, FrontLink& front);
@@ -21,7 +21,7 @@ class Cache {
   Duration now() const { return environment_.uptime(); }
 
   bool is_fresh(const CachedInode& inode) const;
-  // The name's node, if both are fresh. It may stand for an absence.
+  // The name's inode, if both are fresh. It may be a negative entry.
   CachedInode* fresh_child(const CachedInode& directory, std::string_view name) const;
   bool is_absent(const CachedInode& directory, std::string_view name) const;
   std::shared_ptr<const Contents> fresh_contents(const CachedInode& inode) const;
@@ -33,17 +33,19 @@ class Cache {
   // The attributes, with a lifetime that also ends with the name's.
   Attr reply(const CachedInode& inode, Duration name_expires = Duration::max()) const;
 
-  // Whether the kernel may keep the pages of a file that is being opened. If not, it is taken to
-  // drop them, and to read none that expire before `expires`.
+  // Whether the kernel may keep its page cache of a file that is being opened. If not, this records
+  // the drop, and that the pages read from here on are valid until `expires`.
   bool keeps_pages(CachedInode& inode, bool writes, Duration expires);
-  // True if it must drop those of an open file. By itself it does so only for a new size or mtime.
+  // True if the kernel must drop an open file's pages. Unasked, it does so only for a new size or
+  // mtime.
   bool expire_pages(CachedInode& inode);
 
-  // Whether the name, and those above it, were left alone.
+  // Whether this mount has changed neither the name nor any ancestor's since the fetch began.
   bool path_unchanged(const CachedInode& directory, std::string_view name, FetchStart since) const;
   static bool is_same_file(const CachedInode& inode, const SourceAttr& found);
 
-  // Answers of the source. The name must have been undisturbed; the inode need not.
+  // Store answers of the source. The path must be unchanged since the fetch began; the inode need
+  // not.
   CachedInode& store_name(CachedInode& directory, std::string_view name, const SourceAttr& found,
                           FetchStart since);
   void store_negative(CachedInode& directory, std::string_view name, FetchStart since);
@@ -53,7 +55,7 @@ class Cache {
   void store_xattr(CachedInode& inode, std::string_view name, const Result<std::string>& answer,
                    FetchStart since);
 
-  // Dates a scan that is about to be read, and makes it the directory's latest.
+  // Sets the expiry of a scan that is about to be read, and makes it the directory's latest.
   std::shared_ptr<DirScan> begin_scan(CachedInode& directory, std::shared_ptr<DirScan> scan);
 
   // Changes made through this mount, once the source has answered.
@@ -65,19 +67,19 @@ class Cache {
   void moved(CachedInode& from, std::string_view from_name, CachedInode& to,
              std::string_view to_name, RenameMode mode, FetchStart since);
   void modified(CachedInode& inode);
-  // Only its bytes, which gives it no extended attribute.
+  // Only its data changed, so extended attributes that were absent still are.
   void written(CachedInode& inode);
 
-  // The source has shown, or a failed change suggests, that this is no longer as it was.
+  // For when the source's answer, or a failed change, shows that the cache may be wrong.
   void invalidate_name(CachedInode& directory, std::string_view name);
   void invalidate_path(CachedInode& inode);
-  // Returns the inodes of which the front end may hold attributes or pages.
+  // Returns the inodes whose attributes or pages the kernel may have cached.
   std::vector<Ino> invalidate_subtree(CachedInode& top);
-  // Another mount has taken the source's place, and has numbers of its own.
+  // The source was mounted again, and its inode numbers may differ.
   void source_moved();
 
  private:
-  // When each name or inode last changed, by hash: a collision only costs a fetch.
+  // The tick of each name's or inode's last change, by hash. A collision only costs a fetch.
   static constexpr size_t kStamps = 1 << 14;
   static size_t stamp_index(const CachedInode& directory, std::string_view name);
   static size_t stamp_index(const CachedInode& inode);

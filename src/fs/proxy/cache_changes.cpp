@@ -1,4 +1,4 @@
-// What the cache makes of changes through this mount, and of signs that it is wrong.
+// How the cache applies changes made through this mount, and how it is invalidated.
 
 #include "fs/proxy/cache.h"
 #include "fs/proxy/name_folding.h"
@@ -41,7 +41,7 @@ void Cache::expire_name(const CachedInode::Name& name) {
 void Cache::written(CachedInode& inode) {
   expire(inode);
   if (inode.attr.id.stable_number || inode.names.empty()) return;
-  // Such a source may give each spelling of a name a number of its own.
+  // Without stable numbers, each spelling of a name may have an inode of its own.
   const CachedInode::Name& name = inode.names.back();
   for (const CachedInode::Name& alias : InodeTable::aliases(*name.parent, name.text)) {
     const DirState::Dentry* other = InodeTable::child(*alias.parent, alias.text);
@@ -79,7 +79,7 @@ void Cache::invalidate_aliases(CachedInode& directory, std::string_view name) {
     if (!inode.exists()) continue;
     expire_name(alias);
     expire(inode);
-    // The kernel hears of the name only later. Until then it must not answer by itself.
+    // The kernel's entry is invalidated asynchronously. Until then it must ask for attributes.
     const std::vector<Ino> referenced =
         inode.dir_state ? invalidate_subtree(inode) : std::vector{inode.ino()};
     front_.tell([&](FrontCache& front) {
@@ -88,8 +88,8 @@ void Cache::invalidate_aliases(CachedInode& directory, std::string_view name) {
   }
 }
 
-// A file with one link that was known by several names has been renamed to `name`. The kernel would
-// go on finding it by the others for a moment, so the node gives way to a new one if it can.
+// A file with one link, cached under several spellings, was renamed to `name`. The kernel would
+// still find it by the old ones for a moment, so unless it is open it gets a new inode.
 void Cache::drop_other_spellings(CachedInode& inode, CachedInode& directory,
                                  std::string_view name) {
   for (const CachedInode::Name& old : std::vector(inode.names.begin(), inode.names.end())) {
@@ -114,7 +114,7 @@ void Cache::put_in_scans(CachedInode& directory, std::string_view name, const Ca
   for_each_scan(directory, [&](DirScan& scan) {
     scan.put(name, inode.attr.source_ino, inode.attr.type(), existed);
   });
-  // Or a lock file made a million times would slow every listing.
+  // Otherwise a lock file created a million times would slow every listing.
   if (directory.dir_state->cached_scan && directory.dir_state->cached_scan->mostly_removed()) {
     inodes.drop_scan(directory);
   }
@@ -152,7 +152,7 @@ void Cache::removed(CachedInode& directory, std::string_view name, FetchStart si
   if (!is_absent(directory, name)) store_negative(directory, name, since);
 }
 
-// Both names have been learned, as present or absent, since they were claimed.
+// Both names must have been cached, as present or absent, under their path locks.
 void Cache::moved(CachedInode& from, std::string_view from_name, CachedInode& to,
                   std::string_view to_name, RenameMode mode, FetchStart since) {
   const DirState::Dentry* source = InodeTable::child(from, from_name);
@@ -161,7 +161,8 @@ void Cache::moved(CachedInode& from, std::string_view from_name, CachedInode& to
       source != nullptr && source->inode->exists() ? source->inode : nullptr;
   CachedInode* const other = target != nullptr && target->inode->exists() ? target->inode : nullptr;
   if (moving == nullptr || moving == other || (mode == RenameMode::kExchange && other == nullptr)) {
-    // Two links to one file both stay; anything else means that the source was changed meanwhile.
+    // Renaming a link onto another of the same file does nothing. In any other case, another
+    // machine has changed the source meanwhile.
     if (moving != nullptr && moving == other) return;
     invalidate_name(from, from_name);
     return invalidate_name(to, to_name);
@@ -245,7 +246,7 @@ void Cache::source_moved() {
   for (const Ino ino : referenced) {
     CachedInode& inode = *inodes.find(ino);
     if (inode.file_state) inode.file_state->loading = false;
-    // What is open on the old mount stays there, and must not be found by its name.
+    // A file that is open on the old mount stays there, so a lookup must not find it.
     while (inode.is_pinned() && !inode.names.empty()) {
       const CachedInode::Name last = inode.names.back();
       inodes.remove_name(*last.parent, last.text);

@@ -15,8 +15,8 @@ namespace bigdir::proxy {
 
 struct CachedInode;
 
-// When a request to the source began. Its answer holds until `expires`, unless what it asked about
-// was changed after `tick`.
+// When a request to the source began. Its answer is valid until `expires`, unless this mount
+// changed its subject after `tick`, a logical clock.
 struct FetchStart {
   uint64_t tick = 0;
   Duration expires{};
@@ -35,9 +35,9 @@ struct Handle {
   std::shared_ptr<SourceFile> file;
   std::shared_ptr<const Contents> contents;
   bool flocked = false;
-  bool downgraded = false;  // It writes, but `file` is for the moment one that only reads.
+  bool downgraded = false;  // Open for writing, but `file` is read-only for the moment.
 
-  // Leaves what it had in `opened`, to be closed without the lock.
+  // Swaps in `opened`. The caller closes the old file, without the lock.
   void take(std::shared_ptr<SourceFile>& opened) {
     file.swap(opened);
     downgraded = false;
@@ -46,24 +46,24 @@ struct Handle {
   bool writes() const { return (flags & O_ACCMODE) != O_RDONLY; }
 };
 
-// Holds one owner's byte-range locks on the source.
+// The open file description that holds one owner's byte-range locks on the source.
 struct Locker {
   std::shared_ptr<SourceFile> file;
   const Handle* opened_through = nullptr;
 };
 
-// What only files that have been read or opened need, and symbolic links.
+// Allocated only for files and symbolic links that were opened or read.
 struct FileState {
   std::vector<Handle*> handles;
   absl::flat_hash_map<LockOwner, Locker> lockers;
   std::shared_ptr<const Contents> contents;  // Or the target of a link.
   std::list<CachedInode*>::iterator contents_lru_position;
-  Duration pages_expire{};  // The kernel's.
+  Duration pages_expire{};  // These describe the kernel's page cache.
   Duration pages_dropped{};
   uint32_t pages_version = 0;
   uint32_t writers = 0;
   uint64_t opened_tick = 0;
-  bool pages_trusted = false;  // Any change since they were dropped shows in the attributes.
+  bool pages_trusted = false;  // Any change since the drop would show in the attributes.
   bool loading = false;
   bool prefetched = false;
 };
@@ -75,27 +75,26 @@ struct DirState {
   };
 
   absl::flat_hash_map<std::string, Dentry> children;
-  // The names of children that folding changes, by the checksum of the result.
+  // The children whose names folding changes, by the checksum of the folded name.
   absl::btree_set<std::pair<uint64_t, std::string>> unfolded;
-  std::vector<std::weak_ptr<DirScan>>
-      scans;  // All that are alive, since each must hear of changes.
+  std::vector<std::weak_ptr<DirScan>> scans;  // All that exist: changes apply to each.
   std::weak_ptr<DirScan> latest_scan;
   std::shared_ptr<DirScan> cached_scan;  // The latest, while there is room for it.
   std::list<CachedInode*>::iterator scan_lru_position;
-  // Scans and absences that expire no later than this are known to have missed a change.
+  // Scans and negative entries that expire no later than this have missed a change.
   Duration invalid_through{};
   bool changed_here = false;  // Since its attributes were fetched.
 
-  // The directory itself on the source, while it is open, has no name or is shut in.
+  // The directory on the source, while it is open, has no name or cannot be reached by path.
   std::shared_ptr<SourceFile> pin;
   uint32_t openers = 0;
-  bool parent_unsearchable = false;  // Its parent may not be searched.
+  bool parent_unsearchable = false;
 
   std::string last_looked_up;
-  uint64_t last_lookup = 0;  // Its number among all lookups.
+  uint64_t last_lookup = 0;  // Its sequence number among all lookups.
 };
 
-// What is known of one inode of the source; or, with a mode of zero, that a name does not exist.
+// One inode of the source or, with a mode of zero, a negative entry: a name that does not exist.
 struct CachedInode {
   struct Name {
     CachedInode* parent;
@@ -107,7 +106,7 @@ struct CachedInode {
   bool is_open() const {
     return dir_state ? dir_state->openers > 0 : file_state && !file_state->handles.empty();
   }
-  // Open on the source, which can then give its number to no other.
+  // Open on the source, which therefore cannot reuse its number.
   bool is_pinned() const {
     if (dir_state) return dir_state->pin != nullptr;
     return file_state && std::ranges::any_of(file_state->handles,
@@ -125,14 +124,14 @@ struct CachedInode {
   std::unique_ptr<FileState> file_state;
   std::unique_ptr<Xattrs> xattrs;
   std::list<CachedInode>::iterator lru_position;
-  uint64_t lookup_count = 0;
+  uint64_t lookup_count = 0;      // The kernel's, plus one for each request and handle.
   uint32_t version = 0;           // Rises whenever the bytes may have changed.
   uint8_t granted = 0;            // Bits of access(2), as fresh as the attributes.
   bool prefetched = false;        // Until a caller uses it.
   bool from_readdirplus = false;  // Likewise.
   bool removed_here = false;
-  bool unevictable = false;  // Found not to be evictable.
-  bool releasing = false;    // The front end has been asked to give up its holds.
+  bool unevictable = false;  // In use when eviction reached it.
+  bool releasing = false;    // The kernel has been asked to forget it.
 };
 
 }  // namespace bigdir::proxy

@@ -11,7 +11,7 @@ namespace bigdir::proxy {
 // A path for calls that take no descriptor. It leads to the inode itself, even a symbolic link.
 inline std::string path_of_descriptor(int fd) { return "/proc/self/fd/" + std::to_string(fd); }
 
-// What the kernel already knows of an open inode. A server is not asked, so this cannot hang.
+// What the kernel has cached of an open inode. No server is asked, so this cannot hang.
 struct DescriptorInfo {
   explicit DescriptorInfo(int fd) {
     struct statx info{};

@@ -89,7 +89,7 @@ void DirScan::set_type(Ordinal ordinal, FileType type) {
 void DirScan::extend(std::vector<SourceEntry> batch) {
   complete_ = batch.empty();
   for (SourceEntry& entry : batch) {
-    // What this mount has done to a name is newer than what the source lists.
+    // This mount's change to a name is newer than the source's listing.
     if (const auto known = index_.find(std::string_view(entry.name)); known != index_.end()) {
       (*this)[*known].may_be_listed = false;
     } else if (!trimmed_before_listed_.contains(checksum(entry.name))) {
@@ -104,12 +104,12 @@ void DirScan::extend(std::vector<SourceEntry> batch) {
 void DirScan::put(std::string_view name, Ino ino, FileType type, bool existed) {
   if (const std::optional<Ordinal> known = find(name)) {
     (*this)[*known].ino = ino;
-    // The source may have listed a new name before its maker got here.
+    // The source may have listed a new name before its creation was recorded here.
     if (!existed) (*this)[*known].added_at = ++additions_;
     set_type(*known, type);
     return;
   }
-  // It may have been listed and trimmed already, and must not come twice.
+  // It may have been listed and trimmed already, and must not be listed twice.
   if (existed && first_ > 0) return;
   note_unlisted_change(name);
   const bool seen_before = index_.erase(name) != 0;
@@ -204,7 +204,7 @@ std::optional<Ordinal> DirScan::at_rank(Order order, uint64_t rank) {
 std::span<const Ordinal> DirScan::subdirectories(Order order) {
   std::vector<Ordinal>& sorted = subdirectories_[raw(order)];
   const std::vector<Ordinal>& listed = subdirectories_[raw(Order::kListed)];
-  // Sorting again for every few that are added would cost more than the guesses gain.
+  // Sorting after every few additions would cost more than prefetching gains.
   if (listed.size() > sorted.size() + sorted.size() / 16) {
     sorted = listed;
     std::ranges::sort(sorted, [&](Ordinal a, Ordinal b) { return precedes(order, a, b); });

@@ -13,19 +13,19 @@
 
 namespace bigdir::proxy {
 
-// One pass over a directory of the source, kept up to date with the changes made through this
-// mount. Entries are only ever added at the end, so an ordinal keeps its meaning for as long as the
-// scan lives. Needs the caller's lock.
+// A cached listing: one readdir pass over a directory of the source, kept up to date with the
+// changes made through this mount. Entries are only ever added at the end, so an ordinal keeps its
+// meaning for as long as the scan lives. Guarded by ProxyState::mutex.
 class DirScan {
  public:
   struct Entry {
     std::string name;
     Ino ino = kNoIno;
-    uint32_t added_at = 0;  // Zero if it was there when the scan began.
+    uint32_t added_at = 0;  // Its number among additions, or zero if it predates the scan.
     FileType type = kUnknownType;
     bool removed = false;
-    bool may_be_listed = false;  // Put here by this mount, and the source may yet list it.
-    bool prefetched = false;     // As a directory that a walk will come to.
+    bool may_be_listed = false;  // Added by this mount; the source may still list it.
+    bool prefetched = false;     // Its own listing has been requested for a walk.
   };
 
   // Adds its size to `total_bytes` while it lives.
@@ -39,19 +39,19 @@ class DirScan {
   Entry& operator[](Ordinal ordinal) { return entries_[ordinal - first_]; }
   const Entry& operator[](Ordinal ordinal) const { return entries_[ordinal - first_]; }
   std::optional<Ordinal> find(std::string_view name) const;
-  // Whether a source may take the name for another that is listed. Unless the scan was trimmed.
+  // Whether another listed name folds to the same as this. Valid only if never trimmed.
   bool has_other_spelling(std::string_view name) const;
 
   bool complete() const { return complete_; }
   // Complete and never trimmed.
   bool fully_cached() const { return complete_ && first_ == 0; }
-  // A change made here may have been to an entry that is spelled otherwise.
+  // A change through this mount may have hit an entry under another spelling.
   bool ambiguous() const { return ambiguous_; }
   bool mostly_removed() const;
   uint32_t additions() const { return additions_; }
   uint64_t bytes() const { return bytes_; }
 
-  // The source's next entries; none means that there are no more.
+  // Adds the source's next entries. An empty batch ends the scan.
   void extend(std::vector<SourceEntry> batch);
   // The name now leads to this inode. It keeps its place if it `existed`.
   void put(std::string_view name, Ino ino, FileType type, bool existed);
@@ -59,8 +59,8 @@ class DirScan {
   // Drops entries before `limit`, oldest first, until the scan is down to `bytes`.
   void trim(Ordinal limit, uint64_t bytes);
 
-  // An entry's rank is its index in an order. A sorted order covers only the entries that were
-  // around the argument of the last `rank_around`, which sorts them.
+  // An entry's rank is its index in an order. A sorted order covers only the range of entries that
+  // the last `rank_around` sorted.
   void rank_around(Order order, Ordinal ordinal);
   std::optional<uint64_t> rank_of(Order order, Ordinal ordinal) const;
   std::optional<Ordinal> at_rank(Order order, uint64_t rank);
@@ -72,8 +72,8 @@ class DirScan {
   std::shared_ptr<SourceDirectory> stream;
   std::optional<Error> failure;
   Duration expires{};
-  Ordinal fill_limit = 0;     // Filling stops beyond it.
-  uint64_t batches_read = 0;  // Of filling that have ended.
+  Ordinal fill_limit = 0;     // Filling stops beyond this entry.
+  uint64_t batches_read = 0;  // Failed ones too.
   uint32_t readers = 0;
   bool filling = false;
   bool prefetched = false;

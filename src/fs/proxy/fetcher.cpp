@@ -5,8 +5,9 @@
 namespace bigdir::proxy {
 namespace {
 
-constexpr size_t kMaxQueuedPrefetches = 8192;
-// A client answers from its own cache in microseconds, and no server does in less than this.
+// Room for the largest window.
+constexpr size_t kMaxQueuedPrefetches = kStatsPerThread * ProxyOptions::kMaxThreads;
+// A slower stat went to the server: a client answers from its own cache in microseconds.
 constexpr Duration kRoundTrip = std::chrono::microseconds(100);
 constexpr size_t kReaddirplusBatch = 128;
 
@@ -130,7 +131,7 @@ void prefetch_contents(ProxyState& proxy, const PrefetchTask& task, const Attr& 
   const Result<std::shared_ptr<SourceFile>> opened = proxy.source->open(fetch->location, O_RDONLY);
   const Result<SourceAttr> found = opened.ok() ? (*opened)->stat() : opened.error();
   const bool fits = found.ok() && S_ISREG(found->mode) && found->size <= file.size;
-  // One more, to notice a file that is longer than its size says.
+  // One byte more, to notice a file that is longer than its size says.
   Result<std::string> bytes = fits ? (*opened)->read(0, found->size + 1) : Error(EFBIG);
 
   const Lock lock(proxy.mutex);
@@ -165,7 +166,7 @@ void take_readdirplus(ProxyState& proxy, Ino ino, SourceDirectory& stream,
   if (names.empty()) return;
   size_t taken = 0;
   size_t slow = 0;
-  // A thread that loses its processor looks slow too, now and then.
+  // Some slow calls are allowed, since a preempted thread looks slow too.
   const auto pays = [&] { return slow < 3 + taken / 16; };
   while (taken < names.size() && pays()) {
     std::optional<Fetch> fetch;
@@ -195,7 +196,7 @@ void take_readdirplus(ProxyState& proxy, Ino ino, SourceDirectory& stream,
   proxy.prefetcher.on_readdirplus(taken, 2 * slow > taken);
 }
 
-// Reads one batch. Another thread goes on to the next, while this one gleans.
+// Another thread reads the next batch while this one takes the attributes that came with it.
 void read_batch(ProxyState& proxy, Ino ino, const std::shared_ptr<DirScan>& scan) {
   std::shared_ptr<SourceDirectory> stream;
   {
@@ -287,7 +288,7 @@ void run_prefetch(ProxyState& proxy, const PrefetchTask& task) {
 void submit_prefetch(ProxyState& proxy, PrefetchTask task) {
   if (proxy.stopping || proxy.prefetch_pool.unfinished() >= kMaxQueuedPrefetches) return;
   task.tick = proxy.cache.begin_fetch().tick;
-  // Listings go first: until they are in, nothing below them can be guessed.
+  // Listings go first, since nothing below a directory can be prefetched without its listing.
   const bool lists =
       task.action == PrefetchTask::kListing || task.action == PrefetchTask::kFirstEntries;
   ThreadPool::Task job = [&proxy, task = std::move(task)] {
@@ -320,7 +321,7 @@ Status confirm_names(ProxyState& proxy, Ino ino) {
   Status confirmed;
   for (const Fetch& fetch : fetches) {
     const Result<SourceAttr> found = proxy.source->stat(fetch.location);
-    // A name that may not be reached is not the one that the caller means.
+    // The caller cannot have used a name that we have no permission to reach.
     if (found.code() == EACCES) continue;
     if (!found.ok() && found.code() != ENOENT && !found.is(Error::kStale)) return found.error();
     const Lock lock(proxy.mutex);

@@ -11,11 +11,10 @@ namespace {
 
 constexpr Duration kFirstLockPause = std::chrono::milliseconds(1);
 constexpr Duration kLongestLockPause = std::chrono::milliseconds(50);
-// The source may have to read and write all of it.
+// Bounds the time of one request, since the source may have to read and write all of it.
 constexpr uint64_t kMaxBytesCopiedAtOnce = 64 * kMiB;
 
-// Opens the node's own file, or fails with ESTALE. `by_name` also checks that it still has its
-// name.
+// Opens exactly this inode, or fails with kStale. `by_name` also checks that it still has its name.
 Result<std::shared_ptr<SourceFile>> open_on_source(ProxyState& proxy, Ino ino,
                                                    const Request& request, int flags,
                                                    bool by_name) {
@@ -33,7 +32,7 @@ Result<std::shared_ptr<SourceFile>> open_on_source(ProxyState& proxy, Ino ino,
 
 PagePolicy choose_page_policy(ProxyState& proxy, CachedInode& inode, const Handle& handle)
     REQUIRES(proxy.mutex) {
-  // The kernel would file appended bytes under its own idea of the size, and split them at a page.
+  // The kernel would cache appended bytes at its own idea of the size, and split them at pages.
   if (handle.writes() && (handle.flags & O_APPEND) != 0) return PagePolicy::kBypass;
   const Duration expires =
       handle.contents ? handle.contents->expires : proxy.cache.begin_fetch().expires;
@@ -41,9 +40,9 @@ PagePolicy choose_page_policy(ProxyState& proxy, CachedInode& inode, const Handl
                                                                   : PagePolicy::kDrop;
 }
 
-// A file that is open for writing cannot be run, and the kernel says that a close was the last only
-// after it has returned. So at each close a program's handle stops writing, until it is next used
-// or has been pinned again. That is only for a file that its owner can be sure to open once more.
+// A file that is open for writing cannot be executed, and RELEASE arrives only after close(2) has
+// returned. So each close of an executable reopens it read-only on the source, until it is next
+// used or pinned. That is done only if we own it and are sure to be able to reopen it for writing.
 void downgrade_after_close(ProxyState& proxy, Ino ino, Handle& handle, SourceFile& file) {
   const auto may_downgrade = [&] {
     proxy.mutex.assume_held();
@@ -83,7 +82,7 @@ class ProxyFile final : public OpenFile {
       --state.writers;
       proxy_.cache.written(inode);
     }
-    // The locks of an open file description end with it, and no flush says so.
+    // An open file description's locks end with it, without a flush.
     std::vector<std::shared_ptr<SourceFile>> lockers;
     absl::erase_if(state.lockers, [&](const auto& entry) {
       const bool ends = entry.second.opened_through == handle_.get();
@@ -91,7 +90,7 @@ class ProxyFile final : public OpenFile {
       return ends;
     });
     if (handle_->file) {
-      // A source may let go of locks only some time after a close.
+      // Unlock explicitly: a source may release locks only some time after a close.
       proxy_.run_detached(inode, [file = std::move(handle_->file), flocked = handle_->flocked,
                                   lockers = std::move(lockers)] {
         if (flocked) (void)file->lock_file(LockType::kNone);
@@ -197,7 +196,7 @@ class ProxyFile final : public OpenFile {
  private:
   using LockerSource = std::function<Result<std::shared_ptr<SourceFile>>()>;
 
-  // Null if the source is to be read.
+  // Null if the read must go to the source.
   Result<const Contents*> contents_to_read() {
     const Contents* const contents = handle_->contents.get();
     if (contents == nullptr) return contents;
@@ -208,12 +207,12 @@ class ProxyFile final : public OpenFile {
     }
     const Result<std::shared_ptr<SourceFile>> file = source_file();
     if (file.ok()) return nullptr;
-    // A file that its path no longer reaches stays what it was when it was opened.
+    // If its path no longer reaches it, the file keeps the contents that it was opened with.
     if (file.is(Error::kStale) || file.code() == EACCES) return contents;
     return file.error();
   }
 
-  // Runs `work` on the source's file, in the way of Core::ask.
+  // Runs `work` on the source's file, as ProxyState::execute does.
   template <class Work>
   std::invoke_result_t<Work, SourceFile&> use(Work work, Timeout timeout = Timeout::kFixed,
                                               Operand::Kind operand = Operand::kBytes) {
@@ -235,7 +234,8 @@ class ProxyFile final : public OpenFile {
           const Lock lock(proxy.mutex);
           CachedInode& inode = proxy.inode(ino);
           proxy.cache.written(inode);
-          // The source may have cleared them, and the kernel expects only a new size and times.
+          // The write may have cleared these bits, and the kernel expects only a new size and
+          // times.
           if ((inode.attr.mode & (S_ISUID | S_ISGID)) != 0) {
             proxy.front.tell([&](FrontCache& front) { front.drop_attributes(ino); });
           }
@@ -270,8 +270,8 @@ class ProxyFile final : public OpenFile {
     return proxy_.inode(ino_).file_state->lockers.contains(owner);
   }
 
-  // The source knows an owner as an open file description, so each owner needs one of its own. The
-  // result runs on a crew's thread.
+  // Locks on the source belong to an open file description, so each owner needs its own. The
+  // returned function runs on a pool's thread.
   LockerSource locker_of(LockOwner owner) const {
     return [&proxy = proxy_, ino = ino_, handle = handle_,
             owner]() -> Result<std::shared_ptr<SourceFile>> {
@@ -284,7 +284,7 @@ class ProxyFile final : public OpenFile {
         own = handle->file;
       }
       if (!own) return Error(EBADF);
-      // For writing too, since the owner may come to lock through another handle.
+      // Read-write, since the owner may later lock through another handle.
       auto file = proxy.options.read_only ? Error(EROFS) : own->reopen(O_RDWR);
       if (!file.ok()) file = own->reopen(handle->flags & O_ACCMODE);
 
@@ -299,7 +299,7 @@ class ProxyFile final : public OpenFile {
     };
   }
 
-  // Waiting on the source could not be interrupted, so this asks again and again.
+  // Polls, since a blocking lock call on the source could not be interrupted.
   Status acquire(LockType type, KeepWaiting keep_waiting,
                  const std::function<Status(SourceFile&)>& attempt) {
     const BlockingScope blocking;
@@ -321,18 +321,18 @@ class ProxyFile final : public OpenFile {
 
   ProxyState& proxy_;
   const Ino ino_;
-  const std::shared_ptr<Handle>
-      handle_;  // Its flags and contents never change; the rest needs the lock.
+  // Its flags and contents are constant. The inode table reaches the rest, under the proxy's lock.
+  const std::shared_ptr<Handle> handle_;
   PagePolicy page_policy_;
 };
 
-// None if the source has to be asked.
+// Null if the contents are not cached.
 Result<std::unique_ptr<OpenFile>> open_from_cache(ProxyState& proxy, CachedInode& inode, int flags)
     REQUIRES(proxy.mutex) {
   proxy.prefetcher.on_open(inode);
   FileState& state = inode.ensure_file_state();
   state.opened_tick = proxy.cache.begin_fetch().tick;
-  // The request that is under way is the very one that this caller would make.
+  // Wait for a prefetch in progress: it is the request that this caller would make.
   proxy.cache.inodes.retain(inode);
   const Status waited = proxy.await([&] { return !state.loading; });
   std::shared_ptr<const Contents> contents =
@@ -365,7 +365,7 @@ Result<std::unique_ptr<OpenFile>> ProxyFilesystem::open(Ino ino, int flags) {
   }
   auto opened = proxy.execute(
       {{Operand::kInode, ino}}, [=, &proxy](Request& request) -> Result<std::unique_ptr<OpenFile>> {
-        // Nothing tells which of its names the caller means.
+        // The kernel does not say which of the inode's names the caller used.
         if (writes && has_aliases) TRY(confirm_names(proxy, ino));
         auto file = TRY(open_on_source(proxy, ino, request, flags, true));
         request.locations[0].file = file;
@@ -379,7 +379,7 @@ Result<std::unique_ptr<OpenFile>> ProxyFilesystem::open(Ino ino, int flags) {
         const Lock lock(proxy.mutex);
         return adopt_file(proxy, proxy.inode(ino), flags, std::move(file));
       });
-  // Or the kernel would seek to the end that it remembers.
+  // Otherwise SEEK_END would use the size that the kernel has cached.
   if (writes) proxy.front.tell([&](FrontCache& front) { front.drop_attributes(ino); });
   return opened;
 }

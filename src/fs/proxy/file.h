@@ -4,8 +4,7 @@
 
 namespace bigdir::proxy {
 
-// Makes an OpenFile of one that has just been opened on the source. Needs the core's lock, which
-// its destruction must not have.
+// Wraps a file that was just opened on the source. Destroy the result without the lock.
 std::unique_ptr<OpenFile> adopt_file(ProxyState& proxy, CachedInode& inode, int flags,
                                      std::shared_ptr<SourceFile> file) REQUIRES(proxy.mutex);
 

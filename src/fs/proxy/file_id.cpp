@@ -28,9 +28,10 @@ bool has_stable_numbers(int64_t type) {
          type != kCifsMagic && type != kSmb2Magic && type != OVERLAYFS_SUPER_MAGIC;
 }
 
-// A file handle is what tells files apart for NFS. Without one, the time of birth does.
+// Tells apart the files that have had one number: by file handle, as NFS does, or else by birth
+// time.
 uint64_t generation_of(int64_t type, int directory, const char* name) {
-  // A handle of FUSE lasts only while the kernel remembers the inode.
+  // A FUSE handle lasts only while the kernel remembers the inode.
   if (type == FUSE_SUPER_MAGIC) return 0;
   const bool overlay = type == OVERLAYFS_SUPER_MAGIC;
   alignas(file_handle) std::array<char, sizeof(file_handle) + MAX_HANDLE_SZ> room{};
@@ -41,7 +42,7 @@ uint64_t generation_of(int64_t type, int directory, const char* name) {
                         AT_EMPTY_PATH | (overlay ? kHandleToCompareOnly : 0)) == 0) {
     return checksum({room.data(), sizeof(file_handle) + handle->handle_bytes});
   }
-  // In an overlay a file is born again when it is first written.
+  // In an overlay, copy-up changes the birth time.
   struct statx info{};
   if (errno != EOPNOTSUPP || overlay ||
       statx(directory, name, kCachedOnly, STATX_BTIME, &info) != 0 ||
@@ -56,7 +57,7 @@ uint64_t generation_of(int64_t type, int directory, const char* name) {
 
 bool FileId::may_be(const FileId& other) const {
   if (type != other.type) return false;
-  // A directory that seemed replaced would cut off the processes inside it, so that needs proof.
+  // Treating a directory as replaced cuts off the processes inside it, so that needs proof.
   if (type == FileType::kDirectory &&
       (automount || other.automount || (!stable_number && filesystem == other.filesystem))) {
     return true;
@@ -71,7 +72,8 @@ void FileIds::source_moved(uint64_t root_device) {
   types_.clear();
 }
 
-// Other filesystems may be mounted inside the source, and their numbers must not meet its own.
+// Other filesystems may be mounted inside the source, and their numbers must not collide with its
+// own.
 Ino FileIds::number(uint64_t device, uint64_t ino) const {
   return Ino{device == root_device_ ? ino : ino ^ keyed_hash("device", device)};
 }
@@ -95,7 +97,7 @@ FileId FileIds::of(int fd) {
                                                                          : FileId();
 }
 
-// One that does not tell is taken for the kind of which the least is known.
+// If the type cannot be found, assume FUSE, which guarantees the least.
 int64_t FileIds::filesystem_type(uint64_t device, int directory, const char* name) {
   {
     const Lock lock(mutex_);

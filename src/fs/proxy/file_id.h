@@ -10,9 +10,9 @@
 
 namespace bigdir::proxy {
 
-// Which inode of the source something is. A number alone does not tell, since sources reuse them.
+// Identifies an inode of the source. Its number alone does not, since sources reuse numbers.
 struct FileId {
-  // False only if they are known to differ, or if nothing says that they do not.
+  // False if they are known to differ. Files with different numbers count as different.
   bool may_be(const FileId& other) const;
   // True only if both are known to be one file.
   bool is(const FileId& other) const {
@@ -23,16 +23,15 @@ struct FileId {
   uint64_t generation = 0;  // Differs among the files that have had the number. Zero if unknown.
   uint64_t filesystem = 0;  // Zero for that of the source's root.
   FileType type{};
-  bool stable_number =
-      false;  // Or the inode may get a new number whenever the kernel has forgotten it.
-  bool automount = false;  // Another filesystem takes its place when it is entered.
+  bool stable_number = false;  // If not, it may change once the kernel forgets the inode.
+  bool automount = false;      // Another filesystem takes its place when it is entered.
 };
 
 struct SourceAttr : Attr {
   FileId id;
 };
 
-// Gives the inodes of all the filesystems under one source their ids. Any thread may call.
+// Makes FileIds for all the filesystems under one source. Any thread may call.
 class FileIds {
  public:
   // `root_type` is as statfs gives it.
@@ -42,9 +41,9 @@ class FileIds {
   void source_moved(uint64_t root_device) EXCLUDES(mutex_);
 
   Ino number(uint64_t device, uint64_t ino) const;
-  // Of what statx has found at `name`, which is empty for `directory` itself.
+  // For what statx found at `name`, which is empty for `directory` itself.
   FileId of(int directory, const char* name, const struct statx& found) EXCLUDES(mutex_);
-  // From what the kernel knows already. Its number is kNoIno if that fails.
+  // From what the kernel has cached. Its number is kNoIno if that fails.
   FileId of(int fd) EXCLUDES(mutex_);
 
  private:

@@ -86,7 +86,7 @@ std::vector<std::string> InodeTable::other_spellings(const CachedInode& director
 
 std::vector<CachedInode::Name> InodeTable::aliases(CachedInode& directory, std::string_view name) {
   std::vector<CachedInode*> directories{&directory};
-  // Where numbers last, they tell that two spellings lead to one directory, which has one node.
+  // With stable numbers, all spellings of a directory share one inode already.
   if (!directory.attr.id.stable_number && !directory.names.empty()) {
     const CachedInode::Name& own = directory.names.back();
     for (const CachedInode::Name& alias : aliases(*own.parent, own.text)) {
@@ -184,7 +184,7 @@ void InodeTable::remove_name(CachedInode& directory, std::string_view text) {
     inode_bytes_ -= bytes_of(*entry);
     directory.dir_state->unfolded.erase(*entry);
   }
-  // A table never gives back its memory by itself.
+  // A hash table never shrinks by itself.
   if (children.size() < children.capacity() / 8) children.rehash(0);
   detach(inode, directory, text);
   reclaim_if_unused(inode);
@@ -217,7 +217,7 @@ void InodeTable::touch(CachedInode& inode) {
 }
 
 void InodeTable::pin(CachedInode& directory, std::shared_ptr<SourceFile> file, const FileId& id) {
-  // The root follows the source to a new mount.
+  // The root is never pinned, so that it can follow the source to a new mount.
   if (&directory == root_ || directory.dir_state->pin || id.number == kNoIno) return;
   directory.dir_state->pin = std::move(file);
   directory.attr.id = id;
@@ -312,7 +312,7 @@ void InodeTable::park_scan(CachedInode& directory, const std::shared_ptr<DirScan
 }
 
 void InodeTable::trim_scan(DirScan& scan, Ordinal position) {
-  // What `shrink` has left of the names' half belongs to listings that are open.
+  // After `shrink`, scan memory beyond half of the budget belongs to open listings.
   const bool over_budget = scan_bytes_ > budget_ / 4 * 3 && bytes() > budget_;
   scan.trim(position, over_budget ? 0 : budget_ / 2);
 }
@@ -347,8 +347,8 @@ void InodeTable::drop_xattrs(CachedInode& inode) {
   if (inode.xattrs) inode_bytes_ -= std::exchange(inode.xattrs, nullptr)->bytes();
 }
 
-// Names may always have half of the budget and contents a quarter, so that one pass with stat over
-// many files does not cost the listings, which are far cheaper to keep.
+// Scans may always keep half of the budget and contents a quarter, so that a stat of many files
+// does not evict the listings, which are far cheaper to keep.
 void InodeTable::shrink() {
   for (; bytes() - releasing_ > budget_; ++evictions_) {
     const bool no_inodes = inode_lru_.empty();
@@ -376,7 +376,7 @@ void InodeTable::evict_oldest_inode() {
   }
   inode.unevictable = true;
   unevictable_.splice(unevictable_.end(), inode_lru_, inode.lru_position);
-  // Taking a directory from the kernel would detach the processes and mounts inside it.
+  // Evicting a directory from the kernel would detach the processes and mounts inside it.
   if (inode.dir_state || inode.is_open() || inode.names.empty()) return;
   inode.releasing = front_.tell([&](FrontCache& front) {
     for (const CachedInode::Name& name : inode.names)

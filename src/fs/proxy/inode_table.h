@@ -11,46 +11,46 @@
 
 namespace bigdir::proxy {
 
-// Owns the nodes, their names, scans and contents, and keeps them within a budget of memory. It
-// knows nothing of what is still true. Needs the caller's lock.
+// Owns the cached inodes, names, scans and contents, and evicts by LRU to stay within a memory
+// budget. Cache decides what is valid. Guarded by ProxyState::mutex.
 //
-// A node that nobody holds may be destroyed by `shrink`, and by losing its last name or hold.
+// An inode with no lookup count may be destroyed by `shrink`, or when it loses its last name.
 class InodeTable {
  public:
-  // Roughly, for a node with a short name.
+  // Roughly, with a short name and the index entries.
   static constexpr uint64_t kInodeBytes = sizeof(CachedInode) + 240;
 
   InodeTable(uint64_t budget_bytes, FrontLink& front);
 
   CachedInode& root() { return *root_; }
   CachedInode* find(Ino ino);
-  // The latest node of this number that is no directory.
+  // The latest non-directory with this number on the source.
   CachedInode* find_in_source(Ino source_ino);
-  // Makes it the latest of its number, unless there is one.
+  // Lets `find_in_source` find it, unless that finds another.
   void index(CachedInode& inode);
   void unindex(const CachedInode& inode);
   void unindex_all() { by_source_ino_.clear(); }
   static DirState::Dentry* child(const CachedInode& directory, std::string_view name);
-  // The other names of children that a source may take for this one.
+  // The children's other names that fold to the same as this.
   static std::vector<std::string> other_spellings(const CachedInode& directory,
                                                   std::string_view name);
-  // The same, and the name's spellings in each other node that may stand for its directory.
+  // The same, and the name's spellings in each other inode that may be the same directory.
   static std::vector<CachedInode::Name> aliases(CachedInode& directory, std::string_view name);
   // None if neither the root nor anything pinned leads there.
   std::optional<Location> locate(const CachedInode& inode) const;
   std::optional<Location> locate_name(const CachedInode& directory, std::string_view name) const;
 
   CachedInode& add(const SourceAttr& attr);
-  // Takes the name from whichever node had it.
+  // Takes the name from whichever inode had it.
   DirState::Dentry& set_name(CachedInode& directory, std::string_view text, CachedInode& inode);
   void remove_name(CachedInode& directory, std::string_view text);
   void retain(CachedInode& inode);
   void release(CachedInode& inode, uint64_t lookup_count);
   void touch(CachedInode& inode);
 
-  // Ends by itself, at a `release` after which there is no more reason for it.
+  // The pin ends at the first `release` after which it is not needed.
   void pin(CachedInode& directory, std::shared_ptr<SourceFile> file, const FileId& id);
-  // It is no longer shut in.
+
   void parent_became_searchable(CachedInode& directory);
   void unpin_all();
   size_t pins() const { return pinned_.size(); }
@@ -59,9 +59,9 @@ class InodeTable {
   // Makes it the directory's latest, and the last to be evicted.
   void cache_scan(CachedInode& directory, const std::shared_ptr<DirScan>& scan);
   void drop_scan(CachedInode& directory);
-  // Nobody is reading or filling it. Only so many may keep their directory open on the source.
+  // For a scan that is neither read nor filled. Only a few such keep their descriptor.
   void park_scan(CachedInode& directory, const std::shared_ptr<DirScan>& scan);
-  // Lets go of entries before `position` if the scan has outgrown its share.
+  // Drops entries before `position` if the scan exceeds its share of the budget.
   void trim_scan(DirScan& scan, Ordinal position);
 
   void cache_contents(CachedInode& inode, std::shared_ptr<const Contents> contents);

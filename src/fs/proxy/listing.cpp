@@ -17,10 +17,10 @@ bool can_join(const std::shared_ptr<DirScan>& scan) {
   return scan && !scan->failure && (scan->complete() || scan->readers == 0);
 }
 
-// Reads a directory from a Scan, where positions are ordinals.
+// Reads a directory from a DirScan, where positions are ordinals.
 class ScanListing final : public Listing {
  public:
-  // Takes over one hold on the directory, and one of its openers.
+  // Takes over one of the directory's lookup count, and one of its openers.
   ScanListing(ProxyState& proxy, Ino ino) : proxy_(proxy), ino_(ino) {}
 
   ~ScanListing() override {
@@ -32,7 +32,7 @@ class ScanListing final : public Listing {
     proxy_.release(ino_, 1);
   }
 
-  // Only to learn, as early as opendir would, whether the directory can be read.
+  // Reports an unreadable directory as early as opendir would.
   Status open() {
     const Lock lock(proxy_.mutex);
     if (directory().removed_here) return {};
@@ -92,7 +92,7 @@ class ScanListing final : public Listing {
     started_ = false;
   }
 
-  // The latest scan or none, once it is known whether a guess has managed to open the directory.
+  // The latest scan, or null. Waits for a prefetch that is still opening the directory.
   Result<std::shared_ptr<DirScan>> joinable_scan() REQUIRES(proxy_.mutex) {
     const std::shared_ptr<DirScan> scan = proxy_.cache.fresh_scan(directory());
     if (!can_join(scan)) return nullptr;
@@ -192,7 +192,7 @@ class ScanListing final : public Listing {
       return sink(listed) ? Outcome::kTaken : Outcome::kRefused;
     }
 
-    // The entry stays where it is meanwhile: only a scan's sole reader trims it.
+    // `entry` stays valid without the lock: only a scan's sole reader trims it.
     proxy_.mutex.unlock();
     const Result<Attr> attr = proxy_.lookup(ino_, entry.name);
     proxy_.mutex.lock();
@@ -213,7 +213,7 @@ class ScanListing final : public Listing {
   ProxyState& proxy_;
   const Ino ino_;
   std::shared_ptr<DirScan> scan_;
-  uint32_t visible_additions_ = 0;  // Entries born after it are hidden, so that the listing ends.
+  uint32_t visible_additions_ = 0;  // Later ones are hidden, so that the listing ends.
   bool started_ = false;
 };
 

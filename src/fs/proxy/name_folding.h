@@ -3,9 +3,8 @@
 #include <string>
 #include <string_view>
 
-// Many sources take several spellings for one name, each by rules of its own, and none says so. The
-// cache therefore never decides that two spellings are one name. It only knows when they may be,
-// and then asks the source.
+// Many sources ignore case or Unicode form, each by its own rules, and none says so. So the cache
+// never decides that two spellings are one name. It detects when they may be, and asks the source.
 
 namespace bigdir::proxy {
 
@@ -14,7 +13,8 @@ namespace bigdir::proxy {
 std::string folded(std::string_view name);
 std::string folded_path(std::string_view path);
 
-// As in LONGFI~1.TXT, which on FAT and SMB stands for a name that cannot be told from it.
+// As in LONGFI~1.TXT, which on FAT and SMB is an alias of a long name that cannot be derived from
+// it.
 bool may_be_short_name(std::string_view name);
 // FAT and SMB store such a name without its last characters.
 bool may_be_stripped(std::string_view name);

@@ -15,7 +15,7 @@ Result<T> invalidate_on_error(ProxyState& proxy, Ino dir, std::string_view name,
   return result;
 }
 
-// The turn's first need is the name.
+// The request's first operand is the name.
 Result<Attr> finish_making(ProxyState& proxy, Request& request, Ino dir, std::string_view name,
                            Status made) {
   const Result<SourceAttr> found =
@@ -47,7 +47,7 @@ void retain_name(ProxyState& proxy, Request& request, size_t operand, Ino dir,
 
 CreatedFile reply_with_file(ProxyState& proxy, Request& request, CachedInode& inode, int flags,
                             std::shared_ptr<SourceFile> file) REQUIRES(proxy.mutex) {
-  // This spares the first write a round trip. Only a program has a use for capabilities.
+  // Saves the first write a round trip. An empty file has no use for capabilities.
   if (inode.attr.size == 0) proxy.cache.assume_no_capability(inode);
   std::unique_ptr<OpenFile> opened = adopt_file(proxy, inode, flags, std::move(file));
   return {proxy.reply_and_retain(request, inode, request.since.expires), std::move(opened)};

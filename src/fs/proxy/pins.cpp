@@ -23,7 +23,7 @@ void pin_directory(ProxyState& proxy, Ino ino, const Location& location) {
   proxy.cache.inodes.pin(proxy.inode(ino), proxy.close_on_pool(*opened), id);
 }
 
-// Each handle needs a description of its own, for its locks. False if none is left, or it fails.
+// Each handle needs a description of its own, for its locks. False if all have one, or on failure.
 bool pin_one_handle(ProxyState& proxy, Ino ino, const Location& location) {
   const auto unpinned_handle = [&]() -> Handle* {
     proxy.mutex.assume_held();

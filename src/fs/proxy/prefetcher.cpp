@@ -13,8 +13,8 @@ constexpr uint64_t kMaxXattrQueryAge = 256;
 
 }  // namespace
 
-// Each limit leaves what is fetched ahead a small part of the memory, so that it is not evicted
-// before its turn comes.
+// Each limit keeps prefetched data to a small part of the memory, so that it is not evicted before
+// it is used.
 Prefetcher::Prefetcher(const ProxyOptions& options, Cache& cache, Launch launch)
     : reads_ahead_(options.read_ahead),
       enabled_(options.read_ahead && options.stale > Duration::zero()),
@@ -23,11 +23,12 @@ Prefetcher::Prefetcher(const ProxyOptions& options, Cache& cache, Launch launch)
       max_contents_bytes_(std::min(128 * kKiB, memory_bytes_ / 128)),
       max_unused_readdirplus_(
           std::min<uint64_t>(128 * 1024, memory_bytes_ / 3 / InodeTable::kInodeBytes)),
-      max_directories_(8 * size_t{options.threads}),
+      max_directories_(kListingsPerThread * options.threads),
       max_windows_{
-          std::min<size_t>(32 * size_t{options.threads}, max_unused_readdirplus_ / 4),
-          std::min<size_t>(16 * size_t{options.threads}, memory_bytes_ / 8 / max_contents_bytes_),
-          std::min<size_t>(32 * size_t{options.threads}, max_unused_readdirplus_ / 4)},
+          std::min<size_t>(kStatsPerThread * options.threads, max_unused_readdirplus_ / 4),
+          std::min<size_t>(kContentsPerThread * options.threads,
+                           memory_bytes_ / 8 / max_contents_bytes_),
+          std::min<size_t>(kStatsPerThread * options.threads, max_unused_readdirplus_ / 4)},
       cache_(cache),
       launch_(std::move(launch)),
       walks_(kMaxWalks) {}
@@ -84,8 +85,8 @@ void Prefetcher::visit(PrefetchKind kind, CachedInode& file, bool expired_unused
   }
 }
 
-// git and rsync look up sorted names that they have not listed here. For them one short listing
-// stands in for a directory's many lookups.
+// git and rsync look up sorted names that they have not listed here. One batch of a listing then
+// saves many lookups.
 void Prefetcher::watch_name_order(CachedInode& directory, std::string_view name) {
   constexpr uint32_t kThreshold = 12;
   constexpr uint32_t kCostOfListing = 3;
@@ -109,7 +110,7 @@ void Prefetcher::step(PrefetchKind kind, CachedInode& directory, DirScan& scan, 
                       bool expired_unused) {
   AccessPattern& pattern = scan.patterns[raw(kind)];
   if (pattern.last == ordinal) return;
-  // Any walk looks up its subdirectories, which says nothing of what it wants of files.
+  // Every walk looks up its subdirectories, which predicts nothing about its files.
   WalkPredictor* const walk =
       scan[ordinal].type == FileType::kDirectory ? nullptr : walk_through(directory.ino());
   ReadaheadWindow& window = walk != nullptr ? walk->use(kind) : pattern.window;
@@ -174,7 +175,7 @@ bool Prefetcher::comes_next(PrefetchKind kind, CachedInode& directory, DirScan& 
   return skipped <= (from == 0 ? 0 : 1);
 }
 
-// Entries that the caller had no need to ask about do not count.
+// An entry that the caller did not need to ask about does not count as skipped.
 bool Prefetcher::is_skipped(PrefetchKind kind, const CachedInode& directory,
                             const DirScan::Entry& entry) const {
   if (entry.removed) return false;
@@ -264,7 +265,7 @@ void Prefetcher::on_directory_found() {
   for (WalkPredictor& walk : walks_) prefetch_walk(walk);
 }
 
-// Lists the directories to come, and starts each line's sweeps in those that have been listed.
+// Prefetches the listings of the next directories, and the first files of those that are listed.
 void Prefetcher::prefetch_walk(WalkPredictor& walk) {
   size_t directories = walk.directories_ahead();
   if (directories == 0) return;
@@ -308,8 +309,8 @@ uint64_t Prefetcher::entries_ahead(Ordinal position) const {
 }
 
 uint64_t Prefetcher::readdirplus_quota(Ordinal from) {
-  // A caller who lists here and there has no use for them. One who reads on in a large directory
-  // may have, and would show it only after the source's client has dropped them.
+  // A caller that lists at random does not use them. One that reads on in a large directory may,
+  // but would show it only after the source's client has dropped them.
   constexpr uint64_t kMaxRandomListings = 4;
   if (!enabled_ || (from == 0 && random_listings_ > kMaxRandomListings)) return 0;
   if (readdirplus_backoff_ > 0) {

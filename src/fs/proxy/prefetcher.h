@@ -7,7 +7,11 @@
 
 namespace bigdir::proxy {
 
-// Something to fetch before anybody asks for it.
+// The largest windows, for each prefetch thread. A listing is the most work, and a stat the least.
+inline constexpr size_t kListingsPerThread = 8;
+inline constexpr size_t kContentsPerThread = 2 * kListingsPerThread;
+inline constexpr size_t kStatsPerThread = 2 * kContentsPerThread;
+
 struct PrefetchTask {
   enum Action : uint8_t {
     kType,
@@ -21,12 +25,12 @@ struct PrefetchTask {
 
   Action action;
   Ino directory;
-  std::string name;  // For kFirstEntries, empty: they are those of `directory`.
+  std::string name;  // Empty for kFirstEntries, which lists `directory` itself.
   uint64_t tick = 0;
 };
 
-// Watches what callers do and decides what to fetch ahead of them. It fetches nothing itself. Needs
-// the caller's lock.
+// Detects callers' access patterns and decides what to prefetch. fetcher.h does the fetching.
+// Guarded by ProxyState::mutex.
 class Prefetcher {
  public:
   using Launch = std::function<void(PrefetchTask)>;
@@ -43,7 +47,7 @@ class Prefetcher {
   void on_scan_grew(CachedInode& directory, DirScan& scan, Ordinal from);
   void on_directory_found();
 
-  // What callers have lately been asking of such a file, and the cache does not know of this one.
+  // The extended attributes recently asked of this type of file that are not cached for this one.
   std::vector<std::string> missing_xattrs(const CachedInode& inode) const;
 
   // How many entries to have ready for a reader that has taken `position` of them.
@@ -51,9 +55,9 @@ class Prefetcher {
   uint64_t max_entries_ahead() const { return max_entries_ahead_; }
   uint64_t max_contents_bytes() const { return max_contents_bytes_; }
 
-  // NFS, GlusterFS and SMB send attributes along with a listing, and their clients keep them for a
-  // moment. Gleaning takes them while that costs no round trip. This is how many it may take now,
-  // of the entries that begin at `from`.
+  // NFS, GlusterFS and SMB send attributes with a listing (readdirplus), and their clients keep
+  // them for a moment, so a prompt stat costs no round trip. This is how many of the entries from
+  // `from` on to stat.
   uint64_t readdirplus_quota(Ordinal from);
   void on_readdirplus(uint64_t taken, bool was_slow);
 
@@ -61,7 +65,7 @@ class Prefetcher {
   struct XattrQuery {
     FileType type;
     std::string name;
-    uint64_t last_asked;  // Its number among all such questions.
+    uint64_t last_asked;  // Its sequence number among all queries.
   };
 
   void visit(PrefetchKind kind, CachedInode& file, bool expired_unused);
@@ -82,7 +86,7 @@ class Prefetcher {
   WalkPredictor* walk_through(Ino directory);
 
   const bool reads_ahead_;
-  const bool enabled_;  // Nothing else is of use if it cannot be kept.
+  const bool enabled_;  // With stale=0 only entries are read ahead: nothing else is kept.
   const uint64_t memory_bytes_;
   const uint64_t max_entries_ahead_;
   const uint64_t max_contents_bytes_;
@@ -92,7 +96,7 @@ class Prefetcher {
   Cache& cache_;
   const Launch launch_;
 
-  std::list<WalkPredictor> walks_;         // The one that moved last comes first.
+  std::list<WalkPredictor> walks_;         // The most recently active first.
   std::vector<XattrQuery> xattr_queries_;  // The latest comes last.
   uint64_t xattrs_asked_ = 0;
   uint64_t typical_scan_bytes_ = 0;
@@ -100,7 +104,7 @@ class Prefetcher {
   uint32_t name_order_credit_ = 0;
   uint32_t target_credit_ = 0;
   uint64_t unused_readdirplus_ = 0;
-  uint64_t random_listings_ = 0;  // Since a caller last kept to a sweep or a walk.
+  uint64_t random_listings_ = 0;  // Since an access was last predicted.
   uint32_t readdirplus_backoff_ = 0;
   uint32_t last_readdirplus_backoff_ = 1;
 };

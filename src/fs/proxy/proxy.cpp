@@ -14,7 +14,7 @@ bool same_inode(const struct stat& a, const struct stat& b) {
   return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
-// By inode and not by name, so that neither a symbolic link nor a bind mount hides the truth.
+// By inode and not by name, to see through symbolic links and bind mounts.
 Result<bool> lies_within(const std::string& inner, const std::string& outer) {
   struct stat wanted{};
   if (stat(outer.c_str(), &wanted) != 0) return Error::from_errno(outer);

@@ -22,12 +22,12 @@ struct ProxyOptions {
   bool xattrs = true;
 };
 
-// Serves an existing directory through a cache that reads ahead. Threads start at the first call
-// on the result, so a process may still fork before that.
+// Serves an existing directory, the *source*, through a cache that reads ahead. Threads start at
+// the first call on the result, so a process may still fork before that.
 Result<std::unique_ptr<Filesystem>> open_proxy(const std::string& directory,
                                                const ProxyOptions& options);
 
-// Refuses a mountpoint through which `directory` would come to be served from itself.
+// Refuses a mountpoint inside or above `directory`, which would then be served from itself.
 Status check_proxy_mountpoint(const std::string& directory, const std::string& mountpoint);
 
 }  // namespace bigdir

@@ -54,12 +54,12 @@ Result<std::unique_ptr<ProxyFilesystem>> ProxyFilesystem::connect(const std::str
 ProxyFilesystem::ProxyFilesystem(std::unique_ptr<ProxyState> proxy) : proxy_(std::move(proxy)) {}
 
 ProxyFilesystem::~ProxyFilesystem() {
-  // A thread that is stuck in the source will use the core if it ever comes back.
+  // Leak the state if a thread is stuck in the source, since that may still return and use it.
   if (!proxy_->stop()) (void)proxy_.release();
 }
 
 bool ProxyFilesystem::wait_until_idle(Duration limit) {
-  // Each crew gives work to the other.
+  // Each pool submits work to the other.
   for (uint64_t before = 0, after = 1; before != after;) {
     before = proxy_->prefetch_pool.submitted() + proxy_->request_pool.submitted();
     if (!proxy_->prefetch_pool.wait_until_idle(limit) ||

@@ -7,8 +7,7 @@ namespace bigdir::proxy {
 
 class ProxyState;
 
-// An existing directory, as a Filesystem. docs/manual/read-ahead.md tells how its parts fit
-// together.
+// A caching proxy for an existing directory. docs/internals/proxy.md describes its parts.
 class ProxyFilesystem final : public Filesystem {
  public:
   // `hook` and `environment` must outlive every request, including any that is stuck.

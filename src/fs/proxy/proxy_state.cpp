@@ -72,7 +72,7 @@ Result<PathLocks::LockSet> ProxyState::locks_for(std::initializer_list<Operand> 
   return locks;
 }
 
-// Under the lock, a file that this refers to is open through a handle too, so it closes nothing.
+// The result may be dropped under the lock: a handle also owns any file in it, so none is closed.
 std::optional<Location> ProxyState::locate_operand(const Operand& operand) {
   if (operand.kind == Operand::kBytes || operand.kind == Operand::kAppend) return Location();
   return operand.kind == Operand::kInode
@@ -88,7 +88,7 @@ Status ProxyState::begin_request(std::initializer_list<Operand> operands, Pendin
       mutex.assume_held();
       return path_locks.is_granted(pending.ticket);
     });
-    // What it waited for may have moved its paths.
+    // The request that it waited for may have renamed its paths.
     Result<PathLocks::LockSet> again = waited.ok() ? locks_for(operands) : waited.error();
     if (again.ok() && again->paths == pending.ticket->paths) break;
     path_locks.remove(pending.ticket);
@@ -113,7 +113,8 @@ Status ProxyState::submit_and_wait(std::initializer_list<Operand> operands, Time
   TRY(begin_request(operands, *pending));
   request_pool.submit([this, pending] { perform(*pending); });
   for (int timeouts = 1;; ++timeouts) {
-    Status waited = wait(pending->finished, [&] { return pending->done; });
+    Status waited =
+        wait_until(pending->finished, mutex, [&] { return pending->done; }, options.timeout);
     if (waited.is(Error::kTimedOut) && timeout == Timeout::kExtendable &&
         timeouts < kMaxTimeoutExtensions) {
       waited = probe_source([&] { return pending->done; });
@@ -121,7 +122,7 @@ Status ProxyState::submit_and_wait(std::initializer_list<Operand> operands, Time
     if (pending->done) return {};
     if (waited.ok()) continue;
     pending->ticket->detached = true;
-    // A program repeats a call after EINTR, and this one may yet take effect.
+    // Programs retry after EINTR, and this request may still take effect.
     if (waited.is(Error::kInterrupted) && std::ranges::any_of(operands, may_not_be_repeated))
       return Error(Error::kTimedOut);
     return handle_failed_wait(waited.error());
@@ -172,16 +173,11 @@ void ProxyState::run_detached(const CachedInode& inode, std::function<void()> wo
 Status ProxyState::await(absl::FunctionRef<bool()> done) {
   if (done()) return {};
   const BlockingScope blocking;
-  const Status waited = wait(progress, done);
+  const Status waited = wait_until(progress, mutex, done, options.timeout);
   return waited.ok() ? waited : handle_failed_wait(waited.error());
 }
 
-// A request that is answered promptly is never interrupted.
-Status ProxyState::wait(Condition& condition, absl::FunctionRef<bool()> done) {
-  return wait_until(condition, mutex, done, options.timeout);
-}
-
-// Waits until the source answers something, or `done` holds.
+// Waits until the source answers a statfs, or `done` holds.
 Status ProxyState::probe_source(absl::FunctionRef<bool()> done) {
   const auto answered = std::make_shared<bool>(false);
   probe_pool_.submit([this, answered] {
@@ -190,13 +186,13 @@ Status ProxyState::probe_source(absl::FunctionRef<bool()> done) {
     *answered = ok;
     progress.notify_all();
   });
-  return wait(progress, [&] { return *answered || done(); });
+  return wait_until(progress, mutex, [&] { return *answered || done(); }, options.timeout);
 }
 
 Error ProxyState::handle_failed_wait(Error why) {
   if (!why.is(Error::kTimedOut)) return why;
   ++counters.timeouts;
-  // Looking for a new mount may hang in the old one, and is then worth another try only later.
+  // A reconnect may hang in the old mount. Another is then tried only once the mount table changes.
   if (source->mounts_changed()) reconnect_pool_.abandon_running();
   reconnect_pool_.try_submit([this] { source->reconnect(); });
   return why;

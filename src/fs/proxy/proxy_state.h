@@ -9,12 +9,12 @@
 
 namespace bigdir::proxy {
 
-// What a request is about.
+// An inode or name that a request uses. It decides the request's path locks.
 struct Operand {
   enum Kind : uint8_t {
-    kInode,       // Through an open file if it has one, and its path if it has one.
-    kBytes,       // Through a file that the request brings itself.
-    kAppend,      // The same, to add to its end.
+    kInode,       // By an open file or by path, whichever it has.
+    kBytes,       // By a file that the request owns.
+    kAppend,      // The same, to append.
     kName,        // In the directory `ino`.
     kNameChange,  // The same, to make, remove or replace.
   };
@@ -24,9 +24,9 @@ struct Operand {
   std::string_view name;
 };
 
-// What a request works with, once nothing stands in its way. The inodes that it needs are held.
+// A request that has its path locks, and has retained its operands' inodes.
 struct Request {
-  std::array<Location, 2> locations;  // By need.
+  std::array<Location, 2> locations;  // By operand.
   FetchStart since;
   absl::InlinedVector<Ino, 4> retained;  // Released when the request ends.
   Ino referenced_for_caller = kNoIno;    // Released if the caller has given up.
@@ -34,7 +34,7 @@ struct Request {
 
 enum class Timeout : uint8_t {
   kFixed,
-  kExtendable,  // For what may rightly take minutes: as long as the source answers something else.
+  kExtendable,  // For what may take minutes: extended while the source answers statfs.
 };
 
 struct HitRate {
@@ -54,15 +54,14 @@ struct Counters {
   uint64_t timeouts = 0;
 };
 
-// The state that a filesystem, its open files and its threads share. A caller never touches the
-// source itself, since the source may hang: it has a crew do that, and can give up waiting.
+// The state that a filesystem, its open files and its threads share. The source may hang, so a
+// caller never calls it directly: a pool's thread does, and the caller can time out.
 class ProxyState {
  public:
   ProxyState(const ProxyOptions& settings, std::unique_ptr<SourceFs> connected, Environment& clock);
 
-  // Runs `work(Turn&)` on a crew's thread and returns its Result, ETIMEDOUT or an interrupt's
-  // error. Since it may outlive this call, `work` must own what it uses, and itself tell the cache
-  // what it did.
+  // Runs `work(Request&)` on a pool's thread. Returns its Result, kTimedOut or an interrupt's
+  // error. `work` may outlive this call, so it must own what it uses, and update the cache itself.
   template <class Work>
   auto execute(std::initializer_list<Operand> operands, Work work,
                Timeout timeout = Timeout::kFixed) {
@@ -75,10 +74,10 @@ class ProxyState {
     return status.ok() ? std::move(**answer) : Answer(status.error());
   }
 
-  // Runs `work` in the background. Later requests about the node, or its name, wait for it.
+  // Runs `work` in the background. Later requests about the inode, or its name, wait for it.
   void run_detached(const CachedInode& inode, std::function<void()> work) REQUIRES(mutex);
 
-  // The same object. Its last owner may drop it anywhere, though closing may hang.
+  // Wraps the object so that a pool's thread destroys it, since a close may hang.
   template <class T>
   std::shared_ptr<T> close_on_pool(std::shared_ptr<T> object) {
     T* const pointer = object.get();
@@ -91,19 +90,19 @@ class ProxyState {
   Status await(absl::FunctionRef<bool()> done) REQUIRES(mutex);
 
   Result<Attr> lookup(Ino dir, std::string_view name) EXCLUDES(mutex);
-  // Call before a reply with the inode's attributes, which lets the kernel go on using its pages.
+  // Call before replying with attributes, since that reply revalidates the kernel's pages.
   void check_pages(Ino ino) EXCLUDES(mutex);
-  // Learns the name from the source, in a turn that has claimed it.
+  // Looks up on the source a name that the request has locked, as `reply_and_retain` replies.
   Result<Attr> fetch_name(Request& request, size_t operand, Ino dir, std::string_view name)
       EXCLUDES(mutex);
   void release(Ino ino, uint64_t lookup_count) EXCLUDES(mutex);
-  // The reply for a node that the caller is to hold once more.
+  // The reply that raises the caller's lookup count.
   Attr reply_and_retain(Request& request, CachedInode& inode, Duration name_expires)
       REQUIRES(mutex);
 
-  // A node that is held, by a turn or an open file.
+  // For an inode that a request or an open file has retained.
   CachedInode& inode(Ino ino) REQUIRES(mutex);
-  // A node that a caller has named, rightly or not.
+  // For a number from a caller, which may be invalid.
   Result<CachedInode*> find(Ino ino) REQUIRES(mutex);
   Result<CachedInode*> find_directory(Ino ino, std::string_view name) REQUIRES(mutex);
 
@@ -113,11 +112,11 @@ class ProxyState {
   const ProxyOptions options;
   const std::unique_ptr<SourceFs> source;
   Environment& environment;
-  const uint32_t generation;  // As Traits::generation. Nodes are numbered afresh in each mount.
+  const uint32_t generation;  // As Traits::generation. Inodes are numbered afresh in each mount.
   FrontLink front;
 
   Mutex mutex;
-  Condition progress;  // A claim has ended, or a scan or a file's contents have come in.
+  Condition progress;  // A path lock was released, or a batch or a file's contents arrived.
   Cache cache GUARDED_BY(mutex);
   PathLocks path_locks GUARDED_BY(mutex);
   Prefetcher prefetcher GUARDED_BY(mutex);
@@ -126,7 +125,7 @@ class ProxyState {
   Condition stop_requested;
   std::deque<std::pair<Duration, Ino>> pin_queue GUARDED_BY(mutex);  // With when each is due.
 
-  // Apart, so that a caller's request never waits for a thread that is busy guessing.
+  // Separate, so that a caller's request never queues behind prefetches.
   ThreadPool request_pool;
   ThreadPool prefetch_pool;
   ThreadPool pin_pool{"bigdir-pin", 1};
@@ -141,7 +140,6 @@ class ProxyState {
   Status begin_request(std::initializer_list<Operand> operands, PendingRequest& pending)
       REQUIRES(mutex);
   void perform(PendingRequest& pending) EXCLUDES(mutex);
-  Status wait(Condition& condition, absl::FunctionRef<bool()> done) REQUIRES(mutex);
   Status probe_source(absl::FunctionRef<bool()> done) REQUIRES(mutex);
   Error handle_failed_wait(Error why) REQUIRES(mutex);
 

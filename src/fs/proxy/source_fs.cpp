@@ -23,7 +23,7 @@ int64_t fail_with(int code) {
   return -1;
 }
 
-// A name that was there is gone, or is now something else.
+// For a name that existed: if it is gone or has changed type, the path is stale.
 int64_t fail_as_stale() {
   return fail_with(errno == ENOENT || errno == ENOTDIR || errno == ELOOP ? ESTALE : errno);
 }
@@ -291,7 +291,7 @@ Result<std::shared_ptr<SourceFile>> SourceFs::open(const Location& location, int
   TRY(send_for_name(SourceCall::kOpen, location, [&](int directory, const char* name) -> int64_t {
     const bool creates = (flags & O_CREAT) != 0;
     const uint32_t permissions = creates ? mode_under_umask(directory, mode & ALLPERMS, umask) : 0;
-    // The name may be a FIFO's by now. Only a lease is worth waiting for.
+    // The name may be a FIFO's by now. So block only to wait for a lease.
     int opened = openat(directory, name, flags | O_NONBLOCK, permissions);
     if (opened < 0 && errno == EWOULDBLOCK) opened = openat(directory, name, flags, permissions);
     if (opened < 0) return creates && errno == ENOENT ? -1 : fail_as_stale();
@@ -318,7 +318,7 @@ Result<std::unique_ptr<SourceDirectory>> SourceFs::open_directory(const Location
     fd = UniqueFd(::open(path_of_descriptor(inode).c_str(), kFlags));
     return fd.valid() ? 0 : fail_as_stale();
   };
-  // Unlike the other requests for an inode, this one has to set off an automount.
+  // Unlike the other requests for an inode, this one must trigger an automount.
   const auto enter = [&](int directory, const char* name) {
     fd = UniqueFd(openat(directory, name, kFlags | O_NOFOLLOW));
     if (!fd.valid()) return fail_as_stale();

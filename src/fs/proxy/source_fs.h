@@ -14,13 +14,13 @@
 
 // The system calls on the source directory. Any thread may make them, and any of them may hang, as
 // may closing a file. Paths start at the source's root, for which they are empty; no symbolic link
-// in them is followed. ESTALE says that a path no longer leads to what was expected there.
+// in them is followed. kStale means that a path no longer leads to the expected inode.
 
 namespace bigdir::proxy {
 
 class SourceFs;
 
-// In place of an extended attribute's name: the names of them all, each ended by a zero.
+// As an extended attribute's name, this asks for the list of names, each ended by a zero.
 inline constexpr std::string_view kXattrNames;
 
 std::string join_path(std::string_view directory, std::string_view name);
@@ -78,8 +78,8 @@ class SourceDirectory {
   const uint64_t device_;
 };
 
-// Where to find an inode or a name. An open file or directory outlasts every name, so a request
-// goes through one where it can.
+// Where to find an inode or a name. An open descriptor survives renames and unlinks, so a request
+// uses one where it can.
 struct Location {
   bool has_path() const { return start || !path.starts_with('/'); }
 
@@ -98,10 +98,10 @@ class SourceFs {
  public:
   static Result<std::unique_ptr<SourceFs>> connect(const std::string& directory, SourceHook& hook);
 
-  // Moves over to whatever has been mounted in place of a dead source, if it is of the same type:
-  // the bare directory under a mount must never pass for the source. True if it did.
+  // Switches to a new mount at the source's path, and returns whether it did. It must be of the
+  // same type, so that the empty mountpoint never passes for the source.
   bool reconnect();
-  // Set before any other call. `observer` runs after each move.
+  // Set before any other call. `observer` runs after each switch.
   void on_reconnect(std::function<void()> observer) { reconnected_ = std::move(observer); }
 
   // Whether anything was mounted or unmounted since the last call. This one cannot hang.
@@ -126,7 +126,7 @@ class SourceFs {
   Result<std::shared_ptr<SourceFile>> open_unnamed(const Location& directory, int flags,
                                                    uint32_t mode, uint32_t umask);
   Result<std::unique_ptr<SourceDirectory>> open_directory(const Location& location);
-  // With O_PATH, which takes no permission, and of which a server does not hear.
+  // With O_PATH, which needs no permission and no round trip.
   Result<std::shared_ptr<SourceFile>> open_path(const Location& location);
 
   Result<std::string> get_xattr(const Location& location, const std::string& name);

@@ -37,13 +37,13 @@ enum class SourceCall : uint8_t {
   kChange,  // Of a name, or of attributes.
 };
 
-// Every request to the source passes through here, so that a test can count it, delay it, fail it
-// or hold it up. Any thread may call.
+// The fault-injection hook. Every call to the source passes through here, so that a test can count,
+// delay, fail or block it. Any thread may call.
 class SourceHook {
  public:
   virtual ~SourceHook() = default;
 
-  // Returns the errno value of the request, or 0, which only `perform` may produce.
+  // Returns the call's errno value, or 0 if `perform` ran and succeeded.
   virtual int intercept(SourceCall /*type*/, std::string_view /*path*/,
                         absl::FunctionRef<int()> perform) {
     return perform();

@@ -6,17 +6,17 @@
 
 namespace bigdir::proxy {
 
-// Follows one caller's depth-first walk, and tells which directories it will list next. Needs the
-// caller's lock.
+// Follows one caller's depth-first walk, and predicts which directories it will list next. Guarded
+// by ProxyState::mutex.
 class WalkPredictor {
  public:
-  // A directory to come: an entry of `parent`, and its own node if that is known.
+  // A predicted directory: an entry of `parent`, and its inode if that is cached.
   struct Upcoming {
     CachedInode& parent;
     DirScan::Entry& entry;
     CachedInode* inode;
   };
-  // Returns the scan of the stop if the walk should be followed into it, and may end the tour.
+  // Returns the directory's scan to descend into it. Sets `enough` to stop.
   using Visitor = absl::FunctionRef<std::shared_ptr<DirScan>(const Upcoming& next, bool& enough)>;
 
   bool passes_through(Ino directory) const;
@@ -24,15 +24,16 @@ class WalkPredictor {
   Ino position() const { return path_.back().ino; }
 
   void start(const CachedInode& directory, const std::shared_ptr<DirScan>& scan);
-  // The walk must pass through the directory's parent. `expired_unused`: a guess at it went unused.
+  // The walk must pass through the directory's parent. `expired_unused` says that its prefetched
+  // listing expired before this use.
   void enter(const CachedInode& directory, const std::shared_ptr<DirScan>& scan,
              bool expired_unused, size_t max_window);
 
-  // How many directories ahead of the caller to be.
+  // How many directories to prefetch.
   size_t directories_ahead() const { return on_track_ ? window_.size() : 0; }
   void for_each_upcoming(InodeTable& inodes, Visitor visit);
 
-  // The caller has just visited a file along this line.
+  // The caller has just accessed a file in this way.
   ReadaheadWindow& use(PrefetchKind kind);
   const ReadaheadWindow& window(PrefetchKind kind) const { return file_windows_[raw(kind)]; }
 

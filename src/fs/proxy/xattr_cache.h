@@ -10,8 +10,8 @@
 #include "base/result.h"
 #include "fs/proxy/file_id.h"
 
-// What the source has said of extended attributes. No answer is inferred from another: sources have
-// attributes, and even ACLs, that they do not list. Needs the caller's lock.
+// Cached extended attributes. No answer is inferred from another: sources have
+// attributes, and even ACLs, that they do not list. Guarded by ProxyState::mutex.
 
 namespace bigdir::proxy {
 
@@ -23,7 +23,7 @@ class Xattrs {
  public:
   // A value, or ENODATA.
   std::optional<Result<std::string>> find(std::string_view name, Duration now) const;
-  // Keeps neither a failure nor much.
+  // Ignores failures and large values, and keeps only the latest few.
   void put(std::string_view name, const Result<std::string>& answer, Duration expires);
   void keep_only_negatives();
   uint64_t bytes() const;

@@ -92,8 +92,8 @@ Status ProxyFilesystem::remove_xattr(Ino ino, std::string_view name) {
       change_xattr(proxy, ino, name, [&proxy, name = std::string(name)](const Location& location) {
         return proxy.source->remove_xattr(location, name);
       });
-  // The kernel refuses a program that lacks the privilege. So this is the kernel itself, before a
-  // write that needs none, and with which the source removes the attribute.
+  // The kernel refuses an unprivileged program itself, so this is its own removal before a write.
+  // The source removes the attribute at that write, which needs no privilege.
   return name == kCapabilityXattr && status.code() == EPERM && geteuid() != 0 ? Status() : status;
 }
 

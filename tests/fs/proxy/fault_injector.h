@@ -33,9 +33,9 @@ class FaultInjector final : public proxy::SourceHook {
   // As casefolded ext4 does. Only for one request at a time.
   void ignore_case();
   void fail(Match match, int code);
-  // Holds up the next `times` requests that match, until `heal`.
+  // Blocks the next `times` requests that match, until `heal`.
   void block(Match match, When when, int times = INT32_MAX);
-  // False if that many are not held up within some seconds.
+  // False if that many are not blocked within some seconds.
   bool await_blocked(int count);
   void heal();
 

@@ -1,4 +1,4 @@
-// A miss is a round trip that the caller waits for. Guesses are let in after each of its steps, as
+// A miss is a round trip that the caller waits for. Prefetches finish after each of its steps, as
 // if the source could take any number of requests at once, so the counts do not depend on timing.
 
 #include <sys/stat.h>
@@ -57,7 +57,7 @@ class Prefetching : public SlowSource {
     });
   }
 
-  // The requests that `work` causes, with guesses and without.
+  // The requests that `work` causes, with prefetching and without.
   std::pair<int, int> requests_with_and_without(const std::function<void()>& work) {
     const auto requests = [&](bool read_ahead) {
       options_.read_ahead = read_ahead;

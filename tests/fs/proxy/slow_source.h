@@ -25,7 +25,7 @@ class RecordingFront final : public FrontCache {
 };
 
 // The working directory is the source, so what a test does to it directly is what another machine
-// does. The helpers go through the filesystem by path, as the kernel would, and keep their holds.
+// does. The helpers go through the filesystem by path, as the kernel would, and never forget.
 class SlowSource : public testing::Test {
  protected:
   using Names = std::vector<std::string>;
@@ -36,7 +36,7 @@ class SlowSource : public testing::Test {
   // Starts afresh with `options_`, and with the counts at zero.
   void mount();
   proxy::ProxyFilesystem& fs() { return *fs_; }
-  // Lets all guesses come in.
+  // Waits for all prefetches.
   void wait_until_idle();
   void expire() { clock_.sleep(options_.stale); }
   uint64_t counter(const std::string& name);
