@@ -177,9 +177,7 @@ void ProxyFilesystem::drop_cached(std::string_view path) {
     referenced = proxy.cache.invalidate_subtree(*inode);
   }
   const BlockingScope blocking;
-  proxy.front.tell([&](FrontCache& front) {
-    for (const Ino ino : referenced) front.drop_contents(ino);
-  });
+  for (const Ino ino : referenced) proxy.changes.raise({Change::Kind::kContents, ino});
 }
 
 }  // namespace bigdir::proxy

@@ -17,11 +17,11 @@ bool same_version(const Attr& a, const Attr& b) {
 
 }  // namespace
 
-Cache::Cache(const ProxyOptions& options, Environment& environment, FrontLink& front)
-    : inodes(options.memory_bytes, front),
+Cache::Cache(const ProxyOptions& options, Environment& environment, ChangeFeed& changes)
+    : inodes(options.memory_bytes, changes),
       stale_(options.stale),
       environment_(environment),
-      front_(front),
+      changes_(changes),
       stamps_(kStamps) {}
 
 // A file that is open for writing is never fresh: a stale size could misplace a write.

@@ -11,7 +11,7 @@ namespace bigdir::proxy {
 // through this mount enters here, and every reply is built from here. Guarded by ProxyState::mutex.
 class Cache {
  public:
-  Cache(const ProxyOptions& options, Environment& environment, FrontLink& front);
+  Cache(const ProxyOptions& options, Environment& environment, ChangeFeed& changes);
 
   InodeTable inodes;
   XattrSupport xattr_support;
@@ -104,7 +104,7 @@ class Cache {
 
   const Duration stale_;
   Environment& environment_;
-  FrontLink& front_;
+  ChangeFeed& changes_;
   uint64_t tick_ = 0;
   uint64_t all_changed_ = 0;
   std::vector<uint64_t> stamps_;

@@ -35,7 +35,7 @@ void Cache::expire(CachedInode& inode) {
 
 void Cache::expire_name(const CachedInode::Name& name) {
   InodeTable::child(*name.parent, name.text)->expires = {};
-  front_.tell([&](FrontCache& front) { front.expire_name(name.parent->ino(), name.text); });
+  changes_.raise({Change::Kind::kEntryStale, name.parent->ino(), name.text});
 }
 
 void Cache::written(CachedInode& inode) {
@@ -48,7 +48,7 @@ void Cache::written(CachedInode& inode) {
     if (other == nullptr || other->inode == &inode || !other->inode->exists()) continue;
     expire(*other->inode);
     drop_xattrs(*other->inode);
-    front_.tell([&](FrontCache& front) { front.drop_attributes(other->inode->ino()); });
+    changes_.raise({Change::Kind::kAttributes, other->inode->ino()});
   }
 }
 
@@ -82,9 +82,7 @@ void Cache::invalidate_aliases(CachedInode& directory, std::string_view name) {
     // The kernel's entry is invalidated asynchronously. Until then it must ask for attributes.
     const std::vector<Ino> referenced =
         inode.dir_state ? invalidate_subtree(inode) : std::vector{inode.ino()};
-    front_.tell([&](FrontCache& front) {
-      for (const Ino ino : referenced) front.drop_attributes(ino);
-    });
+    for (const Ino ino : referenced) changes_.raise({Change::Kind::kAttributes, ino});
   }
 }
 
@@ -98,7 +96,7 @@ void Cache::drop_other_spellings(CachedInode& inode, CachedInode& directory,
     inodes.remove_name(*old.parent, old.text);
   }
   if (inode.names.empty()) inodes.unindex(inode);
-  front_.tell([&](FrontCache& front) { front.drop_attributes(inode.ino()); });
+  changes_.raise({Change::Kind::kAttributes, inode.ino()});
 }
 
 void Cache::link_removed(CachedInode& inode) {
@@ -252,9 +250,7 @@ void Cache::source_moved() {
       inodes.remove_name(*last.parent, last.text);
     }
   }
-  front_.tell([&](FrontCache& front) {
-    for (const Ino ino : referenced) front.drop_attributes(ino);
-  });
+  for (const Ino ino : referenced) changes_.raise({Change::Kind::kAttributes, ino});
 }
 
 }  // namespace bigdir::proxy

@@ -237,7 +237,7 @@ class ProxyFile final : public OpenFile {
           // The write may have cleared these bits, and the kernel expects only a new size and
           // times.
           if ((inode.attr.mode & (S_ISUID | S_ISGID)) != 0) {
-            proxy.front.tell([&](FrontCache& front) { front.drop_attributes(ino); });
+            proxy.changes.raise({Change::Kind::kAttributes, ino});
           }
           return result;
         },
@@ -315,7 +315,7 @@ class ProxyFile final : public OpenFile {
       const Lock lock(proxy_.mutex);
       proxy_.cache.modified(proxy_.inode(ino_));
     }
-    proxy_.front.tell([&](FrontCache& front) { front.drop_contents(ino_); });
+    proxy_.changes.raise({Change::Kind::kContents, ino_});
     return {};
   }
 
@@ -380,7 +380,7 @@ Result<std::unique_ptr<OpenFile>> ProxyFilesystem::open(Ino ino, int flags) {
         return adopt_file(proxy, proxy.inode(ino), flags, std::move(file));
       });
   // Otherwise SEEK_END would use the size that the kernel has cached.
-  if (writes) proxy.front.tell([&](FrontCache& front) { front.drop_attributes(ino); });
+  if (writes) proxy.changes.raise({Change::Kind::kAttributes, ino});
   return opened;
 }
 

@@ -39,9 +39,9 @@ std::shared_ptr<SourceFile> open_file_of(const CachedInode& inode) {
 
 }  // namespace
 
-InodeTable::InodeTable(uint64_t budget_bytes, FrontLink& front)
+InodeTable::InodeTable(uint64_t budget_bytes, ChangeFeed& changes)
     : budget_(budget_bytes),
-      front_(front),
+      changes_(changes),
       root_(&add({{.mode = S_IFDIR}, {.type = FileType::kDirectory}})) {
   CHECK(root_->ino() == kRootIno);
 }
@@ -377,12 +377,12 @@ void InodeTable::evict_oldest_inode() {
   inode.unevictable = true;
   unevictable_.splice(unevictable_.end(), inode_lru_, inode.lru_position);
   // Evicting a directory from the kernel would detach the processes and mounts inside it.
-  if (inode.dir_state || inode.is_open() || inode.names.empty()) return;
-  inode.releasing = front_.tell([&](FrontCache& front) {
-    for (const CachedInode::Name& name : inode.names)
-      front.release_name(name.parent->ino(), name.text);
-  });
-  if (inode.releasing) releasing_ += bytes_of(inode);
+  if (inode.dir_state || inode.is_open() || inode.names.empty() || !changes_.has_subscriber())
+    return;
+  inode.releasing = true;
+  for (const CachedInode::Name& name : inode.names)
+    changes_.raise({Change::Kind::kEntryEvicted, name.parent->ino(), name.text});
+  releasing_ += bytes_of(inode);
 }
 
 void InodeTable::drop_all_scans() {

@@ -6,8 +6,8 @@
 #include <deque>
 #include <list>
 
+#include "fs/change_event.h"
 #include "fs/proxy/cached_inode.h"
-#include "fs/proxy/front_link.h"
 
 namespace bigdir::proxy {
 
@@ -20,7 +20,7 @@ class InodeTable {
   // Roughly, with a short name and the index entries.
   static constexpr uint64_t kInodeBytes = sizeof(CachedInode) + 240;
 
-  InodeTable(uint64_t budget_bytes, FrontLink& front);
+  InodeTable(uint64_t budget_bytes, ChangeFeed& changes);
 
   CachedInode& root() { return *root_; }
   CachedInode* find(Ino ino);
@@ -86,7 +86,7 @@ class InodeTable {
   void stop_releasing(CachedInode& inode);
 
   const uint64_t budget_;
-  FrontLink& front_;
+  ChangeFeed& changes_;
   std::atomic<uint64_t> scan_bytes_ = 0;
   uint64_t inode_bytes_ = 0;
   uint64_t contents_bytes_ = 0;

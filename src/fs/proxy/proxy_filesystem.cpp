@@ -167,6 +167,8 @@ Status ProxyFilesystem::close() {
   return {};
 }
 
-void ProxyFilesystem::attach(FrontCache* front) { proxy_->front.attach(front); }
+void ProxyFilesystem::subscribe(ChangeSubscriber* subscriber) {
+  proxy_->changes.subscribe(subscriber);
+}
 
 }  // namespace bigdir::proxy

@@ -62,7 +62,7 @@ class ProxyFilesystem final : public Filesystem {
   Result<CreatedFile> create(const Caller& caller, Ino dir, std::string_view name, uint32_t mode,
                              int flags) override;
   Status access(Ino ino, int mask) override;
-  void attach(FrontCache* front) override;
+  void subscribe(ChangeSubscriber* subscriber) override;
   void drop_cached(std::string_view path) override;
 
  private:

@@ -36,7 +36,7 @@ ProxyState::ProxyState(const ProxyOptions& settings, std::unique_ptr<SourceFs> c
       source(std::move(connected)),
       environment(clock),
       generation(static_cast<uint32_t>(environment.random())),
-      cache(options, environment, front),
+      cache(options, environment, changes),
       prefetcher(options, cache,
                  [this](PrefetchTask task) {
                    mutex.assume_held();
@@ -204,7 +204,7 @@ void ProxyState::check_pages(Ino ino) {
     CachedInode* const known = cache.inodes.find(ino);
     if (known == nullptr || !cache.expire_pages(*known)) return;
   }
-  front.tell([&](FrontCache& kernel) { kernel.drop_contents(ino); });
+  changes.raise({Change::Kind::kContents, ino});
 }
 
 Result<Attr> ProxyState::lookup(Ino dir, std::string_view name) {

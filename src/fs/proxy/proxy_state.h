@@ -113,7 +113,7 @@ class ProxyState {
   const std::unique_ptr<SourceFs> source;
   Environment& environment;
   const uint32_t generation;  // As Traits::generation. Inodes are numbered afresh in each mount.
-  FrontLink front;
+  ChangeFeed changes;
 
   Mutex mutex;
   Condition progress;  // A path lock was released, or a batch or a file's contents arrived.

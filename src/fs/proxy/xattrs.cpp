@@ -16,7 +16,7 @@ Status change_xattr(ProxyState& proxy, Ino ino, std::string_view name, XattrChan
     }
     return {};
   });
-  if (is_acl) proxy.front.tell([&](FrontCache& front) { front.drop_attributes(ino); });
+  if (is_acl) proxy.changes.raise({Change::Kind::kAttributes, ino});
   return status;
 }
 

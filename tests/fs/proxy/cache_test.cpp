@@ -72,16 +72,16 @@ TEST_F(Coherence, OwnChangesToWhatWasFetchedAheadShowAtOnce) {
 }
 
 TEST_F(Coherence, ASlowPrefetchDoesNotUndoALaterChange) {
-  using Change = std::function<void(const std::string&)>;
-  const Change unlink = [&](const std::string& name) { must(fs().unlink(kRootIno, name)); };
-  const Change move = [&](const std::string& name) { rename(name, "moved"); };
-  const Change replace = [&](const std::string& name) {
+  using Mutation = std::function<void(const std::string&)>;
+  const Mutation unlink = [&](const std::string& name) { must(fs().unlink(kRootIno, name)); };
+  const Mutation move = [&](const std::string& name) { rename(name, "moved"); };
+  const Mutation replace = [&](const std::string& name) {
     create("new", "new");
     rename("new", name);
   };
-  const Change write = [&](const std::string& name) { must(open(name, O_WRONLY)->append("!")); };
+  const Mutation write = [&](const std::string& name) { must(open(name, O_WRONLY)->append("!")); };
   for (const SourceCall slow : {SourceCall::kStat, SourceCall::kRead}) {
-    for (const Change& change : {unlink, move, replace, write}) {
+    for (const Mutation& change : {unlink, move, replace, write}) {
       put_files(".", 12);
       mount();
       const Names names = start_reading(3);
@@ -217,15 +217,15 @@ TEST_F(Coherence, ForgettingAPathDropsWhatIsBelowItAndNothingElse) {
   put_file("d/sub/file", "old");
   put_file("other", "old");
   mount();
-  fs().attach(&front_);
+  fs().subscribe(&changes_);
   list("d/sub");
   const Ino file = ino("d/sub/file");
   must(stat("other"));
   for (const char* path : {"d/sub/file", "d/sub/new", "other"}) put_file(path, "longer");
 
   fs().drop_cached("d");
-  EXPECT_THAT(front_.expired, UnorderedElementsAre("d", "sub", "file"));
-  EXPECT_THAT(front_.contents, Contains(file));
+  EXPECT_THAT(changes_.expired, UnorderedElementsAre("d", "sub", "file"));
+  EXPECT_THAT(changes_.contents, Contains(file));
   EXPECT_EQ(must(stat("d/sub/file")).size, 6);
   EXPECT_THAT(list("d/sub"), UnorderedElementsAre("file", "new"));
   EXPECT_EQ(must(stat("other")).size, 3);
@@ -249,12 +249,12 @@ TEST_F(Coherence, TheBudgetHoldsByHavingTheKernelLetGo) {
   options_.memory_bytes = 256 * kKiB;
   options_.read_ahead = false;
   mount();
-  fs().attach(&front_);
+  fs().subscribe(&changes_);
   std::map<std::string, Ino> held;
   for (int number = 0; number < 1500; ++number) {
     held[file_name(number)] = ino(file_name(number));
     wait_until_idle();
-    for (const std::string& name : std::exchange(front_.released, {}))
+    for (const std::string& name : std::exchange(changes_.released, {}))
       fs().forget(held.at(name), 1);
     ASSERT_LE(counter("cache.bytes"), options_.memory_bytes);
   }

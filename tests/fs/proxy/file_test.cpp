@@ -112,13 +112,13 @@ TEST_F(Files, AnOpenFileLosesItsPagesAfterAChangeThatKeepsSizeAndMtime) {
   put_file("file", "old");
   const auto mtime = std::filesystem::last_write_time("file");
   mount();
-  fs().attach(&front_);
+  fs().subscribe(&changes_);
   const Ino file = ino("file");
   const std::unique_ptr<OpenFile> reader = open("file", O_RDONLY);
   const auto drops_after_stale = [&] {
     expire();
     must(fs().get_attr(file));
-    return std::exchange(front_.contents, {}).size();
+    return std::exchange(changes_.contents, {}).size();
   };
   // The first may have been read in the same tick of the source's clock as a change.
   EXPECT_EQ(drops_after_stale(), 1);
@@ -128,7 +128,7 @@ TEST_F(Files, AnOpenFileLosesItsPagesAfterAChangeThatKeepsSizeAndMtime) {
     std::filesystem::last_write_time("file", mtime);
     expire();
   }
-  EXPECT_THAT(front_.contents, testing::ElementsAre(file));
+  EXPECT_THAT(changes_.contents, testing::ElementsAre(file));
 }
 
 TEST_F(Files, AFileWithoutANameCanBeGivenOne) {

@@ -66,11 +66,11 @@ TEST_F(CaseInsensitive, ACreateEndsTheAbsenceOfEverySpelling) {
 }
 
 TEST_F(CaseInsensitive, AnUnlinkRemovesEverySpelling) {
-  fs().attach(&front_);
+  fs().subscribe(&changes_);
   must(stat("Dir/Name"));
   must(stat("Dir/name"));
   must(fs().unlink(directory_, "NAME"));
-  EXPECT_THAT(front_.expired, testing::IsSupersetOf({"Name", "name"}));
+  EXPECT_THAT(changes_.expired, testing::IsSupersetOf({"Name", "name"}));
   EXPECT_EQ(stat("Dir/Name").code(), ENOENT);
   EXPECT_THAT(list("Dir"), IsEmpty());
 }

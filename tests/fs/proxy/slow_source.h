@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "fs/change_event.h"
 #include "fs/conformance/operations/files.h"
 #include "fs/proxy/fault_injector.h"
 #include "fs/proxy/proxy_filesystem.h"
@@ -13,14 +14,17 @@ namespace bigdir::test {
 
 using namespace std::chrono_literals;
 
-class RecordingFront final : public FrontCache {
+class ChangeRecorder final : public ChangeSubscriber {
  public:
-  void drop_attributes(Ino ino) override { attributes.push_back(ino); }
-  void drop_contents(Ino ino) override { contents.push_back(ino); }
-  void expire_name(Ino /*dir*/, std::string_view name) override { expired.emplace_back(name); }
-  void release_name(Ino /*dir*/, std::string_view name) override { released.emplace_back(name); }
+  void on_change(const ChangeEvent& event) override {
+    for (const Change& change : event.changes) {
+      if (change.kind == Change::Kind::kContents) contents.push_back(change.ino);
+      if (change.kind == Change::Kind::kEntryStale) expired.emplace_back(change.name);
+      if (change.kind == Change::Kind::kEntryEvicted) released.emplace_back(change.name);
+    }
+  }
 
-  std::vector<Ino> attributes, contents;
+  std::vector<Ino> contents;
   std::vector<std::string> expired, released;
 };
 
@@ -61,7 +65,7 @@ class SlowSource : public testing::Test {
   const ScratchDir scratch_;
   FakeEnvironment clock_;
   FaultInjector faults_{clock_};
-  RecordingFront front_;
+  ChangeRecorder changes_;
   ProxyOptions options_{.stale = kStale, .threads = 4};
 
  private:
