@@ -4,6 +4,7 @@
 
 #include "base/blocking.h"
 #include "base/units.h"
+#include "base/wait.h"
 
 namespace bigdir::s3 {
 namespace {
@@ -70,7 +71,7 @@ Result<ReadCache::PieceRef> ReadCache::obtain(Spot start, uint64_t length, bool 
         if (guesses.empty()) return piece;
       }
     }
-    for (const PieceRef& ahead : guesses) pool_.submit([this, ahead] { guess(ahead); });
+    for (const PieceRef& ahead : guesses) pool_.submit_or_run([this, ahead] { guess(ahead); });
     const BlockingScope blocking;
     if (is_mine) TRY(fill(piece, &deadline));
     const Lock lock(mutex_);

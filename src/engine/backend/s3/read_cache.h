@@ -6,8 +6,8 @@
 #include <span>
 
 #include "base/stats.h"
+#include "base/thread_pool.h"
 #include "engine/backend/s3/replies.h"
-#include "engine/backend/s3/task_pool.h"
 #include "engine/backend/s3/trails.h"
 #include "engine/backend/s3/waiting.h"
 
@@ -77,7 +77,7 @@ class ReadCache {
   uint64_t coming_bytes_ GUARDED_BY(mutex_) = 0;
   uint64_t reads_ GUARDED_BY(mutex_) = 0;
   uint64_t misses_ GUARDED_BY(mutex_) = 0;
-  TaskPool pool_;
+  ThreadPool pool_;
 };
 
 }  // namespace bigdir::s3

@@ -7,7 +7,7 @@
 namespace bigdir::s3 {
 
 void Removals::add(std::string name) {
-  pool_.submit([this, object = std::move(name)] { remove(object); });
+  pool_.submit_or_run([this, object = std::move(name)] { remove(object); });
 }
 
 void Removals::resume() {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "base/thread_pool.h"
 #include "engine/backend/s3/client.h"
-#include "engine/backend/s3/task_pool.h"
 
 namespace bigdir::s3 {
 
@@ -30,7 +30,7 @@ class Removals {
   std::atomic<bool> is_failing_ = false;
   Mutex mutex_;
   std::vector<std::string> put_off_ GUARDED_BY(mutex_);
-  TaskPool pool_;
+  ThreadPool pool_;
 };
 
 }  // namespace bigdir::s3

@@ -6,7 +6,7 @@
 
 #include "base/blocking.h"
 #include "base/units.h"
-#include "engine/backend/s3/waiting.h"
+#include "base/wait.h"
 
 namespace bigdir::s3 {
 
@@ -40,7 +40,7 @@ Status Uploads::seal(uint64_t serial) {
 }
 
 void Uploads::submit(uint64_t serial, Pending& segment) {
-  pool_.submit([this, serial, &segment] { upload(serial, segment); });
+  pool_.submit_or_run([this, serial, &segment] { upload(serial, segment); });
 }
 
 void Uploads::upload(uint64_t serial, Pending& segment) {

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "base/result.h"
-#include "engine/backend/s3/task_pool.h"
+#include "base/thread_pool.h"
 
 namespace bigdir::s3 {
 
@@ -53,7 +53,7 @@ class Uploads {
   bool is_failing_ GUARDED_BY(mutex_) = false;
   uint64_t failures_ GUARDED_BY(mutex_) = 0;
   Status last_failure_ GUARDED_BY(mutex_);
-  TaskPool pool_;
+  ThreadPool pool_;
 };
 
 }  // namespace bigdir::s3

@@ -6,6 +6,7 @@
 
 #include "base/blocking.h"
 #include "base/interrupt.h"
+#include "base/wait.h"
 
 namespace bigdir::s3 {
 
@@ -20,20 +21,6 @@ Status pause_for(Environment& environment, Duration duration) {
   for (; duration > Duration::zero(); duration -= kInterruptPollGap) {
     TRY(check_interrupt());
     environment.sleep(std::min<Duration>(duration, kInterruptPollGap));
-  }
-  return {};
-}
-
-Status wait_until(Condition& changed, Mutex& mutex, absl::FunctionRef<bool()> is_done) {
-  // The real clock, since that is what a condition waits by.
-  const auto now = [] { return std::chrono::steady_clock::now(); };
-  for (auto next_poll = now() + kInterruptPollGap; !is_done();) {
-    if (changed.wait_for(mutex, next_poll - now())) continue;
-    next_poll = now() + kInterruptPollGap;
-    mutex.unlock();
-    Status go_on = check_interrupt();
-    mutex.lock();
-    if (!go_on.ok()) return go_on;
   }
   return {};
 }

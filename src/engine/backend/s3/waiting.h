@@ -31,8 +31,6 @@ class Deadline {
 };
 
 Status pause_for(Environment& environment, Duration duration);
-Status wait_until(Condition& changed, Mutex& mutex, absl::FunctionRef<bool()> is_done)
-    REQUIRES(mutex);
 
 // Lets one thread at a time do something slow.
 class Turns {
