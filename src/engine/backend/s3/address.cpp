@@ -1,9 +1,12 @@
 #include "engine/backend/s3/address.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
+#include <curl/curl.h>
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <memory>
 
 #include "base/text.h"
 
@@ -24,16 +27,10 @@ bool fits_in_host_name(const std::string& bucket) {
   return is_made_of(bucket, "-") && std::ranges::none_of(bucket, absl::ascii_isupper);
 }
 
-std::string percent_encode(std::string_view text, std::string_view kept) {
-  std::string encoded;
-  for (const char& c : text) {
-    if (is_made_of({&c, 1}, kept)) {
-      encoded += c;
-    } else {
-      encoded += fmt::format("%{:02X}", static_cast<uint8_t>(c));
-    }
-  }
-  return encoded;
+// Takes over a string that libcurl allocated, or null.
+std::string take_curl_string(char* text) {
+  const std::unique_ptr<char, decltype(&curl_free)> owner(text, curl_free);
+  return text != nullptr ? text : "";
 }
 
 std::string aws_endpoint(const Service& service) {
@@ -50,20 +47,25 @@ std::string aws_endpoint(const Service& service) {
                      service.uses_dualstack ? ".dualstack" : "", service.region, domain);
 }
 
-Result<Url> parse_endpoint(std::string_view text) {
-  // The text is not repeated, in case it holds a password.
-  const Error malformed(EINVAL, "the endpoint URL must be like https://HOST or http://HOST:PORT");
-  const size_t mark = text.find("://");
-  if (mark == std::string_view::npos) return malformed;
-  Url url{.scheme = absl::AsciiStrToLower(std::string(text.substr(0, mark)))};
-  text.remove_prefix(mark + 3);
-  url.host = text.substr(0, text.find('/'));
-  for (const std::string_view part : split(text.substr(url.host.size()), '/')) {
-    url.path.append("/").append(part);
-  }
-  if ((url.scheme != "http" && url.scheme != "https") || url.host.empty() ||
-      !is_made_of(url.host, "-._:[]") || !is_made_of(url.path, "-._~/%")) {
-    return malformed;
+Result<Url> parse_endpoint(const std::string& text) {
+  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
+  const CURLUcode code = curl_url_set(parsed.get(), CURLUPART_URL, text.c_str(), CURLU_PATH_AS_IS);
+  const auto part = [&](CURLUPart which) {
+    char* value = nullptr;
+    curl_url_get(parsed.get(), which, &value, 0);
+    return take_curl_string(value);
+  };
+  Url url{part(CURLUPART_SCHEME), part(CURLUPART_HOST)};
+  if (const std::string port = part(CURLUPART_PORT); !port.empty()) url.host += ":" + port;
+  const std::string path = part(CURLUPART_PATH);
+  for (const std::string_view name : split(path, '/')) url.path.append("/").append(name);
+  // libcurl takes "http:///x" for the host x, and accepts parts that requests would leave out.
+  if (code != CURLUE_OK || (url.scheme != "http" && url.scheme != "https") ||
+      text.find_first_not_of('/', url.scheme.size() + 1) != url.scheme.size() + 3 ||
+      !is_made_of(text, "-._~/%:[]") || !is_made_of(url.path, "-._~/%") ||
+      !part(CURLUPART_ZONEID).empty()) {
+    // The text is not repeated, in case it holds a password.
+    return Error(EINVAL, "the endpoint URL must be like https://HOST or http://HOST:PORT");
   }
   return url;
 }
@@ -117,7 +119,12 @@ Result<Url> bucket_url(const Service& service, const std::string& bucket) {
   return url;
 }
 
-std::string encode_path(std::string_view text) { return percent_encode(text, "-._~/"); }
-std::string encode_parameter(std::string_view text) { return percent_encode(text, "-._~"); }
+std::string encode_parameter(const std::string& text) {
+  return take_curl_string(curl_easy_escape(nullptr, text.c_str(), static_cast<int>(text.size())));
+}
+
+std::string encode_path(const std::string& text) {
+  return absl::StrReplaceAll(encode_parameter(text), {{"%2F", "/"}});
+}
 
 }  // namespace bigdir::s3

@@ -38,7 +38,7 @@ struct Service {
 Result<Url> bucket_url(const Service& service, const std::string& bucket);
 
 // Percent-encoding as signatures require it. The first leaves slashes alone.
-std::string encode_path(std::string_view text);
-std::string encode_parameter(std::string_view text);
+std::string encode_path(const std::string& text);
+std::string encode_parameter(const std::string& text);
 
 }  // namespace bigdir::s3

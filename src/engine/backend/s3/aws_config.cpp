@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 #include <fmt/core.h>
 #include <pwd.h>
 #include <unistd.h>
@@ -111,9 +112,8 @@ AwsConfig::AwsConfig(Variables variables)
 AwsConfig AwsConfig::of_this_process() {
   Variables variables;
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    const size_t mark = text.find('=');
-    variables.emplace(text.substr(0, mark), text.substr(mark + 1));
+    std::pair<std::string, std::string> pair = absl::StrSplit(*entry, absl::MaxSplits('=', 1));
+    variables.insert(std::move(pair));
   }
   return AwsConfig(std::move(variables));
 }

@@ -26,7 +26,10 @@ TEST(Address, MistakesAreRefused) {
                            "s3://../p", "s3://b?x=1"}) {
     EXPECT_EQ(parse_address(text).code(), EINVAL) << text;
   }
-  for (const char* endpoint : {"localhost:9000", "ftp://host", "http://", "http://a b"}) {
+  for (const char* endpoint :
+       {"localhost:9000", "ftp://host", "http://", "http://a b", "http:///s3", "http:/host",
+        "http://host?a", "http://host/#a", "http://user@host", "http://host:99999",
+        "http://[fe80::1%25eth0]"}) {
     EXPECT_EQ(bucket_url({.endpoint = endpoint}, "b").code(), EINVAL) << endpoint;
   }
   EXPECT_EQ(bucket_url({.region = "evil.example/"}, "b").code(), EINVAL);
@@ -54,9 +57,17 @@ TEST(Address, AwsNamesTheBucketInTheHostWhereItCan) {
 
 TEST(Address, OtherServicesNameItInThePathUnlessTold) {
   EXPECT_EQ(url_of({.endpoint = "http://[::1]:9000/"}, "data"), "http://[::1]:9000/data");
+  EXPECT_EQ(url_of({.endpoint = "http://my_host:80//a%2f/./b"}, "data"),
+            "http://my_host:80/a%2f/./b/data");
   EXPECT_EQ(url_of({.endpoint = "HTTPS://localhost/s3/"}, "data"), "https://localhost/s3/data");
   EXPECT_EQ(url_of({.endpoint = "http://localhost:1", .addressing = Addressing::kVirtual}, "data"),
             "http://data.localhost:1");
+}
+
+TEST(Address, KeysAreEncodedAsSignaturesRequire) {
+  EXPECT_EQ(encode_path("a/%2F +é-._~*"), "a/%252F%20%2B%C3%A9-._~%2A");
+  EXPECT_EQ(encode_parameter("a/b"), "a%2Fb");
+  EXPECT_EQ(encode_parameter(""), "");
 }
 
 // The expected signatures were computed by botocore.
