@@ -13,7 +13,7 @@
 namespace bigdir::s3 {
 namespace {
 
-// S3 allows a key 1,024 bytes, of which the names below the prefix need some.
+// S3 limits a key to 1,024 bytes, and the object's name follows the prefix.
 constexpr size_t kMaxPrefixBytes = 900;
 
 bool is_made_of(std::string_view text, std::string_view punctuation) {

@@ -36,7 +36,7 @@ std::string absolute_path(const std::string& path) {
   return path.empty() ? path : std::filesystem::absolute(path, ignored).string();
 }
 
-// Like botocore, this passes over a file that cannot be read, but adds why to `unread`.
+// Like botocore, this skips a file that cannot be read, but appends the reason to `unread`.
 Result<std::vector<Section>> read_sections(const std::string& path, std::string& unread) {
   const Result<std::string> text = read_text_file(path);
   if (!text.ok()) {
@@ -78,7 +78,7 @@ Result<Addressing> addressing_named(const std::string& name) {
 }
 
 Result<Credentials> checked(Credentials keys) {
-  // They go into headers, and a stray character would pass for a wrong key.
+  // They go into headers, and a stray character would be reported as a wrong key.
   const auto belongs = [](char c) { return absl::ascii_isgraph(c) && c != '"' && c != '\''; };
   if (!std::ranges::all_of(keys.key_id + keys.token, belongs)) {
     return Error(EINVAL, fmt::format("the access key or token in {} has a quote, space or other "
@@ -98,7 +98,7 @@ struct AwsConfig::Profile {
   Settings in_credentials;
   Settings in_config;
   Settings merged;
-  std::optional<Settings> services;  // The section that it names.
+  std::optional<Settings> services;  // The [services] section that it names.
   std::string origin;
 
   std::string word(const std::string& key) const { return word_in(merged, key); }
@@ -126,7 +126,7 @@ std::string AwsConfig::variable(const std::string& name) const {
 std::string AwsConfig::file_path(const std::string& variable_name,
                                  const std::string& usual_name) const {
   std::string path = first_given({variable(variable_name), "~/.aws/" + usual_name});
-  // As where it was set by a service manager, which has no shell to do this.
+  // A service manager sets variables without a shell to expand these.
   for (const std::string_view home : {"$HOME/", "${HOME}/"}) {
     if (path.starts_with(home)) path.replace(0, home.size(), "~/");
   }
@@ -180,7 +180,7 @@ Result<std::string> AwsConfig::endpoint(const Profile& profile) const {
   if (const std::string name = profile.word("services"); !name.empty() && !profile.services) {
     return Error(EINVAL, fmt::format("there is no [services {}] in {}", name, config_path_));
   }
-  // The last is a plug-in's. To ignore it, as botocore does, would send the data to AWS.
+  // The last is a plug-in's setting. Ignoring it, as botocore does, would send the data to AWS.
   return first_given({word_in(profile.services.value_or(Settings()), "s3.endpoint_url"),
                       profile.word("endpoint_url"), profile.word("s3.endpoint_url")});
 }
@@ -217,7 +217,7 @@ Result<Credentials> AwsConfig::credentials() const {
   const Credentials configured = keys_in(chosen.in_config, chosen.origin);
   const std::string& command = chosen.merged["credential_process"];
 
-  // Where botocore would sign in, keys that lie beside would be another identity's.
+  // Where botocore would sign in, using the profile's static keys would act as another identity.
   const auto has = [&](const char* key) { return !chosen.word(key).empty(); };
   const bool has_keys = !saved.key_id.empty() || !configured.key_id.empty();
   const bool signs_in = has("sso_role_name") || has("sso_account_id") ||

@@ -3,28 +3,25 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "base/interrupt.h"
+#include "engine/backend/s3/delete_queue.h"
 #include "engine/backend/s3/lease.h"
 #include "engine/backend/s3/read_cache.h"
-#include "engine/backend/s3/removals.h"
-#include "engine/backend/s3/uploads.h"
+#include "engine/backend/s3/upload_queue.h"
 
 namespace bigdir::s3 {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr size_t kRequestsAtOnce = 16;
 // A segment this short is a commit's or a checkpoint's tail, which is often read again soon.
 constexpr uint64_t kKeptAfterUploadBytes = kMiB;
 
 Error no_volume() { return {ENOENT, "no such volume"}; }
 
-// The client's codes are about objects and keys, and would mislead about a file in the volume.
+// The client's errno values describe objects and keys, and would mislead about a file in the
+// volume.
 Status as_storage_error(Status outcome) {
-  const int code = outcome.code();
-  const bool stands =
-      code == 0 || code == EIO || code == ETIMEDOUT || code == EINTR || code == ECANCELED;
-  return stands ? std::move(outcome) : Error(EIO, outcome.error().message());
+  return outcome.is(Error::kPosix) ? Error(EIO, outcome.error().message()) : std::move(outcome);
 }
 
 class BucketBackend final : public Backend {
@@ -38,9 +35,9 @@ class BucketBackend final : public Backend {
 
   ~BucketBackend() override {
     if (is_unfinished_ && !client_->is_in_outage()) remove_own_segments();
-    // Each of these may be using the next.
+    // Stop their threads in this order, before the lease is released.
     uploads_.reset();
-    removals_.reset();
+    deletes_.reset();
     cache_.reset();
     if (lease_) lease_->release();
   }
@@ -57,9 +54,9 @@ class BucketBackend final : public Backend {
     const Result<SuperblockObject> before = lease->acquire(purpose);
     if (!before.ok()) return before.code() == ENOENT ? no_volume() : before.error();
     lease_ = std::move(lease);
-    if (options_.threads) lease_->keep();
+    if (options_.threads) lease_->start_renewing();
     volume_id_ = lease_->object().volume_id;
-    removals_.emplace(*client_, name_, threads());
+    deletes_.emplace(*client_, name_, threads());
     uploads_.emplace(
         [this](uint64_t serial, const std::string& bytes) { return send(serial, bytes); },
         options_.memory_bytes / 2, threads());
@@ -88,19 +85,20 @@ class BucketBackend final : public Backend {
     cache_.emplace(
         [this](uint64_t serial, ByteRange range, const Deadline* deadline) {
           const std::string object = segment_name(volume_id_, serial);
-          return deadline ? client_->get(object, range, *deadline) : client_->guess(object, range);
+          return deadline ? client_->get(object, range, *deadline)
+                          : client_->prefetch(object, range);
         },
         options_.memory_bytes / (lease_ ? 2 : 1), segment_bytes, threads());
   }
 
   Result<std::string> read_superblock() override {
     if (lease_) return lease_->object().superblock;
-    // A follower can do without news, but not without a start.
+    // A follower must get its first superblock, but can do without a newer one.
     const Result<SuperblockObject> found = fetch_finished_superblock(
-        has_given_superblock_ ? client_->short_deadline() : client_->full_deadline());
+        has_read_superblock_ ? client_->short_deadline() : client_->full_deadline());
     if (found.code() == ENOENT) return Error(Error::kStale, "the volume has been deleted");
     const SuperblockObject object = TRY(found);
-    has_given_superblock_ = true;
+    has_read_superblock_ = true;
     if (object.volume_id != volume_id_)
       return Error(Error::kStale, "another volume has taken its place");
     return object.superblock;
@@ -110,7 +108,7 @@ class BucketBackend final : public Backend {
     TRY(check_writable());
     is_unfinished_ = false;  // Even a write that fails may have arrived.
     TRY(as_storage_error(lease_->write_superblock(superblock, segment_bytes_)));
-    removals_->resume();
+    deletes_->resume();
     return {};
   }
 
@@ -139,7 +137,7 @@ class BucketBackend final : public Backend {
 
   Status seal(SegmentId segment) override {
     TRY(check_writable());
-    // So that a writer that was replaced while it slept leaves less litter.
+    // So that a writer that was replaced while it slept uploads fewer orphaned objects.
     TRY(as_storage_error(lease_->renew_if_lapsed()));
     return as_storage_error(uploads_->seal(segment.serial));
   }
@@ -147,14 +145,14 @@ class BucketBackend final : public Backend {
   Status sync() override {
     TRY(check_writable());
     TRY(as_storage_error(uploads_->wait()));
-    // After a clean close nobody looks for what is left over.
-    return closing_ ? removals_->wait() : Status();
+    // Nobody looks for orphaned objects after a clean close, so finish deleting them.
+    return closing_ ? deletes_->wait() : Status();
   }
 
   // This is safe even if we have been replaced: the segment is dead in every later superblock.
   Status remove(SegmentId segment) override {
     TRY(check_writable());
-    removals_->add(segment_name(volume_id_, segment.serial));
+    deletes_->add(segment_name(volume_id_, segment.serial));
     return {};
   }
 
@@ -166,7 +164,7 @@ class BucketBackend final : public Backend {
     absl::flat_hash_set<std::string> kept;
     for (const SegmentId& segment : keep) kept.insert(segment_name(volume_id_, segment.serial));
     for (const std::string& name : names) {
-      if (!kept.contains(name)) removals_->add(name);
+      if (!kept.contains(name)) deletes_->add(name);
     }
     return {};
   }
@@ -183,7 +181,7 @@ class BucketBackend final : public Backend {
     closing_ = true;
     if (!lease_) return;
     lease_->begin_closing();
-    removals_->resume();
+    deletes_->resume();
   }
 
   void report(Stats& stats) override {
@@ -204,8 +202,7 @@ class BucketBackend final : public Backend {
 
   Error explain_absence(SegmentId segment) {
     const std::string missing = segment_name(volume_id_, segment.serial) + " is missing";
-    // Unless we are the writer, and still so, the likely cause is that the writer has cleaned it
-    // away.
+    // Unless we still hold the lease, the likely cause is that the writer's cleaner deleted it.
     if (!lease_) return Error(Error::kStale, missing);
     const Status held = as_storage_error(lease_->renew_if_lapsed());
     if (held.ok()) return Error(Error::kDamage, missing);
@@ -227,12 +224,12 @@ class BucketBackend final : public Backend {
 
   Status remove_folder(uint64_t volume_id) {
     for (std::string& name : TRY(client_->list(segment_folder(volume_id)))) {
-      removals_->add(std::move(name));
+      deletes_->add(std::move(name));
     }
-    return removals_->wait();
+    return deletes_->wait();
   }
 
-  // What this leaves is removed by the next to create a volume here.
+  // Whoever next creates a volume here removes what this leaves.
   void remove_own_segments() {
     const InterruptScope until_outage(
         [this] { return client_->is_in_outage() ? Error(Error::kCancelled) : Status(); });
@@ -248,13 +245,13 @@ class BucketBackend final : public Backend {
   uint64_t segment_bytes_ = 0;
   bool is_unfinished_ = false;  // It was created here, and no superblock can refer to its segments.
   std::atomic<bool> closing_ = false;
-  std::atomic<bool> has_given_superblock_ = false;
+  std::atomic<bool> has_read_superblock_ = false;
   std::optional<ReadCache> cache_;
 
-  // A writer's.
+  // Only for a writer.
   std::unique_ptr<Lease> lease_;
-  std::optional<Removals> removals_;
-  std::optional<Uploads> uploads_;
+  std::optional<DeleteQueue> deletes_;
+  std::optional<UploadQueue> uploads_;
 };
 
 Result<std::unique_ptr<Backend>> start_backend(Connection connection,

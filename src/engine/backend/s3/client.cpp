@@ -18,10 +18,10 @@ using namespace std::chrono_literals;
 
 constexpr Duration kFirstBackOff = 20ms;
 constexpr Duration kLongestBackOff = 2s;
-constexpr Duration kShortestTry = 1s;
-constexpr Duration kConnectLimit = 10s;
+constexpr Duration kMinTryTimeout = 1s;
+constexpr Duration kConnectTimeout = 10s;
 // A connection may be dead, or the store slow, so this doubles with each stall.
-constexpr Duration kFirstStallLimit = 30s;
+constexpr Duration kFirstStallTimeout = 30s;
 // Less than any service tolerates.
 constexpr int64_t kHarmlessSkewSeconds = 60;
 
@@ -47,7 +47,7 @@ Client::Client(Connection connection, Url bucket, Duration timeout, Environment&
       bucket_(std::move(bucket)),
       timeout_(timeout),
       environment_(environment),
-      keyring_(connection_.credentials, std::max(timeout, kBriefPatience), environment),
+      credentials_(connection_.credentials, std::max(timeout, kShortTimeout), environment),
       region_{connection_.service.region, bucket_.host} {}
 
 HttpRequest Client::request_for(std::string method, const std::string& name,
@@ -100,9 +100,9 @@ Result<HttpReply> Client::send(Call& call, const Credentials& keys, const Region
                                const Deadline& deadline) {
   call.request.url.host = region.host;
   HttpRequest request = call.request;
-  request.connect_limit = std::clamp(deadline.left(), kShortestTry, kConnectLimit);
-  request.stall_limit = std::clamp(timeout_ - deadline.elapsed(), kShortestTry,
-                                   kFirstStallLimit * (1 << std::min(call.stalls, 10)));
+  request.connect_limit = std::clamp(deadline.left(), kMinTryTimeout, kConnectTimeout);
+  request.stall_limit = std::clamp(timeout_ - deadline.elapsed(), kMinTryTimeout,
+                                   kFirstStallTimeout * (1 << std::min(call.stalls, 10)));
   if (!keys.key_id.empty()) {
     if (call.body_hash.empty()) call.body_hash = sha256(request.body);
     sign(request, call.body_hash, keys, region.name, service_time());
@@ -121,20 +121,20 @@ Result<HttpReply> Client::send(Call& call, const Credentials& keys, const Region
 }
 
 Status Client::try_once(Call& call, const Credentials& keys, const Deadline& deadline) {
-  if (call.pacer) TRY(pause_for(environment_, call.pacer->delay(environment_.uptime())));
+  if (call.limiter) TRY(pause_for(environment_, call.limiter->delay(environment_.uptime())));
   const Time signed_at = service_time();
   const Region asked = region();
   HttpReply reply = TRY(send(call, keys, asked, deadline));
   if (is_from_google(reply)) is_google_ = true;
-  // Any web server says 404.
+  // A 404 without an S3 error code may come from any web server.
   if (reply.status != 404 || reply.body.find("<Code>") != std::string::npos) was_reached_ = true;
   Status outcome = outcome_of(reply, {call.request, connection_.address.bucket, asked.name, keys});
   if (outcome.ok()) {
     has_worked_ = true;
-    if (call.pacer) call.pacer->note_success(environment_.uptime());
+    if (call.limiter) call.limiter->note_success(environment_.uptime());
     return call.read(reply);
   }
-  if (call.pacer && reply.status == 429) call.pacer->note_throttling(environment_.uptime());
+  if (call.limiter && reply.status == 429) call.limiter->note_throttling(environment_.uptime());
   call.retry_after = 1s * parse_number<uint16_t>(reply.header("retry-after")).value_or(0);
   // The services have no common code for a signature from the wrong time.
   const bool may_be_for_time =
@@ -148,17 +148,17 @@ Status Client::try_once(Call& call, const Credentials& keys, const Deadline& dea
 }
 
 Status Client::try_with_current_keys(Call& call, const Deadline& deadline) {
-  const Credentials keys = TRY(keyring_.current(service_time()));
+  const Credentials keys = TRY(credentials_.current(service_time()));
   Status outcome = try_once(call, keys, deadline);
   if (outcome.code() != EACCES && outcome.code() != EKEYEXPIRED) return outcome;
   // Keys in a file are rotated without notice, and sometimes a little late.
   const bool awaits_rotation = outcome.code() == EKEYEXPIRED && has_worked_;
   const bool replaced = (awaits_rotation || !std::exchange(call.tried_other_keys, true)) &&
-                        TRY(keyring_.replace(keys));
+                        TRY(credentials_.replace(keys));
   return Error(replaced || awaits_rotation ? EAGAIN : EACCES, outcome.error().message());
 }
 
-Status Client::exchange(Call call, const Deadline& deadline) {
+Status Client::send_with_retries(Call call, const Deadline& deadline) {
   const BlockingScope blocking;
   for (Duration back_off = kFirstBackOff;; back_off = std::min(2 * back_off, kLongestBackOff)) {
     Status outcome = try_with_current_keys(call, deadline);
@@ -169,7 +169,7 @@ Status Client::exchange(Call call, const Deadline& deadline) {
     // An endpoint that has never answered is more likely wrong than down.
     const Duration left = was_reached_
                               ? deadline.left()
-                              : std::min(deadline.left(), kBriefPatience - deadline.elapsed());
+                              : std::min(deadline.left(), kShortTimeout - deadline.elapsed());
     if (left <= Duration::zero()) return deadline.missed(outcome.error().message());
     ++retries_;
     const Duration jitter(environment_.random() % back_off.count());
@@ -184,28 +184,29 @@ Result<Object> Client::get(const std::string& name, std::optional<ByteRange> ran
     object = TRY(object_in(std::move(reply), range));
     return {};
   };
-  TRY(exchange({request_for("GET", name, range), gets_, read}, deadline));
+  TRY(send_with_retries({request_for("GET", name, range), gets_, read}, deadline));
   return object;
 }
 
-Result<Object> Client::guess(const std::string& name, ByteRange range) {
+Result<Object> Client::prefetch(const std::string& name, ByteRange range) {
   Object object;
   Call call{request_for("GET", name, range), gets_, [&](HttpReply& reply) -> Status {
               object = TRY(object_in(std::move(reply), range));
               return {};
             }};
-  const Credentials keys = TRY(keyring_.current(service_time()));
+  const Credentials keys = TRY(credentials_.current(service_time()));
   TRY(try_once(call, keys, short_deadline()));
   return object;
 }
 
 Result<Version> Client::put(const std::string& name, std::string_view bytes,
-                            const Version& replaced, const Deadline& deadline, Pacer* pacer) {
+                            const Version& replaced, const Deadline& deadline,
+                            RateLimiter* limiter) {
   HttpRequest request = request_for("PUT", name);
   request.body = bytes;
   request.headers = condition_for(replaced);
   // Google serves a public object from its caches for an hour, unless told.
-  if (pacer) request.headers.emplace("cache-control", "no-cache");
+  if (limiter) request.headers.emplace("cache-control", "no-cache");
   // The one checksum that every store verifies. Object Lock demands one.
   if (std::string digest = content_md5(bytes); !digest.empty()) {
     request.headers.emplace("content-md5", std::move(digest));
@@ -216,7 +217,7 @@ Result<Version> Client::put(const std::string& name, std::string_view bytes,
     return written.empty() ? Error(EAGAIN, "the service confirmed a write without an ETag")
                            : Status();
   };
-  const Status outcome = exchange({std::move(request), puts_, read, pacer}, deadline);
+  const Status outcome = send_with_retries({std::move(request), puts_, read, limiter}, deadline);
   if (outcome.ok()) return written;
   // If-Match gives 404 where the object is gone.
   return outcome.code() == ENOENT && !replaced.empty() ? Error(EEXIST, outcome.error().message())
@@ -224,7 +225,7 @@ Result<Version> Client::put(const std::string& name, std::string_view bytes,
 }
 
 Status Client::remove(const std::string& name, const Deadline& deadline) {
-  const Status outcome = exchange(
+  const Status outcome = send_with_retries(
       {request_for("DELETE", name), deletes_, [](HttpReply&) { return Status(); }}, deadline);
   return outcome.code() == ENOENT ? Status() : outcome;
 }
@@ -245,7 +246,7 @@ Result<std::vector<std::string>> Client::list(const std::string& start) {
       TRY(check_interrupt());
       request.url.query.insert(0, "continuation-token=" + encode_parameter(page.next_token) + "&");
     }
-    TRY(exchange({request, lists_, read}, full_deadline()));
+    TRY(send_with_retries({request, lists_, read}, full_deadline()));
     for (const std::string& key : page.keys) {
       if (key.starts_with(prefix + start)) names.push_back(key.substr(prefix.size()));
     }

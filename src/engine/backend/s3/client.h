@@ -5,14 +5,14 @@
 #include <functional>
 
 #include "base/stats.h"
-#include "engine/backend/s3/keyring.h"
-#include "engine/backend/s3/pacer.h"
+#include "engine/backend/s3/credential_cache.h"
+#include "engine/backend/s3/rate_limiter.h"
 #include "engine/backend/s3/replies.h"
 
 namespace bigdir::s3 {
 
-// For requests that somebody can do without, or that a wrong setting would make wait in vain.
-inline constexpr Duration kBriefPatience = std::chrono::seconds(5);
+// For optional requests, and for an endpoint that has never answered.
+inline constexpr Duration kShortTimeout = std::chrono::seconds(5);
 
 // All that it takes to reach one volume's objects.
 struct Connection {
@@ -27,8 +27,8 @@ Result<Connection> connect(std::string_view address);
 
 // The objects below a prefix. Any thread may call.
 //
-// Each call tries again, with jittered back-off, until its deadline, and then gives ETIMEDOUT. A
-// transfer that makes progress is never cut short, and one that stalls has up to `timeout`. All
+// Each call tries again, with jittered back-off, until its deadline, and then fails with kTimedOut.
+// A transfer that makes progress is never cut short, and one that stalls has up to `timeout`. All
 // waits heed `check_interrupt`. See `outcome_of` for the other errors.
 class Client {
  public:
@@ -37,17 +37,17 @@ class Client {
 
   // Deadlines from now: after `timeout`, and after kBriefPatience if that is less.
   Deadline full_deadline() const { return {environment_, timeout_}; }
-  Deadline short_deadline() const { return {environment_, std::min(timeout_, kBriefPatience)}; }
+  Deadline short_deadline() const { return {environment_, std::min(timeout_, kShortTimeout)}; }
 
   Result<Object> get(const std::string& name, std::optional<ByteRange> range,
                      const Deadline& deadline);
-  // One try for an object that may not exist, so that a refusal casts no doubt on the keys.
-  Result<Object> guess(const std::string& name, ByteRange range);
+  // One try. The object may not exist, so a refusal does not make it reload the credentials.
+  Result<Object> prefetch(const std::string& name, ByteRange range);
   // Replaces exactly that version, and returns the new one. EEXIST if something else is there,
   // which may be these very bytes, from a try whose reply was lost. An object that is replaced
-  // again and again has a `pacer`, and caches are told not to keep it.
+  // repeatedly has a `limiter`, and caches are told not to keep it.
   Result<Version> put(const std::string& name, std::string_view bytes, const Version& replaced,
-                      const Deadline& deadline, Pacer* pacer = nullptr);
+                      const Deadline& deadline, RateLimiter* limiter = nullptr);
   // Whether conditions give an ETag as it came, which is the default, or without its quotes.
   void quote_etags(bool quotes) { quotes_etags_ = quotes; }
   // Succeeds if it is not there.
@@ -55,7 +55,7 @@ class Client {
   // The names that begin with `start`.
   Result<std::vector<std::string>> list(const std::string& start);
 
-  // Whether the latest try to end failed in a way that may pass.
+  // Whether the last try ended in a transient failure.
   bool is_in_outage() const { return is_in_outage_; }
   void report(Stats& stats) const;
 
@@ -66,7 +66,7 @@ class Client {
     std::atomic<uint64_t>& count;
     // Takes a successful reply, or gives EAGAIN.
     std::function<Status(HttpReply&)> read;
-    Pacer* pacer = nullptr;
+    RateLimiter* limiter = nullptr;
 
     std::string body_hash;
     int stalls = 0;
@@ -87,22 +87,22 @@ class Client {
   Headers condition_for(const Version& replaced) const;
   Time service_time() const;
   Region region();
-  // Returns whether the refusal names another region, which is then ours.
+  // Switches region if the refusal names another, and returns whether it did.
   bool follow_to_region(const HttpReply& refusal, const Region& asked);
-  Status exchange(Call call, const Deadline& deadline);
+  Status send_with_retries(Call call, const Deadline& deadline);
   // These give EAGAIN if another try might do better.
   Status try_with_current_keys(Call& call, const Deadline& deadline);
   Status try_once(Call& call, const Credentials& keys, const Deadline& deadline);
   Result<HttpReply> send(Call& call, const Credentials& keys, const Region& region,
                          const Deadline& deadline);
-  // Returns whether a request signed at that time may have been refused for it.
+  // Adopts the service's clock if it is far from `signed_at`, and returns whether it did.
   bool correct_clock(const HttpReply& refusal, Time signed_at);
 
   const Connection connection_;
   const Url bucket_;
   const Duration timeout_;
   Environment& environment_;
-  Keyring keyring_;
+  CredentialCache credentials_;
   Mutex mutex_;
   Region region_ GUARDED_BY(mutex_);
   std::atomic<bool> is_google_ = false;

@@ -25,7 +25,7 @@ class Probe {
       if (TRY(is_accepted(kProbeName, wrong))) {
         return Error(ENOTSUP, "it replaced an object that had changed");
       }
-      // A generation has one spelling, and would change under another writer's probe.
+      // A generation is not probed: it has no quotes, and another writer's probe would change it.
       if (!right.generation.empty() || TRY(is_accepted(kProbeName, right))) {
         const std::string absent = fmt::format("{}.{:016x}", kProbeName, nonce);
         if (!TRY(is_accepted(absent, wrong))) return ConditionSupport{};
@@ -39,13 +39,13 @@ class Probe {
  private:
   Result<bool> is_accepted(const std::string& name, const Version& replaced) {
     const Result<Version> put = client_.put(name, kProbeText, replaced, client_.full_deadline(),
-                                            name == kProbeName ? &pacer_ : nullptr);
+                                            name == kProbeName ? &limiter_ : nullptr);
     if (put.ok() || put.code() == EEXIST) return put.ok();
     return put.error();
   }
 
   Client& client_;
-  Pacer pacer_;
+  RateLimiter limiter_;
 };
 
 }  // namespace

@@ -17,7 +17,8 @@
 namespace bigdir::s3 {
 namespace {
 
-constexpr size_t kMaxIdleConnections = 64;
+// For the three thread pools, and as many again as one of them for callers.
+constexpr size_t kMaxIdleConnections = 4 * kRequestsAtOnce;
 constexpr long kBufferBytes = 128 * kKiB;
 
 // For the calls that may be inside OpenSSL. None of them waits for the network.
@@ -38,7 +39,7 @@ using CurlHeaders = std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)>;
 
 size_t take_header(char* data, size_t /*one*/, size_t size, HttpReply* reply) {
   const std::string line(data, size);
-  if (line.starts_with("HTTP/")) reply->headers.clear();  // Those so far were a proxy's.
+  if (line.starts_with("HTTP/")) reply->headers.clear();  // The earlier ones were a proxy's.
   const size_t colon = line.find(':');
   if (colon == std::string::npos) return size;
   reply->headers[absl::AsciiStrToLower(line.substr(0, colon))] =
@@ -56,7 +57,7 @@ size_t take_body(char* data, size_t /*one*/, size_t size, HttpReply* reply) {
   return size;
 }
 
-// Rises whenever a transfer gets anywhere.
+// Bytes sent and received so far.
 curl_off_t progress_of(CURL* curl) {
   curl_off_t sent = 0;
   curl_off_t received = 0;
@@ -152,7 +153,7 @@ class CurlHttp final : public Http {
                        static_cast<curl_off_t>(request.body.size()));
       curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request.body.empty() ? "" : request.body.data());
     }
-    if (!ca_bundle_.empty()) {  // In the place of the system's, and not beside them.
+    if (!ca_bundle_.empty()) {  // It replaces the system's certificates.
       curl_easy_setopt(curl, CURLOPT_CAINFO, ca_bundle_.c_str());
       curl_easy_setopt(curl, CURLOPT_CAPATH, static_cast<const char*>(nullptr));
     }
@@ -162,7 +163,7 @@ class CurlHttp final : public Http {
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS,
                      static_cast<long>(request.connect_limit / std::chrono::milliseconds(1)));
 #if LIBCURL_VERSION_NUM >= 0x075700
-    // Or else a transfer that is given up would still wait for its name to be resolved.
+    // Otherwise an abandoned transfer would still wait for its name to be resolved.
     curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);
 #endif
 

@@ -10,6 +10,9 @@
 
 namespace bigdir::s3 {
 
+// For each of prefetching, uploading and deleting.
+inline constexpr size_t kRequestsAtOnce = 16;
+
 // Names are in lower case.
 using Headers = std::map<std::string, std::string, std::less<>>;
 
@@ -52,8 +55,8 @@ class Http {
  public:
   virtual ~Http() = default;
 
-  // One try, which heeds `check_interrupt`. ETIME if it stalled, and EAGAIN for another failure
-  // that may pass. The request may have taken effect all the same.
+  // One try, which heeds `check_interrupt`. ETIME if it stalled, and EAGAIN for another transient
+  // failure. The request may have taken effect all the same.
   virtual Result<HttpReply> send(const HttpRequest& request) = 0;
 };
 

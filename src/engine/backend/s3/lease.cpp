@@ -12,7 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kAnnouncementDelay = 500ms;
-constexpr Duration kVacancyPollGap = 250ms;
+constexpr Duration kReleasePollGap = 250ms;
 constexpr int kMaxWriteTries = 8;
 
 }  // namespace
@@ -24,15 +24,15 @@ Lease::Lease(Client& client, std::string volume_name, Duration length, Environme
       environment_(environment) {}
 
 Duration Lease::time_left(const FetchedSuperblock& found) const {
-  const Holder& holder = found.object.holder;
-  if (holder.state == Holder::State::kGone || holder.process.is_known_dead()) return {};
+  const LeaseHolder& holder = found.object.holder;
+  if (holder.state == LeaseHolder::State::kGone || holder.process.is_known_dead()) return {};
   // The service's clock is the one that both writers share. It counts whole seconds.
   const int64_t own_estimate =
       std::clamp<int64_t>(environment_.now().seconds - holder.renewed, 0, INT32_MAX);
   return holder.lease + 1s - std::max(found.age.value_or(1s * own_estimate), Duration::zero());
 }
 
-Result<FetchedSuperblock> Lease::await_vacancy(Purpose purpose) {
+Result<FetchedSuperblock> Lease::await_release(Purpose purpose) {
   for (const Duration start = environment_.uptime();;) {
     Result<FetchedSuperblock> found = fetch_superblock(client_, client_.full_deadline());
     if (!found.ok() && found.code() != ENOENT) return found;
@@ -43,20 +43,21 @@ Result<FetchedSuperblock> Lease::await_vacancy(Purpose purpose) {
 
     const Duration left = time_left(*found);
     if (left <= Duration::zero()) return found;
-    const Holder& holder = found->object.holder;
-    const bool is_closing = holder.state == Holder::State::kClosing;
+    const LeaseHolder& holder = found->object.holder;
+    const bool is_closing = holder.state == LeaseHolder::State::kClosing;
     if (environment_.uptime() - start > (is_closing ? kClosingTime : kNoticeTime)) {
       return Error(EBUSY, fmt::format("the volume is in use: its writer is {}; if that has died, "
                                       "its lease ends in {} s",
                                       holder.process.describe(),
                                       std::chrono::ceil<std::chrono::seconds>(left).count()));
     }
-    TRY(pause_for(environment_, kVacancyPollGap));
+    TRY(pause_for(environment_, kReleasePollGap));
   }
 }
 
 Result<SuperblockObject> Lease::acquire(Purpose purpose) {
-  const FetchedSuperblock found = TRY(await_vacancy(purpose));
+  const FetchedSuperblock found = TRY(await_release(purpose));
+  write_mutex_.assume_held();  // No other thread has this object yet.
   support_ = TRY(probe_conditions(client_, environment_));
   version_ = found.version;
   confirmed_sequence_ = found.object.sequence;
@@ -64,19 +65,19 @@ Result<SuperblockObject> Lease::acquire(Purpose purpose) {
     const Lock lock(mutex_);
     object_ = found.object;
     if (purpose == Purpose::kCreate) object_.volume_id = environment_.random();
-    object_.holder = {.state = Holder::State::kWriting,
+    object_.holder = {.state = LeaseHolder::State::kWriting,
                       .id = environment_.random(),
                       .process = ProcessId::own(),
                       .lease = length_};
   }
-  if (const Status stored = renew(); !stored.ok()) {
+  if (const Status stored = store(client_.full_deadline()); !stored.ok()) {
     return lost_ ? Error(EBUSY, "the volume is in use: " + lost_->message()) : stored.error();
   }
   return found.object;
 }
 
-void Lease::keep() {
-  renewer_.start("bigdir-lease", [this] { return renewal_turn(); });
+void Lease::start_renewing() {
+  renewer_.start("bigdir-lease", [this] { return renew_if_due(); });
 }
 
 SuperblockObject Lease::object() {
@@ -84,8 +85,11 @@ SuperblockObject Lease::object() {
   return object_;
 }
 
-Status Lease::in_turn(const Deadline& deadline, absl::FunctionRef<Status()> work) {
-  return turns_.take(deadline, "an earlier write of the superblock", work);
+Status Lease::store_if(const Deadline& deadline, absl::FunctionRef<bool()> is_needed) {
+  return write_mutex_.run(deadline, "an earlier write of the superblock", [&] {
+    write_mutex_.assume_held();
+    return is_needed() ? store(deadline) : Status();
+  });
 }
 
 Status Lease::store(const Deadline& deadline) {
@@ -97,14 +101,15 @@ Status Lease::store(const Deadline& deadline) {
     ++object_.sequence;
     object_.holder.renewed = environment_.now().seconds;
     if (closing_)
-      object_.holder.state = is_releasing_ ? Holder::State::kGone : Holder::State::kClosing;
+      object_.holder.state =
+          is_releasing_ ? LeaseHolder::State::kGone : LeaseHolder::State::kClosing;
     sent = object_;
   }
-  // Or else the write would bring back the superblock of a volume that was deleted.
+  // Otherwise the write would bring back the superblock of a volume that was deleted.
   if (!support_.notices_absence && !version_.empty()) TRY(read_back(sent, deadline));
   for (int tries = 0; tries < kMaxWriteTries; ++tries) {
     Result<Version> written =
-        client_.put(kSuperblockName, encode(sent), version_, deadline, &pacer_);
+        client_.put(kSuperblockName, encode(sent), version_, deadline, &limiter_);
     if (written.code() != EEXIST) {
       version_ = TRY(std::move(written));
     } else if (!TRY(read_back(sent, deadline))) {
@@ -134,26 +139,22 @@ Result<bool> Lease::read_back(const SuperblockObject& sent, const Deadline& dead
     return *(lost_ = Error(Error::kFatal,
                            there.holder.process.describe() + " has taken over as its writer"));
   }
-  // If it is ours but not this one, it is an earlier write that arrived after we gave it up.
+  // If it is ours but not `sent`, it is an earlier write that arrived after it timed out.
   version_ = found->version;
   return there.sequence == sent.sequence;
 }
 
 Status Lease::write_superblock(std::string_view superblock, uint64_t segment_bytes) {
-  const Deadline deadline = client_.full_deadline();
-  return in_turn(deadline, [&] {
-    {
-      const Lock lock(mutex_);
-      object_.superblock = superblock;
-      object_.segment_bytes = segment_bytes;
-    }
-    return store(deadline);
+  return store_if(client_.full_deadline(), [&] {
+    const Lock lock(mutex_);
+    object_.superblock = superblock;
+    object_.segment_bytes = segment_bytes;
+    return true;
   });
 }
 
 Status Lease::renew() {
-  const Deadline deadline = client_.full_deadline();
-  return in_turn(deadline, [&] { return store(deadline); });
+  return store_if(client_.full_deadline(), [] { return true; });
 }
 
 bool Lease::has_lapsed() const {
@@ -163,18 +164,15 @@ bool Lease::has_lapsed() const {
 
 Status Lease::renew_if_lapsed() {
   if (!has_lapsed()) return {};
-  const Deadline deadline = client_.full_deadline();
-  return in_turn(deadline, [&] { return has_lapsed() ? store(deadline) : Status(); });
+  return store_if(client_.full_deadline(), [this] { return has_lapsed(); });
 }
 
-NextTurn Lease::renewal_turn() {
+NextTurn Lease::renew_if_due() {
   const InterruptScope until_released(
       [this] { return is_releasing_ ? Error(Error::kCancelled) : Status(); });
-  // Briefly, since a commit may be waiting for its turn.
-  const Deadline deadline = client_.short_deadline();
-  const Status renewed = in_turn(deadline, [&] {
-    return environment_.uptime() >= renewal_due_.load() ? store(deadline) : Status();
-  });
+  // The deadline is short, since a commit may be waiting to write.
+  const Status renewed = store_if(client_.short_deadline(),
+                                  [this] { return environment_.uptime() >= renewal_due_.load(); });
   if (renewed.ok()) return std::max<Duration>(renewal_due_.load() - environment_.uptime(), 1ms);
   if (!renewed.is(Error::kFatal)) return 1s;
   log_line(fmt::format("{}: {}", volume_name_, renewed.error().message()));
@@ -188,11 +186,11 @@ void Lease::begin_closing() {
 }
 
 void Lease::release() {
-  const Deadline deadline(environment_, client_.is_in_outage() ? 1s : kBriefPatience);
+  const Deadline deadline(environment_, client_.is_in_outage() ? 1s : kShortTimeout);
   closing_ = is_releasing_ = true;
   renewer_.stop();
   const InterruptScope limit([&] { return deadline.check("no answer"); });
-  (void)in_turn(deadline, [&] { return store(deadline); });
+  (void)store_if(deadline, [] { return true; });
 }
 
 }  // namespace bigdir::s3

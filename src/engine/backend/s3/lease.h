@@ -12,8 +12,8 @@ namespace bigdir::s3 {
 //
 // Every write of the superblock is conditional on the version before it, and that alone keeps a
 // volume safe: once another writer has written, all of ours fail. Time only decides when another
-// may try, so a lease that ran out is ours again with the next write that succeeds. Only the proof
-// that another has written, or that the superblock is gone, `is_fatal`.
+// may try, so a lease that ran out is ours again with the next write that succeeds. An error is
+// kFatal only on proof that another has written, or that the superblock is gone.
 class Lease {
  public:
   enum class Purpose : uint8_t { kOpen, kCreate };
@@ -24,7 +24,7 @@ class Lease {
   // superblock object that was there, which for kCreate can only be that of an unfinished volume.
   Result<SuperblockObject> acquire(Purpose purpose);
   // From here on a thread renews it whenever nothing else has.
-  void keep();
+  void start_renewing();
   SuperblockObject object();
 
   Status write_superblock(std::string_view superblock, uint64_t segment_bytes);
@@ -32,21 +32,22 @@ class Lease {
   Status renew();
   // Renews it if it has run out, as after a pause.
   Status renew_if_lapsed();
-  // Tells the next writer to wait, unless the end comes first.
+  // Soon marks the lease as closing, so that the next writer waits instead of failing.
   void begin_closing();
   // The last call. If this fails, the lease runs out by itself.
   void release();
 
  private:
-  Result<FetchedSuperblock> await_vacancy(Purpose purpose);
+  Result<FetchedSuperblock> await_release(Purpose purpose);
   Duration time_left(const FetchedSuperblock& found) const;
-  Status in_turn(const Deadline& deadline, absl::FunctionRef<Status()> work);
+  // Waits for earlier writes, and then calls `is_needed`.
+  Status store_if(const Deadline& deadline, absl::FunctionRef<bool()> is_needed);
   bool has_lapsed() const;
-  // These two are called in turn.
-  Status store(const Deadline& deadline);
+  Status store(const Deadline& deadline) REQUIRES(write_mutex_);
   // After a refusal. Returns whether `sent` is there; if not, `version_` is ready for another try.
-  Result<bool> read_back(const SuperblockObject& sent, const Deadline& deadline);
-  NextTurn renewal_turn();
+  Result<bool> read_back(const SuperblockObject& sent, const Deadline& deadline)
+      REQUIRES(write_mutex_);
+  NextTurn renew_if_due();
 
   Client& client_;
   const std::string volume_name_;
@@ -56,13 +57,13 @@ class Lease {
   Mutex mutex_;
   SuperblockObject object_ GUARDED_BY(mutex_);
 
-  // Writes take turns, since each needs the version that the last one made. That guards these.
-  Turns turns_;
-  Version version_;
-  uint64_t confirmed_sequence_ = 0;
-  std::optional<Error> lost_;
-  Pacer pacer_;
-  ConditionSupport support_;
+  // Serialises writes, since each needs the version that the last one made.
+  TimedMutex write_mutex_;
+  Version version_ GUARDED_BY(write_mutex_);
+  uint64_t confirmed_sequence_ GUARDED_BY(write_mutex_) = 0;
+  std::optional<Error> lost_ GUARDED_BY(write_mutex_);
+  RateLimiter limiter_ GUARDED_BY(write_mutex_);
+  ConditionSupport support_ GUARDED_BY(write_mutex_);
 
   // By both clocks, since uptime stands still while the machine sleeps.
   std::atomic<Duration> renewed_at_{};

@@ -16,13 +16,13 @@ namespace bigdir::s3 {
 namespace {
 
 // The other elements of an error can echo the request, token and all, so they are never shown.
-struct Complaint {
+struct ErrorBody {
   std::string code;
   std::string message;
   std::string region;
 };
 
-std::optional<Complaint> complaint_in(const HttpReply& reply) {
+std::optional<ErrorBody> error_body_in(const HttpReply& reply) {
   // No object of a volume begins like XML, though a range of one can.
   const size_t start = reply.body.find_first_not_of(" \t\r\n");
   if (reply.status == 206 || start == std::string::npos || reply.body[start] != '<') return {};
@@ -30,25 +30,25 @@ std::optional<Complaint> complaint_in(const HttpReply& reply) {
   document.load_buffer(&reply.body[start], reply.body.size() - start);
   const pugi::xml_node error = document.child("Error");
   if (error.empty()) return {};
-  Complaint complaint{error.child_value("Code"), error.child_value("Message"),
-                      error.child_value("Region")};
-  // Where Google gives the particulars.
+  ErrorBody error_body{error.child_value("Code"), error.child_value("Message"),
+                       error.child_value("Region")};
+  // Google explains the error here.
   if (const pugi::xml_node details = error.child("Details")) {
-    complaint.message.append(" ").append(details.child_value());
+    error_body.message.append(" ").append(details.child_value());
   }
-  return complaint;
+  return error_body;
 }
 
 // "HOST answered 403 CODE (MESSAGE)", as one line of bounded length.
-std::string quotation(int status, const Complaint& complaint, const Asker& asker) {
+std::string describe_reply(int status, const ErrorBody& error_body, const RequestInfo& info) {
   constexpr size_t kLongestBytes = 600;
-  std::string said = complaint.code;
-  if (!complaint.message.empty()) said += " (" + complaint.message + ")";
-  for (const std::string& secret : {asker.keys.secret, asker.keys.token}) {
+  std::string said = error_body.code;
+  if (!error_body.message.empty()) said += " (" + error_body.message + ")";
+  for (const std::string& secret : {info.keys.secret, info.keys.token}) {
     if (secret.size() >= 8) absl::StrReplaceAll({{secret, "..."}}, &said);
   }
   std::ranges::replace_if(said, std::not_fn(absl::ascii_isprint), ' ');
-  return fmt::format("{} answered {}{}{}", asker.request.url.host, status, said.empty() ? "" : " ",
+  return fmt::format("{} answered {}{}{}", info.request.url.host, status, said.empty() ? "" : " ",
                      said.substr(0, kLongestBytes));
 }
 
@@ -57,7 +57,7 @@ bool is_transient(int status, const std::string& code) {
   // A 409 is a conditional write that met another, and a 499 MinIO's for a connection that broke.
   constexpr std::array kStatuses{307, 408, 409, 429, 499};
   constexpr auto kCodes = std::to_array<std::string_view>(
-      {// The body was hurt or held up on the way.
+      {// The body was damaged or delayed in transit.
        "BadDigest", "InvalidDigest", "XAmzContentSHA256Mismatch", "IncompleteBody",
        "RequestTimeout", "ClientDisconnect",
        // The machine may have slept after signing.
@@ -69,8 +69,8 @@ bool is_transient(int status, const std::string& code) {
 }
 
 // What a refusal says about our settings, if anything.
-std::optional<Error> refusal_of_keys(int status, const std::string& code, const Asker& asker) {
-  const std::string& origin = asker.keys.origin;
+std::optional<Error> refusal_of_keys(int status, const std::string& code, const RequestInfo& info) {
+  const std::string& origin = info.keys.origin;
   const auto refusal = [](std::string why) { return Error(EACCES, std::move(why)); };
   if (code == "ExpiredToken" || code == "TokenRefreshRequired") {
     return Error(EKEYEXPIRED, fmt::format("the token from {} has expired", origin));
@@ -86,14 +86,14 @@ std::optional<Error> refusal_of_keys(int status, const std::string& code, const 
   const bool is_denial =
       status == 401 || (status == 403 && (code.empty() || code == "AccessDenied"));
   if (!is_denial) return {};
-  if (asker.keys.key_id.empty()) {
+  if (info.keys.key_id.empty()) {
     return refusal(
         fmt::format("access denied, and there is no key in the environment "
                     "(AWS_ACCESS_KEY_ID) or in {}",
                     origin));
   }
   return refusal(fmt::format("access denied: the key from {} may not {} {}", origin,
-                             asker.request.method, asker.request.url.path));
+                             info.request.method, info.request.url.path));
 }
 
 std::optional<absl::Time> time_in(const HttpReply& reply, std::string_view header) {
@@ -108,35 +108,35 @@ std::optional<absl::Time> time_in(const HttpReply& reply, std::string_view heade
 
 }  // namespace
 
-Status outcome_of(const HttpReply& reply, const Asker& asker) {
-  const std::optional<Complaint> found = complaint_in(reply);
+Status outcome_of(const HttpReply& reply, const RequestInfo& info) {
+  const std::optional<ErrorBody> found = error_body_in(reply);
   const int status = reply.status;
   if (status / 100 == 2 && !found) return {};
 
-  const Complaint complaint = found.value_or(Complaint{});
-  const std::string& host = asker.request.url.host;
-  if (complaint.code == "NoSuchBucket") {
-    return Error(ENXIO, fmt::format("there is no bucket named '{}' at {}", asker.bucket, host));
+  const ErrorBody error_body = found.value_or(ErrorBody{});
+  const std::string& host = info.request.url.host;
+  if (error_body.code == "NoSuchBucket") {
+    return Error(ENXIO, fmt::format("there is no bucket named '{}' at {}", info.bucket, host));
   }
-  const std::string text = quotation(status, complaint, asker);
-  if (const std::string region = region_in(reply); !region.empty() && region != asker.region) {
-    return Error(ENXIO, fmt::format("bucket '{}' is in region {}, not {}: {}", asker.bucket, region,
-                                    asker.region, text));
+  const std::string text = describe_reply(status, error_body, info);
+  if (const std::string region = region_in(reply); !region.empty() && region != info.region) {
+    return Error(ENXIO, fmt::format("bucket '{}' is in region {}, not {}: {}", info.bucket, region,
+                                    info.region, text));
   }
-  if (const std::optional<Error> refusal = refusal_of_keys(status, complaint.code, asker)) {
+  if (const std::optional<Error> refusal = refusal_of_keys(status, error_body.code, info)) {
     return Error(refusal->code(), refusal->message() + ": " + text);
   }
   // A gateway whose store is down may say 404 too, which proves nothing about the object.
-  if (status == 404) return Error(complaint.code == "NoSuchKey" ? ENOENT : EAGAIN, text);
-  if (status == 412 || complaint.code == "PreconditionFailed") return Error(EEXIST, text);
+  if (status == 404) return Error(error_body.code == "NoSuchKey" ? ENOENT : EAGAIN, text);
+  if (status == 412 || error_body.code == "PreconditionFailed") return Error(EEXIST, text);
   if (status == 416) return Error(ERANGE, text);
   if (status == 501) return Error(ENOTSUP, text);
-  return Error(is_transient(status, complaint.code) ? EAGAIN : EIO, text);
+  return Error(is_transient(status, error_body.code) ? EAGAIN : EIO, text);
 }
 
 std::string region_in(const HttpReply& reply) {
   if (reply.status != 301 && reply.status != 307 && reply.status != 400) return "";
-  const std::string region = complaint_in(reply).value_or(Complaint{}).region;
+  const std::string region = error_body_in(reply).value_or(ErrorBody{}).region;
   return region.empty() ? reply.header("x-amz-bucket-region") : region;
 }
 
@@ -155,7 +155,7 @@ std::optional<Time> date_of(const HttpReply& reply) {
 }
 
 Result<Object> object_in(HttpReply reply, std::optional<ByteRange> range) {
-  // Such as the page of a network that wants a login.
+  // Such as a captive portal's page.
   if (reply.status != 206 &&
       (reply.header("etag").empty() || reply.header("content-type").starts_with("text/html"))) {
     return Error(EAGAIN, "the reply is not an object of the store's");

@@ -10,8 +10,8 @@
 
 namespace bigdir::s3 {
 
-// Who asked what of whom, so that an error can name the setting that is wrong.
-struct Asker {
+// What was requested, and with which settings, so that an error can name the setting that is wrong.
+struct RequestInfo {
   const HttpRequest& request;
   const std::string& bucket;
   const std::string& region;
@@ -26,7 +26,7 @@ struct Asker {
 //   EACCES        any other refusal of them  ENOTSUP  the service lacks a feature
 //
 // It carries the service's own code and message.
-Status outcome_of(const HttpReply& reply, const Asker& asker);
+Status outcome_of(const HttpReply& reply, const RequestInfo& info);
 
 // The service's clock, if the reply tells it.
 std::optional<Time> date_of(const HttpReply& reply);
@@ -47,7 +47,7 @@ Version version_in(const HttpReply& reply);
 // Whether it comes from Google Cloud Storage.
 bool is_from_google(const HttpReply& reply);
 
-// What a GET brought.
+// The result of a GET.
 struct Object {
   std::string bytes;
   uint64_t size = 0;  // Of the whole object.

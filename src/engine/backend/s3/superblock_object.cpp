@@ -27,7 +27,7 @@ Result<SuperblockObject> decode_superblock_object(std::string_view bytes) {
   SuperblockObject object{.volume_id = in.fixed(8),
                           .sequence = in.number(),
                           .segment_bytes = in.number(),
-                          .holder = {.state = static_cast<Holder::State>(in.byte()),
+                          .holder = {.state = static_cast<LeaseHolder::State>(in.byte()),
                                      .id = in.fixed(8),
                                      .process = {std::string(in.bytes(in.number())), in.fixed(8),
                                                  in.number<uint32_t>()},
@@ -54,7 +54,7 @@ std::string encode(const SuperblockObject& object) {
     out.number(value.size());
     out.bytes(value);
   };
-  const Holder& holder = object.holder;
+  const LeaseHolder& holder = object.holder;
   out.bytes(kObjectMagic);
   out.fixed(object.volume_id, 8);
   out.number(object.sequence);
@@ -72,7 +72,7 @@ std::string encode(const SuperblockObject& object) {
 }
 
 Result<FetchedSuperblock> fetch_superblock(Client& client, const Deadline& deadline) {
-  // It may have been damaged only on the way.
+  // It may have been damaged only in transit.
   for (int tries_left = 2;; --tries_left) {
     const Object stored = TRY(client.get(kSuperblockName, std::nullopt, deadline));
     Result<SuperblockObject> object = decode_superblock_object(stored.bytes);

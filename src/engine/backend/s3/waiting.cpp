@@ -12,9 +12,9 @@ namespace bigdir::s3 {
 
 Error Deadline::missed(std::string_view cause) const {
   const Duration waited = std::min(elapsed(), timeout_);
-  return {ETIMEDOUT,
-          fmt::format("{}; gave up after {:g} s", cause,
-                      std::chrono::ceil<std::chrono::milliseconds>(waited).count() / 1e3)};
+  return Error(Error::kTimedOut,
+               fmt::format("{}; gave up after {:g} s", cause,
+                           std::chrono::ceil<std::chrono::milliseconds>(waited).count() / 1e3));
 }
 
 Status pause_for(Environment& environment, Duration duration) {
@@ -25,8 +25,8 @@ Status pause_for(Environment& environment, Duration duration) {
   return {};
 }
 
-Status Turns::take(const Deadline& deadline, std::string_view what,
-                   absl::FunctionRef<Status()> work) {
+Status TimedMutex::run(const Deadline& deadline, std::string_view what,
+                       absl::FunctionRef<Status()> work) {
   const BlockingScope blocking;
   {
     const Lock lock(mutex_);

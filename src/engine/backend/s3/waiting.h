@@ -19,7 +19,7 @@ class Deadline {
   Duration elapsed() const { return environment_.uptime() - start_; }
   Duration left() const { return timeout_ - elapsed(); }
   bool has_passed() const { return left() <= Duration::zero(); }
-  // ETIMEDOUT, as "CAUSE; gave up after N s".
+  // kTimedOut, as "CAUSE; gave up after N s".
   Error missed(std::string_view cause) const;
   // For an InterruptScope that ends even a transfer that is making progress.
   Status check(std::string_view cause) const { return has_passed() ? missed(cause) : Status(); }
@@ -32,11 +32,12 @@ class Deadline {
 
 Status pause_for(Environment& environment, Duration duration);
 
-// Lets one thread at a time do something slow.
-class Turns {
+// A mutex that is held across network calls, so a wait for it can time out or be interrupted.
+class BIGDIR_LOCKING(capability("mutex")) TimedMutex {
  public:
-  // Runs `work` once nobody else is, unless the deadline passes first.
-  Status take(const Deadline& deadline, std::string_view what, absl::FunctionRef<Status()> work);
+  // Runs `work` with the mutex held, unless the deadline passes first.
+  Status run(const Deadline& deadline, std::string_view what, absl::FunctionRef<Status()> work);
+  void assume_held() const BIGDIR_LOCKING(assert_capability(this)) {}
 
  private:
   Mutex mutex_;

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "base/interrupt.h"
-#include "engine/backend/s3/keyring.h"
+#include "engine/backend/s3/credential_cache.h"
 #include "support/expect.h"
 #include "support/fake_environment.h"
 #include "support/scratch_dir.h"
@@ -189,11 +189,11 @@ TEST_F(AwsFiles, AProcessThatFailsIsNamedWithoutItsOutput) {
   }
 }
 
-TEST(Keyring, RenewsBeforeExpiryAndOutlastsASourceThatFails) {
+TEST(CredentialCache, RenewsBeforeExpiryAndOutlastsASourceThatFails) {
   test::FakeEnvironment environment;
   int issued = 0;
   bool broken = false;
-  Keyring keyring(
+  CredentialCache cache(
       [&]() -> Result<Credentials> {
         if (broken) return Error(EACCES);
         return Credentials{.key_id = std::to_string(++issued),
@@ -202,7 +202,7 @@ TEST(Keyring, RenewsBeforeExpiryAndOutlastsASourceThatFails) {
       1min, environment);
   const auto key_after = [&](Duration time) {
     environment.sleep(time);
-    return must(keyring.current(environment.now())).key_id;
+    return must(cache.current(environment.now())).key_id;
   };
   EXPECT_EQ(key_after(0s), "1");
   EXPECT_EQ(key_after(50min), "1");
@@ -210,7 +210,7 @@ TEST(Keyring, RenewsBeforeExpiryAndOutlastsASourceThatFails) {
   broken = true;
   EXPECT_EQ(key_after(59min), "2");
   environment.sleep(2min);
-  EXPECT_EQ(keyring.current(environment.now()).code(), EAGAIN);
+  EXPECT_EQ(cache.current(environment.now()).code(), EAGAIN);
   broken = false;
   EXPECT_EQ(key_after(3s), "3");
 }

@@ -149,7 +149,7 @@ TEST_F(S3Client, AGatewaysPageIsNeitherTheObjectNorProofOfItsAbsence) {
 TEST_F(S3Client, DenialsDoNotKeepTheSourceOfKeysBusy) {
   must(get());
   replies_.assign(40, complaint(403, "AccessDenied"));
-  for (int i = 0; i < 20; ++i) EXPECT_EQ(client_->guess("absent", {0, 1}).code(), EACCES);
+  for (int i = 0; i < 20; ++i) EXPECT_EQ(client_->prefetch("absent", {0, 1}).code(), EACCES);
   EXPECT_EQ(loads_, 1);
   for (int i = 0; i < 20; ++i) EXPECT_EQ(get().code(), EACCES);
   EXPECT_EQ(loads_, 2);

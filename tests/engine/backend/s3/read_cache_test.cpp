@@ -26,7 +26,7 @@ class CachedReads : public testing::Test {
   void start(uint64_t capacity_bytes, size_t threads = 0) {
     cache_.emplace(
         [this](uint64_t serial, ByteRange range, const Deadline* deadline) -> Result<Object> {
-          ++(deadline != nullptr ? needed_ : guessed_);
+          ++(deadline != nullptr ? needed_ : prefetched_);
           if (serial > segments_) return Error(ENOENT);
           if (range.offset >= kSegmentBytes) return Error(ERANGE);
           const Object object{std::string(contents(serial).substr(range.offset, range.length)),
@@ -39,7 +39,7 @@ class CachedReads : public testing::Test {
 
   std::string_view contents(uint64_t serial) const { return {&pattern_[serial], kSegmentBytes}; }
 
-  void read(Spot start, uint64_t length) {
+  void read(VolumeOffset start, uint64_t length) {
     std::string bytes(length, '?');
     must(cache_->read(start, bytes, deadline_));
     ASSERT_TRUE(bytes == contents(start.serial).substr(start.offset, length));
@@ -49,7 +49,7 @@ class CachedReads : public testing::Test {
   std::string pattern_ = std::string(kSegmentBytes + kKiB, '\0');
   uint64_t segments_ = kSegments;
   std::atomic<uint64_t> needed_ = 0;
-  std::atomic<uint64_t> guessed_ = 0;
+  std::atomic<uint64_t> prefetched_ = 0;
   std::atomic<uint64_t> fetched_bytes_ = 0;
   std::optional<ReadCache> cache_;
 };
@@ -60,11 +60,11 @@ TEST_F(CachedReads, AReaderThatMovesForwardWaitsOnlyAtFirst) {
     for (uint64_t offset = 0; offset < kSegmentBytes; offset += 4096) read({serial, offset}, 4000);
   }
   EXPECT_EQ(needed_, 1U);
-  EXPECT_LT(guessed_, 4 * kSegments + 20);
+  EXPECT_LT(prefetched_, 4 * kSegments + 20);
   EXPECT_EQ(fetched_bytes_, kSegments * kSegmentBytes);
 }
 
-TEST_F(CachedReads, SeveralTrailsInOneSegmentAreToldApart) {
+TEST_F(CachedReads, SeveralStreamsInOneSegmentAreToldApart) {
   start(256 * kMiB);
   for (uint64_t offset = 0; offset < 2 * kMiB; offset += 8192) {
     for (const uint64_t base : {5 * kMiB, 0 * kMiB, 3 * kMiB}) read({1, base + offset}, 8192);
@@ -82,7 +82,7 @@ TEST_F(CachedReads, ScatteredReadsFetchLittle) {
 TEST_F(CachedReads, ASmallTreeArrivesWithItsRoot) {
   start(256 * kMiB);
   for (const uint64_t offset : {300'000, 0, 200'000, 100'000}) read({1, offset}, 1000);
-  EXPECT_EQ(needed_ + guessed_, 1U);
+  EXPECT_EQ(needed_ + prefetched_, 1U);
 }
 
 TEST_F(CachedReads, ALogIsReadBackwardsInFewRequests) {
@@ -107,7 +107,7 @@ TEST_F(CachedReads, ManyReadersGetTheRightBytesWithinTheBudget) {
   for (uint64_t seed = 0; seed < 6; ++seed) {
     readers.emplace_back([this, seed] {
       std::mt19937_64 random(seed);
-      Spot at{1, 0};
+      VolumeOffset at{1, 0};
       for (int i = 0; i < 500; ++i) {
         const uint64_t length = 1 + random() % 70'000;
         if (random() % 20 == 0 || at.offset + length > kSegmentBytes) {

@@ -11,15 +11,15 @@ namespace bigdir::s3 {
 
 // Deletes objects in the background. One that stays costs only money, so a failure is logged and
 // stops nothing. Any thread may call.
-class Removals {
+class DeleteQueue {
  public:
-  Removals(Client& client, std::string volume_name, size_t threads)
+  DeleteQueue(Client& client, std::string volume_name, size_t threads)
       : client_(client), volume_name_(std::move(volume_name)), pool_("bigdir-remove", threads) {}
 
   void add(std::string name);
-  // Takes up those that an outage has put off.
+  // Retries those that were deferred in an outage.
   void resume();
-  // Returns once each is deleted or put off.
+  // Returns once each is deleted or deferred.
   Status wait() { return pool_.drain(); }
 
  private:
@@ -29,7 +29,7 @@ class Removals {
   const std::string volume_name_;
   std::atomic<bool> is_failing_ = false;
   Mutex mutex_;
-  std::vector<std::string> put_off_ GUARDED_BY(mutex_);
+  std::vector<std::string> deferred_ GUARDED_BY(mutex_);
   ThreadPool pool_;
 };
 

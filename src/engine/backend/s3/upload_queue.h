@@ -10,19 +10,19 @@
 
 namespace bigdir::s3 {
 
-// The segments that are not in the bucket yet: those still growing, and those on their way, several
-// at a time. One that fails stays, and the next `seal` or `wait` sends it again. These wait as long
-// as the uploads make progress, and end with the first that fails. Any thread may call.
-class Uploads {
+// The segments that are not in the bucket yet: those still growing, and those being uploaded,
+// several at a time. One that fails stays, and the next `seal` or `wait` sends it again. These wait
+// as long as the uploads make progress, and end with the first that fails. Any thread may call.
+class UploadQueue {
  public:
   using Sender = std::function<Status(uint64_t serial, const std::string& bytes)>;
 
-  // Beyond `limit_bytes` on their way, `seal` waits.
-  Uploads(Sender send, uint64_t limit_bytes, size_t threads)
+  // `seal` waits while more than `limit_bytes` would be in flight.
+  UploadQueue(Sender send, uint64_t limit_bytes, size_t threads)
       : send_(std::move(send)), limit_bytes_(limit_bytes), pool_("bigdir-upload", threads) {}
 
-  // `most_bytes` is the size that the segment may reach.
-  void append(uint64_t serial, uint64_t offset, std::string_view bytes, uint64_t most_bytes);
+  // `max_bytes` is the size that the segment may reach.
+  void append(uint64_t serial, uint64_t offset, std::string_view bytes, uint64_t max_bytes);
   Status seal(uint64_t serial);
   // Returns once all that was sealed before this call is in the bucket.
   Status wait();
@@ -49,7 +49,7 @@ class Uploads {
   std::map<uint64_t, Pending> segments_ GUARDED_BY(mutex_);
   uint64_t sealed_bytes_ GUARDED_BY(mutex_) = 0;
   uint64_t tickets_ GUARDED_BY(mutex_) = 0;
-  // While this is set, the uploads that have not begun are put off.
+  // While this is set, the uploads that have not begun are deferred.
   bool is_failing_ GUARDED_BY(mutex_) = false;
   uint64_t failures_ GUARDED_BY(mutex_) = 0;
   Status last_failure_ GUARDED_BY(mutex_);

@@ -1,4 +1,4 @@
-#include "engine/backend/s3/removals.h"
+#include "engine/backend/s3/delete_queue.h"
 
 #include <fmt/core.h>
 
@@ -6,24 +6,24 @@
 
 namespace bigdir::s3 {
 
-void Removals::add(std::string name) {
+void DeleteQueue::add(std::string name) {
   pool_.submit_or_run([this, object = std::move(name)] { remove(object); });
 }
 
-void Removals::resume() {
+void DeleteQueue::resume() {
   std::vector<std::string> names;
   {
     const Lock lock(mutex_);
-    names.swap(put_off_);
+    names.swap(deferred_);
   }
   for (std::string& name : names) add(std::move(name));
 }
 
-void Removals::remove(const std::string& name) {
+void DeleteQueue::remove(const std::string& name) {
   {
-    // One time-out is likely to be that of all that follow.
+    // After one timeout the rest would probably time out too, so defer them.
     const Lock lock(mutex_);
-    if (!put_off_.empty()) return put_off_.push_back(name);
+    if (!deferred_.empty()) return deferred_.push_back(name);
   }
   const Status removed = client_.remove(name, client_.short_deadline());
   if (removed.is(Error::kCancelled)) return;
@@ -32,7 +32,7 @@ void Removals::remove(const std::string& name) {
         fmt::format("{}: cannot delete {}: {}", volume_name_, name, removed.error().message()));
   }
   const Lock lock(mutex_);
-  if (removed.is(Error::kTimedOut)) put_off_.push_back(name);
+  if (removed.is(Error::kTimedOut)) deferred_.push_back(name);
 }
 
 }  // namespace bigdir::s3

@@ -1,4 +1,4 @@
-#include "engine/backend/s3/keyring.h"
+#include "engine/backend/s3/credential_cache.h"
 
 #include "base/interrupt.h"
 
@@ -8,7 +8,7 @@ namespace {
 constexpr int64_t kRenewalLeadSeconds = 300;
 // A source may go on giving out the same credentials until they have all but expired.
 constexpr Duration kEarlyRenewalGap = std::chrono::seconds(30);
-// A source that had nothing new is left alone for this long, however many requests fail.
+// A source that had nothing new is not asked again for this long, however many requests fail.
 constexpr Duration kReloadGap = std::chrono::seconds(3);
 
 bool are_same(const Credentials& a, const Credentials& b) {
@@ -17,15 +17,15 @@ bool are_same(const Credentials& a, const Credentials& b) {
 
 }  // namespace
 
-Keyring::State Keyring::state() {
+CredentialCache::State CredentialCache::state() {
   const Lock lock(mutex_);
   return state_;
 }
 
-Result<Keyring::State> Keyring::reload(const State& seen) {
-  if (seen.was_in_vain && environment_.uptime() - seen.loaded_at < kReloadGap) return seen;
+Result<CredentialCache::State> CredentialCache::reload(const State& seen) {
+  if (seen.was_unchanged && environment_.uptime() - seen.loaded_at < kReloadGap) return seen;
   const Deadline deadline(environment_, timeout_);
-  TRY(turns_.take(deadline, "the credential_process", [&]() -> Status {
+  TRY(reload_mutex_.run(deadline, "the credential_process", [&]() -> Status {
     if (state().loads != seen.loads) return {};
     const InterruptScope limit([&] { return deadline.check("it gave no answer"); });
     const Result<Credentials> keys = source_();
@@ -37,13 +37,13 @@ Result<Keyring::State> Keyring::reload(const State& seen) {
               .failure = keys.ok() ? std::nullopt : std::optional(keys.error()),
               .loads = seen.loads + 1,
               .loaded_at = environment_.uptime(),
-              .was_in_vain = !keys.ok() || (seen.keys && are_same(*keys, *seen.keys))};
+              .was_unchanged = !keys.ok() || (seen.keys && are_same(*keys, *seen.keys))};
     return {};
   }));
   return state();
 }
 
-Result<Credentials> Keyring::current(Time now) {
+Result<Credentials> CredentialCache::current(Time now) {
   const auto seconds_left = [now](const State& of) {
     if (!of.keys) return int64_t{0};
     return of.keys->expires ? of.keys->expires->seconds - now.seconds : INT64_MAX;
@@ -57,7 +57,7 @@ Result<Credentials> Keyring::current(Time now) {
   return seen.keys ? Error(EAGAIN, seen.failure->message()) : *seen.failure;
 }
 
-Result<bool> Keyring::replace(const Credentials& refused) {
+Result<bool> CredentialCache::replace(const Credentials& refused) {
   State seen = state();
   if (are_same(*seen.keys, refused)) seen = TRY(reload(seen));
   return !are_same(*seen.keys, refused);

@@ -1,4 +1,4 @@
-#include "engine/backend/s3/uploads.h"
+#include "engine/backend/s3/upload_queue.h"
 
 #include <algorithm>
 #include <utility>
@@ -10,18 +10,18 @@
 
 namespace bigdir::s3 {
 
-void Uploads::append(uint64_t serial, uint64_t offset, std::string_view bytes,
-                     uint64_t most_bytes) {
+void UploadQueue::append(uint64_t serial, uint64_t offset, std::string_view bytes,
+                         uint64_t max_bytes) {
   // Most segments are either one small commit, or full.
   constexpr uint64_t kSmallBytes = 512 * kKiB;
   const Lock lock(mutex_);
   Pending& segment = segments_[serial];
   CHECK(segment.ticket == 0 && segment.bytes.size() == offset);
-  if (offset + bytes.size() > kSmallBytes) segment.bytes.reserve(most_bytes);
+  if (offset + bytes.size() > kSmallBytes) segment.bytes.reserve(max_bytes);
   segment.bytes.append(bytes);
 }
 
-Status Uploads::seal(uint64_t serial) {
+Status UploadQueue::seal(uint64_t serial) {
   Pending* segment = nullptr;
   {
     const Lock lock(mutex_);
@@ -39,11 +39,11 @@ Status Uploads::seal(uint64_t serial) {
   return {};
 }
 
-void Uploads::submit(uint64_t serial, Pending& segment) {
+void UploadQueue::submit(uint64_t serial, Pending& segment) {
   pool_.submit_or_run([this, serial, &segment] { upload(serial, segment); });
 }
 
-void Uploads::upload(uint64_t serial, Pending& segment) {
+void UploadQueue::upload(uint64_t serial, Pending& segment) {
   {
     const Lock lock(mutex_);
     segment.has_failed = is_failing_;
@@ -64,7 +64,7 @@ void Uploads::upload(uint64_t serial, Pending& segment) {
   arrived_.notify_all();
 }
 
-Status Uploads::send_until(absl::FunctionRef<bool()> is_done) {
+Status UploadQueue::send_until(absl::FunctionRef<bool()> is_done) {
   const BlockingScope blocking;
   std::vector<std::pair<uint64_t, Pending*>> failed;
   uint64_t failures_before = 0;
@@ -89,7 +89,7 @@ Status Uploads::send_until(absl::FunctionRef<bool()> is_done) {
   return done ? Status() : last_failure_;
 }
 
-Status Uploads::wait() {
+Status UploadQueue::wait() {
   uint64_t last = 0;
   {
     const Lock lock(mutex_);
@@ -103,7 +103,7 @@ Status Uploads::wait() {
   });
 }
 
-bool Uploads::read(uint64_t serial, uint64_t offset, std::span<char> into) {
+bool UploadQueue::read(uint64_t serial, uint64_t offset, std::span<char> into) {
   const Lock lock(mutex_);
   const auto found = segments_.find(serial);
   if (found == segments_.end() || offset + into.size() > found->second.bytes.size()) return false;
@@ -111,7 +111,7 @@ bool Uploads::read(uint64_t serial, uint64_t offset, std::span<char> into) {
   return true;
 }
 
-uint64_t Uploads::bytes() {
+uint64_t UploadQueue::bytes() {
   const Lock lock(mutex_);
   uint64_t total = 0;
   for (const auto& [serial, segment] : segments_) total += segment.bytes.size();

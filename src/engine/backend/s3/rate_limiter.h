@@ -6,7 +6,7 @@ namespace bigdir::s3 {
 
 // Spaces the writes to one key, once the store has shown that it takes only one a second, as R2 and
 // Google Cloud Storage do. One thread at a time may call.
-class Pacer {
+class RateLimiter {
  public:
   // How long the next write should wait.
   Duration delay(Duration now) const {
@@ -22,7 +22,7 @@ class Pacer {
 
  private:
   static constexpr Duration kGap = std::chrono::seconds(1);
-  // Then one is tried early, since the throttling may have had another cause.
+  // After that many, one is tried early, since the throttling may have had another cause.
   static constexpr int kPacedWrites = 8;
 
   Duration written_at_ = -kGap;
