@@ -10,20 +10,20 @@
 
 namespace bigdir {
 
-// How long until a job has more to do. Nothing means: not before it is woken.
+// The delay until a job should run again, or nothing to wait until it is woken.
 using NextTurn = std::optional<Duration>;
 
 // A thread that runs one job whenever it is woken or the job's own delay is up.
 class Worker {
  public:
-  // Interrupts a turn that is waiting.
+  // Cancels the job's waits, and stops.
   ~Worker();
 
   // `name` has at most 15 characters. The thread takes no signals.
   void start(const char* name, std::function<NextTurn()> job);
-  // Waits for the present turn to end. An interrupt of the caller is passed on to that turn.
+  // Waits for the job to return. An interrupt of the caller is passed on to it.
   void stop();
-  // The same, but waits only for a moment. False if the turn has not ended yet.
+  // The same, but waits only for a moment. False if the job is still running.
   bool try_stop();
   // Any thread may call, with any lock held. Does nothing visible unless started.
   void wake();

@@ -5,6 +5,7 @@ namespace {
 
 constexpr size_t kMaxWalks = 4;
 constexpr size_t kHitsToDetectPattern = 4;
+// An access at most this many entries after the last can still be sequential.
 constexpr uint64_t kMaxStride = 64;
 constexpr uint64_t kEntriesCheapToSort = 256;
 constexpr uint32_t kAscentsWorthASort = 6;
@@ -15,7 +16,7 @@ constexpr uint64_t kMaxXattrQueryAge = 256;
 
 // Each limit keeps prefetched data to a small part of the memory, so that it is not evicted before
 // it is used.
-Prefetcher::Prefetcher(const ProxyOptions& options, Cache& cache, Launch launch)
+Prefetcher::Prefetcher(const ProxyOptions& options, Cache& cache, Submit submit)
     : reads_ahead_(options.read_ahead),
       enabled_(options.read_ahead && options.stale > Duration::zero()),
       memory_bytes_(options.memory_bytes),
@@ -30,7 +31,7 @@ Prefetcher::Prefetcher(const ProxyOptions& options, Cache& cache, Launch launch)
                            memory_bytes_ / 8 / max_contents_bytes_),
           std::min<size_t>(kStatsPerThread * options.threads, max_unused_readdirplus_ / 4)},
       cache_(cache),
-      launch_(std::move(launch)),
+      submit_(std::move(submit)),
       walks_(kMaxWalks) {}
 
 void Prefetcher::on_lookup(CachedInode& directory, std::string_view name) {
@@ -43,14 +44,15 @@ void Prefetcher::on_lookup(CachedInode& directory, std::string_view name) {
   const DirState::Dentry* child = InodeTable::child(directory, name);
   const bool expired_unused =
       child != nullptr && child->inode->prefetched && !cache_.is_fresh(*child->inode);
-  step(PrefetchKind::kAttributes, directory, *scan, *ordinal, expired_unused);
+  record_access(PrefetchKind::kAttributes, directory, *scan, *ordinal, expired_unused);
 }
 
 void Prefetcher::on_read_link() { target_credit_ = kMaxStride; }
 
 void Prefetcher::on_open(CachedInode& file) {
-  visit(PrefetchKind::kContents, file,
-        file.file_state && file.file_state->prefetched && !cache_.fresh_contents(file));
+  record_file_access(
+      PrefetchKind::kContents, file,
+      file.file_state && file.file_state->prefetched && !cache_.fresh_contents(file));
 }
 
 void Prefetcher::on_get_xattr(CachedInode& inode, std::string_view name) {
@@ -62,8 +64,8 @@ void Prefetcher::on_get_xattr(CachedInode& inode, std::string_view name) {
   });
   if (xattr_queries_.size() == kMaxXattrQueries) xattr_queries_.erase(xattr_queries_.begin());
   xattr_queries_.push_back({type, std::string(name), ++xattrs_asked_});
-  visit(PrefetchKind::kXattrs, inode,
-        inode.xattrs && inode.xattrs->prefetched && !cache_.is_fresh(inode));
+  record_file_access(PrefetchKind::kXattrs, inode,
+                     inode.xattrs && inode.xattrs->prefetched && !cache_.is_fresh(inode));
 }
 
 std::vector<std::string> Prefetcher::missing_xattrs(const CachedInode& inode) const {
@@ -76,12 +78,12 @@ std::vector<std::string> Prefetcher::missing_xattrs(const CachedInode& inode) co
   return names;
 }
 
-void Prefetcher::visit(PrefetchKind kind, CachedInode& file, bool expired_unused) {
+void Prefetcher::record_file_access(PrefetchKind kind, CachedInode& file, bool expired_unused) {
   if (!enabled_ || file.names.empty()) return;
   const CachedInode::Name& name = file.names.back();
   const std::shared_ptr<DirScan> scan = name.parent->dir_state->latest_scan.lock();
   if (const std::optional<Ordinal> ordinal = scan ? scan->find(name.text) : std::nullopt) {
-    step(kind, *name.parent, *scan, *ordinal, expired_unused);
+    record_access(kind, *name.parent, *scan, *ordinal, expired_unused);
   }
 }
 
@@ -102,19 +104,19 @@ void Prefetcher::watch_name_order(CachedInode& directory, std::string_view name)
   if (name_order_credit_ >= kThreshold && state.latest_scan.expired() &&
       cache_.fresh_child(directory, name) == nullptr) {
     name_order_credit_ -= kCostOfListing;
-    launch_({PrefetchTask::kFirstEntries, directory.ino()});
+    submit_({PrefetchTask::kFirstEntries, directory.ino()});
   }
 }
 
-void Prefetcher::step(PrefetchKind kind, CachedInode& directory, DirScan& scan, Ordinal ordinal,
-                      bool expired_unused) {
+void Prefetcher::record_access(PrefetchKind kind, CachedInode& directory, DirScan& scan,
+                               Ordinal ordinal, bool expired_unused) {
   AccessPattern& pattern = scan.patterns[raw(kind)];
   if (pattern.last == ordinal) return;
   // Every walk looks up its subdirectories, which predicts nothing about its files.
-  WalkPredictor* const walk =
-      scan[ordinal].type == FileType::kDirectory ? nullptr : walk_through(directory.ino());
-  ReadaheadWindow& window = walk != nullptr ? walk->use(kind) : pattern.window;
-  const std::optional<Order> order = order_of_step(kind, directory, scan, window.order, ordinal);
+  const auto walk =
+      scan[ordinal].type == FileType::kDirectory ? walks_.end() : walk_through(directory.ino());
+  ReadaheadWindow& window = walk != walks_.end() ? walk->use(kind) : pattern.window;
+  const std::optional<Order> order = detect_order(kind, directory, scan, window.order, ordinal);
   const bool turned_back = !order || (pattern.last && *pattern.last >= scan.first() &&
                                       scan.precedes(*order, ordinal, *pattern.last));
   pattern.last = ordinal;
@@ -131,8 +133,8 @@ void Prefetcher::step(PrefetchKind kind, CachedInode& directory, DirScan& scan, 
   prefetch_ranks(kind, directory, scan, *order, next, next + window.size());
 }
 
-std::optional<Order> Prefetcher::order_of_step(PrefetchKind kind, CachedInode& directory,
-                                               DirScan& scan, Order likely, Ordinal ordinal) {
+std::optional<Order> Prefetcher::detect_order(PrefetchKind kind, CachedInode& directory,
+                                              DirScan& scan, Order likely, Ordinal ordinal) {
   AccessPattern& pattern = scan.patterns[raw(kind)];
   for (const Order order : kOrders) {
     const bool ascends = pattern.last && *pattern.last >= scan.first() &&
@@ -194,7 +196,7 @@ void Prefetcher::prefetch_ranks(PrefetchKind kind, CachedInode& directory, DirSc
     pattern.prefetched_ranks = rank + 1;
     if (const std::optional<PrefetchTask::Action> action =
             missing(kind, directory, scan[*ordinal])) {
-      launch_({*action, directory.ino(), scan[*ordinal].name});
+      submit_({*action, directory.ino(), scan[*ordinal].name});
     }
   }
 }
@@ -221,25 +223,20 @@ std::optional<PrefetchTask::Action> Prefetcher::missing(PrefetchKind kind,
   return inode == nullptr ? std::optional(PrefetchTask::kAttributes) : std::nullopt;
 }
 
-WalkPredictor* Prefetcher::walk_through(Ino directory) {
-  const auto walk = std::ranges::find_if(
-      walks_, [&](const WalkPredictor& w) { return w.passes_through(directory); });
-  return walk == walks_.end() ? nullptr : &*walk;
+std::list<WalkPredictor>::iterator Prefetcher::walk_through(Ino directory) {
+  return std::ranges::find_if(walks_,
+                              [&](const WalkPredictor& w) { return w.passes_through(directory); });
 }
 
 void Prefetcher::on_list(CachedInode& directory, const std::shared_ptr<DirScan>& scan,
                          bool expired_unused) {
   if (!enabled_) return;
-  const auto first_that_passes = [&](Ino ino) {
-    return std::ranges::find_if(
-        walks_, [&](const WalkPredictor& walk) { return walk.passes_through(ino); });
-  };
-  auto walk = directory.names.empty() ? walks_.end()
-                                      : first_that_passes(directory.names.back().parent->ino());
+  auto walk =
+      directory.names.empty() ? walks_.end() : walk_through(directory.names.back().parent->ino());
   if (walk != walks_.end()) {
     walk->enter(directory, scan, expired_unused, max_directories_);
   } else {
-    walk = first_that_passes(directory.ino());
+    walk = walk_through(directory.ino());
     if (walk == walks_.end()) --walk;
     walk->start(directory, scan);
   }
@@ -251,13 +248,11 @@ void Prefetcher::on_list(CachedInode& directory, const std::shared_ptr<DirScan>&
 void Prefetcher::on_scan_grew(CachedInode& directory, DirScan& scan, Ordinal from) {
   for (Ordinal ordinal = from; reads_ahead_ && ordinal < scan.end(); ++ordinal) {
     if (scan[ordinal].type == kUnknownType) {
-      launch_({PrefetchTask::kType, directory.ino(), scan[ordinal].name});
+      submit_({PrefetchTask::kType, directory.ino(), scan[ordinal].name});
     }
   }
   if (!enabled_) return;
-  if (scan.complete()) {
-    typical_scan_bytes_ = (3 * typical_scan_bytes_ + scan.bytes()) / 4;
-  }
+  if (scan.complete()) typical_scan_bytes_ = (3 * typical_scan_bytes_ + scan.bytes()) / 4;
   on_directory_found();
 }
 
@@ -294,7 +289,7 @@ void Prefetcher::prefetch_walk(WalkPredictor& walk) {
     if (scan) {
       prefetch_first_files(*next.inode, *scan);
     } else if (!std::exchange(next.entry.prefetched, true)) {
-      launch_({PrefetchTask::kListing, next.parent.ino(), next.entry.name});
+      submit_({PrefetchTask::kListing, next.parent.ino(), next.entry.name});
     }
     scan_bytes += scan && scan->complete() ? scan->bytes() : typical_scan_bytes_;
     enough = --directories == 0 || scan_bytes > memory_bytes_ / 4;

@@ -33,9 +33,9 @@ struct PrefetchTask {
 // Guarded by ProxyState::mutex.
 class Prefetcher {
  public:
-  using Launch = std::function<void(PrefetchTask)>;
+  using Submit = std::function<void(PrefetchTask)>;
 
-  Prefetcher(const ProxyOptions& options, Cache& cache, Launch launch);
+  Prefetcher(const ProxyOptions& options, Cache& cache, Submit submit);
 
   // What callers are about to do.
   void on_lookup(CachedInode& directory, std::string_view name);
@@ -68,13 +68,13 @@ class Prefetcher {
     uint64_t last_asked;  // Its sequence number among all queries.
   };
 
-  void visit(PrefetchKind kind, CachedInode& file, bool expired_unused);
+  void record_file_access(PrefetchKind kind, CachedInode& file, bool expired_unused);
   bool is_skipped(PrefetchKind kind, const CachedInode& directory,
                   const DirScan::Entry& entry) const;
-  void step(PrefetchKind kind, CachedInode& directory, DirScan& scan, Ordinal ordinal,
-            bool expired_unused);
-  std::optional<Order> order_of_step(PrefetchKind kind, CachedInode& directory, DirScan& scan,
-                                     Order likely, Ordinal ordinal);
+  void record_access(PrefetchKind kind, CachedInode& directory, DirScan& scan, Ordinal ordinal,
+                     bool expired_unused);
+  std::optional<Order> detect_order(PrefetchKind kind, CachedInode& directory, DirScan& scan,
+                                    Order likely, Ordinal ordinal);
   bool comes_next(PrefetchKind kind, CachedInode& directory, DirScan& scan, Order order,
                   Ordinal ordinal);
   void prefetch_ranks(PrefetchKind kind, CachedInode& directory, DirScan& scan, Order order,
@@ -83,7 +83,7 @@ class Prefetcher {
                                               const DirScan::Entry& entry);
   void watch_name_order(CachedInode& directory, std::string_view name);
   void prefetch_walk(WalkPredictor& walk);
-  WalkPredictor* walk_through(Ino directory);
+  std::list<WalkPredictor>::iterator walk_through(Ino directory);
 
   const bool reads_ahead_;
   const bool enabled_;  // With stale=0 only entries are read ahead: nothing else is kept.
@@ -94,7 +94,7 @@ class Prefetcher {
   const size_t max_directories_;
   const std::array<size_t, kPrefetchKinds.size()> max_windows_;
   Cache& cache_;
-  const Launch launch_;
+  const Submit submit_;
 
   std::list<WalkPredictor> walks_;         // The most recently active first.
   std::vector<XattrQuery> xattr_queries_;  // The latest comes last.

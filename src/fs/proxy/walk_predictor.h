@@ -20,7 +20,6 @@ class WalkPredictor {
   using Visitor = absl::FunctionRef<std::shared_ptr<DirScan>(const Upcoming& next, bool& enough)>;
 
   bool passes_through(Ino directory) const;
-  bool is_at(Ino directory) const { return !path_.empty() && path_.back().ino == directory; }
   Ino position() const { return path_.back().ino; }
 
   void start(const CachedInode& directory, const std::shared_ptr<DirScan>& scan);
