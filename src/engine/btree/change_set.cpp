@@ -16,14 +16,15 @@ bool follows_closely(Key before, Key key, Spacing spacing) {
 }  // namespace
 
 ChangeSet::Cursor::Cursor(const ChangeSet& set, Key from)
-    : map_(&set.maps_[map_index(from)]),
-      last_map_(&set.maps_.back()),
+    : set_(&set),
+      map_(&set.maps_[map_index(from)]),
+
       at_(map_->lower_bound(from)) {
   skip_exhausted_maps();
 }
 
 void ChangeSet::Cursor::skip_exhausted_maps() {
-  while (at_ == map_->end() && map_ != last_map_) at_ = (++map_)->begin();
+  while (at_ == map_->end() && map_ != &set_->maps_.back()) at_ = (++map_)->begin();
   key_ = at_ == map_->end() ? kEndKey : at_->first;
 }
 
@@ -89,14 +90,13 @@ void ChangeSet::erase(KeyRange range) {
   holes_.emplace_hint(hole, range.begin, range.end);
 }
 
-std::optional<Key> ChangeSet::hidden_until(Key key) const {
-  if (holes_.empty()) return std::nullopt;
+std::optional<Key> ChangeSet::end_of_hole_at(Key key) const {
   const auto after = holes_.upper_bound(key);
   if (after == holes_.begin() || !(key < std::prev(after)->second)) return std::nullopt;
   return std::prev(after)->second;
 }
 
-Key ChangeSet::next_hidden(Key key) const {
+Key ChangeSet::next_hole(Key key) const {
   const auto after = holes_.upper_bound(key);
   return after == holes_.end() ? kEndKey : after->first;
 }

@@ -44,6 +44,7 @@ class ChangeSet {
   class Cursor {
    public:
     Cursor(const ChangeSet& set, Key from);
+    const ChangeSet& set() const { return *set_; }
     // kEndKey at the end.
     Key key() const { return key_; }
     const KeyChange& change() const { return at_->second; }
@@ -55,8 +56,9 @@ class ChangeSet {
    private:
     void skip_exhausted_maps();
 
+    const ChangeSet* set_;
     const Map* map_;
-    const Map* last_map_;
+
     Map::const_iterator at_;
     Key key_;
   };
@@ -73,9 +75,11 @@ class ChangeSet {
   void erase(KeyRange range);
 
   // If an erased range hides older records at `key`: where it ends.
-  std::optional<Key> hidden_until(Key key) const;
+  std::optional<Key> hidden_until(Key key) const {
+    return holes_.empty() ? std::nullopt : end_of_hole_at(key);
+  }
   // Where the next erased range begins after `key`, or kEndKey.
-  Key next_hidden(Key key) const;
+  Key next_hidden(Key key) const { return holes_.empty() ? kEndKey : next_hole(key); }
   bool hides_any(KeyRange range) const;
 
   bool empty() const { return size_ == 0 && holes_.empty(); }
@@ -85,6 +89,8 @@ class ChangeSet {
   uint64_t places() const { return places_; }
 
  private:
+  std::optional<Key> end_of_hole_at(Key key) const;
+  Key next_hole(Key key) const;
   static size_t map_index(Key key) { return std::min<size_t>(key.kind(), kKinds - 1); }
 
   // A map for each kind of record, since new keys mostly come last among their kind.

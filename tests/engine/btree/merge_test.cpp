@@ -6,6 +6,7 @@
 #include <map>
 #include <random>
 
+#include "engine/btree/merge_cursor.h"
 #include "support/expect.h"
 
 namespace bigdir::test {
@@ -69,6 +70,26 @@ class TreeTest : public testing::Test, public MergeHost {
     return written_ - before;
   }
 
+  // Puts a new layer of changes over the present one. No merge may follow.
+  void freeze() { frozen_ = std::exchange(changes_, std::make_unique<ChangeSet>()); }
+
+  // Stops and resumes the cursor after every `stride` records.
+  void expect_cursor_shows_all(KeyRange range, size_t stride) {
+    MergeCursor cursor(*changes_, *frozen_, range);
+    std::vector<Records::value_type> found;
+    const auto leaf_for = [&](Key key) {
+      return find_leaf(root_, key, [&](const Pointer& node) { return read(node); });
+    };
+    for (size_t before = SIZE_MAX; std::exchange(before, found.size()) != found.size();) {
+      must(cursor.scan(leaf_for, [&](Key key, std::string_view value, bool) -> Result<bool> {
+        found.emplace_back(key, value);
+        return found.size() % stride != 0;
+      }));
+    }
+    EXPECT_TRUE(std::equal(found.begin(), found.end(), expected_.lower_bound(range.begin),
+                           expected_.lower_bound(range.end)));
+  }
+
   uint64_t height() { return must(read(root_))->level() + 1; }
 
   std::map<uint64_t, NodeRef> nodes_;
@@ -77,6 +98,7 @@ class TreeTest : public testing::Test, public MergeHost {
  private:
   uint64_t written_ = 0;
   std::unique_ptr<ChangeSet> changes_ = std::make_unique<ChangeSet>();
+  std::unique_ptr<ChangeSet> frozen_;
   std::deque<std::string> values_;
   Records expected_;
 };
@@ -98,6 +120,28 @@ TEST_F(TreeTest, RandomBatchesAgreeWithAMap) {
       }
     }
     merge();
+  }
+}
+
+TEST_F(TreeTest, ACursorShowsTheNewestOfThreeLayers) {
+  std::mt19937_64 random(7);
+  const auto change_at_random = [&](const std::string& value) {
+    for (int i = 0; i < 40; ++i) {
+      const Key key{1, random() % 600};
+      put({1, random() % 600}, value);
+      erase(key);
+      if (i % 8 == 0) erase(KeyRange{key, key.at(key.offset + random() % 60)});
+    }
+  };
+  fill(500);
+  change_at_random("older");
+  freeze();
+  for (int round = 0; round < 5; ++round) {
+    for (const size_t stride : {1, 7, 1000}) {
+      expect_cursor_shows_all({}, stride);
+      expect_cursor_shows_all({{1, random() % 300}, {1, 300 + random() % 300}}, stride);
+    }
+    change_at_random(std::to_string(round));
   }
 }
 

@@ -7,9 +7,14 @@
 namespace bigdir::check {
 
 void View::Cursor::next() {
-  const auto leaves = [this](Key key) -> Result<const Leaf*> { return &view_->leaf_for(key); };
-  while (!MergeCursor::next(leaves).ok()) {
-  }
+  key_ = kEndKey;
+  const auto leaves = [this](Key key) -> Result<Leaf> { return view_->leaf_for(key); };
+  const auto stop_at = [this](Key key, std::string_view value, bool /*is_dirty*/) -> Result<bool> {
+    key_ = key;
+    value_ = value;
+    return false;
+  };
+  while (!merged_.scan(leaves, stop_at).ok()) continue;  // Skips what is lost.
 }
 
 const Leaf& View::leaf_for(Key key) {

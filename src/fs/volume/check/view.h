@@ -10,16 +10,23 @@ namespace bigdir::check {
 class View {
  public:
   // Walks the records of a range that can be read.
-  class Cursor : public MergeCursor {
+  class Cursor {
    public:
     Cursor(View& view, KeyRange range)
-        : MergeCursor(view.changes_, ChangeSet::none(), range), view_(&view) {
+        : view_(&view), merged_(view.changes_, ChangeSet::none(), range) {
       next();
     }
+
+    bool valid() const { return key_ != kEndKey; }
+    Key key() const { return key_; }
+    std::string_view value() const { return value_; }
     void next();
 
    private:
     View* view_;
+    MergeCursor merged_;
+    Key key_;
+    std::string_view value_;
   };
 
   // `changes` lie over the tree. `snapshot` is empty for the present state.
