@@ -35,7 +35,7 @@ if(BIGDIR_PROGRAM)
   bigdir_layer(server/fuse USES fs LIBRARIES PkgConfig::fuse3)
   bigdir_layer(server USES control fuse)
 
-  bigdir_layer(client/cli USES archive server source LIBRARIES CLI11::CLI11)
+  bigdir_layer(client/cli USES archive server source LIBRARIES CLI11::CLI11 PkgConfig::rapidjson)
   target_compile_definitions(bigdir_cli PRIVATE BIGDIR_VERSION="${bigdir_VERSION}")
   # CLI11 is slow to compile, so it stays in one unit. That must be optimised like the rest: the
   # linker may take its copy of any inline function, such as std::string's, for the whole program.

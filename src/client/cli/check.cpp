@@ -27,15 +27,14 @@ class Check final : public Verb {
       report = Report{.problem_count = 1, .problems = {{.message = report.error().message()}}};
     }
     if (!report.ok()) return report.error();
-    console.print(json_ ? format_report_json(*report) : format_report_text(*report, volume_));
-    return report->problem_count == 0 ? kExitSuccess : kExitDamaged;
+    return print_report(console, *report, volume_, json_);
   }
 
  private:
   Result<Report> check(const Console& console) const {
     const auto backend = TRY(open_backend(TRY(parse_source(volume_)), {}, OpenMode::kRead));
-    InodeProgress progress(console);
-    return check_volume(*backend, std::bind_front(&InodeProgress::show, &progress));
+    Progress progress(console);
+    return check_volume(*backend, std::bind_front(show_inode_progress, &progress));
   }
 
   std::string volume_;

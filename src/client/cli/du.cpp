@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "client/cli/job.h"
+#include "client/cli/json.h"
 #include "client/cli/names.h"
 #include "client/cli/verbs.h"
 
@@ -100,9 +101,10 @@ class DuVerb final : public Verb {
 
   Status show(Job& job, const DiskUsage& usage) const {
     if (json_) {
-      return job.print(fmt::format(R"({{"path":{},"bytes":{},"apparent_bytes":{},"inodes":{}}}{})",
-                                   json_string(usage.name), usage.bytes, usage.apparent_bytes,
-                                   usage.inodes, '\n'));
+      return job.print_bytes(json_line(JsonObject{{"path", usage.name},
+                                                  {"bytes", usage.bytes},
+                                                  {"apparent_bytes", usage.apparent_bytes},
+                                                  {"inodes", usage.inodes}}));
     }
     const uint64_t amount = counts_inodes_              ? usage.inodes
                             : is_apparent_ || in_bytes_ ? usage.apparent_bytes

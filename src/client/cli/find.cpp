@@ -75,7 +75,7 @@ class FindVerb final : public Verb {
                      const ops::Member& member) {
     if (!expression.json && !expression.ending) return {};
     const std::string path = joined(place, member.path);
-    if (expression.json) return job.print_bytes(member_json(path, member) + '\n');
+    if (expression.json) return job.print_bytes(member_json(path, member));
     return job.print_name(path, {&*expression.ending, 1});
   }
 

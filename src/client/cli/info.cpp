@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "base/size.h"
+#include "client/cli/json.h"
 #include "client/cli/places.h"
 #include "client/cli/verbs.h"
 #include "client/cli/volume_summary.h"
@@ -9,18 +10,19 @@ namespace bigdir::cli {
 namespace {
 
 std::string summary_json(const VolumeSummary& volume) {
-  return fmt::format(
-      R"({{"inodes":{},"stored_bytes":{},"cap_bytes":{},"compressed":{},"snapshots":{},)"
-      R"("space_to_free":{},"format":{}}})",
-      volume.inodes, volume.stored_bytes,
-      volume.cap_bytes == 0 ? "null" : std::to_string(volume.cap_bytes), volume.is_compressed,
-      volume.snapshots, volume.has_space_to_free, volume.format);
+  return json_line(JsonObject{{"inodes", volume.inodes},
+                              {"stored_bytes", volume.stored_bytes},
+                              {"cap_bytes", volume.cap_bytes == 0 ? Json() : volume.cap_bytes},
+                              {"compressed", volume.is_compressed},
+                              {"snapshots", volume.snapshots},
+                              {"space_to_free", volume.has_space_to_free},
+                              {"format", volume.format}});
 }
 
 std::string summary_text(const VolumeSummary& volume) {
   return fmt::format(
       "inodes       {}{}\nstored       {}\ncap          {}\ncompression  {}\nsnapshots    {}\n"
-      "format       {}",
+      "format       {}\n",
       volume.inodes,
       volume.has_space_to_free ? ", with removed ones that a mount or 'bigdir compact' frees" : "",
       format_size(volume.stored_bytes),
@@ -41,7 +43,7 @@ class InfoVerb final : public Verb {
 
   Result<int> run(const Console& console) override {
     const VolumeSummary summary = TRY(VolumeSummary::of(TRY(existing_volume(volume_))));
-    console.print((json_ ? summary_json(summary) : summary_text(summary)) + '\n');
+    console.print(json_ ? summary_json(summary) : summary_text(summary));
     return kExitSuccess;
   }
 

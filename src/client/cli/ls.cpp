@@ -7,6 +7,7 @@
 #include <map>
 
 #include "client/cli/job.h"
+#include "client/cli/json.h"
 #include "client/cli/names.h"
 #include "client/cli/verbs.h"
 
@@ -87,10 +88,7 @@ class ListVerb final : public Verb {
   Status count(Job& job, const std::string& place, const ops::Member& top) const {
     if (!top.attr.is_directory()) return Error(ENOTDIR);
     if (top.entries == ops::kUnknownEntries) return Error(EACCES);
-    if (json_) {
-      return job.print(
-          fmt::format("{{\"path\":{},\"entries\":{}}}\n", json_string(place), top.entries));
-    }
+    if (json_) return job.print(json_line(JsonObject{{"path", place}, {"entries", top.entries}}));
     TRY(job.print(std::to_string(top.entries)));
     if (places_.size() == 1) return job.print("\n");
     TRY(job.print("\t"));
@@ -105,7 +103,7 @@ class ListVerb final : public Verb {
     }
     if (member.path.starts_with('.') && !shows_hidden_) return {};
     const std::string_view name = member.depth == 0 ? place : member.path;
-    if (json_) return job.print_bytes(member_json(joined(place, member.path), member) + '\n');
+    if (json_) return job.print_bytes(member_json(joined(place, member.path), member));
     if (is_long_) TRY(job.print(long_format_.columns(member.attr)));
     if (member.target.empty()) return job.print_name(name);
     TRY(job.print_name(name, " -> "));

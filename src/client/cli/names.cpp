@@ -1,10 +1,10 @@
 #include "client/cli/names.h"
 
+#include <absl/strings/str_replace.h>
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "base/text.h"
+#include "client/cli/json.h"
 
 namespace bigdir::cli {
 namespace {
@@ -37,49 +37,29 @@ TypeName type_name(uint32_t mode) {
 }  // namespace
 
 std::string shell_quoted(std::string_view name) {
-  std::string escaped;
-  bool needs_escapes = false;
-  for (std::string_view rest = name; !rest.empty();) {
-    const Utf8Char glyph = take_char(rest);
-    if (glyph.bytes == "'" || glyph.bytes == "\\") escaped += '\\';
-    needs_escapes |= glyph.bytes == "'" || !glyph.is_printable();
-    if (glyph.is_printable()) {
-      escaped += glyph.bytes;
-    } else if (glyph.bytes == "\n") {
-      escaped += "\\n";
-    } else {
-      escaped += one_line(glyph.bytes);
-    }
+  if (name.find('\'') == std::string_view::npos && one_line(name) == name) {
+    const bool is_plain = name.find_first_of(" !\"#$&()*;<>?[\\]^`{|}~") == std::string_view::npos;
+    return is_plain ? std::string(name) : fmt::format("'{}'", name);
   }
-  if (needs_escapes) return "$'" + escaped + "'";
-  const bool is_plain = name.find_first_of(" !\"#$&()*;<>?[\\]^`{|}~") == std::string_view::npos;
-  return is_plain ? std::string(name) : fmt::format("'{}'", name);
-}
-
-std::string json_string(std::string_view text) {
-  std::string json = "\"";
-  while (!text.empty()) {
-    const Utf8Char glyph = take_char(text);
-    if (glyph.bytes == "\"" || glyph.bytes == "\\") json += '\\';
-    if (glyph.is_printable()) {
-      json += glyph.bytes;
-    } else {
-      const char32_t stray = 0xdc00 + static_cast<unsigned char>(glyph.bytes[0]);
-      json += fmt::format("\\u{:04x}", uint32_t{glyph.code.value_or(stray)});
-    }
-  }
-  return json + '"';
+  const auto escape = [](const Utf8Char& c) { return c.bytes == "\n" ? "\\n" : one_line(c.bytes); };
+  const std::string text = absl::StrReplaceAll(std::string(name), {{"\\", "\\\\"}, {"'", "\\'"}});
+  return "$'" + escape_unprintable(text, "", escape) + "'";
 }
 
 std::string member_json(std::string_view path, const ops::Member& member) {
   const Attr& attr = member.attr;
-  std::string json = fmt::format(
-      R"({{"path":{},"type":"{}","size":{},"mode":{},"uid":{},"gid":{},"links":{},"inode":{},)"
-      R"("mtime":{},"mtime_nsec":{})",
-      json_string(path), type_name(attr.mode).word, attr.size, attr.mode & ALLPERMS, attr.uid,
-      attr.gid, attr.links, raw(attr.ino), attr.mtime.seconds, attr.mtime.nanoseconds);
-  if (!member.target.empty()) json += R"(,"target":)" + json_string(member.target);
-  return json + '}';
+  JsonObject fields{{"path", path},
+                    {"type", type_name(attr.mode).word},
+                    {"size", attr.size},
+                    {"mode", attr.mode & ALLPERMS},
+                    {"uid", attr.uid},
+                    {"gid", attr.gid},
+                    {"links", attr.links},
+                    {"inode", raw(attr.ino)},
+                    {"mtime", attr.mtime.seconds},
+                    {"mtime_nsec", attr.mtime.nanoseconds}};
+  if (!member.target.empty()) fields.push_back({"target", member.target});
+  return json_line(std::move(fields));
 }
 
 std::string mode_text(uint32_t mode) {

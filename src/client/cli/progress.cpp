@@ -47,15 +47,18 @@ double fraction_of(const ops::Tally& done, const ops::Tally& whole) {
 Progress::Progress(const Console& console)
     : console_(console), is_visible_(::isatty(::fileno(console.err)) != 0) {}
 
-void Progress::show(const ops::Tally& tally, std::optional<double> fraction) {
+void Progress::show(absl::FunctionRef<std::string(Duration elapsed)> line) {
   if (!is_visible_) return;
   const Duration now = Environment::system().uptime();
   const Lock lock(mutex_);
   if (now - shown_at_ < kRedrawInterval) return;
   shown_at_ = now;
   is_on_screen_ = true;
-  (void)std::fputs((kClearLine + format_progress(tally, now - began_, fraction)).c_str(),
-                   console_.err);
+  (void)std::fputs((kClearLine + line(now - began_)).c_str(), console_.err);
+}
+
+void Progress::show(const ops::Tally& tally, std::optional<double> fraction) {
+  show([&](Duration elapsed) { return format_progress(tally, elapsed, fraction); });
 }
 
 void Progress::clear() {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include <functional>
 
 #include "base/mutex.h"
@@ -21,7 +23,8 @@ class Progress {
   ~Progress() { clear(); }
 
   bool is_visible() const { return is_visible_; }
-  // Call it as often as is handy.
+  // Redraws are rate-limited, so these are cheap to call often.
+  void show(absl::FunctionRef<std::string(Duration elapsed)> line);
   void show(const ops::Tally& tally, std::optional<double> fraction);
   // Makes room for a message.
   void clear();

@@ -1,26 +1,18 @@
 #include "client/cli/report_format.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
+
+#include <algorithm>
 
 #include "base/size.h"
-#include "client/cli/names.h"
+#include "client/cli/json.h"
 
 namespace bigdir::cli {
 namespace {
 
-template <class Item, class Format>
-std::string json_array(const std::vector<Item>& items, Format format) {
-  std::string json;
-  for (const Item& item : items) json += (json.empty() ? "\n    " : ",\n    ") + format(item);
-  return json.empty() ? "[]" : "[" + json + "\n  ]";
-}
-
 std::string counted(uint64_t count, std::string_view one, std::string_view many) {
   return fmt::format("{} {}", count, count == 1 ? one : many);
 }
-
-}  // namespace
 
 std::string format_report_text(const Report& report, std::string_view subject) {
   std::string text;
@@ -47,41 +39,37 @@ std::string format_report_text(const Report& report, std::string_view subject) {
 }
 
 std::string format_report_json(const Report& report) {
-  const auto format_problem = [](const Problem& problem) {
-    const auto or_null = [](const std::string& text) {
-      return text.empty() ? "null" : json_string(text);
-    };
-    return fmt::format(R"({{"snapshot": {}, "inode": {}, "path": {}, "message": {}}})",
-                       or_null(problem.snapshot),
-                       problem.ino == kNoIno ? "null" : std::to_string(raw(problem.ino)),
-                       or_null(problem.path), json_string(problem.message));
-  };
-  return fmt::format(R"({{
-  "files": {},
-  "directories": {},
-  "data_bytes": {},
-  "snapshots": {},
-  "problem_count": {},
-  "problems": {},
-  "notes": {}
-}}
-)",
-                     report.files, report.directories, report.data_bytes, report.snapshots,
-                     report.problem_count, json_array(report.problems, format_problem),
-                     json_array(report.notes, json_string));
+  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : text; };
+  JsonArray problems;
+  for (const Problem& problem : report.problems) {
+    problems.emplace_back(JsonObject{{"snapshot", or_null(problem.snapshot)},
+                                     {"inode", problem.ino == kNoIno ? Json() : raw(problem.ino)},
+                                     {"path", or_null(problem.path)},
+                                     {"message", problem.message}});
+  }
+  return json_indented(JsonObject{{"files", report.files},
+                                  {"directories", report.directories},
+                                  {"data_bytes", report.data_bytes},
+                                  {"snapshots", report.snapshots},
+                                  {"problem_count", report.problem_count},
+                                  {"problems", std::move(problems)},
+                                  {"notes", JsonArray(report.notes.begin(), report.notes.end())}});
 }
 
-InodeProgress::~InodeProgress() {
-  if (shown_) (void)std::fputs("\r\033[K", console_.err);
+}  // namespace
+
+int print_report(const Console& console, const Report& report, std::string_view subject,
+                 bool json) {
+  constexpr int kExitDamaged = 4;
+  console.print(json ? format_report_json(report) : format_report_text(report, subject));
+  return report.problem_count == 0 ? kExitSuccess : kExitDamaged;
 }
 
-void InodeProgress::show(uint64_t done, uint64_t total) {
-  const Duration now = Environment::system().uptime();
-  if (now < next_ || ::isatty(::fileno(console_.err)) == 0) return;
-  next_ = now + std::chrono::milliseconds(200);
-  shown_ = true;
-  fmt::print(console_.err, "\r{} of {} inodes ({}%)\033[K", done, total,
-             done * 100 / std::max<uint64_t>(total, 1));
+void show_inode_progress(Progress* progress, uint64_t done, uint64_t total) {
+  progress->show([&](Duration /*elapsed*/) {
+    return fmt::format("{} of {} inodes ({}%)", done, total,
+                       done * 100 / std::max<uint64_t>(total, 1));
+  });
 }
 
 }  // namespace bigdir::cli

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "client/cli/progress.h"
 #include "client/cli/verb.h"
 #include "fs/volume/check/check.h"
 
@@ -7,26 +8,12 @@
 
 namespace bigdir::cli {
 
-// Those of fsck(8).
-inline constexpr int kExitDamaged = 4;
 inline constexpr ExitCodes kFsckExitCodes{.failure = 8, .usage = 16};
 
-// A line for each problem and note, then one that starts with `subject` and sums up.
-std::string format_report_text(const Report& report, std::string_view subject);
-std::string format_report_json(const Report& report);
+// Prints a line for each problem and note, then a summary that starts with `subject`. Returns the
+// exit code that fsck(8) would.
+int print_report(const Console& console, const Report& report, std::string_view subject, bool json);
 
-// Keeps a percentage up to date on a terminal, and clears it at the end.
-class InodeProgress {
- public:
-  explicit InodeProgress(const Console& console) : console_(console) {}
-  ~InodeProgress();
-
-  void show(uint64_t done, uint64_t total);
-
- private:
-  const Console& console_;
-  Duration next_ = Environment::system().uptime() + std::chrono::seconds(1);
-  bool shown_ = false;
-};
+void show_inode_progress(Progress* progress, uint64_t done, uint64_t total);
 
 }  // namespace bigdir::cli

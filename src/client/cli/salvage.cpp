@@ -33,16 +33,15 @@ class Salvage final : public Verb {
       remove_source(target);
       return report.error();
     }
-    console.print(json_ ? format_report_json(*report) : format_report_text(*report, new_));
-    return report->problem_count == 0 ? kExitSuccess : kExitDamaged;
+    return print_report(console, *report, new_, json_);
   }
 
  private:
   static Result<Report> copy(Backend& backend, const Source& target, const Console& console) {
     const std::unique_ptr<Filesystem> fs = TRY(open_source(target, {.xattrs = true}));
-    InodeProgress progress(console);
+    Progress progress(console);
     Result<Report> report =
-        salvage_volume(backend, *fs, std::bind_front(&InodeProgress::show, &progress));
+        salvage_volume(backend, *fs, std::bind_front(show_inode_progress, &progress));
     const Status closed = fs->close();
     return closed.ok() || !report.ok() ? std::move(report) : closed.error();
   }

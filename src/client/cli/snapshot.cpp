@@ -1,9 +1,11 @@
 #include <absl/time/time.h>
 #include <fmt/core.h>
 
+#include <deque>
 #include <filesystem>
 
 #include "base/text.h"
+#include "client/cli/json.h"
 #include "client/cli/live_mount.h"
 #include "client/cli/verbs.h"
 #include "fs/source/volumes.h"
@@ -48,14 +50,15 @@ Result<SnapshotList> snapshots_of(const Source& source) {
 
 std::string format_snapshots(const SnapshotList& list, bool json) {
   std::string text;
+  JsonArray array;
+  std::deque<std::string> times;  // `array` points into these.
   for (const auto& [name, created] : list) {
-    const std::string time = absl::FormatTime(
-        "%Y-%m-%dT%H:%M:%SZ", absl::FromUnixSeconds(created.seconds), absl::UTCTimeZone());
-    text += json ? fmt::format("{}\n  {{\"name\": \"{}\", \"created\": \"{}\"}}",
-                               text.empty() ? "" : ",", name, time)
-                 : fmt::format("{}\t{}\n", name, time);
+    const std::string& time = times.emplace_back(absl::FormatTime(
+        "%Y-%m-%dT%H:%M:%SZ", absl::FromUnixSeconds(created.seconds), absl::UTCTimeZone()));
+    text += fmt::format("{}\t{}\n", name, time);
+    array.emplace_back(JsonObject{{"name", name}, {"created", time}});
   }
-  return json ? "[" + text + "\n]\n" : text;
+  return json ? json_indented(std::move(array)) : text;
 }
 
 class SnapshotVerb final : public Verb {

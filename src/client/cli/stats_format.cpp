@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/size.h"
+#include "client/cli/json.h"
 
 namespace bigdir::cli {
 namespace {
@@ -42,11 +43,9 @@ std::string format_operations(const Stats& stats) {
 }  // namespace
 
 std::string format_stats_json(const Stats& stats) {
-  std::string text;
-  for (const auto& [name, value] : stats) {
-    text += fmt::format("{}\n  \"{}\": {}", text.empty() ? "" : ",", name, value);
-  }
-  return "{" + text + "\n}\n";
+  JsonObject fields;
+  for (const auto& [name, value] : stats) fields.push_back({name, value});
+  return json_indented(std::move(fields));
 }
 
 std::string format_stats_text(const Stats& stats) {

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
-#include "base/text.h"
+#include "base/mount_table.h"
 #include "ops/bulk/relay.h"
 
 namespace bigdir::cli {
@@ -43,7 +43,7 @@ class PlaceCopy {
             const std::vector<std::string>& option_lists)
       : source_(source), destination_(destination) {
     for (const std::string& list : option_lists) {
-      for (const std::string_view option : split(list, ',')) {
+      for (const std::string& option : split_mount_options(list)) {
         const bool is_snapshot = option.starts_with("snapshot=");
         reads_snapshot_ |= is_snapshot;
         if (from_volume_ || is_snapshot) reading_options_.emplace_back(option);

@@ -6,7 +6,7 @@ namespace bigdir::cli {
 namespace {
 
 TEST(StatsFormat, JsonIsOneFlatObject) {
-  EXPECT_EQ(format_stats_json({}), "{\n}\n");
+  EXPECT_EQ(format_stats_json({}), "{}\n");
   EXPECT_EQ(format_stats_json({{"a.b", 1}, {"c.bytes", 2048}}),
             "{\n  \"a.b\": 1,\n  \"c.bytes\": 2048\n}\n");
 }

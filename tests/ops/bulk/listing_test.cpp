@@ -65,7 +65,7 @@ TEST_P(EveryPlace, LsShowsNamesInEveryForm) {
   const std::string json = sh("bigdir ls --json $P/d");
   EXPECT_THAT(json, HasSubstr(R"(/d/file","type":"file","size":6,"mode":416,)"));
   EXPECT_THAT(json, HasSubstr(R"("mtime":981173106,"mtime_nsec":500000000})"));
-  EXPECT_THAT(json, HasSubstr(R"(/d/odd\u000a\udcff\"")"));
+  EXPECT_THAT(json, HasSubstr(R"(/d/odd\n\udcff\"")"));
   EXPECT_THAT(sh("script -qec 'bigdir ls $P/d' /dev/null </dev/null"),
               HasSubstr(R"($'odd\n\377"')"));
 }

@@ -52,7 +52,8 @@ TEST_F(DamagedVolume, CheckNamesThePathInTextAndInJson) {
   EXPECT_THAT(text.out, HasSubstr("/dir/bad\\012\\377\": bytes 0 to 12 are lost"));
   const Ran json = ran("bigdir check data.bigdir --json");
   EXPECT_EQ(json.code, 4);
-  EXPECT_THAT(json.out, HasSubstr(R"("inode": 4, "path": "/dir/bad\u000a\udcff\"")"));
+  EXPECT_THAT(json.out, HasSubstr("\"inode\": 4,\n      "
+                                  R"("path": "/dir/bad\n\udcff\"")"));
 }
 
 TEST_F(DamagedVolume, SalvageMakesASoundCopyAndOverwritesNothing) {
