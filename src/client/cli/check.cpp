@@ -22,7 +22,7 @@ class Check final : public Verb {
 
   Result<int> run(const Console& console) override {
     Result<Report> report = check(console);
-    // Without a root there is nothing to go on, but that is damage like any other.
+    // A damaged superblock prevents the check, but is reported like any other damage.
     if (report.is(Error::kDamage)) {
       report = Report{.problem_count = 1, .problems = {{.message = report.error().message()}}};
     }

@@ -11,7 +11,7 @@
 namespace bigdir::cli {
 namespace {
 
-// Teaches CLI11 one parameter, by the type of its target.
+// Declares one parameter to CLI11, according to the type of its target.
 struct Declaration {
   CLI::App& app;
   const Parameter& parameter;

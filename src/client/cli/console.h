@@ -12,10 +12,10 @@ inline constexpr int kExitSuccess = 0;
 inline constexpr int kExitFailure = 1;
 inline constexpr int kExitUsage = 2;
 
-// Lines and tabs stay. Nothing else in the result can steer a terminal.
+// Escapes every unprintable character except newline and tab.
 std::string as_output(std::string_view text);
 
-// Whatever bytes the names in them hold, what these write is only text.
+// These escape unprintable characters, so that a file name cannot send commands to a terminal.
 struct Console {
   std::FILE* out;
   std::FILE* err;

@@ -12,7 +12,7 @@
 namespace bigdir::cli {
 namespace {
 
-// As du -h has it: rounded up, with a decimal below ten.
+// As du -h prints it: rounded up, with one decimal below ten.
 std::string short_size(uint64_t bytes) {
   if (bytes < kKiB) return std::to_string(bytes);
   auto amount = static_cast<double>(bytes) / kKiB;
@@ -46,7 +46,7 @@ class DuVerb final : public Verb {
                        {"-s,--summarize", &summarizes_, "Show only each PLACE"},
                        {"-d,--max-depth", &max_depth_text_, "Show no directory deeper than N", "N"},
                        {"-a,--all", &shows_files_, "Show files too"},
-                       {"-h,--human-readable", &is_for_people_, "Print sizes such as 1.5G"},
+                       {"-h,--human-readable", &is_human_readable_, "Print sizes such as 1.5G"},
                        {"-k", &in_kib_, "Print KiB, which is the default"},
                        {"--apparent-size", &is_apparent_, "Add up lengths, not blocks"},
                        {"-b,--bytes", &in_bytes_, "The same, and print bytes"},
@@ -75,26 +75,27 @@ class DuVerb final : public Verb {
 
  private:
   Status add_up(Job& job, const std::string& text, ops::Place& place) {
-    open_.clear();
+    stack_.clear();
     absl::btree_set<Ino> linked;
-    EachMember sink([&](const ops::Member& member) -> Status {
+    CallbackSink sink([&](const ops::Member& member) -> Status {
       const Attr& attr = member.attr;
-      TRY(close_down_to(job, member.depth));
+      TRY(pop_to_depth(job, member.depth));
       if (!attr.is_directory() && attr.links > 1 && !linked.insert(attr.ino).second) return {};
       const bool is_shown = member.depth == 0 ||
                             (member.depth <= max_depth_ && (attr.is_directory() || shows_files_));
-      open_.push_back({is_shown ? joined(text, member.path) : "", attr.blocks * 512, attr.size, 1});
+      stack_.push_back(
+          {is_shown ? join_path(text, member.path) : "", attr.blocks * 512, attr.size, 1});
       return {};
     });
-    Meter meter(sink, job.progress(), nullptr);
-    TRY(place.walk({.wanted = ops::Wanted::kAttributes}, meter, job));
-    return close_down_to(job, 0);
+    ProgressSink counted(sink, job.progress(), nullptr);
+    TRY(place.walk({.wanted = ops::Wanted::kAttributes}, counted, job));
+    return pop_to_depth(job, 0);
   }
 
-  Status close_down_to(Job& job, size_t depth) {
-    for (; open_.size() > depth; open_.pop_back()) {
-      if (open_.size() > 1) open_[open_.size() - 2].add(open_.back());
-      if (!open_.back().name.empty()) TRY(show(job, open_.back()));
+  Status pop_to_depth(Job& job, size_t depth) {
+    for (; stack_.size() > depth; stack_.pop_back()) {
+      if (stack_.size() > 1) stack_[stack_.size() - 2].add(stack_.back());
+      if (!stack_.back().name.empty()) TRY(show(job, stack_.back()));
     }
     return {};
   }
@@ -110,7 +111,8 @@ class DuVerb final : public Verb {
                             : is_apparent_ || in_bytes_ ? usage.apparent_bytes
                                                         : usage.bytes;
     const uint64_t unit = counts_inodes_ || (in_bytes_ && !in_kib_) ? 1 : kKiB;
-    TRY(job.print(is_for_people_ ? short_size(amount) : std::to_string(divide_up(amount, unit))));
+    TRY(job.print(is_human_readable_ ? short_size(amount)
+                                     : std::to_string(divide_up(amount, unit))));
     TRY(job.print("\t"));
     return job.print_name(usage.name);
   }
@@ -120,7 +122,7 @@ class DuVerb final : public Verb {
   std::optional<std::string> max_depth_text_;
   bool summarizes_ = false;
   bool shows_files_ = false;
-  bool is_for_people_ = false;
+  bool is_human_readable_ = false;
   bool in_kib_ = false;
   bool is_apparent_ = false;
   bool in_bytes_ = false;
@@ -128,7 +130,7 @@ class DuVerb final : public Verb {
   bool json_ = false;
 
   uint32_t max_depth_ = UINT32_MAX;
-  std::vector<DiskUsage> open_;  // The last member, after the directories above it.
+  std::vector<DiskUsage> stack_;  // The current member, on top of its ancestors.
 };
 
 }  // namespace

@@ -16,25 +16,25 @@ namespace {
 
 using ops::Wanted;
 
-// A file that replaces another only once it is whole and durable.
-class Replacement {
+// A temporary file that is renamed over `path` only once it is complete and durable.
+class AtomicFile {
  public:
-  Replacement(const std::string& path, bool replaces)
+  AtomicFile(const std::string& path, bool replaces)
       : path_(path),
         partial_path_(fmt::format("{}.{:06x}.part", path, Environment::system().random() >> 40)),
         fd_(::open(partial_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                    replaces ? S_IRUSR | S_IWUSR : DEFFILEMODE)) {
-    if (fd_.valid() && replaces) take_over_access();
+    if (fd_.valid() && replaces) copy_permissions();
   }
-  ~Replacement() {
+  ~AtomicFile() {
     if (fd_.valid()) ::unlink(partial_path_.c_str());
   }
 
   // Negative if it could not be made, with errno set.
   int fd() const { return fd_.get(); }
 
-  // Leaves both files, and returns the name of the new one.
-  const std::string& set_aside() {
+  // Keeps the temporary file without renaming it, and returns its name.
+  const std::string& keep_partial() {
     fd_ = {};
     return partial_path_;
   }
@@ -51,8 +51,8 @@ class Replacement {
   }
 
  private:
-  // A private archive stays so. If anything fails here, the new one is only more private.
-  void take_over_access() const {
+  // A private archive must stay private. If any call fails, the new file only grants less.
+  void copy_permissions() const {
     struct stat old{};
     if (::stat(path_.c_str(), &old) != 0) return;
     if (::fchown(fd(), old.st_uid, old.st_gid) != 0 && ::fchown(fd(), -1, old.st_gid) != 0) return;
@@ -101,13 +101,14 @@ class ExportVerb final : public Verb {
   Status work(Job& job) {
     const OpenPlace from = TRY(job.places().open(place_, LastLink::kFollow));
     job.set_subject(place_);
-    if (const Result<PlaceTop> top = look_at(*from.place); !top.ok())
+    if (const Result<PlaceStat> top = stat_place(*from.place); !top.ok()) {
       return top.error().within(place_);
+    }
     if (destination_ == "-") {
       if (job.prints_to_terminal()) return Error(EINVAL, "an archive is not written to a terminal");
       return to_archive(job, from, ::fileno(job.console().out), {});
     }
-    TRY(named(destination_, check_destination(from)));
+    TRY(with_name(destination_, check_destination(from)));
 
     std::error_code ignored;
     const std::filesystem::file_status old = std::filesystem::status(destination_, ignored);
@@ -118,14 +119,14 @@ class ExportVerb final : public Verb {
       return to_archive(job, from, device.get(), format.value_or(ops::ArchiveFormat()));
     }
     if (format && !is_directory(old)) {
-      Replacement file(destination_, exists(old));
+      AtomicFile file(destination_, exists(old));
       if (file.fd() < 0) return Error::from_errno(destination_);
       TRY(to_archive(job, from, file.fd(), *format));
-      if ((job.has_failed() && exists(old)) || has_filled_up_) {
+      if ((job.has_failed() && exists(old)) || has_padded_file_) {
         return Error(EIO, fmt::format("{} is not {}; the incomplete archive is {}", destination_,
-                                      exists(old) ? "replaced" : "made", file.set_aside()));
+                                      exists(old) ? "replaced" : "made", file.keep_partial()));
       }
-      return named(destination_, file.commit());
+      return with_name(destination_, file.commit());
     }
     const auto writer = ops::host_tree_writer(destination_, from.top_name, from.volume_file, job);
     if (!writer.ok()) return writer.error().within(destination_);
@@ -152,28 +153,28 @@ class ExportVerb final : public Verb {
   Status to_archive(Job& job, const OpenPlace& from, int fd, ops::ArchiveFormat format) {
     const auto writer = ops::archive_writer(fd, format, from.top_name, job);
     if (!writer.ok()) return writer.error().within(destination_name());
-    TRY(copy(job, from, format.refers_to_earlier_names() ? Wanted::kHardLinks : Wanted::kContents,
+    TRY(copy(job, from, format.has_link_members() ? Wanted::kHardLinks : Wanted::kContents,
              **writer));
-    has_filled_up_ = (*writer)->has_filled_up();
+    has_padded_file_ = (*writer)->has_padded_file();
     return {};
   }
 
   Status copy(Job& job, const OpenPlace& from, Wanted wanted, ops::TreeWriter& writer) const {
-    // There is nothing to store, so nothing to wait for.
+    // An export has nothing to commit, so Ctrl-C needs no grace period.
     const InterruptScope at_once(Interruption::check);
     TRY(ops::relay(
         [&](ops::MemberSink& sink) { return send_place(job, place_, *from.place, wanted, sink); },
         [&](std::string_view batch) -> Status {
           TRY(Interruption::check());
-          return named(destination_name(), replay(batch, writer, job));
+          return with_name(destination_name(), replay(batch, writer, job));
         }));
-    return named(destination_name(), writer.finish());
+    return with_name(destination_name(), writer.finish());
   }
 
   std::string place_;
   std::string destination_;
   std::vector<std::string> options_;
-  bool has_filled_up_ = false;
+  bool has_padded_file_ = false;
 };
 
 }  // namespace

@@ -26,7 +26,7 @@ Result<Time> reference_mtime(const std::string& file) {
   }
   Places places(PlaceUse::kRead, {});
   const OpenPlace open = TRY(places.open(file, LastLink::kKeep));
-  const Result<PlaceTop> top = look_at(*open.place);
+  const Result<PlaceStat> top = stat_place(*open.place);
   if (!top.ok()) return top.error().within(file);
   return top->attr.mtime;
 }
@@ -61,11 +61,11 @@ class FindVerb final : public Verb {
     const PlaceUse use = query.deletes ? PlaceUse::kChange : PlaceUse::kRead;
     return Job::run(console, use, options_, [&](Job& job) {
       return job.for_each(places_, LastLink::kKeep, [&](const std::string& text, OpenPlace& open) {
-        EachMember sink(
+        CallbackSink sink(
             [&](const ops::Member& member) { return show(job, expression, text, member); });
-        Meter meter(sink, job.progress(), nullptr);
+        ProgressSink counted(sink, job.progress(), nullptr);
         query.top_name = open.top_name;
-        return open.place->walk(query, meter, job);
+        return open.place->walk(query, counted, job);
       });
     });
   }
@@ -74,7 +74,7 @@ class FindVerb final : public Verb {
   static Status show(Job& job, const FindExpression& expression, const std::string& place,
                      const ops::Member& member) {
     if (!expression.json && !expression.ending) return {};
-    const std::string path = joined(place, member.path);
+    const std::string path = join_path(place, member.path);
     if (expression.json) return job.print_bytes(member_json(path, member));
     return job.print_name(path, {&*expression.ending, 1});
   }

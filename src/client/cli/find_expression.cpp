@@ -106,7 +106,7 @@ class ExpressionParser {
     return {EINVAL, fmt::format("{} cannot take '{}'; see 'bigdir find --help'", word, value)};
   }
 
-  // False if the word is none.
+  // Takes an option or an action. False if the word is neither.
   Result<bool> take_setting(const std::string& word) {
     if (word == "-maxdepth" || word == "-mindepth") {
       const std::string value = TRY(value_of(word));

@@ -10,13 +10,13 @@ namespace bigdir::cli {
 
 struct FindExpression {
   ops::Query query;
-  std::optional<char> ending;  // Of each path, if printing was asked for.
+  std::optional<char> ending;  // The terminator of -print or -print0, if one was given.
   bool json = false;
 };
 
 using MtimeOf = absl::FunctionRef<Result<Time>(const std::string& file)>;
 
-// Reads the words of find(1) that bigdir knows, with GNU's meanings.
+// Parses bigdir's subset of the expressions of find(1), with GNU's meanings.
 Result<FindExpression> parse_find_expression(std::span<const std::string> words, Time now,
                                              MtimeOf mtime_of);
 

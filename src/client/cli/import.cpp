@@ -10,11 +10,11 @@
 namespace bigdir::cli {
 namespace {
 
-// Sizes up a directory of the host while it is being read, for the time left.
-class HostCensus {
+// Counts a host directory in the background during its import, to estimate the time left.
+class HostTreeCounter {
  public:
-  explicit HostCensus(const std::string& path)
-      : counter_([this, path](const std::stop_token& stop) { count(path, stop); }) {}
+  explicit HostTreeCounter(const std::string& path)
+      : thread_([this, path](const std::stop_token& stop) { count(path, stop); }) {}
 
   std::optional<double> fraction(const ops::Tally& done) const {
     return is_complete_ ? std::optional(fraction_of(done, whole_)) : std::nullopt;
@@ -34,9 +34,9 @@ class HostCensus {
     is_complete_ = !error;
   }
 
-  ops::Tally whole_;
+  ops::Tally whole_;  // Only the thread uses it until `is_complete_` is set.
   std::atomic<bool> is_complete_ = false;
-  std::jthread counter_;
+  std::jthread thread_;
 };
 
 class ImportVerb final : public Verb {
@@ -84,45 +84,46 @@ class ImportVerb final : public Verb {
   }
 
   Status import_directory(Job& job, UniqueFd directory, const OpenPlace& target) const {
-    Intake intake(job, place_, *target.place, umask_);
-    TRY(intake.begin());
+    PlaceImport importer(job, place_, *target.place, umask_);
+    TRY(importer.begin());
     const std::vector excluded{target.volume_file, ops::HostId::at(target.mounted_at)};
-    std::optional<HostCensus> census;
-    if (job.progress().is_visible()) census.emplace(source_);
-    return intake.with_tally(intake.run([&](ops::MemberSink& sink) {
-      Meter meter(sink, job.progress(),
-                  [&](const ops::Tally& done) { return census->fraction(done); });
-      return named(source_name(), ops::read_host_tree(std::move(directory), excluded, meter, job));
+    std::optional<HostTreeCounter> counter;
+    if (job.progress().is_visible()) counter.emplace(source_);
+    return importer.with_tally(importer.run([&](ops::MemberSink& sink) {
+      ProgressSink counted(sink, job.progress(),
+                           [&](const ops::Tally& done) { return counter->fraction(done); });
+      return with_name(source_name(),
+                       ops::read_host_tree(std::move(directory), excluded, counted, job));
     }));
   }
 
   Status import_archive(Job& job, int fd, uint64_t size, const OpenPlace& target) const {
-    const Result<PlaceTop> before = look_at(*target.place);
+    const Result<PlaceStat> before = stat_place(*target.place);
     if (!before.ok() && before.code() != ENOENT) return before.error().within(place_);
-    // Where nothing can be replaced and nobody else can write, one pass is enough: all that is
-    // there afterwards came from the archive, and can be taken out again.
-    const bool can_take_back = !target.is_mounted() && (!before.ok() || before->entries == 0);
-    ops::ArchiveReading reading{.umask = umask_, .verifies_first = !can_take_back};
+    // In an empty directory that nobody else can write to, one pass is enough: everything there
+    // afterwards came from the archive, and can be removed if the checksum fails.
+    const bool can_roll_back = !target.is_mounted() && (!before.ok() || before->entries == 0);
+    ops::ArchiveRead reading{.umask = umask_, .verifies_first = !can_roll_back};
 
-    Intake intake(job, place_, *target.place, umask_);
-    const Status outcome = intake.run([&](ops::MemberSink& sink) {
-      Meter meter(sink, job.progress(), [&](const ops::Tally&) -> std::optional<double> {
+    PlaceImport importer(job, place_, *target.place, umask_);
+    const Status outcome = importer.run([&](ops::MemberSink& sink) {
+      ProgressSink counted(sink, job.progress(), [&](const ops::Tally&) -> std::optional<double> {
         if (size == 0) return std::nullopt;
         return fraction_of({.bytes = reading.bytes_read}, {.bytes = size * reading.passes});
       });
-      return named(source_name(), ops::read_archive(fd, reading, meter, job));
+      return with_name(source_name(), ops::read_archive(fd, reading, counted, job));
     });
-    if (!reading.sent_bad_bytes || !can_take_back) return intake.with_tally(outcome);
-    const Status emptied = take_back(job, *target.place, /*keeps_top=*/before.ok());
+    if (!reading.sent_corrupt_data || !can_roll_back) return importer.with_tally(outcome);
+    const Status emptied = roll_back(job, *target.place, /*keeps_top=*/before.ok());
     return Error(EBADMSG, outcome.error().message() + "; " +
                               (emptied.ok() ? "nothing is imported"
                                             : place_ + " is left with files that may be wrong: " +
                                                   emptied.error().message()));
   }
 
-  Status take_back(Job& job, ops::Place& place, bool keeps_top) const {
+  Status roll_back(Job& job, ops::Place& place, bool keeps_top) const {
     job.set_subject(place_);
-    EachMember quiet([](const ops::Member&) { return Status(); });
+    CallbackSink quiet([](const ops::Member&) { return Status(); });
     Status emptied = place.walk({.min_depth = keeps_top ? 1U : 0U, .deletes = true}, quiet, job);
     return emptied.code() == ENOENT ? Status() : emptied;
   }

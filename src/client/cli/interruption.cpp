@@ -18,9 +18,10 @@ void note_signal(int number) {
 
 Status check_after_grace() {
   constexpr std::chrono::milliseconds kGrace{500};
-  Status asked = Interruption::check();
-  return asked.ok() || std::chrono::steady_clock::now() - caught_at.load() < kGrace ? Status()
-                                                                                    : asked;
+  Status stop = Interruption::check();
+  if (stop.ok()) return {};
+  const bool is_in_grace = std::chrono::steady_clock::now() - caught_at.load() < kGrace;
+  return is_in_grace ? Status() : stop;
 }
 
 }  // namespace

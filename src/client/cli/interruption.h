@@ -8,11 +8,11 @@
 
 namespace bigdir::cli {
 
-// While this exists, Ctrl-C and its kin ask for a clean stop, and only a second one ends the
-// process. A closed pipe gives EPIPE.
+// While this exists, SIGINT, SIGTERM and SIGHUP request a clean stop, and only a second signal
+// kills the process. A closed pipe gives EPIPE.
 //
-// The long waits of this thread end half a second after the signal. That lets a sound store keep
-// what was done, and does not let one that is out of reach hold the user up.
+// This thread's long waits are interrupted after a grace period of half a second. A healthy store
+// can commit in that time, and an unreachable one does not block the user.
 class Interruption {
  public:
   Interruption();
@@ -20,9 +20,9 @@ class Interruption {
   Interruption(const Interruption&) = delete;
   Interruption& operator=(const Interruption&) = delete;
 
-  // EINTR once a stop has been asked for. Any thread may call.
+  // Error::kInterrupted once a stop has been requested. Any thread may call.
   static Status check();
-  // What a shell shows for a program that ended as `outcome` says, if a signal is the cause.
+  // 128 plus the signal's number, as in a shell, if a signal caused `outcome`.
   static std::optional<int> exit_code(const Status& outcome);
 
  private:

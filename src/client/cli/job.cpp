@@ -31,14 +31,14 @@ Result<int> Job::run(const Console& console, PlaceUse use,
   Status outcome = work(job);
   if (const Status flushed = job.flush(); outcome.ok()) outcome = flushed;
   const Status closed = job.places_.close();
-  if (!outcome.ok() && outcome.code() != EPIPE) job.remark(outcome.error().message());
+  if (!outcome.ok() && outcome.code() != EPIPE) job.warn(outcome.error().message());
   if (!closed.ok()) {
-    if (!outcome.is(Error::kInterrupted) || !closed.is(Error::kInterrupted))
-      job.remark(closed.error().message());
+    const bool is_repeat = outcome.is(Error::kInterrupted) && closed.is(Error::kInterrupted);
+    if (!is_repeat) job.warn(closed.error().message());
     outcome = closed;
   }
-  return Interruption::exit_code(outcome).value_or(outcome.ok() && !job.has_failed_ ? kExitSuccess
-                                                                                    : kExitFailure);
+  const int code = outcome.ok() && !job.has_failed_ ? kExitSuccess : kExitFailure;
+  return Interruption::exit_code(outcome).value_or(code);
 }
 
 Status Job::for_each(const std::vector<std::string>& texts, LastLink last_link,
@@ -58,11 +58,11 @@ Status Job::for_each(const std::vector<std::string>& texts, LastLink last_link,
 
 void Job::report(std::string_view path, const Error& error) {
   has_failed_ = true;
-  const std::string name = joined(subject_, path);
-  remark(name.empty() ? error.message() : error.within(name).message());
+  const std::string name = join_path(subject_, path);
+  warn(name.empty() ? error.message() : error.within(name).message());
 }
 
-void Job::remark(std::string_view message) {
+void Job::warn(std::string_view message) {
   progress_.clear();
   console_.complain(message);
 }
@@ -98,6 +98,6 @@ Status Job::flush() {
   return output_failure_;
 }
 
-Status EachMember::pulse() { return Interruption::check(); }
+Status CallbackSink::pulse() { return Interruption::check(); }
 
 }  // namespace bigdir::cli

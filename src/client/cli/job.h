@@ -31,17 +31,17 @@ class Job final : public ops::Problems {
   Status for_each(const std::vector<std::string>& texts, LastLink last_link,
                   absl::FunctionRef<Status(const std::string& text, OpenPlace&)> visit);
 
-  // Problems are shown with their paths after this.
+  // Sets the prefix of the paths in later reports.
   void set_subject(std::string subject) { subject_ = std::move(subject); }
   // Any thread may call. The exit code becomes that of a failure.
   void report(std::string_view path, const Error& error) override;
   bool has_failed() const { return has_failed_; }
-  void remark(std::string_view message);
+  void warn(std::string_view message);
 
-  // To standard output. These fail at Ctrl-C.
+  // Buffered standard output. These fail after Ctrl-C.
   Status print(std::string_view text);  // As Console::print.
   Status print_bytes(std::string_view text);
-  // Quoted if that is a terminal.
+  // Shell-quoted on a terminal.
   Status print_name(std::string_view name, std::string_view ending = "\n");
   Status flush();
   bool prints_to_terminal() const { return prints_to_terminal_; }
@@ -60,9 +60,10 @@ class Job final : public ops::Problems {
 };
 
 // Calls a function for each member of a walk, and ends it at Ctrl-C.
-class EachMember final : public ops::MemberSink {
+class CallbackSink final : public ops::MemberSink {
  public:
-  explicit EachMember(std::function<Status(const ops::Member&)> visit) : visit_(std::move(visit)) {}
+  explicit CallbackSink(std::function<Status(const ops::Member&)> visit)
+      : visit_(std::move(visit)) {}
 
   Status add(const ops::Member& member) override { return visit_(member); }
   Status pulse() override;

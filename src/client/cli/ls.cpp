@@ -14,7 +14,7 @@
 namespace bigdir::cli {
 namespace {
 
-// All of a line of `ls -l` but the name. Columns have fixed widths, since lines are not held back.
+// All of a line of `ls -l` but the name. Columns have fixed widths, since the output is streamed.
 class LongFormat {
  public:
   std::string columns(const Attr& attr) {
@@ -75,7 +75,7 @@ class ListVerb final : public Verb {
       const LastLink last_link =
           (is_long_ || json_) && !counts_ ? LastLink::kKeep : LastLink::kFollow;
       return job.for_each(places_, last_link, [&](const std::string& text, OpenPlace& open) {
-        EachMember sink([&](const ops::Member& member) {
+        CallbackSink sink([&](const ops::Member& member) {
           return counts_ ? count(job, text, member) : list(job, text, member);
         });
         const auto wanted = is_long_ || json_ ? ops::Wanted::kTargets : ops::Wanted::kNames;
@@ -103,7 +103,7 @@ class ListVerb final : public Verb {
     }
     if (member.path.starts_with('.') && !shows_hidden_) return {};
     const std::string_view name = member.depth == 0 ? place : member.path;
-    if (json_) return job.print_bytes(member_json(joined(place, member.path), member));
+    if (json_) return job.print_bytes(member_json(join_path(place, member.path), member));
     if (is_long_) TRY(job.print(long_format_.columns(member.attr)));
     if (member.target.empty()) return job.print_name(name);
     TRY(job.print_name(name, " -> "));

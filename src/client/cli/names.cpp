@@ -74,7 +74,7 @@ std::string mode_text(uint32_t mode) {
   return text;
 }
 
-std::string joined(std::string_view place, std::string_view path) {
+std::string join_path(std::string_view place, std::string_view path) {
   std::string whole;
   whole.reserve(place.size() + 1 + path.size());
   whole += place;

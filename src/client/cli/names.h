@@ -16,6 +16,6 @@ std::string member_json(std::string_view path, const ops::Member& member);
 // "drwxr-xr-x".
 std::string mode_text(uint32_t mode);
 // "PLACE/PATH". Either may be empty.
-std::string joined(std::string_view place, std::string_view path);
+std::string join_path(std::string_view place, std::string_view path);
 
 }  // namespace bigdir::cli

@@ -66,19 +66,19 @@ void Progress::clear() {
   if (std::exchange(is_on_screen_, false)) (void)std::fputs(kClearLine, console_.err);
 }
 
-Status Meter::add(const ops::Member& member) {
+Status ProgressSink::add(const ops::Member& member) {
   ++tally_.files;
   tally_.bytes += member.contents.size();
   return next_.add(member);
 }
 
-Status Meter::write(uint64_t offset, std::string_view bytes) {
+Status ProgressSink::write(uint64_t offset, std::string_view bytes) {
   tally_.bytes += bytes.size();
   TRY(pulse());
   return next_.write(offset, bytes);
 }
 
-Status Meter::pulse() {
+Status ProgressSink::pulse() {
   TRY(Interruption::check());
   if (progress_.is_visible()) progress_.show(tally_, fraction_ ? fraction_(tally_) : std::nullopt);
   return next_.pulse();

@@ -16,7 +16,7 @@ std::string format_tally(const ops::Tally& tally);
 std::string format_progress(const ops::Tally& tally, Duration elapsed,
                             std::optional<double> fraction);
 
-// A line on a terminal that shows how long work is going. Any thread may call.
+// A progress line on standard error, if that is a terminal. Any thread may call.
 class Progress {
  public:
   explicit Progress(const Console& console);
@@ -26,7 +26,7 @@ class Progress {
   // Redraws are rate-limited, so these are cheap to call often.
   void show(absl::FunctionRef<std::string(Duration elapsed)> line);
   void show(const ops::Tally& tally, std::optional<double> fraction);
-  // Makes room for a message.
+  // Erases the line, so that a message can be printed.
   void clear();
 
  private:
@@ -39,12 +39,12 @@ class Progress {
   bool is_on_screen_ GUARDED_BY(mutex_) = false;
 };
 
-// Counts a stream on its way, shows that, and ends it at Ctrl-C.
-class Meter final : public ops::MemberSink {
+// Forwards a stream to `next`, shows its progress, and ends it at Ctrl-C.
+class ProgressSink final : public ops::MemberSink {
  public:
   using Fraction = std::function<std::optional<double>(const ops::Tally&)>;
 
-  Meter(ops::MemberSink& next, Progress& progress, Fraction fraction)
+  ProgressSink(ops::MemberSink& next, Progress& progress, Fraction fraction)
       : next_(next), progress_(progress), fraction_(std::move(fraction)) {}
 
   Status add(const ops::Member& member) override;
@@ -59,7 +59,7 @@ class Meter final : public ops::MemberSink {
   ops::Tally tally_;
 };
 
-// How much of `whole` the work on `done` is.
+// The estimated fraction of the time for `whole` that `done` takes.
 double fraction_of(const ops::Tally& done, const ops::Tally& whole);
 
 }  // namespace bigdir::cli

@@ -26,7 +26,7 @@ class RemoveVerb final : public Verb {
       TRY(job.for_each(places_, LastLink::kName,
                        [&](const std::string&, OpenPlace& open) { return remove(open); }));
       TRY(job.places().close());
-      if (leaves_space_) job.remark("removed; the next mount or 'bigdir compact' frees the space");
+      if (leaves_space_) job.warn("removed; the next mount or 'bigdir compact' frees the space");
       return {};
     });
   }

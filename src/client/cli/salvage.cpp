@@ -29,7 +29,7 @@ class Salvage final : public Verb {
     TRY(create_source(target, {}));
     const Result<Report> report = copy(*backend, target, console);
     if (!report.ok()) {
-      // Half a copy must not be taken for all that could be saved.
+      // A partial copy could be mistaken for all that can be saved.
       remove_source(target);
       return report.error();
     }

@@ -9,7 +9,7 @@
 namespace bigdir::cli {
 namespace {
 
-// Gives a name to a top that is no directory, so that it goes into the destination.
+// Names the top if it is not a directory, so that it is created inside the destination.
 class TopNamer final : public ops::MemberSink {
  public:
   TopNamer(ops::MemberSink& next, std::string_view name) : next_(next), name_(name) {}
@@ -63,12 +63,12 @@ class PlaceCopy {
         TRY(shares ? job.places().open_in_volume({to_volume_->volume, from_volume_->path},
                                                  LastLink::kFollow)
                    : reading.open(source_, LastLink::kFollow));
-    TRY(named(source_, check_source(from, copied)));
-    if (shares) TRY(named(destination_, check_outside(job.places())));
+    TRY(with_name(source_, check_source(from, copied)));
+    if (shares) TRY(with_name(destination_, check_outside(job.places())));
 
     job.set_subject(source_);
-    Intake intake(job, destination_, *to.place, umask_);
-    return intake.with_tally(intake.run([&](ops::MemberSink& sink) {
+    PlaceImport importer(job, destination_, *to.place, umask_);
+    return importer.with_tally(importer.run([&](ops::MemberSink& sink) {
       TopNamer namer(sink, from.top_name);
       return send_place(job, source_, *from.place, ops::Wanted::kHardLinks, namer);
     }));
@@ -76,7 +76,7 @@ class PlaceCopy {
 
  private:
   static Status check_source(const OpenPlace& from, Copied copied) {
-    if (TRY(look_at(*from.place)).attr.is_directory() || copied == Copied::kAnything) return {};
+    if (TRY(stat_place(*from.place)).attr.is_directory() || copied == Copied::kAnything) return {};
     return Error(EINVAL,
                  "not a directory; export copies a file, and 'bigdir cat FILE | bigdir import - "
                  "PLACE' unpacks one");
@@ -105,13 +105,13 @@ uint32_t current_umask() {
   return mask;
 }
 
-Status named(std::string_view name, const Status& outcome) {
+Status with_name(std::string_view name, const Status& outcome) {
   return outcome.ok() ? outcome : outcome.error().within(name);
 }
 
-Result<PlaceTop> look_at(ops::Place& place) {
-  PlaceTop top;
-  EachMember sink([&](const ops::Member& member) -> Status {
+Result<PlaceStat> stat_place(ops::Place& place) {
+  PlaceStat top;
+  CallbackSink sink([&](const ops::Member& member) -> Status {
     top = {member.attr, member.entries};
     return {};
   });
@@ -124,20 +124,20 @@ Status send_place(Job& job, const std::string& name, ops::Place& place, ops::Wan
                   ops::MemberSink& sink) {
   ops::Tally whole;
   if (job.progress().is_visible()) {
-    ops::NoProblems met_again_later;
-    EachMember counter([&](const ops::Member& member) -> Status {
+    ops::NoProblems ignored;
+    CallbackSink counter([&](const ops::Member& member) -> Status {
       ++whole.files;
       whole.bytes += std::min(member.attr.size, member.attr.blocks * 512);
       return {};
     });
-    TRY(named(name, place.walk({.wanted = ops::Wanted::kAttributes}, counter, met_again_later)));
+    TRY(with_name(name, place.walk({.wanted = ops::Wanted::kAttributes}, counter, ignored)));
   }
-  Meter meter(sink, job.progress(),
-              [&](const ops::Tally& done) { return fraction_of(done, whole); });
-  return named(name, place.walk({.wanted = wanted}, meter, job));
+  ProgressSink counted(sink, job.progress(),
+                       [&](const ops::Tally& done) { return fraction_of(done, whole); });
+  return with_name(name, place.walk({.wanted = wanted}, counted, job));
 }
 
-Status Intake::begin() {
+Status PlaceImport::begin() {
   if (import_ != nullptr) return {};
   Result<std::unique_ptr<ops::Import>> begun = place_.begin_import(umask_, job_);
   if (!begun.ok()) return begun.error().within(name_);
@@ -145,22 +145,22 @@ Status Intake::begin() {
   return {};
 }
 
-Status Intake::run(absl::FunctionRef<Status(ops::MemberSink&)> produce) {
+Status PlaceImport::run(absl::FunctionRef<Status(ops::MemberSink&)> produce) {
   Status outcome = ops::relay(produce, [&](std::string_view batch) -> Status {
     if (batch.empty()) return {};
     TRY(begin());
-    return named(name_, import_->take(batch));
+    return with_name(name_, import_->take(batch));
   });
   if (outcome.ok()) TRY(begin());
   if (import_ == nullptr) return outcome;
-  const Status finished = named(name_, import_->finish());
+  const Status finished = with_name(name_, import_->finish());
   is_stored_ = finished.ok();
   return outcome.ok() ? finished : outcome;
 }
 
-Status Intake::with_tally(const Status& outcome) const {
+Status PlaceImport::with_tally(const Status& outcome) const {
   if (outcome.ok() || !is_stored_) return outcome;
-  // EPIPE would pass for a closed output, which is no failure.
+  // EPIPE would be mistaken for a closed standard output, which ends a job silently.
   return Error(outcome.code() == EPIPE ? EIO : outcome.code(),
                fmt::format("{}; imported so far: {}", outcome.error().message(),
                            format_tally(import_->tally())));

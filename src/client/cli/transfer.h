@@ -7,34 +7,34 @@
 // What import and export have in common.
 namespace bigdir::cli {
 
-// This process's. Call it before any thread is started.
+// Reading the umask changes it for a moment, so call this before starting threads.
 uint32_t current_umask();
 
-// `outcome`, with `name` before an error.
-Status named(std::string_view name, const Status& outcome);
+// `outcome`, with any error prefixed by `name`.
+Status with_name(std::string_view name, const Status& outcome);
 
-// The top of a place. ENOENT if it is missing.
-struct PlaceTop {
+// The file or directory that a place names. ENOENT if it is missing.
+struct PlaceStat {
   Attr attr;
   uint64_t entries = 0;
 };
-Result<PlaceTop> look_at(ops::Place& place);
+Result<PlaceStat> stat_place(ops::Place& place);
 
-// Streams all of a place, and shows how much is left. Errors name it.
+// Streams all of a place, and shows progress. Errors are prefixed by `name`.
 Status send_place(Job& job, const std::string& name, ops::Place& place, ops::Wanted wanted,
                   ops::MemberSink& sink);
 
 // One import into a place.
-class Intake {
+class PlaceImport {
  public:
-  Intake(Job& job, std::string name, ops::Place& place, uint32_t umask)
+  PlaceImport(Job& job, std::string name, ops::Place& place, uint32_t umask)
       : job_(job), name_(std::move(name)), place_(place), umask_(umask) {}
 
-  // Makes the place. Otherwise that waits until there is something to put there.
+  // Creates the destination. Without this call, `run` does so at the first member.
   Status begin();
-  // Imports a stream, and stores what came in even if it fails.
+  // Imports a stream, and commits what was imported even if the stream fails.
   Status run(absl::FunctionRef<Status(ops::MemberSink&)> produce);
-  // `outcome`, with how much came in after an error.
+  // `outcome`, with the amount imported added to any error.
   Status with_tally(const Status& outcome) const;
 
  private:

@@ -33,7 +33,7 @@ struct Syntax {
   std::string notes;
   std::string example;
   ExitCodes exit_codes;
-  // Takes the arguments from the first that looks like "-word" or "!" on, as they are.
+  // Receives, unparsed, all arguments from the first "-word", "!" or "(" onwards.
   std::vector<std::string>* expression = nullptr;
 };
 

@@ -21,7 +21,7 @@ ArchiveInput::ArchiveInput(int fd, MemberSink& sink, uint64_t& count)
   }
 }
 
-Result<StoredArchive> ArchiveInput::store() {
+Result<SeekableArchive> ArchiveInput::make_seekable() {
   if (!is_file()) {
     const std::string beginning = *std::exchange(beginning_, std::nullopt);
     if (has_peeked()) TRY(next());
@@ -30,7 +30,7 @@ Result<StoredArchive> ArchiveInput::store() {
   UniqueFd copy(::fcntl(fd_, F_DUPFD_CLOEXEC, 0));
   if (!copy.valid()) return Error(errno);
   count_ -= position_ - *start_;
-  return StoredArchive{std::move(copy), *start_};
+  return SeekableArchive{std::move(copy), *start_};
 }
 
 Status ArchiveInput::finish() { return ::lseek(fd_, 0, SEEK_CUR) >= 0 ? Status() : drain(); }
@@ -51,18 +51,17 @@ Result<std::string_view> ArchiveInput::read_block() {
   }
 }
 
-// A large archive's pages are better reused than left to push others out.
+// Drops a large archive's pages from the page cache once read, so that they evict nothing else.
 void ArchiveInput::drop_behind(uint64_t count) const {
-  constexpr uint64_t kStretchBytes = 32 * kMiB;
-  constexpr uint64_t kKeptStretches = 4;
-  const uint64_t stretch = position_ / kStretchBytes;
-  if (stretch < kKeptStretches || (position_ + count) / kStretchBytes == stretch) return;
-  ::posix_fadvise(fd_, static_cast<off_t>(stretch * kStretchBytes), kStretchBytes,
-                  POSIX_FADV_DONTNEED);
+  constexpr uint64_t kChunkBytes = 32 * kMiB;
+  constexpr uint64_t kKeptChunks = 4;
+  const uint64_t chunk = position_ / kChunkBytes;
+  if (chunk < kKeptChunks || (position_ + count) / kChunkBytes == chunk) return;
+  ::posix_fadvise(fd_, static_cast<off_t>(chunk * kChunkBytes), kChunkBytes, POSIX_FADV_DONTNEED);
 }
 
-Result<StoredArchive> spool(std::string_view beginning, ByteSource& source) {
-  // /tmp is often held in memory.
+Result<SeekableArchive> spool(std::string_view beginning, ByteSource& source) {
+  // /tmp is often a tmpfs.
   const char* chosen = ::secure_getenv("TMPDIR");
   const std::string directory = chosen != nullptr && *chosen != '\0' ? chosen : "/var/tmp";
   const std::string what = fmt::format("cannot keep a copy in {} (TMPDIR) to check it", directory);
@@ -77,7 +76,7 @@ Result<StoredArchive> spool(std::string_view beginning, ByteSource& source) {
     if (!written.ok()) return written.error().within(what);
     block = TRY(source.next());
   } while (!block.empty());
-  return StoredArchive{std::move(file)};
+  return SeekableArchive{std::move(file)};
 }
 
 }  // namespace bigdir::ops

@@ -9,23 +9,23 @@
 namespace bigdir::ops {
 
 // The rest of a regular file, from `start` on.
-struct StoredArchive {
+struct SeekableArchive {
   UniqueFd fd;
   uint64_t start = 0;
 };
 
-// The bytes of a file or pipe. Waiting for them never keeps the sink from ending the stream.
+// Reads a file or a pipe. It polls the sink while it waits, so the sink can cancel the stream.
 class ArchiveInput final : public ByteSource {
  public:
   // What is read is added to `count`.
   ArchiveInput(int fd, MemberSink& sink, uint64_t& count);
 
   bool is_file() const { return start_.has_value(); }
-  // All of it, to be read again from its beginning. A pipe is copied to a temporary file.
-  Result<StoredArchive> store();
-  // Promises that `store` is not called.
+  // The whole input, from its beginning. A pipe is spooled to a temporary file.
+  Result<SeekableArchive> make_seekable();
+  // Promises that `make_seekable` will not be called, so what is read need not be kept.
   void read_once() { beginning_.reset(); }
-  // A writer may still be padding the archive, and would die of a closed pipe.
+  // Drains a pipe: its writer may still be padding the archive, and would get SIGPIPE.
   Status finish();
 
  private:
@@ -42,6 +42,6 @@ class ArchiveInput final : public ByteSource {
 };
 
 // Copies `beginning` and the rest of `source` to a temporary file.
-Result<StoredArchive> spool(std::string_view beginning, ByteSource& source);
+Result<SeekableArchive> spool(std::string_view beginning, ByteSource& source);
 
 }  // namespace bigdir::ops

@@ -20,7 +20,7 @@ class ArchiveOutput {
 
   Status write(std::string_view bytes);
   uint64_t size() const { return flushed_ + block_.size(); }
-  // Changes bytes that were written, in a regular file that is not compressed.
+  // Patches earlier bytes. Only for uncompressed output to a regular file.
   Status overwrite(uint64_t offset, std::string_view bytes);
   Status finish() { return flush(ZSTD_e_end); }
 

@@ -1,4 +1,4 @@
-// Finds out what an archive is, and hands it to the reader for that.
+// Detects an archive's format, and runs the reader for it.
 
 #include <unistd.h>
 
@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kTarBlockBytes = 512;
 
-// Whether libarchive takes `head` for the beginning of the format that `support` enables.
+// Whether libarchive recognises `head` as the start of the format that `support` enables.
 bool starts_as(std::string_view head, int (*support)(archive*)) {
   const std::unique_ptr<archive, decltype(&archive_read_free)> probe(archive_read_new(),
                                                                      archive_read_free);
@@ -23,7 +23,7 @@ bool starts_as(std::string_view head, int (*support)(archive*)) {
 
 class ArchiveReader {
  public:
-  ArchiveReader(ArchiveReading& reading, MemberSink& sink, Problems& problems)
+  ArchiveReader(ArchiveRead& reading, MemberSink& sink, Problems& problems)
       : reading_(reading), sink_(sink), problems_(problems) {}
 
   Status read(int fd, bool verifies_first) {
@@ -35,26 +35,27 @@ class ArchiveReader {
       return read_as_zip(input, layers,
                          starts_as(head, archive_read_support_format_zip_streamable));
     }
-    if (layers.is_needed() && verifies_first) return verify_and_read(TRY(input.store()));
+    if (layers.is_needed() && verifies_first) return verify_and_read(TRY(input.make_seekable()));
 
     input.read_once();
     Status read = read_tar_or_cpio(layers.plain(), sink_, problems_);
     if (!read.ok() && !read.is(Error::kDamage)) return read;
-    // A header that makes no sense may be only the first sign of wrong bytes.
+    // A bad header may be a symptom of corrupt compression, which is the better error to report.
     Status verified = layers.verify();
-    reading_.sent_bad_bytes = verified.is(Error::kDamage);
+    reading_.sent_corrupt_data = verified.is(Error::kDamage);
     TRY(verified);
     TRY(read);
     return input.finish();
   }
 
  private:
-  // A zip is known by its end. Anything may come before its first member.
+  // A zip is recognised by its last record. Any bytes may precede its first member.
   Status read_as_zip(ArchiveInput& input, const Decompression& layers, bool starts_as_zip) {
     const Error unknown(EBADMSG, "not a whole tar, zip or cpio archive");
     if (!starts_as_zip && (layers.is_needed() || !input.is_file())) return unknown;
     if (layers.is_needed()) input.read_once();
-    const StoredArchive file = TRY(layers.is_needed() ? spool("", layers.plain()) : input.store());
+    const SeekableArchive file =
+        TRY(layers.is_needed() ? spool("", layers.plain()) : input.make_seekable());
     TRY(layers.verify());
     if (TRY(read_zip(file, reading_, sink_, problems_))) return {};
     return starts_as_zip
@@ -62,7 +63,7 @@ class ArchiveReader {
                : unknown;
   }
 
-  Status verify_and_read(const StoredArchive& file) {
+  Status verify_and_read(const SeekableArchive& file) {
     const int fd = file.fd.get();
     reading_.passes = 2;
     ::lseek(fd, static_cast<off_t>(file.start), SEEK_SET);
@@ -72,14 +73,14 @@ class ArchiveReader {
     return read(fd, /*verifies_first=*/false);
   }
 
-  ArchiveReading& reading_;
+  ArchiveRead& reading_;
   MemberSink& sink_;
   Problems& problems_;
 };
 
 }  // namespace
 
-Status read_archive(int fd, ArchiveReading& reading, MemberSink& sink, Problems& problems) {
+Status read_archive(int fd, ArchiveRead& reading, MemberSink& sink, Problems& problems) {
   return ArchiveReader(reading, sink, problems).read(fd, reading.verifies_first);
 }
 

@@ -6,16 +6,16 @@
 
 #include "base/text.h"
 #include "ops/archive/archive.h"
-#include "ops/archive/archive_fit.h"
 #include "ops/archive/archive_output.h"
-#include "ops/archive/archive_parts.h"
 #include "ops/archive/cpio_sum.h"
+#include "ops/archive/format_limits.h"
+#include "ops/archive/libarchive_util.h"
 #include "ops/bulk/thread_locale.h"
 
 namespace bigdir::ops {
 namespace {
 
-constexpr std::pair<std::string_view, ArchiveFormat> kArchiveEndings[] = {
+constexpr std::pair<std::string_view, ArchiveFormat> kArchiveExtensions[] = {
     {".tar", {}},
     {".tar.gz", {.compression = Compression::kGzip}},
     {".tgz", {.compression = Compression::kGzip}},
@@ -26,14 +26,14 @@ constexpr std::pair<std::string_view, ArchiveFormat> kArchiveEndings[] = {
     {".cpio", {.container = Container::kCpio}},
 };
 
-// In the order of the enumerations. zstd is left to the output.
+// In the order of the enumerations. ArchiveOutput does the zstd compression.
 constexpr int kContainerCodes[] = {ARCHIVE_FORMAT_TAR_PAX_INTERCHANGE, ARCHIVE_FORMAT_ZIP,
                                    ARCHIVE_FORMAT_CPIO_SVR4_NOCRC};
 constexpr int kCompressionCodes[] = {ARCHIVE_FILTER_NONE, ARCHIVE_FILTER_GZIP, ARCHIVE_FILTER_BZIP2,
                                      ARCHIVE_FILTER_XZ, ARCHIVE_FILTER_NONE};
 
-// As many zeros as libarchive takes in one call. They are addresses only, and cost no memory. Empty
-// under a limit on those.
+// As many zeros as libarchive takes in one call, in a mapping that uses no memory. Empty if the
+// address space is limited.
 std::string_view unbacked_zeros() {
   static const void* const zeros =
       ::mmap(nullptr, INT_MAX, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -48,7 +48,8 @@ Time time_to_archive(Time time) {
   return {time.seconds + 1, 1'000'000'000 - time.nanoseconds};
 }
 
-// A zip marks a name as UTF-8 if the locale is, and readers refuse one that is not clean text.
+// libarchive flags a zip name as UTF-8 if the locale is. Readers refuse a flagged name that is not
+// valid UTF-8 or has control characters.
 Charset charset_of_zip_name(std::string_view path) {
   const bool has_controls = std::ranges::any_of(path, [](unsigned char c) { return c < ' '; });
   return is_utf8(path) && !has_controls ? Charset::kUtf8 : Charset::kBytes;
@@ -58,13 +59,13 @@ class ArchiveWriter final : public TreeWriter {
  public:
   ArchiveWriter(int fd, ArchiveFormat format, std::string top_name, Problems& problems)
       : output_(fd), format_(format), top_name_(std::move(top_name)), problems_(problems) {
-    // A checksum comes before its file, so only an output that can be changed gets any.
+    // A cpio checksum precedes its file and is patched in, which needs a seekable output.
     struct stat status{};
     writes_sums_ = is(Container::kCpio) && ::fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
   }
 
   ~ArchiveWriter() override {
-    // An archive that was cut short must not get the end of a whole one.
+    // An incomplete archive must not get an end-of-archive marker.
     failure_ = Error(Error::kCancelled);
     if (is_open_) {
       if (is(Container::kZip)) archive_write_finish_entry(handle_);
@@ -92,8 +93,8 @@ class ArchiveWriter final : public TreeWriter {
   Status add(const Member& given) override {
     Member member = given;
     if (member.path.empty() && member.attr.is_directory() && is(Container::kZip)) return {};
-    refused_ = !fit_member(member, format_.container, problems_);
-    if (refused_) return {};
+    is_skipped_ = !fit_member(member, format_.container, problems_);
+    if (is_skipped_) return {};
     const std::string_view path = archived_path(member);
     const ThreadLocale locale(is(Container::kZip) ? charset_of_zip_name(path) : Charset::kUtf8);
     describe(member, path);
@@ -103,7 +104,7 @@ class ArchiveWriter final : public TreeWriter {
     if (result == ARCHIVE_FAILED || (result == ARCHIVE_WARN && !is_charset_warning(handle_))) {
       problems_.report(member.path, archive_error(handle_));
     }
-    refused_ = result == ARCHIVE_FAILED;
+    is_skipped_ = result == ARCHIVE_FAILED;
     is_sparse_ = member.extents.has_value();
     size_ = member.attr.size;
     written_ = 0;
@@ -117,10 +118,10 @@ class ArchiveWriter final : public TreeWriter {
     return append(bytes);
   }
 
-  // The header has promised a size, so a file that broke off is filled up.
+  // The header already gives the size, so a file that could not be read to its end is padded.
   Status end_contents(std::optional<uint64_t> size) override {
-    if (refused_) return {};
-    has_filled_up_ |= !size;
+    if (is_skipped_) return {};
+    has_padded_file_ |= !size;
     // libarchive completes a sparse file by itself, but writes its map only along with some data.
     TRY(is_sparse_ ? check(archive_write_data(handle_, "", 0)) : skip_to(size_));
     return end_member();
@@ -134,7 +135,7 @@ class ArchiveWriter final : public TreeWriter {
     return output_.finish();
   }
 
-  bool has_filled_up() const override { return has_filled_up_; }
+  bool has_padded_file() const override { return has_padded_file_; }
 
  private:
   static la_ssize_t write_block(archive* /*handle*/, void* self, const void* bytes, size_t size) {
@@ -142,7 +143,8 @@ class ArchiveWriter final : public TreeWriter {
     if (writer.failure_.ok()) {
       writer.failure_ = writer.output_.write({static_cast<const char*>(bytes), size});
     }
-    // A zip member that is told of a failure never frees its compressor. `check` reports it anyway.
+    // libarchive leaks a zip's compressor after a failed write. Hide that, and let `check` report
+    // it.
     return writer.failure_.ok() || writer.is(Container::kZip) ? static_cast<la_ssize_t>(size) : -1;
   }
 
@@ -158,7 +160,7 @@ class ArchiveWriter final : public TreeWriter {
   std::string_view archived_path(const Member& member) const {
     if (member.path.empty() && member.attr.is_directory()) return ".";
     const std::string_view path = member.path.empty() ? top_name_ : member.path;
-    // As it is, this name would end the archive.
+    // This name is cpio's end-of-archive marker.
     return is(Container::kCpio) && path == "TRAILER!!!" ? "./TRAILER!!!" : path;
   }
 
@@ -203,15 +205,15 @@ class ArchiveWriter final : public TreeWriter {
   }
 
   Status append(std::string_view bytes) {
-    if (refused_ || bytes.empty()) return {};
+    if (is_skipped_ || bytes.empty()) return {};
     written_ += bytes.size();
     if (writes_sums_) sum_.add(bytes);
     return check(archive_write_data(handle_, bytes.data(), bytes.size()));
   }
 
-  // libarchive wants a hole's zeros even where it leaves them out. It does not look at those.
+  // libarchive must be given a hole's zeros even for a sparse file, where it never reads them.
   Status skip_to(uint64_t offset) {
-    if (refused_ || offset <= written_) return {};
+    if (is_skipped_ || offset <= written_) return {};
     const std::string_view zeros = is_sparse_ ? unbacked_zeros() : "";
     if (zeros.empty()) {
       return write_zeros(offset - written_, [&](std::string_view part) { return append(part); });
@@ -226,7 +228,7 @@ class ArchiveWriter final : public TreeWriter {
   }
 
   Status end_member() {
-    if (refused_) return {};
+    if (is_skipped_) return {};
     TRY(check(archive_write_finish_entry(handle_)));
     if (!writes_sums_) return {};
     TRY(output_.overwrite(header_offset_, CpioSum::kMagic));
@@ -241,13 +243,13 @@ class ArchiveWriter final : public TreeWriter {
   archive* const handle_ = archive_write_new();
   archive_entry* const entry_ = archive_entry_new();
   bool writes_sums_ = false;
-  bool has_filled_up_ = false;
+  bool has_padded_file_ = false;
   bool is_open_ = false;
   Status failure_;
   std::string text_;
 
-  // Of the last member.
-  bool refused_ = false;
+  // The current member.
+  bool is_skipped_ = false;
   bool is_sparse_ = false;
   uint64_t header_offset_ = 0;
   uint64_t size_ = 0;
@@ -258,7 +260,7 @@ class ArchiveWriter final : public TreeWriter {
 }  // namespace
 
 std::optional<ArchiveFormat> ArchiveFormat::named(std::string_view name) {
-  for (const auto& [ending, format] : kArchiveEndings) {
+  for (const auto& [ending, format] : kArchiveExtensions) {
     if (name.ends_with(ending)) return format;
   }
   return std::nullopt;

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "ops/archive/archive_parts.h"
+#include "ops/archive/libarchive_util.h"
 
 namespace bigdir::ops {
 
@@ -42,17 +42,33 @@ Status SourceReader::open() {
   return result == ARCHIVE_OK ? Status() : error();
 }
 
-Error SourceReader::error() const {
-  if (!source_.failure().ok()) return source_.failure().error();
-  const Error complaint = archive_error(handle_);
-  if (archive_errno(handle_) == ENOMEM) return {ENOMEM, complaint.message()};
-  return bad_bytes(source_, complaint.message());
+Status SourceReader::open_entry() {
+  TRY(open());
+  archive_entry* entry = nullptr;
+  return archive_read_next_header(handle_, &entry) == ARCHIVE_OK ? Status() : error();
 }
 
-Error bad_bytes(const ByteSource& source, std::string_view complaint) {
-  return Error(Error::kDamage,
-               fmt::format("the archive is {}: {}", source.has_ended() ? "truncated" : "damaged",
-                           complaint));
+Result<std::string_view> SourceReader::read_block() {
+  const void* bytes = nullptr;
+  size_t size = 0;
+  for (la_int64_t offset = 0; size == 0;) {
+    const int result = archive_read_data_block(handle_, &bytes, &size, &offset);
+    if (result == ARCHIVE_EOF) return std::string_view();
+    if (result != ARCHIVE_OK) return archive_error(handle_);
+  }
+  return std::string_view(static_cast<const char*>(bytes), size);
+}
+
+Error SourceReader::error() const {
+  if (!source_.failure().ok()) return source_.failure().error();
+  const Error cause = archive_error(handle_);
+  if (archive_errno(handle_) == ENOMEM) return {ENOMEM, cause.message()};
+  return decode_error(source_, cause.message());
+}
+
+Error decode_error(const ByteSource& source, std::string_view cause) {
+  return Error(Error::kDamage, fmt::format("the archive is {}: {}",
+                                           source.has_ended() ? "truncated" : "damaged", cause));
 }
 
 }  // namespace bigdir::ops

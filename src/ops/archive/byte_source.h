@@ -9,15 +9,15 @@
 
 namespace bigdir::ops {
 
-// Bytes that are read once, in blocks. Each block is valid until the next call. The end and any
-// failure last.
+// A stream that is read once, in blocks. Each block is valid until the next call. The end of the
+// stream and any error are sticky.
 class ByteSource {
  public:
   virtual ~ByteSource() = default;
 
   // Empty at the end.
   Result<std::string_view> next();
-  // At least `size` bytes if that many are left. They are still to be read.
+  // At least `size` bytes if that many are left. They are not consumed.
   Result<std::string_view> peek(size_t size);
   Status drain();
 
@@ -44,8 +44,12 @@ class SourceReader {
   SourceReader& operator=(const SourceReader&) = delete;
 
   archive* handle() const { return handle_; }
-  // Once the handle has been told what to support.
+  // Call after enabling formats and filters on the handle.
   Status open();
+  // The same, for a source with a single entry, whose header it reads.
+  Status open_entry();
+  // The entry's next block, or an empty one at its end. An error is libarchive's own.
+  Result<std::string_view> read_block();
   // After a call has failed: the source's error, or else what is wrong with its bytes.
   Error error() const;
 
@@ -54,7 +58,7 @@ class SourceReader {
   archive* const handle_ = archive_read_new();
 };
 
-// A decoder's complaint about the bytes of `source`.
-Error bad_bytes(const ByteSource& source, std::string_view complaint);
+// A decoder's error, as truncation or corruption of `source`.
+Error decode_error(const ByteSource& source, std::string_view cause);
 
 }  // namespace bigdir::ops

@@ -12,8 +12,8 @@ class ContentsSender {
  public:
   // `buffer` is scratch space, which is worth keeping from one file to the next.
   ContentsSender(Member& member, MemberSink& sink, std::string& buffer)
-      : member_(member), sink_(sink), gathered_(buffer) {
-    gathered_.clear();
+      : member_(member), sink_(sink), buffer_(buffer) {
+    buffer_.clear();
   }
 
   Status take(uint64_t offset, std::string_view block) {
@@ -21,7 +21,7 @@ class ContentsSender {
     const bool fits = offset == end_ && end_ + block.size() <= kSmallFileBytes;
     end_ = offset + block.size();
     if (fits && !member_.streamed) {
-      gathered_ += block;
+      buffer_ += block;
       return {};
     }
     TRY(start_streaming());
@@ -33,23 +33,23 @@ class ContentsSender {
       TRY(start_streaming());
       return sink_.end_contents(std::max(end_, member_.attr.size));
     }
-    member_.contents = gathered_;
+    member_.contents = buffer_;
     return sink_.add(member_);
   }
 
-  // The file never appears.
+  // Makes the sink discard the file.
   Status abandon() { return member_.streamed ? sink_.end_contents(std::nullopt) : Status(); }
 
  private:
   Status start_streaming() {
     if (std::exchange(member_.streamed, true)) return {};
     TRY(sink_.add(member_));
-    return gathered_.empty() ? Status() : sink_.write(0, gathered_);
+    return buffer_.empty() ? Status() : sink_.write(0, buffer_);
   }
 
   Member& member_;
   MemberSink& sink_;
-  std::string& gathered_;
+  std::string& buffer_;
   uint64_t end_ = 0;
 };
 

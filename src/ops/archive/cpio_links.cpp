@@ -6,7 +6,7 @@ Status CpioLinks::add(Member member, SendFile send_file) {
   const auto known =
       files_.try_emplace(std::string(member.same_as.empty() ? member.path : member.same_as)).first;
   File& file = known->second;
-  // The same path may start another file, further on.
+  // A later, different file may reuse the path.
   if (member.same_as.empty() && (!file.sent_as.empty() || file.is_damaged)) file = {};
   file.attr = member.attr;
   ++file.names_met;

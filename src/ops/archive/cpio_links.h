@@ -8,7 +8,7 @@
 
 namespace bigdir::ops {
 
-// cpio may keep a file's contents with any of its names, or with all. This turns that into a whole
+// cpio may store a file's contents with any of its hard links, or with all. This sends one complete
 // file followed by links to it, so that no name is replaced before the contents have arrived.
 class CpioLinks {
  public:

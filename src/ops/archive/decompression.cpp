@@ -15,7 +15,7 @@ constexpr size_t kMaxCompressionLayers = 8;
 // libarchive skips gzip's checksum, so zlib reads this one format.
 class GzipLayer final : public ByteSource {
  public:
-  explicit GzipLayer(ByteSource& packed) : packed_(packed) {}
+  explicit GzipLayer(ByteSource& compressed) : compressed_(compressed) {}
   ~GzipLayer() override { inflateEnd(&stream_); }
 
   Status open() {
@@ -29,10 +29,10 @@ class GzipLayer final : public ByteSource {
     stream_.next_out = reinterpret_cast<Bytef*>(buffer_.data());
     stream_.avail_out = buffer_.size();
     while (stream_.avail_out == buffer_.size()) {
-      if (waiting_.empty()) waiting_ = TRY(packed_.next());
+      if (input_.empty()) input_ = TRY(compressed_.next());
       if (!in_member_) {
         // As gzip does, this ignores whatever follows the last member.
-        if (!waiting_.starts_with(kGzipMagic[0])) break;
+        if (!input_.starts_with(kGzipMagic[0])) break;
         inflateReset(&stream_);
       }
       TRY(inflate_some());
@@ -41,28 +41,28 @@ class GzipLayer final : public ByteSource {
   }
 
   Status inflate_some() {
-    stream_.next_in = reinterpret_cast<const Bytef*>(waiting_.data());
-    stream_.avail_in = waiting_.size();
+    stream_.next_in = reinterpret_cast<const Bytef*>(input_.data());
+    stream_.avail_in = input_.size();
     const int result = inflate(&stream_, Z_NO_FLUSH);
-    waiting_.remove_prefix(waiting_.size() - stream_.avail_in);
+    input_.remove_prefix(input_.size() - stream_.avail_in);
     in_member_ = result != Z_STREAM_END;
     if (result == Z_OK || result == Z_STREAM_END) return {};
     if (result == Z_MEM_ERROR) return Error(ENOMEM);
-    return bad_bytes(
-        packed_, std::string("gzip: ") + (stream_.msg != nullptr ? stream_.msg : "unexpected end"));
+    return decode_error(compressed_, std::string("gzip: ") +
+                                         (stream_.msg != nullptr ? stream_.msg : "unexpected end"));
   }
 
-  ByteSource& packed_;
+  ByteSource& compressed_;
   z_stream stream_{};
   bool in_member_ = false;
-  std::string_view waiting_;
+  std::string_view input_;
   std::string buffer_ = std::string(256 * kKiB, '\0');
 };
 
 // Every other compression that libarchive knows, or none.
 class LibarchiveLayer final : public ByteSource {
  public:
-  explicit LibarchiveLayer(ByteSource& packed) : reader_(packed) {}
+  explicit LibarchiveLayer(ByteSource& compressed) : reader_(compressed) {}
 
   Status open() {
     for (const auto support :
@@ -75,27 +75,19 @@ class LibarchiveLayer final : public ByteSource {
           archive_read_support_format_raw}) {
       support(reader_.handle());
     }
-    TRY(reader_.open());
-    archive_entry* entry = nullptr;
-    return archive_read_next_header(reader_.handle(), &entry) == ARCHIVE_OK ? Status()
-                                                                            : reader_.error();
+    return reader_.open_entry();
   }
 
-  bool changes_nothing() const {
+  bool is_passthrough() const {
     return archive_filter_code(reader_.handle(), 0) == ARCHIVE_FILTER_NONE;
   }
 
  private:
   Result<std::string_view> read_block() override {
-    // A block of the input may hold gigabytes.
+    // One block of input may expand to gigabytes.
     TRY(check_interrupt());
-    const void* bytes = nullptr;
-    size_t size = 0;
-    la_int64_t offset = 0;
-    const int result = archive_read_data_block(reader_.handle(), &bytes, &size, &offset);
-    if (result == ARCHIVE_EOF) return std::string_view();
-    if (result != ARCHIVE_OK) return reader_.error();
-    return std::string_view(static_cast<const char*>(bytes), size);
+    const Result<std::string_view> block = reader_.read_block();
+    return block.ok() ? block : reader_.error();
   }
 
   SourceReader reader_;
@@ -105,19 +97,19 @@ class LibarchiveLayer final : public ByteSource {
 
 Result<Decompression> Decompression::open(ByteSource& input) {
   Decompression whole;
-  for (ByteSource* packed = &input; whole.layers_.size() < kMaxCompressionLayers;
-       packed = &whole.plain()) {
-    const std::string_view head = TRY(packed->peek(kGzipMagic.size()));
+  for (ByteSource* compressed = &input; whole.layers_.size() < kMaxCompressionLayers;
+       compressed = &whole.plain()) {
+    const std::string_view head = TRY(compressed->peek(kGzipMagic.size()));
     if (head.empty()) return Error(EBADMSG, "it is empty");
     if (head.starts_with(kGzipMagic)) {
-      auto layer = std::make_unique<GzipLayer>(*packed);
+      auto layer = std::make_unique<GzipLayer>(*compressed);
       TRY(layer->open());
       whole.layers_.push_back(std::move(layer));
       continue;
     }
-    auto layer = std::make_unique<LibarchiveLayer>(*packed);
+    auto layer = std::make_unique<LibarchiveLayer>(*compressed);
     TRY(layer->open());
-    const bool is_last = layer->changes_nothing();
+    const bool is_last = layer->is_passthrough();
     whole.layers_.push_back(std::move(layer));
     if (is_last) return whole;
   }

@@ -7,8 +7,8 @@
 
 namespace bigdir::ops {
 
-// Undoes whatever compression a source has, in as many layers as it has. A layer that is cut short
-// or fails its checksum gives Error::damage.
+// Decompresses a source through any number of layers, including none. A layer that is truncated or
+// fails its checksum gives Error::kDamage.
 class Decompression {
  public:
   // `input` must outlive the result.
@@ -16,11 +16,11 @@ class Decompression {
 
   ByteSource& plain() const { return *layers_.back(); }
   bool is_needed() const { return layers_.size() > 1; }
-  // Reads on to the checksums, which follow all that they cover. `plain` is of no use afterwards.
+  // Drains every layer, to reach the checksum at its end. `plain` is unusable afterwards.
   Status verify() const;
 
  private:
-  // Each reads the one before it. The last found nothing to undo.
+  // Each reads the one before it. The last is a passthrough.
   std::vector<std::unique_ptr<ByteSource>> layers_;
 };
 

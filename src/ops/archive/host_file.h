@@ -8,7 +8,7 @@
 
 namespace bigdir::ops {
 
-// A file of the host with all that is known of it, but for contents that are to be streamed.
+// A host file's metadata, with either its contents or a descriptor to stream them from.
 struct HostMember {
   std::string path;
   HostId id;

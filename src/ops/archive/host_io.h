@@ -9,7 +9,7 @@
 
 namespace bigdir::ops {
 
-// Tells one file of the host from all others.
+// Identifies a file of the host.
 struct HostId {
   uint64_t device = 0;
   uint64_t inode = 0;

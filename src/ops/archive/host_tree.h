@@ -10,13 +10,13 @@
 namespace bigdir::ops {
 
 // Streams the open directory `top`, with many requests in flight. Each directory comes before its
-// entries, and the order is otherwise by chance. The sink and `problems` are called by one thread
-// at a time. `excluded` is where the stream is going, and is left out.
+// entries, and the order is otherwise arbitrary. The sink and `problems` are called by one thread
+// at a time. `excluded` holds the destination, which must not be read.
 Status read_host_tree(UniqueFd top, std::vector<HostId> excluded, MemberSink& sink,
                       Problems& problems);
 
-// Takes a walk into the directory `path`, which it makes if it is missing. Files of the same names
-// are replaced, but never `excluded`. A top that is no directory is called `top_name`.
+// Writes the members of a walk into the directory `path`, creating it if needed. Files of the same
+// names are replaced, but never `excluded`. A top that is not a directory is named `top_name`.
 Result<std::unique_ptr<TreeWriter>> host_tree_writer(const std::string& path, std::string top_name,
                                                      HostId excluded, Problems& problems);
 

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/mutex.h"
 #include "base/thread_pool.h"
@@ -12,17 +13,17 @@
 namespace bigdir::ops {
 namespace {
 
-// Most of their time is spent waiting for a disk or a network, so this is not a count of cores.
+// Readers mostly wait for a disk or a network, so this is a queue depth, not a count of cores.
 constexpr size_t kHostReaders = 16;
-constexpr size_t kListedBytesPerTurn = 4 * kKiB;
+constexpr size_t kDirentBatchBytes = 4 * kKiB;
 constexpr size_t kLoadedBytesPerSend = 256 * kKiB;
 
-// A directory that has entries left to read. Subdirectories are opened only when their turn comes.
+// A directory that has entries left to read. It is opened only when a reader dequeues it.
 struct HostDirectory {
   std::string path;
   std::shared_ptr<UniqueFd> fd;  // Its parent's, until it is opened.
   std::string unopened_name;
-  std::vector<std::string> names;  // Those of its next turn, if they are read already.
+  std::vector<std::string> names;  // Its next batch, if that has been read ahead.
 };
 
 class HostTreeReader {
@@ -56,7 +57,7 @@ class HostTreeReader {
       waiting_.pop_back();
       ++busy_;
       mutex_.unlock();
-      const Status outcome = take_turn(directory);
+      const Status outcome = read_batch(directory);
       mutex_.lock();
       --busy_;
       if (failure_.ok()) failure_ = outcome;
@@ -64,17 +65,17 @@ class HostTreeReader {
     changed_.notify_all();
   }
 
-  // The newest is taken first, which bounds the directories that wait and those that are open.
+  // Work is taken LIFO, which bounds the number of queued and of open directories.
   void add_work(HostDirectory directory) {
     const Lock lock(mutex_);
     waiting_.push_back(std::move(directory));
     changed_.notify_one();
   }
 
-  Status take_turn(HostDirectory& directory) {
+  Status read_batch(HostDirectory& directory) {
     if (directory.names.empty()) read_names(directory);
     const std::vector<std::string> names = std::exchange(directory.names, {});
-    // Reading one turn ahead means that a directory with no more entries is not kept open.
+    // Read one batch ahead, so that an exhausted directory is not kept open in the queue.
     if (!names.empty()) read_names(directory);
     if (!directory.names.empty()) add_work(directory);
 
@@ -112,7 +113,7 @@ class HostTreeReader {
       if (!fd.valid()) return Error(errno);
       directory.fd = std::make_shared<UniqueFd>(std::move(fd));
     }
-    alignas(dirent64) std::array<char, kListedBytesPerTurn> buffer;
+    alignas(dirent64) std::array<char, kDirentBatchBytes> buffer;
     const ssize_t size =
         TEMP_FAILURE_RETRY(::getdents64(directory.fd->get(), buffer.data(), buffer.size()));
     if (size < 0) return Error(errno);
@@ -142,8 +143,8 @@ class HostTreeReader {
   const std::vector<HostId> excluded_;
 
   Mutex sink_mutex_;
-  MemberSink& sink_;
-  Problems& problems_;
+  MemberSink& sink_ GUARDED_BY(sink_mutex_);
+  Problems& problems_ GUARDED_BY(sink_mutex_);
   HardLinks hard_links_ GUARDED_BY(sink_mutex_);
 
   Mutex mutex_;

@@ -16,15 +16,15 @@ constexpr int kOpenHostDirectory = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEX
 
 Status host_call(long result) { return result < 0 ? Error(errno) : Status(); }
 
-// A file or directory that is open to be filled. It gets its attributes last, when they can neither
-// be in the way nor be undone.
-struct Unfinished {
+// A file or directory that is still being written. Its attributes are applied last, since a mode
+// could block the writes, and the writes would change the times.
+struct PendingFile {
   std::string path;
   Attr attr;
   std::vector<Xattr> xattrs;
   UniqueFd fd;
 
-  static Unfinished of(const Member& member, UniqueFd opened) {
+  static PendingFile of(const Member& member, UniqueFd opened) {
     return {std::string(member.path),
             member.attr,
             {member.xattrs.begin(), member.xattrs.end()},
@@ -46,7 +46,7 @@ class HostTreeWriter final : public TreeWriter {
 
   Status add(const Member& member) override {
     if (member.depth == 0 && member.attr.is_directory()) {
-      if (top_is_new_) top_attributes_ = Unfinished::of(member, {});
+      if (top_is_new_) top_attributes_ = PendingFile::of(member, {});
       return {};
     }
     const size_t parents = std::max(member.depth, 1U) - 1;
@@ -77,27 +77,29 @@ class HostTreeWriter final : public TreeWriter {
   }
 
  private:
-  int here() const { return directories_.empty() ? top_.get() : directories_.back().fd.get(); }
+  int parent_fd() const { return directories_.empty() ? top_.get() : directories_.back().fd.get(); }
 
-  // Runs a call that makes `name_`, again if another file or an empty directory has to go first.
+  // Runs a call that creates `name_`. If a file or an empty directory exists, removes it and
+  // retries.
   template <class Make>
   Status make_replacing(Make make) {
     if (make() >= 0) return {};
-    TRY(remove_occupant(TRY(occupant_is_directory(errno))));
+    TRY(remove_existing(TRY(existing_is_directory(errno))));
     return host_call(make());
   }
 
-  // After making `name_` has failed with `code`. An error if it may not be replaced.
-  Result<bool> occupant_is_directory(int code) const {
+  // Call after creating `name_` has failed with `code`. Fails if what is there must not be
+  // replaced.
+  Result<bool> existing_is_directory(int code) const {
     if (code != EEXIST) return Error(code);
     struct stat old{};
-    TRY(host_call(::fstatat(here(), name_.c_str(), &old, AT_SYMLINK_NOFOLLOW)));
+    TRY(host_call(::fstatat(parent_fd(), name_.c_str(), &old, AT_SYMLINK_NOFOLLOW)));
     if (HostId::of(old) == excluded_) return Error(EBUSY, "it would replace the volume itself");
     return S_ISDIR(old.st_mode);
   }
 
-  Status remove_occupant(bool is_directory) const {
-    return host_call(::unlinkat(here(), name_.c_str(), is_directory ? AT_REMOVEDIR : 0));
+  Status remove_existing(bool is_directory) const {
+    return host_call(::unlinkat(parent_fd(), name_.c_str(), is_directory ? AT_REMOVEDIR : 0));
   }
 
   Status create(const Member& member) {
@@ -105,44 +107,45 @@ class HostTreeWriter final : public TreeWriter {
     const char* name = name_.c_str();
     if (!member.same_as.empty()) {
       const std::string first(member.same_as);
-      return make_replacing([&] { return ::linkat(top_.get(), first.c_str(), here(), name, 0); });
+      return make_replacing(
+          [&] { return ::linkat(top_.get(), first.c_str(), parent_fd(), name, 0); });
     }
     if (attr.is_directory()) return enter_directory(member);
     if (S_ISREG(attr.mode)) return open_file(member);
     const std::string target(member.target);
     TRY(make_replacing([&] {
-      return S_ISLNK(attr.mode) ? ::symlinkat(target.c_str(), here(), name)
-                                : ::mknodat(here(), name, attr.mode & S_IFMT, attr.device);
+      return S_ISLNK(attr.mode) ? ::symlinkat(target.c_str(), parent_fd(), name)
+                                : ::mknodat(parent_fd(), name, attr.mode & S_IFMT, attr.device);
     }));
-    apply_attributes(Unfinished::of(member, {}), -1);
+    apply_attributes(PendingFile::of(member, {}), -1);
     return {};
   }
 
   Status enter_directory(const Member& member) {
-    const auto make = [&] { return ::mkdirat(here(), name_.c_str(), S_IRWXU); };
+    const auto make = [&] { return ::mkdirat(parent_fd(), name_.c_str(), S_IRWXU); };
     const bool is_new = make() == 0;
-    const bool stays = !is_new && TRY(occupant_is_directory(errno));
+    const bool stays = !is_new && TRY(existing_is_directory(errno));
     if (!is_new && !stays) TRY(make_replacing(make));
-    UniqueFd fd(::openat(here(), name_.c_str(), kOpenHostDirectory));
+    UniqueFd fd(::openat(parent_fd(), name_.c_str(), kOpenHostDirectory));
     TRY(host_call(fd.get()));
-    // One from an earlier export may be read-only by now, or hand down an ACL.
+    // One from an earlier export may be read-only by now, or have a default ACL.
     if (stays) {
       ::fchmod(fd.get(),
                (mode_without_acl(member.attr.mode, member.xattrs) & ACCESSPERMS) | S_IRWXU);
-      ::fremovexattr(fd.get(), "system.posix_acl_default");
+      ::fremovexattr(fd.get(), kDefaultAcl.data());
     }
     // A tree may be deeper than a process has descriptors.
     if (directories_.size() >= kMaxOpenDirectories) directories_.back().fd = {};
-    directories_.push_back(Unfinished::of(member, std::move(fd)));
+    directories_.push_back(PendingFile::of(member, std::move(fd)));
     return {};
   }
 
   Status leave_directory() {
-    const Unfinished directory = std::move(directories_.back());
+    const PendingFile directory = std::move(directories_.back());
     directories_.pop_back();
-    if (here() < 0) {
+    if (parent_fd() < 0) {
       directories_.back().fd = UniqueFd(::openat(directory.fd.get(), "..", kOpenHostDirectory));
-      TRY(host_call(here()));
+      TRY(host_call(parent_fd()));
     }
     apply_attributes(directory, directory.fd.get());
     return {};
@@ -151,16 +154,16 @@ class HostTreeWriter final : public TreeWriter {
   Status open_file(const Member& member) {
     const auto open_as = [&](const std::string& name) {
       written_name_ = name;
-      return ::openat(here(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+      return ::openat(parent_fd(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     };
     int fd = open_as(name_);
     if (fd < 0) {
       // The older file may be the last good copy, so it stays until this one is whole.
-      if (TRY(occupant_is_directory(errno))) TRY(remove_occupant(/*is_directory=*/true));
+      if (TRY(existing_is_directory(errno))) TRY(remove_existing(/*is_directory=*/true));
       fd = open_as(fmt::format(".bigdir-{:x}.part", Environment::system().random()));
       TRY(host_call(fd));
     }
-    file_ = Unfinished::of(member, UniqueFd(fd));
+    file_ = PendingFile::of(member, UniqueFd(fd));
     if (member.streamed) return {};
     const Status written = write_all(fd, member.contents);
     if (!written.ok()) abandon_file();
@@ -171,7 +174,8 @@ class HostTreeWriter final : public TreeWriter {
     apply_attributes(*file_, file_->fd.get());
     Status closed = host_call(::close(file_->fd.release()));
     if (closed.ok() && written_name_ != name_) {
-      closed = host_call(::renameat(here(), written_name_.c_str(), here(), name_.c_str()));
+      closed =
+          host_call(::renameat(parent_fd(), written_name_.c_str(), parent_fd(), name_.c_str()));
     }
     if (!closed.ok()) return fail_file(closed);
     file_.reset();
@@ -184,16 +188,16 @@ class HostTreeWriter final : public TreeWriter {
     return outcome;
   }
 
-  // Half a file would pass for a whole one.
+  // A partial file could be mistaken for a complete one.
   void abandon_file() {
-    if (file_) ::unlinkat(here(), written_name_.c_str(), 0);
+    if (file_) ::unlinkat(parent_fd(), written_name_.c_str(), 0);
     file_.reset();
   }
 
-  // To `fd`, or if that is negative to `name_`, which cannot be opened.
-  void apply_attributes(const Unfinished& file, int fd) {
+  // Applies them to `fd`, or if that is negative to `name_`, a symbolic link or a special file.
+  void apply_attributes(const PendingFile& file, int fd) {
     const Attr& attr = file.attr;
-    const std::string path = fd < 0 ? path_at(here(), name_) : "";
+    const std::string path = fd < 0 ? path_at(parent_fd(), name_) : "";
     const auto check = [&](std::string_view what, int result) {
       if (result != 0) problems_.report(file.path, Error::from_errno(what));
       return result == 0;
@@ -213,12 +217,12 @@ class HostTreeWriter final : public TreeWriter {
     // Set-id bits would give away the rights of the wrong owner.
     mode &= keeps_owner ? ALLPERMS : ACCESSPERMS | S_ISVTX;
     if (!S_ISLNK(attr.mode)) {
-      check("mode", fd < 0 ? ::fchmodat(here(), name_.c_str(), mode, AT_SYMLINK_NOFOLLOW)
+      check("mode", fd < 0 ? ::fchmodat(parent_fd(), name_.c_str(), mode, AT_SYMLINK_NOFOLLOW)
                            : ::fchmod(fd, mode));
     }
     const timespec times[] = {{attr.atime.seconds, attr.atime.nanoseconds},
                               {attr.mtime.seconds, attr.mtime.nanoseconds}};
-    check("times", fd < 0 ? ::utimensat(here(), name_.c_str(), times, AT_SYMLINK_NOFOLLOW)
+    check("times", fd < 0 ? ::utimensat(parent_fd(), name_.c_str(), times, AT_SYMLINK_NOFOLLOW)
                           : ::futimens(fd, times));
   }
 
@@ -231,11 +235,11 @@ class HostTreeWriter final : public TreeWriter {
   const bool is_root_ = ::geteuid() == 0;
   Problems& problems_;
 
-  std::optional<Unfinished> top_attributes_;
-  std::vector<Unfinished> directories_;  // The way from the top to the last member.
-  std::string name_;                     // Of the last member.
-  std::optional<Unfinished> file_;
-  std::string written_name_;  // Of `file_`, until it is whole.
+  std::optional<PendingFile> top_attributes_;
+  std::vector<PendingFile> directories_;  // The current member's ancestors.
+  std::string name_;                      // Of the current member.
+  std::optional<PendingFile> file_;
+  std::string written_name_;  // The name of `file_` until it is complete.
 };
 
 }  // namespace

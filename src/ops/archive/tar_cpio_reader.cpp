@@ -2,33 +2,33 @@
 
 #include <algorithm>
 
-#include "ops/archive/archive_parts.h"
 #include "ops/archive/contents_sender.h"
 #include "ops/archive/cpio_links.h"
 #include "ops/archive/cpio_sum.h"
+#include "ops/archive/libarchive_util.h"
 #include "ops/bulk/hard_links.h"
 #include "ops/bulk/thread_locale.h"
 
 namespace bigdir::ops {
 namespace {
 
-// Passes a source on and keeps its latest bytes, since libarchive reads ahead of where it is.
-class RecentBytes final : public ByteSource {
+// Keeps the latest bytes of a source, to look back at or rewind to, since libarchive reads ahead.
+class RewindBuffer final : public ByteSource {
  public:
-  explicit RecentBytes(ByteSource& source) : source_(source) {}
+  explicit RewindBuffer(ByteSource& source) : source_(source) {}
 
   // Empty if they are too far back.
   std::string_view from(uint64_t offset) const {
     const uint64_t back = end_ - offset;
     return back <= kept_.size() ? std::string_view(kept_).substr(kept_.size() - back) : "";
   }
-  void go_back_to(uint64_t offset) { again_ = from(offset); }
+  void rewind_to(uint64_t offset) { replay_ = from(offset); }
   void stop_keeping() { keeps_ = false; }
 
  private:
   Result<std::string_view> read_block() override {
     constexpr size_t kLeastKeptBytes = kMiB;
-    if (!again_.empty()) return std::exchange(again_, {});
+    if (!replay_.empty()) return std::exchange(replay_, {});
     const std::string_view block = TRY(source_.next());
     if (!keeps_) return block;
     if (kept_.size() > 4 * kLeastKeptBytes) kept_.erase(0, kept_.size() - kLeastKeptBytes);
@@ -40,7 +40,7 @@ class RecentBytes final : public ByteSource {
   ByteSource& source_;
   bool keeps_ = true;
   std::string kept_;
-  std::string_view again_;
+  std::string_view replay_;
   uint64_t end_ = 0;
 };
 
@@ -97,14 +97,14 @@ class TarCpioReader {
     return reader_->open();
   }
 
-  // libarchive lists each member of a cpio that has several links, every directory among them, and
-  // searches the list for each one. A new reader has an empty list.
+  // libarchive keeps a linked list of every cpio member with several links, directories included,
+  // and searches it for each one. Reopening the reader empties the list, and avoids quadratic time.
   Status limit_link_list() {
     constexpr uint64_t kMaxListed = 1024;
     if (++listed_ % kMaxListed != 0) return {};
     if (archive_read_data_skip(handle_) != ARCHIVE_OK) return reader_->error();
     start_ += archive_filter_bytes(handle_, 0);
-    source_.go_back_to(start_);
+    source_.rewind_to(start_);
     return open();
   }
 
@@ -113,7 +113,7 @@ class TarCpioReader {
   }
   bool has_sums() const { return archive_format(handle_) == ARCHIVE_FORMAT_CPIO_SVR4_CRC; }
 
-  // libarchive does not mind a tar that stops between two members.
+  // libarchive accepts a tar that is truncated between two members.
   Status check_end() {
     TRY(source_.failure());
     if (has_format(ARCHIVE_FORMAT_TAR) &&
@@ -175,7 +175,7 @@ class TarCpioReader {
     return false;
   }
 
-  RecentBytes source_;
+  RewindBuffer source_;
   std::optional<SourceReader> reader_;
   archive* handle_ = nullptr;
   uint64_t start_ = 0;  // Where `reader_` began.

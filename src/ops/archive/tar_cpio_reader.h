@@ -5,7 +5,7 @@
 
 namespace bigdir::ops {
 
-// Streams the members of a tar or cpio archive that is not compressed, up to its end mark.
+// Streams the members of an uncompressed tar or cpio archive, up to its end-of-archive marker.
 Status read_tar_or_cpio(ByteSource& source, MemberSink& sink, Problems& problems);
 
 }  // namespace bigdir::ops

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/codec.h"
-#include "ops/archive/archive_parts.h"
+#include "ops/archive/libarchive_util.h"
 
 namespace bigdir::ops {
 namespace {
@@ -38,29 +38,25 @@ class ZipMemberBytes final : public ByteSource {
   bool has_begun_ = false;
 };
 
-// A header that makes a member's compressed bytes a zip of their own (APPNOTE.TXT 4.3.7 and 4.5.3).
+// A local header that makes a member's compressed bytes a zip stream (APPNOTE.TXT 4.3.7 and 4.5.3).
 std::string zip_local_header(const zip_stat_t& member) {
-  std::string header = "PK\3\4";
-  const std::pair<uint64_t, int> fields[] = {{63, 2},
-                                             {0, 2},
-                                             {member.comp_method, 2},
-                                             {0, 4},
-                                             {member.crc, 4},
-                                             {UINT64_MAX, 8},
-                                             {1, 2},
-                                             {20, 2},
-                                             {'x', 1},
-                                             {1, 2},
-                                             {16, 2},
-                                             {member.size, 8},
-                                             {member.comp_size, 8}};
-  for (const auto& [value, width] : fields) {
-    for (int i = 0; i < width; ++i) header += static_cast<char>(value >> (8 * i));
-  }
-  return header;
+  Encoder<64> header;
+  header.bytes("PK\3\4");
+  header.fixed(63, 4);  // The version needed, 6.3, and no flags.
+  header.fixed(member.comp_method, 2);
+  header.fixed(0, 4);  // Time and date.
+  header.fixed(member.crc, 4);
+  header.fixed(UINT64_MAX, 8);  // Both sizes are in the Zip64 field.
+  header.fixed(1, 2);           // The length of the name.
+  header.fixed(20, 2);          // The length of the Zip64 field.
+  header.bytes("x");
+  header.fixed(0x0010'0001, 4);  // The Zip64 field has ID 1 and 16 bytes of data.
+  header.fixed(member.size, 8);
+  header.fixed(member.comp_size, 8);
+  return std::string(header.view());
 }
 
-// Has libarchive decompress a member, since it knows more methods: LZMA, xz, zstd and PPMd.
+// Decompresses a member with libarchive, which has more methods: LZMA, xz, zstd and PPMd.
 class ZipMemberDecoder final : public ByteSource {
  public:
   ZipMemberDecoder(zip_file_t* compressed, std::string& buffer, const zip_stat_t& member)
@@ -68,23 +64,11 @@ class ZipMemberDecoder final : public ByteSource {
 
   Status open() {
     archive_read_support_format_zip_streamable(reader_.handle());
-    TRY(reader_.open());
-    archive_entry* entry = nullptr;
-    return archive_read_next_header(reader_.handle(), &entry) == ARCHIVE_OK ? Status()
-                                                                            : reader_.error();
+    return reader_.open_entry();
   }
 
  private:
-  Result<std::string_view> read_block() override {
-    const void* bytes = nullptr;
-    size_t size = 0;
-    for (la_int64_t offset = 0; size == 0;) {
-      const int result = archive_read_data_block(reader_.handle(), &bytes, &size, &offset);
-      if (result == ARCHIVE_EOF) return std::string_view();
-      if (result != ARCHIVE_OK) return archive_error(reader_.handle());
-    }
-    return std::string_view(static_cast<const char*>(bytes), size);
-  }
+  Result<std::string_view> read_block() override { return reader_.read_block(); }
 
   ZipMemberBytes bytes_;
   SourceReader reader_;
@@ -110,7 +94,7 @@ Result<bool> ZipFile::open() {
 
 Result<bool> ZipFile::try_open() {
   const auto callback = [](void* self, void* data, zip_uint64_t size, zip_source_cmd_t command) {
-    return static_cast<ZipFile*>(self)->serve(data, size, command);
+    return static_cast<ZipFile*>(self)->source_callback(data, size, command);
   };
   zip_error_t error{};
   zip_source_t* source = zip_source_function_create(callback, this, &error);
@@ -118,15 +102,15 @@ Result<bool> ZipFile::try_open() {
   if (handle_ != nullptr) return true;
   zip_source_free(source);
   const bool is_no_zip = zip_error_code_zip(&error) == ZIP_ER_NOZIP;
-  const Error complaint = zip_failure(&error);
+  const Error cause = zip_failure(&error);
   zip_error_fini(&error);
   TRY(failure_);
   if (is_no_zip) return false;
-  return complaint;
+  return cause;
 }
 
 // After `cat script app.zip`, the offsets in the zip fall short by the length of the script. The
-// last record says where it takes itself to be (APPNOTE.TXT 4.3.16).
+// difference is found from the end record's real and recorded positions (APPNOTE.TXT 4.3.16).
 Result<uint64_t> ZipFile::unrecorded_prefix_bytes() {
   const uint64_t tail_start = position_ =
       end_ - start_ - std::min<uint64_t>(end_ - start_, buffer_.size());
@@ -151,7 +135,7 @@ Result<std::unique_ptr<ByteSource>> ZipFile::contents(const zip_stat_t& member) 
   return decoder;
 }
 
-zip_int64_t ZipFile::serve(void* data, zip_uint64_t size, zip_source_cmd_t command) {
+zip_int64_t ZipFile::source_callback(void* data, zip_uint64_t size, zip_source_cmd_t command) {
   switch (command) {
     case ZIP_SOURCE_SUPPORTS:
       return ZIP_SOURCE_SUPPORTS_SEEKABLE;

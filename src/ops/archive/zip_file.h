@@ -12,29 +12,29 @@ namespace bigdir::ops {
 // made a member, on which the meaning of its name and mode depends.
 class ZipFile {
  public:
-  // Both must outlive this. Reading never keeps the sink from ending the stream.
-  ZipFile(const StoredArchive& file, MemberSink& sink)
+  // Both must outlive this. Each read polls the sink, which can cancel the stream.
+  ZipFile(const SeekableArchive& file, MemberSink& sink)
       : file_(file), sink_(sink), start_(file.start) {}
   ~ZipFile();
   ZipFile(const ZipFile&) = delete;
   ZipFile& operator=(const ZipFile&) = delete;
 
-  // False if it does not end as a zip.
+  // False if it has no end-of-central-directory record.
   Result<bool> open();
   zip_t* handle() const { return handle_; }
-  // Of reading the file itself, as against what it holds.
+  // An I/O error or a cancellation, as opposed to bad contents.
   const Status& failure() const { return failure_; }
 
-  // The contents of a member. They end well only if its checksum is right.
+  // The contents of a member. The last read fails if its checksum is wrong.
   Result<std::unique_ptr<ByteSource>> contents(const zip_stat_t& member);
 
  private:
   Result<bool> try_open();
   Result<uint64_t> unrecorded_prefix_bytes();
-  zip_int64_t serve(void* data, zip_uint64_t size, zip_source_cmd_t command);
+  zip_int64_t source_callback(void* data, zip_uint64_t size, zip_source_cmd_t command);
   Result<size_t> read(std::span<char> into);
 
-  const StoredArchive& file_;
+  const SeekableArchive& file_;
   MemberSink& sink_;
   zip_t* handle_ = nullptr;
   zip_error_t error_{};

@@ -19,7 +19,7 @@ class ZipEntry {
     zip_file_get_external_attributes(zip, status.index, 0, &system_, &attributes_);
   }
 
-  // On Unix a name is bytes. Others' are UTF-8 or else CP437, which libzip tells and converts.
+  // On Unix a name is bytes. Elsewhere it is UTF-8 or CP437, which libzip detects and converts.
   std::string path() const {
     const char* name =
         zip_get_name(zip_, status_.index, is_unix() ? ZIP_FL_ENC_RAW : ZIP_FL_ENC_GUESS);
@@ -58,7 +58,7 @@ class ZipEntry {
     const bool is_marked = given != 0 ? S_ISDIR(given) : (attributes_ & kDosDirectory) != 0;
     const bool is_directory = ends_in_slash || (is_marked && status_.size == 0);
     if (given != 0) {
-      // What was zipped from a pipe has that type, and is a file.
+      // Data zipped from a pipe has the type FIFO, but is a regular file.
       const uint32_t type = is_directory ? S_IFDIR : S_ISLNK(given) ? S_IFLNK : S_IFREG;
       return type | (given & ALLPERMS);
     }
@@ -66,9 +66,9 @@ class ZipEntry {
     return S_IFREG | (((attributes_ & kDosReadOnly) != 0 ? 0444 : DEFFILEMODE) & ~umask);
   }
 
-  // The header's own time is local, and good to two seconds.
+  // The header's own time is local, with a resolution of two seconds, so extra fields come first.
   Time mtime() const {
-    // Whether 32 bits mean before 1970 or after 2038 is for the header's time to say.
+    // The header's time decides whether a set top bit means before 1970 or after 2038.
     const auto widened = [&](uint64_t seconds) {
       return Time{status_.mtime > INT32_MAX - 24 * 3600 ? static_cast<int64_t>(seconds)
                                                         : static_cast<int32_t>(seconds)};
@@ -92,7 +92,7 @@ class ZipEntry {
             static_cast<uint32_t>(ticks % kTicksPerSecond * 100)};
   }
 
-  // False if it names none.
+  // False if the member records no owner.
   bool load_owner(Attr& attr) const {
     Decoder field = extra_field(0x7875);
     if (field.byte() != 1) return false;
@@ -122,7 +122,7 @@ class ZipReader {
     const bool is_empty = status.size == 0 && status.crc == 0;
     if (member.attr.is_directory() || is_empty) return sink_.add(member);
     const Result<std::unique_ptr<ByteSource>> contents = zip_.contents(status);
-    if (!contents.ok()) return give_up(member, contents.error());
+    if (!contents.ok()) return skip(member, contents.error());
     return S_ISLNK(member.attr.mode) ? send_link(member, **contents)
                                      : send_file(member, **contents);
   }
@@ -130,7 +130,7 @@ class ZipReader {
  private:
   Status send_link(Member& member, ByteSource& contents) {
     const Result<std::string_view> target = contents.peek(kMaxSymlinkBytes + 1);
-    if (!target.ok()) return give_up(member, target.error());
+    if (!target.ok()) return skip(member, target.error());
     member.target = *target;
     return sink_.add(member);
   }
@@ -141,7 +141,7 @@ class ZipReader {
       const Result<std::string_view> block = contents.next();
       if (!block.ok() || (block->empty() && offset != member.attr.size)) {
         TRY(sender.abandon());
-        return give_up(member, block.ok() ? Error(EBADMSG, "its size is wrong") : block.error());
+        return skip(member, block.ok() ? Error(EBADMSG, "its size is wrong") : block.error());
       }
       if (block->empty()) return sender.complete();
       TRY(sender.take(offset, *block));
@@ -149,7 +149,7 @@ class ZipReader {
     }
   }
 
-  Status give_up(const Member& member, const Error& error) {
+  Status skip(const Member& member, const Error& error) {
     TRY(zip_.failure());
     problems_.report(member.path, error);
     return {};
@@ -163,7 +163,7 @@ class ZipReader {
 
 }  // namespace
 
-Result<bool> read_zip(const StoredArchive& file, ArchiveReading& reading, MemberSink& sink,
+Result<bool> read_zip(const SeekableArchive& file, ArchiveRead& reading, MemberSink& sink,
                       Problems& problems) {
   ZipFile zip(file, sink);
   if (!TRY(zip.open())) return false;

@@ -5,8 +5,8 @@
 
 namespace bigdir::ops {
 
-// Streams the members of a zip. False if `file` does not end as one.
-Result<bool> read_zip(const StoredArchive& file, ArchiveReading& reading, MemberSink& sink,
+// Streams the members of a zip. False if `file` is not a zip.
+Result<bool> read_zip(const SeekableArchive& file, ArchiveRead& reading, MemberSink& sink,
                       Problems& problems);
 
 }  // namespace bigdir::ops

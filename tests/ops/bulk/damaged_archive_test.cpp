@@ -21,7 +21,7 @@ class WholeFiles final : public ops::MemberSink, public ops::Problems {
     put_file("archive", archive);
     const UniqueFd file = open_file("archive", O_RDONLY);
     WholeFiles files;
-    ops::ArchiveReading reading;
+    ops::ArchiveRead reading;
     if (!read_archive(file.get(), reading, files, files).ok()) files.has_failed = true;
     return files;
   }

@@ -13,8 +13,9 @@
 
 namespace {
 
-// A closed standard stream would lend its number to a volume, and a message would land there.
-void fill_standard_streams() {
+// If descriptor 1 or 2 were closed, a volume could be opened as it, and a message would corrupt
+// that.
+void open_standard_streams() {
   int fd = 0;
   do {
     fd = ::open("/dev/null", O_RDWR);
@@ -22,45 +23,45 @@ void fill_standard_streams() {
   ::close(fd);
 }
 
-// glibc would set aside 64 MiB of addresses for each thread, which `ulimit -v` counts as used.
-void spare_address_space() {
+// glibc reserves 64 MiB of address space for each malloc arena, which `ulimit -v` counts as used.
+void limit_address_space_use() {
   rlimit limit{};
   if (::getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
     ::mallopt(M_ARENA_MAX, 1);
   }
 }
 
-// Nothing is unwound, since a step that is half done must not be stored. To a volume this is a
-// crash, which it survives.
-[[noreturn]] void give_up(const char* cause) {
-  ::flockfile(stderr);  // For good: other threads are about to fail likewise.
+// Exits without unwinding, since a half-done transaction must not be committed. The volume recovers
+// as from a crash.
+[[noreturn]] void die(const char* cause) {
+  ::flockfile(stderr);  // Never unlocked, so that only one failing thread prints.
   (void)std::fputs(cause, stderr);
   ::_exit(bigdir::cli::kExitFailure);
 }
 
-std::terminate_handler usual_termination = nullptr;
+std::terminate_handler default_terminate = nullptr;
 
 void explain_termination() {
   try {
     if (std::current_exception()) throw;
   } catch (const std::bad_alloc&) {
-    give_up("bigdir: out of memory; see 'ulimit -v' and the option memory=\n");
+    die("bigdir: out of memory; see 'ulimit -v' and the option memory=\n");
   } catch (const std::system_error& error) {
     if (error.code() == std::errc::resource_unavailable_try_again) {
-      give_up("bigdir: cannot start a thread; see 'ulimit -u' and 'ulimit -v'\n");
+      die("bigdir: cannot start a thread; see 'ulimit -u' and 'ulimit -v'\n");
     }
   } catch (...) {
-    usual_termination();
+    default_terminate();
   }
-  usual_termination();
+  default_terminate();
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  fill_standard_streams();
-  spare_address_space();
-  usual_termination = std::set_terminate(explain_termination);
+  open_standard_streams();
+  limit_address_space_use();
+  default_terminate = std::set_terminate(explain_termination);
   // A file size limit should give an error that can be reported.
   (void)std::signal(SIGXFSZ, SIG_IGN);
   return bigdir::cli::run({argv + (argc > 0 ? 1 : 0), argv + argc}, {stdout, stderr});

@@ -7,14 +7,14 @@
 
 #include "ops/bulk/member.h"
 
-// What reading and writing archives have in common.
+// Converts libarchive's errors and extended attributes, for the readers and the writer.
 namespace bigdir::ops {
 
 Error archive_error(archive* handle);
-// Whether the last warning only says that a name was taken as the bytes that it is.
+// Whether the last warning only says that a name could not be transcoded and was kept as bytes.
 bool is_charset_warning(archive* handle);
 
-// Linux keeps ACLs among the extended attributes; archives have a place of their own for them.
+// Linux stores ACLs as extended attributes, while archives have separate fields for them.
 void read_xattrs(archive_entry* entry, std::vector<Xattr>& xattrs);
 void write_xattrs(archive_entry* entry, std::span<const Xattr> xattrs);
 

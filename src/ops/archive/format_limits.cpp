@@ -1,4 +1,4 @@
-#include "ops/archive/archive_fit.h"
+#include "ops/archive/format_limits.h"
 
 #include <fmt/core.h>
 

@@ -4,8 +4,8 @@
 
 namespace bigdir::ops {
 
-// Cuts a member down to what `container` can hold, and reports each loss. False if it cannot go in
-// at all.
+// Strips from a member whatever `container` cannot represent, and reports each loss. False if the
+// member cannot be stored at all.
 bool fit_member(Member& member, Container container, Problems& problems);
 
 }  // namespace bigdir::ops

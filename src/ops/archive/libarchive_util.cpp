@@ -1,4 +1,4 @@
-#include "ops/archive/archive_parts.h"
+#include "ops/archive/libarchive_util.h"
 
 #include <grp.h>
 #include <linux/posix_acl.h>
@@ -37,10 +37,10 @@ uint32_t id_named(int tag, const char* name) {
     ::getpwnam_r(name, &user, buffer.data(), buffer.size(), &found);
     return found != nullptr ? user.pw_uid : UINT32_MAX;
   }
-  group team{};
+  group named_group{};
   group* found = nullptr;
-  ::getgrnam_r(name, &team, buffer.data(), buffer.size(), &found);
-  return found != nullptr ? team.gr_gid : UINT32_MAX;
+  ::getgrnam_r(name, &named_group, buffer.data(), buffer.size(), &found);
+  return found != nullptr ? named_group.gr_gid : UINT32_MAX;
 }
 
 std::string read_acl(archive_entry* entry, int kind) {
@@ -70,8 +70,8 @@ void add_xattr(archive_entry* entry, const Xattr& xattr) {
 
 void write_acl(archive_entry* entry, int kind, const Xattr& acl) {
   std::vector<AclRule> rules = acl_rules(acl.value);
-  // libarchive writes the group's rule into the header's mode, where no mask holds it back from
-  // those who extract without ACLs. So it is cut down, and the exact list goes along beside it.
+  // libarchive copies the group entry into the header's mode, ignoring the mask, so extracting
+  // without ACLs would grant too much. Mask the entry, and add the exact ACL as an attribute.
   const auto mask = std::ranges::find(rules, ACL_MASK, &AclRule::tag);
   const auto group = std::ranges::find(rules, ACL_GROUP_OBJ, &AclRule::tag);
   if (acl.name == kAccessAcl && mask != rules.end() && group != rules.end() &&
@@ -115,8 +115,8 @@ void unescape_xattr_names(std::vector<Xattr>& xattrs) {
   }
 }
 
-// macOS has no namespaces. Linux has room for its names only among the user's own, which files and
-// directories alone can have.
+// macOS attributes have no namespace. On Linux they fit only in "user.", which only regular files
+// and directories may have.
 void adopt_foreign_xattrs(std::vector<Xattr>& xattrs, uint32_t mode) {
   const auto is_foreign = [](const Xattr& xattr) {
     return std::ranges::none_of(std::array{"user.", "trusted.", "security.", "system."},
