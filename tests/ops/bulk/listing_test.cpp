@@ -34,9 +34,15 @@ TEST_P(EveryPlace, FindAgreesWithGnuFind) {
                                        "-maxdepth 0",
                                        "-maxdepth 1",
                                        "-mindepth 2 -maxdepth 2"}) {
-    EXPECT_EQ(sh("bigdir find $P/t " + expression + " | sed \"s,^$P/,,\" | sort"),
-              sh("LC_ALL=C.UTF-8 find t " + expression + " | sort"))
-        << expression;
+    const auto gnu_find = [&] { return sh("LC_ALL=C.UTF-8 find t " + expression + " | sort"); };
+    std::string expected;
+    std::string found;
+    // A file may age past a limit between the two programs.
+    do {
+      expected = gnu_find();
+      found = sh("bigdir find $P/t " + expression + " | sed \"s,^$P/,,\" | sort");
+    } while (found != expected && gnu_find() != expected);
+    EXPECT_EQ(found, expected) << expression;
   }
   EXPECT_EQ(sh("bigdir find $P/t/Z -type f -newer $P/t/Z/5.TXT | wc -l"), "2\n");
   EXPECT_EQ(sh("bigdir find $P/t/a/b -size 1c -print0 | xargs -0 bigdir cat | wc -c"), "1\n");

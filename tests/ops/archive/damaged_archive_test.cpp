@@ -34,7 +34,8 @@ class DamagedArchives : public MountTest {
  protected:
   void SetUp() override {
     MountTest::SetUp();
-    sh(R"sh(mkdir d; seq 1000 1060 >d/f; bigdir create v.bigdir; bigdir import d v.bigdir:/
+    sh(R"sh(mkdir d; seq 1000 1060 >d/f; touch -d @1000000000 d/f d
+      bigdir create v.bigdir; bigdir import d v.bigdir:/
       for ending in tgz tar.bz2 tar.xz tar.zst zip cpio; do bigdir export v.bigdir:/ own.$ending; done
       cd d; tar -c f | lz4 -q >../tar.lz4; zip -q0 ../stored.zip f; echo f | cpio --quiet -o -H crc >../crc
       tar -c f | xz | gzip >../tar.xz.gz)sh");
