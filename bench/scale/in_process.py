@@ -1,7 +1,7 @@
 """Workloads that call the engine directly. Rates are a second."""
 
 from context import Context
-from machine import disk_bytes, drop_caches, touch_free_memory
+from machine import disk_bytes, drop_caches, figures, run, touch_free_memory
 from peers import mounted
 from results import Target
 
@@ -167,3 +167,15 @@ def directories(context: Context) -> None:
                 f"lookups, {column}, against scans", ("lookups", column), ("lookups", scanned), 0.7
             )
         )
+
+
+def readers(context: Context) -> None:
+    """Warm random stats and reads through the C++ library, from one thread and from two."""
+    with context.scratch_file() as path:
+        found = figures(run(context.site.program("readers"), path, context.sizes.files))
+    for mode in ("reader", "writer"):
+        for work in ("stats", "reads"):
+            row = f"{work}, opened as a {mode}"
+            context.results.add(row, "one thread", found[f"{mode}_{work}_1"])
+            context.results.add(row, "two threads", found[f"{mode}_{work}_2"])
+            context.results.expect(Target(row, (row, "two threads"), (row, "one thread"), 1.7))

@@ -1,0 +1,1 @@
+bigdir_bench_program(readers bigdir::bigdir bigdir_base)
