@@ -34,9 +34,9 @@ void fuzz_log(std::string_view input) {
                         environment);
   if (!recover(context).ok()) return;
   std::optional<Key> last;
-  (void)Access::run(context, [&](Access& access) {
+  (void)kv::run(context, kv::LockMode::kShared, [&](kv::ReadTransaction& tx) {
     last.reset();
-    return access.scan({}, [&](Key key, std::string_view /*value*/) -> Result<bool> {
+    return tx.scan({}, [&](Key key, std::string_view /*value*/) -> Result<bool> {
       CHECK(!last || *last < key);
       last = key;
       return true;

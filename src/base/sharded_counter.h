@@ -25,7 +25,11 @@ class ThreadNumber {
 // A number that many threads add to. Each has a cache line of its own, unless they are very many.
 class ShardedCounter {
  public:
-  void add(int64_t amount) { shards_[ThreadNumber::current() % kShards].value += amount; }
+  void add(int64_t amount) { own() += amount; }
+  // For statistics: it costs less, and may lose a count when two threads share a line.
+  void tally(uint64_t amount = 1) {
+    own().store(own().load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
+  }
 
   uint64_t sum() const {
     uint64_t sum = 0;
@@ -40,6 +44,8 @@ class ShardedCounter {
   struct alignas(128) Shard {
     std::atomic<uint64_t> value = 0;
   };
+
+  std::atomic<uint64_t>& own() { return shards_[ThreadNumber::current() % kShards].value; }
 
   std::array<Shard, kShards> shards_;
 };

@@ -20,32 +20,32 @@ double fraction(uint64_t part, uint64_t whole) {
 
 }  // namespace
 
-Status Admission::admit(Access& access, uint64_t bytes, Intent intent) {
-  State& state = access.state();
+Status Admission::admit(kv::WriteTransaction& tx, uint64_t bytes, Intent intent) {
+  State& state = tx.state();
   if (state.failure) {
     return Error(EROFS, "the volume is read-only after an error: " + state.failure->message());
   }
-  TRY(admit_to_memory(access, bytes));
+  TRY(admit_to_memory(tx, bytes));
   if (intent == Intent::kUndecided) bytes = std::min(bytes, kMaxPageBytes);
-  TRY(admit_to_disk(access, bytes + bytes / 32 + kStepBytes, intent));
+  TRY(admit_to_disk(tx, bytes + bytes / 32 + kStepBytes, intent));
   scheduler_.expect_change(state);
   return {};
 }
 
-Status Admission::admit_to_memory(Access& access, uint64_t bytes) {
-  const State& state = access.state();
+Status Admission::admit_to_memory(kv::WriteTransaction& tx, uint64_t bytes) {
+  const State& state = tx.state();
   const uint64_t memtable_bytes = state.active->memory_bytes();
   if (memtable_bytes >= context_.settings.memtable_bytes) {
     ++stalls_;
-    return access.restart(
+    return tx.restart(
         [this] { return checkpointer_.jobs().run([this] { return drain_memtable(); }); });
   }
   const uint64_t dirty_limit = bytes == 0 ? 0 : scheduler_.dirty_limit_bytes();
   if (bytes > 0 && state.pages->memory_bytes() > 0 && state.dirty_bytes() >= dirty_limit) {
     ++stalls_;
-    return access.restart([this] { return committer_.await_commit(); });
+    return tx.restart([this] { return committer_.await_commit(); });
   }
-  if (!context_.settings.threads || access.ticket().paced) return {};
+  if (!context_.settings.threads || tx.ticket().paced) return {};
 
   Duration pause{};
   if (bytes > 0) {
@@ -59,10 +59,10 @@ Status Admission::admit_to_memory(Access& access, uint64_t bytes) {
     pause += memtable_pacer_.charge(kMergeCost,
                                     fraction(memtable_bytes, context_.settings.memtable_bytes));
   }
-  access.ticket().paced = true;
+  tx.ticket().paced = true;
   if (pause == Duration::zero()) return {};
   paused_ += pause;
-  return access.restart([this, pause] {
+  return tx.restart([this, pause] {
     const BlockingScope blocking;
     context_.environment.sleep(pause);
     return Status();
@@ -82,10 +82,10 @@ uint64_t Admission::available_for(Intent intent) const {
   return intent == Intent::kGrow && slots_.is_past_cap() ? 0 : slots_.available_bytes();
 }
 
-Status Admission::admit_to_disk(Access& access, uint64_t bytes, Intent intent) {
+Status Admission::admit_to_disk(kv::WriteTransaction& tx, uint64_t bytes, Intent intent) {
   const SpaceReserve reserve = scheduler_.space_reserve();
-  const uint64_t needed = pending_write_bytes(access.state(), context_.settings) + bytes;
-  Access::Ticket& ticket = access.ticket();
+  const uint64_t needed = pending_write_bytes(tx.state(), context_.settings) + bytes;
+  kv::WriteTransaction::Ticket& ticket = tx.ticket();
   const uint64_t to_grow = needed + reserve.grow_bytes();
   ticket.spare_bytes = std::max(available_for(Intent::kGrow), to_grow) - to_grow;
   if (ticket.spare_bytes > 0) return {};
@@ -95,7 +95,7 @@ Status Admission::admit_to_disk(Access& access, uint64_t bytes, Intent intent) {
     return {};
   }
 
-  return access.restart([this, &ticket, reserve, needed, bytes, intent]() -> Status {
+  return tx.restart([this, &ticket, reserve, needed, bytes, intent]() -> Status {
     // A little more than is needed now, so that the next caller need not ask.
     TRY(slots_.reserve(needed + reserve.grow_bytes() + 2 * context_.backend.segment_bytes()));
     if (available_for(intent) >= needed + reserve.bytes_for(intent)) return {};

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "engine/access.h"
 #include "engine/intent.h"
 #include "engine/scheduler.h"
+#include "engine/transaction.h"
 #include "engine/write_throttle.h"
 
 namespace bigdir {
@@ -21,12 +21,13 @@ class Admission {
         cleaner_(cleaner),
         scheduler_(scheduler) {}
 
-  Status admit(Access& access, uint64_t bytes, Intent intent) REQUIRES(context_.mutex);
+  Status admit(kv::WriteTransaction& tx, uint64_t bytes, Intent intent) REQUIRES(context_.mutex);
   void report(Stats& stats) const REQUIRES(context_.mutex);
 
  private:
-  Status admit_to_memory(Access& access, uint64_t bytes) REQUIRES(context_.mutex);
-  Status admit_to_disk(Access& access, uint64_t bytes, Intent intent) REQUIRES(context_.mutex);
+  Status admit_to_memory(kv::WriteTransaction& tx, uint64_t bytes) REQUIRES(context_.mutex);
+  Status admit_to_disk(kv::WriteTransaction& tx, uint64_t bytes, Intent intent)
+      REQUIRES(context_.mutex);
   Status drain_memtable();
   // SpaceReserve for a step of `bytes`, on top of nothing owed, or else ENOSPC.
   Status reclaim_space(uint64_t bytes, Intent intent) EXCLUDES(checkpointer_.mutex);

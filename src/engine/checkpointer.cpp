@@ -157,7 +157,6 @@ void Checkpointer::install(const Checkpoint& checkpoint) {
   std::unique_ptr<Memtable> merged;  // Freed after the lock is released.
   const Lock lock(context_.mutex);
   context_.state.checkpoint = checkpoint;
-  context_.state.recent_leaves = {};
   merged = std::move(context_.state.frozen);
 }
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "engine/access.h"
 #include "engine/space_reserve.h"
+#include "engine/transaction.h"
 
 namespace bigdir {
 namespace {
@@ -147,15 +147,15 @@ Result<bool> Cleaner::move_page(const ScannedBlock& found, SegmentId segment) {
   const Key key = found.owner;
   std::string scratch;
   bool moved = false;
-  TRY(Access::run(context_, [&](Access& access) -> Status {
-    const std::optional<Pointer> pointer = TRY(access.page_pointer(key));
+  TRY(kv::run(context_, kv::LockMode::kExclusive, [&](kv::WriteTransaction& tx) -> Status {
+    const std::optional<Pointer> pointer = TRY(tx.page_pointer(key));
     if (!pointer || pointer->segment != segment || pointer->offset != found.offset) return {};
     const Result<Block> block = decode_block(*pointer, found.stored(), BlockKind::kPage, scratch);
     // The copy may have been damaged on its way here.
-    const std::string_view page = block.ok() ? block->payload : TRY(access.page(key)).value();
+    const std::string_view page = block.ok() ? block->payload : TRY(tx.page(key)).value();
     if (page.size() > kMaxPageBytes) return damaged("page: it is too long");
-    access.write_page(key, {}, 0, page);
-    if (pointer->length > page.size()) access.keep_uncompressed(key);
+    tx.write_page(key, {}, 0, page);
+    if (pointer->length > page.size()) tx.keep_uncompressed(key);
     moved = true;
     return {};
   }));

@@ -2,10 +2,11 @@
 
 #include <absl/container/flat_hash_set.h>
 
-#include <array>
 #include <memory>
 #include <optional>
 
+#include "base/shared_mutex.h"
+#include "base/unique_id.h"
 #include "engine/btree/node_cache.h"
 #include "engine/btree/tree.h"
 #include "engine/dirty_pages.h"
@@ -22,8 +23,6 @@ struct State {
   std::unique_ptr<DirtyPages> pages;  // Dirtied in the open epoch.
   Checkpoint checkpoint;
   Counters counters{};
-  // The leaf last used for each kind of record, since the next use is usually nearby.
-  std::array<Leaf, 8> recent_leaves;
 
   // Counts a follower's moves to a newer commit, none of which comes before `steady_until`.
   uint64_t view = 0;
@@ -63,8 +62,11 @@ class EngineContext {
   ChunkPool chunks;
   NodeCache cache;
 
+  // Tells it from every other that this process has had, for hints that threads keep.
+  const uint64_t id = unique_id();
+
   // Never held across I/O or a wait.
-  Mutex mutex;
+  SharedMutex mutex;
   State state GUARDED_BY(mutex);
 
  private:

@@ -56,8 +56,8 @@ Result<Writer*> Engine::writer() {
   return writer_.get();
 }
 
-Status Engine::admit(Access& access, uint64_t bytes, Intent intent) {
-  return read_only() ? Error(EROFS) : writer_->admit(access, bytes, intent);
+Status Engine::admit(kv::WriteTransaction& tx, uint64_t bytes, Intent intent) {
+  return read_only() ? Error(EROFS) : writer_->admit(tx, bytes, intent);
 }
 
 Status Engine::sync() { return read_only() ? Status() : writer_->sync(); }

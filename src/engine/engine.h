@@ -1,10 +1,11 @@
 #pragma once
 
+#include <concepts>
 #include <memory>
 
-#include "engine/access.h"
 #include "engine/follower.h"
 #include "engine/intent.h"
+#include "engine/transaction.h"
 #include "engine/usage_table.h"
 
 namespace bigdir {
@@ -17,7 +18,7 @@ struct Space {
 };
 
 // A durable ordered map of short records and of pages, which knows nothing of files. After a crash
-// it shows a prefix of its steps, with all that came before the last sync. Any thread may call.
+// it shows a prefix of its updates, with all that came before the last sync. Any thread may call.
 class Engine {
  public:
   // Writes the superblock of an empty volume to a backend that was just created.
@@ -28,11 +29,13 @@ class Engine {
   // Without `close`, this is as a crash.
   ~Engine();
 
-  Status run(Access::Step step) {
-    return follower_ ? follower_->run(step) : Access::run(context_, step);
+  // These run `body` as a transaction. Views run side by side, and an update runs alone.
+  Status view(const std::invocable<kv::ReadTransaction&> auto& body) {
+    return run(kv::LockMode::kShared, body);
   }
-  // A step calls this before it changes anything. `bytes` is its pages and long records.
-  Status admit(Access& access, uint64_t bytes, Intent intent);
+  Status update(kv::Body body) { return run(kv::LockMode::kExclusive, body); }
+  // An update calls this before it changes anything. `bytes` is its pages and long records.
+  Status admit(kv::WriteTransaction& tx, uint64_t bytes, Intent intent);
   Status sync();
   // Does the background work that is due, for an engine without threads.
   void run_background_work();
@@ -64,6 +67,9 @@ class Engine {
   Engine(std::unique_ptr<Backend> backend, const EngineSettings& settings,
          Environment& environment);
   Status start();
+  Status run(kv::LockMode mode, kv::Body body) {
+    return follower_ ? follower_->run(mode, body) : kv::run(context_, mode, body);
+  }
   Result<Writer*> writer();
 
   const std::unique_ptr<Backend> backend_;

@@ -20,10 +20,11 @@ constexpr size_t kMaxErasedKeys = 1024;
 
 Result<bool> has_key(EngineContext& context, State& state, Key key) {
   bool found = false;
-  const Status status = Access::run(context, state, [&](Access& access) -> Status {
-    found = TRY(access.get(key)).has_value();
-    return {};
-  });
+  const Status status =
+      kv::run(context, state, kv::LockMode::kShared, [&](kv::ReadTransaction& tx) -> Status {
+        found = TRY(tx.get(key)).has_value();
+        return {};
+      });
   if (!status.ok()) return status.error();
   return found;
 }
@@ -46,11 +47,11 @@ void Follower::begin_interval() {
   next_poll_ = end;
 }
 
-Status Follower::run(Access::Step step) {
+Status Follower::run(kv::LockMode mode, kv::Body body) {
   keep_up();
   for (;;) {
     const uint64_t moves_before = moves_;
-    Status status = Access::run(context_, step);
+    Status status = kv::run(context_, mode, body);
     if (!status.is(Error::kStale)) return status;
     // A segment of this state has vanished, so it cannot stay until the end of its interval.
     const BlockingScope blocking;
@@ -114,14 +115,13 @@ Status Follower::refresh() {
   std::swap(state.active, memtable);
   state.checkpoint = superblock.checkpoint;
   state.counters = superblock.counters;
-  state.recent_leaves = {};
   state.view = ++moves_;
   return {};
 }
 
-Status Follower::run_before_erasure(Key key, WasMade was_made, Access::Step step) {
+Status Follower::run_before_erasure(Key key, WasMade was_made, kv::Body body) {
   const std::shared_ptr<State> state = TRY(last_state_with(key, was_made));
-  return Access::run(context_, *state, step);
+  return kv::run(context_, *state, kv::LockMode::kExclusive, body);
 }
 
 Result<std::shared_ptr<State>> Follower::last_state_with(Key key, WasMade was_made) {

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <deque>
 
-#include "engine/access.h"
+#include "engine/transaction.h"
 
 namespace bigdir {
 
@@ -21,11 +21,11 @@ class Follower {
   // `context` holds the state of `superblock`.
   Follower(EngineContext& context, const Superblock& superblock);
 
-  // Runs `step` on the newest state or, if that cannot be had, on the present one.
-  Status run(Access::Step step);
-  // Runs `step` on the last state, of those shown here, that had `key`. ESTALE if there was none,
+  // Runs `body` on the newest state or, if that cannot be had, on the present one.
+  Status run(kv::LockMode mode, kv::Body body);
+  // Runs `body` on the last state, of those shown here, that had `key`. ESTALE if there was none,
   // or its segments are gone. Once erased, such a key must never have come back.
-  Status run_before_erasure(Key key, WasMade was_made, Access::Step step);
+  Status run_before_erasure(Key key, WasMade was_made, kv::Body body);
   void report(Stats& stats);
 
  private:

@@ -205,7 +205,8 @@ Status Writer::create_snapshot(const std::string& name) {
   if (name.empty() || name.size() > kMaxSnapshotNameBytes) {
     return Error(EINVAL, fmt::format("a snapshot's name has 1 to {} bytes", kMaxSnapshotNameBytes));
   }
-  TRY(Access::run(context_, [&](Access& access) { return admit(access, 0, Intent::kGrow); }));
+  TRY(kv::run(context_, kv::LockMode::kExclusive,
+              [&](kv::WriteTransaction& tx) { return admit(tx, 0, Intent::kGrow); }));
   return checkpointer_.jobs().run([this, name] { return take_snapshot(name); });
 }
 

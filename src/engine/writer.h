@@ -15,9 +15,9 @@ class Writer {
 
   // Marks the volume as in use, tidies up after a crash, and starts the background work.
   Status open();
-  Status admit(Access& access, uint64_t bytes, Intent intent) {
+  Status admit(kv::WriteTransaction& tx, uint64_t bytes, Intent intent) {
     context_.mutex.assume_held();
-    return admission_.admit(access, bytes, intent);
+    return admission_.admit(tx, bytes, intent);
   }
   Status sync() { return committer_.await_commit(); }
   void run_background_work() { scheduler_.run_background_work(); }

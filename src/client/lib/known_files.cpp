@@ -20,7 +20,7 @@ KnownFiles::Id KnownFiles::id_of(std::string_view path) const {
 }
 
 void KnownFiles::find(std::span<const Id> ids, std::span<std::optional<Locator>> found) {
-  const Lock lock(mutex_);
+  const SharedLock lock(mutex_);
   for (const Id& id : ids) locators_.prefetch(id);
   for (size_t i = 0; i < ids.size(); ++i) {
     const auto known = locators_.find(ids[i]);
@@ -29,8 +29,10 @@ void KnownFiles::find(std::span<const Id> ids, std::span<std::optional<Locator>>
 }
 
 void KnownFiles::add(Id id, const Locator& locator) {
+  if (is_full_) return;
   const Lock lock(mutex_);
   if (locators_.size() < capacity_) locators_.try_emplace(id, locator);
+  is_full_ = locators_.size() >= capacity_;
 }
 
 }  // namespace bigdir

@@ -5,7 +5,7 @@
 #include <optional>
 #include <span>
 
-#include "base/mutex.h"
+#include "base/shared_mutex.h"
 #include "fs/types.h"
 
 namespace bigdir {
@@ -30,8 +30,9 @@ class KnownFiles {
  private:
   const Id keys_;
   const uint64_t capacity_;
-  Mutex mutex_;
+  SharedMutex mutex_;
   absl::flat_hash_map<Id, Locator> locators_ GUARDED_BY(mutex_);
+  std::atomic<bool> is_full_ = false;  // Spares readers the exclusive lock from then on.
 };
 
 }  // namespace bigdir

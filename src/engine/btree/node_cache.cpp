@@ -12,18 +12,34 @@ uint64_t NodeCache::Resident::bytes() const {
   return node->memory_bytes() + kBookkeepingBytes;
 }
 
-NodeRef NodeCache::find(const Pointer& pointer) {
-  const Lock lock(mutex_);
+const NodeCache::Resident* NodeCache::use(const Pointer& pointer) {
   const auto found = residents_.find(id_of(pointer));
-  if (found == residents_.end()) {
-    ++misses_;
-    return nullptr;
-  }
-  ++hits_;
-  Resident& resident = found->second;
-  resident.node->prefetch();
-  if (resident.uses < kMaxUses) ++resident.uses;
-  return resident.node;
+  (found == residents_.end() ? misses_ : hits_).tally();
+  if (found == residents_.end()) return nullptr;
+  found->second.node->prefetch();
+  // Once it is saturated nobody writes it, and its cache line stays shared.
+  const std::atomic_ref uses(found->second.uses);
+  const uint8_t before = uses.load(std::memory_order_relaxed);
+  if (before < kMaxUses) uses.store(before + 1, std::memory_order_relaxed);
+  return &found->second;
+}
+
+const Node* NodeCache::Reader::find(const Pointer& pointer) const {
+  cache_.mutex_.assume_shared();
+  const Resident* resident = cache_.use(pointer);
+  return resident == nullptr ? nullptr : resident->node.get();
+}
+
+const Node* NodeCache::Reader::peek(const Pointer& pointer) const {
+  cache_.mutex_.assume_shared();
+  const auto found = cache_.residents_.find(id_of(pointer));
+  return found == cache_.residents_.end() ? nullptr : found->second.node.get();
+}
+
+NodeRef NodeCache::find(const Pointer& pointer) {
+  const SharedLock lock(mutex_);
+  const Resident* resident = use(pointer);
+  return resident == nullptr ? nullptr : resident->node;
 }
 
 void NodeCache::insert(const Pointer& pointer, NodeRef node) {
@@ -32,7 +48,7 @@ void NodeCache::insert(const Pointer& pointer, NodeRef node) {
   if (!added) return;
   found->second = {std::move(node), probation_.ids.insert(probation_.ids.end(), found->first)};
   probation_.bytes += found->second.bytes();
-  while (probation_.bytes + regulars_.bytes > capacity_bytes_) evict_or_promote_one();
+  while (probation_.bytes + main_.bytes > capacity_bytes_) evict_or_promote_one();
 }
 
 void NodeCache::erase(const Pointer& pointer) {
@@ -41,20 +57,19 @@ void NodeCache::erase(const Pointer& pointer) {
 }
 
 void NodeCache::evict_or_promote_one() {
-  Queue& queue =
-      probation_.bytes > capacity_bytes_ / 4 || regulars_.bytes == 0 ? probation_ : regulars_;
+  Queue& queue = probation_.bytes > capacity_bytes_ / 4 || main_.bytes == 0 ? probation_ : main_;
   const auto at = residents_.find(queue.ids.front());
   Resident& oldest = at->second;
   if (oldest.uses == 0) return remove(at);
   --oldest.uses;
   queue.bytes -= oldest.bytes();
-  regulars_.bytes += oldest.bytes();
-  oldest.is_regular = true;
-  regulars_.ids.splice(regulars_.ids.end(), queue.ids, oldest.place);
+  main_.bytes += oldest.bytes();
+  oldest.is_main = true;
+  main_.ids.splice(main_.ids.end(), queue.ids, oldest.place);
 }
 
 void NodeCache::remove(Residents::iterator at) {
-  Queue& queue = at->second.is_regular ? regulars_ : probation_;
+  Queue& queue = at->second.is_main ? main_ : probation_;
   queue.bytes -= at->second.bytes();
   queue.ids.erase(at->second.place);
   residents_.erase(at);
@@ -62,10 +77,10 @@ void NodeCache::remove(Residents::iterator at) {
 
 void NodeCache::report(Stats& stats) {
   const Lock lock(mutex_);
-  stats["cache.bytes"] = probation_.bytes + regulars_.bytes;
+  stats["cache.bytes"] = probation_.bytes + main_.bytes;
   stats["cache.limit_bytes"] = capacity_bytes_;
-  stats["cache.hits"] = hits_;
-  stats["cache.misses"] = misses_;
+  stats["cache.hits"] = hits_.sum();
+  stats["cache.misses"] = misses_.sum();
 }
 
 }  // namespace bigdir

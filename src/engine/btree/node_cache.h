@@ -4,16 +4,32 @@
 
 #include <list>
 
-#include "base/mutex.h"
+#include "base/shared_mutex.h"
 #include "base/stats.h"
 #include "engine/btree/node.h"
 
 namespace bigdir {
 
-// Keeps nodes within a budget. A node starts on probation, and moves among the regulars only if it
-// is used again, so one long scan cannot flush them. Any thread may call.
+// Keeps nodes within a budget, much as S3-FIFO does. A node enters a probationary queue, and moves
+// to the main one only if it is used again, so one long scan cannot flush the cache. Any thread may
+// call, but none that has a Reader.
 class NodeCache {
  public:
+  // Holds off eviction, so that it can lend nodes without counting references: readers would
+  // contend for the count of the root.
+  class Reader {
+   public:
+    explicit Reader(NodeCache& cache) : cache_(cache), lock_(cache.mutex_) {}
+
+    // Null if it is not here. `peek` does not count as a use.
+    const Node* find(const Pointer& pointer) const;
+    const Node* peek(const Pointer& pointer) const;
+
+   private:
+    NodeCache& cache_;
+    const SharedLock lock_;
+  };
+
   explicit NodeCache(uint64_t capacity_bytes) : capacity_bytes_(capacity_bytes) {}
 
   // Null if it is not here.
@@ -34,24 +50,25 @@ class NodeCache {
   struct Resident {
     NodeRef node;
     std::list<Id>::iterator place;
-    uint8_t uses = 0;
-    bool is_regular = false;
+    mutable uint8_t uses = 0;  // Readers raise it atomically.
+    bool is_main = false;
 
     uint64_t bytes() const;
   };
   using Residents = absl::flat_hash_map<Id, Resident>;
 
   static Id id_of(const Pointer& pointer) { return {pointer.segment.serial, pointer.offset}; }
+  const Resident* use(const Pointer& pointer) REQUIRES_SHARED(mutex_);
   void evict_or_promote_one() REQUIRES(mutex_);
   void remove(Residents::iterator at) REQUIRES(mutex_);
 
   const uint64_t capacity_bytes_;
-  Mutex mutex_;
+  SharedMutex mutex_;
   Residents residents_ GUARDED_BY(mutex_);
   Queue probation_ GUARDED_BY(mutex_);
-  Queue regulars_ GUARDED_BY(mutex_);
-  uint64_t hits_ GUARDED_BY(mutex_) = 0;
-  uint64_t misses_ GUARDED_BY(mutex_) = 0;
+  Queue main_ GUARDED_BY(mutex_);
+  ShardedCounter hits_;
+  ShardedCounter misses_;
 };
 
 }  // namespace bigdir

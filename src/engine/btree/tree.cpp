@@ -83,7 +83,7 @@ Result<Leaf> find_leaf(const Pointer& root, Key key, NodeSource source) {
     if (child.is(Error::kDamage)) return around_damage(at, index, key, child.error());
     at = TRY(std::move(child));
   }
-  return Leaf{std::move(at.node), at.range};
+  return Leaf{std::move(at.node), at.range, at.pointer};
 }
 
 Result<bool> leads_through(const Pointer& root, Key key, SegmentId segment, uint64_t offset,

@@ -32,6 +32,7 @@ struct Subtree {
 struct Leaf {
   NodeRef node;
   KeyRange range;
+  Pointer pointer;
   std::optional<Error> damage;
   uint8_t damaged_level = 0;
 };

@@ -25,10 +25,10 @@ Spacing spacing_of(const Inode& file) {
   return file.attr.blocks > kLargeBlocks ? Spacing::kApart : Spacing::kClose;
 }
 
-Result<std::optional<std::string_view>> stored_page(Access& access, const Inode& file,
+Result<std::optional<std::string_view>> stored_page(kv::ReadTransaction& tx, const Inode& file,
                                                     uint64_t page) {
   if (page >= pages_in(file) || file.attr.blocks == 0) return std::nullopt;
-  return access.page(page_key(file.ino(), page));
+  return tx.page(page_key(file.ino(), page));
 }
 
 // The part of one page that lies in a range of bytes.
@@ -41,19 +41,19 @@ struct Overlap {
         end(std::min(to - page * kPageBytes, kPageBytes)) {}
 };
 
-void zero_within_page(Access& access, const Inode& file, uint64_t number, std::string_view page,
-                      Overlap part) {
+void zero_within_page(kv::WriteTransaction& tx, const Inode& file, uint64_t number,
+                      std::string_view page, Overlap part) {
   if (part.begin >= page.size()) return;
   const Key key = page_key(file.ino(), number);
   if (part.end >= page.size())
-    return access.write_page(key, page.substr(0, part.begin), 0, {}, spacing_of(file));
-  access.write_page(key, page, part.begin, {kZeros.data(), part.end - part.begin},
-                    spacing_of(file));
+    return tx.write_page(key, page.substr(0, part.begin), 0, {}, spacing_of(file));
+  tx.write_page(key, page, part.begin, {kZeros.data(), part.end - part.begin}, spacing_of(file));
 }
 
 }  // namespace
 
-Status FilePages::write(Access& access, Inode& file, uint64_t offset, std::string_view bytes) {
+Status FilePages::write(kv::WriteTransaction& tx, Inode& file, uint64_t offset,
+                        std::string_view bytes) {
   if (bytes.empty()) return {};
   const uint64_t end = offset + bytes.size();
   const uint64_t first = offset / kPageBytes;
@@ -63,38 +63,38 @@ Status FilePages::write(Access& access, Inode& file, uint64_t offset, std::strin
     const Overlap part(page, offset, end);
     if (part.begin == 0 && (part.end == kPageBytes || end >= file.attr.size))
       return std::string_view();
-    return TRY(stored_page(access, file, page)).value_or("");
+    return TRY(stored_page(tx, file, page)).value_or("");
   };
   const std::string_view old_first = TRY(bytes_to_keep(first));
   const std::string_view old_last = last == first ? old_first : TRY(bytes_to_keep(last));
-  const uint64_t existing = TRY(count(access, file, first, last + 1, /*stop_at_hole=*/false));
+  const uint64_t existing = TRY(count(tx, file, first, last + 1, /*stop_at_hole=*/false));
 
   for (uint64_t page = first; page <= last; ++page) {
     const Overlap part(page, offset, end);
     const std::string_view old = page == first  ? old_first
                                  : page == last ? old_last
                                                 : std::string_view();
-    access.write_page(page_key(file.ino(), page), old, part.begin,
-                      bytes.substr(page * kPageBytes + part.begin - offset, part.end - part.begin),
-                      spacing_of(file));
+    tx.write_page(page_key(file.ino(), page), old, part.begin,
+                  bytes.substr(page * kPageBytes + part.begin - offset, part.end - part.begin),
+                  spacing_of(file));
   }
   file.attr.blocks += (last + 1 - first - existing) * kBlocksPerPage;
   file.attr.size = std::max(file.attr.size, end);
   return {};
 }
 
-Result<bool> FilePages::is_allocated(Access& access, const Inode& file, uint64_t offset,
+Result<bool> FilePages::is_allocated(kv::ReadTransaction& tx, const Inode& file, uint64_t offset,
                                      uint64_t end) {
   if (end > file.attr.size) return false;
   for (uint64_t page = offset / kPageBytes; page * kPageBytes < end; ++page) {
-    const uint64_t footprint = TRY(access.page_footprint(page_key(file.ino(), page)));
+    const uint64_t footprint = TRY(tx.page_footprint(page_key(file.ino(), page)));
     if (footprint < full_length(page, file.attr.size)) return false;
   }
   return true;
 }
 
-Status FilePages::allocate(Access& access, Inode& file, uint64_t offset, uint64_t end, bool clears,
-                           bool stores_zeros) {
+Status FilePages::allocate(kv::WriteTransaction& tx, Inode& file, uint64_t offset, uint64_t end,
+                           bool clears, bool stores_zeros) {
   struct Rewrite {
     uint64_t page;
     std::optional<std::string_view> old;
@@ -103,7 +103,7 @@ Status FilePages::allocate(Access& access, Inode& file, uint64_t offset, uint64_
   std::vector<Rewrite> rewrites;
   for (uint64_t page = offset / kPageBytes; page * kPageBytes < end; ++page) {
     const Key key = page_key(file.ino(), page);
-    const uint64_t footprint = page < pages_in(file) ? TRY(access.page_footprint(key)) : 0;
+    const uint64_t footprint = page < pages_in(file) ? TRY(tx.page_footprint(key)) : 0;
     // A stored page has a header. One that is still dirty has none, and might yet be compressed.
     if (!clears && footprint > (stores_zeros ? full_length(page, size) : 0)) continue;
     const Overlap part(page, offset, end);
@@ -112,7 +112,7 @@ Status FilePages::allocate(Access& access, Inode& file, uint64_t offset, uint64_
     if (footprint > 0 && is_replaced) {
       rewrites.back().old = "";
     } else {
-      rewrites.back().old = TRY(stored_page(access, file, page));
+      rewrites.back().old = TRY(stored_page(tx, file, page));
     }
   }
 
@@ -122,62 +122,61 @@ Status FilePages::allocate(Access& access, Inode& file, uint64_t offset, uint64_
     const Overlap part(page, offset, end);
     for (size_t i = part.begin; clears && i < std::min(part.end, bytes.size()); ++i) bytes[i] = 0;
     const Key key = page_key(file.ino(), page);
-    access.write_page(key, {}, 0, bytes, spacing_of(file));
-    access.keep_uncompressed(key);
+    tx.write_page(key, {}, 0, bytes, spacing_of(file));
+    tx.keep_uncompressed(key);
     if (!old) file.attr.blocks += kBlocksPerPage;
   }
   file.attr.size = size;
   return {};
 }
 
-Status FilePages::punch(Access& access, Inode& file, uint64_t offset, uint64_t end) {
+Status FilePages::punch(kv::WriteTransaction& tx, Inode& file, uint64_t offset, uint64_t end) {
   if (end >= file.attr.size) end = pages_in(file) * kPageBytes;
   if (offset >= end) return {};
   const uint64_t head = offset / kPageBytes;
   const uint64_t tail = end / kPageBytes;
   const uint64_t first_whole = divide_up(offset, kPageBytes);
 
-  const uint64_t freed = TRY(count(access, file, first_whole, tail, /*stop_at_hole=*/false));
+  const uint64_t freed = TRY(count(tx, file, first_whole, tail, /*stop_at_hole=*/false));
   std::optional<std::string_view> head_page;
   std::optional<std::string_view> tail_page;
-  if (offset % kPageBytes != 0) head_page = TRY(stored_page(access, file, head));
-  if (end % kPageBytes != 0 && tail >= first_whole)
-    tail_page = TRY(stored_page(access, file, tail));
+  if (offset % kPageBytes != 0) head_page = TRY(stored_page(tx, file, head));
+  if (end % kPageBytes != 0 && tail >= first_whole) tail_page = TRY(stored_page(tx, file, tail));
 
-  if (head_page) zero_within_page(access, file, head, *head_page, {head, offset, end});
-  if (tail_page) zero_within_page(access, file, tail, *tail_page, {tail, offset, end});
-  access.state().freed_bytes += freed * kPageBytes;
-  if (freed > 0)
-    access.erase(KeyRange{page_key(file.ino(), first_whole), page_key(file.ino(), tail)});
+  if (head_page) zero_within_page(tx, file, head, *head_page, {head, offset, end});
+  if (tail_page) zero_within_page(tx, file, tail, *tail_page, {tail, offset, end});
+  tx.state().freed_bytes += freed * kPageBytes;
+  if (freed > 0) tx.erase(KeyRange{page_key(file.ino(), first_whole), page_key(file.ino(), tail)});
   file.attr.blocks -= std::min(file.attr.blocks, freed * kBlocksPerPage);
   return {};
 }
 
-void FilePages::destroy(Access& access, const Inode& file) {
+void FilePages::destroy(kv::WriteTransaction& tx, const Inode& file) {
   if (file.attr.blocks == 0) return;
-  access.state().freed_bytes += std::min(file.attr.size, file.attr.blocks * 512);
+  tx.state().freed_bytes += std::min(file.attr.size, file.attr.blocks * 512);
   const Key first = page_key(file.ino(), 0);
-  if (pages_in(file) == 1) return access.erase(first);
-  access.erase(KeyRange::from(first));
+  if (pages_in(file) == 1) return tx.erase(first);
+  tx.erase(KeyRange::from(first));
 }
 
-Result<uint64_t> FilePages::seek(Access& access, const Inode& file, uint64_t offset, Seek what) {
+Result<uint64_t> FilePages::seek(kv::ReadTransaction& tx, const Inode& file, uint64_t offset,
+                                 Seek what) {
   const uint64_t first = offset / kPageBytes;
   uint64_t found = pages_in(file);
   if (what == Seek::kHole) {
-    found = first + TRY(count(access, file, first, pages_in(file), /*stop_at_hole=*/true));
+    found = first + TRY(count(tx, file, first, pages_in(file), /*stop_at_hole=*/true));
   } else {
-    TRY(access.scan({page_key(file.ino(), first), page_key(file.ino(), found)},
-                    [&](Key key, std::string_view /*value*/) -> Result<bool> {
-                      found = key.offset;
-                      return false;
-                    }));
+    TRY(tx.scan({page_key(file.ino(), first), page_key(file.ino(), found)},
+                [&](Key key, std::string_view /*value*/) -> Result<bool> {
+                  found = key.offset;
+                  return false;
+                }));
   }
   return std::clamp(found * kPageBytes, offset, file.attr.size);
 }
 
-Result<uint64_t> FilePages::count(Access& access, const Inode& file, uint64_t first, uint64_t end,
-                                  bool stop_at_hole) {
+Result<uint64_t> FilePages::count(kv::ReadTransaction& tx, const Inode& file, uint64_t first,
+                                  uint64_t end, bool stop_at_hole) {
   end = std::min(end, pages_in(file));
   if (first >= end || file.attr.blocks == 0) return 0;
   if (has_no_holes(file)) return end - first;
@@ -186,14 +185,14 @@ Result<uint64_t> FilePages::count(Access& access, const Inode& file, uint64_t fi
 
   if (!walk_ || walk_->file != file || walk_->first != first) walk_ = Walk{file, first, first};
   const uint64_t turn_ends = walk_->pages + kPagesPerTurn;
-  TRY(access.scan({page_key(file.ino(), walk_->next), page_key(file.ino(), end)},
-                  [&](Key key, std::string_view /*value*/) -> Result<bool> {
-                    if (stop_at_hole && key.offset != walk_->next) return false;
-                    if (walk_->pages == turn_ends) return access.restart();
-                    walk_->next = key.offset + 1;
-                    ++walk_->pages;
-                    return true;
-                  }));
+  TRY(tx.scan({page_key(file.ino(), walk_->next), page_key(file.ino(), end)},
+              [&](Key key, std::string_view /*value*/) -> Result<bool> {
+                if (stop_at_hole && key.offset != walk_->next) return false;
+                if (walk_->pages == turn_ends) return tx.restart();
+                walk_->next = key.offset + 1;
+                ++walk_->pages;
+                return true;
+              }));
   return walk_->pages;
 }
 

@@ -10,17 +10,17 @@ namespace bigdir {
 // pages that exist, which tells without a look whether a file has holes.
 class FilePages {
  public:
-  Status write(Access& access, Inode& file, uint64_t offset, std::string_view bytes);
-  static void destroy(Access& access, const Inode& file);
+  Status write(kv::WriteTransaction& tx, Inode& file, uint64_t offset, std::string_view bytes);
+  static void destroy(kv::WriteTransaction& tx, const Inode& file);
   // With `stores_zeros`, each page takes its full length. Otherwise there is no limit to reserve
   // against, and holes become empty pages.
-  static Status allocate(Access& access, Inode& file, uint64_t offset, uint64_t end, bool clears,
-                         bool stores_zeros);
+  static Status allocate(kv::WriteTransaction& tx, Inode& file, uint64_t offset, uint64_t end,
+                         bool clears, bool stores_zeros);
   // Whether writing the range would free as much as it takes.
-  static Result<bool> is_allocated(Access& access, const Inode& file, uint64_t offset,
+  static Result<bool> is_allocated(kv::ReadTransaction& tx, const Inode& file, uint64_t offset,
                                    uint64_t end);
-  Status punch(Access& access, Inode& file, uint64_t offset, uint64_t end);
-  Result<uint64_t> seek(Access& access, const Inode& file, uint64_t offset, Seek what);
+  Status punch(kv::WriteTransaction& tx, Inode& file, uint64_t offset, uint64_t end);
+  Result<uint64_t> seek(kv::ReadTransaction& tx, const Inode& file, uint64_t offset, Seek what);
 
  private:
   // A walk over a sparse file may miss many times, so it resumes, unless the file has changed.
@@ -32,7 +32,7 @@ class FilePages {
   };
 
   // How many of the pages from `first` up to `end` exist, or exist before the first hole.
-  Result<uint64_t> count(Access& access, const Inode& file, uint64_t first, uint64_t end,
+  Result<uint64_t> count(kv::ReadTransaction& tx, const Inode& file, uint64_t first, uint64_t end,
                          bool stop_at_hole);
 
   std::optional<Walk> walk_;

@@ -149,7 +149,7 @@ bool entry_has_name(std::string_view value, std::string_view name) {
   return in.remaining() == name.size();
 }
 
-Status unless_entries_are_whole(Access& access, const Inode& dir, const Error& damage) {
+Status unless_entries_are_whole(kv::ReadTransaction& tx, const Inode& dir, const Error& damage) {
   constexpr uint64_t kMostCounted = 8192;  // Others wait meanwhile.
   if (dir.entries > kMostCounted) return damage;
   uint64_t readable = 0;
@@ -157,14 +157,14 @@ Status unless_entries_are_whole(Access& access, const Inode& dir, const Error& d
   const auto count = [&](Key /*key*/, std::string_view /*value*/) -> Result<bool> {
     return ++readable <= dir.entries;
   };
-  TRY(access.scan(KeyRange::from(entry_key(dir.ino(), kListingStart)), count, &passed));
+  TRY(tx.scan(KeyRange::from(entry_key(dir.ino(), kListingStart)), count, &passed));
   return readable == dir.entries ? Status() : damage;
 }
 
-Result<std::optional<Entry>> entry_named(Access& access, Ino dir, Position position,
+Result<std::optional<Entry>> entry_named(kv::ReadTransaction& tx, Ino dir, Position position,
                                          std::string_view name) {
   const Key key = entry_key(dir, position);
-  const std::optional<std::string_view> value = TRY(access.get(key));
+  const std::optional<std::string_view> value = TRY(tx.get(key));
   if (!value || !entry_has_name(*value, name)) return std::nullopt;
   Entry entry = TRY(decode_entry(key, *value));
   entry.name = name;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/access.h"
+#include "engine/transaction.h"
 #include "fs/posix/store.h"
 
 // How a filesystem is laid out in the engine's ordered map. docs/internals/format.md has the bytes.
@@ -68,11 +68,11 @@ Locator locator_of(const Pointer& page, uint32_t size);
 Pointer page_of(const Locator& locator);
 
 // The entry at `position`, if it has this name.
-Result<std::optional<Entry>> entry_named(Access& access, Ino dir, Position position,
+Result<std::optional<Entry>> entry_named(kv::ReadTransaction& tx, Ino dir, Position position,
                                          std::string_view name);
 // `damage`, which a scan of the entries has met, unless all of them can still be read. A lost range
 // reaches to the next record, and so may cover only places where the directory had none.
-Status unless_entries_are_whole(Access& access, const Inode& dir, const Error& damage);
+Status unless_entries_are_whole(kv::ReadTransaction& tx, const Inode& dir, const Error& damage);
 // Whether the stored entry has this name. Much quicker than decoding it.
 bool entry_has_name(std::string_view value, std::string_view name);
 

@@ -14,25 +14,36 @@ Position first_beyond(Position after) {
 
 }  // namespace
 
-Status VolumeTransaction::run(Store::WriteBody step) {
-  const auto on_access = [&](Access& access) {
-    access_ = &access;
+Status VolumeTransaction::view(Store::ReadBody body) {
+  const auto attempt = [&](kv::ReadTransaction& tx) {
+    reader_ = &tx;
     missing_ = kNoIno;
-    return step(*this);
+    return body(*this);
   };
-  Status status = engine_.run(on_access);
-  if (!status.is(Error::kNoInode) || missing_ == kNoIno || engine_.follower() == nullptr)
-    return status;
-  // The writer cannot know that a file is still open here, so it is read as it last was.
+  return retry_in_past(engine_.view(attempt), attempt);
+}
+
+Status VolumeTransaction::update(Store::WriteBody body) {
+  const auto attempt = [&](kv::WriteTransaction& tx) {
+    reader_ = writer_ = &tx;
+    missing_ = kNoIno;
+    return body(*this);
+  };
+  return retry_in_past(engine_.update(attempt), attempt);
+}
+
+Status VolumeTransaction::retry_in_past(const Status& outcome, kv::Body body) {
+  if (!outcome.is(Error::kNoInode) || missing_ == kNoIno || engine_.follower() == nullptr)
+    return outcome;
   in_past_ = true;
   return engine_.follower()->run_before_erasure(
       inode_key(missing_),
-      [ino = missing_](const Counters& then) { return raw(ino) < then[kNextIno]; }, on_access);
+      [ino = missing_](const Counters& then) { return raw(ino) < then[kNextIno]; }, body);
 }
 
 Result<Inode> VolumeTransaction::stored_inode(Ino ino) {
   if (raw(ino) >= kInoLimit) return Error(Error::kNoInode);
-  const std::optional<std::string_view> value = TRY(access_->get(inode_key(ino)));
+  const std::optional<std::string_view> value = TRY(reader_->get(inode_key(ino)));
   if (value) return decode_inode(ino, *value);
   missing_ = ino;
   return Error(Error::kNoInode);
@@ -42,12 +53,12 @@ Result<Inode> VolumeTransaction::inode(Ino ino) {
   Result<Inode> inode = stored_inode(ino);
   // The indexes in memory are those of the present.
   if (inode.ok() && in_past_ && inode->attr.is_directory()) inode = Error(Error::kNoInode);
-  if (inode.ok()) inode->attr.lifetime.left = access_->lifetime();
+  if (inode.ok()) inode->attr.lifetime.left = reader_->lifetime();
   return inode;
 }
 
 Result<std::optional<Entry>> VolumeTransaction::find(const Inode& dir, std::string_view name) {
-  return dirhash_.find(*access_, dir, name, scans_);
+  return name_index_.find(*reader_, dir, name, scans_);
 }
 
 Status VolumeTransaction::list(const Inode& dir, Position after, Stamp horizon,
@@ -55,22 +66,22 @@ Status VolumeTransaction::list(const Inode& dir, Position after, Stamp horizon,
   const Position end = std::min(Position{raw(horizon)}, end_position(dir));
   if (std::exchange(listed_, dir.ino()) != dir.ino()) listing_damage_ = {};
   Status& damage = listing_damage_;
-  TRY(access_->scan(
+  TRY(reader_->scan(
       {entry_key(dir.ino(), first_beyond(after)), entry_key(dir.ino(), end)},
       [&](Key key, std::string_view value) -> Result<bool> {
         return visit(TRY(decode_entry(key, value)));
       },
       &damage));
-  return damage.ok() ? damage : unless_entries_are_whole(*access_, dir, damage.error());
+  return damage.ok() ? damage : unless_entries_are_whole(*reader_, dir, damage.error());
 }
 
 Status VolumeTransaction::list_subdirectories(const Inode& dir, Position after,
                                               EntryVisitor visit) {
-  Status listed = access_->scan(KeyRange::from(subdirectory_key(dir.ino(), first_beyond(after))),
+  Status listed = reader_->scan(KeyRange::from(subdirectory_key(dir.ino(), first_beyond(after))),
                                 [&](Key marker, std::string_view /*value*/) -> Result<bool> {
                                   const Key key = entry_key(dir.ino(), Position{marker.offset});
                                   // A copy, since the visitor may read other entries.
-                                  const std::string value(TRY(access_->get(key)).value_or(""));
+                                  const std::string value(TRY(reader_->get(key)).value_or(""));
                                   const Result<bool> go_on = visit(TRY(decode_entry(key, value)));
                                   after = Position{marker.offset};
                                   return go_on;
@@ -84,7 +95,7 @@ Status VolumeTransaction::list_subdirectories(const Inode& dir, Position after,
 Result<std::string> VolumeTransaction::property(const Inode& inode, Property which) {
   std::string whole;
   if (which == Property::kXattrs && !inode.has_xattrs) return whole;
-  TRY(access_->scan(property_range(inode.ino(), which),
+  TRY(reader_->scan(property_range(inode.ino(), which),
                     [&](Key /*key*/, std::string_view piece) -> Result<bool> {
                       if (whole.append(piece).size() > kMaxPropertyBytes)
                         return damaged("property: it is too long");
@@ -96,25 +107,25 @@ Result<std::string> VolumeTransaction::property(const Inode& inode, Property whi
 Status VolumeTransaction::read(const Inode& file, uint64_t offset, std::span<char> into) {
   return into.empty()
              ? Status()
-             : access_->read(page_key(file.ino(), offset / kPageBytes), offset % kPageBytes, into);
+             : reader_->read(page_key(file.ino(), offset / kPageBytes), offset % kPageBytes, into);
 }
 
 Result<std::optional<Locator>> VolumeTransaction::locate(const Inode& file) {
   if (!engine_.read_only() || engine_.follower() != nullptr || file.attr.size > kPageBytes)
     return std::nullopt;
-  const std::optional<Pointer> page = TRY(access_->page_pointer(page_key(file.ino(), 0)));
+  const std::optional<Pointer> page = TRY(reader_->page_pointer(page_key(file.ino(), 0)));
   if (!page) return std::nullopt;
   return locator_of(*page, file.attr.size);
 }
 
 Result<uint64_t> VolumeTransaction::seek(const Inode& file, uint64_t offset, Seek what) {
-  return pages_.seek(*access_, file, offset, what);
+  return pages_.seek(*reader_, file, offset, what);
 }
 
 Result<Ino> VolumeTransaction::next_orphan(Ino after) {
   Ino found = kNoIno;
   Status damage;  // Orphans that are lost cost only their space.
-  TRY(access_->scan(
+  TRY(reader_->scan(
       {orphan_key(Ino{raw(after) + 1}), orphan_key(Ino{kInoLimit})},
       [&](Key key, std::string_view /*value*/) -> Result<bool> {
         found = Ino{key.offset};
@@ -126,7 +137,7 @@ Result<Ino> VolumeTransaction::next_orphan(Ino after) {
 
 Result<Mutator*> VolumeTransaction::admit(Demand demand) {
   in_place_ = demand.in_place;
-  TRY(engine_.admit(*access_, demand.bytes,
+  TRY(engine_.admit(*writer_, demand.bytes,
                     demand.frees_space ? Intent::kFree
                     : demand.in_place  ? Intent::kUndecided
                                        : Intent::kGrow));
@@ -134,44 +145,45 @@ Result<Mutator*> VolumeTransaction::admit(Demand demand) {
 }
 
 Status VolumeTransaction::admit_pages(const Inode& file, uint64_t offset, uint64_t end) {
-  if (!in_place_ || 2 * (end - offset) <= access_->ticket().spare_bytes) return {};
-  const bool replaces = TRY(FilePages::is_allocated(*access_, file, offset, end));
-  return engine_.admit(*access_, end - offset, replaces ? Intent::kReplace : Intent::kGrow);
+  if (!in_place_ || 2 * (end - offset) <= writer_->ticket().spare_bytes) return {};
+  const bool replaces = TRY(FilePages::is_allocated(*writer_, file, offset, end));
+  return engine_.admit(*writer_, end - offset, replaces ? Intent::kReplace : Intent::kGrow);
 }
 
 Status VolumeTransaction::write(Inode& file, uint64_t offset, std::string_view bytes) {
   TRY(admit_pages(file, offset, offset + bytes.size()));
-  return pages_.write(*access_, file, offset, bytes);
+  return pages_.write(*writer_, file, offset, bytes);
 }
 
 Status VolumeTransaction::allocate(Inode& file, uint64_t offset, uint64_t end, bool clears) {
   TRY(admit_pages(file, offset, end));
-  return FilePages::allocate(*access_, file, offset, end, clears,
+  return FilePages::allocate(*writer_, file, offset, end, clears,
                              /*stores_zeros=*/engine_.backend().traits().appends);
 }
 
 Status VolumeTransaction::punch(Inode& file, uint64_t offset, uint64_t end) {
-  return pages_.punch(*access_, file, offset, end);
+  return pages_.punch(*writer_, file, offset, end);
 }
 
 Ino VolumeTransaction::new_ino() {
-  ++access_->counters()[kInodeCount];
-  return Ino{access_->counters()[kNextIno]++};
+  ++writer_->counters()[kInodeCount];
+  return Ino{writer_->counters()[kNextIno]++};
 }
 
 void VolumeTransaction::put(const Inode& inode) {
-  access_->put(inode_key(inode.ino()), encode_inode(inode).view());
+  writer_->put(inode_key(inode.ino()), encode_inode(inode).view());
 }
 
 void VolumeTransaction::destroy(const Inode& inode) {
-  access_->erase(inode_key(inode.ino()));
+  writer_->erase(inode_key(inode.ino()));
   // Only a directory that has lost entries is not empty by now.
-  if (inode.attr.is_directory() && inode.attr.size > 0) dirhash_.erase_all(*access_, inode.ino());
-  --access_->counters()[kInodeCount];
-  access_->state().freed_bytes += kBytesPerInode;
-  FilePages::destroy(*access_, inode);
+  if (inode.attr.is_directory() && inode.attr.size > 0)
+    name_index_.erase_all(*writer_, inode.ino());
+  --writer_->counters()[kInodeCount];
+  writer_->state().freed_bytes += kBytesPerInode;
+  FilePages::destroy(*writer_, inode);
   if (inode.has_xattrs || inode.attr.type() == FileType::kSymlink) {
-    access_->erase(KeyRange::from(record_key(RecordKind::kProperty, inode.ino())));
+    writer_->erase(KeyRange::from(record_key(RecordKind::kProperty, inode.ino())));
   }
 }
 
@@ -180,11 +192,11 @@ void VolumeTransaction::set_property(Inode& inode, Property which, std::string_v
   const KeyRange range = property_range(inode.ino(), which);
   // A link's target is set only once.
   if (which == Property::kXattrs) {
-    if (std::exchange(inode.has_xattrs, !value.empty())) access_->erase(range);
-    if (!value.empty()) access_->counters()[kHoldsXattrs] = holds_xattrs_ = true;
+    if (std::exchange(inode.has_xattrs, !value.empty())) writer_->erase(range);
+    if (!value.empty()) writer_->counters()[kHoldsXattrs] = holds_xattrs_ = true;
   }
   for (uint64_t piece = 0; piece * kPropertyPieceBytes < value.size(); ++piece) {
-    access_->put(range.begin.at(range.begin.offset + piece),
+    writer_->put(range.begin.at(range.begin.offset + piece),
                  value.substr(piece * kPropertyPieceBytes, kPropertyPieceBytes));
   }
 }
@@ -192,28 +204,28 @@ void VolumeTransaction::set_property(Inode& inode, Property which, std::string_v
 void VolumeTransaction::insert_entry(const Inode& dir, Stamp birth, std::string_view name, Ino ino,
                                      FileType type) {
   const Position position{raw(birth)};
-  access_->insert(entry_key(dir.ino(), position), encode_entry(name, ino, type).view());
-  if (type == FileType::kDirectory) access_->insert(subdirectory_key(dir.ino(), position), {});
-  dirhash_.added(dir, name, position);
+  writer_->insert(entry_key(dir.ino(), position), encode_entry(name, ino, type).view());
+  if (type == FileType::kDirectory) writer_->insert(subdirectory_key(dir.ino(), position), {});
+  name_index_.added(*writer_, dir, name, position);
 }
 
 void VolumeTransaction::retarget_entry(const Inode& dir, const Entry& entry, Ino ino,
                                        FileType type) {
-  access_->put(entry_key(dir.ino(), entry.position), encode_entry(entry.name, ino, type).view());
+  writer_->put(entry_key(dir.ino(), entry.position), encode_entry(entry.name, ino, type).view());
   if (type == entry.type) return;
-  if (type == FileType::kDirectory) access_->put(subdirectory_key(dir.ino(), entry.position), {});
+  if (type == FileType::kDirectory) writer_->put(subdirectory_key(dir.ino(), entry.position), {});
   if (entry.type == FileType::kDirectory)
-    access_->erase(subdirectory_key(dir.ino(), entry.position));
+    writer_->erase(subdirectory_key(dir.ino(), entry.position));
 }
 
 void VolumeTransaction::erase_entry(const Inode& dir, const Entry& entry) {
-  access_->erase(entry_key(dir.ino(), entry.position));
+  writer_->erase(entry_key(dir.ino(), entry.position));
   if (entry.type == FileType::kDirectory)
-    access_->erase(subdirectory_key(dir.ino(), entry.position));
-  dirhash_.removed(*access_, dir, entry);
+    writer_->erase(subdirectory_key(dir.ino(), entry.position));
+  name_index_.removed(*writer_, dir, entry);
 }
 
-void VolumeTransaction::add_orphan(Ino ino) { access_->put(orphan_key(ino), {}); }
-void VolumeTransaction::remove_orphan(Ino ino) { access_->erase(orphan_key(ino)); }
+void VolumeTransaction::add_orphan(Ino ino) { writer_->put(orphan_key(ino), {}); }
+void VolumeTransaction::remove_orphan(Ino ino) { writer_->erase(orphan_key(ino)); }
 
 }  // namespace bigdir

@@ -1,19 +1,22 @@
 #pragma once
 
 #include "fs/volume/file_pages.h"
-#include "fs/volume/name_index/dirhash.h"
+#include "fs/volume/name_index/name_index.h"
 
 namespace bigdir {
 
-// One step of the Store, with all of its restarts, as records of the engine.
+// One transaction of the Store, with all of its restarts, as a transaction of the engine.
 class VolumeTransaction final : public WriteTransaction, private Mutator {
  public:
-  VolumeTransaction(Engine& engine, Dirhash& dirhash, std::atomic<bool>& holds_xattrs)
-      : engine_(engine), dirhash_(dirhash), holds_xattrs_(holds_xattrs) {}
+  VolumeTransaction(Engine& engine, NameIndex& name_index, std::atomic<bool>& holds_xattrs)
+      : engine_(engine), name_index_(name_index), holds_xattrs_(holds_xattrs) {}
 
-  Status run(Store::WriteBody step);
+  Status view(Store::ReadBody body);
+  Status update(Store::WriteBody body);
 
-  void prefetch(Ino dir, std::string_view name) override { dirhash_.expect(dir, name); }
+  void prefetch(Ino dir, std::string_view name) override {
+    name_index_.prefetch(*reader_, dir, name);
+  }
   Result<Inode> inode(Ino ino) override;
   Result<std::optional<Entry>> find(const Inode& dir, std::string_view name) override;
   Status list(const Inode& dir, Position after, Stamp horizon, EntryVisitor visit) override;
@@ -41,22 +44,25 @@ class VolumeTransaction final : public WriteTransaction, private Mutator {
   void remove_orphan(Ino ino) override;
 
  private:
+  // A follower reads a file that the writer has deleted, but is open here, as it last was.
+  Status retry_in_past(const Status& outcome, kv::Body body);
   Result<Inode> stored_inode(Ino ino);
-  // For a step that was admitted as one that takes no more room.
+  // For an update that was admitted as one that takes no more room.
   Status admit_pages(const Inode& file, uint64_t offset, uint64_t end);
 
   Engine& engine_;
-  Dirhash& dirhash_;
+  NameIndex& name_index_;
   std::atomic<bool>& holds_xattrs_;
-  Access* access_ = nullptr;
-  Ino missing_ = kNoIno;   // The last inode that this try did not find.
-  bool in_place_ = false;  // How this try was admitted.
+  kv::ReadTransaction* reader_ = nullptr;
+  kv::WriteTransaction* writer_ = nullptr;  // The same one, in an update.
+  Ino missing_ = kNoIno;                    // The last inode that this attempt did not find.
+  bool in_place_ = false;                   // How this attempt was admitted.
   bool in_past_ = false;
   // A listing that is restarted goes on from where it was, which may be past the damage.
   Ino listed_ = kNoIno;
   Status listing_damage_;
   FilePages pages_;
-  Dirhash::Scans scans_;
+  NameIndex::ScanCursors scans_;
 };
 
 }  // namespace bigdir

@@ -40,7 +40,8 @@ IndexLimits index_limits(const VolumeOptions& options, bool can_store) {
   // A table takes up to 24 bytes a name, and several must fit.
   const uint64_t table_names =
       std::clamp(std::bit_floor(budget / 128), tuning.min_run_names, tuning.max_table_names);
-  return {budget, tuning.min_run_names, table_names, can_store};
+  return {budget,    tuning.min_run_names,      table_names,
+          can_store, options.dirhash_min_bytes, tuning.verify_lookups};
 }
 
 Status check_cap(uint64_t cap_bytes) {
@@ -53,22 +54,23 @@ class EngineVolume final : public Volume {
   EngineVolume(std::unique_ptr<Engine> engine, const VolumeOptions& options,
                const Counters& counters)
       : engine_(std::move(engine)),
-        dirhash_(std::make_unique<Dirhash>(*engine_, index_limits(options, !engine_->read_only()),
-                                           options, counters[kHashKey])),
+        name_index_(std::make_unique<NameIndex>(
+            *engine_, index_limits(options, !engine_->read_only()), counters[kHashKey])),
         snapshots_(*engine_),
         read_only_(engine_->read_only()),
         generation_(keyed_hash("generation", counters[kHashKey])),
         holds_xattrs_(counters[kHoldsXattrs] != 0) {
-    if (options.tuning.threads && !read_only_) dirhash_->indexer().start();
+    if (options.tuning.threads && !read_only_) name_index_->indexer().start();
   }
 
   Status run_view(ReadBody body) override {
-    return run_update([&](WriteTransaction& tx) { return body(tx); });
+    if (engine_ == nullptr) return Error(EBADF, "the volume is closed");
+    return VolumeTransaction(*engine_, *name_index_, holds_xattrs_).view(body);
   }
 
-  Status run_update(WriteBody step) override {
+  Status run_update(WriteBody body) override {
     if (engine_ == nullptr) return Error(EBADF, "the volume is closed");
-    return VolumeTransaction(*engine_, *dirhash_, holds_xattrs_).run(step);
+    return VolumeTransaction(*engine_, *name_index_, holds_xattrs_).update(body);
   }
 
   Status read_located(const Locator& locator, std::span<char> into) override {
@@ -95,17 +97,16 @@ class EngineVolume final : public Volume {
 
   void report(Stats& stats) override {
     engine_->report(stats);
-    engine_
-        ->run([&](Access& access) {
-          stats["space.inodes"] = access.counters()[kInodeCount];
-          dirhash_->report(stats);
-          return Status();
-        })
-        .take();
+    const auto body = [&](kv::ReadTransaction& tx) {
+      stats["space.inodes"] = tx.state().counters[kInodeCount];
+      name_index_->report(tx, stats);
+      return Status();
+    };
+    engine_->view(body).take();
   }
 
   void run_background_work() override {
-    dirhash_->indexer().run_background_work();
+    name_index_->indexer().run_background_work();
     engine_->run_background_work();
   }
 
@@ -113,17 +114,17 @@ class EngineVolume final : public Volume {
 
   Status close() override {
     begin_closing();
-    dirhash_->indexer().finish();
+    name_index_->indexer().finish();
     Status closed = engine_->close();
-    dirhash_.reset();
+    name_index_.reset();
     engine_.reset();
     return closed;
   }
 
   static Result<Counters> read_counters(Engine& engine) {
     Counters counters{};
-    TRY(engine.run([&](Access& access) {
-      counters = access.counters();
+    TRY(engine.view([&](kv::ReadTransaction& tx) {
+      counters = tx.state().counters;
       return Status();
     }));
     return counters;
@@ -131,7 +132,7 @@ class EngineVolume final : public Volume {
 
  private:
   std::unique_ptr<Engine> engine_;
-  std::unique_ptr<Dirhash> dirhash_;
+  std::unique_ptr<NameIndex> name_index_;
   VolumeSnapshots snapshots_;
   const bool read_only_;
   const uint32_t generation_;

@@ -8,6 +8,7 @@
 
 #include "base/interrupt.h"
 #include "base/mutex.h"
+#include "base/sharded_counter.h"
 #include "engine/backend/file/file_lease.h"
 #include "engine/backend/file/superblock_area.h"
 
@@ -116,8 +117,8 @@ class FileBackend final : public Backend {
   }
 
   Status read(SegmentId segment, uint64_t offset, std::span<char> into) override {
-    ++reads_;
-    read_bytes_ += into.size();
+    reads_.tally();
+    read_bytes_.tally(into.size());
     const uint64_t start = start_of(segment.slot) + offset;
     if (TRY(read_or_diagnose(*disk_, start, into)) == into.size()) return {};
     return Error(Error::kDamage,
@@ -192,8 +193,8 @@ class FileBackend final : public Backend {
   }
 
   void report(Stats& stats) override {
-    stats["backend.reads"] = reads_;
-    stats["backend.read_bytes"] = read_bytes_;
+    stats["backend.reads"] = reads_.sum();
+    stats["backend.read_bytes"] = read_bytes_.sum();
     stats["backend.written_bytes"] = written_bytes_;
     stats["backend.syncs"] = syncs_;
     stats["backend.damaged_roots"] = damaged_superblocks_;
@@ -239,8 +240,8 @@ class FileBackend final : public Backend {
   Mutex mutex_;
   Stretches unwanted_ GUARDED_BY(mutex_);  // To be dropped from the host's cache once synced.
   std::atomic<bool> makes_holes_ = true;
-  std::atomic<uint64_t> reads_ = 0;
-  std::atomic<uint64_t> read_bytes_ = 0;
+  ShardedCounter reads_;
+  ShardedCounter read_bytes_;
   std::atomic<uint64_t> written_bytes_ = 0;
   std::atomic<uint64_t> syncs_ = 0;
 };

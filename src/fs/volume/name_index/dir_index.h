@@ -1,9 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <vector>
 
 #include "base/large_array.h"
+#include "base/unique_id.h"
 #include "fs/volume/name_index/run.h"
 #include "fs/volume/name_index/summary.h"
 
@@ -33,39 +35,18 @@ class Filters {
   uint64_t size_ = 0;
 };
 
-// Guesses where a name is from the lookup before: callers ask for the same name again, as when they
-// unlink it, or for the next, as when they walk a listing.
-class RecentLookup {
- public:
-  std::optional<Position> guess(NameHash hash) const {
-    if (hash == hash_) return position_;
-    return in_order_ ? std::optional(next_position(position_)) : std::nullopt;
-  }
-
-  void note(NameHash hash, const std::optional<Entry>& found) {
-    if (found && found->position == position_) return;
-    in_order_ = found && found->position == next_position(position_);
-    if (!found) return;
-    hash_ = hash;
-    position_ = found->position;
-  }
-
- private:
-  NameHash hash_{};
-  Position position_{};
-  bool in_order_ = false;
-};
-
-// What is in memory of one directory's index. It covers the positions below `indexed_to`, in three
-// stretches: the stored runs, then the sealed tables that wait to become runs, then the tail.
+// The in-memory part of one directory's index, a small LSM tree. It covers the positions below
+// `indexed_to` in three ranges: the stored runs, then sealed tables that wait to become runs, then
+// the tail, which is the table that takes new names.
 //
-// It may hold records of entries that are gone, but never lacks one. Guarded by the engine's lock.
+// It may hold records of entries that are gone, but never lacks one.
 struct DirIndex {
   struct Sealed {
     std::shared_ptr<const NameTable> table;
     Position end;
   };
 
+  const uint64_t id = unique_id();
   Ino dir = kNoIno;
   Manifest manifest;
   std::vector<Filters> filters;  // One for each run.
@@ -77,13 +58,12 @@ struct DirIndex {
 
   uint64_t view = 0;     // The follower's, when `manifest` was last compared with the stored one.
   uint64_t entries = 0;  // In the directory, when last seen.
-  RecentLookup recent;
-  uint64_t filters_missed = 0;
+  mutable std::atomic<uint64_t> filters_missed = 0;
   bool purge_asked = false;
   bool rebuilt = false;  // It took the place of one that was damaged.
 
   // Kept by IndexCache.
-  uint8_t score = 0;
+  mutable std::atomic<uint8_t> score = 0;
   uint64_t counted_bytes = 0;
   bool queued = false;
   bool dropped = false;

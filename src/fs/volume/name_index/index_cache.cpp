@@ -2,9 +2,15 @@
 
 namespace bigdir {
 
-DirIndex* IndexCache::find(Ino dir) {
+const DirIndex* IndexCache::find(Ino dir) const {
   const auto found = places_.find(dir);
   return found == places_.end() ? nullptr : found->second->get();
+}
+
+void IndexCache::note_use(const DirIndex& index) {
+  constexpr uint8_t kMaxScore = 15;
+  const uint8_t score = index.score.load(std::memory_order_relaxed);
+  if (score < kMaxScore) index.score.store(score + 1, std::memory_order_relaxed);
 }
 
 DirIndex& IndexCache::add(Ino dir, Manifest manifest) {
@@ -25,6 +31,14 @@ void IndexCache::drop(DirIndex& index) {
   ring_.erase(places_.extract(index.dir).mapped());
 }
 
+void IndexCache::reset(DirIndex& index) {
+  const Ino dir = index.dir;
+  // New run numbers, so that the stored manifest stays true until it is replaced.
+  Manifest empty{.next_id = index.manifest.next_id};
+  drop(index);
+  add(dir, std::move(empty)).rebuilt = true;
+}
+
 void IndexCache::recount(DirIndex& index) {
   const uint64_t now = index.memory_bytes();
   bytes_ += now - std::exchange(index.counted_bytes, now);
@@ -38,7 +52,7 @@ bool IndexCache::make_room(uint64_t bytes, const DirIndex* keep, uint64_t effort
     DirIndex& index = *ring_.back();
     if (&index == keep) continue;
     if (index.score > 0) {
-      index.score /= 2;
+      index.score = index.score / 2;
       continue;
     }
     seal_if_worth_storing(index);
@@ -114,6 +128,13 @@ IndexRef IndexCache::take_queued() {
   queue_.pop_front();
   index->queued = false;
   return index;
+}
+
+void IndexCache::report(Stats& stats) const {
+  stats["dirhash.bytes"] = bytes_;
+  stats["dirhash.limit_bytes"] = limits_.budget_bytes;
+  stats["dirhash.directories"] = places_.size();
+  stats["dirhash.evictions"] = evictions_;
 }
 
 }  // namespace bigdir

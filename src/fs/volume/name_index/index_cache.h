@@ -19,27 +19,31 @@ struct IndexLimits {
   // A tail is sealed at this size, which bounds the pause for growth and the scan after a crash.
   uint64_t max_table_names = 0;
   bool can_store = false;
+  uint64_t min_directory_bytes = 0;  // Smaller directories are scanned.
+  bool verify = false;               // Compare every lookup with a scan, and abort if they differ.
 };
 
 // The indexes that are in memory, under one budget, and the queue of those that need background
-// work. Guarded by the engine's lock.
+// work.
 //
-// Use raises an index's score and need for room lowers it; only an index at zero is dropped. So a
-// sweep over many directories does not push out those in steady use.
+// Indexes are evicted by CLOCK: a lookup raises a score, a sweep halves it, and zero evicts. So a
+// pass over many directories does not push out those in steady use.
 class IndexCache {
  public:
   IndexCache(const IndexLimits& limits, std::function<void()> on_queued)
       : limits_(limits), on_queued_(std::move(on_queued)) {}
 
   const IndexLimits& limits() const { return limits_; }
-  uint64_t bytes() const { return bytes_; }
-  uint64_t size() const { return places_.size(); }
-  uint64_t evictions() const { return evictions_; }
+  void report(Stats& stats) const;
 
   // Null if it is not in memory.
-  DirIndex* find(Ino dir);
+  const DirIndex* find(Ino dir) const;
+  DirIndex* find(Ino dir) { return const_cast<DirIndex*>(std::as_const(*this).find(dir)); }
+  static void note_use(const DirIndex& index);
   DirIndex& add(Ino dir, Manifest manifest);
   void drop(DirIndex& index);
+  // Replaces an index whose runs cannot be read by an empty one.
+  void reset(DirIndex& index);
   // Call after anything that changes an index's memory.
   void recount(DirIndex& index);
 
@@ -55,8 +59,13 @@ class IndexCache {
   void queue(DirIndex& index);
   // Seals and queues every tail that is worth storing.
   void queue_all();
-  bool has_queued() const { return !queue_.empty(); }
   IndexRef take_queued();
+  // Whether over half of the records in its runs are of entries that are gone.
+  bool needs_purge(const DirIndex& index) const {
+    return index.stored_names() > 2 * index.entries + limits_.min_run_names;
+  }
+
+  bool is_blocked = false;  // The last run could not be stored, say for lack of space.
 
  private:
   uint64_t bytes_for_tables() const;

@@ -39,15 +39,15 @@ void add_all(std::span<const IndexRecord> records, Summary& summary) {
 
 void Indexer::start() {
   worker_.start("bigdir-index",
-                [this] { return turn() ? NextTurn(Duration::zero()) : std::nullopt; });
+                [this] { return run_slice() ? NextTurn(Duration::zero()) : std::nullopt; });
 }
 
 void Indexer::run_background_work() {
-  while (turn()) {
+  while (run_slice()) {
   }
 }
 
-bool Indexer::turn() {
+bool Indexer::run_slice() {
   const Lock lock(mutex_);
   // Tables come first: they hold memory, and each slows every lookup.
   return store_queued() || advance_merge() || begin_merge();
@@ -63,7 +63,7 @@ Status Indexer::store_tables() {
 
 void Indexer::finish() {
   stop();
-  locked([&] { cache_.queue_all(); });
+  with_cache([&](IndexCache& cache) { cache.queue_all(); });
   {
     const Lock lock(mutex_);
     longest_merge_ = kShortMergeNames;
@@ -72,24 +72,17 @@ void Indexer::finish() {
       merge_.reset();
     }
   }
-  for (bool busy = true; busy;) {
-    const Lock lock(mutex_);
-    busy = store_queued() || advance_merge() || begin_merge();
-  }
+  run_background_work();
 }
 
-void Indexer::locked(absl::FunctionRef<void()> work) {
-  engine_
-      .run([&](Access& /*access*/) {
-        work();
-        return Status();
-      })
-      .take();
+void Indexer::with_cache(absl::FunctionRef<void(IndexCache&)> work) {
+  const auto body = [&](kv::WriteTransaction& tx) { return work(cache_.in(tx)), Status(); };
+  engine_.update(body).take();
 }
 
 bool Indexer::store_queued() {
   IndexRef index;
-  locked([&] { index = cache_.take_queued(); });
+  with_cache([&](IndexCache& cache) { index = cache.take_queued(); });
   if (index == nullptr) return false;
   while (store_table(index)) {
   }
@@ -101,7 +94,7 @@ bool Indexer::store_queued() {
 bool Indexer::store_table(const IndexRef& index) {
   // Merges must not fall so far behind that lookups suffer, or the manifest overflows.
   for (bool crowded = true; crowded;) {
-    locked([&] {
+    with_cache([&](IndexCache& /*cache*/) {
       crowded = !index->dropped && index->manifest.runs.size() >= Manifest::kMaxRuns / 4;
     });
     if (!crowded || advance_merge()) continue;
@@ -114,10 +107,10 @@ bool Indexer::store_table(const IndexRef& index) {
   uint64_t older_names = 0;
   std::shared_ptr<const NameTable> table;
   std::shared_ptr<Summary> summary;
-  locked([&] {
+  with_cache([&](IndexCache& cache) {
     if (index->dropped || index->sealed.empty()) return;
-    blocked_ = index->manifest.runs.size() == Manifest::kMaxRuns;
-    if (blocked_) return;
+    cache.is_blocked = index->manifest.runs.size() == Manifest::kMaxRuns;
+    if (cache.is_blocked) return;
     table = index->sealed.front().table;
     summary = index->summary;
     draft.id = index->manifest.next_id++;
@@ -147,10 +140,6 @@ bool Indexer::store_table(const IndexRef& index) {
   return stored.ok();
 }
 
-bool Indexer::needs_purge(const DirIndex& index) const {
-  return index.stored_names() > 2 * index.entries + cache_.limits().min_run_names;
-}
-
 bool Indexer::begin_merge() {
   if (to_merge_.empty()) return false;
   const IndexRef index = std::move(to_merge_.front());
@@ -159,14 +148,14 @@ bool Indexer::begin_merge() {
   Draft draft{index};
   bool purge = false;
   uint64_t summary_bytes = 0;
-  locked([&] {
-    if (index->dropped || blocked_) return;
+  with_cache([&](IndexCache& cache) {
+    if (index->dropped || cache.is_blocked) return;
     runs = index->manifest.runs;
-    purge = needs_purge(*index);
+    purge = cache.needs_purge(*index);
     draft.at = purge ? 0 : first_to_merge(runs);
     draft.replaces = runs.size() - draft.at;
     if (draft.replaces > 0) draft.id = index->manifest.next_id++;
-    if (draft.at == 0) summary_bytes = cache_.summary_bytes(*index);
+    if (draft.at == 0) summary_bytes = cache.summary_bytes(*index);
   });
   if (draft.replaces == 0) return true;
   RunMerge work(engine_, index->dir, runs, draft.at, draft.id, purge);
@@ -174,7 +163,7 @@ bool Indexer::begin_merge() {
   if (summary_bytes > 0) {
     draft.summary = std::make_shared<Summary>(summary_bytes);
     work.summarize_in(*draft.summary);
-    locked([&] { cache_.count_extra(draft.memory_bytes()); });
+    with_cache([&](IndexCache& cache) { cache.count_extra(draft.memory_bytes()); });
   }
   merge_.emplace(Merge{std::move(draft), std::move(work)});
   return true;
@@ -203,9 +192,9 @@ Status Indexer::flush(Draft& draft, RunBuilder& builder, bool last) {
   DirIndex& index = *draft.index;
   const Run& run = builder.run();
   if (!draft.begun) {
-    locked([&] {
-      if (index.score > 0 && !index.dropped) draft.filters = cache_.make_filters(run, index);
-      cache_.count_extra(static_cast<int64_t>(draft.filters.memory_bytes()));
+    with_cache([&](IndexCache& cache) {
+      if (index.score > 0 && !index.dropped) draft.filters = cache.make_filters(run, index);
+      cache.count_extra(static_cast<int64_t>(draft.filters.memory_bytes()));
     });
   }
   uint64_t bytes = 0;
@@ -215,29 +204,28 @@ Status Indexer::flush(Draft& draft, RunBuilder& builder, bool last) {
       draft.filters.append(item.value);
   }
   const uint32_t other_draft = merge_ && merge_->draft.index == draft.index ? merge_->draft.id : 0;
-  TRY(engine_.run([&](Access& access) -> Status {
+  TRY(engine_.update([&](kv::WriteTransaction& tx) -> Status {
     if (index.dropped) return Error(Error::kCancelled);
-    TRY(engine_.admit(access, bytes, Intent::kGrow));
+    TRY(engine_.admit(tx, bytes, Intent::kGrow));
     if (!std::exchange(draft.begun, true)) {
       // A stored manifest that could not be read may list this number.
       const Key manifest = Manifest::key(index.dir);
-      if (index.manifest.runs.empty()) access.erase({manifest, manifest.at(1)}, Logged::kNo);
+      if (index.manifest.runs.empty()) tx.erase({manifest, manifest.at(1)}, Logged::kNo);
       // A crash may have left records under it.
-      access.erase(
-          {Run::start_key(index.dir, run.id), Run::start_key(index.dir, uint64_t{run.id} + 1)},
-          Logged::kNo);
+      tx.erase({Run::start_key(index.dir, run.id), Run::start_key(index.dir, uint64_t{run.id} + 1)},
+               Logged::kNo);
     }
-    for (const RunBuilder::Item& item : builder.items())
-      access.put(item.key, item.value, Logged::kNo);
+    for (const RunBuilder::Item& item : builder.items()) tx.put(item.key, item.value, Logged::kNo);
     if (!last) return {};
 
-    cache_.count_extra(-draft.memory_bytes());
+    IndexCache& cache = cache_.in(tx);
+    cache.count_extra(-draft.memory_bytes());
     if (draft.at == 0)
       draft.replaced_summary = std::exchange(index.summary, std::move(draft.summary));
     draft.replaced =
         index.replace_runs(draft.at, draft.replaces, run, std::exchange(draft.filters, {}));
-    cache_.recount(index);
-    save_manifest(access, index, other_draft);
+    cache.recount(index);
+    save_manifest(tx, index, other_draft);
     ++(draft.replaces == 0 ? runs_stored_ : merges_);
     return {};
   }));
@@ -246,50 +234,46 @@ Status Indexer::flush(Draft& draft, RunBuilder& builder, bool last) {
 }
 
 // Also erases whatever lies between the runs that are wanted.
-void Indexer::save_manifest(Access& access, const DirIndex& index, uint32_t draft_id) {
+void Indexer::save_manifest(kv::WriteTransaction& tx, const DirIndex& index, uint32_t draft_id) {
   std::vector<uint64_t> wanted{draft_id};
   for (const Run& run : index.manifest.runs) wanted.push_back(run.id);
   std::sort(wanted.begin(), wanted.end());
   Key gap = Run::start_key(index.dir, 1);
   for (const uint64_t id : wanted) {
-    access.erase({gap, Run::start_key(index.dir, id)}, Logged::kNo);
+    tx.erase({gap, Run::start_key(index.dir, id)}, Logged::kNo);
     gap = Run::start_key(index.dir, id + 1);
   }
-  access.erase(KeyRange::from(gap), Logged::kNo);
-  access.put(Manifest::key(index.dir), encode_manifest(index.manifest), Logged::kNo);
+  tx.erase(KeyRange::from(gap), Logged::kNo);
+  tx.put(Manifest::key(index.dir), encode_manifest(index.manifest), Logged::kNo);
 }
 
 void Indexer::abandon(Draft& draft, const Error& cause) {
   DirIndex& index = *draft.index;
   // Closing must not wait out an outage once for each directory.
   if (longest_merge_ == kShortMergeNames && !cause.is(Error::kCancelled)) longest_merge_ = 0;
-  locked([&] {
-    cache_.count_extra(-draft.memory_bytes());
+  with_cache([&](IndexCache& cache) {
+    cache.count_extra(-draft.memory_bytes());
     if (index.dropped || cause.is(Error::kCancelled)) return;
     if (cause.is(Error::kDamage) && draft.replaces > 0 && !index.rebuilt)
-      return start_afresh(index, cause);
-    blocked_ = true;
+      return rebuild(cache, index, cause);
+    cache.is_blocked = true;
   });
   if (!draft.begun) return;
   // If this fails too, the next manifest clears the records away.
-  (void)engine_.run([&](Access& access) -> Status {
+  (void)engine_.update([&](kv::WriteTransaction& tx) -> Status {
     if (index.dropped) return {};
-    TRY(engine_.admit(access, 0, Intent::kFree));
-    access.erase(
+    TRY(engine_.admit(tx, 0, Intent::kFree));
+    tx.erase(
         {Run::start_key(index.dir, draft.id), Run::start_key(index.dir, uint64_t{draft.id} + 1)},
         Logged::kNo);
     return {};
   });
 }
 
-void Indexer::start_afresh(DirIndex& index, const Error& cause) {
-  const Ino dir = index.dir;
+void Indexer::rebuild(IndexCache& cache, DirIndex& index, const Error& cause) const {
   log_line(fmt::format("{}: rebuilding the name index of directory {}: {}", engine_.name(),
-                       raw(dir), cause.message()));
-  // New numbers, so that the stored manifest stays true until it is replaced.
-  Manifest empty{.next_id = index.manifest.next_id};
-  cache_.drop(index);
-  cache_.add(dir, std::move(empty)).rebuilt = true;
+                       raw(index.dir), cause.message()));
+  cache.reset(index);
 }
 
 void Indexer::report(Stats& stats) const {

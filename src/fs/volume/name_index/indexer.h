@@ -12,9 +12,9 @@ namespace bigdir {
 // cover, so after a crash an index is only shorter, and a scan of the rest completes it.
 class Indexer {
  public:
-  Indexer(Engine& engine, IndexCache& cache) : engine_(engine), cache_(cache) {}
+  Indexer(Engine& engine, kv::Guarded<IndexCache>& cache) : engine_(engine), cache_(cache) {}
 
-  // Outside a step, from any thread.
+  // From any thread, outside a transaction.
   void start();
   void stop() { worker_.stop(); }
   void run_background_work();
@@ -23,12 +23,10 @@ class Indexer {
   // Stores every table that is worth it, and finishes the merges that are short.
   void finish();
 
-  // Inside a step.
+  // From anywhere.
   void wake() { worker_.wake(); }
-  bool can_free_memory() const { return cache_.limits().can_store && !blocked_; }
-  bool needs_purge(const DirIndex& index) const;
-  // Replaces an index whose runs cannot be read by an empty one.
-  void start_afresh(DirIndex& index, const Error& cause);
+  // Has a damaged index built again, from the entries.
+  void rebuild(IndexCache& cache, DirIndex& index, const Error& cause) const;
   void report(Stats& stats) const;
 
  private:
@@ -41,7 +39,8 @@ class Indexer {
     bool begun = false;
     Filters filters;
     std::shared_ptr<Summary> summary;  // Only if it replaces the oldest run.
-                                       // To be freed outside the lock.
+
+    // To be freed outside the lock.
     std::vector<Filters> replaced;
     std::shared_ptr<Summary> replaced_summary;
 
@@ -55,7 +54,7 @@ class Indexer {
   };
 
   // Each of these returns whether it did anything.
-  bool turn() EXCLUDES(mutex_);
+  bool run_slice() EXCLUDES(mutex_);
   bool store_queued() REQUIRES(mutex_);
   bool advance_merge() REQUIRES(mutex_);
   bool begin_merge() REQUIRES(mutex_);
@@ -63,13 +62,13 @@ class Indexer {
   bool store_table(const IndexRef& index) REQUIRES(mutex_);
   // Stores what is ready. With `last`, the run then takes its place in the index.
   Status flush(Draft& draft, RunBuilder& builder, bool last) REQUIRES(mutex_);
-  void save_manifest(Access& access, const DirIndex& index, uint32_t draft_id);
+  void save_manifest(kv::WriteTransaction& tx, const DirIndex& index, uint32_t draft_id);
   void abandon(Draft& draft, const Error& cause) REQUIRES(mutex_);
-  // Runs something that cannot fail under the engine's lock.
-  void locked(absl::FunctionRef<void()> work);
+  // An update that touches only the indexes in memory, and so cannot fail.
+  void with_cache(absl::FunctionRef<void(IndexCache&)> work);
 
   Engine& engine_;
-  IndexCache& cache_;
+  kv::Guarded<IndexCache>& cache_;
 
   // Held for one slice of work. Taken before the engine's locks.
   Mutex mutex_;
@@ -77,10 +76,8 @@ class Indexer {
   std::deque<IndexRef> to_merge_ GUARDED_BY(mutex_);
   uint64_t longest_merge_ GUARDED_BY(mutex_) = ~uint64_t{0};
 
-  // Under the engine's lock.
-  bool blocked_ = false;  // The last run could not be stored, say for lack of space.
-  uint64_t runs_stored_ = 0;
-  uint64_t merges_ = 0;
+  std::atomic<uint64_t> runs_stored_ = 0;
+  std::atomic<uint64_t> merges_ = 0;
 
   Worker worker_;
 };

@@ -85,14 +85,15 @@ Result<Manifest> decode_manifest(std::string_view value) {
   return manifest;
 }
 
-Result<std::string_view> get_index_record(Access& access, Key key) {
-  const std::optional<std::string_view> value = TRY(access.get(key));
+Result<std::string_view> get_index_record(kv::ReadTransaction& tx, Key key) {
+  const std::optional<std::string_view> value = TRY(tx.get(key));
   if (!value) return damaged("name index: a record is missing");
   return *value;
 }
 
-Result<std::string_view> get_filter(Access& access, Ino dir, const Run& run, uint64_t shard) {
-  const std::string_view value = TRY(get_index_record(access, run.filter_key(dir, shard)));
+Result<std::string_view> get_filter(kv::ReadTransaction& tx, Ino dir, const Run& run,
+                                    uint64_t shard) {
+  const std::string_view value = TRY(get_index_record(tx, run.filter_key(dir, shard)));
   if (value.size() != sizeof(Filter)) return damaged("name index: a filter has the wrong size");
   return value;
 }

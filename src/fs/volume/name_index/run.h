@@ -104,7 +104,8 @@ std::string encode_manifest(const Manifest& manifest);
 Result<Manifest> decode_manifest(std::string_view value);
 
 // A record of a run, which must be there.
-Result<std::string_view> get_index_record(Access& access, Key key);
-Result<std::string_view> get_filter(Access& access, Ino dir, const Run& run, uint64_t shard);
+Result<std::string_view> get_index_record(kv::ReadTransaction& tx, Key key);
+Result<std::string_view> get_filter(kv::ReadTransaction& tx, Ino dir, const Run& run,
+                                    uint64_t shard);
 
 }  // namespace bigdir

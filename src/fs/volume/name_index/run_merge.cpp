@@ -40,13 +40,13 @@ size_t RunMerge::sieve_bit(Position position) const {
 
 Status RunMerge::scan_entries() {
   uint64_t passed = 0;
-  TRY(engine_.run([&](Access& access) {
-    return access.scan({entry_key(dir_, scanned_to_), entry_key(dir_, merged_.end)},
-                       [&](Key key, std::string_view /*value*/) -> Result<bool> {
-                         sieve_[sieve_bit(Position{key.offset})] = true;
-                         scanned_to_ = Position{key.offset + 1};
-                         return ++passed < kEntriesPerLock;
-                       });
+  TRY(engine_.view([&](kv::ReadTransaction& tx) {
+    return tx.scan({entry_key(dir_, scanned_to_), entry_key(dir_, merged_.end)},
+                   [&](Key key, std::string_view /*value*/) -> Result<bool> {
+                     sieve_[sieve_bit(Position{key.offset})] = true;
+                     scanned_to_ = Position{key.offset + 1};
+                     return ++passed < kEntriesPerLock;
+                   });
   }));
   live_names_ += passed;
   if (passed == kEntriesPerLock) return {};
@@ -65,9 +65,9 @@ Status RunMerge::refill(Input& input) {
   while (input.records.empty() && input.next_bucket < buckets) {
     const uint64_t end = std::min(input.next_bucket + kBucketsPerLock, buckets);
     std::string bytes;
-    TRY(engine_.run([&](Access& access) -> Status {
+    TRY(engine_.view([&](kv::ReadTransaction& tx) -> Status {
       for (; input.next_bucket < end; ++input.next_bucket) {
-        bytes.append(TRY(get_index_record(access, input.run.bucket_key(dir_, input.next_bucket))));
+        bytes.append(TRY(get_index_record(tx, input.run.bucket_key(dir_, input.next_bucket))));
       }
       return {};
     }));
@@ -114,8 +114,8 @@ Status RunMerge::flush_hash() {
   for (const IndexRecord& record : same_hash_) {
     bool is_live = true;
     if (same_hash_.size() >= kSuspectRecords) {
-      TRY(engine_.run([&](Access& access) -> Status {
-        is_live = TRY(access.get(entry_key(dir_, record.position))).has_value();
+      TRY(engine_.view([&](kv::ReadTransaction& tx) -> Status {
+        is_live = TRY(tx.get(entry_key(dir_, record.position))).has_value();
         return {};
       }));
     }

@@ -51,8 +51,8 @@ class Damage : public VolumeTest {
     mount();
     std::string record;
     const Key key = inode_key(at(path));
-    must(engine().run([&](Access& access) -> Status {
-      record = *TRY(access.get(key));
+    must(engine().view([&](kv::ReadTransaction& tx) -> Status {
+      record = *TRY(tx.get(key));
       return {};
     }));
     unmount();

@@ -18,21 +18,21 @@ class Hostile : public VolumeTest {
     mount();
   }
 
-  void forge(const std::function<Status(Access&)>& change) {
-    must(engine().run([&](Access& access) -> Status {
-      TRY(engine().admit(access, 0, Intent::kGrow));
-      return change(access);
+  void forge(const std::function<Status(kv::WriteTransaction&)>& change) {
+    must(engine().update([&](kv::WriteTransaction& tx) -> Status {
+      TRY(engine().admit(tx, 0, Intent::kGrow));
+      return change(tx);
     }));
   }
   void put(Key key, std::string_view value) {
-    forge([&](Access& access) { return access.put(key, value), Status(); });
+    forge([&](kv::WriteTransaction& tx) { return tx.put(key, value), Status(); });
   }
   void erase(Key key) {
-    forge([&](Access& access) { return access.erase(key), Status(); });
+    forge([&](kv::WriteTransaction& tx) { return tx.erase(key), Status(); });
   }
   std::string get(Key key) {
     std::string value;
-    forge([&](Access& access) -> Status { return value = *TRY(access.get(key)), Status(); });
+    forge([&](kv::WriteTransaction& tx) -> Status { return value = *TRY(tx.get(key)), Status(); });
     return value;
   }
   void edit(Ino ino, const std::function<void(Inode&)>& change) {
@@ -81,9 +81,9 @@ TEST_F(Hostile, CheckFindsWrongCounts) {
   expect_problem("/many: its size should be");
   edit(at("data"), [](Inode& inode) { inode.attr.blocks += 8; });
   expect_problem("/data: 2 pages of its data can be found, of 3");
-  forge([](Access& access) { return ++access.counters()[kInodeCount], Status(); });
+  forge([](kv::WriteTransaction& tx) { return ++access.counters()[kInodeCount], Status(); });
   expect_problem("70 inodes can be read, of 71");
-  forge([](Access& access) { return access.counters()[kNextIno] = 50, Status(); });
+  forge([](kv::WriteTransaction& tx) { return tx.counters()[kNextIno] = 50, Status(); });
   expect_problem("its number has not been given out");
 }
 

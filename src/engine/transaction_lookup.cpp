@@ -2,12 +2,22 @@
 
 #include <algorithm>
 
-#include "base/lifetime.h"
-#include "engine/access.h"
+#include "engine/transaction.h"
 
-namespace bigdir {
-
+namespace bigdir::kv {
 namespace {
+
+// The leaf that this thread last used for each kind of record, since the next use is often nearby.
+struct LeafHint {
+  uint64_t engine = 0;
+  Pointer tree;
+  KeyRange range;
+  Pointer leaf;
+};
+constinit thread_local std::array<LeafHint, 8> leaf_hints;
+
+// A reference that owns nothing, so that copying it writes no shared memory.
+NodeRef borrowed(const Node* node) { return {NodeRef(), node}; }
 
 // Files that are newer than a damaged node have lost nothing with it.
 void narrow_damage(Leaf& leaf, Key key, uint64_t object_limit) {
@@ -19,17 +29,23 @@ void narrow_damage(Leaf& leaf, Key key, uint64_t object_limit) {
 
 }  // namespace
 
-Result<const Leaf*> Access::leaf_for(Key key) {
-  Leaf& recent = state_.recent_leaves[key.kind() % state_.recent_leaves.size()];
-  if (recent.node == nullptr || !recent.range.contains(key)) {
-    recent = TRY(find_leaf(state_.checkpoint.tree, key,
-                           [this](const Pointer& pointer) { return node(pointer); }));
-    if (recent.damage) narrow_damage(recent, key, state_.checkpoint.object_limit);
+Result<Leaf> ReadTransaction::leaf_for(Key key) {
+  const Checkpoint& checkpoint = state_.checkpoint;
+  LeafHint& hint = leaf_hints[key.kind() % leaf_hints.size()];
+  if (hint.range.contains(key) && hint.engine == context_.id && hint.tree == checkpoint.tree) {
+    // A scan passes a leaf many times over, which must not count as reuse.
+    if (const Node* cached = cache_->peek(hint.leaf)) return Leaf{borrowed(cached), hint.range};
   }
-  return &recent;
+  Result<Leaf> leaf = find_leaf(
+      checkpoint.tree, key,
+      [this](const Pointer& pointer) -> Result<NodeRef> { return borrowed(TRY(node(pointer))); });
+  if (!leaf.ok()) return leaf;
+  if (leaf->damage) narrow_damage(*leaf, key, checkpoint.object_limit);
+  if (leaf->node) hint = {context_.id, checkpoint.tree, leaf->range, leaf->pointer};
+  return leaf;
 }
 
-Result<std::optional<Access::Found>> Access::find(Key key) {
+Result<std::optional<ReadTransaction::Found>> ReadTransaction::find(Key key) {
   for (const Memtable* layer : {state_.active.get(), state_.frozen.get()}) {
     if (layer == nullptr) break;
     if (const KeyChange* change = layer->changes().find(key)) {
@@ -38,7 +54,7 @@ Result<std::optional<Access::Found>> Access::find(Key key) {
     }
     if (layer->changes().hidden_until(key)) return std::nullopt;
   }
-  const Leaf& stretch = *TRY(leaf_for(key));
+  const Leaf stretch = TRY(leaf_for(key));
   const Node* leaf = stretch.node.get();
   if (leaf == nullptr && stretch.damage) return *stretch.damage;
   if (leaf == nullptr) return std::nullopt;
@@ -47,28 +63,28 @@ Result<std::optional<Access::Found>> Access::find(Key key) {
   return Found{leaf->value(index), false};
 }
 
-Result<std::optional<std::string_view>> Access::get(Key key) {
+Result<std::optional<std::string_view>> ReadTransaction::get(Key key) {
   const std::optional<Found> found = TRY(find(key));
   if (!found) return std::nullopt;
   return found->bytes;
 }
 
-std::optional<Key> Access::hidden_until(Key key) const {
+std::optional<Key> ReadTransaction::hidden_until(Key key) const {
   std::optional<Key> end = state_.active->changes().hidden_until(key);
   if (!end && state_.frozen) end = state_.frozen->changes().hidden_until(key);
   return end;
 }
 
-Status Access::scan(KeyRange range, Visitor visit, Status* damage) {
+Status ReadTransaction::scan(KeyRange range, Visitor visit, Status* damage) {
   return scan_layers(
       range, [&](Key key, const Found& found) { return visit(key, found.bytes); }, damage);
 }
 
-Status Access::scan_layers(KeyRange range, FoundVisitor visit, Status* damage) {
-  static NoDestructor<ChangeSet> no_changes;
+Status ReadTransaction::scan_layers(KeyRange range, FoundVisitor visit, Status* damage) {
   const ChangeSet& active = state_.active->changes();
   ChangeSet::Cursor newer(active, range.begin);
-  ChangeSet::Cursor older(state_.frozen ? state_.frozen->changes() : *no_changes, range.begin);
+  ChangeSet::Cursor older(state_.frozen ? state_.frozen->changes() : ChangeSet::none(),
+                          range.begin);
 
   // Without a leaf, `in_tree` is only a bound: a leaf is read no sooner than it is needed.
   Key in_tree = range.begin;
@@ -90,7 +106,7 @@ Status Access::scan_layers(KeyRange range, FoundVisitor visit, Status* damage) {
         continue;
       }
       if (leaf.node == nullptr) {
-        leaf = *TRY(leaf_for(key));
+        leaf = TRY(leaf_for(key));
         move_in_leaf(leaf.node ? leaf.node->lower_bound(key) : 0);
         if (!leaf.damage) continue;
         if (key == newer.key() || key == older.key()) {
@@ -121,4 +137,4 @@ Status Access::scan_layers(KeyRange range, FoundVisitor visit, Status* damage) {
   }
 }
 
-}  // namespace bigdir
+}  // namespace bigdir::kv

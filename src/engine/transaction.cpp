@@ -1,69 +1,83 @@
-// Running a step, fetching what it misses, and making its changes.
+// Running a transaction, fetching what it misses, and making its changes.
 
-#include "engine/access.h"
+#include "engine/transaction.h"
 
 #include <algorithm>
 
-namespace bigdir {
+namespace bigdir::kv {
 namespace {
 
-// Far more than most steps need at once. One that needs more keeps more, or it would never end.
+// Far more blocks than most transactions need at once. One that needs more keeps more, or it would
+// never end.
 constexpr size_t kUsualFetched = 256;
 
 }  // namespace
 
-Status Access::run(EngineContext& context, Step step) {
-  State* present = &context.state;  // Not touched until the lock is held.
-  return run(context, *present, step);
-}
-
-Status Access::run(EngineContext& context, State& state, Step step) {
-  context.mutex.lock();
-  Access access(context, state);
-  for (;; context.mutex.lock()) {
-    access.generation_ = context.state.checkpoint.generation;
-    access.page_reads_.clear();
-    access.nodes_needed_ = 0;
-    Status status = step(access);
-    context.mutex.unlock();
-
+Status run(EngineContext& context, State& state, LockMode mode, Body body) {
+  WriteTransaction tx(context, state, mode);
+  const auto attempt = [&] {
+    if (tx.is_exclusive()) {
+      const Lock lock(context.mutex);
+      return tx.attempt(body);
+    }
+    const SharedLock lock(context.mutex);
+    return tx.attempt(body);
+  };
+  for (;;) {
+    Status status = attempt();
     if (status.is(Error::kRestart)) {
-      CHECK(!access.changed_);
-      if (access.errand_) TRY(std::exchange(access.errand_, nullptr)());
+      CHECK(!tx.changed_);
+      if (tx.deferred_io_) TRY(std::exchange(tx.deferred_io_, nullptr)());
       continue;
     }
-    if (!status.ok() || access.page_reads_.empty()) return status;
-    CHECK(!access.changed_);
+    if (!status.ok() || tx.page_reads_.empty()) return status;
+    CHECK(!tx.changed_);
     Pointer culprit;
-    status = read_pages(context.backend, access.page_reads_, culprit);
+    status = read_pages(context.backend, tx.page_reads_, culprit);
     if (status.ok()) return status;
-    if (!access.overtaken()) return context.report_unreadable(culprit, status.error());
+    if (!tx.is_overtaken()) return context.report_unreadable(culprit, status.error());
   }
 }
 
-Duration Access::lifetime() const {
+Status ReadTransaction::attempt(Body body) {
+  const NodeCache::Reader cache(context_.cache);
+  cache_ = &cache;
+  generation_ = context_.state.checkpoint.generation;
+  page_reads_.clear();
+  nodes_needed_ = 0;
+  Status status = body(static_cast<WriteTransaction&>(*this));
+  cache_ = nullptr;
+  return status;
+}
+
+Result<WriteTransaction*> ReadTransaction::upgrade() {
+  if (std::exchange(mode_, LockMode::kExclusive) == LockMode::kShared) return restart();
+  return static_cast<WriteTransaction*>(this);
+}
+
+Duration ReadTransaction::lifetime() const {
   if (state_.steady_until == Duration::max()) return Duration::max();
   return std::max(state_.steady_until - context_.environment.uptime(), Duration::zero());
 }
 
-Error Access::restart(std::function<Status()> errand) {
-  errand_ = std::move(errand);
+Error ReadTransaction::restart(DeferredIo io) {
+  deferred_io_ = std::move(io);
   return Error(Error::kRestart);
 }
 
-// Readers hold no claim on segments. If one is reused under them, its checksum says so.
-bool Access::overtaken() {
-  const Lock lock(context_.mutex);
+// Readers do not pin segments. If one is reused under a read, the checksum fails.
+bool ReadTransaction::is_overtaken() {
+  const SharedLock lock(context_.mutex);
   return context_.state.checkpoint.generation != generation_;
 }
 
-const Access::Fetched* Access::fetched(const Pointer& pointer) const {
+const ReadTransaction::Fetched* ReadTransaction::fetched(const Pointer& pointer) const {
   const auto found = std::find_if(fetched_.begin(), fetched_.end(),
                                   [&](const Fetched& block) { return block.pointer == pointer; });
   return found == fetched_.end() ? nullptr : &*found;
 }
 
-Status Access::fetch(const Pointer& pointer, BlockKind kind) {
+Status ReadTransaction::fetch(const Pointer& pointer, BlockKind kind) {
   Fetched block{pointer};
   const Status status = [&]() -> Status {
     if (kind == BlockKind::kNode) {
@@ -76,8 +90,8 @@ Status Access::fetch(const Pointer& pointer, BlockKind kind) {
     return block.page.size() > kMaxPageBytes ? damaged("page: it is too long") : Status();
   }();
   if (!status.ok()) {
-    if (overtaken()) return {};
-    // The step meets the error where it needs the block, and may be able to do without.
+    if (is_overtaken()) return {};
+    // The body meets the error where it needs the block, and may be able to do without.
     block.error = context_.report_unreadable(pointer, status.error());
   }
   fetched_.push_front(std::move(block));
@@ -85,21 +99,21 @@ Status Access::fetch(const Pointer& pointer, BlockKind kind) {
   return {};
 }
 
-Result<NodeRef> Access::node(const Pointer& pointer) {
+Result<const Node*> ReadTransaction::node(const Pointer& pointer) {
   ++nodes_needed_;
-  // The newest first, so that a fetch and the try after it count as one use of the cache.
+  // The newest first, so that a fetch and the attempt after it count as one use of the cache.
   if (!fetched_.empty() && fetched_.front().pointer == pointer && fetched_.front().node) {
-    return fetched_.front().node;
+    return fetched_.front().node.get();
   }
-  if (NodeRef cached = context_.cache.find(pointer)) return cached;
+  if (const Node* cached = cache_->find(pointer)) return cached;
   const Fetched* block = fetched(pointer);
   if (block == nullptr)
     return restart([this, pointer] { return fetch(pointer, BlockKind::kNode); });
-  if (block->node) return block->node;
+  if (block->node) return block->node.get();
   return block->error.value_or(damaged("tree: a page stands for a node"));
 }
 
-Result<std::optional<std::string_view>> Access::page(Key key) {
+Result<std::optional<std::string_view>> ReadTransaction::page(Key key) {
   const std::optional<Found> found = TRY(find(key));
   if (!found) return std::nullopt;
   if (found->is_dirty_page) return found->bytes;
@@ -111,19 +125,19 @@ Result<std::optional<std::string_view>> Access::page(Key key) {
   return block->page;
 }
 
-Result<std::optional<Pointer>> Access::page_pointer(Key key) {
+Result<std::optional<Pointer>> ReadTransaction::page_pointer(Key key) {
   const std::optional<Found> found = TRY(find(key));
   if (!found || found->is_dirty_page) return std::nullopt;
   return TRY(parse_pointer(found->bytes));
 }
 
-Result<uint64_t> Access::page_footprint(Key key) {
+Result<uint64_t> ReadTransaction::page_footprint(Key key) {
   const std::optional<Found> found = TRY(find(key));
   if (!found) return 0;
   return found->is_dirty_page ? found->bytes.size() : TRY(parse_pointer(found->bytes)).length;
 }
 
-Status Access::read(Key first, size_t skip, std::span<char> into) {
+Status ReadTransaction::read(Key first, size_t skip, std::span<char> into) {
   size_t filled = 0;
   const auto fill_hole_to = [&](size_t end) {
     copy_page({}, 0, into.subspan(filled, end - filled));
@@ -147,33 +161,33 @@ Status Access::read(Key first, size_t skip, std::span<char> into) {
   return {};
 }
 
-void Access::apply(const LogRecord& record, Logged logged) {
+void WriteTransaction::apply(const LogRecord& record, Logged logged) {
   changed_ = true;
   state_.active->apply(record, logged);
 }
 
-void Access::put(Key key, std::string_view value, Logged logged) {
+void WriteTransaction::put(Key key, std::string_view value, Logged logged) {
   apply({LogRecord::Op::kPut, key, value}, logged);
 }
 
-void Access::insert(Key key, std::string_view value) {
+void WriteTransaction::insert(Key key, std::string_view value) {
   apply({LogRecord::Op::kInsert, key, value}, Logged::kYes);
 }
 
-void Access::erase(Key key) {
+void WriteTransaction::erase(Key key) {
   if (is_page(key)) state_.pages->erase(key);
   apply({LogRecord::Op::kErase, key}, Logged::kYes);
 }
 
-void Access::erase(KeyRange range, Logged logged) {
+void WriteTransaction::erase(KeyRange range, Logged logged) {
   if (is_page(range.begin)) state_.pages->erase(range);
   apply({.op = LogRecord::Op::kEraseRange, .key = range.begin, .end = range.end}, logged);
 }
 
-void Access::write_page(Key key, std::string_view old, size_t offset, std::string_view bytes,
-                        Spacing spacing) {
+void WriteTransaction::write_page(Key key, std::string_view old, size_t offset,
+                                  std::string_view bytes, Spacing spacing) {
   changed_ = true;
   state_.active->set_dirty_page(key, state_.pages->write(key, old, offset, bytes), spacing);
 }
 
-}  // namespace bigdir
+}  // namespace bigdir::kv
