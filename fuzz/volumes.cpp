@@ -7,7 +7,7 @@
 #include "engine/engine.h"
 #include "engine/recovery.h"
 #include "engine/usage_records.h"
-#include "fs/bulk.h"
+#include "fs/local_filesystem.h"
 #include "fs/posix/posix.h"
 #include "fs/ram/memory_store.h"
 #include "fs/volume/rig/sample.h"
@@ -81,12 +81,11 @@ class Rummage {
   void directory(Ino dir) {
     (void)test::add_file(fs_, dir, "new", "contents");
     for (const std::string& name : names_in(dir)) {
-      const Result<Attr> child = fs_.lookup(dir, name);
+      const Result<Attr> child = fs_.lookup({}, dir, name);
       CHECK(++visits_ < kMaxVisits);
       if (child.ok()) inode(*child);
-      if (visits_ % 3 == 0)
-        (void)fs_.rename(dir, name, last_directory_, "new", RenameMode::kReplace);
-      if (visits_ % 4 != 0 && !fs_.unlink(dir, name).ok()) (void)fs_.rmdir(dir, name);
+      if (visits_ % 3 == 0) (void)fs_.rename({}, {dir, name, last_directory_, "new"});
+      if (visits_ % 4 != 0 && !fs_.unlink({}, dir, name).ok()) (void)fs_.rmdir({}, dir, name);
       if (child.ok()) fs_.forget(child->ino, 1);
     }
   }
@@ -100,21 +99,21 @@ class Rummage {
     const auto take = [&](const ListedEntry& entry) {
       return names.emplace_back(entry.name), true;
     };
-    const Result<std::unique_ptr<Listing>> listing = fs_.open_dir(dir);
+    const Result<std::unique_ptr<Listing>> listing = fs_.open_dir({}, dir);
     if (listing.ok()) (void)(*listing)->read(kDotDotPosition, Detail::kAttributes, take);
     std::ranges::reverse(names);
     return names;
   }
 
   void inode(const Attr& attr) {
-    (void)fs_.set_xattr(attr.ino, "user.short", "other", XattrMode::kReplace);
+    (void)fs_.set_xattr({}, attr.ino, "user.short", "other", XattrMode::kReplace);
     if (attr.is_directory()) return directory(last_directory_ = attr.ino);
     (void)fs_.read_link(attr.ino);
     (void)fs_.read(attr.ino, 0, buffer_);
     (void)fs_.seek(attr.ino, 1, Seek::kHole);
     if (attr.size < 100) return;
-    (void)fs_.write(attr.ino, attr.size / 2, "middle");
-    (void)fs_.set_attr(attr.ino, {.size = attr.size / 3});
+    (void)fs_.write({}, attr.ino, attr.size / 2, "middle");
+    (void)fs_.set_attr({}, attr.ino, {.size = attr.size / 3});
   }
 
   Filesystem& fs_;
@@ -163,7 +162,7 @@ void fuzz_volume(std::string_view input) {
   options.tuning.cache_bytes = kMiB;
   const Result<test::OpenVolume> open = test::open_sim_volume(*disk, options, environment);
   if (!open.ok()) return;
-  (void)open->fs->bulk()->reclaim([](uint64_t /*files*/) { return Status(); });
+  (void)open->fs->reclaim([](uint64_t /*files*/) { return Status(); });
   Rummage(*open->fs).directory(kRootIno);
   (void)open->volume->engine().delete_snapshot(test::kSampleSnapshot);
   environment.sleep(10s);

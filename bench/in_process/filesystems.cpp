@@ -14,7 +14,7 @@
 namespace bigdir::bench {
 namespace {
 
-using Mounted = std::unique_ptr<Filesystem>;
+using Mounted = std::unique_ptr<LocalFilesystem>;
 constexpr uint64_t kMillion = 1'000'000;
 
 // Pacing works by sleeping, so here there is none.
@@ -42,14 +42,14 @@ Result<Mounted> open_job_volume(const Job& job) {
 
 Result<Ino> make_inode(Filesystem& fs, Ino dir, uint64_t number, uint32_t mode,
                        std::string_view bytes = {}) {
-  const Ino ino = TRY(fs.make({}, dir, FileName(number).view(), {.mode = mode})).ino;
-  if (!bytes.empty()) TRY(fs.write(ino, 0, bytes));
+  const Ino ino = TRY(fs.make({}, {dir, FileName(number).view()}, {.mode = mode})).ino;
+  if (!bytes.empty()) TRY(fs.write({}, ino, 0, bytes));
   fs.forget(ino, 1);
   return ino;
 }
 
 Result<Ino> find_inode(Filesystem& fs, Ino dir, uint64_t number) {
-  const Ino ino = TRY(fs.lookup(dir, FileName(number).view())).ino;
+  const Ino ino = TRY(fs.lookup({}, dir, FileName(number).view())).ino;
   fs.forget(ino, 1);
   return ino;
 }
@@ -88,7 +88,7 @@ Status volume_list(const Job& job) {
   const Mounted fs = TRY(open_job_volume(job));
   uint64_t count = 0;
   {
-    const std::unique_ptr<Listing> listing = TRY(fs->open_dir(kRootIno));
+    const std::unique_ptr<Listing> listing = TRY(fs->open_dir({}, kRootIno));
     for (Position at = kListingStart, before = kDotPosition; std::exchange(before, at) != at;) {
       TRY(listing->read(at, Detail::kAttributes, [&](const ListedEntry& entry) {
         at = entry.position;
@@ -105,7 +105,7 @@ Status volume_list(const Job& job) {
 Status volume_first(const Job& job) {
   const Stopwatch watch;
   const Mounted fs = TRY(open_job_volume(job));
-  TRY(TRY(fs->open_dir(kRootIno))
+  TRY(TRY(fs->open_dir({}, kRootIno))
           ->read(kDotDotPosition, Detail::kNames,
                  [](const ListedEntry& /*entry*/) { return false; }));
   TRY(find_inode(*fs, kRootIno, job.files() / 2));
@@ -152,7 +152,7 @@ Status volume_write(const Job& job) {
   const Stopwatch whole;
   for (uint64_t number = 0; number < job.files(); ++number) {
     const Stopwatch one;
-    TRY(fs->write(file, number * block.size(), block));
+    TRY(fs->write({}, file, number * block.size(), block));
     worst = std::max(worst, one.seconds());
   }
   TRY(fs->sync(file));

@@ -6,15 +6,9 @@
 #include <span>
 #include <string_view>
 
-#include "fs/types.h"
+#include "fs/caller.h"
 
 namespace bigdir {
-
-// The way by which a call reaches a filesystem.
-enum class Client : uint8_t {
-  kDirect,  // A verb, a library, or the filesystem's own background work.
-  kKernel,  // The kernel updates its caches for its own calls.
-};
 
 // Something that a cache of a filesystem's replies must drop.
 struct Change {

@@ -12,26 +12,42 @@
 
 #include "base/result.h"
 #include "base/stats.h"
+#include "fs/caller.h"
 #include "fs/change_event.h"
 #include "fs/open_file.h"
-#include "fs/snapshots.h"
 #include "fs/types.h"
 
 namespace bigdir {
 
-class Bulk;
+// The most contents that are read or written in one transaction with the rest of a file.
+inline constexpr uint64_t kSmallFileBytes = 128 * kKiB;
 
-// Who makes a new inode. Permissions are not checked at this level: the kernel does that.
-struct Caller {
+// What a copy keeps of the file that it copies.
+struct Original {
   uint32_t uid = 0;
   uint32_t gid = 0;
-  uint32_t umask = 0;
+  Time atime;
+  Time mtime;
 };
 
 struct NewInode {
   uint32_t mode = 0;  // Type and permissions, before the umask.
   uint64_t device = 0;
   std::string_view symlink_target;
+
+  // For a LocalFilesystem only. The file appears whole or not at all.
+  std::string_view contents;         // At most kSmallFileBytes.
+  std::optional<Original> original;  // A copy takes no group, ACL or umask from where it is made.
+};
+
+// The name that a file is to get.
+struct Destination {
+  Ino dir = kNoIno;
+  std::string_view name;
+
+  // For a LocalFilesystem only.
+  bool replaces = false;  // Anything but a directory, which gives EISDIR. Otherwise EEXIST.
+  bool keeps_directory_mtime = false;  // If the caller owns the directory.
 };
 
 // As a value in AttrChange: the time of the change.
@@ -45,9 +61,28 @@ struct AttrChange {
   std::optional<Time> atime;
   std::optional<Time> mtime;
   std::optional<Time> ctime;
+  bool is_ftruncate = false;  // The file is open for writing, so its mode no longer matters.
 };
 
 enum class RenameMode : uint8_t { kReplace, kNoReplace, kExchange };
+
+struct Rename {
+  Ino from_dir = kNoIno;
+  std::string_view from_name;
+  Ino to_dir = kNoIno;
+  std::string_view to_name;
+  RenameMode mode = RenameMode::kReplace;
+  // Leaves a character device 0:0 of the caller's under the old name. Not with kExchange.
+  bool whiteout = false;
+};
+
+enum class WriteMode : uint8_t {
+  kPlain,
+  kKeepMtime,  // For pages that the kernel has cached, and whose mtime it sets separately.
+  // EPERM, and no change, if the file may have set-id bits. It saves a checked caller a get_attr.
+  kUnlessSetId,
+};
+
 enum class XattrMode : uint8_t { kSet, kCreate, kReplace };
 
 enum class Detail : uint8_t {
@@ -85,21 +120,6 @@ struct CreatedFile {
   std::unique_ptr<OpenFile> file;
 };
 
-// What a front end has kept of a shared filesystem's replies. Any thread may call.
-class FrontCache {
- public:
-  virtual ~FrontCache() = default;
-
-  // These two take effect before they return. Only the second may wait.
-  virtual void drop_attributes(Ino ino) = 0;
-  virtual void drop_contents(Ino ino) = 0;  // And attributes.
-
-  // These two only queue the work. The first has the name looked up again at its next use; the
-  // second also gives up the holds that came with it.
-  virtual void expire_name(Ino dir, std::string_view name) = 0;
-  virtual void release_name(Ino dir, std::string_view name) = 0;
-};
-
 // What a front end must know to present a filesystem.
 struct Traits {
   bool read_only = false;
@@ -118,110 +138,84 @@ struct Traits {
 // Operations on inodes, with the results and errors of the system calls that they serve.
 // Any thread may call; whatever may wait does so inside a BlockingScope.
 //
-// Each inode returned by a lookup, make, link, create or a kLookups listing is *held* once more. A
-// held inode stays usable, even without a name, until `forget` has released every hold.
+// Each inode returned by a lookup, make, create, link or a kLookups listing gains a *lookup count*,
+// unless the caller declines it. An inode stays usable, even without a name, until `forget` has
+// brought its count to zero.
 //
-// Whether a change clears set-id bits depends on who makes it, so the front end clears them, with
-// `set_attr`. In a shared filesystem the source does, and the front cache must then be told.
+// A LocalFilesystem applies Linux's rules on permissions and set-id bits to a caller that has not
+// been checked. A shared one leaves both to its source, serves only the kernel, and takes nothing
+// but the umask from a caller. There an inode without a name stays usable only while it is open.
 class Filesystem {
  public:
   virtual ~Filesystem() = default;
 
   virtual Traits traits() const = 0;
-  // Null for a shared filesystem.
-  virtual Bulk* bulk() { return nullptr; }
 
   // `name` may be "." or "..".
-  virtual Result<Attr> lookup(Ino dir, std::string_view name) = 0;
-  // For a file handle, so `ino` may be any number. ESTALE unless that inode still has a name.
-  virtual Result<Attr> lookup_number(Ino /*ino*/) { return Error(Error::kStale); }
-  // After a lookup that met damage: holds the file, of which only the number and type are known.
-  // That is enough for the kernel to unlink it. Any other use fails.
-  virtual Result<Attr> stand_in(Ino /*dir*/, std::string_view /*name*/) { return Error(EIO); }
-  virtual void forget(Ino ino, uint64_t holds) = 0;
+  virtual Result<Attr> lookup(const Caller& caller, Ino dir, std::string_view name) = 0;
+  // After a lookup that met damage: the file's number and type, which are enough to unlink it. Any
+  // other use of it fails.
+  virtual Result<Attr> lookup_damaged(const Caller& /*caller*/, Ino /*dir*/,
+                                      std::string_view /*name*/) {
+    return Error(EIO);
+  }
+  // For the kernel's file handles, so `ino` may be any number. ESTALE unless it still has a name.
+  virtual Result<Attr> lookup_number(Ino ino) = 0;
+  virtual void forget(Ino ino, uint64_t lookups) = 0;
+
   virtual Result<Attr> get_attr(Ino ino) = 0;
-  virtual Result<Attr> set_attr(Ino ino, const AttrChange& change) = 0;
+  // A change that sets nothing is chown(-1, -1).
+  virtual Result<Attr> set_attr(const Caller& caller, Ino ino, const AttrChange& change) = 0;
+  // `mask` is that of access(2).
+  virtual Status access(const Caller& caller, Ino ino, int mask) = 0;
 
-  virtual Result<Attr> make(const Caller& caller, Ino dir, std::string_view name,
-                            const NewInode& what) = 0;
-  // open(2) with O_TMPFILE: a regular file without links, which `link` can give its first name.
-  // Only a shared filesystem uses `flags`, and gives an open file.
-  virtual Result<CreatedFile> create_unnamed(const Caller& /*caller*/, Ino /*dir*/,
-                                             uint32_t /*mode*/, int /*flags*/) {
-    return Error(EOPNOTSUPP);
-  }
-  virtual Result<Attr> link(Ino ino, Ino dir, std::string_view name) = 0;
-  virtual Status unlink(Ino dir, std::string_view name) = 0;
-  virtual Status rmdir(Ino dir, std::string_view name) = 0;
-  virtual Status rename(Ino from_dir, std::string_view from_name, Ino to_dir,
-                        std::string_view to_name, RenameMode mode) = 0;
-  // In the same step, leaves a character device 0:0 of the caller's under the old name. `mode` is
-  // not kExchange.
-  virtual Status rename_with_whiteout(const Caller& /*caller*/, Ino /*from_dir*/,
-                                      std::string_view /*from_name*/, Ino /*to_dir*/,
-                                      std::string_view /*to_name*/, RenameMode /*mode*/) {
-    return Error(EINVAL);
-  }
+  // mknod(2), mkdir(2) or symlink(2).
+  virtual Result<Attr> make(const Caller& caller, const Destination& to, const NewInode& what) = 0;
+  // open(2) with O_CREAT, or with O_TMPFILE, which uses no name: `link` can give the file its
+  // first. It always raises the lookup count. A LocalFilesystem gives EEXIST if the name is taken.
+  virtual Result<CreatedFile> create(const Caller& caller, const Destination& to,
+                                     const NewInode& what, int flags) = 0;
+  virtual Result<Attr> link(const Caller& caller, Ino ino, const Destination& to) = 0;
+  virtual Status unlink(const Caller& caller, Ino dir, std::string_view name) = 0;
+  virtual Status rmdir(const Caller& caller, Ino dir, std::string_view name) = 0;
+  virtual Status rename(const Caller& caller, const Rename& rename) = 0;
   virtual Result<std::string> read_link(Ino ino) = 0;
-  virtual Result<std::unique_ptr<Listing>> open_dir(Ino dir) = 0;
+  // A caller who may read the directory but not search it is given no attributes.
+  virtual Result<std::unique_ptr<Listing>> open_dir(const Caller& caller, Ino dir) = 0;
 
+  // `flags` are those of open(2). Permission to read and write is checked here, and not below.
+  // Only a shared filesystem gives an OpenFile, or ESTALE if the name must be looked up again.
+  virtual Result<std::unique_ptr<OpenFile>> open(const Caller& caller, Ino ino, int flags) = 0;
   virtual Result<size_t> read(Ino ino, uint64_t offset, std::span<char> into) = 0;
-  virtual Result<size_t> write(Ino ino, uint64_t offset, std::string_view bytes) = 0;
-  // For a front end that has gathered the bytes, and sets the time of their writing by itself.
-  virtual Result<size_t> write_keeping_mtime(Ino ino, uint64_t offset, std::string_view bytes) {
-    return write(ino, offset, bytes);
-  }
-  // EPERM, and no change, if the file may have set-id bits. It spares a front end from asking
-  // first.
-  virtual Result<size_t> write_unless_set_id(Ino /*ino*/, uint64_t /*offset*/,
-                                             std::string_view /*bytes*/) {
-    return Error(EPERM);
-  }
+  virtual Result<size_t> write(const Caller& caller, Ino ino, uint64_t offset,
+                               std::string_view bytes, WriteMode mode = WriteMode::kPlain) = 0;
   // copy_file_range(2). It keeps holes, and stops short rather than take long. It gives 0 only at
   // the end of `from`.
-  virtual Result<uint64_t> copy_range(Ino /*from*/, Ino /*to*/, const CopyRange& /*range*/) {
-    return Error(EOPNOTSUPP);
-  }
+  virtual Result<uint64_t> copy_range(const Caller& caller, Ino from, Ino to,
+                                      const CopyRange& range) = 0;
   // `mode` is that of fallocate(2).
-  virtual Status fallocate(Ino ino, int mode, uint64_t offset, uint64_t length) = 0;
+  virtual Status fallocate(const Caller& caller, Ino ino, int mode, uint64_t offset,
+                           uint64_t length) = 0;
   virtual Result<uint64_t> seek(Ino ino, uint64_t offset, Seek what) = 0;
   virtual Status sync(Ino ino) = 0;
 
-  virtual Result<std::string> get_xattr(Ino ino, std::string_view name) = 0;
-  virtual Result<std::vector<std::string>> list_xattrs(Ino ino) = 0;
-  virtual Status set_xattr(Ino ino, std::string_view name, std::string_view value,
-                           XattrMode mode) = 0;
-  virtual Status remove_xattr(Ino ino, std::string_view name) = 0;
+  virtual Result<std::string> get_xattr(const Caller& caller, Ino ino, std::string_view name) = 0;
+  virtual Result<std::vector<std::string>> list_xattrs(const Caller& caller, Ino ino) = 0;
+  virtual Status set_xattr(const Caller& caller, Ino ino, std::string_view name,
+                           std::string_view value, XattrMode mode) = 0;
+  virtual Status remove_xattr(const Caller& caller, Ino ino, std::string_view name) = 0;
 
-  // Null unless it is a volume.
-  virtual Snapshots* snapshots() { return nullptr; }
+  // As ChangeFeed::subscribe.
+  virtual void subscribe(ChangeSubscriber* subscriber) = 0;
+  // Drops all that a shared filesystem and its subscriber have cached at and below `path`. The path
+  // starts at the root, for which it is empty, and need not exist.
+  virtual void drop_cached(std::string_view /*path*/) {}
+
   virtual Result<Usage> usage() = 0;
   virtual void report(Stats& stats) = 0;
-  // As ChangeFeed::subscribe.
-  virtual void subscribe(ChangeSubscriber* /*subscriber*/) {}
-
-  // Releases every hold, makes everything durable and lets go of the source. The last call.
+  // The last call. Drops every lookup count, makes everything durable and releases the source. For
+  // a shared filesystem it returns in bounded time even if the source hangs.
   virtual Status close() = 0;
-
-  // For shared filesystems only. Of these, a held inode without a name stays usable only while it
-  // is open, and `close` returns in bounded time even if the source hangs.
-
-  // `flags` are those of open(2). ESTALE: the name leads elsewhere by now, so look it up again.
-  virtual Result<std::unique_ptr<OpenFile>> open(Ino /*ino*/, int /*flags*/) {
-    return Error(ENOSYS);
-  }
-  // open(2) with O_CREAT, as one step. The inode is held once more.
-  virtual Result<CreatedFile> create(const Caller& /*caller*/, Ino /*dir*/,
-                                     std::string_view /*name*/, uint32_t /*mode*/, int /*flags*/) {
-    return Error(ENOSYS);
-  }
-  // `mask` is that of access(2).
-  virtual Status access(Ino /*ino*/, int /*mask*/) { return Error(ENOSYS); }
-  // Null detaches, and returns once no call to the old one is under way.
-  virtual void attach(FrontCache* /*front*/) {}
-  // Drops all that is known at and below `path`, here and in the front cache. The path starts at
-  // the root, for which it is empty, and need not exist.
-  virtual void drop_cached(std::string_view /*path*/) {}
 };
 
 }  // namespace bigdir

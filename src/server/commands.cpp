@@ -44,8 +44,7 @@ Status drop_cached(fuse::Context& context, const ControlCall& call) {
   return {};
 }
 
-Status manage_snapshots(fuse::Context& context, const ControlCall& call) {
-  Snapshots* snapshots = context.fs.snapshots();
+Status manage_snapshots(Snapshots* snapshots, const ControlCall& call) {
   if (snapshots == nullptr) return Error(ENOTSUP, "only a volume has snapshots");
   const std::span<const std::string> words = call.arguments;
   if (words.size() == 2 && words[0] == "create") return snapshots->create(words[1]);
@@ -78,11 +77,11 @@ Status follow_remount(fuse::Context& context, const ControlCall& call) {
 
 }  // namespace
 
-std::vector<ControlCommand> filesystem_commands(fuse::Context& context,
+std::vector<ControlCommand> filesystem_commands(fuse::Context& context, Snapshots* snapshots,
                                                 const fuse::Dispatcher& dispatcher) {
   return {
       {"stats", [&](const ControlCall& call) { return send_stats(context, dispatcher, call); }},
-      {"snapshot", [&](const ControlCall& call) { return manage_snapshots(context, call); }},
+      {"snapshot", [=](const ControlCall& call) { return manage_snapshots(snapshots, call); }},
       {"sync", [&](const ControlCall&) { return context.fs.sync(kRootIno); }},
       {"may-remount", [&](const ControlCall& call) { return check_remount(context, call); }},
       {"remounted", [&](const ControlCall& call) { return follow_remount(context, call); }},

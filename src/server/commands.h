@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "fs/snapshots.h"
 #include "server/control/server.h"
 #include "server/fuse/context.h"
 #include "server/fuse/dispatcher.h"
@@ -18,7 +19,7 @@ namespace bigdir::server {
 //   remounted FLAG...  takes on the new kernel flags, and makes everything durable
 //   snapshot create|delete NAME
 //   snapshot list  outputs NAME SECONDS_SINCE_1970 for each
-std::vector<ControlCommand> filesystem_commands(fuse::Context& context,
+std::vector<ControlCommand> filesystem_commands(fuse::Context& context, Snapshots* snapshots,
                                                 const fuse::Dispatcher& dispatcher);
 
 }  // namespace bigdir::server

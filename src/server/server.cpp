@@ -10,7 +10,6 @@
 #include "server/control/remote_place.h"
 #include "server/fuse/connection.h"
 #include "server/fuse/request_loop.h"
-#include "server/kernel_front.h"
 #include "server/mountpoint.h"
 
 namespace bigdir::server {
@@ -53,10 +52,10 @@ Status combine_errors(const Status& first, const Status& second) {
 
 class Server {
  public:
-  Server(Filesystem& fs, const fuse::Options& options)
-      : fs_(fs),
+  Server(const FilesystemParts& source, const fuse::Options& options)
+      : source_(source),
         spill_file_(kSpillDirectory),
-        context_(std::make_unique<fuse::Context>(fs, options)) {}
+        context_(std::make_unique<fuse::Context>(*source.fs, options)) {}
 
   Status start(const std::string& mountpoint) {
     connection_ = TRY(fuse::Connection::mount(*context_, mountpoint));
@@ -87,15 +86,14 @@ class Server {
   }
 
   Status close() {
-    fs_.attach(nullptr);
-    fs_.subscribe(nullptr);
+    source_.fs->subscribe(nullptr);
     context_->invalidator.stop();
     loop_.reset();
     dispatcher_.reset();
     connection_.reset();
     const Status losses = context_->dirty_pages.losses();
     context_.reset();
-    Status outcome = combine_errors(fs_.close(), losses);
+    Status outcome = combine_errors(source_.fs->close(), losses);
     set_stage(Stage::kClosed, outcome);
     control_.reset();
     return outcome;
@@ -113,19 +111,19 @@ class Server {
           [this](Ino ino) { return dispatcher_->has_pages_for(ino); });
     }
     context_->invalidator.start(connection_->device(), context_->protocol_minor);
-    fs_.subscribe(&context_->invalidator);
-    fs_.attach(&front_);
+    source_.fs->subscribe(&context_->invalidator);
     loop_ = TRY(fuse::RequestLoop::start(connection_->device(), [this](fuse::Buffer request) {
       dispatcher_->dispatch(std::move(request));
     }));
     device_ = TRY(find_bigdir_mount(mountpoint)).mount.device;
     raise_read_ahead(device_);
-    std::vector<ControlCommand> commands = filesystem_commands(*context_, *dispatcher_);
+    std::vector<ControlCommand> commands =
+        filesystem_commands(*context_, source_.snapshots, *dispatcher_);
     const auto write_back = [this] {
       if (context_->has_writeback_cache()) write_back_all();
     };
-    commands.push_back(ops::place_command(
-        fs_, device_, {write_back, [this] { context_->invalidator.flush(); }}, front_));
+    commands.push_back(ops::place_command(source_.local, device_,
+                                          {write_back, [this] { context_->invalidator.flush(); }}));
     commands.back().max_running = max_running_verbs(context_->options.memory_bytes);
     commands.push_back({.name = "await-close",
                         .run = [this](const ControlCall& call) { return await_close(call); },
@@ -158,7 +156,7 @@ class Server {
     return outcome_;
   }
 
-  Filesystem& fs_;
+  const FilesystemParts& source_;
   fuse::SpillFile spill_file_;  // Made before mounting, so that it cannot lie in this mount.
   std::string device_;
 
@@ -169,7 +167,6 @@ class Server {
 
   // Each needs those above it.
   std::unique_ptr<fuse::Context> context_;
-  KernelFront front_{*context_};
   std::unique_ptr<fuse::Connection> connection_;
   std::unique_ptr<fuse::Dispatcher> dispatcher_;
   std::unique_ptr<fuse::RequestLoop> loop_;
@@ -178,9 +175,9 @@ class Server {
 
 }  // namespace
 
-Status serve(Filesystem& fs, const std::string& mountpoint, const fuse::Options& options,
-             int stop_fd, absl::FunctionRef<void()> on_ready) {
-  Server server(fs, options);
+Status serve(const FilesystemParts& source, const std::string& mountpoint,
+             const fuse::Options& options, int stop_fd, absl::FunctionRef<void()> on_ready) {
+  Server server(source, options);
   if (const Status started = server.start(mountpoint); !started.ok()) {
     (void)server.close();
     return started.error().within(mountpoint);

@@ -15,7 +15,7 @@ TEST_F(Failure, AFailedSyncTurnsTheVolumeReadOnlyAndSaysSo) {
 
   EXPECT_TRUE(log_.mentions("the volume is now read-only"));
   EXPECT_EQ(fs().sync(file).code(), EIO);
-  EXPECT_EQ(fs().write(file, 0, "refused").code(), EROFS);
+  EXPECT_EQ(fs().write({}, file, 0, "refused").code(), EROFS);
   std::string read(8, '?');
   must(fs().read(file, 0, read));
   EXPECT_EQ(read, "accepted");
@@ -81,7 +81,7 @@ TEST_F(Failure, AStepThatNeedsMoreNodesThanTheCacheHoldsStillEnds) {
   for (int depth = 0; depth < 400; ++depth) deepest = must(add_directory(fs(), deepest, "d"));
   must(add_directory(fs(), kRootIno, "moved"));
   remount();
-  must(fs().rename(kRootIno, "moved", deepest, "moved", RenameMode::kReplace));
+  must(fs().rename({}, {kRootIno, "moved", deepest, "moved"}));
 }
 
 }  // namespace

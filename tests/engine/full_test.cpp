@@ -47,7 +47,7 @@ class FullVolume : public VolumeTest,
     std::ranges::shuffle(files_, random_);
     if (count > kScattered) std::sort(files_.begin(), files_.end() - kScattered);
     for (; count > 0; --count, files_.pop_back())
-      TRY(fs().unlink(kRootIno, name_of(files_.back())));
+      TRY(fs().unlink({}, kRootIno, name_of(files_.back())));
     return {};
   }
 

@@ -43,7 +43,7 @@ TEST_F(Outage, CallersTimeOutAndAllThatWasAcceptedIsStoredAfterwards) {
   const Ino file = must(add_file(fs(), kRootIno, "file"));
   const std::string page = noise(1, kPageBytes);
   uint64_t accepted = 0;
-  while (fs().write(file, accepted, page).ok()) accepted += page.size();
+  while (fs().write({}, file, accepted, page).ok()) accepted += page.size();
   EXPECT_LE(accepted, 2 * *options_.dirty_bytes);
   EXPECT_EQ(fs().sync(file).code(), EIO);
   EXPECT_GT(open_.stat("commit.outage_us"), 0);
@@ -124,7 +124,7 @@ TEST_F(CutOffWriter, HarmsNothingWithWritesThatArriveAfterItWasReplaced) {
   for (const char* last : {"even", "odd"}) {
     disk_ = SimDisk::holding(sent);
     std::unique_ptr<Filesystem> second = mount_elsewhere(*disk_);
-    must(second->unlink(kRootIno, "synced"));
+    must(second->unlink({}, kRootIno, "synced"));
     if (last[0] == 'o') must(second->sync(kRootIno));
     must(second->sync(must(add_file(*second, kRootIno, last, noise(3, 200'000)))));
     for (uint64_t at = 0; at < queued.size(); at += kSectorBytes) {
@@ -147,7 +147,7 @@ TEST_F(FailingReads, AreNotTakenForDamage) {
   const Ino many = at("many");
   disk_->set_hook([](DiskOp op) { return op == DiskOp::kRead ? Status(Error(EIO)) : Status(); });
   for (int i = 2; i < 60; ++i) {
-    const Result<Attr> found = fs().lookup(many, "file-" + std::to_string(i));
+    const Result<Attr> found = fs().lookup({}, many, "file-" + std::to_string(i));
     EXPECT_TRUE(found.ok() || (found.code() == EIO && !found.is(Error::kDamage)));
   }
   disk_->set_hook(nullptr);

@@ -21,12 +21,12 @@ class SpaceOfAVolume : public VolumeTest {
   }
   Ino add_large_file(std::string_view name, uint64_t bytes) {
     const Ino file = must(add_file(fs(), kRootIno, name));
-    for (uint64_t at = 0; at < bytes; at += chunk_.size()) must(fs().write(file, at, chunk_));
+    for (uint64_t at = 0; at < bytes; at += chunk_.size()) must(fs().write({}, file, at, chunk_));
     return file;
   }
   void fill() {
     const Ino file = must(add_file(fs(), kRootIno, "filler"));
-    for (uint64_t at = 0; fs().write(file, at, chunk_).ok();) at += chunk_.size();
+    for (uint64_t at = 0; fs().write({}, file, at, chunk_).ok();) at += chunk_.size();
   }
   uint64_t free_bytes() { return must(fs().usage()).free_bytes; }
 
@@ -40,7 +40,7 @@ TEST_F(SpaceOfAVolume, ACapBelowWhatIsStoredStopsGrowthButNotDeletes) {
   remount();
   for (const char* name : {"a", "b"}) {
     EXPECT_EQ(add_file(fs(), kRootIno, "new").code(), ENOSPC);
-    must(fs().unlink(kRootIno, name));
+    must(fs().unlink({}, kRootIno, name));
   }
   add_large_file("new", kMiB);
   fill();
@@ -54,9 +54,9 @@ TEST_F(SpaceOfAVolume, WhatADeleteFreesShowsAtOnce) {
   const Ino file = add_large_file("large", 4 * kMiB);
   must(fs().sync(file));
   EXPECT_LT(free_bytes(), when_empty - 3 * kMiB);
-  must(fs().set_attr(file, {.size = 2 * kMiB}));
+  must(fs().set_attr({}, file, {.size = 2 * kMiB}));
   EXPECT_GT(free_bytes(), when_empty - 2 * kMiB - kSegmentBytes);
-  must(fs().unlink(kRootIno, "large"));
+  must(fs().unlink({}, kRootIno, "large"));
   EXPECT_GT(free_bytes(), when_empty - kSegmentBytes);
 }
 
@@ -69,7 +69,7 @@ TEST_F(SpaceOfAVolume, ScatteredDeletesOnAFullVolumeShareTheirCheckpoints) {
   fill();
   std::ranges::shuffle(names, std::mt19937_64(1));
   const uint64_t before = open_.stat("checkpoint.count");
-  for (size_t i = 0; i < 1000; ++i) must(fs().unlink(kRootIno, names[i]));
+  for (size_t i = 0; i < 1000; ++i) must(fs().unlink({}, kRootIno, names[i]));
   EXPECT_LT(open_.stat("checkpoint.count") - before, 20);
 }
 
@@ -77,15 +77,16 @@ TEST_F(SpaceOfAVolume, WhatWasAllocatedCanBeWrittenOnceTheVolumeIsFull) {
   for (const bool compress : {false, true}) {
     create_with_cap(kMinCapBytes, compress);
     const Ino file = must(add_file(fs(), kRootIno, "file", "short"));
-    EXPECT_EQ(fs().fallocate(file, 0, 0, kMinCapBytes).code(), ENOSPC);
+    EXPECT_EQ(fs().fallocate({}, file, 0, 0, kMinCapBytes).code(), ENOSPC);
     EXPECT_EQ(must(fs().get_attr(file)).size, 5);
-    must(fs().fallocate(file, 0, 0, 3 * kMiB));
+    must(fs().fallocate({}, file, 0, 0, 3 * kMiB));
     must(engine().compact([](uint64_t /*moved*/) { return true; }));
     remount();
     fill();
-    for (uint64_t at = 0; at < 3 * kMiB; at += chunk_.size()) must(fs().write(file, at, chunk_));
-    must(fs().set_attr(file, {.mode = 0600}));
-    EXPECT_EQ(fs().write(file, 3 * kMiB, noise(2, kMiB)).code(), ENOSPC);
+    for (uint64_t at = 0; at < 3 * kMiB; at += chunk_.size())
+      must(fs().write({}, file, at, chunk_));
+    must(fs().set_attr({}, file, {.mode = 0600}));
+    EXPECT_EQ(fs().write({}, file, 3 * kMiB, noise(2, kMiB)).code(), ENOSPC);
     must(fs().sync(file));
     EXPECT_LE(disk_->allocated_bytes(), kMinCapBytes);
   }
@@ -98,7 +99,7 @@ TEST_F(SpaceOfAVolume, CleaningCompressedPagesKeepsToTheDirtyLimit) {
     must(add_file(fs(), kRootIno, std::to_string(i), std::string(100 * kKiB, 'x')));
   }
   must(engine().checkpoint());
-  for (int i = 0; i < 120; i += 2) must(fs().unlink(kRootIno, std::to_string(i)));
+  for (int i = 0; i < 120; i += 2) must(fs().unlink({}, kRootIno, std::to_string(i)));
   uint64_t most = 0;
   disk_->set_hook([&](DiskOp op) {
     if (op == DiskOp::kWrite) most = std::max(most, open_.stat("dirty.bytes"));
@@ -123,7 +124,8 @@ TEST_F(SpaceOfAVolume, CompactErasesTheNamesAndBytesOfDeletedFiles) {
     add_large_file("kept", kMiB);
     must(add_file(fs(), kRootIno, "a large secret", secrets));
     must(engine().checkpoint());
-    for (const char* name : {"a small secret", "a large secret"}) must(fs().unlink(kRootIno, name));
+    for (const char* name : {"a small secret", "a large secret"})
+      must(fs().unlink({}, kRootIno, name));
     must(engine().checkpoint());
     must(add_file(fs(), kRootIno, "later", "bytes"));
     remount();
@@ -140,7 +142,7 @@ TEST_F(SpaceOfAVolume, CompactShortensTheFileOnAHostThatMakesNoHoles) {
   add_large_file("old", 10 * kMiB);
   must(engine().checkpoint());
   add_large_file("new", kMiB);
-  must(fs().unlink(kRootIno, "old"));
+  must(fs().unlink({}, kRootIno, "old"));
   remount();
   must(engine().compact([](uint64_t /*moved*/) { return true; }));
   remount();

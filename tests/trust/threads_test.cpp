@@ -31,10 +31,11 @@ class Rival {
       case 1:
         return write(dir, chosen);
       case 2:
-        return fs_.unlink(dir, chosen);
+        return fs_.unlink({}, dir, chosen);
       case 3:
       case 4:
-        return fs_.rename(dir, chosen, directory(), name(), static_cast<RenameMode>(random_() % 3));
+        return fs_.rename(
+            {}, {dir, chosen, directory(), name(), static_cast<RenameMode>(random_() % 3)});
       case 5:
         return list(dir);
       case 6:
@@ -45,14 +46,14 @@ class Rival {
   }
 
   Status write(Ino dir, const std::string& chosen) {
-    const Ino ino = TRY(fs_.make({}, dir, chosen, {.mode = S_IFREG | 0644})).ino;
-    EXPECT_TRUE(fs_.write(ino, 0, contents_of(ino)).ok());
+    const Ino ino = TRY(fs_.make({}, {dir, chosen}, {.mode = S_IFREG | 0644})).ino;
+    EXPECT_TRUE(fs_.write({}, ino, 0, contents_of(ino)).ok());
     fs_.forget(ino, 1);
     return {};
   }
 
   Status read(Ino dir, const std::string& chosen) {
-    const Ino ino = TRY(fs_.lookup(dir, chosen)).ino;
+    const Ino ino = TRY(fs_.lookup({}, dir, chosen)).ino;
     const Result<std::string> bytes = read_file(fs_, ino, 0, 10'000);
     fs_.forget(ino, 1);
     EXPECT_TRUE(TRY(Result(bytes)).empty() || *bytes == contents_of(ino));

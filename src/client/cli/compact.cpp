@@ -5,30 +5,10 @@
 #include "client/cli/job.h"
 #include "client/cli/mount_options.h"
 #include "client/cli/verbs.h"
-#include "client/cli/volume_summary.h"
-#include "engine/engine.h"
-#include "fs/posix/posix.h"
-#include "fs/source/volumes.h"
+#include "fs/source/administration.h"
 
 namespace bigdir::cli {
 namespace {
-
-// How much there is to do is learnt only by doing it, so the times left are upper bounds.
-Status free_and_pack(Filesystem& fs, Engine& engine, const VolumeSummary& before,
-                     Progress& progress) {
-  ops::Tally done;
-  TRY(fs.bulk()->reclaim([&](uint64_t files) {
-    done.files = files;
-    progress.show(done, fraction_of(done, {.files = before.inodes}));
-    return Interruption::check();
-  }));
-  const Status packed = engine.compact([&](uint64_t moved_bytes) {
-    done.bytes = moved_bytes;
-    progress.show(done, fraction_of(done, {done.files, before.stored_bytes}));
-    return Interruption::check().ok();
-  });
-  return packed.is(Error::kInterrupted) ? Interruption::check() : packed;
-}
 
 class CompactVerb final : public Verb {
  public:
@@ -51,15 +31,17 @@ class CompactVerb final : public Verb {
   Status work(Job& job) {
     const Source source = TRY(existing_volume(volume_));
     const SourceOptions options = TRY(parse_mount_options(source, options_)).source;
-    const VolumeSummary before = TRY(VolumeSummary::of(source));
-    std::unique_ptr<Volume> volume = TRY(open_source_volume(source, options));
-    Engine& engine = volume->engine();
-    const auto fs = TRY(open_posix(std::move(volume), {}, Environment::system()));
-    const Status compacted = free_and_pack(*fs, engine, before, job.progress());
-    TRY(fs->close());
-    if (!compacted.ok()) return compacted.error().within(volume_);
+    const VolumeSummary before = TRY(summarize_volume(source));
+    // How much there is to do is learnt only by doing it, so the times left are upper bounds.
+    TRY(compact_volume(source, options, [&](uint64_t freed_files, uint64_t moved_bytes) {
+      const ops::Tally done{freed_files, moved_bytes};
+      const ops::Tally total = moved_bytes == 0 ? ops::Tally{.files = before.inodes}
+                                                : ops::Tally{freed_files, before.stored_bytes};
+      job.progress().show(done, fraction_of(done, total));
+      return Interruption::check();
+    }));
     return job.print(fmt::format("{}: {}, was {}\n", one_line(volume_),
-                                 format_size(TRY(VolumeSummary::of(source)).stored_bytes),
+                                 format_size(TRY(summarize_volume(source)).stored_bytes),
                                  format_size(before.stored_bytes)));
   }
 

@@ -1,8 +1,6 @@
-#include "engine/copy.h"
-
 #include "client/cli/interruption.h"
 #include "client/cli/verbs.h"
-#include "fs/source/volumes.h"
+#include "fs/source/administration.h"
 
 namespace bigdir::cli {
 namespace {
@@ -25,8 +23,7 @@ class Copy final : public Verb {
     const Interruption interruption;
     const Source source = TRY(parse_source(from_));
     const Source destination = TRY(parse_source(to_));
-    const std::unique_ptr<Backend> from = TRY(open_backend(source, {}, OpenMode::kRead));
-    const Status copied = copy(*from, destination);
+    const Status copied = copy_volume(source, destination);
     if (copied.is(Error::kDamage)) {
       return Error(EIO, copied.error().message() +
                             "; no copy was made: 'bigdir check' names the "
@@ -38,12 +35,6 @@ class Copy final : public Verb {
   }
 
  private:
-  static Status copy(Backend& from, const Source& destination) {
-    Status copied = copy_volume(from, *TRY(create_backend(destination, {})), Environment::system());
-    if (!copied.ok()) remove_source(destination);
-    return copied;
-  }
-
   std::string from_;
   std::string to_;
 };

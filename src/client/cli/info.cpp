@@ -4,7 +4,7 @@
 #include "client/cli/json.h"
 #include "client/cli/places.h"
 #include "client/cli/verbs.h"
-#include "client/cli/volume_summary.h"
+#include "fs/source/administration.h"
 
 namespace bigdir::cli {
 namespace {
@@ -42,7 +42,7 @@ class InfoVerb final : public Verb {
   }
 
   Result<int> run(const Console& console) override {
-    const VolumeSummary summary = TRY(VolumeSummary::of(TRY(existing_volume(volume_))));
+    const VolumeSummary summary = TRY(summarize_volume(TRY(existing_volume(volume_))));
     console.print(json_ ? summary_json(summary) : summary_text(summary));
     return kExitSuccess;
   }

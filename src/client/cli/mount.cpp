@@ -66,10 +66,10 @@ Status serve_source(const Source& source, const std::string& mountpoint,
   become_io_flusher(source);
   (void)std::signal(SIGPIPE, SIG_IGN);
   // Until here a signal ends the process, which matters while it waits for an old server.
-  const std::unique_ptr<Filesystem> fs = TRY(open_source(source, options.source));
+  const FilesystemParts opened = TRY(open_source(source, options.source));
   const Result<int> stop_fd = catch_stop_signals();
-  if (stop_fd.ok()) return server::serve(*fs, mountpoint, options.fuse, *stop_fd, on_ready);
-  (void)fs->close();
+  if (stop_fd.ok()) return server::serve(opened, mountpoint, options.fuse, *stop_fd, on_ready);
+  (void)opened.fs->close();
   return stop_fd.error();
 }
 

@@ -116,17 +116,17 @@ Result<OpenPlace> Places::open_in_volume(const VolumePath& where, LastLink last_
     TRY(close());
     SourceOptions options = TRY(parse_mount_options(source, option_lists_)).source;
     options.read_only |= use_ == PlaceUse::kRead;
-    volume_ = TRY(open_source(source, options));
+    volume_ = TRY(open_volume_source(source, options)).fs;
     location_ = source.location;
   }
-  return OpenPlace{ops::local_place(paths(), where.path, last_link, no_front_),
+  return OpenPlace{ops::local_place(paths(), where.path, last_link),
                    last_name_of(where.path),
                    {},
                    source.in_bucket() ? ops::HostId() : ops::HostId::at(source.location)};
 }
 
 // Whoever can open a volume can do anything to its bytes, so no permissions apply.
-Paths Places::paths() const { return {*volume_, kRootIno, Credentials(), Escape::kStayAtRoot}; }
+Paths Places::paths() const { return {*volume_, kRootIno, Caller::checked(), Escape::kStayAtRoot}; }
 
 Result<bool> Places::lies_within(std::string_view inner, std::string_view outer) const {
   const Paths all = paths();
@@ -135,7 +135,7 @@ Result<bool> Places::lies_within(std::string_view inner, std::string_view outer)
     inner = split_last_name(without_final_slashes(inner)).first;
   }
   Ino dir = TRY(all.directory(inner)).ino;
-  while (dir != top && dir != kRootIno) dir = TRY(all.bulk().peek(all.who(), dir, "..")).ino;
+  while (dir != top && dir != kRootIno) dir = TRY(all.fs().lookup(all.caller(), dir, "..")).ino;
   return dir == top;
 }
 

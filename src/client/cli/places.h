@@ -53,9 +53,8 @@ class Places {
 
   const PlaceUse use_;
   const std::vector<std::string> option_lists_;
-  ops::Front no_front_;
   std::string location_;
-  std::unique_ptr<Filesystem> volume_;
+  std::unique_ptr<LocalFilesystem> volume_;
 };
 
 }  // namespace bigdir::cli

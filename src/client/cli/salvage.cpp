@@ -38,7 +38,7 @@ class Salvage final : public Verb {
 
  private:
   static Result<Report> copy(Backend& backend, const Source& target, const Console& console) {
-    const std::unique_ptr<Filesystem> fs = TRY(open_source(target, {.xattrs = true}));
+    const std::unique_ptr<Filesystem> fs = TRY(open_source(target, {.xattrs = true})).fs;
     Progress progress(console);
     Result<Report> report =
         salvage_volume(backend, *fs, std::bind_front(show_inode_progress, &progress));

@@ -8,8 +8,7 @@
 #include "client/cli/json.h"
 #include "client/cli/live_mount.h"
 #include "client/cli/verbs.h"
-#include "fs/source/volumes.h"
-#include "fs/volume/snapshots.h"
+#include "fs/source/administration.h"
 #include "server/mountpoint.h"
 
 namespace bigdir::cli {
@@ -35,10 +34,7 @@ std::optional<std::string> mountpoint_of(const Source& source) {
 }
 
 Result<SnapshotList> snapshots_of(const Source& source) {
-  if (source.kind != SourceKind::kDirectory) {
-    Result<SnapshotList> list = list_snapshots(*TRY(open_backend(source, {}, OpenMode::kSnapshot)));
-    return list.ok() ? list : list.error().within(source.name);
-  }
+  if (source.kind != SourceKind::kDirectory) return list_snapshots(source);
   SnapshotList list;
   TRY(TRY(LiveMount::find(source.name))
           .call({"snapshot", "list"}, [&](std::span<const std::string> words) {
@@ -88,7 +84,9 @@ class SnapshotVerb final : public Verb {
       TRY(TRY(LiveMount::find(*mountpoint))
               .call({"snapshot", action_, *name_}, [](std::span<const std::string>) {}));
     } else {
-      TRY(change_unmounted(source));
+      TRY(change_snapshots(source, [&](Snapshots& snapshots) {
+        return action_ == "create" ? snapshots.create(*name_) : snapshots.remove(*name_);
+      }));
     }
     return kExitSuccess;
   }
@@ -100,19 +98,6 @@ class SnapshotVerb final : public Verb {
       return fmt::format("unknown action '{}'", action_);
     }
     return !name_ ? "NAME is required" : json_ ? "--json is only for list" : "";
-  }
-
-  Status change_unmounted(const Source& source) const {
-    const Result<std::unique_ptr<Volume>> opened = open_source_volume(source, {});
-    // The mount of a file is found without being told.
-    if (opened.code() == EBUSY && source.in_bucket()) {
-      return Error(EBUSY, opened.error().message() + "; give the writer's mountpoint instead");
-    }
-    if (!opened.ok()) return opened.error();
-    Snapshots& snapshots = *(*opened)->snapshots();
-    const Status done = action_ == "create" ? snapshots.create(*name_) : snapshots.remove(*name_);
-    const Status closed = (*opened)->close();
-    return done.ok() ? closed : done.error().within(source.name);
   }
 
   std::string action_;

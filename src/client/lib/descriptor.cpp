@@ -1,7 +1,7 @@
 #include "client/lib/descriptor.h"
 
 #include "client/lib/held_file.h"
-#include "ops/path/hold.h"
+#include "ops/path/inode_ref.h"
 
 namespace bigdir {
 inline namespace v2 {
@@ -30,7 +30,7 @@ Result<size_t> Descriptor::read(Session& session, uint64_t offset, std::span<cha
 Status Descriptor::write(Session& session, uint64_t& offset, std::string_view& bytes) {
   if (writes() && bytes.empty()) return {};
   TRY(prepare_change(session));
-  return write_onward(*session.fs, ino_, offset, bytes);
+  return write_onward(*session.fs, session.paths.caller(), ino_, offset, bytes);
 }
 
 Status Descriptor::append(Session& session, uint64_t& offset, std::string_view& bytes) {
@@ -41,7 +41,7 @@ Status Descriptor::append(Session& session, uint64_t& offset, std::string_view& 
 
 Status Descriptor::truncate(Session& session, uint64_t size) {
   TRY(prepare_change(session));
-  TRY(session.fs->set_attr(ino_, {.size = size}));
+  TRY(session.fs->set_attr(session.paths.caller(), ino_, {.size = size}));
   return {};
 }
 

@@ -27,7 +27,7 @@ struct Directory::State {
   DirEntry entry;
 
   Status read_on(Session& session) {
-    if (opened_in != &session) listing = TRY(session.fs->open_dir(ino));
+    if (opened_in != &session) listing = TRY(session.fs->open_dir(session.paths.caller(), ino));
     opened_in = &session;
     next = 0;
     return chunk.advance(*listing, Detail::kNames);

@@ -5,7 +5,7 @@ namespace {
 
 Status empty_file(Filesystem& fs, Ino file) {
   TRY(drop_privileges(fs, file));
-  TRY(fs.set_attr(file, {.size = 0}));
+  TRY(fs.set_attr(Caller::checked(), file, {.size = 0}));
   return {};
 }
 
@@ -21,8 +21,8 @@ Result<std::optional<Ino>> try_open(Session& session, std::string_view path, int
   if (!place.attr) {
     if (!creates) return Error(ENOENT);
     if (place.ends_in_slash) return Error(EISDIR);
-    const Result<Attr> made =
-        fs.make(session.identity->now(), place.dir, place.name, {S_IFREG | (mode & ALLPERMS)});
+    const Result<Attr> made = fs.make(session.process->caller().counting_lookups(true),
+                                      {place.dir, place.name}, {S_IFREG | (mode & ALLPERMS)});
     if (made.code() == EEXIST) return std::nullopt;
     return TRY(made).ino;
   }
@@ -31,7 +31,7 @@ Result<std::optional<Ino>> try_open(Session& session, std::string_view path, int
   TRY(check_regular(*place.attr));
   const bool writes = (flags & O_ACCMODE) != O_RDONLY;
   if (writes && fs.traits().read_only) return Error(EROFS);
-  const Result<Attr> held = fs.lookup(place.dir, place.name);
+  const Result<Attr> held = fs.lookup(Caller::checked(), place.dir, place.name);
   if (held.code() == ENOENT) return std::nullopt;
   const Ino ino = TRY(held).ino;
   const bool is_regular = S_ISREG(held->mode);

@@ -2,7 +2,8 @@
 
 #include <optional>
 
-#include "client/lib/session.h"
+#include "fs/name.h"
+#include "ops/path/paths.h"
 
 namespace bigdir {
 
@@ -14,7 +15,7 @@ class LastDirectory {
   // Nothing unless the path is a plain name in a directory that exists.
   Result<std::optional<Destination>> split(std::string_view path) {
     const auto [parent, name] = split_last_name(path);
-    if (name.empty() || name == "." || name == "..") return std::nullopt;
+    if (name.empty() || is_dots(name)) return std::nullopt;
     if (parent != path_) {
       const Result<Attr> found = paths_.directory(parent);
       if (found.gave_up()) return found.error();

@@ -8,8 +8,8 @@
 
 #include "base/interrupt.h"
 #include "client/lib/exit.h"
-#include "client/lib/identity.h"
 #include "client/lib/known_files.h"
+#include "client/lib/this_process.h"
 #include "ops/path/paths.h"
 
 namespace bigdir {
@@ -27,10 +27,11 @@ class WriteBuffer {
 // One opening of a volume, by one process. Its locks are taken in the order in which they stand,
 // with that of a WriteBuffer before `appends`.
 struct Session {
-  Session(std::unique_ptr<Filesystem> opened, std::optional<uint32_t> umask, uint64_t spare_bytes)
+  Session(std::unique_ptr<LocalFilesystem> opened, std::optional<uint32_t> umask,
+          uint64_t spare_bytes)
       : fs(std::move(opened)),
-        paths(*fs, kRootIno, {}, Escape::kStayAtRoot),
-        identity(std::in_place, fs->traits().read_only ? 0 : umask),
+        paths(*fs, kRootIno, Caller::checked(), Escape::kStayAtRoot),
+        process(std::in_place, fs->traits().read_only ? 0 : umask),
         known_files(spare_bytes) {}
 
   // False in a child of fork, which must not touch anything else here: the locks may be held, and
@@ -39,9 +40,9 @@ struct Session {
   // Makes all that was written durable, buffers included.
   Status store(bool is_last);
 
-  std::unique_ptr<Filesystem> fs;  // Null once it is closed.
+  std::unique_ptr<LocalFilesystem> fs;  // Null once it is closed.
   const Paths paths;
-  std::optional<Identity> identity;
+  std::optional<ThisProcess> process;
   UniqueFd host_file;
   const uint64_t forks = fork_generation();
   KnownFiles known_files;

@@ -55,7 +55,8 @@ Volume::Shared::Shared(Source source, SourceOptions source_options, Options opti
 
 Result<std::unique_ptr<Session>> Volume::Shared::open_session(const Source& source) const {
   // A volume leaves an eighth of its budget to its front end.
-  return std::make_unique<Session>(TRY(open_source(source, source_options_)), options_.umask,
+  return std::make_unique<Session>(TRY(open_volume_source(source, source_options_)).fs,
+                                   options_.umask,
                                    memory_budget(source_options_, usable_memory_bytes()) / 8);
 }
 
@@ -143,7 +144,7 @@ Status Volume::Shared::close() {
       [&] { return stored.gave_up() ? Error(Error::kInterrupted) : Status(); });
   const Status closed = std::exchange(session.fs, nullptr)->close();
   session.host_file = {};
-  session.identity.reset();
+  session.process.reset();
   TRY(stored);
   return closed.is(Error::kInterrupted) ? Status() : closed;  // Only tidying was cut short.
 }

@@ -6,25 +6,19 @@ namespace bigdir {
 inline namespace v2 {
 namespace {
 
-struct Unobserved final : RemovalObserver {
-  Status check_wanted() override { return {}; }
-  void unlinked(Ino /*ino*/) override {}
-};
-
 Status make_at(Session& session, std::string_view path, const NewInode& what) {
   const Paths& paths = session.paths;
   const Located place = TRY(paths.locate(path, LastLink::kName));
   if (place.attr) return Error(EEXIST);
   if (place.ends_in_slash && !S_ISDIR(what.mode)) return Error(ENOENT);
-  TRY(paths.bulk().put(paths.who(), {place.dir, place.name}, {session.identity->now(), what}));
+  TRY(session.fs->make(session.process->caller(), {place.dir, place.name}, what));
   return {};
 }
 
 Status remove_at(const Paths& paths, std::string_view path, Reach reach) {
   const Located place = TRY(paths.find(path, LastLink::kName));
   if (place.name.empty()) return Error(EINVAL);
-  Unobserved nobody;
-  TRY(paths.bulk().remove(paths.who(), place.dir, place.name, reach, nobody));
+  TRY(paths.fs().remove(paths.caller(), place.dir, place.name, {reach}));
   return {};
 }
 
@@ -45,7 +39,8 @@ struct stat Volume::lstat(std::string_view path) const {
 
 uint64_t Volume::count(std::string_view path) const {
   return Shared::of(*this)->call(path, [&](Session& session) -> Result<uint64_t> {
-    return session.paths.bulk().count_entries(TRY(session.paths.directory(path)).ino);
+    return session.fs->count_entries(session.paths.caller(),
+                                     TRY(session.paths.directory(path)).ino);
   });
 }
 
@@ -63,10 +58,9 @@ void Volume::make_directory(std::string_view path, mode_t mode) {
 
 void Volume::make_directories(std::string_view path) {
   Shared::of(*this)->call(path, [&](Session& session) {
-    const Paths& paths = session.paths;
-    const NewFile directory{session.identity->now(), {.mode = S_IFDIR | ACCESSPERMS}};
-    return paths.make_directories(path, [&](Ino dir, std::string_view name) -> Result<Ino> {
-      return TRY(paths.bulk().put(paths.who(), {dir, name}, directory)).ino;
+    const Caller caller = session.process->caller();
+    return session.paths.make_directories(path, [&](const Destination& to) {
+      return session.fs->make(caller, to, {.mode = S_IFDIR | ACCESSPERMS});
     });
   });
 }
@@ -83,8 +77,8 @@ void Volume::rename(std::string_view from, std::string_view to) {
     const Located new_place = TRY(session.paths.locate(to, LastLink::kName));
     if (old_place.name.empty() || new_place.name.empty()) return Error(EBUSY);
     if (new_place.ends_in_slash && !old_place.attr->is_directory()) return Error(ENOTDIR);
-    return session.fs->rename(old_place.dir, old_place.name, new_place.dir, new_place.name,
-                              RenameMode::kReplace);
+    return session.fs->rename(session.paths.caller(),
+                              {old_place.dir, old_place.name, new_place.dir, new_place.name});
   });
 }
 

@@ -7,7 +7,7 @@
 #include "client/lib/held_file.h"
 #include "client/lib/last_directory.h"
 #include "client/lib/parallel_batch.h"
-#include "ops/path/hold.h"
+#include "ops/path/inode_ref.h"
 
 #include "client/lib/shared.h"
 
@@ -21,7 +21,7 @@ constexpr size_t kFilesPerInterruptCheck = 256;
 
 Status read_the_long_way(Session& session, std::string_view path, std::string& contents) {
   Filesystem& fs = *session.fs;
-  const Hold file(fs, TRY(open_and_hold(session, path, O_RDONLY, 0)));
+  const InodeRef file(fs, TRY(open_and_hold(session, path, O_RDONLY, 0)));
   const uint64_t size = TRY(fs.get_attr(file.ino())).size;
   try {
     contents.resize(size);
@@ -50,7 +50,7 @@ class WholeReader {
       std::string& into = contents[at_];
       if (const std::optional<Locator>& locator = locators[at_]) {
         into.resize(locator->size);
-        const Status read = session_.paths.bulk().read_located(*locator, into);
+        const Status read = session_.fs->read_located(*locator, into);
         if (read.gave_up()) return read;
         if (read.ok()) continue;
       }
@@ -83,7 +83,7 @@ class WholeReader {
       const Destination place = TRY(directory_.split(file.path)).value_or(Destination{kRootIno});
       reads.push_back({.ino = place.dir, .name = place.name, .wants_locator = true});
     }
-    session_.paths.bulk().read_files(reads, buffers->contents);
+    session_.fs->read_files(session_.paths.caller(), reads, buffers->contents);
     for (size_t i = 0; i < files.size(); ++i) {
       at_ = files[i].index;
       TRY(finish(files[i], reads[i]));

@@ -5,7 +5,7 @@
 
 #include "client/lib/held_file.h"
 #include "client/lib/last_directory.h"
-#include "ops/path/hold.h"
+#include "ops/path/inode_ref.h"
 
 #include "client/lib/shared.h"
 
@@ -13,21 +13,21 @@ namespace bigdir {
 inline namespace v2 {
 namespace {
 
-Status place_whole(const Paths& paths, const Destination& to, NewFile file, std::string_view bytes,
-                   std::span<const Xattr> xattrs = {}) {
-  Bulk& bulk = paths.bulk();
+Status place_whole(LocalFilesystem& fs, const Caller& caller, const Destination& to, NewInode file,
+                   std::string_view bytes, std::span<const Xattr> xattrs = {}) {
   if (bytes.size() <= kSmallFileBytes && xattrs.empty()) {
     file.contents = bytes;
-    TRY(bulk.put(paths.who(), to, file));
+    TRY(fs.make(caller, to, file));
     return {};
   }
-  const Hold draft(paths.fs(), TRY(bulk.draft(paths.who(), to.dir, file)));
-  TRY(write_fully(paths.fs(), draft.ino(), 0, bytes));
+  const InodeRef unnamed(fs, TRY(fs.create(caller, to, file, O_TMPFILE | O_WRONLY)).attr.ino);
+  uint64_t offset = 0;
+  TRY(write_onward(fs, caller, unnamed.ino(), offset, bytes));
   if (!xattrs.empty()) {
-    const std::vector<Status> outcomes = TRY(bulk.set_xattrs(draft.ino(), xattrs));
+    const std::vector<Status> outcomes = TRY(fs.set_xattrs(caller, unnamed.ino(), xattrs));
     for (const Status& outcome : outcomes) TRY(outcome);
   }
-  TRY(bulk.publish(paths.who(), to, draft.ino()));
+  TRY(fs.link(caller, unnamed.ino(), to));
   return {};
 }
 
@@ -35,19 +35,20 @@ Status place_whole(const Paths& paths, const Destination& to, NewFile file, std:
 Status replace_whole(const Paths& paths, const Destination& to, const Attr& old,
                      std::string_view bytes) {
   TRY(check_regular(old));
-  std::vector<Xattr> xattrs = TRY(paths.bulk().get_xattrs(old.ino));
+  std::vector<Xattr> xattrs = TRY(paths.fs().get_xattrs(paths.caller(), old.ino));
   std::erase_if(xattrs, [](const Xattr& xattr) { return xattr.name == kCapabilityXattr; });
-  const NewFile successor{.owner = {old.uid, old.gid},
-                          .what = {.mode = mode_after_write(old)},
-                          .original = FileTimes{old.atime, Environment::system().now()}};
-  return place_whole(paths, to, successor, bytes, xattrs);
+  const NewInode successor{
+      .mode = mode_after_write(old),
+      .original = Original{old.uid, old.gid, old.atime, Environment::system().now()}};
+  return place_whole(paths.fs(), paths.caller(), to, successor, bytes, xattrs);
 }
 
-Status write_one(const Paths& paths, LastDirectory& directory, const NewFile& fresh,
+Status write_one(const Paths& paths, LastDirectory& directory, const Caller& caller,
                  const FileContents& contents) {
+  constexpr NewInode kFresh{.mode = S_IFREG | DEFFILEMODE};
   const std::optional<Destination> plain = TRY(directory.split(contents.path));
   if (plain && contents.bytes.size() <= kSmallFileBytes) {
-    Status made = place_whole(paths, *plain, fresh, contents.bytes);
+    Status made = place_whole(paths.fs(), caller, *plain, kFresh, contents.bytes);
     if (made.code() != EEXIST && !made.is(Error::kNoInode)) return made;
   }
   // Only a name that is removed or replaced meanwhile gives a writer kNoInode.
@@ -56,7 +57,7 @@ Status write_one(const Paths& paths, LastDirectory& directory, const NewFile& fr
     if (place.ends_in_slash) return Error(EISDIR);
     const Destination to{place.dir, place.name, /*replaces=*/true};
     Status placed = place.attr ? replace_whole(paths, to, *place.attr, contents.bytes)
-                               : place_whole(paths, to, fresh, contents.bytes);
+                               : place_whole(paths.fs(), caller, to, kFresh, contents.bytes);
     if (!placed.is(Error::kNoInode)) return placed;
   }
 }
@@ -72,12 +73,12 @@ void Volume::write_many(std::span<const FileContents> files) {
   Shared& shared = *Shared::of(*this);
   std::string_view failed = shared.source().name;
   const Status written = shared.attempt([&](Session& session) -> Status {
-    const NewFile fresh{session.identity->now(), {.mode = S_IFREG | DEFFILEMODE}};
+    const Caller caller = session.process->caller();
     LastDirectory directory(session.paths);
     for (const FileContents& file : files) {
       failed = file.path;
       if (&file != files.data()) TRY(check_interrupt());
-      TRY(write_one(session.paths, directory, fresh, file));
+      TRY(write_one(session.paths, directory, caller, file));
     }
     return {};
   });

@@ -80,14 +80,14 @@ uint32_t Acl::permissions() const {
          rules_.back().permissions;
 }
 
-bool Acl::grants(const Credentials& who, uint32_t file_group, int mask) const {
+bool Acl::grants(const Caller& caller, uint32_t file_group, int mask) const {
   const auto covers = [&](const Rule& rule) { return (mask & ~rule.permissions) == 0; };
   const bool within_mask = covers(rules_[rules_.size() - 2]);
   bool in_some_group = false;
   for (const Rule& rule : rules_) {
-    if (rule.tag == ACL_USER && rule.id == who.uid) return covers(rule) && within_mask;
+    if (rule.tag == ACL_USER && rule.id == caller.uid) return covers(rule) && within_mask;
     if (rule.tag != ACL_GROUP_OBJ && rule.tag != ACL_GROUP) continue;
-    if (!who.in_group(rule.tag == ACL_GROUP ? rule.id : file_group)) continue;
+    if (!caller.in_group(rule.tag == ACL_GROUP ? rule.id : file_group)) continue;
     if (covers(rule)) return within_mask;
     in_some_group = true;
   }

@@ -5,7 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "fs/bulk.h"
+#include "base/result.h"
+#include "fs/caller.h"
 
 namespace bigdir::posix {
 
@@ -25,7 +26,7 @@ class Acl {
   uint32_t permissions() const;
   void set_permissions(uint32_t mode);
   // Whether it gives all of `mask` to someone other than the owner of a file of this group.
-  bool grants(const Credentials& who, uint32_t file_group, int mask) const;
+  bool grants(const Caller& caller, uint32_t file_group, int mask) const;
 
  private:
   struct Rule {

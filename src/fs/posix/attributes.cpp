@@ -1,4 +1,4 @@
-#include "fs/posix/acl.h"
+#include "fs/posix/permissions.h"
 #include "fs/posix/posix_filesystem.h"
 #include "fs/posix/rules.h"
 #include "fs/posix/xattr_set.h"
@@ -20,15 +20,23 @@ Status check_change(const AttrChange& change) {
   return {};
 }
 
-// The inode's encoded xattrs with the access ACL following `mode`. Empty if it has no such ACL.
-Result<std::string> xattrs_after_chmod(ReadTransaction& tx, const Inode& inode, uint32_t mode) {
-  if (S_ISLNK(inode.attr.mode)) return Error(EOPNOTSUPP);
+// The inode's encoded xattrs after `change`, if they differ. The access ACL follows the mode, and a
+// change of contents or owner takes away the file's capabilities.
+Result<std::optional<std::string>> xattrs_after(ReadTransaction& tx, const Caller& caller,
+                                                const Inode& inode, const AttrChange& change,
+                                                bool changes_owner) {
+  const bool loses_capabilities =
+      !caller.is_checked && !inode.attr.is_directory() && (change.size || changes_owner);
+  if (!change.mode && !loses_capabilities) return std::nullopt;
   XattrSet xattrs = TRY(XattrSet::load(tx, inode));
-  std::optional<Acl> acl = TRY(xattrs.acl(kAccessAclName));
-  if (!acl) return std::string();
-  acl->set_permissions(mode);
-  xattrs.set(kAccessAclName, acl->encode());
-  return xattrs.encode();
+  const bool had_capabilities = loses_capabilities && xattrs.erase(kCapabilityXattr);
+  std::optional<Acl> acl = change.mode ? TRY(xattrs.acl(kAccessAclName)) : std::nullopt;
+  if (!acl && !had_capabilities) return std::nullopt;
+  if (acl) {
+    acl->set_permissions(*change.mode);
+    xattrs.set(kAccessAclName, acl->encode());
+  }
+  return TRY(xattrs.encode());
 }
 
 void apply_change(const AttrChange& change, Time now, Attr& attr) {
@@ -45,28 +53,43 @@ void apply_change(const AttrChange& change, Time now, Attr& attr) {
 }  // namespace
 
 Result<Attr> PosixFilesystem::get_attr(Ino ino) {
-  return store_->view([&](ReadTransaction& tx) -> Result<Attr> { return TRY(tx.inode(ino)).attr; });
+  return store().view([&](ReadTransaction& tx) -> Result<Attr> { return TRY(tx.inode(ino)).attr; });
 }
 
-Result<Attr> PosixFilesystem::set_attr(Ino ino, const AttrChange& change) {
-  TRY(check_change(change));
-  return store_->update([&](WriteTransaction& tx) -> Result<Attr> {
-    Inode inode = TRY(change.size ? regular_file(tx, ino) : tx.inode(ino));
-    std::string xattrs;
-    if (change.mode) xattrs = TRY(xattrs_after_chmod(tx, inode, *change.mode));
+Result<Attr> PosixFilesystem::set_attr(const Caller& caller, Ino ino, const AttrChange& wanted) {
+  TRY(check_change(wanted));
+  Update update(state_, caller);
+  return update.run([&](ReadTransaction& tx) -> Result<Attr> {
+    Inode inode = TRY(wanted.size ? regular_file(tx, ino) : tx.inode(ino));
+    if (wanted.mode && S_ISLNK(inode.attr.mode)) return Error(EOPNOTSUPP);
+    const AttrChange change = TRY(permitted_change(tx, caller, inode, wanted));
+    const auto xattrs = TRY(xattrs_after(tx, caller, inode, change, is_chown(wanted)));
     const bool shrinks = change.size && *change.size < inode.attr.size;
-    const uint64_t rewritten = shrinks ? cut_page_bytes(*change.size) : 0;
-    Mutator& changes = *TRY(
-        tx.admit({.bytes = xattrs.size() + rewritten, .frees_space = shrinks, .in_place = true}));
+    const uint64_t bytes =
+        (xattrs ? xattrs->size() : 0) + (shrinks ? cut_page_bytes(*change.size) : 0);
+    Editor editor = TRY(update.admit({.bytes = bytes, .frees_space = shrinks, .in_place = true}));
 
-    if (shrinks) TRY(changes.punch(inode, *change.size, inode.attr.size));
+    if (shrinks) TRY(editor.store.punch(inode, *change.size, inode.attr.size));
 
-    apply_change(change, environment_.now(), inode.attr);
-    if (!xattrs.empty()) changes.set_property(inode, Property::kXattrs, xattrs);
-    changes.put(inode);
-    surveys_.note_change(ino);
+    apply_change(change, editor.now, inode.attr);
+    if (xattrs) editor.store.set_property(inode, Property::kXattrs, *xattrs);
+    editor.put(inode, change.size ? Change::Kind::kContents : Change::Kind::kAttributes);
     return inode.attr;
   });
+}
+
+Status PosixFilesystem::access(const Caller& caller, Ino ino, int mask) {
+  return store().view([&](ReadTransaction& tx) -> Status {
+    return check_access(tx, caller, TRY(tx.inode(ino)), mask);
+  });
+}
+
+Status PosixFilesystem::check_access(ReadTransaction& tx, const Caller& caller, const Inode& inode,
+                                     int mask) const {
+  const uint32_t mode = inode.attr.mode;
+  const bool is_stored = S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode);
+  if ((mask & W_OK) != 0 && traits_.read_only && is_stored) return Error(EROFS);
+  return check_permission(tx, caller, inode, mask);
 }
 
 }  // namespace bigdir::posix

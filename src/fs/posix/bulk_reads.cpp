@@ -1,7 +1,6 @@
-// Looking at files without holding them.
+// Reading many small files, each with its attributes, in few transactions.
 
 #include <absl/container/inlined_vector.h>
-#include <unistd.h>
 
 #include "fs/posix/permissions.h"
 #include "fs/posix/posix_filesystem.h"
@@ -18,39 +17,19 @@ bool is_small_file(const Attr& attr) { return S_ISREG(attr.mode) && attr.size <=
 bool concerns_one_name(const Error& error) {
   const int code = error.code();
   return error.is(Error::kNoInode) || code == ENOENT || code == ENOTDIR || code == ENAMETOOLONG ||
-         code == EINVAL;
+         code == EINVAL || code == EACCES;
 }
 
 }  // namespace
 
-Status PosixFilesystem::check_access(const Credentials& who, Ino ino, int mask) {
-  if (who.is_root()) return {};
-  return store_->view([&](ReadTransaction& tx) -> Status {
-    return check_permission(tx, who, TRY(tx.inode(ino)), mask);
-  });
-}
-
-Result<Attr> PosixFilesystem::peek(const Credentials& who, Ino dir, std::string_view name) {
-  return store_->view([&](ReadTransaction& tx) -> Result<Attr> {
-    const Inode parent = TRY(attached_directory(tx, dir));
-    TRY(check_permission(tx, who, parent, X_OK));
-    return TRY(inode_named(tx, parent, name)).attr;
-  });
-}
-
-Result<uint64_t> PosixFilesystem::count_entries(Ino dir) {
-  return store_->view([&](ReadTransaction& tx) -> Result<uint64_t> {
-    return TRY(attached_directory(tx, dir)).entries;
-  });
-}
-
-void PosixFilesystem::read_files(std::span<FileRead> reads, std::string& buffer) {
+void PosixFilesystem::read_files(const Caller& caller, std::span<FileRead> reads,
+                                 std::string& buffer) {
   // The buffer moves as it grows, so the contents are pointed to only at the end.
   size_t used = 0;
   const auto read_together = [&](std::span<FileRead> group) {
     size_t end = used;
-    Status status = store_->view([&](ReadTransaction& tx) -> Status {
-      end = TRY(read_group(tx, group, buffer, used));
+    Status status = store().view([&](ReadTransaction& tx) -> Status {
+      end = TRY(read_group(tx, caller, group, buffer, used));
       return {};
     });
     if (status.ok()) used = end;
@@ -70,19 +49,20 @@ void PosixFilesystem::read_files(std::span<FileRead> reads, std::string& buffer)
 
   std::string_view rest = buffer;
   for (FileRead& read : reads) {
-    read.contents.reset();
-    if (!read.outcome.ok() || !is_small_file(read.attr)) continue;
+    if (!read.outcome.ok()) read.contents.reset();
+    if (!read.contents) continue;
     read.contents = rest.substr(0, read.attr.size);
     rest.remove_prefix(read.attr.size);
   }
 }
 
-Result<size_t> PosixFilesystem::read_group(ReadTransaction& tx, std::span<FileRead> reads,
-                                           std::string& buffer, size_t offset) {
+Result<size_t> PosixFilesystem::read_group(ReadTransaction& tx, const Caller& caller,
+                                           std::span<FileRead> reads, std::string& buffer,
+                                           size_t offset) {
   Inode dir;
   const auto find = [&](const FileRead& read) -> Result<Inode> {
     if (read.name.empty()) return tx.inode(read.ino);
-    if (dir.ino() != read.ino) dir = TRY(attached_directory(tx, read.ino));
+    if (dir.ino() != read.ino) dir = TRY(live_directory(tx, caller, read.ino));
     return inode_named(tx, dir, read.name);
   };
 
@@ -94,7 +74,9 @@ Result<size_t> PosixFilesystem::read_group(ReadTransaction& tx, std::span<FileRe
     read.outcome = found.ok() ? Status() : found.error();
     if (!found.ok()) continue;
     read.attr = found->attr;
-    if (!is_small_file(read.attr)) continue;
+    read.contents.reset();
+    if (!is_small_file(read.attr) || !TRY(is_permitted(tx, caller, *found, R_OK))) continue;
+    read.contents.emplace();
     if (read.wants_locator) read.locator = TRY(tx.locate(*found));
     files.push_back(*found);
     end += read.attr.size;

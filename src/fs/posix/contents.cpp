@@ -2,13 +2,15 @@
 
 #include <algorithm>
 
+#include "fs/posix/permissions.h"
 #include "fs/posix/posix_filesystem.h"
 #include "fs/posix/rules.h"
+#include "fs/posix/xattr_set.h"
 
 namespace bigdir::posix {
 
 Result<std::string> PosixFilesystem::read_link(Ino ino) {
-  return store_->view([&](ReadTransaction& tx) -> Result<std::string> {
+  return store().view([&](ReadTransaction& tx) -> Result<std::string> {
     const Inode symlink = TRY(tx.inode(ino));
     if (!S_ISLNK(symlink.attr.mode)) return Error(EINVAL);
     std::string target = TRY(tx.property(symlink, Property::kSymlinkTarget));
@@ -19,8 +21,27 @@ Result<std::string> PosixFilesystem::read_link(Ino ino) {
   });
 }
 
+Result<std::unique_ptr<OpenFile>> PosixFilesystem::open(const Caller& caller, Ino ino, int flags) {
+  const bool truncates = (flags & O_TRUNC) != 0;
+  const int mask = ((flags & O_ACCMODE) != O_WRONLY ? R_OK : 0) |
+                   ((flags & O_ACCMODE) != O_RDONLY || truncates ? W_OK : 0);
+  TRY(store().view([&](ReadTransaction& tx) -> Status {
+    const Inode inode = TRY(tx.inode(ino));
+    const Attr& attr = inode.attr;
+    if ((flags & O_DIRECTORY) != 0 && !attr.is_directory()) return Error(ENOTDIR);
+    if (S_ISLNK(attr.mode)) return Error(ELOOP);
+    if (attr.is_directory() && (mask & W_OK) != 0) return Error(EISDIR);
+    TRY(check_access(tx, caller, inode, mask));
+    if ((flags & O_NOATIME) != 0 && !caller.owns(attr)) return Error(EPERM);
+    // Only the kernel can open a device or a pipe.
+    return S_ISREG(attr.mode) || attr.is_directory() ? Status() : Error(ENXIO);
+  }));
+  if (truncates) TRY(set_attr(caller, ino, {.size = 0, .is_ftruncate = true}));
+  return nullptr;
+}
+
 Result<size_t> PosixFilesystem::read(Ino ino, uint64_t offset, std::span<char> into) {
-  return store_->view([&](ReadTransaction& tx) -> Result<size_t> {
+  return store().view([&](ReadTransaction& tx) -> Result<size_t> {
     const Inode file = TRY(regular_file(tx, ino));
     if (offset >= file.attr.size || into.empty()) return 0;
     const size_t length = std::min<uint64_t>(into.size(), file.attr.size - offset);
@@ -29,42 +50,47 @@ Result<size_t> PosixFilesystem::read(Ino ino, uint64_t offset, std::span<char> i
   });
 }
 
-Result<size_t> PosixFilesystem::write(Ino ino, uint64_t offset, std::string_view bytes) {
-  return write_bytes(ino, offset, bytes, WriteKind::kPlain);
-}
-
-Result<size_t> PosixFilesystem::write_keeping_mtime(Ino ino, uint64_t offset,
-                                                    std::string_view bytes) {
-  return write_bytes(ino, offset, bytes, WriteKind::kKeepingMtime);
-}
-
-Result<size_t> PosixFilesystem::write_unless_set_id(Ino ino, uint64_t offset,
-                                                    std::string_view bytes) {
-  return write_bytes(ino, offset, bytes, WriteKind::kUnlessSetId);
-}
-
-Result<size_t> PosixFilesystem::write_bytes(Ino ino, uint64_t offset, std::string_view bytes,
-                                            WriteKind kind) {
-  return store_->update([&](WriteTransaction& tx) -> Result<size_t> {
-    Inode file = TRY(regular_file(tx, ino));
-    const bool has_set_id = (file.attr.mode & (S_ISUID | S_ISGID)) != 0;
-    if (kind == WriteKind::kUnlessSetId && has_set_id) return Error(EPERM);
+Result<size_t> PosixFilesystem::write(const Caller& caller, Ino ino, uint64_t offset,
+                                      std::string_view bytes, WriteMode mode) {
+  if (bytes.empty() || offset >= kMaxFileBytes) {
+    TRY(store().view([&](ReadTransaction& tx) { return regular_file(tx, ino); }));
     if (bytes.empty()) return 0;
-    if (offset >= kMaxFileBytes) return Error(EFBIG);
-    const std::string_view fitting = bytes.substr(0, kMaxFileBytes - offset);
-    Mutator& changes = *TRY(tx.admit({.bytes = fitting.size(), .in_place = true}));
+    return Error(EFBIG);
+  }
+  bytes = bytes.substr(0, kMaxFileBytes - offset);
+  TRY(change_contents(
+      caller, ino, {.bytes = bytes.size(), .in_place = true}, mode,
+      [&](Mutator& store, Inode& file) { return store.write(file, offset, bytes); }));
+  return bytes.size();
+}
 
-    TRY(changes.write(file, offset, fitting));
+Status PosixFilesystem::change_contents(const Caller& caller, Ino ino, Demand demand,
+                                        WriteMode mode,
+                                        absl::FunctionRef<Status(Mutator&, Inode&)> change) {
+  Update update(state_, caller);
+  return update.run([&](ReadTransaction& tx) -> Status {
+    Inode file = TRY(regular_file(tx, ino));
+    if (mode == WriteMode::kUnlessSetId && (file.attr.mode & kSetIdBits) != 0) return Error(EPERM);
+    std::optional<std::string> xattrs;
+    if (!caller.is_checked) {
+      file.attr.mode = caller.mode_after_write(file.attr);
+      XattrSet set = TRY(XattrSet::load(tx, file));
+      if (set.erase(kCapabilityXattr)) xattrs = TRY(set.encode());
+    }
+    Editor editor = TRY(update.admit(demand));
 
-    file.attr.ctime = environment_.now();
-    if (kind != WriteKind::kKeepingMtime) file.attr.mtime = file.attr.ctime;
-    changes.put(file);
-    return fitting.size();
+    TRY(change(editor.store, file));
+
+    if (xattrs) editor.store.set_property(file, Property::kXattrs, *xattrs);
+    file.attr.ctime = editor.now;
+    if (mode != WriteMode::kKeepMtime) file.attr.mtime = editor.now;
+    editor.put(file, Change::Kind::kContents);
+    return {};
   });
 }
 
 Result<uint64_t> PosixFilesystem::seek(Ino ino, uint64_t offset, Seek what) {
-  return store_->view([&](ReadTransaction& tx) -> Result<uint64_t> {
+  return store().view([&](ReadTransaction& tx) -> Result<uint64_t> {
     const Inode file = TRY(regular_file(tx, ino));
     if (offset >= file.attr.size) return Error(ENXIO);
     const uint64_t found = TRY(tx.seek(file, offset, what));

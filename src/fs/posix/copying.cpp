@@ -54,15 +54,16 @@ Result<uint64_t> copyable_bytes(ReadTransaction& tx, Ino from, Ino to, const Cop
 
 }  // namespace
 
-Result<uint64_t> PosixFilesystem::copy_range(Ino from, Ino to, const CopyRange& range) {
+Result<uint64_t> PosixFilesystem::copy_range(const Caller& caller, Ino from, Ino to,
+                                             const CopyRange& range) {
   const uint64_t length =
-      TRY(store_->view([&](ReadTransaction& tx) { return copyable_bytes(tx, from, to, range); }));
+      TRY(store().view([&](ReadTransaction& tx) { return copyable_bytes(tx, from, to, range); }));
   const size_t buffer_bytes = std::min(length, kCopyBufferBytes);
   const auto buffer = std::make_unique_for_overwrite<char[]>(buffer_bytes);
   uint64_t done = 0;
   for (int runs = 0; runs < kRunsPerCopy && done < length; ++runs) {
     const CopyRange rest{range.from_offset + done, range.to_offset + done, length - done};
-    const Result<uint64_t> copied = copy_run(from, to, rest, {buffer.get(), buffer_bytes});
+    const Result<uint64_t> copied = copy_run(caller, from, to, rest, {buffer.get(), buffer_bytes});
     // As with write(2), it is the next call that meets the error.
     if (!copied.ok()) return done > 0 ? done : copied;
     done += *copied;
@@ -70,22 +71,22 @@ Result<uint64_t> PosixFilesystem::copy_range(Ino from, Ino to, const CopyRange& 
   return done;
 }
 
-Result<uint64_t> PosixFilesystem::copy_run(Ino from, Ino to, const CopyRange& range,
-                                           std::span<char> buffer) {
-  const Run run = TRY(store_->view([&](ReadTransaction& tx) -> Result<Run> {
+Result<uint64_t> PosixFilesystem::copy_run(const Caller& caller, Ino from, Ino to,
+                                           const CopyRange& range, std::span<char> buffer) {
+  const Run run = TRY(store().view([&](ReadTransaction& tx) -> Result<Run> {
     return read_run(tx, TRY(tx.inode(from)), range.from_offset, range.length, buffer);
   }));
-  if (!run.is_hole) return TRY(write(to, range.to_offset, {buffer.data(), run.length}));
-
-  TRY(fallocate(to, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, range.to_offset, run.length));
-  return store_->update([&](WriteTransaction& tx) -> Result<uint64_t> {
-    Inode file = TRY(tx.inode(to));
-    Mutator& changes = *TRY(tx.admit({.in_place = true}));
-
-    file.attr.size = std::max(file.attr.size, range.to_offset + run.length);
-    changes.put(file);
-    return run.length;
-  });
+  if (!run.is_hole) {
+    return TRY(write(caller, to, range.to_offset, {buffer.data(), run.length}, WriteMode::kPlain));
+  }
+  TRY(fallocate(caller, to, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, range.to_offset,
+                run.length));
+  TRY(change_contents(caller, to, {.in_place = true}, WriteMode::kPlain,
+                      [&](Mutator&, Inode& file) {
+                        file.attr.size = std::max(file.attr.size, range.to_offset + run.length);
+                        return Status();
+                      }));
+  return run.length;
 }
 
 }  // namespace bigdir::posix

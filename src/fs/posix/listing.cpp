@@ -1,3 +1,4 @@
+#include "fs/posix/permissions.h"
 #include "fs/posix/posix_filesystem.h"
 #include "fs/posix/rules.h"
 
@@ -82,15 +83,20 @@ class ListingPass {
 
 class StoreListing final : public Listing {
  public:
-  StoreListing(Store& store, References& references, const Reclaimer& reclaimer, Ino dir)
-      : store_(store), references_(references), reclaimer_(reclaimer), dir_(dir) {}
+  StoreListing(Store& store, References& references, const Reclaimer& reclaimer, Ino dir,
+               Detail most_detail)
+      : store_(store),
+        references_(references),
+        reclaimer_(reclaimer),
+        dir_(dir),
+        most_detail_(most_detail) {}
 
   Status read(Position after, Detail detail, EntrySink sink) override {
     if (after == kListingStart) {
       horizon_.reset();
       damage_ = {};
     }
-    ListingPass pass(references_, after, detail, sink);
+    ListingPass pass(references_, after, std::min(detail, most_detail_), sink);
     while (!pass.finished()) {
       const Status stepped = store_.view([&](ReadTransaction& tx) {
         return reclaimer_.is_detached(dir_) ? pass.finish() : pass.step(tx, dir_, horizon_);
@@ -110,15 +116,28 @@ class StoreListing final : public Listing {
   References& references_;
   const Reclaimer& reclaimer_;
   const Ino dir_;
+  const Detail most_detail_;
   std::optional<Stamp> horizon_;  // Set by the first read, and by each rewind.
   Status damage_;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Listing>> PosixFilesystem::open_dir(Ino dir) {
-  if (!TRY(get_attr(dir)).is_directory()) return Error(ENOTDIR);
-  return std::make_unique<StoreListing>(*store_, references_, reclaimer_, dir);
+Result<std::unique_ptr<Listing>> PosixFilesystem::open_dir(const Caller& caller, Ino dir) {
+  const Detail most_detail = TRY(store().view([&](ReadTransaction& tx) -> Result<Detail> {
+    const Inode inode = TRY(tx.inode(dir));
+    if (!inode.attr.is_directory()) return Error(ENOTDIR);
+    TRY(check_permission(tx, caller, inode, R_OK));
+    if (!TRY(is_permitted(tx, caller, inode, X_OK))) return Detail::kNames;
+    return caller.counts_lookups ? Detail::kLookups : Detail::kAttributes;
+  }));
+  return std::make_unique<StoreListing>(store(), state_.references, reclaimer_, dir, most_detail);
+}
+
+Result<uint64_t> PosixFilesystem::count_entries(const Caller& caller, Ino dir) {
+  return store().view([&](ReadTransaction& tx) -> Result<uint64_t> {
+    return TRY(live_directory(tx, caller, dir, R_OK)).entries;
+  });
 }
 
 }  // namespace bigdir::posix

@@ -1,81 +1,99 @@
 #include "fs/posix/new_inode.h"
 
-#include "fs/posix/acl.h"
 #include "fs/posix/rules.h"
 #include "fs/posix/xattr_set.h"
 
 namespace bigdir::posix {
 namespace {
 
-Status check_symlink_target(std::string_view target) {
-  if (target.empty()) return Error(ENOENT);
-  if (target.size() > kMaxSymlinkBytes) return Error(ENAMETOOLONG);
-  if (target.find('\0') != std::string_view::npos) return Error(EINVAL);
-  return {};
-}
+bool is_device(uint32_t mode) { return S_ISCHR(mode) || S_ISBLK(mode); }
 
-void inherit_group(const Attr& dir, Attr& child) {
-  if ((dir.mode & S_ISGID) == 0) return;
-  child.gid = dir.gid;
-  if (child.is_directory()) child.mode |= S_ISGID;
+// As in mknod(2), no type means a regular file.
+uint32_t type_bits(const NewInode& what) {
+  return (what.mode & S_IFMT) == 0 ? S_IFREG : what.mode & S_IFMT;
 }
 
 }  // namespace
 
-Result<Attr> requested_attr(const Caller& caller, const NewInode& what) {
-  Attr attr{.mode = what.mode & (S_IFMT | kPermissionBits),
-            .links = 1,
-            .uid = caller.uid,
-            .gid = caller.gid};
-  switch (attr.mode & S_IFMT) {
-    case 0:
-      attr.mode |= S_IFREG;
-      return attr;
-    case S_IFDIR:
-      attr.mode &= ~(S_ISUID | S_ISGID);
-      attr.links = 2;
-      return attr;
-    case S_IFLNK:
-      TRY(check_symlink_target(what.symlink_target));
-      attr.mode = S_IFLNK | ACCESSPERMS;
-      attr.size = what.symlink_target.size();
-      return attr;
-    case S_IFCHR:
-    case S_IFBLK:
-      attr.device = what.device;
-      return attr;
-    case S_IFREG:
-    case S_IFIFO:
-    case S_IFSOCK:
-      return attr;
-    default:
-      return Error(EINVAL);
+Status check_request(const NewInode& what) {
+  const uint32_t type = type_bits(what);
+  if (what.contents.size() > (S_ISREG(type) ? kSmallFileBytes : 0)) return Error(EINVAL);
+  if (S_ISREG(type) || S_ISDIR(type) || S_ISFIFO(type) || S_ISSOCK(type) || is_device(type)) {
+    return {};
   }
+  const std::string_view target = what.symlink_target;
+  if (!S_ISLNK(type) || target.find('\0') != std::string_view::npos) return Error(EINVAL);
+  if (target.empty()) return Error(ENOENT);
+  return target.size() > kMaxSymlinkBytes ? Error(ENAMETOOLONG) : Status();
 }
 
-Result<std::string> inherit(ReadTransaction& tx, const Inode& dir, uint32_t umask, Attr& child) {
-  inherit_group(dir.attr, child);
-  if (S_ISLNK(child.mode)) return std::string();
+Status PendingInode::prepare(ReadTransaction& tx, const Caller& caller, const Inode& dir) {
+  Attr& attr = inode.attr;
+  attr.mode = type_bits(what_) | (what_.mode & kPermissionBits);
+  attr.links = attr.is_directory() ? 2 : 1;
+  const bool inherits_group = (dir.attr.mode & S_ISGID) != 0;
+  attr.uid = caller.uid;
+  attr.gid = inherits_group ? dir.attr.gid : caller.gid;
+  if (S_ISLNK(attr.mode)) {
+    attr.mode = S_IFLNK | ACCESSPERMS;
+    attr.size = what_.symlink_target.size();
+  } else if (is_device(attr.mode)) {
+    attr.device = what_.device;
+    const bool is_whiteout = S_ISCHR(attr.mode) && attr.device == 0;
+    if (!is_whiteout && !caller.can(CAP_MKNOD)) return Error(EPERM);
+  }
+
+  if (const std::optional<Original>& original = what_.original) {
+    // It is as if the caller changed the owner first, and then the mode.
+    const bool is_own =
+        original->uid == attr.uid && (original->gid == attr.gid || caller.in_group(original->gid));
+    if (!is_own && !(caller.can(CAP_CHOWN) && caller.can(CAP_FOWNER))) return Error(EPERM);
+    attr.uid = original->uid;
+    attr.gid = original->gid;
+  } else if (attr.is_directory()) {
+    attr.mode = (attr.mode & ~kSetIdBits) | (inherits_group ? S_ISGID : 0);
+  }
+  if (!attr.is_directory() && runs_as_group(attr.mode) && !caller.may_set_gid(attr.gid)) {
+    attr.mode &= ~S_ISGID;
+  }
+  return what_.original || S_ISLNK(attr.mode) ? Status() : inherit_acl(tx, dir, caller.umask);
+}
+
+Status PendingInode::inherit_acl(ReadTransaction& tx, const Inode& dir, uint32_t umask) {
+  uint32_t& mode = inode.attr.mode;
   std::optional<Acl> acl = TRY(TRY(XattrSet::load(tx, dir)).acl(kDefaultAclName));
   if (!acl) {
-    child.mode &= ~(umask & ACCESSPERMS);
-    return std::string();
+    mode &= ~(umask & ACCESSPERMS);
+    return {};
   }
 
   XattrSet inherited;
-  if (child.is_directory()) inherited.set(kDefaultAclName, acl->encode());
-  child.mode &= acl->permissions() | ~ACCESSPERMS;
-  acl->set_permissions(child.mode);
+  if (S_ISDIR(mode)) inherited.set(kDefaultAclName, acl->encode());
+  mode &= acl->permissions() | ~ACCESSPERMS;
+  acl->set_permissions(mode);
   if (acl->is_extended()) inherited.set(kAccessAclName, acl->encode());
-  return inherited.encode();
+  xattrs_ = TRY(inherited.encode());
+  return {};
 }
 
-void set_first_properties(Mutator& changes, Inode& child, const NewInode& what,
-                          std::string_view xattrs) {
-  if (S_ISLNK(child.attr.mode)) {
-    changes.set_property(child, Property::kSymlinkTarget, what.symlink_target);
+Status PendingInode::create(Editor& editor) {
+  Mutator& store = editor.store;
+  inode.attr.ino = store.new_ino();
+  if (!what_.contents.empty()) {
+    store.put(inode);
+    if (Status written = store.write(inode, 0, what_.contents); !written.ok()) {
+      store.destroy(inode);
+      return written;
+    }
   }
-  if (!xattrs.empty()) changes.set_property(child, Property::kXattrs, xattrs);
+  if (S_ISLNK(inode.attr.mode)) {
+    store.set_property(inode, Property::kSymlinkTarget, what_.symlink_target);
+  }
+  if (!xattrs_.empty()) store.set_property(inode, Property::kXattrs, xattrs_);
+  inode.attr.atime = what_.original ? what_.original->atime : editor.now;
+  inode.attr.mtime = what_.original ? what_.original->mtime : editor.now;
+  inode.attr.ctime = editor.now;
+  return {};
 }
 
 }  // namespace bigdir::posix

@@ -5,9 +5,9 @@
 
 namespace bigdir {
 
-Result<std::unique_ptr<Filesystem>> open_posix(std::unique_ptr<Store> store,
-                                               const PosixOptions& options,
-                                               Environment& environment) {
+Result<std::unique_ptr<LocalFilesystem>> open_posix(std::unique_ptr<Store> store,
+                                                    const PosixOptions& options,
+                                                    Environment& environment) {
   auto filesystem =
       std::make_unique<posix::PosixFilesystem>(std::move(store), options, environment);
   TRY(filesystem->start());
@@ -16,17 +16,15 @@ Result<std::unique_ptr<Filesystem>> open_posix(std::unique_ptr<Store> store,
 
 namespace posix {
 
-PosixFilesystem::PosixFilesystem(std::unique_ptr<Store> store, const PosixOptions& options,
+PosixFilesystem::PosixFilesystem(std::unique_ptr<Store> opened, const PosixOptions& options,
                                  Environment& environment)
-    : store_(std::move(store)),
+    : state_{std::move(opened), environment},
       options_(options),
-      traits_{.read_only = store_->read_only(),
-              .xattrs = options.xattrs || store_->holds_xattrs() || store_->follows(),
-              .follows = store_->follows(),
-              .generation = store_->generation()},
-      environment_(environment),
-      reclaimer_(*store_, references_, environment,
-                 [this](Mutator& changes, Inode& inode) { drop_link(changes, inode); }) {}
+      traits_{.read_only = store().read_only(),
+              .xattrs = options.xattrs || store().holds_xattrs() || store().follows(),
+              .follows = store().follows(),
+              .generation = store().generation()},
+      reclaimer_(state_) {}
 
 Status PosixFilesystem::start() {
   if (const Status root = ensure_root(); !root.ok()) {
@@ -37,13 +35,13 @@ Status PosixFilesystem::start() {
 }
 
 Status PosixFilesystem::ensure_root() {
-  const bool sound = TRY(store_->update([&](WriteTransaction& tx) -> Result<bool> {
+  const bool sound = TRY(store().update([&](WriteTransaction& tx) -> Result<bool> {
     Result<Inode> existing = tx.inode(kRootIno);
     if (!existing.is(Error::kNoInode)) return TRY(existing).attr.is_directory();
     Mutator& changes = *TRY(tx.admit({}));
     if (changes.new_ino() != kRootIno) return false;  // Not a new store: it has lost its root.
 
-    const Time now = environment_.now();
+    const Time now = state_.environment.now();
     changes.put({.attr = {.ino = kRootIno,
                           .mode = S_IFDIR | (options_.root_mode & kPermissionBits),
                           .links = 2,
@@ -59,21 +57,17 @@ Status PosixFilesystem::ensure_root() {
   return {};
 }
 
-Status PosixFilesystem::sync(Ino /*ino*/) { return store_->sync(); }
-
-Result<Usage> PosixFilesystem::usage() { return store_->usage(); }
-
 void PosixFilesystem::report(Stats& stats) {
-  references_.report(stats);
+  state_.references.report(stats);
   reclaimer_.report(stats);
-  store_->report(stats);
+  store().report(stats);
 }
 
 Status PosixFilesystem::close() {
-  store_->begin_closing();
+  store().begin_closing();
   reclaimer_.stop();
   reclaim_all_orphans();
-  return store_->close();
+  return store().close();
 }
 
 }  // namespace posix

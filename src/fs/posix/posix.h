@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "base/environment.h"
-#include "fs/filesystem.h"
+#include "fs/local_filesystem.h"
 #include "fs/posix/store.h"
 
 namespace bigdir {
@@ -23,11 +23,10 @@ struct PosixOptions {
   uint32_t max_links = std::numeric_limits<int32_t>::max();
 };
 
-// The rules of POSIX over `store`: all but permission checks and the clearing of set-id bits,
-// which depend on who is calling. Gives a new store its root, and reclaims the orphans that a crash
-// left in a writable one. `environment` must outlive the result.
-Result<std::unique_ptr<Filesystem>> open_posix(std::unique_ptr<Store> store,
-                                               const PosixOptions& options,
-                                               Environment& environment);
+// The rules of POSIX over `store`. Gives a new store its root, and reclaims the orphans that a
+// crash left in a writable one. `environment` must outlive the result.
+Result<std::unique_ptr<LocalFilesystem>> open_posix(std::unique_ptr<Store> store,
+                                                    const PosixOptions& options,
+                                                    Environment& environment);
 
 }  // namespace bigdir

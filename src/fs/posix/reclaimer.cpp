@@ -17,6 +17,8 @@ constexpr Duration kFirstPause = 200ms;
 constexpr Duration kPauseBetweenSlices = 20us;
 constexpr Duration kPauseAfterError = 10s;
 
+constexpr Caller kBackground = Caller::checked();
+
 }  // namespace
 
 // Entries of one directory that go in one step.
@@ -41,27 +43,22 @@ void Reclaimer::note_detached(absl::btree_set<Ino>& directories) {
   detached_.insert(directories.begin(), directories.end());
 }
 
-void Reclaimer::attach(FrontCache* front) {
-  const Lock lock(mutex_);
-  front_ = front;
-}
-
 void Reclaimer::report(Stats& stats) const {
   const Lock lock(mutex_);
   stats["reclaim.waiting_trees"] = trees_.size();
   stats["reclaim.freed_files"] = freed_files_;
 }
 
-Status Reclaimer::unlink_linked_files(Ino dir, RemovalObserver& observer) {
+Status Reclaimer::unlink_linked_files(Ino dir) {
   for (Cursor cursor{dir};;) {
     Slice slice;
-    TRY(store_.update([&](WriteTransaction& tx) -> Status {
+    Update update(state_, kBackground);
+    TRY(update.run([&](ReadTransaction& tx) -> Status {
       slice = TRY(gather(tx, cursor, Take::kLinkedFiles));
       const Lock lock(mutex_);
-      if (!slice.victims.empty()) TRY(remove(tx, slice));
+      if (!slice.victims.empty()) TRY(remove(update, slice));
       return {};
     }));
-    for (const Slice::Victim& victim : slice.victims) observer.unlinked(victim.target.inode.ino());
     if (slice.is_last) return {};
     cursor.after = slice.end;
   }
@@ -102,10 +99,11 @@ NextTurn Reclaimer::take_turn() {
 
 Result<std::optional<uint64_t>> Reclaimer::free_some() {
   std::optional<uint64_t> freed;
-  const Status stepped = store_.update([&](WriteTransaction& tx) -> Status {
+  Update update(state_, kBackground);
+  const Status stepped = update.run([&](ReadTransaction& tx) -> Status {
     const Lock lock(mutex_);
     if (trees_.empty()) return {};
-    TRY(free_slice(tx));
+    TRY(free_slice(tx, update));
     freed = freed_files_;
     return {};
   });
@@ -117,23 +115,23 @@ Result<std::optional<uint64_t>> Reclaimer::free_some() {
   return stepped.error();
 }
 
-Status Reclaimer::free_slice(WriteTransaction& tx) {
+Status Reclaimer::free_slice(ReadTransaction& tx, Update& update) {
   if (path_.empty()) path_.push_back({trees_.front()});
   Slice slice = TRY(gather(tx, path_.back(), Take::kAll));
   // Any that remain are lost.
   if (slice.is_last) slice.dir.entries = slice.victims.size();
-  Mutator& changes = *TRY(remove(tx, slice));
+  Editor editor = TRY(remove(update, slice));
 
   freed_files_ += slice.victims.size();
   path_.back().after = slice.end;
   if (const std::optional<Target>& next = slice.full_subdirectory) {
-    if (next->state == Target::State::kLost) changes.put(next->inode);
+    if (next->state == Target::State::kLost) editor.put(next->inode);
     path_.push_back({next->inode.ino()});
   }
   if (slice.is_last) path_.pop_back();
   if (path_.empty()) {
-    changes.remove_orphan(slice.dir.ino());
-    drop_link_(changes, slice.dir);
+    editor.store.remove_orphan(slice.dir.ino());
+    editor.drop_link(slice.dir);
     detached_.erase(slice.dir.ino());
     has_detached_ = !detached_.empty();
     trees_.pop_front();
@@ -178,30 +176,19 @@ Result<Reclaimer::Slice> Reclaimer::gather(ReadTransaction& tx, const Cursor& cu
   return slice;
 }
 
-Result<Mutator*> Reclaimer::remove(WriteTransaction& tx, Slice& slice) {
-  Mutator& changes =
-      *TRY(tx.admit({.bytes = slice.victims.size() * kRecordBytesPerFile, .frees_space = true}));
+Result<Editor> Reclaimer::remove(Update& update, Slice& slice) {
+  Editor editor =
+      TRY(update.admit({.bytes = slice.victims.size() * kRecordBytesPerFile, .frees_space = true}));
 
   const bool is_top = slice.dir.attr.links == 0;
-  const Time now = environment_.now();
   for (auto& [name, position, target] : slice.victims) {
-    Inode& inode = target.inode;
-    changes.remove_entry(slice.dir, {name, position, inode.ino(), inode.attr.type()});
-    note_departure(slice.dir, inode, now);
-    if (target.state == Target::State::kSound) drop_link_(changes, inode);
-    if (target.state == Target::State::kLost) changes.destroy(inode);
-    if (front_ != nullptr && references_.contains(inode.ino())) {
-      front_->drop_attributes(inode.ino());
-      front_->release_name(slice.dir.ino(), name);
-    }
-    if (inode.attr.is_directory()) detached_.erase(inode.ino());
+    const Attr& attr = target.inode.attr;
+    editor.unlink(slice.dir, {name, position, attr.ino, attr.type()}, target);
+    if (attr.is_directory()) detached_.erase(attr.ino);
   }
   if (is_top) slice.dir.attr.links = 0;
-  changes.put(slice.dir);
-  if (front_ != nullptr && references_.contains(slice.dir.ino())) {
-    front_->drop_attributes(slice.dir.ino());
-  }
-  return &changes;
+  editor.put(slice.dir);
+  return editor;
 }
 
 }  // namespace bigdir::posix

@@ -4,14 +4,11 @@
 
 #include <atomic>
 #include <deque>
-#include <functional>
 #include <mutex>
 #include <vector>
 
 #include "base/worker.h"
-#include "fs/bulk.h"
-#include "fs/posix/references.h"
-#include "fs/posix/store.h"
+#include "fs/posix/update.h"
 
 namespace bigdir::posix {
 
@@ -21,14 +18,7 @@ namespace bigdir::posix {
 // tree after every step, so after a crash the work simply begins again with what is left.
 class Reclaimer {
  public:
-  using DropLink = std::function<void(Mutator&, Inode&)>;
-
-  Reclaimer(Store& store, const References& references, Environment& environment,
-            DropLink drop_link)
-      : store_(store),
-        references_(references),
-        environment_(environment),
-        drop_link_(std::move(drop_link)) {}
+  explicit Reclaimer(State& state) : state_(state) {}
 
   // Those who still refer to a directory of a detached tree must find it removed.
   void note_detached(absl::btree_set<Ino>& directories);
@@ -37,13 +27,11 @@ class Reclaimer {
     const Lock lock(mutex_);
     return detached_.contains(dir);
   }
-  // It is asked to drop the names and link counts of held inodes, which it might keep for ever.
-  void attach(FrontCache* front);
   void report(Stats& stats) const;
 
   // These run transactions of their own.
   // Removes the names of multiply linked files from a detached directory, to correct their counts.
-  Status unlink_linked_files(Ino dir, RemovalObserver& observer);
+  Status unlink_linked_files(Ino dir);
   void add_tree(Ino top);
   Status finish(absl::FunctionRef<Status(uint64_t files)> on_progress);
   // What is left waits for the next mount.
@@ -60,17 +48,13 @@ class Reclaimer {
   NextTurn take_turn();
   // How many files have been freed so far, or nothing if there is no more to do.
   Result<std::optional<uint64_t>> free_some();
-  Status free_slice(WriteTransaction& tx) REQUIRES(mutex_);
+  Status free_slice(ReadTransaction& tx, Update& update) REQUIRES(mutex_);
   static Result<Slice> gather(ReadTransaction& tx, const Cursor& cursor, Take take);
-  Result<Mutator*> remove(WriteTransaction& tx, Slice& slice) REQUIRES(mutex_);
+  Result<Editor> remove(Update& update, Slice& slice) REQUIRES(mutex_);
 
-  Store& store_;
-  const References& references_;
-  Environment& environment_;
-  const DropLink drop_link_;
+  State& state_;
 
   mutable Mutex mutex_;  // Taken after the store's lock.
-  FrontCache* front_ GUARDED_BY(mutex_) = nullptr;
   absl::btree_set<Ino> detached_ GUARDED_BY(mutex_);
   std::deque<Ino> trees_ GUARDED_BY(mutex_);
   std::vector<Cursor> path_ GUARDED_BY(mutex_);  // Into the first of `trees_`.

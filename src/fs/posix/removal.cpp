@@ -1,101 +1,108 @@
-// Taking names away, and the end of an inode's life.
-
-#include <fmt/core.h>
+// Removing a name, or a directory with all that is below it.
 
 #include "base/log.h"
-#include "fs/posix/damage.h"
+#include "fs/posix/permissions.h"
 #include "fs/posix/posix_filesystem.h"
 #include "fs/posix/rules.h"
 
 namespace bigdir::posix {
 
-Status PosixFilesystem::unlink(Ino dir, std::string_view name) {
-  return store_->update([&](WriteTransaction& tx) -> Status {
-    Inode parent = TRY(attached_directory(tx, dir));
-    if (is_dots(name)) return Error(EISDIR);
-    const Entry entry = TRY(existing_entry(tx, parent, name));
-    if (entry.type == FileType::kDirectory) return Error(EISDIR);
-    return remove_name(tx, parent, entry);
-  });
-}
+// One removal. That of a tree takes several transactions.
+struct PosixFilesystem::Removal {
+  enum class Of : uint8_t { kFile, kDirectory, kEither };
 
-Status PosixFilesystem::rmdir(Ino dir, std::string_view name) {
-  return store_->update([&](WriteTransaction& tx) -> Status {
-    Inode parent = TRY(attached_directory(tx, dir));
-    if (is_dots(name)) return Error(name == "." ? EINVAL : ENOTEMPTY);
-    const Entry entry = TRY(existing_entry(tx, parent, name));
-    if (entry.type != FileType::kDirectory) return Error(ENOTDIR);
-    return remove_name(tx, parent, entry);
-  });
-}
+  const Caller& caller;
+  Ino dir;
+  std::string_view name;
+  Of of;
+  const RemoveOptions& options;
 
-Status PosixFilesystem::remove_name(WriteTransaction& tx, Inode& dir, const Entry& entry) {
-  auto [child, state] = TRY(target_of(tx, dir, entry));
-  if (TRY(has_entries(tx, child))) return Error(ENOTEMPTY);
-  Mutator& changes = *TRY(tx.admit({.frees_space = true}));
+  std::unique_ptr<Survey> survey;
+  Ino tree = kNoIno;  // Set once a tree has been detached.
 
-  changes.remove_entry(dir, entry);
-  note_departure(dir, child, environment_.now());
-  changes.put(dir);
-  if (state == Target::State::kSound) drop_link(changes, child);
-  if (state == Target::State::kLost) changes.destroy(child);
+  Error error_for_dots() const {
+    if (of == Of::kFile) return Error(EISDIR);
+    return Error(of == Of::kDirectory && name == ".." ? ENOTEMPTY : EINVAL);
+  }
+};
+
+Status PosixFilesystem::unlink(const Caller& caller, Ino dir, std::string_view name) {
+  TRY(run_removal({caller, dir, name, Removal::Of::kFile, {}}));
   return {};
 }
 
-void PosixFilesystem::drop_link(Mutator& changes, Inode& inode) {
-  if (!inode.attr.is_directory() && inode.attr.links > 1) {
-    --inode.attr.links;
-    changes.put(inode);
-  } else if (references_.keep_as_orphan(inode.ino())) {
-    inode.attr.links = 0;
-    changes.put(inode);
-    changes.add_orphan(inode.ino());
-  } else {
-    changes.destroy(inode);
-  }
+Status PosixFilesystem::rmdir(const Caller& caller, Ino dir, std::string_view name) {
+  TRY(run_removal({caller, dir, name, Removal::Of::kDirectory, {}}));
+  return {};
 }
 
-void PosixFilesystem::forget(Ino ino, uint64_t holds) {
-  // With neither a name nor a reference, nothing can find it again before it is freed.
-  if (references_.release(ino, holds)) (void)reclaim_orphan(ino);
+Result<Freed> PosixFilesystem::remove(const Caller& caller, Ino dir, std::string_view name,
+                                      const RemoveOptions& options) {
+  return run_removal({caller, dir, name, Removal::Of::kEither, options});
 }
 
-Status PosixFilesystem::reclaim_orphan(Ino ino) {
-  bool is_tree = false;
-  bool is_sound = true;
-  Status reclaimed = store_->update([&](WriteTransaction& tx) -> Status {
-    const Inode orphan = TRY(tx.inode(ino));
-    is_sound = orphan.attr.links == 0;
-    if (!is_sound) return Error(EIO, "it is still in use");
-    is_tree = orphan.entries > 0;
-    if (is_tree) return {};
-    Mutator& changes = *TRY(tx.admit({.frees_space = true}));
-    changes.destroy(orphan);
-    changes.remove_orphan(ino);
+Result<Freed> PosixFilesystem::run_removal(Removal&& removal) {
+  Update update(state_, removal.caller);
+  const auto run_to_the_end = [&]() -> Status {
+    while (!TRY(update.run([&](ReadTransaction& tx) { return advance(tx, update, removal); }))) {
+      if (removal.options.check_cancelled) TRY(removal.options.check_cancelled());
+    }
     return {};
-  });
-  if (!reclaimed.ok()) {
-    log_line(
-        fmt::format("cannot free deleted inode {}: {}", raw(ino), reclaimed.error().message()));
+  };
+  const Status status = run_to_the_end();
+  if (removal.survey) state_.surveys.remove(*removal.survey);
+  TRY(status);
+  if (removal.tree == kNoIno) return Freed::kNow;
+
+  for (const Ino dir : removal.survey->with_linked_files()) {
+    // The tree is gone whatever happens here, and reclaiming it corrects the counts too.
+    const Status unlinked = reclaimer_.unlink_linked_files(dir);
+    if (!unlinked.ok() && !unlinked.is(Error::kNoInode)) {
+      log_line(unlinked.error().within("some link counts will be corrected later").message());
+    }
   }
-  if (!is_sound || reclaimed.is(Error::kNoInode)) return {};
-  // The reclaimer outlasts an outage, and copes with damage.
-  if (is_tree || !reclaimed.ok()) reclaimer_.add_tree(ino);
-  return ignoring_damage(reclaimed);
+  reclaimer_.add_tree(removal.tree);
+  return Freed::kLater;
 }
 
-void PosixFilesystem::reclaim_all_orphans() {
-  if (store_->read_only()) return;
-  // Two failures in a row are an outage, in which each of the rest would wait for its timeout.
-  int failures = 0;
-  for (Ino last = kNoIno; failures < 2;) {
-    const Result<Ino> next =
-        store_->view([&](ReadTransaction& tx) { return tx.next_orphan(last); });
-    if (!next.ok()) log_line(next.error().within("cannot look for deleted inodes").message());
-    if (!next.ok() || *next <= last) return;
-    last = *next;
-    failures = reclaim_orphan(last).ok() ? 0 : failures + 1;
+Result<bool> PosixFilesystem::advance(ReadTransaction& tx, Update& update, Removal& removal) {
+  const RemoveOptions& options = removal.options;
+  Inode dir = TRY(live_directory(tx, removal.caller, removal.dir));
+  if (is_dots(removal.name)) return removal.error_for_dots();
+  const Entry entry = TRY(existing_entry(tx, dir, removal.name));
+  Target target = TRY(target_of(tx, dir, entry));
+  Inode& child = target.inode;
+  if (options.only_if && !options.only_if(child.attr)) return Error(ENOENT);
+  TRY(check_removable(tx, removal.caller, dir, child));
+  if (removal.of == Removal::Of::kFile && child.attr.is_directory()) return Error(EISDIR);
+  if (removal.of == Removal::Of::kDirectory && !child.attr.is_directory()) return Error(ENOTDIR);
+
+  const bool is_tree = options.reach == Reach::kTree && child.entries > 0;
+  if (is_tree) {
+    if (traits_.read_only) return Error(EROFS);
+    if (!removal.survey) {
+      removal.survey = std::make_unique<Survey>(removal.caller);
+      state_.surveys.add(*removal.survey);
+    }
+    if (!TRY(removal.survey->advance(tx, entry.ino))) return false;
+  } else if (TRY(has_entries(tx, child))) {
+    return Error(ENOTEMPTY);
   }
+  Editor editor = TRY(update.admit({.frees_space = true}));
+
+  if (is_tree) {
+    editor.remove_entry(dir, entry);
+    editor.detach(dir, child);
+    child.attr.links = 0;
+    editor.put(child);
+    editor.store.add_orphan(child.ino());
+    reclaimer_.note_detached(removal.survey->directories());
+    removal.tree = child.ino();
+  } else {
+    editor.unlink(dir, entry, target);
+  }
+  editor.put(dir);
+  return true;
 }
 
 }  // namespace bigdir::posix

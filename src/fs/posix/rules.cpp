@@ -3,25 +3,6 @@
 #include <bit>
 
 namespace bigdir::posix {
-namespace {
-
-Status check_name(std::string_view name) {
-  if (name.empty()) return Error(ENOENT);
-  if (name.size() > kMaxNameBytes) return Error(ENAMETOOLONG);
-  if (name.find('/') != std::string_view::npos || name.find('\0') != std::string_view::npos) {
-    return Error(EINVAL);
-  }
-  return {};
-}
-
-}  // namespace
-
-Result<Inode> live_directory(ReadTransaction& tx, Ino ino) {
-  Result<Inode> dir = tx.inode(ino);
-  if (dir.ok() && !dir->attr.is_directory()) dir = Error(ENOTDIR);
-  if (dir.ok() && dir->attr.links == 0) dir = Error(ENOENT);
-  return dir;
-}
 
 Result<Inode> regular_file(ReadTransaction& tx, Ino ino) {
   Result<Inode> file = tx.inode(ino);
@@ -56,11 +37,6 @@ Result<Inode> inode_named(ReadTransaction& tx, const Inode& dir, std::string_vie
   return inode_of(tx, dir.ino(), TRY(existing_entry(tx, dir, name)));
 }
 
-Status check_absent(ReadTransaction& tx, const Inode& dir, std::string_view name) {
-  if (is_dots(name) || TRY(find_entry(tx, dir, name))) return Error(EEXIST);
-  return {};
-}
-
 // Damage could make the parents a cycle, which is found by looking out for a landmark that moves
 // ever more rarely.
 Result<Inode> climb_to(ReadTransaction& tx, Inode dir, Ino ancestor) {
@@ -72,23 +48,6 @@ Result<Inode> climb_to(ReadTransaction& tx, Inode dir, Ino ancestor) {
     dir = TRY(tx.inode(dir.parent));
   }
   return dir;
-}
-
-void note_arrival(Inode& dir, Inode& child, Time now) {
-  if (child.attr.is_directory()) {
-    ++dir.attr.links;
-  } else if (child.attr.links > 1) {
-    dir.holds_linked_file = true;
-  }
-  mark_modified(dir, now);
-  child.parent = dir.ino();
-  child.attr.ctime = now;
-}
-
-void note_departure(Inode& dir, Inode& child, Time now) {
-  if (child.attr.is_directory()) --dir.attr.links;
-  mark_modified(dir, now);
-  child.attr.ctime = now;
 }
 
 }  // namespace bigdir::posix

@@ -2,6 +2,8 @@
 
 #include <string_view>
 
+#include "fs/filesystem.h"
+#include "fs/name.h"
 #include "fs/posix/store.h"
 
 // Small rules that several families of operations share.
@@ -9,12 +11,12 @@ namespace bigdir::posix {
 
 inline constexpr uint32_t kPermissionBits = ALLPERMS;
 
-inline bool is_dots(std::string_view name) { return name == "." || name == ".."; }
-// Whether it was made without a name, and has had none since.
-inline bool is_draft(const Inode& file) { return file.attr.links == 0 && file.parent == kNoIno; }
+inline bool runs_as_group(uint32_t mode) { return (mode & S_ISGID) != 0 && (mode & S_IXGRP) != 0; }
+inline bool is_chown(const AttrChange& change) {
+  return change.uid || change.gid ||
+         !(change.mode || change.size || change.atime || change.mtime || change.ctime);
+}
 
-// A directory in which names can be looked up and made: one that has not been removed.
-Result<Inode> live_directory(ReadTransaction& tx, Ino ino);
 // A file that has contents to read and write.
 Result<Inode> regular_file(ReadTransaction& tx, Ino ino);
 
@@ -26,15 +28,9 @@ Result<Entry> existing_entry(ReadTransaction& tx, const Inode& dir, std::string_
 Result<Inode> inode_named(ReadTransaction& tx, const Inode& dir, std::string_view name);
 // What an entry of `dir` leads to. It is damage unless the two agree, so no walk meets a cycle.
 Result<Inode> inode_of(ReadTransaction& tx, Ino dir, const Entry& entry);
-Status check_absent(ReadTransaction& tx, const Inode& dir, std::string_view name);
 // Follows parents from `dir` up to `ancestor`, the root or a removed directory, whichever is first.
 Result<Inode> climb_to(ReadTransaction& tx, Inode dir, Ino ancestor);
 
 inline void mark_modified(Inode& inode, Time now) { inode.attr.mtime = inode.attr.ctime = now; }
-
-// What giving `child` an entry in `dir`, or taking it away, means for the two inodes. The child's
-// own link count is left to the caller.
-void note_arrival(Inode& dir, Inode& child, Time now);
-void note_departure(Inode& dir, Inode& child, Time now);
 
 }  // namespace bigdir::posix

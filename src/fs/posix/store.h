@@ -10,7 +10,6 @@
 
 #include "base/result.h"
 #include "base/stats.h"
-#include "fs/snapshots.h"
 #include "fs/types.h"
 
 namespace bigdir {
@@ -193,8 +192,6 @@ class Store {
   virtual bool read_only() const = 0;
   // Whether it moves on, between transactions, to what a writer elsewhere has committed.
   virtual bool follows() const { return false; }
-  // Null if it cannot have any.
-  virtual Snapshots* snapshots() { return nullptr; }
   // Whether any inode was ever given extended attributes.
   virtual bool holds_xattrs() const = 0;
   // As Traits::generation.

@@ -1,7 +1,5 @@
 #include "fs/posix/survey.h"
 
-#include <unistd.h>
-
 #include "fs/posix/damage.h"
 #include "fs/posix/permissions.h"
 
@@ -15,7 +13,7 @@ constexpr uint64_t kSetbacksPerNewStart = 1'000;
 
 }  // namespace
 
-Result<bool> Survey::advance(WriteTransaction& tx, Ino top) {
+Result<bool> Survey::advance(ReadTransaction& tx, Ino top) {
   if (top != top_) TRY(start_over(top));
   work_left_ = kSurveyedPerStep;
   while (!path_.empty() || !changed_.empty()) {
@@ -94,15 +92,15 @@ Status Survey::work_on_last_visit(ReadTransaction& tx) {
 
 Result<bool> Survey::check_emptiable(ReadTransaction& tx, const Inode& dir, Visit& visit) {
   if (dir.entries == 0) return true;
-  const Status permitted = check_permission(tx, who_, dir, R_OK | W_OK | X_OK);
+  const Status permitted = check_permission(tx, caller_, dir, R_OK | W_OK | X_OK);
   if (permitted.code() == EACCES) return refusal(EACCES, "");
   TRY(permitted);
-  if (!is_sticky_for(who_, dir.attr)) return true;
+  if (!is_sticky_for(caller_, dir.attr)) return true;
 
   bool finished = true;
   TRY(ignoring_damage(
       tx.list(dir, visit.after, dir.next_stamp, [&](const Entry& entry) -> Result<bool> {
-        if (!who_.owns(TRY(target_of(tx, dir, entry)).inode.attr))
+        if (!caller_.owns(TRY(target_of(tx, dir, entry)).inode.attr))
           return refusal(EPERM, entry.name);
         visit.after = entry.position;
         finished = work_left_-- > 0;

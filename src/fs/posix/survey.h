@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/mutex.h"
-#include "fs/bulk.h"
+#include "fs/caller.h"
 #include "fs/posix/store.h"
 
 namespace bigdir::posix {
@@ -16,11 +16,11 @@ namespace bigdir::posix {
 // It is used only inside write transactions.
 class Survey {
  public:
-  explicit Survey(const Credentials& who) : who_(who) {}
+  explicit Survey(const Caller& caller) : caller_(caller) {}
 
   // Does a step's worth, of a new survey if `top` is not the directory of the last call. True if
   // the tree, as it is in this very step, may be removed. An error names the place in the way.
-  Result<bool> advance(WriteTransaction& tx, Ino top);
+  Result<bool> advance(ReadTransaction& tx, Ino top);
 
   void note_change(Ino dir);
   void note_move(Ino dir);
@@ -44,7 +44,7 @@ class Survey {
   Result<bool> check_emptiable(ReadTransaction& tx, const Inode& dir, Visit& visit);
   Error refusal(int code, std::string_view last_name) const;
 
-  const Credentials& who_;
+  const Caller& caller_;
   Ino top_ = kNoIno;
   std::vector<Visit> path_;
   absl::btree_set<Ino> directories_;
@@ -67,7 +67,6 @@ class Surveys {
     std::erase(active_, &survey);
   }
 
-  // A directory gained an entry or a linked file, or its permissions changed.
   void note_change(Ino dir) {
     const Lock lock(mutex_);
     for (Survey* survey : active_) survey->note_change(dir);

@@ -74,8 +74,12 @@ void XattrSet::set(std::string_view name, std::optional<std::string_view> value)
   if (value) {
     values_[std::string(name)] = *value;
   } else {
-    values_.erase(std::string(name));
+    erase(name);
   }
+}
+
+bool XattrSet::erase(std::string_view name) {
+  return get(name).has_value() && values_.erase(std::string(name)) > 0;
 }
 
 }  // namespace bigdir::posix

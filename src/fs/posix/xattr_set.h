@@ -11,6 +11,10 @@
 
 namespace bigdir::posix {
 
+inline constexpr std::string_view kUserPrefix = "user.";
+inline constexpr std::string_view kTrustedPrefix = "trusted.";
+inline constexpr std::string_view kSecurityPrefix = "security.";
+
 inline constexpr uint64_t kMaxXattrNameBytes = 255;
 inline constexpr uint64_t kMaxXattrValueBytes = 64 * kKiB;
 
@@ -33,6 +37,8 @@ class XattrSet {
 
   // Removes the attribute if there is no value.
   void set(std::string_view name, std::optional<std::string_view> value);
+  // False if it was not there.
+  bool erase(std::string_view name);
 
  private:
   std::map<std::string, std::string, std::less<>> values_;

@@ -83,7 +83,7 @@ Result<Attr> ProxyFilesystem::lookup_number(Ino ino) {
   return attr;
 }
 
-Result<Attr> ProxyFilesystem::lookup(Ino dir, std::string_view name) {
+Result<Attr> ProxyFilesystem::lookup(const Caller& /*caller*/, Ino dir, std::string_view name) {
   if (is_dots(name)) return lookup_number(name == "." ? dir : TRY(parent_of(*proxy_, dir)));
   Result<Attr> found = proxy_->lookup(dir, name);
   if (found.ok()) proxy_->check_pages(found->ino);
@@ -96,7 +96,8 @@ Result<Attr> ProxyFilesystem::get_attr(Ino ino) {
   return found;
 }
 
-Result<Attr> ProxyFilesystem::set_attr(Ino ino, const AttrChange& change) {
+Result<Attr> ProxyFilesystem::set_attr(const Caller& /*caller*/, Ino ino,
+                                       const AttrChange& change) {
   TRY(check_writable());
   ProxyState& proxy = *proxy_;
   const auto work = [&proxy, ino, change](Request& request) -> Result<Attr> {
@@ -117,7 +118,7 @@ Result<Attr> ProxyFilesystem::set_attr(Ino ino, const AttrChange& change) {
                        change.size ? Timeout::kExtendable : Timeout::kFixed);
 }
 
-Status ProxyFilesystem::access(Ino ino, int mask) {
+Status ProxyFilesystem::access(const Caller& /*caller*/, Ino ino, int mask) {
   ProxyState& proxy = *proxy_;
   if ((mask & W_OK) != 0 && proxy.options.read_only) return Error(EROFS);
   {

@@ -348,7 +348,8 @@ Result<std::unique_ptr<OpenFile>> open_from_cache(ProxyState& proxy, CachedInode
 
 }  // namespace
 
-Result<std::unique_ptr<OpenFile>> ProxyFilesystem::open(Ino ino, int flags) {
+Result<std::unique_ptr<OpenFile>> ProxyFilesystem::open(const Caller& /*caller*/, Ino ino,
+                                                        int flags) {
   ProxyState& proxy = *proxy_;
   flags &= ~(O_CREAT | O_EXCL);
   const bool writes = (flags & (O_ACCMODE | O_TRUNC)) != O_RDONLY;

@@ -219,7 +219,7 @@ class ScanListing final : public Listing {
 
 }  // namespace
 
-Result<std::unique_ptr<Listing>> ProxyFilesystem::open_dir(Ino dir) {
+Result<std::unique_ptr<Listing>> ProxyFilesystem::open_dir(const Caller& /*caller*/, Ino dir) {
   ProxyState& proxy = *proxy_;
   {
     const Lock lock(proxy.mutex);

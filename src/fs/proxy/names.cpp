@@ -55,27 +55,29 @@ CreatedFile reply_with_file(ProxyState& proxy, Request& request, CachedInode& in
 
 }  // namespace
 
-Result<Attr> ProxyFilesystem::make(const Caller& caller, Ino dir, std::string_view name,
+Result<Attr> ProxyFilesystem::make(const Caller& caller, const Destination& to,
                                    const NewInode& what) {
   TRY(check_writable());
   ProxyState& proxy = *proxy_;
-  return proxy.execute({{Operand::kNameChange, dir, name}},
-                       [=, &proxy, umask = caller.umask, name = std::string(name),
-                        target = std::string(what.symlink_target)](Request& request) {
-                         const Status made = proxy.source->make(
-                             request.locations[0], {what.mode, what.device, target}, umask);
-                         return finish_making(proxy, request, dir, name, made);
-                       });
+  return proxy.execute(
+      {{Operand::kNameChange, to.dir, to.name}},
+      [=, &proxy, umask = caller.umask, dir = to.dir, name = std::string(to.name), mode = what.mode,
+       device = what.device, target = std::string(what.symlink_target)](Request& request) {
+        const Status made = proxy.source->make(request.locations[0], {mode, device, target}, umask);
+        return finish_making(proxy, request, dir, name, made);
+      });
 }
 
-Result<CreatedFile> ProxyFilesystem::create(const Caller& caller, Ino dir, std::string_view name,
-                                            uint32_t mode, int flags) {
+Result<CreatedFile> ProxyFilesystem::create(const Caller& caller, const Destination& to,
+                                            const NewInode& what, int flags) {
+  const uint32_t mode = what.mode;
+  if ((flags & O_TMPFILE) == O_TMPFILE) return create_unnamed(to.dir, mode, caller.umask, flags);
   TRY(check_writable());
   ProxyState& proxy = *proxy_;
   return proxy.execute(
-      {{Operand::kNameChange, dir, name}},
-      [=, &proxy, umask = caller.umask,
-       name = std::string(name)](Request& request) -> Result<CreatedFile> {
+      {{Operand::kNameChange, to.dir, to.name}},
+      [=, &proxy, umask = caller.umask, dir = to.dir,
+       name = std::string(to.name)](Request& request) -> Result<CreatedFile> {
         auto file = proxy.source->open(request.locations[0], flags | O_CREAT, mode, umask);
         Result<SourceAttr> found = file.ok() ? (*file)->stat() : file.error();
         if (found.ok() && !S_ISREG(found->mode)) found = Error(Error::kStale);
@@ -87,13 +89,12 @@ Result<CreatedFile> ProxyFilesystem::create(const Caller& caller, Ino dir, std::
       });
 }
 
-Result<CreatedFile> ProxyFilesystem::create_unnamed(const Caller& caller, Ino dir, uint32_t mode,
+Result<CreatedFile> ProxyFilesystem::create_unnamed(Ino dir, uint32_t mode, uint32_t umask,
                                                     int flags) {
   TRY(check_writable());
   ProxyState& proxy = *proxy_;
   return proxy.execute(
-      {{Operand::kInode, dir}},
-      [=, &proxy, umask = caller.umask](Request& request) -> Result<CreatedFile> {
+      {{Operand::kInode, dir}}, [=, &proxy](Request& request) -> Result<CreatedFile> {
         auto file = TRY(proxy.source->open_unnamed(request.locations[0], flags, mode, umask));
         const SourceAttr found = TRY(file->stat());
         const Lock lock(proxy.mutex);
@@ -103,11 +104,11 @@ Result<CreatedFile> ProxyFilesystem::create_unnamed(const Caller& caller, Ino di
       });
 }
 
-Result<Attr> ProxyFilesystem::link(Ino ino, Ino dir, std::string_view name) {
+Result<Attr> ProxyFilesystem::link(const Caller& /*caller*/, Ino ino, const Destination& to) {
   TRY(check_writable());
   ProxyState& proxy = *proxy_;
-  return proxy.execute({{Operand::kNameChange, dir, name}, {Operand::kInode, ino}},
-                       [=, &proxy, name = std::string(name)](Request& request) {
+  return proxy.execute({{Operand::kNameChange, to.dir, to.name}, {Operand::kInode, ino}},
+                       [=, &proxy, dir = to.dir, name = std::string(to.name)](Request& request) {
                          const Status made =
                              proxy.source->link(request.locations[1], request.locations[0]);
                          {
@@ -134,14 +135,15 @@ Status ProxyFilesystem::remove_name(Ino dir, std::string_view name, bool directo
                        });
 }
 
-Status ProxyFilesystem::move_name(Ino from_dir, std::string_view from_name, Ino to_dir,
-                                  std::string_view to_name, RenameMode mode, bool whiteout) {
+Status ProxyFilesystem::rename(const Caller& /*caller*/, const Rename& rename) {
   TRY(check_writable());
   ProxyState& proxy = *proxy_;
   return proxy.execute(
-      {{Operand::kNameChange, from_dir, from_name}, {Operand::kNameChange, to_dir, to_name}},
-      [=, &proxy, from_name = std::string(from_name),
-       to_name = std::string(to_name)](Request& request) -> Status {
+      {{Operand::kNameChange, rename.from_dir, rename.from_name},
+       {Operand::kNameChange, rename.to_dir, rename.to_name}},
+      [&proxy, from_dir = rename.from_dir, from_name = std::string(rename.from_name),
+       to_dir = rename.to_dir, to_name = std::string(rename.to_name), mode = rename.mode,
+       whiteout = rename.whiteout](Request& request) -> Status {
         retain_name(proxy, request, 0, from_dir, from_name);
         retain_name(proxy, request, 1, to_dir, to_name);
         std::optional<NamePin> pin;

@@ -88,54 +88,46 @@ Status ProxyFilesystem::check_xattrs() const {
 
 void ProxyFilesystem::forget(Ino ino, uint64_t lookup_count) { proxy_->release(ino, lookup_count); }
 
-Status ProxyFilesystem::unlink(Ino dir, std::string_view name) {
+Status ProxyFilesystem::unlink(const Caller& /*caller*/, Ino dir, std::string_view name) {
   return remove_name(dir, name, false);
 }
 
-Status ProxyFilesystem::rmdir(Ino dir, std::string_view name) {
+Status ProxyFilesystem::rmdir(const Caller& /*caller*/, Ino dir, std::string_view name) {
   return remove_name(dir, name, true);
 }
 
-Status ProxyFilesystem::rename(Ino from_dir, std::string_view from_name, Ino to_dir,
-                               std::string_view to_name, RenameMode mode) {
-  return move_name(from_dir, from_name, to_dir, to_name, mode, false);
-}
-
-Status ProxyFilesystem::rename_with_whiteout(const Caller& /*caller*/, Ino from_dir,
-                                             std::string_view from_name, Ino to_dir,
-                                             std::string_view to_name, RenameMode mode) {
-  return move_name(from_dir, from_name, to_dir, to_name, mode, true);
-}
-
 Result<size_t> ProxyFilesystem::read(Ino ino, uint64_t offset, std::span<char> into) {
-  return TRY(open(ino, O_RDONLY))->read(offset, into);
+  return TRY(open({}, ino, O_RDONLY))->read(offset, into);
 }
 
-Result<size_t> ProxyFilesystem::write(Ino ino, uint64_t offset, std::string_view bytes) {
-  const std::unique_ptr<OpenFile> file = TRY(open(ino, O_WRONLY));
+Result<size_t> ProxyFilesystem::write(const Caller& /*caller*/, Ino ino, uint64_t offset,
+                                      std::string_view bytes, WriteMode /*mode*/) {
+  const std::unique_ptr<OpenFile> file = TRY(open({}, ino, O_WRONLY));
   const size_t written = TRY(file->write(offset, bytes));
   TRY(file->flush({}));
   return written;
 }
 
-Result<uint64_t> ProxyFilesystem::copy_range(Ino from, Ino to, const CopyRange& range) {
-  const std::unique_ptr<OpenFile> target = TRY(open(to, O_WRONLY));
-  const uint64_t copied = TRY(TRY(open(from, O_RDONLY))->copy_range(*target, range));
+Result<uint64_t> ProxyFilesystem::copy_range(const Caller& /*caller*/, Ino from, Ino to,
+                                             const CopyRange& range) {
+  const std::unique_ptr<OpenFile> target = TRY(open({}, to, O_WRONLY));
+  const uint64_t copied = TRY(TRY(open({}, from, O_RDONLY))->copy_range(*target, range));
   TRY(target->flush({}));
   return copied;
 }
 
-Status ProxyFilesystem::fallocate(Ino ino, int mode, uint64_t offset, uint64_t length) {
-  return TRY(open(ino, O_WRONLY))->fallocate(mode, offset, length);
+Status ProxyFilesystem::fallocate(const Caller& /*caller*/, Ino ino, int mode, uint64_t offset,
+                                  uint64_t length) {
+  return TRY(open({}, ino, O_WRONLY))->fallocate(mode, offset, length);
 }
 
 Result<uint64_t> ProxyFilesystem::seek(Ino ino, uint64_t offset, Seek what) {
-  return TRY(open(ino, O_RDONLY))->seek(offset, what);
+  return TRY(open({}, ino, O_RDONLY))->seek(offset, what);
 }
 
 Status ProxyFilesystem::sync(Ino ino) {
-  Result<std::unique_ptr<OpenFile>> file = open(ino, O_RDONLY);
-  if (file.code() == EISDIR) return TRY(open_dir(ino))->sync();
+  Result<std::unique_ptr<OpenFile>> file = open({}, ino, O_RDONLY);
+  if (file.code() == EISDIR) return TRY(open_dir({}, ino))->sync();
   return TRY(std::move(file))->sync(false);
 }
 

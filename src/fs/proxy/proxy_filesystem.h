@@ -22,46 +22,44 @@ class ProxyFilesystem final : public Filesystem {
 
   Traits traits() const override;
 
-  Result<Attr> lookup(Ino dir, std::string_view name) override;
+  Result<Attr> lookup(const Caller& caller, Ino dir, std::string_view name) override;
   Result<Attr> lookup_number(Ino ino) override;
   void forget(Ino ino, uint64_t lookup_count) override;
   Result<Attr> get_attr(Ino ino) override;
-  Result<Attr> set_attr(Ino ino, const AttrChange& change) override;
+  Result<Attr> set_attr(const Caller& caller, Ino ino, const AttrChange& change) override;
 
-  Result<Attr> make(const Caller& caller, Ino dir, std::string_view name,
-                    const NewInode& what) override;
-  Result<CreatedFile> create_unnamed(const Caller& caller, Ino dir, uint32_t mode,
-                                     int flags) override;
-  Result<Attr> link(Ino ino, Ino dir, std::string_view name) override;
-  Status unlink(Ino dir, std::string_view name) override;
-  Status rmdir(Ino dir, std::string_view name) override;
-  Status rename(Ino from_dir, std::string_view from_name, Ino to_dir, std::string_view to_name,
-                RenameMode mode) override;
-  Status rename_with_whiteout(const Caller& caller, Ino from_dir, std::string_view from_name,
-                              Ino to_dir, std::string_view to_name, RenameMode mode) override;
+  Result<Attr> make(const Caller& caller, const Destination& to, const NewInode& what) override;
+  Result<CreatedFile> create(const Caller& caller, const Destination& to, const NewInode& what,
+                             int flags) override;
+  Result<Attr> link(const Caller& caller, Ino ino, const Destination& to) override;
+  Status unlink(const Caller& caller, Ino dir, std::string_view name) override;
+  Status rmdir(const Caller& caller, Ino dir, std::string_view name) override;
+  Status rename(const Caller& caller, const Rename& rename) override;
   Result<std::string> read_link(Ino ino) override;
-  Result<std::unique_ptr<Listing>> open_dir(Ino dir) override;
+  Result<std::unique_ptr<Listing>> open_dir(const Caller& caller, Ino dir) override;
 
   Result<size_t> read(Ino ino, uint64_t offset, std::span<char> into) override;
-  Result<size_t> write(Ino ino, uint64_t offset, std::string_view bytes) override;
-  Result<uint64_t> copy_range(Ino from, Ino to, const CopyRange& range) override;
-  Status fallocate(Ino ino, int mode, uint64_t offset, uint64_t length) override;
+  Result<size_t> write(const Caller& caller, Ino ino, uint64_t offset, std::string_view bytes,
+                       WriteMode mode = WriteMode::kPlain) override;
+  Result<uint64_t> copy_range(const Caller& caller, Ino from, Ino to,
+                              const CopyRange& range) override;
+  Status fallocate(const Caller& caller, Ino ino, int mode, uint64_t offset,
+                   uint64_t length) override;
   Result<uint64_t> seek(Ino ino, uint64_t offset, Seek what) override;
   Status sync(Ino ino) override;
 
-  Result<std::string> get_xattr(Ino ino, std::string_view name) override;
-  Result<std::vector<std::string>> list_xattrs(Ino ino) override;
-  Status set_xattr(Ino ino, std::string_view name, std::string_view value, XattrMode mode) override;
-  Status remove_xattr(Ino ino, std::string_view name) override;
+  Result<std::string> get_xattr(const Caller& caller, Ino ino, std::string_view name) override;
+  Result<std::vector<std::string>> list_xattrs(const Caller& caller, Ino ino) override;
+  Status set_xattr(const Caller& caller, Ino ino, std::string_view name, std::string_view value,
+                   XattrMode mode) override;
+  Status remove_xattr(const Caller& caller, Ino ino, std::string_view name) override;
 
   Result<Usage> usage() override;
   void report(Stats& stats) override;
   Status close() override;
 
-  Result<std::unique_ptr<OpenFile>> open(Ino ino, int flags) override;
-  Result<CreatedFile> create(const Caller& caller, Ino dir, std::string_view name, uint32_t mode,
-                             int flags) override;
-  Status access(Ino ino, int mask) override;
+  Result<std::unique_ptr<OpenFile>> open(const Caller& caller, Ino ino, int flags) override;
+  Status access(const Caller& caller, Ino ino, int mask) override;
   void subscribe(ChangeSubscriber* subscriber) override;
   void drop_cached(std::string_view path) override;
 
@@ -71,8 +69,7 @@ class ProxyFilesystem final : public Filesystem {
   Status check_writable() const;
   Status check_xattrs() const;
   Status remove_name(Ino dir, std::string_view name, bool directory);
-  Status move_name(Ino from_dir, std::string_view from_name, Ino to_dir, std::string_view to_name,
-                   RenameMode mode, bool whiteout);
+  Result<CreatedFile> create_unnamed(Ino dir, uint32_t mode, uint32_t umask, int flags);
 
   std::unique_ptr<ProxyState> proxy_;
 };

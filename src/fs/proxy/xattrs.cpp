@@ -44,13 +44,14 @@ Result<std::string> read_xattr(ProxyState& proxy, Ino ino, std::string_view name
 
 }  // namespace
 
-Result<std::string> ProxyFilesystem::get_xattr(Ino ino, std::string_view name) {
+Result<std::string> ProxyFilesystem::get_xattr(const Caller& /*caller*/, Ino ino,
+                                               std::string_view name) {
   TRY(check_xattrs());
   if (name == kXattrNames) return Error(ERANGE);
   return read_xattr(*proxy_, ino, name);
 }
 
-Result<std::vector<std::string>> ProxyFilesystem::list_xattrs(Ino ino) {
+Result<std::vector<std::string>> ProxyFilesystem::list_xattrs(const Caller& /*caller*/, Ino ino) {
   TRY(check_xattrs());
   const std::string list = TRY(read_xattr(*proxy_, ino, kXattrNames));
   std::vector<std::string> names;
@@ -60,8 +61,8 @@ Result<std::vector<std::string>> ProxyFilesystem::list_xattrs(Ino ino) {
   return names;
 }
 
-Status ProxyFilesystem::set_xattr(Ino ino, std::string_view name, std::string_view value,
-                                  XattrMode mode) {
+Status ProxyFilesystem::set_xattr(const Caller& /*caller*/, Ino ino, std::string_view name,
+                                  std::string_view value, XattrMode mode) {
   TRY(check_xattrs());
   TRY(check_writable());
   ProxyState& proxy = *proxy_;
@@ -84,7 +85,7 @@ Status ProxyFilesystem::set_xattr(Ino ino, std::string_view name, std::string_vi
                       });
 }
 
-Status ProxyFilesystem::remove_xattr(Ino ino, std::string_view name) {
+Status ProxyFilesystem::remove_xattr(const Caller& /*caller*/, Ino ino, std::string_view name) {
   TRY(check_xattrs());
   TRY(check_writable());
   ProxyState& proxy = *proxy_;

@@ -16,14 +16,14 @@ namespace {
 
 constexpr std::string_view kMemoryName = "mem:";
 
-Result<std::unique_ptr<Filesystem>> with_posix_rules(std::unique_ptr<Store> store,
-                                                     const SourceOptions& options) {
+Result<std::unique_ptr<LocalFilesystem>> with_posix_rules(std::unique_ptr<Store> store,
+                                                          const SourceOptions& options) {
   return open_posix(std::move(store),
                     {.xattrs = options.xattrs, .root_uid = ::geteuid(), .root_gid = ::getegid()},
                     options.file_clock ? Environment::with_file_clock() : Environment::system());
 }
 
-Result<std::unique_ptr<Filesystem>> open_memory_source(const SourceOptions& options) {
+Result<std::unique_ptr<LocalFilesystem>> open_memory_source(const SourceOptions& options) {
   const uint64_t size_bytes = options.size_bytes.value_or(usable_memory_bytes() / 2);
   return with_posix_rules(open_memory({.size_bytes = size_bytes}, Environment::system()), options);
 }
@@ -102,11 +102,24 @@ void remove_source(const Source& source) {
   if (!source.in_bucket()) ::unlink(source.location.c_str());
 }
 
-Result<std::unique_ptr<Filesystem>> open_source(const Source& source,
-                                                const SourceOptions& options) {
-  if (source.kind == SourceKind::kMemory) return open_memory_source(options);
-  if (source.kind == SourceKind::kDirectory) return open_directory_source(source, options);
-  return with_posix_rules(TRY(open_source_volume(source, options)), options);
+Result<FilesystemParts> open_source(const Source& source, const SourceOptions& options) {
+  const auto local_parts = [](std::unique_ptr<LocalFilesystem> fs, Snapshots* snapshots) {
+    LocalFilesystem* local = fs.get();
+    return FilesystemParts{std::move(fs), local, snapshots};
+  };
+  if (source.kind == SourceKind::kDirectory) {
+    return FilesystemParts{TRY(open_directory_source(source, options))};
+  }
+  if (source.kind == SourceKind::kMemory)
+    return local_parts(TRY(open_memory_source(options)), nullptr);
+  OpenedVolume volume = TRY(open_volume_source(source, options));
+  return local_parts(std::move(volume.fs), &volume.snapshots);
+}
+
+Result<OpenedVolume> open_volume_source(const Source& source, const SourceOptions& options) {
+  std::unique_ptr<Volume> store = TRY(open_volume_store(source, options));
+  Snapshots& snapshots = store->snapshots();
+  return OpenedVolume{TRY(with_posix_rules(std::move(store), options)), snapshots};
 }
 
 }  // namespace bigdir

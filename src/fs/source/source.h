@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "fs/filesystem.h"
+#include "fs/parts.h"
 #include "fs/source/options.h"
 
 namespace bigdir {
@@ -31,7 +31,14 @@ Status create_source(const Source& source, const SourceOptions& options);
 // Undoes create_source. An empty volume in a bucket stays, since another may be opening it.
 void remove_source(const Source& source);
 
-// May start threads, so fork first. Close the result before destroying it.
-Result<std::unique_ptr<Filesystem>> open_source(const Source& source, const SourceOptions& options);
+// May start threads, so fork first.
+Result<FilesystemParts> open_source(const Source& source, const SourceOptions& options);
+
+// The same for a source that must be a volume, and so has every part.
+struct OpenedVolume {
+  std::unique_ptr<LocalFilesystem> fs;
+  Snapshots& snapshots;
+};
+Result<OpenedVolume> open_volume_source(const Source& source, const SourceOptions& options);
 
 }  // namespace bigdir

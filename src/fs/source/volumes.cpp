@@ -107,8 +107,8 @@ Result<VolumeOptions> volume_options(const Source& source, const SourceOptions& 
   return volume;
 }
 
-Result<std::unique_ptr<Volume>> open_source_volume(const Source& source,
-                                                   const SourceOptions& options) {
+Result<std::unique_ptr<Volume>> open_volume_store(const Source& source,
+                                                  const SourceOptions& options) {
   const VolumeOptions wanted = TRY(volume_options(source, options));
   const OpenMode mode = !options.snapshot.empty() ? OpenMode::kSnapshot
                         : options.read_only       ? OpenMode::kRead

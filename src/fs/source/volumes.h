@@ -18,7 +18,7 @@ Result<std::unique_ptr<Backend>> create_backend(const Source& source, const Sour
 // What `options` mean for the volume, which shares `memory=` with its backend.
 Result<VolumeOptions> volume_options(const Source& source, const SourceOptions& options);
 // Close the result before destroying it.
-Result<std::unique_ptr<Volume>> open_source_volume(const Source& source,
-                                                   const SourceOptions& options);
+Result<std::unique_ptr<Volume>> open_volume_store(const Source& source,
+                                                  const SourceOptions& options);
 
 }  // namespace bigdir

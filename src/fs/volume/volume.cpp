@@ -82,7 +82,7 @@ class EngineVolume final : public Volume {
   Status sync() override { return engine_->sync(); }
   bool read_only() const override { return read_only_; }
   bool follows() const override { return engine_->follower() != nullptr; }
-  Snapshots* snapshots() override { return &snapshots_; }
+  Snapshots& snapshots() override { return snapshots_; }
   bool holds_xattrs() const override { return holds_xattrs_; }
   uint32_t generation() const override { return generation_; }
   Engine& engine() override { return *engine_; }

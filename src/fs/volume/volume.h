@@ -6,6 +6,7 @@
 
 #include "engine/backend/backend.h"
 #include "fs/posix/store.h"
+#include "fs/snapshots.h"
 
 namespace bigdir {
 
@@ -65,7 +66,8 @@ class Volume : public Store {
  public:
   // Does the background work that is due, for a volume without threads.
   virtual void run_background_work() = 0;
-  // For snapshots, compaction and checking. Valid until `close`.
+  // These two are valid until `close`.
+  virtual Snapshots& snapshots() = 0;
   virtual Engine& engine() = 0;
 };
 

@@ -5,7 +5,7 @@
 #include <sys/xattr.h>
 
 #include "base/text.h"
-#include "fs/bulk.h"
+#include "fs/local_filesystem.h"
 
 namespace bigdir::ops {
 namespace {

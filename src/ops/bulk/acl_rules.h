@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "fs/bulk.h"
+#include "fs/local_filesystem.h"
 
 namespace bigdir::ops {
 

@@ -27,8 +27,9 @@ Status Describer::load(Member& member, std::optional<std::string_view> contents)
   if (S_ISLNK(attr.mode)) member.target = target_ = TRY(paths_.fs().read_link(attr.ino));
   if (wanted_ < Wanted::kContents) return {};
 
-  if (S_ISREG(attr.mode)) TRY(paths_.bulk().check_access(paths_.who(), attr.ino, R_OK));
-  TRY(load_xattrs(attr));
+  LocalFilesystem& fs = paths_.fs();
+  if (S_ISREG(attr.mode) && !contents) TRY(fs.access(paths_.caller(), attr.ino, R_OK));
+  if (fs.traits().xattrs) xattrs_ = TRY(fs.get_xattrs(paths_.caller(), attr.ino));
   const bool streams = S_ISREG(attr.mode) && (!contents || has_holes(attr));
   if (streams) TRY(load_extents(attr));
   if (wanted_ == Wanted::kHardLinks) {
@@ -39,19 +40,6 @@ Status Describer::load(Member& member, std::optional<std::string_view> contents)
   member.streamed = streams;
   if (!streams) member.contents = contents.value_or("");
   if (streams && has_holes(attr)) member.extents = extents_;
-  return {};
-}
-
-Status Describer::load_xattrs(const Attr& attr) {
-  xattrs_.clear();
-  if (!paths_.fs().traits().xattrs) return {};
-  const Credentials& who = paths_.who();
-  xattrs_ = TRY(paths_.bulk().get_xattrs(attr.ino));
-  if (who.is_root()) return {};
-  std::erase_if(xattrs_, [](const Xattr& xattr) { return xattr.name.starts_with("trusted."); });
-  const auto is_private = [](const Xattr& xattr) { return xattr.name.starts_with("user."); };
-  if (std::ranges::any_of(xattrs_, is_private))
-    return paths_.bulk().check_access(who, attr.ino, R_OK);
   return {};
 }
 

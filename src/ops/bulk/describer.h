@@ -19,7 +19,6 @@ class Describer {
 
  private:
   Status load(Member& member, std::optional<std::string_view> contents);
-  Status load_xattrs(const Attr& attr);
   Status load_extents(const Attr& attr);
   Status stream(const Member& member);
 

@@ -8,6 +8,8 @@ namespace {
 // Of hard links that wait for their files. A shared server must not hold more for one user.
 constexpr uint64_t kMaxEarlyLinkBytes = 16 * kMiB;
 
+constexpr NewInode kPlainDirectory{.mode = S_IFDIR | ACCESSPERMS};
+
 // Without the slashes and dots that add nothing at its end.
 Result<std::string_view> checked_member_path(std::string_view path) {
   for (size_t at = path.find(".."); at != std::string_view::npos; at = path.find("..", at + 1)) {
@@ -19,30 +21,28 @@ Result<std::string_view> checked_member_path(std::string_view path) {
   return path;
 }
 
-bool needs_root(std::string_view xattr) {
-  return xattr.starts_with("trusted.") || xattr.starts_with("security.");
-}
-
 }  // namespace
 
-Importer::Importer(const Paths& paths, Ino top, uint32_t umask, Problems& problems, Front& front)
-    : paths_(paths.fs(), top, paths.who(), Escape::kRefuse),
-      as_owner_(paths.who()),
-      umask_(umask),
-      problems_(problems),
-      front_(front) {
+Importer::Importer(const Paths& paths, Problems& problems)
+    : paths_(paths),
+      fs_(paths.fs()),
+      caller_(paths_.caller()),
+      as_owner_(caller_),
+      problems_(problems) {
   as_owner_.overrides_own_modes = true;
+  // `copy_of` clears every set-id bit but the one that a directory inherits, which must stay.
+  if (!caller_.is_root()) as_owner_.capabilities = capability_bit(CAP_FSETID);
 }
 
 Result<std::unique_ptr<Importer>> Importer::start(const Paths& paths, std::string_view place,
-                                                  uint32_t umask, Problems& problems,
-                                                  Front& front) {
-  if (paths.fs().traits().read_only) return Error(EROFS);
-  Importer outside(paths, paths.root(), umask, problems, front);
-  const Result<Attr> top = paths.make_directories(
-      place, [&](Ino dir, std::string_view name) { return outside.make_parent(dir, name); });
-  front.settle();
-  return std::make_unique<Importer>(paths, TRY(top).ino, umask, problems, front);
+                                                  uint32_t umask, Problems& problems) {
+  LocalFilesystem& fs = paths.fs();
+  if (fs.traits().read_only) return Error(EROFS);
+  Caller caller = paths.caller();
+  caller.umask = umask;
+  const Attr top = TRY(paths.make_directories(
+      place, [&](const Destination& to) { return fs.make(caller, to, kPlainDirectory); }));
+  return std::make_unique<Importer>(Paths(fs, top.ino, caller, Escape::kRefuse), problems);
 }
 
 Status Importer::add(const Member& member) {
@@ -52,7 +52,7 @@ Status Importer::add(const Member& member) {
 
 Status Importer::write(uint64_t offset, std::string_view bytes) {
   if (!filling_) return {};
-  const Status written = write_fully(paths_.fs(), filling_->ino, offset, bytes);
+  const Status written = write_onward(fs_, as_owner_, filling_->inode.ino(), offset, bytes);
   if (written.ok()) return {};
   const std::string path = std::move(filling_->path);
   filling_.reset();
@@ -73,30 +73,27 @@ Status Importer::finish() {
     TRY(problems_.tolerate(
         path, place_hard_link({.path = path, .same_as = same_as}, /*may_defer=*/false)));
   }
-  front_.settle();
-  return paths_.fs().sync(paths_.root());
+  return fs_.sync(paths_.root());
 }
 
 Status Importer::place(const Member& member) {
   const uint32_t mode = member.attr.mode;
   if (member.contents.size() > kSmallFileBytes) return Error(EMSGSIZE);
-  if ((S_ISCHR(mode) || S_ISBLK(mode)) && !paths_.who().is_root()) return Error(EPERM);
+  if ((S_ISCHR(mode) || S_ISBLK(mode)) && !caller_.is_root()) return Error(EPERM);
   if (!member.same_as.empty()) return place_hard_link(member, /*may_defer=*/true);
   const Destination to = TRY(destination_of(member.path));
   if (S_ISDIR(mode)) return place_directory(member, to);
 
-  const Credentials& rights = rights_in(way_.back().described);
-  const NewFile file = copy_of(member);
+  const NewInode file = copy_of(member);
   if (member.streamed) {
-    Hold draft(paths_.fs(), TRY(paths_.bulk().draft(rights, to.dir, file)));
+    InodeRef unnamed(fs_, TRY(fs_.create(caller_in(to), to, file, O_TMPFILE | O_WRONLY)).attr.ino);
     filling_.emplace(Filling{std::string(member.path),
-                             draft.ino(),
                              *file.original,
                              {member.xattrs.begin(), member.xattrs.end()},
-                             std::move(draft)});
+                             std::move(unnamed)});
     return {};
   }
-  const Ino ino = TRY(take_name(to, [&] { return paths_.bulk().put(rights, to, file); }));
+  const Ino ino = TRY(take_name(to, [&] { return make(to, file); })).ino;
   TRY(set_xattrs(member.path, ino, member.xattrs));
   ++tally_.files;
   tally_.bytes += member.contents.size();
@@ -104,12 +101,11 @@ Status Importer::place(const Member& member) {
 }
 
 Status Importer::place_directory(const Member& member, const Destination& to) {
-  const Credentials& rights = rights_in(way_.back().described);
-  const Result<Attr> existing = paths_.bulk().peek(rights, to.dir, to.name);
+  const Result<Attr> existing = fs_.lookup(caller_in(to), to.dir, to.name);
   if (existing.ok() && existing->is_directory()) {
     TRY(describe_directory(member, *existing));
   } else {
-    const Ino ino = note(to, TRY(paths_.bulk().put(rights, to, copy_of(member))));
+    const Ino ino = TRY(make(to, copy_of(member))).ino;
     described_.insert(ino);
     TRY(set_xattrs(member.path, ino, member.xattrs));
   }
@@ -118,18 +114,16 @@ Status Importer::place_directory(const Member& member, const Destination& to) {
 }
 
 Status Importer::describe_directory(const Member& member, const Attr& existing) {
-  if (!paths_.who().owns(existing)) return {};  // It may be filled, but is not ours to change.
-  const NewFile wanted = copy_of(member);
-  AttrChange change{
-      .mode = wanted.what.mode, .atime = member.attr.atime, .mtime = member.attr.mtime};
-  if (paths_.who().is_root()) {
-    change.uid = wanted.owner.uid;
-    change.gid = wanted.owner.gid;
+  if (!caller_.owns(existing)) return {};  // It may be filled, but is not ours to change.
+  const NewInode wanted = copy_of(member);
+  AttrChange change{.mode = wanted.mode, .atime = member.attr.atime, .mtime = member.attr.mtime};
+  if (caller_.is_root()) {
+    change.uid = wanted.original->uid;
+    change.gid = wanted.original->gid;
   } else {
     change.mode = (*change.mode & ~S_ISGID) | (existing.mode & S_ISGID);
   }
-  TRY(paths_.fs().set_attr(existing.ino, change));
-  front_.inode_changed(existing.ino);
+  TRY(fs_.set_attr(as_owner_, existing.ino, change));
   described_.insert(existing.ino);
   if (way_.back().ino == existing.ino) way_.clear();
   return set_xattrs(member.path, existing.ino, member.xattrs);
@@ -143,30 +137,27 @@ Status Importer::place_hard_link(const Member& member, bool may_defer) {
   const bool is_ours = first.ok() && first->attr->ino >= first_made_;
   if (!is_ours && may_defer) {
     early_link_bytes_ += sizeof early_links_[0] + member.path.size() + member.same_as.size();
-    if (early_link_bytes_ > kMaxEarlyLinkBytes && !paths_.who().is_root()) {
+    if (early_link_bytes_ > kMaxEarlyLinkBytes && !caller_.is_root()) {
       return Error(E2BIG, "too many hard links come before their files");
     }
     early_links_.emplace_back(member.path, member.same_as);
     return {};
   }
   if (!first.ok()) return first.error().within("its hard link to " + std::string(member.same_as));
-  const Ino ino = first->attr->ino;
-  const Credentials& rights = rights_in(way_.back().described);
-  const Ino earliest = first_made_;
-  TRY(take_name(to, [&] { return paths_.bulk().add_name(rights, to, ino); }));
-  first_made_ = earliest;  // The file may be from before this import.
-  front_.inode_changed(ino);
+  if (!caller_.owns(*first->attr)) return Error(EPERM);
+  TRY(take_name(to, [&] { return fs_.link(caller_in(to), first->attr->ino, to); }));
   ++tally_.files;
   return {};
 }
 
 Status Importer::complete(Filling& file, uint64_t size) {
-  TRY(paths_.fs().set_attr(file.ino,
-                           {.size = size, .atime = file.times.atime, .mtime = file.times.mtime}));
-  TRY(set_xattrs(file.path, file.ino, file.xattrs));
+  const Ino ino = file.inode.ino();
+  TRY(fs_.set_attr(as_owner_, ino,
+                   {.size = size, .atime = file.original.atime, .mtime = file.original.mtime}));
+  TRY(set_xattrs(file.path, ino, file.xattrs));
   const Destination to = TRY(destination_of(file.path));
-  const Credentials& rights = rights_in(way_.back().described);
-  TRY(take_name(to, [&] { return paths_.bulk().publish(rights, to, file.ino); }));
+  TRY(take_name(to, [&] { return fs_.link(caller_in(to), ino, to); }));
+  first_made_ = std::min(first_made_, ino);
   ++tally_.files;
   tally_.bytes += size;
   return {};
@@ -174,28 +165,19 @@ Status Importer::complete(Filling& file, uint64_t size) {
 
 Status Importer::set_xattrs(std::string_view path, Ino ino, std::span<const Xattr> xattrs) {
   if (xattrs.empty()) return {};
-  if (!paths_.fs().traits().xattrs) {
+  if (!fs_.traits().xattrs) {
     if (std::exchange(told_of_xattrs_, true)) return {};
     problems_.report(path,
                      Error(EOPNOTSUPP, "with noxattr, no extended attributes or ACLs are kept"));
     return {};
   }
-  std::vector<Xattr> allowed;
-  for (const Xattr& xattr : xattrs) {
-    if (paths_.who().is_root() || !needs_root(xattr.name)) {
-      allowed.push_back(xattr);
-    } else {
-      problems_.report(path, Error(EPERM).within("attribute " + xattr.name));
-    }
-  }
-  const Result<std::vector<Status>> outcomes = paths_.bulk().set_xattrs(ino, allowed);
-  front_.inode_changed(ino);
+  const Result<std::vector<Status>> outcomes = fs_.set_xattrs(as_owner_, ino, xattrs);
   if (outcomes.code() == E2BIG)
     return problems_.pass_over(path, outcomes.error().within("attributes"));
   if (!outcomes.ok()) return outcomes.error();
-  for (size_t i = 0; i < allowed.size(); ++i) {
+  for (size_t i = 0; i < xattrs.size(); ++i) {
     const Status& set = (*outcomes)[i];
-    if (!set.ok()) problems_.report(path, set.error().within("attribute " + allowed[i].name));
+    if (!set.ok()) problems_.report(path, set.error().within("attribute " + xattrs[i].name));
   }
   return {};
 }
@@ -218,7 +200,7 @@ Status Importer::go_to(std::string_view path) {
   if (std::exchange(way_has_link_, false) || way_.empty()) {
     way_.clear();
     way_path_.clear();
-    enter(TRY(paths_.fs().get_attr(paths_.root())));
+    enter(TRY(fs_.get_attr(paths_.root())));
   }
   while (!path.starts_with(way_path_)) {
     way_.pop_back();
@@ -236,64 +218,53 @@ Status Importer::go_to(std::string_view path) {
 Result<Attr> Importer::step_down(std::string_view path) {
   const Level& here = way_.back();
   const std::string_view name = path.substr(here.path_size, path.size() - here.path_size - 1);
-  if (name.empty() || name == ".") return paths_.fs().get_attr(here.ino);
-  const Credentials& rights = rights_in(here.described);
-  Result<Attr> found = paths_.bulk().peek(rights, here.ino, name);
-  if (found.code() == ENOENT) {
-    const Result<Ino> made = make_parent(here.ino, name);
-    if (!made.ok() && made.code() != EEXIST) return made.error();
-    found = paths_.bulk().peek(rights, here.ino, name);
-  }
+  if (name.empty() || name == ".") return fs_.get_attr(here.ino);
+  const auto make_missing = [&](const Destination& to) { return make_parent(to); };
+  Result<Attr> found =
+      lookup_or_make(fs_, here.described ? as_owner_ : caller_, here.ino, name, make_missing);
   if (!found.ok() || found->is_directory()) return found;
   way_has_link_ = true;
-  return paths_.make_directories(
-      path, [&](Ino dir, std::string_view missing) { return make_parent(dir, missing); });
+  return paths_.make_directories(path, make_missing);
 }
 
-Result<Ino> Importer::take_name(const Destination& to, absl::FunctionRef<Result<Placed>()> take) {
-  const Result<Placed> placed = take();
-  if (placed.code() != EISDIR || to.name == ".") return note(to, TRY(placed));
-  const Time mtime = TRY(paths_.fs().get_attr(to.dir)).mtime;
-  TRY(remove_and_tell(
-      paths_.bulk(), rights_in(way_.back().described), to.dir, to.name, Reach::kOne, front_,
-      [] { return Status(); }, [](const Attr& occupant) { return occupant.is_directory(); }));
-  if (to.keeps_directory_mtime) TRY(paths_.fs().set_attr(to.dir, {.mtime = mtime}));
-  return note(to, TRY(take()));
+Result<Attr> Importer::take_name(const Destination& to, absl::FunctionRef<Result<Attr>()> take) {
+  Result<Attr> placed = take();
+  if (placed.code() != EISDIR || to.name == ".") return placed;
+  const Time mtime = TRY(fs_.get_attr(to.dir)).mtime;
+  TRY(fs_.rmdir(caller_in(to), to.dir, to.name));
+  if (to.keeps_directory_mtime) TRY(fs_.set_attr(as_owner_, to.dir, {.mtime = mtime}));
+  return take();
 }
 
-Result<Ino> Importer::make_parent(Ino dir, std::string_view name) {
-  const bool described = described_.contains(dir);
-  const Destination to{.dir = dir, .name = name, .keeps_directory_mtime = described};
-  const NewFile directory{.owner = {paths_.who().uid, paths_.who().gid, umask_},
-                          .what = {.mode = S_IFDIR | ACCESSPERMS}};
-  return note(to, TRY(paths_.bulk().put(rights_in(described), to, directory)));
+Result<Attr> Importer::make(const Destination& to, const NewInode& what) {
+  Result<Attr> made = fs_.make(caller_in(to), to, what);
+  if (made.ok()) first_made_ = std::min(first_made_, made->ino);
+  return made;
 }
 
-const Credentials& Importer::rights_in(bool described) const {
-  return described ? as_owner_ : paths_.who();
+Result<Attr> Importer::make_parent(Destination to) {
+  to.keeps_directory_mtime = described_.contains(to.dir);
+  return make(to, kPlainDirectory);
 }
 
-NewFile Importer::copy_of(const Member& member) const {
+const Caller& Importer::caller_in(const Destination& to) const {
+  const bool is_described = to.keeps_directory_mtime;
+  return is_described ? as_owner_ : caller_;
+}
+
+NewInode Importer::copy_of(const Member& member) const {
   const Attr& attr = member.attr;
   // Setting the ACL gives the mode back. Until then, or if that fails, nobody has more rights.
-  NewFile file{.owner = {attr.uid, attr.gid},
-               .what = {mode_without_acl(attr.mode, member.xattrs), attr.device, member.target},
-               .contents = member.contents,
-               .original = FileTimes{attr.atime, attr.mtime}};
-  if (const Credentials& who = paths_.who(); !who.is_root()) {
+  NewInode file{mode_without_acl(attr.mode, member.xattrs), attr.device, member.target,
+                member.contents, Original{attr.uid, attr.gid, attr.atime, attr.mtime}};
+  if (!caller_.is_root()) {
     const bool inherits_group = way_.back().hands_down_group;
-    file.owner = {who.uid, inherits_group ? way_.back().gid : who.gid};
-    file.what.mode &= ~(S_ISUID | S_ISGID);
-    if (inherits_group && attr.is_directory()) file.what.mode |= S_ISGID;
+    file.original->uid = caller_.uid;
+    file.original->gid = inherits_group ? way_.back().gid : caller_.gid;
+    file.mode &= ~kSetIdBits;
+    if (inherits_group && attr.is_directory()) file.mode |= S_ISGID;
   }
   return file;
-}
-
-Ino Importer::note(const Destination& to, const Placed& placed) {
-  first_made_ = std::min(first_made_, placed.ino);
-  front_.name_changed(to.dir, to.name);
-  if (placed.replaced != kNoIno) front_.inode_changed(placed.replaced);
-  return placed.ino;
 }
 
 }  // namespace bigdir::ops

@@ -4,9 +4,8 @@
 
 #include <vector>
 
-#include "ops/bulk/front.h"
 #include "ops/bulk/member.h"
-#include "ops/path/hold.h"
+#include "ops/path/inode_ref.h"
 #include "ops/path/paths.h"
 
 namespace bigdir::ops {
@@ -22,8 +21,8 @@ class Importer final : public MemberSink {
   // Makes the directory `place`, and its parents, if they are missing. `umask` applies to every
   // directory that the stream does not describe.
   static Result<std::unique_ptr<Importer>> start(const Paths& paths, std::string_view place,
-                                                 uint32_t umask, Problems& problems, Front& front);
-  Importer(const Paths& paths, Ino top, uint32_t umask, Problems& problems, Front& front);
+                                                 uint32_t umask, Problems& problems);
+  Importer(const Paths& paths, Problems& problems);
 
   Status add(const Member& member) override;
   Status write(uint64_t offset, std::string_view bytes) override;
@@ -46,10 +45,9 @@ class Importer final : public MemberSink {
   // A file whose contents are arriving.
   struct Filling {
     std::string path;
-    Ino ino;
-    FileTimes times;
+    Original original;
     std::vector<Xattr> xattrs;
-    Hold draft;
+    InodeRef inode;  // Without a name until it is complete.
   };
 
   Status place(const Member& member);
@@ -64,17 +62,17 @@ class Importer final : public MemberSink {
   Status go_to(std::string_view path);
   Result<Attr> step_down(std::string_view path);
   // Runs a call that gives a file its name, again if an empty directory has to go first.
-  Result<Ino> take_name(const Destination& to, absl::FunctionRef<Result<Placed>()> take);
-  Result<Ino> make_parent(Ino dir, std::string_view name);
-  const Credentials& rights_in(bool described) const;
-  NewFile copy_of(const Member& member) const;
-  Ino note(const Destination& to, const Placed& placed);
+  Result<Attr> take_name(const Destination& to, absl::FunctionRef<Result<Attr>()> take);
+  Result<Attr> make(const Destination& to, const NewInode& what);
+  Result<Attr> make_parent(Destination to);
+  const Caller& caller_in(const Destination& to) const;
+  NewInode copy_of(const Member& member) const;
 
   const Paths paths_;
-  Credentials as_owner_;
-  const uint32_t umask_;
+  LocalFilesystem& fs_;
+  const Caller& caller_;
+  Caller as_owner_;  // For the files and directories that it has made or described.
   Problems& problems_;
-  Front& front_;
 
   // Directories whose attributes came from the stream. Filling them keeps their times, and is
   // allowed whatever their modes, for as long as they are the caller's own.

@@ -7,7 +7,7 @@
 
 #include "base/interrupt.h"
 #include "base/result.h"
-#include "fs/bulk.h"
+#include "fs/local_filesystem.h"
 
 // Every verb is a stream of members: from an archive, a directory of the host or a walk, to one of
 // those or to a printer.

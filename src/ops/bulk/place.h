@@ -2,11 +2,12 @@
 
 #include <memory>
 
-#include "ops/bulk/front.h"
 #include "ops/bulk/member.h"
 #include "ops/bulk/query.h"
 
 namespace bigdir::ops {
+
+using CheckWanted = absl::FunctionRef<Status()>;
 
 // An import under way, as importer.h describes it. One thread at a time.
 class Import {
@@ -31,8 +32,7 @@ class Place {
   virtual Result<Freed> remove(Reach reach, CheckWanted check_wanted) = 0;
 };
 
-// `front` must outlive the result. Changes by `walk` and `remove` are left for the caller to sync.
-std::unique_ptr<Place> local_place(const Paths& paths, std::string path, LastLink last_link,
-                                   Front& front);
+// Changes by `walk` and `remove` are left for the caller to sync.
+std::unique_ptr<Place> local_place(const Paths& paths, std::string path, LastLink last_link);
 
 }  // namespace bigdir::ops

@@ -15,14 +15,14 @@ constexpr size_t kFilesReadTogether = 32;
 
 class Walker {
  public:
-  Walker(const Paths& paths, const Query& query, MemberSink& sink, Problems& problems, Front& front)
-      : paths_(paths),
+  Walker(const Paths& paths, const Query& query, MemberSink& sink, Problems& problems)
+      : fs_(paths.fs()),
+        caller_(paths.caller()),
         query_(query),
         needs_attributes_(query.wanted > Wanted::kNames ||
                           std::ranges::any_of(query.tests, &FileTest::needs_attributes)),
         sink_(sink),
         problems_(problems),
-        front_(front),
         describer_(paths, query.wanted, sink, problems) {}
 
   Status run(const Located& top) {
@@ -47,7 +47,6 @@ class Walker {
     if (level.next < level.chunk.size()) {
       return query_.wanted >= Wanted::kContents ? visit_with_contents(level) : visit_next(level);
     }
-    front_.settle();
     TRY(sink_.pulse());
     path_.resize(level.path_size);
     const bool lists_attributes = needs_attributes_ && query_.wanted < Wanted::kContents;
@@ -66,7 +65,7 @@ class Walker {
   }
 
   Status check_still_there(Ino dir) {
-    const Result<uint64_t> entries = paths_.bulk().count_entries(dir);
+    const Result<uint64_t> entries = fs_.count_entries(caller_, dir);
     if (entries.ok()) return {};
     const bool is_gone = entries.code() == ENOENT || entries.is(Error::kNoInode);
     return problems_.pass_over(
@@ -98,7 +97,7 @@ class Walker {
       reads_.push_back({.ino = level.chunk[i].attr.ino});
       if (level.chunk[i].attr.is_directory()) break;
     }
-    paths_.bulk().read_files(reads_, contents_);
+    fs_.read_files(caller_, reads_, contents_);
     for (const FileRead& read : reads_) {
       const std::string_view name = enter_next(level);
       if (read.outcome.ok()) {
@@ -131,18 +130,16 @@ class Walker {
 
   Result<std::unique_ptr<Listing>> open_listing(Ino dir) {
     const bool names_alone = !needs_attributes_ && levels_.size() + 1 == query_.max_depth;
-    TRY(paths_.bulk().check_access(paths_.who(), dir, names_alone ? R_OK : R_OK | X_OK));
-    return paths_.fs().open_dir(dir);
+    if (!names_alone) TRY(fs_.access(caller_, dir, X_OK));
+    return fs_.open_dir(caller_, dir);
   }
 
   Status act(const Attr& attr, std::optional<std::string_view> contents) {
     if (query_.deletes && !TRY(remove_current(attr))) return {};
     Member member{.path = path_, .attr = attr, .depth = static_cast<uint32_t>(levels_.size())};
-    const bool counts = levels_.empty() && attr.is_directory() && !query_.deletes;
-    if (counts && paths_.bulk().check_access(paths_.who(), attr.ino, R_OK).ok()) {
-      member.entries = TRY(paths_.bulk().count_entries(attr.ino));
-    } else if (counts) {
-      member.entries = kUnknownEntries;
+    if (levels_.empty() && attr.is_directory() && !query_.deletes) {
+      const Result<uint64_t> entries = fs_.count_entries(caller_, attr.ino);
+      member.entries = entries.code() == EACCES ? kUnknownEntries : TRY(entries);
     }
     return describer_.send(member, contents);
   }
@@ -156,20 +153,18 @@ class Walker {
       return now.ino == seen.ino &&
              (now.is_directory() || passes(levels_.empty() ? query_.top_name : name, now));
     };
-    const Result<Freed> removed = remove_and_tell(
-        paths_.bulk(), paths_.who(), dir, name, Reach::kOne, front_, [] { return Status(); },
-        is_meant);
+    const Result<Freed> removed = fs_.remove(caller_, dir, name, {.only_if = std::ref(is_meant)});
     if (removed.ok() || removed.code() == ENOENT) return removed.ok();
     TRY(problems_.tolerate(path_, removed.error()));
     return false;
   }
 
-  const Paths& paths_;
+  LocalFilesystem& fs_;
+  const Caller& caller_;
   const Query& query_;
   const bool needs_attributes_;
   MemberSink& sink_;
   Problems& problems_;
-  Front& front_;
   Describer describer_;
 
   const Located* top_ = nullptr;
@@ -182,10 +177,8 @@ class Walker {
 }  // namespace
 
 Status walk(const Paths& paths, const Located& top, const Query& query, MemberSink& sink,
-            Problems& problems, Front& front) {
-  Status walked = Walker(paths, query, sink, problems, front).run(top);
-  front.settle();
-  return walked;
+            Problems& problems) {
+  return Walker(paths, query, sink, problems).run(top);
 }
 
 }  // namespace bigdir::ops

@@ -1,15 +1,14 @@
 #pragma once
 
-#include "ops/bulk/front.h"
 #include "ops/bulk/member.h"
 #include "ops/bulk/query.h"
 
 namespace bigdir::ops {
 
 // Streams the tree at `top`, which exists, depth first and in listing order. It follows no symbolic
-// link, and shows only what the credentials of `paths` may see. Its memory grows with the depth
+// link, and shows only what the caller of `paths` may see. Its memory grows with the depth
 // alone, and for Wanted::kHardLinks with the files whose other names are still to come.
 Status walk(const Paths& paths, const Located& top, const Query& query, MemberSink& sink,
-            Problems& problems, Front& front);
+            Problems& problems);
 
 }  // namespace bigdir::ops

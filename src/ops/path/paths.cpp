@@ -15,14 +15,6 @@ Result<Attr> as_directory(const Located& place) {
   return *place.attr;
 }
 
-// The number and type of a file whose inode is lost, which is enough to remove it.
-Result<Attr> type_of_damaged(Filesystem& fs, Ino dir, std::string_view name, const Error& damage) {
-  Result<Attr> attr = fs.stand_in(dir, name);
-  if (!attr.ok()) return damage;
-  fs.forget(attr->ino, 1);
-  return attr;
-}
-
 }  // namespace
 
 std::pair<std::string_view, std::string_view> split_last_name(std::string_view path) {
@@ -61,9 +53,10 @@ Result<Located> Paths::resolve(std::string_view path, LastLink last_link,
 
     const bool is_last = without_leading_slashes(path).empty() && name != "..";
     const bool ends_in_slash = !path.empty();
-    Result<Attr> found = step(dir, name, make);
+    Result<Attr> found = make == nullptr ? fs_.lookup(caller_, dir, name)
+                                         : lookup_or_make(fs_, caller_, dir, name, *make);
     if (is_last && last_link == LastLink::kName && found.is(Error::kDamage)) {
-      found = type_of_damaged(fs_, dir, name, found.error());
+      if (Result<Attr> type = fs_.lookup_damaged(caller_, dir, name); type.ok()) found = type;
     }
     if (is_last && found.code() == ENOENT)
       return Located{dir, std::string(name), {}, ends_in_slash};
@@ -89,12 +82,12 @@ Result<Located> Paths::resolve(std::string_view path, LastLink last_link,
   return Located{dir, "", TRY(fs_.get_attr(dir))};
 }
 
-Result<Attr> Paths::step(Ino dir, std::string_view name, const MakeDirectory* make) const {
-  Result<Attr> found = bulk().peek(who_, dir, name);
-  if (found.code() != ENOENT || make == nullptr) return found;
-  const Result<Ino> made = (*make)(dir, name);
-  if (!made.ok() && made.code() != EEXIST) return made.error();
-  return bulk().peek(who_, dir, name);
+Result<Attr> lookup_or_make(Filesystem& fs, const Caller& caller, Ino dir, std::string_view name,
+                            Paths::MakeDirectory make) {
+  Result<Attr> found = fs.lookup(caller, dir, name);
+  if (found.code() != ENOENT) return found;
+  found = make({dir, name});
+  return found.code() == EEXIST ? fs.lookup(caller, dir, name) : found;
 }
 
 Status Paths::check_escape() const {

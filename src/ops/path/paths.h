@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "fs/bulk.h"
+#include "fs/local_filesystem.h"
 
 namespace bigdir {
 
@@ -46,19 +46,19 @@ auto by_path(Work work) {
   return result;
 }
 
-// Resolves paths from a root, as the kernel would. It holds no inode. Any thread may call.
+// Resolves paths from a root, as the kernel would. Any thread may call.
 class Paths {
  public:
-  using MakeDirectory = absl::FunctionRef<Result<Ino>(Ino dir, std::string_view name)>;
+  using MakeDirectory = absl::FunctionRef<Result<Attr>(const Destination&)>;
 
-  // `fs` must have a Bulk. With Escape::kRefuse, a path that leaves `root` gives EXDEV.
-  Paths(Filesystem& fs, Ino root, Credentials who, Escape escape)
-      : fs_(fs), root_(root), who_(std::move(who)), escape_(escape) {}
+  // With Escape::kRefuse, a path that leaves `root` gives EXDEV.
+  Paths(LocalFilesystem& fs, Ino root, const Caller& caller, Escape escape)
+      : fs_(fs), root_(root), caller_(caller.counting_lookups(false)), escape_(escape) {}
 
-  Filesystem& fs() const { return fs_; }
-  Bulk& bulk() const { return *fs_.bulk(); }
+  LocalFilesystem& fs() const { return fs_; }
   Ino root() const { return root_; }
-  const Credentials& who() const { return who_; }
+  // It takes no lookup counts.
+  const Caller& caller() const { return caller_; }
 
   Result<Located> locate(std::string_view path, LastLink last_link) const;
   // The same, for something that must exist.
@@ -70,13 +70,16 @@ class Paths {
  private:
   Result<Located> resolve(std::string_view path, LastLink last_link,
                           const MakeDirectory* make) const;
-  Result<Attr> step(Ino dir, std::string_view name, const MakeDirectory* make) const;
   Status check_escape() const;
 
-  Filesystem& fs_;
+  LocalFilesystem& fs_;
   const Ino root_;
-  const Credentials who_;
+  const Caller caller_;
   const Escape escape_;
 };
+
+// A lookup that calls `make` if the name is missing. Another caller may make it first.
+Result<Attr> lookup_or_make(Filesystem& fs, const Caller& caller, Ino dir, std::string_view name,
+                            Paths::MakeDirectory make);
 
 }  // namespace bigdir

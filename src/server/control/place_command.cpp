@@ -111,11 +111,11 @@ class PlaceCall final : private Problems {
   std::string problems_;
 };
 
-Status serve_place(const ControlCall& call, Filesystem& fs, std::string_view device,
-                   const KernelCacheHooks& kernel, Front& front) {
+Status serve_place(const ControlCall& call, LocalFilesystem* fs, std::string_view device,
+                   const KernelCacheHooks& kernel) {
   std::string data;
   TRY(call.socket.receive(data, kMaxClientMessageBytes));
-  if (fs.bulk() == nullptr) {
+  if (fs == nullptr) {
     return Error(ENOTSUP, "it is in a mounted directory, where the usual tools do this");
   }
   const Anchor anchor = TRY(identify_anchor(std::move(call.descriptor), device));
@@ -125,20 +125,19 @@ Status serve_place(const ControlCall& call, Filesystem& fs, std::string_view dev
   if (!request.ok()) return malformed_message();
 
   const Peer& peer = call.peer;
-  const Paths paths(fs, anchor.dir, {peer.uid, peer.gid, peer.groups}, Escape::kRefuse);
-  const std::unique_ptr<Place> place = local_place(paths, path, LastLink::kKeep, front);
-  PlaceCall work(call, fs, kernel, *place, anchor.read_only);
+  const Caller caller{.uid = peer.uid, .gid = peer.gid, .groups = peer.groups};
+  const Paths paths(*fs, anchor.dir, caller, Escape::kRefuse);
+  const std::unique_ptr<Place> place = local_place(paths, path, LastLink::kKeep);
+  PlaceCall work(call, *fs, kernel, *place, anchor.read_only);
   if (operation == PlaceOperation::kWalk) return work.walk(request);
   return operation == PlaceOperation::kImport ? work.import(request) : work.remove(request);
 }
 
 }  // namespace
 
-ControlCommand place_command(Filesystem& fs, std::string device, KernelCacheHooks kernel,
-                             Front& front) {
-  auto run = [&fs, &front, device = std::move(device),
-              kernel = std::move(kernel)](const ControlCall& call) {
-    Status served = serve_place(call, fs, device, kernel, front);
+ControlCommand place_command(LocalFilesystem* fs, std::string device, KernelCacheHooks kernel) {
+  auto run = [fs, device = std::move(device), kernel = std::move(kernel)](const ControlCall& call) {
+    Status served = serve_place(call, fs, device, kernel);
     if (!served.ok()) kernel.flush();
     return served;
   };

@@ -36,8 +36,7 @@ struct KernelCacheHooks {
   std::function<void()> flush;       // Before each reply: waits until the kernel shows all changes.
 };
 
-// The server's side. `device` is that of its mount, as "MAJOR:MINOR".
-ControlCommand place_command(Filesystem& fs, std::string device, KernelCacheHooks kernel,
-                             Front& front);
+// The server's side. `device` is that of its mount, as "MAJOR:MINOR". `fs` is null for a directory.
+ControlCommand place_command(LocalFilesystem* fs, std::string device, KernelCacheHooks kernel);
 
 }  // namespace bigdir::ops

@@ -52,13 +52,13 @@ Status on_setattr(Request& request, fuse_ino_t ino, struct stat* wanted, int fie
     write_back_before_setting_mtime(request, Ino{ino});
   }
   TRY(clear_set_id_for_change(request, Ino{ino}, change));
-  request.reply_attr(TRY(request.fs.set_attr(Ino{ino}, change)));
+  request.reply_attr(TRY(request.fs.set_attr(kKernelCaller, Ino{ino}, change)));
   return {};
 }
 
 // The kernel asks only where it does not check permissions itself.
 Status on_access(Request& request, fuse_ino_t ino, int mask) {
-  return request.fs.access(Ino{ino}, mask);
+  return request.fs.access(kKernelCaller, Ino{ino}, mask);
 }
 
 Status on_statfs(Request& request, fuse_ino_t /*ino*/) {

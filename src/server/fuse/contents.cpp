@@ -22,7 +22,8 @@ Result<size_t> write_clearing_set_id(Request& request, const File& file, uint64_
                                      std::string_view bytes, int flags) {
   // Every unprivileged write asks for this, and hardly any file has the bits.
   if (RawRequest::clears_set_id()) {
-    Result<size_t> count = request.fs.write_unless_set_id(file.ino(), offset, bytes);
+    Result<size_t> count =
+        request.fs.write(kKernelCaller, file.ino(), offset, bytes, WriteMode::kUnlessSetId);
     if (count.code() != EPERM) return count;
   }
   TRY(clear_set_id_for_write(request, file.ino()));
@@ -58,7 +59,8 @@ Result<size_t> write_dirty_pages(Context& context, const File& file, uint64_t of
   const bool keeps_mtime =
       context.has_writeback_cache() && !context.dirty_pages.is_writing_back(file.ino());
   while (!context.writeback_abandoned) {
-    Result<size_t> count = keeps_mtime ? context.fs.write_keeping_mtime(file.ino(), offset, bytes)
+    Result<size_t> count = keeps_mtime ? context.fs.write(kKernelCaller, file.ino(), offset, bytes,
+                                                          WriteMode::kKeepMtime)
                                        : file.write(offset, bytes);
     if (count.ok() || context.traits.shared || !is_transient(count.error())) return count;
     if (context.ending) {

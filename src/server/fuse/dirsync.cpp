@@ -17,7 +17,7 @@ Status sync_directories(Filesystem& fs, std::initializer_list<ChangedName> names
 
 ChangedName before_change(Request& request, Ino dir, std::string_view name) {
   if (!request.context.dirsync) return {dir, name};
-  const Result<Attr> found = request.fs.lookup(dir, name);
+  const Result<Attr> found = request.fs.lookup(kKernelCaller, dir, name);
   if (!found.ok()) return {dir, name};
   request.fs.forget(found->ino, 1);
   return {dir, name, found->ino};

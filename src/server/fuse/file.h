@@ -18,18 +18,19 @@ class File {
     return open_ ? open_->read(offset, into) : fs_.read(ino_, offset, into);
   }
   Result<size_t> write(uint64_t offset, std::string_view bytes) const {
-    return open_ ? open_->write(offset, bytes) : fs_.write(ino_, offset, bytes);
+    return open_ ? open_->write(offset, bytes) : fs_.write(kKernelCaller, ino_, offset, bytes);
   }
   // `end` is the kernel's idea of the size, which is wrong if another machine has appended.
   Result<size_t> append(uint64_t end, std::string_view bytes) const {
     return open_ ? open_->append(bytes) : write(end, bytes);
   }
   Result<uint64_t> copy_range(const File& to, const CopyRange& range) const {
-    return open_ ? open_->copy_range(*to.open_, range) : fs_.copy_range(ino_, to.ino_, range);
+    return open_ ? open_->copy_range(*to.open_, range)
+                 : fs_.copy_range(kKernelCaller, ino_, to.ino_, range);
   }
   Status fallocate(int mode, uint64_t offset, uint64_t length) const {
     return open_ ? open_->fallocate(mode, offset, length)
-                 : fs_.fallocate(ino_, mode, offset, length);
+                 : fs_.fallocate(kKernelCaller, ino_, mode, offset, length);
   }
   Result<uint64_t> seek(uint64_t offset, Seek what) const {
     return open_ ? open_->seek(offset, what) : fs_.seek(ino_, offset, what);

@@ -88,15 +88,15 @@ Position position_of(off_t offset) { return Position{static_cast<uint64_t>(offse
 // of its own, because the caller may close theirs at any moment after the reply.
 Status read_ahead(Filesystem& fs, Ino dir, Position after) {
   uint64_t entries = 0;
-  return TRY(fs.open_dir(dir))->read(after, Detail::kAttributes, [&](const ListedEntry& /*entry*/) {
-    return ++entries < kMaxFullRun;
-  });
+  return TRY(fs.open_dir(kKernelCaller, dir))
+      ->read(after, Detail::kAttributes,
+             [&](const ListedEntry& /*entry*/) { return ++entries < kMaxFullRun; });
 }
 
 // Never asks the kernel to cache the listing: its cache loses names when listings overlap.
 Status on_opendir(Request& request, fuse_ino_t dir, fuse_file_info* info) {
   auto opened = std::make_unique<OpenDirectory>();
-  opened->listing = TRY(request.fs.open_dir(Ino{dir}));
+  opened->listing = TRY(request.fs.open_dir(kKernelCaller, Ino{dir}));
   info->fh = request.context.directories.add(std::move(opened));
   if (!request.reply(fuse_reply_open, info)) request.context.directories.remove(info->fh);
   return {};

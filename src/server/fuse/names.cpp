@@ -15,7 +15,7 @@ Status reply_new_name(Request& request, fuse_ino_t dir, const char* name, const 
 }
 
 Status make(Request& request, fuse_ino_t dir, const char* name, const NewInode& what) {
-  const Attr made = TRY(request.fs.make(request.caller(), Ino{dir}, name, what));
+  const Attr made = TRY(request.fs.make(request.caller(), {Ino{dir}, name}, what));
   return reply_new_name(request, dir, name, made);
 }
 
@@ -33,16 +33,16 @@ void reply_negative_entry(Request& request, Ino dir, std::string_view name) {
 
 // The kernel looks up "." and ".." only to resolve a file handle, and the path to it.
 Status look_up_dots(Request& request, Ino ino, std::string_view name) {
-  request.reply_entry(
-      TRY(name == "." ? request.fs.lookup_number(ino) : request.fs.lookup(ino, name)));
+  request.reply_entry(TRY(name == "." ? request.fs.lookup_number(ino)
+                                      : request.fs.lookup(kKernelCaller, ino, name)));
   return {};
 }
 
 Status on_lookup(Request& request, fuse_ino_t dir, const char* bytes) {
   const std::string_view name = bytes;
   if (name == "." || name == "..") return look_up_dots(request, Ino{dir}, name);
-  Result<Attr> found = request.fs.lookup(Ino{dir}, name);
-  if (found.is(Error::kDamage)) found = request.fs.stand_in(Ino{dir}, name);
+  Result<Attr> found = request.fs.lookup(kKernelCaller, Ino{dir}, name);
+  if (found.is(Error::kDamage)) found = request.fs.lookup_damaged(kKernelCaller, Ino{dir}, name);
   if (found.ok()) {
     request.context.advisor.looked_up(Ino{dir}, found->type());
     request.reply_entry(*found);
@@ -86,18 +86,19 @@ Status on_symlink(Request& request, const char* target, fuse_ino_t dir, const ch
 }
 
 Status on_link(Request& request, fuse_ino_t ino, fuse_ino_t dir, const char* name) {
-  return reply_new_name(request, dir, name, TRY(request.fs.link(Ino{ino}, Ino{dir}, name)));
+  return reply_new_name(request, dir, name,
+                        TRY(request.fs.link(kKernelCaller, Ino{ino}, {Ino{dir}, name})));
 }
 
 Status on_unlink(Request& request, fuse_ino_t dir, const char* name) {
   const ChangedName removed = before_change(request, Ino{dir}, name);
-  TRY(request.fs.unlink(Ino{dir}, name));
+  TRY(request.fs.unlink(kKernelCaller, Ino{dir}, name));
   return sync_names(request, {removed});
 }
 
 Status on_rmdir(Request& request, fuse_ino_t dir, const char* name) {
   const ChangedName removed = before_change(request, Ino{dir}, name);
-  TRY(request.fs.rmdir(Ino{dir}, name));
+  TRY(request.fs.rmdir(kKernelCaller, Ino{dir}, name));
   return sync_names(request, {removed});
 }
 
@@ -113,12 +114,9 @@ Status on_rename(Request& request, fuse_ino_t from_dir, const char* from_name, f
   const RenameMode mode = TRY(rename_mode_of(flags & ~RENAME_WHITEOUT));
   const ChangedName from = before_change(request, Ino{from_dir}, from_name);
   const ChangedName to = before_change(request, Ino{to_dir}, to_name);
-  if ((flags & RENAME_WHITEOUT) != 0) {
-    TRY(request.fs.rename_with_whiteout(request.caller(), Ino{from_dir}, from_name, Ino{to_dir},
-                                        to_name, mode));
-  } else {
-    TRY(request.fs.rename(Ino{from_dir}, from_name, Ino{to_dir}, to_name, mode));
-  }
+  const bool whiteout = (flags & RENAME_WHITEOUT) != 0;
+  TRY(request.fs.rename(request.caller(),
+                        {Ino{from_dir}, from_name, Ino{to_dir}, to_name, mode, whiteout}));
   return sync_names(request, {from, to});
 }
 

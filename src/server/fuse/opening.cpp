@@ -20,7 +20,7 @@ void set_handle(Request& request, std::unique_ptr<OpenFile> file, fuse_file_info
 }
 
 Status on_open(Request& request, fuse_ino_t ino, fuse_file_info* info) {
-  set_handle(request, TRY(request.fs.open(Ino{ino}, info->flags)), *info);
+  set_handle(request, TRY(request.fs.open(kKernelCaller, Ino{ino}, info->flags)), *info);
   if (!request.reply(fuse_reply_open, info)) request.context.files.remove(info->fh);
   return {};
 }
@@ -31,10 +31,8 @@ bool is_unnamed(const fuse_file_info& info) { return (info.flags & O_TMPFILE) ==
 Status on_create(Request& request, fuse_ino_t dir, const char* name, mode_t mode,
                  fuse_file_info* info) {
   mode = TRY(clear_set_gid_for_new_file(request, Ino{dir}, mode));
-  const Caller caller = request.caller();
   CreatedFile created =
-      TRY(is_unnamed(*info) ? request.fs.create_unnamed(caller, Ino{dir}, mode, info->flags)
-                            : request.fs.create(caller, Ino{dir}, name, mode, info->flags));
+      TRY(request.fs.create(request.caller(), {Ino{dir}, name}, {mode}, info->flags));
   if (!is_unnamed(*info)) TRY(sync_new_name(request, {Ino{dir}, name, created.attr.ino}));
   set_handle(request, std::move(created.file), *info);
   if (!request.reply_entry(created.attr, info)) request.context.files.remove(info->fh);

@@ -39,7 +39,11 @@ fuse_entry_param entry_of(const Context& context, const Attr& attr) {
 
 Caller Request::caller() const {
   const fuse_ctx& who = *fuse_req_ctx(request_);
-  return {.uid = who.uid, .gid = who.gid, .umask = who.umask};
+  return {.uid = who.uid,
+          .gid = who.gid,
+          .umask = who.umask,
+          .is_checked = true,
+          .client = Client::kKernel};
 }
 
 bool Request::in_group(gid_t group) const {

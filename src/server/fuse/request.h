@@ -8,6 +8,9 @@
 
 namespace bigdir::fuse {
 
+// For calls that make no file, and so need no identity.
+inline constexpr Caller kKernelCaller{.is_checked = true, .client = Client::kKernel};
+
 // One request from the kernel, which gets exactly one reply.
 class Request {
  public:

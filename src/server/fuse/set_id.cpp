@@ -35,7 +35,7 @@ uint32_t mode_without_set_id(const Request& request, const Attr& attr) {
 // For a request whose reply does not carry the mode.
 Status set_mode_and_invalidate(Request& request, const Attr& attr, uint32_t mode) {
   if (mode == (attr.mode & ALLPERMS)) return {};
-  TRY(request.fs.set_attr(attr.ino, {.mode = mode}));
+  TRY(request.fs.set_attr(kKernelCaller, attr.ino, {.mode = mode}));
   request.context.invalidator.invalidate({Change::Kind::kAttributes, attr.ino});
   return {};
 }

@@ -23,11 +23,11 @@ Status reply_sized(Request& request, std::string_view bytes, size_t room) {
 }
 
 Status on_getxattr(Request& request, fuse_ino_t ino, const char* name, size_t room) {
-  return reply_sized(request, TRY(request.fs.get_xattr(Ino{ino}, name)), room);
+  return reply_sized(request, TRY(request.fs.get_xattr(kKernelCaller, Ino{ino}, name)), room);
 }
 
 Status on_listxattr(Request& request, fuse_ino_t ino, size_t room) {
-  std::vector<std::string> names = TRY(request.fs.list_xattrs(Ino{ino}));
+  std::vector<std::string> names = TRY(request.fs.list_xattrs(kKernelCaller, Ino{ino}));
   // The kernel protects the values of these, but the server must hide their names.
   const auto is_trusted = [](const std::string& name) { return name.starts_with("trusted."); };
   if (std::ranges::any_of(names, is_trusted) && !has_capability(request, CAP_SYS_ADMIN)) {
@@ -46,11 +46,11 @@ Status on_setxattr(Request& request, fuse_ino_t ino, const char* name, const cha
   if (std::string_view(name) == "system.posix_acl_access") {
     TRY(clear_set_gid_for_acl(request, Ino{ino}));
   }
-  return request.fs.set_xattr(Ino{ino}, name, {value, size}, mode);
+  return request.fs.set_xattr(kKernelCaller, Ino{ino}, name, {value, size}, mode);
 }
 
 Status on_removexattr(Request& request, fuse_ino_t ino, const char* name) {
-  Status removed = request.fs.remove_xattr(Ino{ino}, name);
+  Status removed = request.fs.remove_xattr(kKernelCaller, Ino{ino}, name);
   if (std::string_view(name) != "security.capability") return removed;
   note_capabilities_removed(request, Ino{ino});
   // For an unprivileged caller, the kernel sends this only before a write or a chown. A mounted

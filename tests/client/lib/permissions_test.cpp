@@ -5,7 +5,6 @@
 
 #include <map>
 
-#include "fs/bulk.h"
 #include "fs/source/source.h"
 #include "support/scratch_dir.h"
 
@@ -29,18 +28,18 @@ class Permissions : public testing::Test {
 
   // The library has no calls for owners and attributes, so these two go beneath it.
   static void give(const std::string& path, const AttrChange& change, const XattrMap& xattrs) {
-    const auto fs = open_source(parse_source("v").take(), {}).take();
-    const Ino ino = fs->lookup(kRootIno, path)->ino;
-    EXPECT_TRUE(fs->set_attr(ino, change).ok());
+    const auto fs = open_volume_source(parse_source("v").take(), {}).take().fs;
+    const Ino ino = fs->lookup({}, kRootIno, path)->ino;
+    EXPECT_TRUE(fs->set_attr(Caller::checked(), ino, change).ok());
     for (const auto& [name, value] : xattrs)
-      fs->set_xattr(ino, name, value, XattrMode::kSet).take();
+      fs->set_xattr(Caller::checked(), ino, name, value, XattrMode::kSet).take();
     fs->close().take();
   }
 
   static XattrMap xattrs_of(const std::string& path) {
-    const auto fs = open_source(parse_source("v").take(), {.read_only = true}).take();
+    const auto fs = open_volume_source(parse_source("v").take(), {.read_only = true}).take().fs;
     XattrMap all;
-    for (const Xattr& xattr : fs->bulk()->get_xattrs(fs->lookup(kRootIno, path)->ino).take()) {
+    for (const Xattr& xattr : fs->get_xattrs({}, fs->lookup({}, kRootIno, path)->ino).take()) {
       all[xattr.name] = xattr.value;
     }
     fs->close().take();

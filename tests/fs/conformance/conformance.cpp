@@ -22,7 +22,7 @@ void MountedSubject::remount() {
 }
 
 Result<Attr> MountedSubject::try_make(Ino dir, std::string_view name, const NewInode& what) {
-  return fs().make({geteuid(), getegid()}, dir, name, what);
+  return fs().make(Caller::checked(geteuid(), getegid()), {dir, name}, what);
 }
 
 Ino MountedSubject::make_file(Ino dir, std::string_view name, std::string_view contents) {
@@ -44,13 +44,13 @@ MountedSubject::Names MountedSubject::make_files(int count, const std::string& p
 }
 
 Status MountedSubject::rename(std::string_view from, std::string_view to, RenameMode mode) {
-  return fs().rename(kRootIno, from, kRootIno, to, mode);
+  return fs().rename({}, {kRootIno, from, kRootIno, to, mode});
 }
 
 Attr MountedSubject::attr(Ino ino) { return must(fs().get_attr(ino)); }
 
 Ino MountedSubject::ino_of(Ino dir, std::string_view name) {
-  return must(fs().lookup(dir, name)).ino;
+  return must(fs().lookup({}, dir, name)).ino;
 }
 
 std::string MountedSubject::contents(Ino file) {
@@ -63,13 +63,13 @@ MountedSubject::Names MountedSubject::names(Ino dir) {
 }
 
 std::vector<Listed> MountedSubject::entries(Ino dir, Detail detail) {
-  return must(read_entries(*must(fs().open_dir(dir)), kListingStart, SIZE_MAX, detail));
+  return must(read_entries(*must(fs().open_dir({}, dir)), kListingStart, SIZE_MAX, detail));
 }
 
 MountedSubject::Names MountedSubject::list_while(
     const std::function<void(const std::string&)>& visit) {
   constexpr size_t kEndless = 100'000;
-  const std::unique_ptr<Listing> listing = must(fs().open_dir(kRootIno));
+  const std::unique_ptr<Listing> listing = must(fs().open_dir({}, kRootIno));
   Names seen;
   for (Position after = kListingStart; seen.size() < kEndless;) {
     const std::vector<Listed> page = must(read_entries(*listing, after, 37));

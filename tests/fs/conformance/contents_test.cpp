@@ -17,8 +17,8 @@ TEST_P(AnyFilesystem, ReadsStopAtTheEndAndGapsAreZeros) {
 
 TEST_P(AnyFilesystem, BytesCutOffDoNotComeBackWhenTheFileGrows) {
   const Ino file = make_file(kRootIno, "file", std::string(10'000, 'x'));
-  must(fs().set_attr(file, {.size = 5000}));
-  must(fs().set_attr(file, {.size = 10'000}));
+  must(fs().set_attr({}, file, {.size = 5000}));
+  must(fs().set_attr({}, file, {.size = 10'000}));
   EXPECT_EQ(contents(file), std::string(5000, 'x') + std::string(5000, '\0'));
 }
 
@@ -36,7 +36,7 @@ TEST_P(AnyFilesystem, MegabytesComeBackAsWritten) {
 TEST_P(StoredFilesystem, ATerabyteFileTakesOnlyItsWrittenPages) {
   constexpr uint64_t kFar = 5000 * kGiB;
   const Ino file = make_file(kRootIno, "file", "head");
-  must(fs().write(file, kFar, "tail"));
+  must(fs().write({}, file, kFar, "tail"));
   EXPECT_EQ(attr(file).size, kFar + 4);
   EXPECT_EQ(attr(file).blocks, 16);
   EXPECT_EQ(must(read_file(fs(), file, kFar - 1, 9)), std::string("\0tail", 5));
@@ -45,39 +45,39 @@ TEST_P(StoredFilesystem, ATerabyteFileTakesOnlyItsWrittenPages) {
   EXPECT_EQ(must(fs().seek(file, kFar, Seek::kHole)), kFar + 4);
   EXPECT_EQ(fs().seek(file, kFar + 4, Seek::kHole).code(), ENXIO);
 
-  EXPECT_EQ(must(fs().set_attr(file, {.size = kFar})).blocks, 8);
+  EXPECT_EQ(must(fs().set_attr({}, file, {.size = kFar})).blocks, 8);
   EXPECT_EQ(fs().seek(file, kPageBytes, Seek::kData).code(), ENXIO);
 }
 
 TEST_P(StoredFilesystem, NoFileGrowsPastTheLargestOffset) {
   const Ino file = make_file(kRootIno, "file");
-  EXPECT_EQ(must(fs().write(file, kMaxFileBytes - 2, "abcd")), 2);
+  EXPECT_EQ(must(fs().write({}, file, kMaxFileBytes - 2, "abcd")), 2);
   EXPECT_EQ(must(read_file(fs(), file, kMaxFileBytes - 2, 9)), "ab");
   EXPECT_EQ(must(fs().seek(file, kMaxFileBytes - 2, Seek::kHole)), kMaxFileBytes);
-  EXPECT_EQ(fs().write(file, kMaxFileBytes, "x").code(), EFBIG);
-  EXPECT_EQ(fs().write(file, UINT64_MAX, "x").code(), EFBIG);
-  EXPECT_EQ(fs().set_attr(file, {.size = kMaxFileBytes + 1}).code(), EFBIG);
-  EXPECT_EQ(fs().fallocate(file, 0, kMaxFileBytes, 1).code(), EFBIG);
-  EXPECT_EQ(must(fs().set_attr(file, {.size = 0})).blocks, 0);
+  EXPECT_EQ(fs().write({}, file, kMaxFileBytes, "x").code(), EFBIG);
+  EXPECT_EQ(fs().write({}, file, UINT64_MAX, "x").code(), EFBIG);
+  EXPECT_EQ(fs().set_attr({}, file, {.size = kMaxFileBytes + 1}).code(), EFBIG);
+  EXPECT_EQ(fs().fallocate({}, file, 0, kMaxFileBytes, 1).code(), EFBIG);
+  EXPECT_EQ(must(fs().set_attr({}, file, {.size = 0})).blocks, 0);
 }
 
 TEST_P(StoredFilesystem, FallocateSetsTheSizeUnlessToldToKeepIt) {
   const Ino file = make_file(kRootIno, "file", "abcd");
-  must(fs().fallocate(file, FALLOC_FL_KEEP_SIZE, 0, 4));
-  EXPECT_EQ(fs().fallocate(file, FALLOC_FL_KEEP_SIZE, 0, 100).code(), EOPNOTSUPP);
-  must(fs().fallocate(file, 0, 0, 2));
+  must(fs().fallocate({}, file, FALLOC_FL_KEEP_SIZE, 0, 4));
+  EXPECT_EQ(fs().fallocate({}, file, FALLOC_FL_KEEP_SIZE, 0, 100).code(), EOPNOTSUPP);
+  must(fs().fallocate({}, file, 0, 0, 2));
   EXPECT_EQ(contents(file), "abcd");
-  must(fs().fallocate(file, 0, 0, 5));
-  must(fs().fallocate(file, FALLOC_FL_ZERO_RANGE, 3, 3));
+  must(fs().fallocate({}, file, 0, 0, 5));
+  must(fs().fallocate({}, file, FALLOC_FL_ZERO_RANGE, 3, 3));
   EXPECT_EQ(contents(file), std::string("abc\0\0\0", 6));
-  must(fs().fallocate(file, FALLOC_FL_ZERO_RANGE | FALLOC_FL_KEEP_SIZE, 1, 1));
-  must(fs().fallocate(file, 0, kPageBytes, 2 * kMiB));
+  must(fs().fallocate({}, file, FALLOC_FL_ZERO_RANGE | FALLOC_FL_KEEP_SIZE, 1, 1));
+  must(fs().fallocate({}, file, 0, kPageBytes, 2 * kMiB));
   EXPECT_EQ(contents(file), std::string("a\0c", 3) + std::string(2 * kMiB + kPageBytes - 3, '\0'));
   EXPECT_EQ(must(fs().get_attr(file)).blocks * 512, 2 * kMiB + kPageBytes);
 
-  EXPECT_EQ(fs().fallocate(file, 0, 0, 0).code(), EINVAL);
-  EXPECT_EQ(fs().fallocate(file, FALLOC_FL_PUNCH_HOLE, 0, 1).code(), EOPNOTSUPP);
-  EXPECT_EQ(fs().fallocate(file, FALLOC_FL_COLLAPSE_RANGE, 0, 4096).code(), EOPNOTSUPP);
+  EXPECT_EQ(fs().fallocate({}, file, 0, 0, 0).code(), EINVAL);
+  EXPECT_EQ(fs().fallocate({}, file, FALLOC_FL_PUNCH_HOLE, 0, 1).code(), EOPNOTSUPP);
+  EXPECT_EQ(fs().fallocate({}, file, FALLOC_FL_COLLAPSE_RANGE, 0, 4096).code(), EOPNOTSUPP);
 }
 
 // A file as a string, and which of its pages hold data.
@@ -122,13 +122,13 @@ TEST_P(StoredFilesystem, BytesHolesAndBlocksMatchAModel) {
     const uint64_t length = std::max<uint64_t>(amount(step % 3 == 0 ? 8 : 1), 1);
     if (const uint64_t choice = random() % 16; choice < 9) {
       const std::string written(length, static_cast<char>('a' + step % 26));
-      must(fs().write(file, offset, written));
+      must(fs().write({}, file, offset, written));
       model.write(offset, written);
     } else if (choice < 14) {
-      must(fs().fallocate(file, kPunchHole, offset, length));
+      must(fs().fallocate({}, file, kPunchHole, offset, length));
       model.punch(offset, offset + length);
     } else if (choice < 15) {
-      must(fs().set_attr(file, {.size = offset}));
+      must(fs().set_attr({}, file, {.size = offset}));
       model.punch(offset, UINT64_MAX);
       model.bytes.resize(offset);
     } else {
@@ -148,8 +148,8 @@ TEST_P(StoredFilesystem, BytesHolesAndBlocksMatchAModel) {
 TEST_P(StoredFilesystem, ACopyKeepsHoles) {
   constexpr uint64_t kSize = 5000 * kGiB;
   const Ino from = make_file(kRootIno, "from", "head");
-  must(fs().write(from, kGiB, "middle"));
-  must(fs().set_attr(from, {.size = kSize}));
+  must(fs().write({}, from, kGiB, "middle"));
+  must(fs().set_attr({}, from, {.size = kSize}));
   const Ino to = make_file(kRootIno, "to", std::string(100'000, 'x'));
   EXPECT_EQ(must(copy_file(fs(), from, to, {.length = UINT64_MAX})), kSize);
   EXPECT_EQ(attr(to).size, kSize);
@@ -160,9 +160,9 @@ TEST_P(StoredFilesystem, ACopyKeepsHoles) {
 
 TEST_P(StoredFilesystem, ALongCopyStopsShort) {
   const Ino from = make_file(kRootIno, "from");
-  for (uint64_t page = 0; page < 200; page += 2) must(fs().write(from, page * kPageBytes, "x"));
+  for (uint64_t page = 0; page < 200; page += 2) must(fs().write({}, from, page * kPageBytes, "x"));
   const Ino to = make_file(kRootIno, "to");
-  const uint64_t first = must(fs().copy_range(from, to, {.length = kGiB}));
+  const uint64_t first = must(fs().copy_range({}, from, to, {.length = kGiB}));
   EXPECT_GT(first, 0);
   EXPECT_LT(first, attr(from).size);
   must(copy_file(fs(), from, to, {first, first, kGiB}));
@@ -171,9 +171,9 @@ TEST_P(StoredFilesystem, ALongCopyStopsShort) {
 
 TEST_P(StoredFilesystem, ACopyWithinAFileMustNotOverlap) {
   const Ino file = make_file(kRootIno, "file", "abcdef");
-  EXPECT_EQ(fs().copy_range(file, file, {0, 2, 3}).code(), EINVAL);
-  EXPECT_EQ(must(fs().copy_range(file, file, {3, 6, 100})), 3);
-  EXPECT_EQ(must(fs().copy_range(file, file, {9, 0, 100})), 0);
+  EXPECT_EQ(fs().copy_range({}, file, file, {0, 2, 3}).code(), EINVAL);
+  EXPECT_EQ(must(fs().copy_range({}, file, file, {3, 6, 100})), 3);
+  EXPECT_EQ(must(fs().copy_range({}, file, file, {9, 0, 100})), 0);
   EXPECT_EQ(contents(file), "abcdefdef");
 }
 

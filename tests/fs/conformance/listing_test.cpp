@@ -8,7 +8,8 @@ namespace {
 
 TEST_P(AnyFilesystem, UnlinkingEachNameAsItIsListedEmptiesTheDirectory) {
   const Names made = make_files(10'000);
-  EXPECT_EQ(list_while([&](const std::string& name) { must(fs().unlink(kRootIno, name)); }), made);
+  EXPECT_EQ(list_while([&](const std::string& name) { must(fs().unlink({}, kRootIno, name)); }),
+            made);
   EXPECT_EQ(names(), Names());
 }
 
@@ -31,7 +32,7 @@ TEST_P(AnyFilesystem, NamesThatStayAreListedOnceWhileOthersComeAndGo) {
   const Names stable = make_files(1000, "stable");
   Names seen = list_while([&](const std::string& name) {
     make_file(kRootIno, "late-" + name);
-    if (!doomed.empty()) must(fs().unlink(kRootIno, doomed.extract(doomed.begin()).value()));
+    if (!doomed.empty()) must(fs().unlink({}, kRootIno, doomed.extract(doomed.begin()).value()));
   });
   std::erase_if(seen, [](const std::string& name) { return name.starts_with("doomed"); });
   EXPECT_EQ(seen, stable);
@@ -39,7 +40,7 @@ TEST_P(AnyFilesystem, NamesThatStayAreListedOnceWhileOthersComeAndGo) {
 
 TEST_P(AnyFilesystem, RewindingShowsNamesMadeSinceTheListingBegan) {
   make_files(10);
-  const std::unique_ptr<Listing> listing = must(fs().open_dir(kRootIno));
+  const std::unique_ptr<Listing> listing = must(fs().open_dir({}, kRootIno));
   EXPECT_EQ(must(read_entries(*listing, kListingStart)).size(), 12);
   make_files(20, "late");
   EXPECT_EQ(must(read_entries(*listing, kListingStart)).size(), 32);
@@ -47,7 +48,7 @@ TEST_P(AnyFilesystem, RewindingShowsNamesMadeSinceTheListingBegan) {
 
 TEST_P(AnyFilesystem, ASecondListingSeesNamesMadeDuringTheFirst) {
   Names all = make_files(200);
-  const std::unique_ptr<Listing> first = must(fs().open_dir(kRootIno));
+  const std::unique_ptr<Listing> first = must(fs().open_dir({}, kRootIno));
   const Position halfway = must(read_entries(*first, kListingStart, 100)).back().position;
   all.merge(make_files(40, "late"));
   EXPECT_EQ(names(), all);
@@ -56,7 +57,7 @@ TEST_P(AnyFilesystem, ASecondListingSeesNamesMadeDuringTheFirst) {
 
 TEST_P(AnyFilesystem, SeekingToEachPositionGivesTheEntryAfterIt) {
   make_files(300);
-  const std::unique_ptr<Listing> listing = must(fs().open_dir(kRootIno));
+  const std::unique_ptr<Listing> listing = must(fs().open_dir({}, kRootIno));
   const std::vector<Listed> first_page = must(read_entries(*listing, kListingStart, 50));
   const std::vector<Listed> all = must(read_entries(*listing, kListingStart));
   ASSERT_EQ(all.size(), 302);
@@ -75,7 +76,7 @@ TEST_P(AnyFilesystem, EachPageCanComeFromANewHandle) {
   for (const size_t page_size : {1, 64}) {
     Names seen;
     for (Position after = kDotDotPosition; seen.size() <= made.size();) {
-      const auto page = must(read_entries(*must(fs().open_dir(kRootIno)), after, page_size));
+      const auto page = must(read_entries(*must(fs().open_dir({}, kRootIno)), after, page_size));
       if (page.empty()) break;
       for (const Listed& entry : page) seen.insert(entry.name);
       after = page.back().position;
@@ -95,7 +96,7 @@ TEST_P(AnyFilesystem, EveryListingGivesTheDotsFirstAndTrueTypesAndNumbers) {
     EXPECT_EQ(listed[1].name, "..");
     for (const Listed& entry : std::span(listed).subspan(2)) {
       EXPECT_EQ(entry.type, type_of_mode(std::stoul(entry.name)));
-      EXPECT_EQ(entry.ino, must(fs().lookup(kRootIno, entry.name)).shown_ino());
+      EXPECT_EQ(entry.ino, must(fs().lookup({}, kRootIno, entry.name)).shown_ino());
     }
   }
 }
@@ -113,8 +114,8 @@ TEST_P(StoredFilesystem, PositionsRiseAndFitA32BitProgram) {
 TEST_P(StoredFilesystem, ThePositionOfARemovedNameIsALowerBound) {
   make_files(100);
   const std::vector<Listed> all = entries();
-  for (size_t i = 40; i < 60; ++i) must(fs().unlink(kRootIno, all[i].name));
-  const auto rest = must(read_entries(*must(fs().open_dir(kRootIno)), all[50].position));
+  for (size_t i = 40; i < 60; ++i) must(fs().unlink({}, kRootIno, all[i].name));
+  const auto rest = must(read_entries(*must(fs().open_dir({}, kRootIno)), all[50].position));
   EXPECT_TRUE(std::equal(rest.begin(), rest.end(), all.begin() + 60, all.end()));
 }
 
@@ -138,19 +139,18 @@ TEST_P(StoredFilesystem, ReplacingOrExchangingKeepsANamesPosition) {
 TEST_P(StoredFilesystem, AListingStopsAtTheFirstEntryRefused) {
   make_files(1000);
   int offers = 0;
-  must(must(fs().open_dir(kRootIno))->read(kListingStart, Detail::kNames, [&](const ListedEntry&) {
-    return ++offers < 5;
-  }));
+  must(must(fs().open_dir({}, kRootIno))
+           ->read(kListingStart, Detail::kNames, [&](const ListedEntry&) { return ++offers < 5; }));
   EXPECT_EQ(offers, 5);
 }
 
 TEST_P(StoredFilesystem, OnlyEntriesTakenAsLookupsAreHeldAndOnce) {
   make_files(600);
   const std::vector<Listed> all = entries(kRootIno, Detail::kAttributes);
-  must(read_entries(*must(fs().open_dir(kRootIno)), kListingStart, 400, Detail::kLookups));
+  must(read_entries(*must(fs().open_dir({}, kRootIno)), kListingStart, 400, Detail::kLookups));
   for (size_t i = 2; i < all.size(); ++i) {
     ASSERT_EQ(all[i].attr, attr(all[i].ino));
-    must(fs().unlink(kRootIno, all[i].name));
+    must(fs().unlink({}, kRootIno, all[i].name));
     ASSERT_EQ(fs().get_attr(all[i].ino).code(), i < 400 ? 0 : ESTALE) << i;
     fs().forget(all[i].ino, 1);
     ASSERT_EQ(fs().get_attr(all[i].ino).code(), ESTALE) << i;

@@ -29,7 +29,7 @@ TEST_P(AnyFilesystem, ThreadsThatChangeADirectoryDisturbNoListing) {
       const Ino file = make_file(kRootIno, name, name);
       must(rename(name, name + "-moved"));
       EXPECT_EQ(contents(file), name);
-      must(fs().unlink(kRootIno, name + "-moved"));
+      must(fs().unlink({}, kRootIno, name + "-moved"));
       fs().forget(file, 1);
     }
     --running;
@@ -65,13 +65,13 @@ TEST_P(DurableFilesystem, APositionStaysValidAcrossARemount) {
   make_files(1000);
   const std::vector<Listed> all = entries();
   remount();
-  const auto rest = must(read_entries(*must(fs().open_dir(kRootIno)), all[499].position));
+  const auto rest = must(read_entries(*must(fs().open_dir({}, kRootIno)), all[499].position));
   EXPECT_TRUE(std::equal(rest.begin(), rest.end(), all.begin() + 500, all.end()));
 }
 
 TEST_P(DurableFilesystem, AnUnlinkedFileIsGoneAfterARemountAndItsNumberIsNotReused) {
   const Ino file = make_file(kRootIno, "file", "bytes");
-  must(fs().unlink(kRootIno, "file"));
+  must(fs().unlink({}, kRootIno, "file"));
   remount();
   EXPECT_EQ(fs().get_attr(file).code(), ESTALE);
   EXPECT_GT(make_file(kRootIno, "file"), file);

@@ -14,7 +14,7 @@ namespace {
 // A store in RAM that outlives its mounts, and restarts their steps.
 struct FickleSubject : Subject {
   std::unique_ptr<Filesystem> mount() override { return must(mount_with({.xattrs = true})); }
-  Result<std::unique_ptr<Filesystem>> mount_with(const PosixOptions& options) {
+  Result<std::unique_ptr<LocalFilesystem>> mount_with(const PosixOptions& options) {
     return open_posix(fickle_store(*store, faults), options, environment);
   }
 
@@ -31,7 +31,7 @@ INSTANTIATE_TEST_SUITE_P(RestartedSteps, DurableFilesystem, kFickle);
 class Posix : public testing::Test, protected FickleSubject {
  protected:
   Ino make(Ino dir, std::string_view name, uint32_t type) {
-    return must(fs->make({}, dir, name, {type | 0755})).ino;
+    return must(fs->make({}, {dir, name}, {type | 0755})).ino;
   }
 
   Result<Inode> stored(Ino ino) {
@@ -138,8 +138,8 @@ TEST_F(Posix, ALostRootIsAnErrorAndNotAnEmptyFilesystem) {
 TEST_F(Posix, OrphansOfACrashGoAtTheNextWritableMount) {
   const Ino file = make(kRootIno, "file", S_IFREG);
   const Ino dir = make(kRootIno, "dir", S_IFDIR);
-  must(fs->unlink(kRootIno, "file"));
-  must(fs->rmdir(kRootIno, "dir"));
+  must(fs->unlink({}, kRootIno, "file"));
+  must(fs->rmdir({}, kRootIno, "dir"));
 
   faults.read_only = true;
   fs = mount();
@@ -153,7 +153,7 @@ TEST_F(Posix, OrphansOfACrashGoAtTheNextWritableMount) {
 TEST_F(Posix, ADamagedOrphanIsLoggedAndStopsNothing) {
   const Ino damaged = make(kRootIno, "a", S_IFREG);
   const Ino sound = make(kRootIno, "b", S_IFREG);
-  for (const char* name : {"a", "b"}) must(fs->unlink(kRootIno, name));
+  for (const char* name : {"a", "b"}) must(fs->unlink({}, kRootIno, name));
   faults.damaged = {damaged};
 
   std::string log;
@@ -173,7 +173,7 @@ TEST_F(Posix, AReadOnlyStoreIsNeverChanged) {
   const Tree before = dump_tree(executor, Precision::kExact);
 
   EXPECT_TRUE(fs->traits().read_only);
-  EXPECT_EQ(fs->make({}, kRootIno, "new", {S_IFREG}).code(), EROFS);
+  EXPECT_EQ(fs->make({}, {kRootIno, "new"}, {S_IFREG}).code(), EROFS);
   for (const Operation& operation : operations) (void)executor.run(operation);
   EXPECT_EQ(first_difference(before, dump_tree(executor, Precision::kExact)), "");
 }
@@ -185,18 +185,18 @@ TEST_F(Posix, AFollowerIsReadyForTheWritersFirstAcl) {
 
 TEST_F(Posix, SecurityLabelsAreUnsupportedOnlyWhileThereCanBeNone) {
   const Ino file = make(kRootIno, "file", S_IFREG);
-  EXPECT_EQ(fs->get_xattr(file, "security.selinux").code(), EOPNOTSUPP);
-  must(fs->set_xattr(kRootIno, "security.selinux", "label", XattrMode::kCreate));
-  EXPECT_EQ(fs->get_xattr(file, "security.selinux").code(), ENODATA);
-  EXPECT_EQ(must(fs->get_xattr(kRootIno, "security.selinux")), "label");
+  EXPECT_EQ(fs->get_xattr({}, file, "security.selinux").code(), EOPNOTSUPP);
+  must(fs->set_xattr({}, kRootIno, "security.selinux", "label", XattrMode::kCreate));
+  EXPECT_EQ(fs->get_xattr({}, file, "security.selinux").code(), ENODATA);
+  EXPECT_EQ(must(fs->get_xattr({}, kRootIno, "security.selinux")), "label");
 }
 
 TEST_F(Posix, XattrsCanBeOffOnlyWhileNoneAreHeld) {
   fs = must(mount_with({.xattrs = false}));
   EXPECT_FALSE(fs->traits().xattrs);
-  EXPECT_EQ(fs->set_xattr(kRootIno, "user.a", "v", XattrMode::kSet).code(), EOPNOTSUPP);
-  must(mount()->set_xattr(kRootIno, "user.a", "v", XattrMode::kSet));
-  EXPECT_EQ(must(must(mount_with({.xattrs = false}))->get_xattr(kRootIno, "user.a")), "v");
+  EXPECT_EQ(fs->set_xattr({}, kRootIno, "user.a", "v", XattrMode::kSet).code(), EOPNOTSUPP);
+  must(mount()->set_xattr({}, kRootIno, "user.a", "v", XattrMode::kSet));
+  EXPECT_EQ(must(must(mount_with({.xattrs = false}))->get_xattr({}, kRootIno, "user.a")), "v");
 }
 
 TEST_F(Posix, LinksStopAtTheLimit) {
@@ -204,13 +204,13 @@ TEST_F(Posix, LinksStopAtTheLimit) {
   const Ino dir = make(kRootIno, "dir", S_IFDIR);
   make(dir, "sub", S_IFDIR);
   const Ino file = make(kRootIno, "file", S_IFREG);
-  for (const char* name : {"a", "b"}) must(fs->link(file, dir, name));
+  for (const char* name : {"a", "b"}) must(fs->link({}, file, {dir, name}));
 
-  EXPECT_EQ(fs->link(file, dir, "c").code(), EMLINK);
-  EXPECT_EQ(fs->make({}, kRootIno, "more", {S_IFDIR}).code(), EMLINK);
-  EXPECT_EQ(fs->rename(dir, "sub", kRootIno, "more", RenameMode::kReplace).code(), EMLINK);
-  EXPECT_EQ(fs->rename(kRootIno, "file", dir, "sub", RenameMode::kExchange).code(), EMLINK);
-  must(fs->rename(kRootIno, "dir", kRootIno, "renamed", RenameMode::kReplace));
+  EXPECT_EQ(fs->link({}, file, {dir, "c"}).code(), EMLINK);
+  EXPECT_EQ(fs->make({}, {kRootIno, "more"}, {S_IFDIR}).code(), EMLINK);
+  EXPECT_EQ(fs->rename({}, {dir, "sub", kRootIno, "more"}).code(), EMLINK);
+  EXPECT_EQ(fs->rename({}, {kRootIno, "file", dir, "sub", RenameMode::kExchange}).code(), EMLINK);
+  must(fs->rename({}, {kRootIno, "dir", kRootIno, "renamed"}));
 }
 
 TEST_F(Posix, ADamagedInodeIsListedWithoutAttributesOrAHold) {
@@ -219,11 +219,11 @@ TEST_F(Posix, ADamagedInodeIsListedWithoutAttributesOrAHold) {
   fs = mount();
   faults.damaged = {damaged};
   const auto listed =
-      must(read_entries(*must(fs->open_dir(kRootIno)), kDotDotPosition, 9, Detail::kLookups));
+      must(read_entries(*must(fs->open_dir({}, kRootIno)), kDotDotPosition, 9, Detail::kLookups));
   ASSERT_EQ(listed.size(), 2);
   for (const Listed& entry : listed) EXPECT_EQ(entry.attr.has_value(), entry.ino == sound);
   EXPECT_EQ(figure("holds.inodes"), 1);
-  EXPECT_EQ(fs->lookup(kRootIno, "damaged").code(), EIO);
+  EXPECT_EQ(fs->lookup({}, kRootIno, "damaged").code(), EIO);
 }
 
 TEST_F(Posix, ACycleOfParentsIsAnErrorAndNoHang) {
@@ -232,15 +232,15 @@ TEST_F(Posix, ACycleOfParentsIsAnErrorAndNoHang) {
   const Ino bottom = make(make(middle, "low", S_IFDIR), "bottom", S_IFDIR);
   make(kRootIno, "moved", S_IFDIR);
   tamper(top, [&](Mutator&, Inode& inode) { inode.parent = middle; });
-  EXPECT_EQ(fs->rename(kRootIno, "moved", bottom, "x", RenameMode::kReplace).code(), EIO);
+  EXPECT_EQ(fs->rename({}, {kRootIno, "moved", bottom, "x"}).code(), EIO);
 }
 
 TEST_F(Posix, MalformedXattrsGiveEio) {
   tamper(kRootIno, [](Mutator& changes, Inode& inode) {
     changes.set_property(inode, Property::kXattrs, "not a set of attributes");
   });
-  EXPECT_EQ(fs->list_xattrs(kRootIno).code(), EIO);
-  EXPECT_EQ(fs->set_attr(kRootIno, {.mode = 0700}).code(), EIO);
+  EXPECT_EQ(fs->list_xattrs({}, kRootIno).code(), EIO);
+  EXPECT_EQ(fs->set_attr({}, kRootIno, {.mode = 0700}).code(), EIO);
 }
 
 }  // namespace

@@ -3,8 +3,8 @@
 #include <functional>
 #include <set>
 
-#include "fs/bulk.h"
 #include "fs/conformance/operations/files.h"
+#include "fs/local_filesystem.h"
 #include "fs/posix/fickle_store.h"
 #include "fs/posix/posix.h"
 #include "fs/ram/memory_store.h"
@@ -14,50 +14,58 @@
 namespace bigdir::test {
 namespace {
 
-const Credentials kAlice{.uid = 1000, .gid = 1000, .groups = {50}};
-const Credentials kBob{.uid = 1001, .gid = 1001};
+constexpr uint32_t kAlicesGroups[] = {50};
+constexpr Caller kAlice{.uid = 1000, .gid = 1000, .groups = kAlicesGroups};
+constexpr Caller kBob{.uid = 1001, .gid = 1001};
 
-class TreeRemoval : public testing::Test, protected RemovalObserver {
+class TreeRemoval : public testing::Test, protected ChangeSubscriber {
  protected:
-  std::unique_ptr<Filesystem> mount() {
+  std::unique_ptr<LocalFilesystem> mount() {
     return must(
         open_posix(fickle_store(*store, faults), {.xattrs = true, .root_mode = 0777}, environment));
   }
 
-  Ino add(Ino dir, std::string_view name, uint32_t mode, const Credentials& owner = kAlice) {
-    return must(fs->bulk()->put({}, {dir, name}, {{owner.uid, owner.gid}, {mode}})).ino;
+  Ino add(Ino dir, std::string_view name, uint32_t mode, const Caller& owner = kAlice) {
+    return must(fs->make(Caller::checked(owner.uid, owner.gid).counting_lookups(false), {dir, name},
+                         {mode}))
+        .ino;
   }
-  Ino add_directory(Ino dir, std::string_view name, const Credentials& owner = kAlice) {
+  Ino add_directory(Ino dir, std::string_view name, const Caller& owner = kAlice) {
     return add(dir, name, S_IFDIR | 0755, owner);
   }
   // Enough that a survey takes several steps. Returns them in listing order.
   std::vector<Ino> add_many_directories(Ino dir) {
     for (int i = 0; i < 400; ++i) add(add_directory(dir, std::to_string(i)), "file", S_IFREG);
     std::vector<Ino> made;
-    for (const Listed& one : must(read_entries(*must(fs->open_dir(dir)), kDotDotPosition))) {
+    for (const Listed& one : must(read_entries(*must(fs->open_dir({}, dir)), kDotDotPosition))) {
       made.push_back(one.ino);
     }
     return made;
   }
 
-  Result<Freed> remove_top(const Credentials& who = kAlice) {
-    return fs->bulk()->remove(who, kRootIno, "top", Reach::kTree, *this);
+  Result<Freed> remove_top(const Caller& who = kAlice) {
+    const auto run_meanwhile = [&] {
+      return meanwhile ? std::exchange(meanwhile, {})() : Status();
+    };
+    return fs->remove(who, kRootIno, "top",
+                      {.reach = Reach::kTree, .check_cancelled = run_meanwhile});
   }
   void reclaim() {
-    must(fs->bulk()->reclaim([](uint64_t) { return Status(); }));
+    must(fs->reclaim([](uint64_t) { return Status(); }));
   }
   uint64_t inodes() {
     const Usage usage = must(fs->usage());
     return usage.inodes - usage.free_inodes;
   }
 
-  Status check_wanted() override { return meanwhile ? std::exchange(meanwhile, {})() : Status(); }
-  void unlinked(Ino ino) override { told.insert(ino); }
+  void on_change(const ChangeEvent& event) override {
+    for (const Change& change : event.changes) told.insert(change.ino);
+  }
 
   FakeEnvironment environment;
   const std::unique_ptr<Store> store = open_memory({}, environment);
   Faults faults;
-  std::unique_ptr<Filesystem> fs = mount();
+  std::unique_ptr<LocalFilesystem> fs = mount();
   const Ino top = add_directory(kRootIno, "top");
   std::function<Status()> meanwhile;  // Runs once, between two steps of a survey.
   std::set<Ino> told;
@@ -66,7 +74,7 @@ class TreeRemoval : public testing::Test, protected RemovalObserver {
 TEST_F(TreeRemoval, FreesEveryInodeInTheEnd) {
   add_many_directories(add_directory(top, "deep"));
   EXPECT_EQ(must(remove_top()), Freed::kLater);
-  EXPECT_EQ(fs->lookup(kRootIno, "top").code(), ENOENT);
+  EXPECT_EQ(fs->lookup({}, kRootIno, "top").code(), ENOENT);
   EXPECT_EQ(must(fs->get_attr(kRootIno)).links, 2);
   reclaim();
   EXPECT_EQ(inodes(), 1);
@@ -79,7 +87,7 @@ TEST_F(TreeRemoval, GoesOnAfterEveryCrash) {
   for (; inodes() > 1; ++crashes) {
     ASSERT_LT(crashes, 1000);
     int slices = 0;
-    (void)fs->bulk()->reclaim([&](uint64_t) { return ++slices < 50 ? Status() : Error(EINTR); });
+    (void)fs->reclaim([&](uint64_t) { return ++slices < 50 ? Status() : Error(EINTR); });
     fs.reset();
     fs = mount();
   }
@@ -90,9 +98,11 @@ TEST_F(TreeRemoval, CorrectsTheCountsOfOutsideLinksAtOnce) {
   const Ino inner = add_directory(top, "inner");
   const Ino file = add(inner, "a", S_IFREG);
   for (const auto& [dir, name] : {std::pair(inner, "b"), {top, "c"}, {kRootIno, "kept"}}) {
-    must(fs->bulk()->add_name({}, {dir, name}, file));
+    must(fs->link({}, file, {dir, name}));
   }
+  fs->subscribe(this);
   must(remove_top());
+  fs->subscribe(nullptr);
   EXPECT_EQ(must(fs->get_attr(file)).links, 1);
   EXPECT_TRUE(told.contains(file));
   reclaim();
@@ -100,17 +110,17 @@ TEST_F(TreeRemoval, CorrectsTheCountsOfOutsideLinksAtOnce) {
 }
 
 TEST_F(TreeRemoval, LeavesHeldDirectoriesDeadAndHeldFilesUsable) {
-  const Ino inner = must(fs->make({}, top, "inner", {S_IFDIR | 0777})).ino;
-  const Ino file = must(fs->make({}, inner, "file", {S_IFREG})).ino;
+  const Ino inner = must(fs->make({}, {top, "inner"}, {S_IFDIR | 0777})).ino;
+  const Ino file = must(fs->make({}, {inner, "file"}, {S_IFREG})).ino;
   add(kRootIno, "outside", S_IFREG);
   must(remove_top());
-  EXPECT_EQ(fs->lookup(inner, "file").code(), ENOENT);
-  EXPECT_EQ(fs->make({}, inner, "new", {S_IFREG}).code(), ENOENT);
-  EXPECT_EQ(fs->rename(inner, "file", kRootIno, "out", RenameMode::kReplace).code(), ENOENT);
-  EXPECT_EQ(fs->rename(kRootIno, "outside", inner, "in", RenameMode::kReplace).code(), ENOENT);
+  EXPECT_EQ(fs->lookup({}, inner, "file").code(), ENOENT);
+  EXPECT_EQ(fs->make({}, {inner, "new"}, {S_IFREG}).code(), ENOENT);
+  EXPECT_EQ(fs->rename({}, {inner, "file", kRootIno, "out"}).code(), ENOENT);
+  EXPECT_EQ(fs->rename({}, {kRootIno, "outside", inner, "in"}).code(), ENOENT);
   EXPECT_TRUE(must(names_in(*fs, inner)).empty());
   reclaim();
-  EXPECT_EQ(must(fs->write(file, 0, "still open")), 10);
+  EXPECT_EQ(must(fs->write({}, file, 0, "still open")), 10);
   fs->forget(file, 1);
   fs->forget(inner, 1);
   EXPECT_EQ(inodes(), 2);
@@ -120,7 +130,7 @@ TEST_F(TreeRemoval, LeavesNoNumberThatLeadsIntoTheTree) {
   const Ino inner = add_directory(top, "inner");
   const Ino file = add(inner, "file", S_IFREG);
   const Ino kept = add(kRootIno, "kept", S_IFREG);
-  must(fs->bulk()->add_name({}, {top, "second"}, kept));
+  must(fs->link({}, kept, {top, "second"}));
   must(remove_top());
   // Without a writer, nothing frees the tree.
   fs.reset();
@@ -138,7 +148,7 @@ TEST_F(TreeRemoval, RefusesWhatTheUserCouldNotEmpty) {
   EXPECT_EQ(refused.error().message(), "a/bobs: Permission denied; nothing was removed");
   EXPECT_EQ(inodes(), 5);
 
-  must(fs->unlink(bobs, "file"));
+  must(fs->unlink({}, bobs, "file"));
   must(remove_top());
 }
 
@@ -147,8 +157,8 @@ TEST_F(TreeRemoval, HonoursStickyDirectories) {
   for (int i = 0; i < 600; ++i) add(shared, std::to_string(i), S_IFREG);
   add(shared, "bobs", S_IFREG, kBob);
   EXPECT_EQ(remove_top().code(), EPERM);
-  must(fs->unlink(shared, "bobs"));
-  must(fs->set_attr(kRootIno, {.mode = S_ISVTX | 0777}));
+  must(fs->unlink({}, shared, "bobs"));
+  must(fs->set_attr({}, kRootIno, {.mode = S_ISVTX | 0777}));
   EXPECT_EQ(remove_top(kBob).code(), EPERM);
   must(remove_top());
 }
@@ -162,9 +172,9 @@ TEST_F(TreeRemoval, HonoursGroupsAndAcls) {
                                        {ACL_GROUP_OBJ, 7},
                                        {ACL_MASK, mask},
                                        {ACL_OTHER, 0}});
-    must(fs->set_xattr(inner, kAccessAcl, acl, XattrMode::kSet));
+    must(fs->set_xattr({}, inner, kAccessAcl, acl, XattrMode::kSet));
   };
-  must(fs->bulk()->check_access(kAlice, inner, W_OK));
+  must(fs->access(kAlice, inner, W_OK));
   set_acl(5, 7);
   EXPECT_EQ(remove_top().code(), EACCES);
   set_acl(7, 5);
@@ -176,17 +186,17 @@ TEST_F(TreeRemoval, HonoursGroupsAndAcls) {
 TEST_F(TreeRemoval, SparesWhatIsMovedInBehindTheSurvey) {
   const Ino surveyed = add_many_directories(top).front();
   add(add_directory(kRootIno, "bobs", kBob), "file", S_IFREG);
-  meanwhile = [&] { return fs->rename(kRootIno, "bobs", surveyed, "bobs", RenameMode::kReplace); };
+  meanwhile = [&] { return fs->rename({}, {kRootIno, "bobs", surveyed, "bobs"}); };
   EXPECT_EQ(remove_top().code(), EACCES);
 }
 
 TEST_F(TreeRemoval, SparesWhatIsMovedOutBehindTheSurvey) {
   const Ino surveyed = add_many_directories(top).front();
   const std::string name = must(names_in(*fs, top)).front();
-  meanwhile = [&] { return fs->rename(top, name, kRootIno, "saved", RenameMode::kReplace); };
+  meanwhile = [&] { return fs->rename({}, {top, name, kRootIno, "saved"}); };
   must(remove_top());
   reclaim();
-  must(fs->lookup(surveyed, "file"));
+  must(fs->lookup({}, surveyed, "file"));
 }
 
 TEST_F(TreeRemoval, ChangesNothingWhenCancelled) {

@@ -39,11 +39,11 @@ TEST_F(Coherence, ADirectoryThatIsCachedWholeAnswersFailedLookups) {
   put_files("d", 20);
   mount();
   list("d");
-  const Ino made = must(fs().make({}, kRootIno, "made", {S_IFDIR | 0755})).ino;
+  const Ino made = must(fs().make({}, {kRootIno, "made"}, {S_IFDIR | 0755})).ino;
   wait_until_idle();
   faults_.reset_counts();
   EXPECT_EQ(stat("d/absent").code(), ENOENT);
-  EXPECT_EQ(fs().lookup(made, "absent").code(), ENOENT);
+  EXPECT_EQ(fs().lookup({}, made, "absent").code(), ENOENT);
   EXPECT_EQ(faults_.count(), 0);
 }
 
@@ -53,7 +53,7 @@ TEST_F(Coherence, OwnChangesToWhatWasFetchedAheadShowAtOnce) {
   const Names names = start_reading(10);
   ASSERT_GE(counter("guesses.made"), 40);
   create("new", "12345");
-  must(fs().unlink(kRootIno, names[11]));
+  must(fs().unlink({}, kRootIno, names[11]));
   rename(names[12], "moved");
   rename(names[13], names[14]);
   must(open(names[15], O_WRONLY)->append("more"));
@@ -73,7 +73,7 @@ TEST_F(Coherence, OwnChangesToWhatWasFetchedAheadShowAtOnce) {
 
 TEST_F(Coherence, ASlowPrefetchDoesNotUndoALaterChange) {
   using Mutation = std::function<void(const std::string&)>;
-  const Mutation unlink = [&](const std::string& name) { must(fs().unlink(kRootIno, name)); };
+  const Mutation unlink = [&](const std::string& name) { must(fs().unlink({}, kRootIno, name)); };
   const Mutation move = [&](const std::string& name) { rename(name, "moved"); };
   const Mutation replace = [&](const std::string& name) {
     create("new", "new");
@@ -110,7 +110,7 @@ TEST_F(Coherence, ASlowStatDoesNotUndoALaterWrite) {
   faults_.block(FaultInjector::only(SourceCall::kStat, "file"), FaultInjector::When::kAfterCall, 1);
   std::future<Attr> slow = std::async([&] { return must(fs().get_attr(file)); });
   ASSERT_TRUE(faults_.await_blocked(1));
-  must(must(fs().open(file, O_WRONLY))->append("er"));
+  must(must(fs().open({}, file, O_WRONLY))->append("er"));
   faults_.heal();
   EXPECT_EQ(slow.get().lifetime.left, 0s);
   EXPECT_EQ(must(fs().get_attr(file)).size, 5);
@@ -123,7 +123,7 @@ TEST_F(Coherence, ASlowListingDoesNotUndoLaterChanges) {
                 FaultInjector::When::kAfterCall, 1);
   std::future<Names> slow = std::async([&] { return list(""); });
   ASSERT_TRUE(faults_.await_blocked(1));
-  must(fs().unlink(kRootIno, "removed"));
+  must(fs().unlink({}, kRootIno, "removed"));
   rename("mover", "replaced");
   create("new");
   faults_.heal();

@@ -82,10 +82,10 @@ TEST_F(Identities, NoRequestReachesTheFileThatTookTheName) {
   const Ino file = ino("file");
   replace("file", "file");
   const std::filesystem::perms permissions = std::filesystem::status("file").permissions();
-  EXPECT_EQ(fs().set_attr(file, {.mode = 0777, .size = 0}).code(), ESTALE);
-  EXPECT_EQ(fs().open(file, O_WRONLY | O_TRUNC).code(), ESTALE);
-  EXPECT_EQ(fs().set_xattr(file, "user.a", "", XattrMode::kSet).code(), ESTALE);
-  EXPECT_EQ(fs().link(file, kRootIno, "link").code(), ESTALE);
+  EXPECT_EQ(fs().set_attr({}, file, {.mode = 0777, .size = 0}).code(), ESTALE);
+  EXPECT_EQ(fs().open({}, file, O_WRONLY | O_TRUNC).code(), ESTALE);
+  EXPECT_EQ(fs().set_xattr({}, file, "user.a", "", XattrMode::kSet).code(), ESTALE);
+  EXPECT_EQ(fs().link({}, file, {kRootIno, "link"}).code(), ESTALE);
   EXPECT_EQ(fs().lookup_number(file).code(), ESTALE);
   EXPECT_EQ(on_source("file"), "another file");
   EXPECT_EQ(std::filesystem::status("file").permissions(), permissions);
@@ -98,7 +98,7 @@ TEST_F(Identities, AnOpenDirectoryFollowsItsRenameElsewhere) {
     mount();
     if (cached) list(name);
     const Ino directory = ino(name);
-    const std::unique_ptr<Listing> listing = must(fs().open_dir(directory));
+    const std::unique_ptr<Listing> listing = must(fs().open_dir({}, directory));
     if (cached) await_pin(SourceCall::kOpenPath);
     std::filesystem::rename(name, name + "-moved");
     put_file(name + "/file", "theirs");
@@ -106,7 +106,7 @@ TEST_F(Identities, AnOpenDirectoryFollowsItsRenameElsewhere) {
 
     EXPECT_NE(ino(name), directory);
     EXPECT_EQ(read(name + "/file"), "theirs");
-    must(fs().rename(directory, "file", directory, "renamed", RenameMode::kReplace));
+    must(fs().rename({}, {directory, "file", directory, "renamed"}));
     EXPECT_THAT(must(names_in(fs(), directory)), ElementsAre("renamed"));
     EXPECT_EQ(on_source(name + "-moved/renamed"), "mine");
     EXPECT_EQ(listing->sync().code(), 0);
@@ -136,14 +136,14 @@ TEST_F(Identities, ADirectoryThatWasRemovedOrReplacedHereStaysUsableWhileHeld) {
   mount();
   const int descriptors = open_descriptors();
   const std::array directories{ino("removed"), ino("replaced")};
-  must(fs().rmdir(kRootIno, "removed"));
+  must(fs().rmdir({}, kRootIno, "removed"));
   rename("mover", "replaced");
   for (const Ino directory : directories) {
-    const Attr changed = must(fs().set_attr(directory, {.mode = 0701, .mtime = Time{5, 0}}));
+    const Attr changed = must(fs().set_attr({}, directory, {.mode = 0701, .mtime = Time{5, 0}}));
     EXPECT_EQ(changed.mode, S_IFDIR | 0701);
     EXPECT_EQ(changed.mtime, (Time{5, 0}));
     EXPECT_EQ(fs().sync(directory).code(), 0);
-    EXPECT_EQ(fs().make({}, directory, "new", {S_IFREG | 0644}).code(), ENOENT);
+    EXPECT_EQ(fs().make({}, {directory, "new"}, {S_IFREG | 0644}).code(), ENOENT);
     fs().forget(directory, 1);
   }
   EXPECT_NE(must(stat("replaced")).mode, S_IFDIR | 0701);
@@ -156,9 +156,9 @@ TEST_F(Identities, ANumberFindsOnlyAFileThatHasAName) {
   mount();
   const Ino file = ino("d/file");
   EXPECT_EQ(must(fs().lookup_number(file)).ino, file);
-  EXPECT_EQ(must(fs().lookup(ino("d"), "..")).ino, kRootIno);
+  EXPECT_EQ(must(fs().lookup({}, ino("d"), "..")).ino, kRootIno);
   EXPECT_EQ(fs().lookup_number(Ino{1000}).code(), ESTALE);
-  must(fs().unlink(ino("d"), "file"));
+  must(fs().unlink({}, ino("d"), "file"));
   EXPECT_EQ(fs().lookup_number(file).code(), ESTALE);
 
   const uint32_t generation = fs().traits().generation;

@@ -36,7 +36,7 @@ TEST_F(Files, AFileOpenedOnCachedContentsSeesWritesEvenAfterItsUnlink) {
   const std::unique_ptr<OpenFile> reader = open(name, O_RDONLY);
   const std::unique_ptr<OpenFile> writer = open(name, O_WRONLY);
   const Ino file = ino(name);
-  must(fs().unlink(kRootIno, name));
+  must(fs().unlink({}, kRootIno, name));
   must(writer->append("!"));
   EXPECT_EQ(read_all(*reader), "./" + name + "!");
   EXPECT_EQ(must(fs().get_attr(file)).links, 0);
@@ -89,7 +89,7 @@ TEST_F(Files, ANameThatLeadsElsewhereByNowIsLookedUpAgainBeforeAWrite) {
   const Ino old = ino("a");
   ASSERT_EQ(ino("b"), old);
   std::filesystem::rename("new", "a");
-  EXPECT_EQ(fs().open(old, O_WRONLY).code(), ESTALE);
+  EXPECT_EQ(fs().open({}, old, O_WRONLY).code(), ESTALE);
   must(open("a", O_WRONLY)->append("!"));
   EXPECT_EQ(on_source("a"), "new!");
   EXPECT_EQ(on_source("b"), "old");
@@ -134,12 +134,12 @@ TEST_F(Files, AnOpenFileLosesItsPagesAfterAChangeThatKeepsSizeAndMtime) {
 TEST_F(Files, AFileWithoutANameCanBeGivenOne) {
   mount();
   list("");
-  Result<CreatedFile> created = fs().create_unnamed({.umask = 027}, kRootIno, 0666, O_RDWR);
+  Result<CreatedFile> created = fs().create({.umask = 027}, {kRootIno}, {0666}, O_TMPFILE | O_RDWR);
   if (created.code() == EOPNOTSUPP) GTEST_SKIP() << "the host has no O_TMPFILE";
   must(created->file->write(0, "bytes"));
   EXPECT_EQ(must(fs().get_attr(created->attr.ino)).links, 0);
   EXPECT_EQ(list(""), Names{});
-  const Attr linked = must(fs().link(created->attr.ino, kRootIno, "named"));
+  const Attr linked = must(fs().link({}, created->attr.ino, {kRootIno, "named"}));
   EXPECT_EQ(linked.ino, created->attr.ino);
   EXPECT_EQ(linked.mode, S_IFREG | 0640);
   EXPECT_EQ(on_source("named"), "bytes");
@@ -150,7 +150,7 @@ TEST_F(Files, TheSourceCopiesARangeItself) {
   put_file("from", "0123456789");
   put_file("to", "abc");
   mount();
-  EXPECT_EQ(must(fs().copy_range(ino("from"), ino("to"), {7, 2, 100})), 3);
+  EXPECT_EQ(must(fs().copy_range({}, ino("from"), ino("to"), {7, 2, 100})), 3);
   EXPECT_EQ(faults_.count(SourceCall::kRead), 0);
   EXPECT_EQ(must(stat("to")).size, 5);
   EXPECT_EQ(read("to"), "ab789");
@@ -160,14 +160,14 @@ TEST_F(Files, ACopyOfCachedContentsDoesNotOpenTheirFile) {
   const std::string name = mount_with_cached_file();
   create("copy");
   faults_.fail(FaultInjector::only(SourceCall::kOpen, name), EIO);
-  EXPECT_EQ(must(fs().copy_range(ino(name), ino("copy"), {2, 0, 100})), name.size());
-  EXPECT_EQ(must(fs().copy_range(ino(name), ino("copy"), {100, 0, 100})), 0);
+  EXPECT_EQ(must(fs().copy_range({}, ino(name), ino("copy"), {2, 0, 100})), name.size());
+  EXPECT_EQ(must(fs().copy_range({}, ino(name), ino("copy"), {100, 0, 100})), 0);
   EXPECT_EQ(on_source("copy"), name);
 }
 
 TEST_F(Files, AProgramCanBeRunAfterACloseAndStillBeWrittenAfterOneThatWasNotTheLast) {
   mount();
-  const CreatedFile created = must(fs().create({}, kRootIno, "program", 0755, O_WRONLY));
+  const CreatedFile created = must(fs().create({}, {kRootIno, "program"}, {0755}, O_WRONLY));
   // A read lease, like running a file, takes that nobody has it open for writing.
   const auto has_writer = [&] {
     wait_until_idle();
@@ -179,7 +179,7 @@ TEST_F(Files, AProgramCanBeRunAfterACloseAndStillBeWrittenAfterOneThatWasNotTheL
     must(created.file->flush(kFirstOwner));
     EXPECT_FALSE(has_writer());
   }
-  must(fs().set_attr(created.attr.ino, {.mode = 0555}));
+  must(fs().set_attr({}, created.attr.ino, {.mode = 0555}));
   EXPECT_TRUE(has_writer());
   must(created.file->append("!"));
   EXPECT_EQ(on_source("program"), "onetwo!");

@@ -15,7 +15,7 @@ class Listings : public SlowSource {
     std::unique_ptr<Listing> listing;
     for (Position position = kListingStart;;) {
       if (new_handles) listing = nullptr;
-      if (!listing) listing = must(fs().open_dir(kRootIno));
+      if (!listing) listing = must(fs().open_dir({}, kRootIno));
       const std::vector<Listed> page = must(read_entries(*listing, position, 100));
       if (page.empty()) return names;
       position = page.back().position;
@@ -38,7 +38,7 @@ TEST_F(Listings, OpeningWithoutReadingLeaksNothing) {
   const Ino directory = ino("d");
   const int descriptors = open_descriptors();
   const uint64_t bytes = counter("cache.bytes");
-  for (int round = 0; round < 500; ++round) must(fs().open_dir(directory));
+  for (int round = 0; round < 500; ++round) must(fs().open_dir({}, directory));
   wait_until_idle();
   EXPECT_EQ(open_descriptors(), descriptors);
   EXPECT_EQ(counter("cache.bytes"), bytes);
@@ -51,7 +51,7 @@ TEST_F(Listings, HalfReadDirectoriesKeepOnlySoManyDescriptors) {
   mount();
   const int descriptors = open_descriptors();
   for (int number = 0; number < 150; ++number) {
-    must(read_entries(*must(fs().open_dir(ino(std::to_string(number)))), kListingStart, 3));
+    must(read_entries(*must(fs().open_dir({}, ino(std::to_string(number)))), kListingStart, 3));
   }
   wait_until_idle();
   EXPECT_LE(open_descriptors(), descriptors + 64);
@@ -73,7 +73,7 @@ TEST_F(Listings, UnlinkingEachNameEmptiesADirectoryThatOutgrowsTheCache) {
   options_.memory_bytes = 256 * kKiB;
   mount();
   const auto names = page_through(false, [&](const std::string& name) {
-    must(fs().unlink(kRootIno, name));
+    must(fs().unlink({}, kRootIno, name));
     ASSERT_LE(counter("cache.bytes"), 2 * options_.memory_bytes);
   });
   EXPECT_EQ(names, all_files(3000));
@@ -84,7 +84,7 @@ TEST_F(Listings, SeekingBackBeyondWhatIsKeptFindsTheSameEntries) {
   put_files(".", 3000);
   options_.memory_bytes = 256 * kKiB;
   mount();
-  const std::unique_ptr<Listing> listing = must(fs().open_dir(kRootIno));
+  const std::unique_ptr<Listing> listing = must(fs().open_dir({}, kRootIno));
   const std::vector<Listed> all = must(read_entries(*listing, kListingStart));
   for (const int index : {2000, 5, 2990}) {
     EXPECT_EQ(must(read_entries(*listing, all[index].position, 1)).at(0), all[index + 1]);
@@ -102,7 +102,7 @@ TEST_F(Listings, TypesAreFilledInWhereTheSourceGivesNone) {
     mount();
     std::map<std::string, FileType> types;
     for (const Listed& entry :
-         must(read_entries(*must(fs().open_dir(kRootIno)), kDotDotPosition))) {
+         must(read_entries(*must(fs().open_dir({}, kRootIno)), kDotDotPosition))) {
       types[entry.name] = entry.type;
     }
     EXPECT_EQ(types, (std::map<std::string, FileType>{{"directory", FileType::kDirectory},
@@ -115,7 +115,7 @@ TEST_F(Listings, AFailureIsReportedAndNeverTakenForTheEnd) {
   put_files(".", 10);
   mount();
   faults_.fail(FaultInjector::only(SourceCall::kOpenDirectory, ""), EACCES);
-  EXPECT_EQ(fs().open_dir(kRootIno).code(), EACCES);
+  EXPECT_EQ(fs().open_dir({}, kRootIno).code(), EACCES);
   faults_.fail(FaultInjector::only(SourceCall::kReadDirectory, ""), EIO);
   EXPECT_EQ(names_in(fs(), kRootIno).code(), EIO);
   faults_.heal();
@@ -127,8 +127,8 @@ TEST_F(Listings, ALockFileMadeOverAndOverLeavesNothingBehind) {
   mount();
   list("");
   for (int round = 0; round < 9000; ++round) {
-    fs().forget(must(fs().make({}, kRootIno, "lock", {S_IFREG | 0600})).ino, 1);
-    must(fs().unlink(kRootIno, "lock"));
+    fs().forget(must(fs().make({}, {kRootIno, "lock"}, {S_IFREG | 0600})).ino, 1);
+    must(fs().unlink({}, kRootIno, "lock"));
   }
   EXPECT_LT(counter("cache.bytes"), 10 * kKiB);
 }
@@ -139,12 +139,12 @@ TEST_F(Listings, ARenameReachesAListingThoughTheCacheIsEmptiedMeanwhile) {
   options_.read_ahead = false;
   mount();
   const Ino directory = ino("d");
-  const std::unique_ptr<Listing> listing = must(fs().open_dir(directory));
+  const std::unique_ptr<Listing> listing = must(fs().open_dir({}, directory));
   ASSERT_EQ(must(read_entries(*listing, kListingStart)).size(), 3);
 
   faults_.block(FaultInjector::only(SourceCall::kChange, "d/old"), FaultInjector::When::kAfterCall);
-  std::future<Status> renamed = std::async(
-      [&] { return fs().rename(directory, "old", directory, "new", RenameMode::kReplace); });
+  std::future<Status> renamed =
+      std::async([&] { return fs().rename({}, {directory, "old", directory, "new"}); });
   ASSERT_TRUE(faults_.await_blocked(1));
   for (int number = 0; number < 1000; ++number) EXPECT_EQ(stat(file_name(number)).code(), ENOENT);
   EXPECT_GT(counter("cache.evictions"), 100);
@@ -158,7 +158,7 @@ TEST_F(Listings, APositionStaysValidAfterAReadThatTookNothing) {
   options_.memory_bytes = 256 * kKiB;
   options_.read_ahead = false;
   mount();
-  const std::unique_ptr<Listing> listing = must(fs().open_dir(kRootIno));
+  const std::unique_ptr<Listing> listing = must(fs().open_dir({}, kRootIno));
   const Listed first = must(read_entries(*listing, kListingStart, 3)).back();
   // One name stays beyond the first batch. All that lies before it is skipped, and fills the cache.
   Names others;
@@ -167,7 +167,7 @@ TEST_F(Listings, APositionStaysValidAfterAReadThatTookNothing) {
   }
   const std::string survivor = others.back();
   others.pop_back();
-  for (const std::string& name : others) must(fs().unlink(kRootIno, name));
+  for (const std::string& name : others) must(fs().unlink({}, kRootIno, name));
   for (int number = 0; number < 2500; ++number) create("late" + std::to_string(number));
 
   must(listing->read(first.position, Detail::kNames, [](const ListedEntry&) { return false; }));

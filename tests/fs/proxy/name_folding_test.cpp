@@ -59,7 +59,7 @@ TEST_F(CaseInsensitive, EverySpellingFindsTheOneFileAndTheListingKeepsItsOwn) {
 TEST_F(CaseInsensitive, ACreateEndsTheAbsenceOfEverySpelling) {
   expire();
   ASSERT_EQ(stat("Dir/NEW").code(), ENOENT);
-  must(fs().make({}, directory_, "new", {S_IFREG | 0644}));
+  must(fs().make({}, {directory_, "new"}, {S_IFREG | 0644}));
   EXPECT_EQ(stat("Dir/NEW").code(), 0);
   EXPECT_THAT(list("Dir"), UnorderedElementsAre("Name", "new"));
   EXPECT_EQ(stat("Dir/nEw").code(), 0);
@@ -69,7 +69,7 @@ TEST_F(CaseInsensitive, AnUnlinkRemovesEverySpelling) {
   fs().subscribe(&changes_);
   must(stat("Dir/Name"));
   must(stat("Dir/name"));
-  must(fs().unlink(directory_, "NAME"));
+  must(fs().unlink({}, directory_, "NAME"));
   EXPECT_THAT(changes_.expired, testing::IsSupersetOf({"Name", "name"}));
   EXPECT_EQ(stat("Dir/Name").code(), ENOENT);
   EXPECT_THAT(list("Dir"), IsEmpty());
@@ -77,7 +77,7 @@ TEST_F(CaseInsensitive, AnUnlinkRemovesEverySpelling) {
 
 TEST_F(CaseInsensitive, ARenameMovesEverySpelling) {
   const Ino file = ino("Dir/Name");
-  must(fs().rename(directory_, "name", kRootIno, "Moved", RenameMode::kReplace));
+  must(fs().rename({}, {directory_, "name", kRootIno, "Moved"}));
   EXPECT_EQ(read("MOVED"), "old");
   // The kernel may still have it under an old spelling.
   EXPECT_EQ(fs().get_attr(file).code(), ESTALE);
@@ -99,7 +99,7 @@ TEST_F(CaseSensitive, OnlyANameThatResemblesAListedOneIsAskedFor) {
   for (int pass = 0; pass < 2; ++pass) EXPECT_EQ(stat("MAKEFILE").code(), ENOENT);
   EXPECT_EQ(faults_.count(), 1);
 
-  must(fs().unlink(kRootIno, "Makefile"));
+  must(fs().unlink({}, kRootIno, "Makefile"));
   EXPECT_EQ(read("makefile"), "makefile");
   EXPECT_THAT(list(""), UnorderedElementsAre("makefile", "\u732b"));
 }

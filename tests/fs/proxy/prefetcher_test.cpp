@@ -90,7 +90,7 @@ TEST_F(Prefetching, AttributesAreReadyForACallerWhoSortsByNameOrByInode) {
     for (const bool by_name : {true, false}) {
       mount();
       std::vector<Listed> entries =
-          must(read_entries(*must(fs().open_dir(ino(directory))), kDotDotPosition));
+          must(read_entries(*must(fs().open_dir({}, ino(directory))), kDotDotPosition));
       wait_until_idle();
       std::ranges::sort(entries, [&](const Listed& a, const Listed& b) {
         return by_name ? a.name < b.name : a.ino < b.ino;
@@ -179,7 +179,7 @@ TEST_F(Prefetching, EntriesAreReadAheadOfTheReaderButOnlySoFar) {
   put_files("d", 3000);
   options_.memory_bytes = kMiB;
   mount();
-  const std::unique_ptr<Listing> listing = must(fs().open_dir(ino("d")));
+  const std::unique_ptr<Listing> listing = must(fs().open_dir({}, ino("d")));
   Position position = must(read_entries(*listing, kListingStart, 100)).back().position;
   wait_until_idle();
   const int at_first = faults_.count(SourceCall::kReadDirectory);
@@ -311,13 +311,13 @@ TEST_F(Prefetching, ACacheThatIsTooSmallOrExpiredIsNoWorseThanAColdOne) {
     const uint64_t misses = counter("attributes.misses");
     faults_.reset_counts();
     const Ino directory = ino("d");
-    const std::unique_ptr<Listing> listing = must(fs().open_dir(directory));
+    const std::unique_ptr<Listing> listing = must(fs().open_dir({}, directory));
     size_t seen = 0;
     std::vector<Listed> page = must(read_entries(*listing, kListingStart, 2));
     for (; !page.empty(); page = must(read_entries(*listing, page.back().position, 50))) {
       for (const Listed& entry : page) {
         if (entry.is_dots()) continue;
-        fs().forget(must(fs().lookup(directory, entry.name)).ino, 1);
+        fs().forget(must(fs().lookup({}, directory, entry.name)).ino, 1);
         wait_until_idle();
         ++seen;
       }

@@ -22,7 +22,7 @@ TEST_F(Hangs, AHungSourceGivesErrorsAndServiceResumesWhenItReturns) {
   mount();
   must(stat("cached"));
   hang();
-  std::future<int> listing = std::async([&] { return fs().open_dir(kRootIno).code(); });
+  std::future<int> listing = std::async([&] { return fs().open_dir({}, kRootIno).code(); });
   EXPECT_EQ(stat("d").code(), ETIMEDOUT);
   EXPECT_EQ(listing.get(), ETIMEDOUT);
   EXPECT_EQ(stat("cached").code(), 0);
@@ -43,7 +43,7 @@ TEST_F(Hangs, AChangeThatLandsLateStillShows) {
   mount();
   list("");
   hang();
-  EXPECT_EQ(fs().make({}, kRootIno, "late", {S_IFREG | 0644}).code(), ETIMEDOUT);
+  EXPECT_EQ(fs().make({}, {kRootIno, "late"}, {S_IFREG | 0644}).code(), ETIMEDOUT);
   faults_.heal();
   wait_until_idle();
   EXPECT_EQ(list(""), Names{"late"});
@@ -90,7 +90,7 @@ TEST_F(Hangs, AnInterruptEndsTheWait) {
   EXPECT_EQ(stat("other").code(), EINTR);
   // EINTR invites a retry, which would do harm after a change that is in progress.
   ++in_source;
-  EXPECT_EQ(fs().make({}, kRootIno, "new", {S_IFDIR | 0755}).code(), ETIMEDOUT);
+  EXPECT_EQ(fs().make({}, {kRootIno, "new"}, {S_IFDIR | 0755}).code(), ETIMEDOUT);
   ++in_source;
   EXPECT_EQ(file->append("under way").code(), ETIMEDOUT);
   EXPECT_EQ(file->append("in the queue").code(), EINTR);
@@ -101,7 +101,7 @@ TEST_F(Hangs, PrefetchesThatNeverReturnDoNotHoldUpANewSource) {
   put_files("source", 12);
   const auto served = must(proxy::ProxyFilesystem::connect("source", options_, faults_, clock_));
   const auto read_name = [&](const std::string& name) -> Result<std::string> {
-    return read_file(*served, TRY(served->lookup(kRootIno, name)).ino, 0, 100);
+    return read_file(*served, TRY(served->lookup({}, kRootIno, name)).ino, 0, 100);
   };
   const Names names = must(names_in(*served, kRootIno));
   const Names ahead(names.begin() + 4, names.begin() + 8);
@@ -119,7 +119,7 @@ TEST_F(Hangs, PrefetchesThatNeverReturnDoNotHoldUpANewSource) {
       "old", "source",
       std::filesystem::copy_options::recursive | std::filesystem::copy_options::create_hard_links);
   std::filesystem::remove_all("old");
-  EXPECT_EQ(served->unlink(kRootIno, names[0]).code(), 0);
+  EXPECT_EQ(served->unlink({}, kRootIno, names[0]).code(), 0);
   for (const std::string& name : ahead) EXPECT_EQ(must(read_name(name)), "source/" + name);
   faults_.heal();
   EXPECT_TRUE(served->wait_until_idle(30s));
@@ -139,8 +139,8 @@ TEST_F(PathLocking, ARequestFollowsItsDirectoryThroughRenames) {
     }
   });
   for (int round = 0; round < 300; ++round) {
-    const Ino file = must(fs().lookup(directory, "file")).ino;
-    ASSERT_EQ(read_all(*must(fs().open(file, O_RDONLY))), "contents");
+    const Ino file = must(fs().lookup({}, directory, "file")).ino;
+    ASSERT_EQ(read_all(*must(fs().open({}, file, O_RDONLY))), "contents");
   }
 }
 
@@ -157,7 +157,7 @@ TEST_F(PathLocking, ChangesThatRaceWithWalksLeaveTheCacheTrue) {
         list("");
         for (const Ino directory : directories) {
           for (const std::string& name : must(names_in(fs(), directory))) {
-            const Result<Attr> file = fs().lookup(directory, name);
+            const Result<Attr> file = fs().lookup({}, directory, name);
             if (!file.ok()) continue;
             (void)read_file(fs(), file->ino, 0, 100);
             fs().forget(file->ino, 1);
@@ -169,14 +169,13 @@ TEST_F(PathLocking, ChangesThatRaceWithWalksLeaveTheCacheTrue) {
       const auto pick = [&](size_t choices) { return clock_.random() % choices; };
       const Ino from = directories[pick(8)];
       const std::string name = file_name(static_cast<int>(pick(24)));
-      const Result<CreatedFile> created = fs().create({}, from, name, 0644, O_WRONLY);
+      const Result<CreatedFile> created = fs().create({}, {from, name}, {0644}, O_WRONLY);
       must(created->file->append("+"));
-      EXPECT_EQ(must(fs().lookup(from, name)).size, must(created->file->seek(0, Seek::kHole)));
+      EXPECT_EQ(must(fs().lookup({}, from, name)).size, must(created->file->seek(0, Seek::kHole)));
       if (round % 3 == 0) continue;
-      must(round % 3 == 1
-               ? fs().unlink(from, name)
-               : fs().rename(from, name, directories[pick(8)], "moved", RenameMode::kReplace));
-      EXPECT_EQ(fs().lookup(from, name).code(), ENOENT);
+      must(round % 3 == 1 ? fs().unlink({}, from, name)
+                          : fs().rename({}, {from, name, directories[pick(8)], "moved"}));
+      EXPECT_EQ(fs().lookup({}, from, name).code(), ENOENT);
     }
   }
   for (const std::string& directory : list("")) {

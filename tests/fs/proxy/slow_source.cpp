@@ -45,7 +45,7 @@ Result<Attr> SlowSource::stat(std::string_view path) {
   if (path.empty()) return fs().get_attr(kRootIno);
   Attr attr{.ino = kRootIno};
   for (const std::filesystem::path& step : std::filesystem::path(path)) {
-    attr = TRY(fs().lookup(attr.ino, step.native()));
+    attr = TRY(fs().lookup({}, attr.ino, step.native()));
   }
   return attr;
 }
@@ -55,7 +55,7 @@ SlowSource::Names SlowSource::list(std::string_view path) {
 }
 
 std::unique_ptr<OpenFile> SlowSource::open(std::string_view path, int flags) {
-  return must(fs().open(ino(path), flags));
+  return must(fs().open({}, ino(path), flags));
 }
 
 std::string SlowSource::read_all(OpenFile& file) {
@@ -75,12 +75,12 @@ std::string SlowSource::mount_with_cached_file() {
 }
 
 void SlowSource::create(std::string_view name, std::string_view contents) {
-  const CreatedFile created = must(fs().create({}, kRootIno, name, 0644, O_WRONLY | O_EXCL));
+  const CreatedFile created = must(fs().create({}, {kRootIno, name}, {0644}, O_WRONLY | O_EXCL));
   must(created.file->write(0, contents));
 }
 
 void SlowSource::rename(std::string_view from, std::string_view to) {
-  must(fs().rename(kRootIno, from, kRootIno, to, RenameMode::kReplace));
+  must(fs().rename({}, {kRootIno, from, kRootIno, to}));
 }
 
 }  // namespace bigdir::test

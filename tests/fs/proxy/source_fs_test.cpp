@@ -11,16 +11,16 @@ TEST_F(Sources, ADirectoryThatBecameASymbolicLinkIsNotFollowed) {
   put_file("source/d/file", "inside");
   put_file("outside/file", "outside");
   const std::unique_ptr<Filesystem> served = must(open_proxy("source", {}));
-  const Ino directory = must(served->lookup(kRootIno, "d")).ino;
-  const Ino file = must(served->lookup(directory, "file")).ino;
+  const Ino directory = must(served->lookup({}, kRootIno, "d")).ino;
+  const Ino file = must(served->lookup({}, directory, "file")).ino;
   std::filesystem::remove_all("source/d");
   std::filesystem::create_directory_symlink("../outside", "source/d");
 
-  EXPECT_EQ(served->open(file, O_RDONLY).code(), ESTALE);
-  EXPECT_EQ(served->open_dir(directory).code(), ESTALE);
-  EXPECT_EQ(served->make({}, directory, "new", {S_IFREG | 0644}).code(), ESTALE);
-  EXPECT_EQ(served->unlink(directory, "file").code(), ESTALE);
-  EXPECT_EQ(must(served->lookup(kRootIno, "d")).type(), FileType::kSymlink);
+  EXPECT_EQ(served->open({}, file, O_RDONLY).code(), ESTALE);
+  EXPECT_EQ(served->open_dir({}, directory).code(), ESTALE);
+  EXPECT_EQ(served->make({}, {directory, "new"}, {S_IFREG | 0644}).code(), ESTALE);
+  EXPECT_EQ(served->unlink({}, directory, "file").code(), ESTALE);
+  EXPECT_EQ(must(served->lookup({}, kRootIno, "d")).type(), FileType::kSymlink);
 }
 
 TEST_F(Sources, AFileThatBecameASymbolicLinkIsNotFollowed) {
@@ -32,10 +32,10 @@ TEST_F(Sources, AFileThatBecameASymbolicLinkIsNotFollowed) {
   std::filesystem::remove("file");
   std::filesystem::create_symlink("target", "file");
 
-  EXPECT_FALSE(fs().open(file, O_WRONLY | O_TRUNC).ok());
-  EXPECT_FALSE(fs().create({}, kRootIno, "file", 0644, O_WRONLY | O_TRUNC).ok());
-  EXPECT_FALSE(fs().set_attr(file, {.size = 0}).ok());
-  EXPECT_FALSE(fs().set_attr(file, {.mode = 0}).ok());
+  EXPECT_FALSE(fs().open({}, file, O_WRONLY | O_TRUNC).ok());
+  EXPECT_FALSE(fs().create({}, {kRootIno, "file"}, {0644}, O_WRONLY | O_TRUNC).ok());
+  EXPECT_FALSE(fs().set_attr({}, file, {.size = 0}).ok());
+  EXPECT_FALSE(fs().set_attr({}, file, {.mode = 0}).ok());
   EXPECT_EQ(on_source("target"), "intact");
   EXPECT_EQ(std::filesystem::status("target").permissions(), permissions);
 }
@@ -43,11 +43,11 @@ TEST_F(Sources, AFileThatBecameASymbolicLinkIsNotFollowed) {
 TEST_F(Sources, NoNameLeadsOutOfTheSource) {
   mount();
   for (const char* name : {"../x", "/etc"}) {
-    EXPECT_EQ(fs().make({}, kRootIno, name, {S_IFDIR | 0755}).code(), EINVAL) << name;
-    EXPECT_EQ(fs().lookup(kRootIno, name).code(), EINVAL) << name;
+    EXPECT_EQ(fs().make({}, {kRootIno, name}, {S_IFDIR | 0755}).code(), EINVAL) << name;
+    EXPECT_EQ(fs().lookup({}, kRootIno, name).code(), EINVAL) << name;
   }
-  EXPECT_EQ(fs().make({}, kRootIno, "..", {S_IFDIR | 0755}).code(), EINVAL);
-  EXPECT_EQ(must(fs().lookup(kRootIno, "..")).ino, kRootIno);
+  EXPECT_EQ(fs().make({}, {kRootIno, ".."}, {S_IFDIR | 0755}).code(), EINVAL);
+  EXPECT_EQ(must(fs().lookup({}, kRootIno, "..")).ino, kRootIno);
 }
 
 TEST_F(Sources, PathsMayBeLongerThanTheKernelTakesAtOnce) {
@@ -55,8 +55,8 @@ TEST_F(Sources, PathsMayBeLongerThanTheKernelTakesAtOnce) {
   const std::string name(250, 'd');
   std::vector<Ino> path{kRootIno};
   while (path.size() < 20)
-    path.push_back(must(fs().make({}, path.back(), name, {S_IFDIR | 0755})).ino);
-  for (path.pop_back(); !path.empty(); path.pop_back()) must(fs().rmdir(path.back(), name));
+    path.push_back(must(fs().make({}, {path.back(), name}, {S_IFDIR | 0755})).ino);
+  for (path.pop_back(); !path.empty(); path.pop_back()) must(fs().rmdir({}, path.back(), name));
   EXPECT_TRUE(std::filesystem::is_empty("."));
 }
 
@@ -64,7 +64,7 @@ TEST_F(Sources, ASourceThatVanishesGivesErrorsUntilItReturns) {
   put_file("source/old", "");
   const std::unique_ptr<Filesystem> served = must(open_proxy("source", {}));
   std::filesystem::remove_all("source");
-  EXPECT_EQ(served->lookup(kRootIno, "old").code(), ESTALE);
+  EXPECT_EQ(served->lookup({}, kRootIno, "old").code(), ESTALE);
   EXPECT_EQ(names_in(*served, kRootIno).code(), ESTALE);
   put_file("source/new", "");
   EXPECT_EQ(must(names_in(*served, kRootIno)), Names{"new"});
@@ -74,10 +74,10 @@ TEST_F(Sources, AFailedChangeKeepsItsErrorAndCorrectsTheCache) {
   mount();
   list("");
   put_file("theirs", "");
-  EXPECT_EQ(fs().create({}, kRootIno, "theirs", 0644, O_WRONLY | O_EXCL).code(), EEXIST);
+  EXPECT_EQ(fs().create({}, {kRootIno, "theirs"}, {0644}, O_WRONLY | O_EXCL).code(), EEXIST);
   EXPECT_EQ(stat("theirs").code(), 0);
   faults_.fail(FaultInjector::only(SourceCall::kChange, "theirs"), EBUSY);
-  EXPECT_EQ(fs().unlink(kRootIno, "theirs").code(), EBUSY);
+  EXPECT_EQ(fs().unlink({}, kRootIno, "theirs").code(), EBUSY);
   EXPECT_EQ(list(""), Names{"theirs"});
 }
 
@@ -98,7 +98,7 @@ TEST_F(Sources, AnAliasThatCannotBeCheckedIsNeitherWrittenNorTakenForAbsent) {
   ASSERT_EQ(ino("b"), file);
   for (const int code : {EHOSTDOWN, ESTALE}) {
     faults_.fail(FaultInjector::only(SourceCall::kStat, "a"), code);
-    EXPECT_EQ(fs().open(file, O_WRONLY).code(), code);
+    EXPECT_EQ(fs().open({}, file, O_WRONLY).code(), code);
     faults_.heal();
     EXPECT_EQ(stat("a").code(), 0);
   }
@@ -109,7 +109,7 @@ TEST_F(Sources, AWhiteoutTakesTheOldName) {
   mount();
   list("");
   const Status moved =
-      fs().rename_with_whiteout({}, kRootIno, "old", kRootIno, "new", RenameMode::kReplace);
+      fs().rename({}, {kRootIno, "old", kRootIno, "new", RenameMode::kReplace, /*whiteout=*/true});
   if (moved.code() == EINVAL || moved.code() == EPERM) GTEST_SKIP() << "the host has no whiteouts";
   EXPECT_EQ(must(stat("old")).type(), FileType::kCharDevice);
   EXPECT_EQ(read("new"), "bytes");
@@ -121,11 +121,11 @@ TEST_F(Sources, ReadOnlyChangesNothing) {
   options_.read_only = true;
   mount();
   const Ino file = ino("file");
-  EXPECT_EQ(fs().open(file, O_RDONLY | O_TRUNC).code(), EROFS);
-  EXPECT_EQ(fs().write(file, 0, "x").code(), EROFS);
-  EXPECT_EQ(fs().set_attr(file, {.size = 0}).code(), EROFS);
-  EXPECT_EQ(fs().unlink(kRootIno, "file").code(), EROFS);
-  EXPECT_EQ(fs().create({}, kRootIno, "new", 0644, O_WRONLY).code(), EROFS);
+  EXPECT_EQ(fs().open({}, file, O_RDONLY | O_TRUNC).code(), EROFS);
+  EXPECT_EQ(fs().write({}, file, 0, "x").code(), EROFS);
+  EXPECT_EQ(fs().set_attr({}, file, {.size = 0}).code(), EROFS);
+  EXPECT_EQ(fs().unlink({}, kRootIno, "file").code(), EROFS);
+  EXPECT_EQ(fs().create({}, {kRootIno, "new"}, {0644}, O_WRONLY).code(), EROFS);
   EXPECT_EQ(read("file"), "intact");
 }
 

@@ -12,7 +12,7 @@ namespace {
 using test::must;
 
 uint64_t capacity_of(const std::string& text, const SourceOptions& options) {
-  const std::unique_ptr<Filesystem> fs = must(open_source(must(parse_source(text)), options));
+  const std::unique_ptr<Filesystem> fs = must(open_source(must(parse_source(text)), options)).fs;
   const uint64_t bytes = must(fs->usage()).total_bytes;
   must(fs->close());
   return bytes;
@@ -45,7 +45,7 @@ TEST(Source, ANewVolumeCanBeOpenedReadOnlyAndBelongsToItsMaker) {
   const test::ScratchDir scratch;
   const Source source = must(parse_source("data.bigdir"));
   must(create_source(source, {}));
-  const std::unique_ptr<Filesystem> fs = must(open_source(source, {.read_only = true}));
+  const std::unique_ptr<Filesystem> fs = must(open_source(source, {.read_only = true})).fs;
   EXPECT_EQ(must(fs->get_attr(kRootIno)).uid, ::geteuid());
   must(fs->close());
 }

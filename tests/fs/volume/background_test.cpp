@@ -38,7 +38,7 @@ class SlowDiskTest : public ScaledVolume {
 TEST_F(SlowDiskTest, AColdReadHoldsUpNobodyElse) {
   mount();
   const Ino file = make(kRootIno, "cold");
-  must(fs().write(file, 0, "contents"));
+  must(fs().write({}, file, 0, "contents"));
   must(fs().sync(file));
   hold(DiskOp::kRead);
   auto reader = std::async(std::launch::async, [&] { return must(read_file(fs(), file, 0, 100)); });

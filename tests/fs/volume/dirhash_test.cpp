@@ -78,7 +78,7 @@ TEST_F(DirhashTest, AgreesWithAScanThroughChurnRemountsAndCrashes) {
       if (present.insert(number).second) {
         make(kRootIno, name_of(number));
       } else {
-        must(fs().unlink(kRootIno, name_of(present.extract(number).value())));
+        must(fs().unlink({}, kRootIno, name_of(present.extract(number).value())));
       }
       if (step % 8 == 0) open_.volume->run_background_work();
     }
@@ -150,7 +150,7 @@ TEST_F(DirhashTest, ANameThatComesAndGoesLeavesNothingBehind) {
   const uint64_t runs = stat("dirhash.runs_stored");
   for (int round = 0; round < 5000; ++round) {
     make(kRootIno, "lock");
-    must(fs().unlink(kRootIno, "lock"));
+    must(fs().unlink({}, kRootIno, "lock"));
   }
   rest();
   EXPECT_EQ(stat("dirhash.bytes"), bytes);
@@ -184,7 +184,7 @@ TEST_F(DirhashTest, AFullHostLeavesNoDirectoryToBeScannedForGood) {
   mount();
   disk_->set_capacity(2 * kMiB);
   uint64_t files = 0;
-  while (fs().make({}, kRootIno, name_of(files), {.mode = S_IFREG}).ok()) ++files;
+  while (fs().make({}, {kRootIno, name_of(files)}, {.mode = S_IFREG}).ok()) ++files;
   open_.volume->run_background_work();
   disk_->set_capacity(kGiB);
   make_files(files, files + 2000);

@@ -30,7 +30,7 @@ class ScaledVolume : public testing::Test {
   }
 
   Ino make(Ino dir, const std::string& name, uint32_t mode = S_IFREG) {
-    const Ino ino = must(fs().make({}, dir, name, {.mode = mode})).ino;
+    const Ino ino = must(fs().make({}, {dir, name}, {.mode = mode})).ino;
     fs().forget(ino, 1);
     return ino;
   }
@@ -42,7 +42,7 @@ class ScaledVolume : public testing::Test {
     }
   }
   bool exists(uint64_t number, Ino dir = kRootIno) {
-    const Result<Attr> found = fs().lookup(dir, name_of(number));
+    const Result<Attr> found = fs().lookup({}, dir, name_of(number));
     if (found.code() == ENOENT) return false;
     fs().forget(must(found).ino, 1);
     return true;

@@ -18,7 +18,7 @@ class ScaleTest : public ScaledVolume {
   // Of a fresh mount, up to its first entry and first lookup.
   uint64_t reads_at_first_use(uint64_t number) {
     remount();
-    EXPECT_EQ(must(read_entries(*must(fs().open_dir(kRootIno)), kListingStart, 3)).size(), 3U);
+    EXPECT_EQ(must(read_entries(*must(fs().open_dir({}, kRootIno)), kListingStart, 3)).size(), 3U);
     EXPECT_TRUE(exists(number));
     return stat("backend.reads");
   }
@@ -48,7 +48,7 @@ TEST_F(ScaleTest, AListingWithAttributesReadsEachNodeOnce) {
   mount();
   make_files(0, 10'000);
   remount();
-  EXPECT_EQ(must(read_entries(*must(fs().open_dir(kRootIno)), kListingStart, SIZE_MAX,
+  EXPECT_EQ(must(read_entries(*must(fs().open_dir({}, kRootIno)), kListingStart, SIZE_MAX,
                               Detail::kAttributes))
                 .size(),
             10'002U);
@@ -61,7 +61,7 @@ TEST_F(ScaleTest, AThinnedDirectoryGivesBackItsRecordsAndItsIndex) {
   rest();
   const uint64_t full = stat("space.tree_bytes");
   for (uint64_t number = 0; number < 10'000; ++number) {
-    if (number % 100 != 0) must(fs().unlink(kRootIno, name_of(number)));
+    if (number % 100 != 0) must(fs().unlink({}, kRootIno, name_of(number)));
   }
   rest();
   EXPECT_LT(stat("space.tree_bytes"), full / 20);
@@ -72,17 +72,17 @@ TEST_F(ScaleTest, AThinnedDirectoryGivesBackItsRecordsAndItsIndex) {
 TEST_F(ScaleTest, TheHostGetsItsSpaceBackOnceTheVolumeIsIdle) {
   mount();
   for (uint64_t number = 0; number < 1000; ++number) {
-    must(fs().write(make(kRootIno, name_of(number)), 0, std::string(16'000, 'x')));
+    must(fs().write({}, make(kRootIno, name_of(number)), 0, std::string(16'000, 'x')));
   }
   rest();
   const uint64_t full = disk_->allocated_bytes();
   // The survivors are spread over all segments, so only the cleaner can free them.
   for (uint64_t number = 0; number < 1000; ++number) {
-    if (number % 5 != 0) must(fs().unlink(kRootIno, name_of(number)));
+    if (number % 5 != 0) must(fs().unlink({}, kRootIno, name_of(number)));
   }
   rest();
   EXPECT_LT(disk_->allocated_bytes(), full / 3);
-  EXPECT_EQ(must(read_file(fs(), must(fs().lookup(kRootIno, name_of(5))).ino, 0, 20'000)),
+  EXPECT_EQ(must(read_file(fs(), must(fs().lookup({}, kRootIno, name_of(5))).ino, 0, 20'000)),
             std::string(16'000, 'x'));
 }
 
@@ -91,7 +91,7 @@ TEST_F(ScaleTest, PagesDirtiedInAnyOrderAreReadBackInOneRequest) {
   const std::array files{make(kRootIno, "a"), make(kRootIno, "b")};
   for (uint64_t page = 8; page-- > 0;) {
     for (const Ino file : files)
-      must(fs().write(file, page * kPageBytes, std::string(kPageBytes, 'x')));
+      must(fs().write({}, file, page * kPageBytes, std::string(kPageBytes, 'x')));
   }
   must(fs().sync(kRootIno));
   EXPECT_EQ(cost("backend.reads", [&] { must(read_file(fs(), files[0], 0, 8 * kPageBytes)); }), 1U);

@@ -33,17 +33,15 @@ TEST(Batches, ThatAreMangledHarmNothingOutsideThePlace) {
       open_posix(open_memory({}, Environment::system()), {.xattrs = true}, Environment::system()));
   const Paths paths(*fs, kRootIno, {}, Escape::kStayAtRoot);
   ops::NoProblems problems;
-  ops::Front front;
   std::mt19937 random(1);
   int refused = 0;
   for (int round = 0; round < 3000; ++round) {
     std::string batch = sound;
     for (int i = 0; i < 3; ++i) batch[random() % batch.size()] = "./l\0\1\x7f\xff"[random() % 7];
-    const auto importer =
-        must(ops::Importer::start(paths, std::to_string(round), 0, problems, front));
+    const auto importer = must(ops::Importer::start(paths, std::to_string(round), 0, problems));
     refused += replay(batch, *importer, problems).code() == EPROTO ? 1 : 0;
     must(importer->finish());
-    ASSERT_EQ(must(fs->bulk()->count_entries(kRootIno)), round + 1);
+    ASSERT_EQ(must(fs->count_entries({}, kRootIno)), round + 1);
   }
   EXPECT_GT(refused, 0);
 }

@@ -12,25 +12,24 @@ namespace {
 using test::must;
 
 // Changes the tree in the middle of a walk over /top.
-class RacedWalk : public testing::Test, MemberSink, Problems, RemovalObserver {
+class RacedWalk : public testing::Test, MemberSink, Problems {
  protected:
   void put(std::string_view name, std::string_view contents = "") {
-    must(paths_.bulk().put({}, {top_, name, /*replaces=*/true},
-                           {.what = {.mode = S_IFREG | 0644}, .contents = contents}));
+    must(fs_->make({}, {top_, name, /*replaces=*/true},
+                   {.mode = S_IFREG | 0644, .contents = contents}));
   }
-  void remove_top() { must(paths_.bulk().remove({}, kRootIno, "top", Reach::kTree, *this)); }
+  void remove_top() { must(fs_->remove({}, kRootIno, "top", {Reach::kTree})); }
 
   // Calls `change` when the first file has been visited.
   void walk_with(const Query& query, std::function<void()> change) {
     change_ = std::move(change);
-    Front front;
-    must(walk(paths_, must(paths_.find("top", LastLink::kFollow)), query, *this, *this, front));
+    must(walk(paths_, must(paths_.find("top", LastLink::kFollow)), query, *this, *this));
   }
 
-  const std::unique_ptr<Filesystem> fs_ = must(open_posix(
+  const std::unique_ptr<LocalFilesystem> fs_ = must(open_posix(
       open_memory({.size_bytes = 16 * kMiB}, Environment::system()), {}, Environment::system()));
   const Paths paths_{*fs_, kRootIno, {}, Escape::kStayAtRoot};
-  const Ino top_ = must(fs_->make({}, kRootIno, "top", {.mode = S_IFDIR | 0755})).ino;
+  const Ino top_ = must(fs_->make({}, {kRootIno, "top"}, {.mode = S_IFDIR | 0755})).ino;
   std::vector<std::string> reported_;
 
  private:
@@ -41,8 +40,6 @@ class RacedWalk : public testing::Test, MemberSink, Problems, RemovalObserver {
   void report(std::string_view /*path*/, const Error& error) override {
     reported_.push_back(error.message());
   }
-  Status check_wanted() override { return {}; }
-  void unlinked(Ino /*ino*/) override {}
 
   std::function<void()> change_;
 };
@@ -52,7 +49,7 @@ TEST_F(RacedWalk, DeletesNoFileThatTookAListedName) {
   walk_with({.min_depth = 1, .deletes = true}, [&] {
     for (const char* name : {"a", "b"}) put(name, "fresh");
   });
-  EXPECT_EQ(must(paths_.bulk().count_entries(top_)), 2);
+  EXPECT_EQ(must(fs_->count_entries({}, top_)), 2);
 }
 
 TEST_F(RacedWalk, SaysThatItsTreeWasRemoved) {

@@ -107,11 +107,11 @@ class CrowdedBackend final : public ForwardingBackend {
 Mounted mount_store(const std::function<std::unique_ptr<Store>()>& open_store,
                     const fuse::Options& options) {
   const auto serve = [&] {
-    const auto fs =
-        must(open_posix(open_store(), {.root_uid = ::geteuid()}, Environment::system()));
+    auto fs = must(open_posix(open_store(), {.root_uid = ::geteuid()}, Environment::system()));
+    LocalFilesystem* local = fs.get();
     const std::string mountpoint = std::filesystem::absolute("mnt");
     const UniqueFd stop = open_file("stop", O_RDWR);
-    return server::serve(*fs, mountpoint, options, stop.get(), [] {}).code();
+    return server::serve({std::move(fs), local}, mountpoint, options, stop.get(), [] {}).code();
   };
   CHECK(::mkfifo("stop", 0600) == 0);
   return {std::make_unique<Process>(serve), "mnt"};

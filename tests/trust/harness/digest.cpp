@@ -29,7 +29,7 @@ Result<uint64_t> digest_inode(Filesystem& fs, const Attr& attr);
 
 Result<uint64_t> digest_entries(Filesystem& fs, Ino dir) {
   std::vector<std::string> names;
-  const std::unique_ptr<Listing> listing = TRY(fs.open_dir(dir));
+  const std::unique_ptr<Listing> listing = TRY(fs.open_dir({}, dir));
   for (Position last = kDotDotPosition, before{}; std::exchange(before, last) != last;) {
     TRY(listing->read(last, Detail::kNames, [&](const ListedEntry& entry) {
       names.emplace_back(entry.name);
@@ -40,7 +40,7 @@ Result<uint64_t> digest_entries(Filesystem& fs, Ino dir) {
   uint64_t sum = 0;
   // Backwards, since lookups in listing order would take a short cut past the index.
   for (auto name = names.rbegin(); name != names.rend(); ++name) {
-    const Attr child = TRY(fs.lookup(dir, *name));
+    const Attr child = TRY(fs.lookup({}, dir, *name));
     fs.forget(child.ino, 1);
     sum += keyed_hash(*name, TRY(digest_inode(fs, child)));
   }
@@ -49,8 +49,8 @@ Result<uint64_t> digest_entries(Filesystem& fs, Ino dir) {
 
 Result<uint64_t> digest_inode(Filesystem& fs, const Attr& attr) {
   uint64_t digest = digest_attr(attr);
-  for (const std::string& name : TRY(fs.list_xattrs(attr.ino))) {
-    digest = keyed_hash(TRY(fs.get_xattr(attr.ino, name)), keyed_hash(name, digest));
+  for (const std::string& name : TRY(fs.list_xattrs({}, attr.ino))) {
+    digest = keyed_hash(TRY(fs.get_xattr({}, attr.ino, name)), keyed_hash(name, digest));
   }
   if (attr.is_directory()) return digest + TRY(digest_entries(fs, attr.ino));
   if (S_ISLNK(attr.mode)) return keyed_hash(TRY(fs.read_link(attr.ino)), digest);

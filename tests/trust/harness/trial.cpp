@@ -78,7 +78,7 @@ class TrialRun {
       case kOperation:
         return operate(step.operation);
       case kHold:
-        (void)open_.fs->lookup(kRootIno, step.operation.path);
+        (void)open_.fs->lookup({}, kRootIno, step.operation.path);
         return {};
       case kTick:
         return tick();

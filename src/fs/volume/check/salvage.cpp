@@ -141,9 +141,7 @@ class Salvage {
   }
 
   Result<Ino> make(Ino dir, std::string_view name, const NewInode& what) {
-    const Ino made = TRY(target_.make({::geteuid(), ::getegid()}, dir, name, what)).ino;
-    target_.forget(made, 1);
-    return made;
+    return TRY(target_.make(restorer_, {dir, name}, what)).ino;
   }
 
   Status copy_further_name(Ino ino, Ino dir, std::string_view name) {
@@ -152,7 +150,7 @@ class Salvage {
       findings_.add(ino, fmt::format("its further name '{}' is left out", name));
       return {};
     }
-    target_.forget(TRY(target_.link(found->second.copy, dir, name)).ino, 1);
+    TRY(target_.link(restorer_, found->second.copy, {dir, name}));
     if (--found->second.names_left == 0) linked_.erase(found);
     return {};
   }
@@ -160,7 +158,7 @@ class Salvage {
   Status copy_data(const Original& from, Ino to) {
     const Attr& attr = from.inode.attr;
     const auto write = [&](const StoredPage& page, std::string_view bytes) -> Status {
-      report_.data_bytes += TRY(target_.write(to, page.offset(), bytes));
+      report_.data_bytes += TRY(target_.write(restorer_, to, page.offset(), bytes));
       return {};
     };
     uint64_t found = 0;
@@ -199,7 +197,7 @@ class Salvage {
         const uint64_t offset = at->first.offset * kPageBytes;
         const Block page = TRY(read_block(view_.backend(), at->second, BlockKind::kPage, buffer));
         const auto bytes = page.payload.substr(0, std::min(kPageBytes, attr.size - offset));
-        report_.data_bytes += TRY(target_.write(file.to, offset, bytes));
+        report_.data_bytes += TRY(target_.write(restorer_, file.to, offset, bytes));
       }
       if (found > 0) {
         findings_.add(
@@ -211,7 +209,7 @@ class Salvage {
         findings_.add(ino,
                       fmt::format("{} of its {} pages are lost", all - file.pages - found, all));
       }
-      TRY(target_.set_attr(file.to, {.mtime = attr.mtime, .ctime = attr.ctime}));
+      TRY(target_.set_attr(restorer_, file.to, {.mtime = attr.mtime, .ctime = attr.ctime}));
     }
     return {};
   }
@@ -233,14 +231,14 @@ class Salvage {
                       .ctime = attr.ctime};
     if (!S_ISLNK(attr.mode)) change.mode = attr.mode;
     if (S_ISREG(attr.mode)) change.size = attr.size;
-    TRY(target_.set_attr(to, change));
+    TRY(target_.set_attr(restorer_, to, change));
     return {};
   }
 
   Status copy_xattrs(Ino from, Ino to) {
     const auto xattrs = TRY(posix::XattrSet::decode(TRY(view_.property(from, Property::kXattrs))));
     for (const std::string& name : xattrs.names()) {
-      TRY(target_.set_xattr(to, name, *xattrs.get(name), XattrMode::kSet));
+      TRY(target_.set_xattr(restorer_, to, name, *xattrs.get(name), XattrMode::kSet));
     }
     return {};
   }
@@ -277,6 +275,7 @@ class Salvage {
   View& view_;
   Search& search_;
   Filesystem& target_;
+  const Caller restorer_ = Caller::checked(::geteuid(), ::getegid()).counting_lookups(false);
   Report& report_;
   Findings findings_;
   Meter meter_;

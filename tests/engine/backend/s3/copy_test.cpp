@@ -18,7 +18,7 @@ class VolumeCopy : public BucketTest {
     size_t count = 0;
     for (const Operation& operation : random_operations({.operations = 500})) {
       (void)run(writer, operation);
-      if (++count == 250) must(writer.fs->snapshots()->create("half"));
+      if (++count == 250) must(writer.volume->snapshots().create("half"));
     }
     must(store(writer, "last", "in the log"));
   }

@@ -114,7 +114,7 @@ TEST_F(BucketFollower, AnOpenFileOutlivesItsNameForTheGracePeriod) {
   let_follow(3);
   must(store(writer, "file", std::string(100'000, 'a')));
   let_follow(2);
-  const Ino file = must(follower.fs->lookup(kRootIno, "file")).ino;
+  const Ino file = must(follower.fs->lookup({}, kRootIno, "file")).ino;
   must(run(writer, {.verb = Verb::kWrite, .path = "file", .bytes = "last", .offset = 50'000}));
   let_follow(1);
   must(unlink(writer, "file"));
@@ -130,7 +130,7 @@ TEST_F(BucketFollower, AnOpenFileOutlivesItsNameForTheGracePeriod) {
 TEST_F(BucketFollower, ADeletedSnapshotStaysReadableForTheGracePeriodAndIsThenFreed) {
   const OpenVolume writer = open_writer();
   must(store(writer, "file", std::string(500'000, 's')));
-  must(writer.fs->snapshots()->create("then"));
+  must(writer.volume->snapshots().create("then"));
   must(unlink(writer, "file"));
   disk_->options.memory_bytes = 0;
   VolumeOptions options = tiny_options();
@@ -144,7 +144,7 @@ TEST_F(BucketFollower, ADeletedSnapshotStaysReadableForTheGracePeriodAndIsThenFr
     }
   };
   wait(24h);
-  must(writer.fs->snapshots()->remove("then"));
+  must(writer.volume->snapshots().remove("then"));
   wait(14min);
   EXPECT_EQ(must(load(snapshot, "file")).size(), 500'000U);
   wait(2min);
@@ -161,8 +161,8 @@ TEST_F(BucketFollower, ADirectoryThatIsBeyondTheGracePeriodDoesNotPassForEmpty) 
   options.read_only = true;
   options.tuning.cache_bytes = 0;
   const OpenVolume reader = must(try_open(options));
-  const std::unique_ptr<Listing> listing = must(reader.fs->open_dir(kRootIno));
-  must(reader.fs->lookup(kRootIno, "99"));
+  const std::unique_ptr<Listing> listing = must(reader.fs->open_dir({}, kRootIno));
+  must(reader.fs->lookup({}, kRootIno, "99"));
   for (const std::string& name : bucket().names()) bucket().erase(name);
   EXPECT_EQ(read_entries(*listing, kListingStart).code(), ESTALE);
 }

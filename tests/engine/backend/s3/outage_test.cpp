@@ -131,15 +131,15 @@ TEST_F(BucketOutage, DoesNotCostAReaderItsIndexOfNames) {
   must(writer.fs->close());
   disk_->options.memory_bytes = 0;
   const OpenVolume reader = open_follower(network());
-  must(reader.fs->lookup(kRootIno, "7"));
+  must(reader.fs->lookup({}, kRootIno, "7"));
   ASSERT_GT(reader.stat("dirhash.buckets_read"), 0U);
   const uint64_t scanned = reader.stat("dirhash.scanned_entries");
   fail_for(24h);
   for (const char* name : {"100", "150", "200"}) {
-    EXPECT_THAT(reader.fs->lookup(kRootIno, name).code(), testing::AnyOf(ETIMEDOUT, EIO));
+    EXPECT_THAT(reader.fs->lookup({}, kRootIno, name).code(), testing::AnyOf(ETIMEDOUT, EIO));
   }
   fail_for(0s);
-  must(reader.fs->lookup(kRootIno, "250"));
+  must(reader.fs->lookup({}, kRootIno, "250"));
   EXPECT_EQ(reader.stat("dirhash.scanned_entries"), scanned);
 }
 

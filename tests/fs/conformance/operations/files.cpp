@@ -5,26 +5,28 @@ namespace bigdir::test {
 Result<std::string> read_file(Filesystem& fs, Ino ino, uint64_t offset, uint64_t length) {
   std::string bytes(length, '?');
   if (fs.traits().shared) {
-    bytes.resize(TRY(TRY(fs.open(ino, O_RDONLY))->read(offset, bytes)));
+    bytes.resize(TRY(TRY(fs.open({}, ino, O_RDONLY))->read(offset, bytes)));
   } else {
     bytes.resize(TRY(fs.read(ino, offset, bytes)));
   }
   return bytes;
 }
 
-Result<size_t> write_file(Filesystem& fs, Ino ino, uint64_t offset, std::string_view bytes) {
-  if (!fs.traits().shared) return fs.write(ino, offset, bytes);
-  const std::unique_ptr<OpenFile> file = TRY(fs.open(ino, O_WRONLY));
+Result<size_t> write_file(Filesystem& fs, Ino ino, uint64_t offset, std::string_view bytes,
+                          const Caller& caller) {
+  if (!fs.traits().shared) return fs.write(caller, ino, offset, bytes);
+  const std::unique_ptr<OpenFile> file = TRY(fs.open({}, ino, O_WRONLY));
   const size_t written = TRY(file->write(offset, bytes));
   TRY(file->flush(LockOwner{}));
   return written;
 }
 
-Result<uint64_t> copy_file(Filesystem& fs, Ino from, Ino to, const CopyRange& range) {
+Result<uint64_t> copy_file(Filesystem& fs, Ino from, Ino to, const CopyRange& range,
+                           const Caller& caller) {
   const auto copy_some = [&](const CopyRange& rest) -> Result<uint64_t> {
-    if (!fs.traits().shared) return fs.copy_range(from, to, rest);
-    const std::unique_ptr<OpenFile> target = TRY(fs.open(to, O_WRONLY));
-    return TRY(fs.open(from, O_RDONLY))->copy_range(*target, rest);
+    if (!fs.traits().shared) return fs.copy_range(caller, from, to, rest);
+    const std::unique_ptr<OpenFile> target = TRY(fs.open({}, to, O_WRONLY));
+    return TRY(fs.open({}, from, O_RDONLY))->copy_range(*target, rest);
   };
   uint64_t done = 0;
   for (uint64_t count = 1; count > 0 && done < range.length; done += count) {
@@ -33,14 +35,15 @@ Result<uint64_t> copy_file(Filesystem& fs, Ino from, Ino to, const CopyRange& ra
   return done;
 }
 
-Status fallocate_file(Filesystem& fs, Ino ino, int mode, uint64_t offset, uint64_t length) {
-  if (!fs.traits().shared) return fs.fallocate(ino, mode, offset, length);
-  return TRY(fs.open(ino, O_WRONLY))->fallocate(mode, offset, length);
+Status fallocate_file(Filesystem& fs, Ino ino, int mode, uint64_t offset, uint64_t length,
+                      const Caller& caller) {
+  if (!fs.traits().shared) return fs.fallocate(caller, ino, mode, offset, length);
+  return TRY(fs.open({}, ino, O_WRONLY))->fallocate(mode, offset, length);
 }
 
 Status sync_file(Filesystem& fs, Ino ino) {
   if (!fs.traits().shared) return fs.sync(ino);
-  return TRY(fs.open(ino, O_RDONLY))->sync(false);
+  return TRY(fs.open({}, ino, O_RDONLY))->sync(false);
 }
 
 Result<std::vector<Listed>> read_entries(Listing& listing, Position after, size_t limit,
@@ -61,8 +64,8 @@ Result<std::vector<Listed>> read_entries(Listing& listing, Position after, size_
   return entries;
 }
 
-Result<std::vector<std::string>> names_in(Filesystem& fs, Ino dir) {
-  const std::unique_ptr<Listing> listing = TRY(fs.open_dir(dir));
+Result<std::vector<std::string>> names_in(Filesystem& fs, Ino dir, const Caller& caller) {
+  const std::unique_ptr<Listing> listing = TRY(fs.open_dir(caller, dir));
   std::vector<Listed> entries = TRY(read_entries(*listing, kListingStart));
   std::vector<std::string> names;
   for (Listed& entry : entries) {

@@ -10,10 +10,13 @@
 namespace bigdir::test {
 
 Result<std::string> read_file(Filesystem& fs, Ino ino, uint64_t offset, uint64_t length);
-Result<size_t> write_file(Filesystem& fs, Ino ino, uint64_t offset, std::string_view bytes);
+Result<size_t> write_file(Filesystem& fs, Ino ino, uint64_t offset, std::string_view bytes,
+                          const Caller& caller = {});
 // Goes on after a short count, to the end of the range or of `from`.
-Result<uint64_t> copy_file(Filesystem& fs, Ino from, Ino to, const CopyRange& range);
-Status fallocate_file(Filesystem& fs, Ino ino, int mode, uint64_t offset, uint64_t length);
+Result<uint64_t> copy_file(Filesystem& fs, Ino from, Ino to, const CopyRange& range,
+                           const Caller& caller = {});
+Status fallocate_file(Filesystem& fs, Ino ino, int mode, uint64_t offset, uint64_t length,
+                      const Caller& caller = {});
 Status sync_file(Filesystem& fs, Ino ino);
 
 // A ListedEntry that can be kept.
@@ -32,7 +35,7 @@ struct Listed {
 Result<std::vector<Listed>> read_entries(Listing& listing, Position after, size_t limit = SIZE_MAX,
                                          Detail detail = Detail::kNames);
 // In listing order, without the dots.
-Result<std::vector<std::string>> names_in(Filesystem& fs, Ino dir);
+Result<std::vector<std::string>> names_in(Filesystem& fs, Ino dir, const Caller& caller = {});
 
 inline constexpr const char* kAccessAcl = "system.posix_acl_access";
 inline constexpr const char* kDefaultAcl = "system.posix_acl_default";

@@ -1,15 +1,21 @@
-#include <unistd.h>
-
 #include "fs/conformance/operations/executors.h"
 #include "fs/conformance/operations/files.h"
 
 namespace bigdir::test {
 namespace {
 
-// One operation, with the holds that it takes on the way.
+template <class T>
+std::optional<T> unless(T value, T omitted) {
+  return value == omitted ? std::nullopt : std::optional(value);
+}
+
+// One operation, with the lookup counts that it takes on the way.
 class FilesystemCall {
  public:
-  FilesystemCall(Filesystem& fs, const Operation& operation) : fs_(fs), op_(operation) {}
+  FilesystemCall(Filesystem& fs, const Caller& caller, const Operation& operation)
+      : fs_(fs), caller_(caller), op_(operation) {
+    caller_.umask = op_.umask;
+  }
   ~FilesystemCall() {
     for (const Ino ino : held_) fs_.forget(ino, 1);
   }
@@ -47,13 +53,14 @@ class FilesystemCall {
   Result<Attr> resolve(std::string_view path) {
     if (path.empty()) return fs_.get_attr(kRootIno);
     const Place place = TRY(place_of(path));
-    return hold(fs_.lookup(place.dir, place.name));
+    return hold(fs_.lookup(caller_, place.dir, place.name));
   }
 
   // Stands in for open(2).
-  static Result<Ino> file_of(const Attr& target) {
-    if (S_ISREG(target.mode)) return target.ino;
-    return Error(target.is_directory() ? EISDIR : EINVAL);
+  Result<Ino> file_of(const Attr& target, int flags = O_WRONLY) {
+    if (!S_ISREG(target.mode)) return Error(target.is_directory() ? EISDIR : EINVAL);
+    if (!caller_.is_checked) TRY(fs_.open(caller_, target.ino, flags));
+    return target.ino;
   }
 
   template <class T>
@@ -65,68 +72,63 @@ class FilesystemCall {
     if (op_.verb == Verb::kLink) {
       const Ino file = TRY(resolve(op_.path)).ino;
       const Place to = TRY(place_of(op_.other));
-      return status_of(hold(fs_.link(file, to.dir, to.name)));
+      return status_of(hold(fs_.link(caller_, file, {to.dir, to.name})));
     }
     const auto [dir, name] = TRY(place_of(op_.path));
-    const Caller caller{geteuid(), getegid(), op_.umask};
     switch (op_.verb) {
       case Verb::kMake:
         if (op_.unnamed) {
-          const CreatedFile made =
-              TRY(fs_.create_unnamed(caller, dir, op_.mode, O_TMPFILE | O_RDWR));
+          const CreatedFile made = TRY(fs_.create(caller_, {dir}, {op_.mode}, O_TMPFILE | O_RDWR));
           held_.push_back(made.attr.ino);
-          return status_of(hold(fs_.link(made.attr.ino, dir, name)));
+          return status_of(hold(fs_.link(caller_, made.attr.ino, {dir, name})));
         }
         return status_of(
-            hold(fs_.make(caller, dir, name, {.mode = op_.mode, .symlink_target = op_.bytes})));
+            hold(fs_.make(caller_, {dir, name}, {.mode = op_.mode, .symlink_target = op_.bytes})));
       case Verb::kUnlink:
-        return fs_.unlink(dir, name);
+        return fs_.unlink(caller_, dir, name);
       case Verb::kRmdir:
-        return fs_.rmdir(dir, name);
+        return fs_.rmdir(caller_, dir, name);
       default:
         const Place to = TRY(place_of(op_.other));
-        if (op_.whiteout) {
-          return fs_.rename_with_whiteout(caller, dir, name, to.dir, to.name, op_.rename_mode);
-        }
-        return fs_.rename(dir, name, to.dir, to.name, op_.rename_mode);
+        return fs_.rename(caller_, {dir, name, to.dir, to.name, op_.rename_mode, op_.whiteout});
     }
   }
 
   Status change_inode(const Attr& target) {
     const auto set = [&](const AttrChange& change) {
-      return status_of(fs_.set_attr(target.ino, change));
+      return status_of(fs_.set_attr(caller_, target.ino, change));
     };
     switch (op_.verb) {
       case Verb::kWrite: {
         const Ino file = TRY(file_of(target));
-        const size_t written = TRY(write_file(fs_, file, op_.offset, op_.bytes));
+        const size_t written = TRY(write_file(fs_, file, op_.offset, op_.bytes, caller_));
         return written == op_.bytes.size() ? Status() : Error(EMSGSIZE);
       }
       case Verb::kCopy: {
         const Ino file = TRY(file_of(target));
         const Attr source = TRY(resolve(op_.other));
-        return status_of(
-            copy_file(fs_, TRY(file_of(source)), file, {op_.other_offset, op_.offset, op_.length}));
+        return status_of(copy_file(fs_, TRY(file_of(source, O_RDONLY)), file,
+                                   {op_.other_offset, op_.offset, op_.length}, caller_));
       }
       case Verb::kTruncate:
         TRY(file_of(target));
-        return set({.size = op_.length});
+        return set({.size = op_.length, .is_ftruncate = true});
       case Verb::kFallocate:
         return fallocate_file(fs_, TRY(file_of(target)), static_cast<int>(op_.mode), op_.offset,
-                              op_.length);
+                              op_.length, caller_);
       case Verb::kChmod:
-        return set({.mode = target.is_directory() ? op_.mode : op_.mode & ~S_ISGID});
+        return set({.mode = op_.mode_for(target)});
       case Verb::kChown:
-        return set({.uid = op_.uid, .gid = op_.gid});
+        return set({.uid = unless(op_.uid, UINT32_MAX), .gid = unless(op_.gid, UINT32_MAX)});
       case Verb::kSetTimes:
-        return set({.atime = op_.atime, .mtime = op_.mtime});
+        return set({.atime = unless(op_.atime, kTimeOmit), .mtime = unless(op_.mtime, kTimeOmit)});
       case Verb::kSetXattr:
-        return fs_.set_xattr(target.ino, op_.other, op_.bytes, op_.xattr_mode);
+        return fs_.set_xattr(caller_, target.ino, op_.other, op_.bytes, op_.xattr_mode);
       case Verb::kRemoveXattr:
-        return fs_.remove_xattr(target.ino, op_.other);
+        return fs_.remove_xattr(caller_, target.ino, op_.other);
       default:
-        if (target.is_directory()) return TRY(fs_.open_dir(target.ino))->sync();
-        return sync_file(fs_, TRY(file_of(target)));
+        if (target.is_directory()) return TRY(fs_.open_dir(caller_, target.ino))->sync();
+        return sync_file(fs_, TRY(file_of(target, O_RDONLY)));
     }
   }
 
@@ -135,19 +137,20 @@ class FilesystemCall {
       case Verb::kStat:
         return describe(target, op_.precision);
       case Verb::kList:
-        return join_names(TRY(names_in(fs_, target.ino)));
+        return join_names(TRY(names_in(fs_, target.ino, caller_)));
       case Verb::kRead:
-        return read_file(fs_, TRY(file_of(target)), op_.offset, op_.length);
+        return read_file(fs_, TRY(file_of(target, O_RDONLY)), op_.offset, op_.length);
       case Verb::kReadLink:
         return fs_.read_link(target.ino);
       case Verb::kGetXattr:
-        return fs_.get_xattr(target.ino, op_.other);
+        return fs_.get_xattr(caller_, target.ino, op_.other);
       default:
-        return join_names(TRY(fs_.list_xattrs(target.ino)));
+        return join_names(TRY(fs_.list_xattrs(caller_, target.ino)));
     }
   }
 
   Filesystem& fs_;
+  Caller caller_;
   const Operation& op_;
   std::vector<Ino> held_;
 };
@@ -155,7 +158,7 @@ class FilesystemCall {
 }  // namespace
 
 Result<std::string> FilesystemExecutor::run(const Operation& operation) {
-  return FilesystemCall(fs_, operation).run();
+  return FilesystemCall(fs_, caller_, operation).run();
 }
 
 }  // namespace bigdir::test

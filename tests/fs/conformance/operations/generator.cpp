@@ -61,7 +61,8 @@ class Generator {
       std::string prefix;
       Ino dir = kRootIno;
       for (int depth = 0; depth < 6; ++depth) {
-        std::vector<Listed> entries = read_entries(**fs_->open_dir(dir), kDotDotPosition).take();
+        std::vector<Listed> entries =
+            read_entries(**fs_->open_dir({}, dir), kDotDotPosition).take();
         if (entries.empty()) break;
         const Listed& entry = entries[below(entries.size())];
         path = prefix + entry.name;

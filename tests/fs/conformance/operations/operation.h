@@ -21,7 +21,7 @@ enum class Verb : uint8_t {
   kCopy,      // From `other` at `other_offset`.
   kTruncate,  // To `length`.
   kFallocate,
-  kChmod,  // Only a directory is given the set-gid bit, which the kernel may clear on files.
+  kChmod,
   kChown,
   kSetTimes,
   kSetXattr,  // Named `other`.
@@ -39,6 +39,8 @@ inline constexpr int kVerbs = raw(Verb::kListXattrs) + 1;
 
 // Times that are set on purpose lie before this. Later ones come from some clock.
 inline constexpr int64_t kClockTimesStart = 1'000'000'000;
+
+inline constexpr Time kTimeOmit{0, UTIME_OMIT};
 
 enum class Precision : uint8_t {
   kPortable,  // What any POSIX filesystem must agree on.
@@ -65,6 +67,12 @@ struct Operation {
   bool unnamed = false;   // For kMake: a regular file, made with O_TMPFILE and then linked.
   XattrMode xattr_mode = XattrMode::kSet;
   Precision precision = Precision::kPortable;
+  // For kChmod. The kernel may clear the bit on files, which it would not for a checked caller.
+  bool sets_gid_on_files = false;
+
+  uint32_t mode_for(const Attr& target) const {
+    return target.is_directory() || sets_gid_on_files ? mode : mode & ~S_ISGID;
+  }
 };
 
 // One line for a failure message.

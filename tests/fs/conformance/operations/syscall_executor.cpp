@@ -155,7 +155,8 @@ class SystemCall {
       TRY(checked(fallocate(fd.get(), static_cast<int>(op_.mode), offset, length)));
       // Filesystems differ on whether a call that finds nothing to do changes the time.
       const std::array<timespec, 2> times = {{{0, UTIME_OMIT}, {0, UTIME_NOW}}};
-      return checked(futimens(fd.get(), times.data()));
+      const Status dated = checked(futimens(fd.get(), times.data()));
+      return dated.code() == EPERM ? Status() : dated;  // Only the owner may.
     }
     const ssize_t written = pwrite(fd.get(), op_.bytes.data(), op_.bytes.size(), offset);
     TRY(checked(written));
@@ -168,9 +169,7 @@ class SystemCall {
         {{op_.atime.seconds, op_.atime.nanoseconds}, {op_.mtime.seconds, op_.mtime.nanoseconds}}};
     switch (op_.verb) {
       case Verb::kChmod:
-        return checked(fchmodat(AT_FDCWD, path,
-                                target_.is_directory() ? op_.mode : op_.mode & ~S_ISGID,
-                                AT_SYMLINK_NOFOLLOW));
+        return checked(fchmodat(AT_FDCWD, path, op_.mode_for(target_), AT_SYMLINK_NOFOLLOW));
       case Verb::kChown:
         return checked(lchown(path, op_.uid, op_.gid));
       case Verb::kSetTimes:

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "engine/copy.h"
-#include "fs/bulk.h"
 #include "fs/conformance/operations/files.h"
+#include "fs/local_filesystem.h"
 #include "fs/posix/posix.h"
 #include "fs/ram/memory_store.h"
 #include "fs/volume/rig/volume_test.h"
@@ -13,11 +13,6 @@ namespace bigdir::test {
 namespace {
 
 using namespace std::chrono_literals;
-
-struct Unwatched final : RemovalObserver {
-  Status check_wanted() override { return {}; }
-  void unlinked(Ino /*ino*/) override {}
-};
 
 class BadSector : public VolumeTest {
  protected:
@@ -82,9 +77,8 @@ class BadSector : public VolumeTest {
     const Result<Ino> dir =
         slash == std::string::npos ? kRootIno : ino_at(fs(), path.substr(0, slash));
     if (dir.code() == ENOENT) return;  // It went with its directory.
-    Unwatched nobody;
     const Result<Freed> removed =
-        fs().bulk()->remove({}, must(dir), path.substr(slash + 1), Reach::kTree, nobody);
+        fs().remove({}, must(dir), path.substr(slash + 1), {Reach::kTree});
     EXPECT_THAT(removed.code(), testing::AnyOf(0, ENOENT)) << path;
     std::erase_if(files_, [&](const auto& file) {
       return file.first == path || file.first.starts_with(path + "/");
@@ -98,7 +92,7 @@ class BadSector : public VolumeTest {
     environment_.sleep(10s);
     open_.volume->run_background_work();
     must(engine().create_snapshot(dir));
-    must(fs().bulk()->reclaim([](uint64_t /*files*/) { return Status(); }));
+    must(fs().reclaim([](uint64_t /*files*/) { return Status(); }));
     must(engine().delete_snapshot(dir));
     must(engine().compact([](uint64_t /*moved*/) { return true; }));
     remount();

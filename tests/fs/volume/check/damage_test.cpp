@@ -2,8 +2,8 @@
 
 #include <random>
 
-#include "fs/bulk.h"
 #include "fs/conformance/operations/files.h"
+#include "fs/local_filesystem.h"
 #include "fs/posix/posix.h"
 #include "fs/ram/memory_store.h"
 #include "fs/volume/records.h"
@@ -96,7 +96,7 @@ TEST_F(Damage, ASoundVolumeIsCountedAndSalvagedWhole) {
     EXPECT_EQ(copied.problem_count, 0);
     EXPECT_EQ(copied.files, 66);
     EXPECT_EQ(first_difference(sound_, tree_of(*salvaged_)), "");
-    EXPECT_EQ(must(salvaged_->lookup(kRootIno, "sparse")).blocks, 2 * kPageBytes / 512);
+    EXPECT_EQ(must(salvaged_->lookup({}, kRootIno, "sparse")).blocks, 2 * kPageBytes / 512);
     EXPECT_TRUE(disk_->contents() == before);
   }
 }
@@ -115,7 +115,7 @@ TEST_F(Damage, ToAPageCostsOnlyThatPage) {
   EXPECT_TRUE(log_.mentions("wrong checksum"));
 
   EXPECT_THAT(salvage().problems, testing::ElementsAre(problem_at("/data", "bytes 4096 to 7999")));
-  EXPECT_EQ(must(salvaged_->lookup(kRootIno, "data")).size, 8000);
+  EXPECT_EQ(must(salvaged_->lookup({}, kRootIno, "data")).size, 8000);
 }
 
 TEST_F(Damage, ToNamesSendsTheirFilesToLostAndFound) {
@@ -147,22 +147,18 @@ TEST_F(Damage, ToAnInodeLeavesItsNameToBeUnlinked) {
   options_.read_only = false;
   mount();
   EXPECT_EQ(ino_at(fs(), "many/file-30").code(), EIO);
-  must(fs().unlink(at("many"), "file-30"));
+  must(fs().unlink({}, at("many"), "file-30"));
   remount();
   EXPECT_EQ(ino_at(fs(), "many/file-30").code(), ENOENT);
 }
 
 TEST_F(Damage, ToAnInodeDoesNotKeepTheRestOfARemovedTree) {
-  struct Unobserved final : RemovalObserver {
-    Status check_wanted() override { return {}; }
-    void unlinked(Ino /*ino*/) override {}
-  } nobody;
   damage_inode("many/file-30");
   options_.read_only = false;
   mount();
   const Ino last = at("many/file-47");
-  must(fs().bulk()->remove({}, kRootIno, "many", Reach::kTree, nobody));
-  must(fs().bulk()->reclaim([](uint64_t /*files*/) { return Status(); }));
+  must(fs().remove({}, kRootIno, "many", {Reach::kTree}));
+  must(fs().reclaim([](uint64_t /*files*/) { return Status(); }));
   EXPECT_EQ(open_.stat("reclaim.waiting_trees"), 0);
   EXPECT_NE(fs().get_attr(last).code(), 0);
 }
@@ -201,7 +197,7 @@ TEST_F(Damage, ToTheRecordOfSpaceIsRepairedByTheNextWriterWithItsSnapshots) {
     create();
     add_files(100);
     must(engine().create_snapshot("kept"));
-    for (int i = 0; i < 80; ++i) must(fs().unlink(kRootIno, std::to_string(i)));
+    for (int i = 0; i < 80; ++i) must(fs().unlink({}, kRootIno, std::to_string(i)));
     unmount();
     const Pointer node = [&] {
       const auto backend = must(read_sim_backend(*disk_));
@@ -224,7 +220,7 @@ TEST_F(Damage, ToTheRecordOfSpaceIsRepairedByTheNextWriterWithItsSnapshots) {
 TEST_F(Damage, ToNamesLeavesTheOthersListedAndEndsTheListingWithAnError) {
   damage("file-30");
   mount();
-  const std::unique_ptr<Listing> listing = must(fs().open_dir(at("many")));
+  const std::unique_ptr<Listing> listing = must(fs().open_dir({}, at("many")));
   std::vector<std::string> names;
   Position last = kListingStart;
   const auto take = [&](const ListedEntry& entry) {

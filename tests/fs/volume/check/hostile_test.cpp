@@ -1,7 +1,7 @@
 // Volumes whose checksums are all valid, and whose records contradict each other.
 
 #include "engine/backend/file/file_backend.h"
-#include "fs/bulk.h"
+#include "fs/local_filesystem.h"
 #include "fs/posix/posix.h"
 #include "fs/ram/memory_store.h"
 #include "fs/volume/name_index/run.h"
@@ -145,7 +145,7 @@ TEST_F(Hostile, CheckFindsAWrongRecordOfSpace) {
 TEST_F(Hostile, ADirectoryThatLeadsBackToItsAncestorEndsEveryWalk) {
   add_entry(at("deep/er"), "loop", at("deep"), FileType::kDirectory);
   EXPECT_EQ(ino_at(fs(), "deep/er/loop").code(), EIO);
-  EXPECT_EQ(fs().rename(at("deep/er"), "loop", kRootIno, "out", RenameMode::kReplace).code(), EIO);
+  EXPECT_EQ(fs().rename({}, {at("deep/er"), "loop", kRootIno, "out"}).code(), EIO);
   expect_problem("/deep: it has the wrong parent");
 }
 
@@ -153,7 +153,7 @@ TEST_F(Hostile, ACycleOfParentsEndsARename) {
   const Ino deep = at("deep");
   const Ino deeper = at("deep/er");
   edit(deep, [&](Inode& inode) { inode.parent = deeper; });
-  EXPECT_EQ(fs().rename(kRootIno, "many", deeper, "in", RenameMode::kReplace).code(), EIO);
+  EXPECT_EQ(fs().rename({}, {kRootIno, "many", deeper, "in"}).code(), EIO);
   expect_problem("it is its own ancestor");
 }
 
@@ -164,7 +164,7 @@ TEST_F(Hostile, ARemovedTreeThatHoldsItselfIsNotFreedForEver) {
   edit(deep, [&](Inode& inode) { inode.parent = deeper, inode.attr.links = 0; });
   put(orphan_key(deep), {});
   remount();
-  must(fs().bulk()->reclaim([](uint64_t) { return Status(); }));
+  must(fs().reclaim([](uint64_t) { return Status(); }));
   EXPECT_EQ(fs().get_attr(deep).code(), ESTALE);
   EXPECT_EQ(fs().get_attr(deeper).code(), ESTALE);
 }

@@ -13,7 +13,7 @@ namespace {
 constexpr int kManyFiles = 60;
 
 Result<Ino> add_inode(Filesystem& fs, Ino dir, std::string_view name, const NewInode& what) {
-  const Ino ino = TRY(fs.make({.uid = 1000, .gid = 100}, dir, name, what)).ino;
+  const Ino ino = TRY(fs.make(Caller::checked(1000, 100), {dir, name}, what)).ino;
   fs.forget(ino, 1);
   return ino;
 }
@@ -21,17 +21,18 @@ Result<Ino> add_inode(Filesystem& fs, Ino dir, std::string_view name, const NewI
 Status add_sample_files(Filesystem& fs) {
   TRY(add_file(fs, kRootIno, "data", noise(1, 9000)));
   const Ino sparse = TRY(add_file(fs, kRootIno, "sparse", std::string(3000, 's')));
-  TRY(fs.write(sparse, 20 * kPageBytes + 5, "far"));
-  TRY(fs.set_attr(sparse, {.size = 30 * kPageBytes, .atime = Time{-5, 6}, .mtime = Time{7, 8}}));
+  TRY(fs.write({}, sparse, 20 * kPageBytes + 5, "far"));
+  TRY(fs.set_attr({}, sparse,
+                  {.size = 30 * kPageBytes, .atime = Time{-5, 6}, .mtime = Time{7, 8}}));
   const Ino tagged = TRY(add_file(fs, kRootIno, "tagged"));
-  TRY(fs.set_xattr(tagged, "user.long", std::string(2500, '\0'), XattrMode::kSet));
-  TRY(fs.set_xattr(tagged, "user.short", "value", XattrMode::kSet));
+  TRY(fs.set_xattr({}, tagged, "user.long", std::string(2500, '\0'), XattrMode::kSet));
+  TRY(fs.set_xattr({}, tagged, "user.short", "value", XattrMode::kSet));
   TRY(add_inode(fs, kRootIno, "soft", {.mode = S_IFLNK, .symlink_target = "deep/er"}));
   TRY(add_inode(fs, kRootIno, "fifo", {.mode = S_IFIFO | 0600}));
   TRY(add_inode(fs, kRootIno, "device", {.mode = S_IFCHR | 0640, .device = 0x103}));
   const Ino deeper = TRY(add_directory(fs, TRY(add_directory(fs, kRootIno, "deep")), "er"));
   const Ino linked = TRY(add_file(fs, deeper, "linked", "two names"));
-  fs.forget(TRY(fs.link(linked, kRootIno, "linked")).ino, 1);
+  fs.forget(TRY(fs.link({}, linked, {kRootIno, "linked"})).ino, 1);
   const Ino many = TRY(add_directory(fs, kRootIno, "many"));
   for (int i = 0; i < kManyFiles; ++i) {
     TRY(add_file(fs, many, fmt::format("file-{}", i), noise(i, i % 3 * 20)));
@@ -43,7 +44,7 @@ Status add_sample_files(Filesystem& fs) {
 
 Result<Ino> add_file(Filesystem& fs, Ino dir, std::string_view name, std::string_view contents) {
   const Ino ino = TRY(add_inode(fs, dir, name, {.mode = S_IFREG | 0644}));
-  TRY(fs.write(ino, 0, contents));
+  TRY(fs.write({}, ino, 0, contents));
   return ino;
 }
 
@@ -54,7 +55,7 @@ Result<Ino> add_directory(Filesystem& fs, Ino dir, std::string_view name) {
 Result<Ino> ino_at(Filesystem& fs, std::string_view path) {
   Ino ino = kRootIno;
   for (const std::string_view name : split(path, '/')) {
-    ino = TRY(fs.lookup(ino, name)).ino;
+    ino = TRY(fs.lookup({}, ino, name)).ino;
     fs.forget(ino, 1);
   }
   return ino;
@@ -86,15 +87,15 @@ Result<std::shared_ptr<SimDisk>> make_sample_volume(Ending ending, bool compress
   TRY(open.volume->engine().create_snapshot(kSampleSnapshot));
 
   const Ino data = TRY(ino_at(fs, "data"));
-  TRY(fs.write(data, 10, "changed"));
-  TRY(fs.unlink(TRY(ino_at(fs, "many")), "file-1"));
+  TRY(fs.write({}, data, 10, "changed"));
+  TRY(fs.unlink({}, TRY(ino_at(fs, "many")), "file-1"));
   TRY(open.volume->engine().checkpoint());
 
-  TRY(fs.set_attr(data, {.size = 8000}));
+  TRY(fs.set_attr({}, data, {.size = 8000}));
   TRY(add_file(fs, kRootIno, "orphan", "still open"));
-  TRY(fs.lookup(kRootIno, "orphan"));
-  TRY(fs.unlink(kRootIno, "orphan"));
-  TRY(fs.rename(kRootIno, "fifo", kRootIno, "pipe", RenameMode::kReplace));
+  TRY(fs.lookup({}, kRootIno, "orphan"));
+  TRY(fs.unlink({}, kRootIno, "orphan"));
+  TRY(fs.rename({}, {kRootIno, "fifo", kRootIno, "pipe"}));
   TRY(ending == Ending::kClosed ? fs.close() : fs.sync(kRootIno));
   return disk;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fs/local_filesystem.h"
 #include "fs/volume/check/check.h"
 #include "fs/volume/rig/sim_disk.h"
 #include "fs/volume/volume.h"
@@ -13,7 +14,7 @@ VolumeOptions tiny_options();
 
 // A volume under the POSIX rules, with xattrs on. Dropping it without `fs->close()` is a kill.
 struct OpenVolume {
-  std::unique_ptr<Filesystem> fs;
+  std::unique_ptr<LocalFilesystem> fs;
   Volume* volume = nullptr;  // Owned by `fs`.
 
   uint64_t stat(const std::string& name) const;

@@ -26,11 +26,11 @@ class VolumeTest : public testing::Test {
     mount();
   }
 
-  Filesystem& fs() const { return *open_.fs; }
+  LocalFilesystem& fs() const { return *open_.fs; }
   Engine& engine() const { return open_.volume->engine(); }
   Ino at(std::string_view path) const { return must(ino_at(fs(), path)); }
 
-  static Tree tree_of(Filesystem& fs) {
+  static Tree tree_of(LocalFilesystem& fs) {
     FilesystemExecutor executor(fs);
     return dump_tree(executor);
   }

@@ -5,16 +5,18 @@
 #include "base/unique_fd.h"
 #include "fs/filesystem.h"
 
-// What the kernel would apply to this process's changes, if it saw them.
+// Whoever can open a volume can change its bytes, so the library checks no permissions. It does
+// apply what the kernel would to this process's changes: the umask, and the loss of set-id bits.
 
 namespace bigdir {
 
-// Who makes new files. Any thread may call, in the process that made it.
-class Identity {
+// Any thread may call, in the process that made it.
+class ThisProcess {
  public:
   // Without `fixed_umask`, each call looks up that of the process.
-  explicit Identity(std::optional<uint32_t> fixed_umask);
-  Caller now() const;
+  explicit ThisProcess(std::optional<uint32_t> fixed_umask);
+  // For making files. It takes no lookup counts.
+  Caller caller() const;
 
  private:
   std::optional<uint32_t> read_umask() const;
@@ -22,9 +24,6 @@ class Identity {
   const UniqueFd status_;
   uint32_t first_umask_ = 0;
 };
-
-// Any change to a file's contents removes this attribute.
-inline constexpr std::string_view kCapabilityXattr = "security.capability";
 
 // The mode that is left of a file once this process has changed its contents.
 uint32_t mode_after_write(const Attr& attr);

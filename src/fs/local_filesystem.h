@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+
+#include "fs/filesystem.h"
+
+namespace bigdir {
+
+struct Xattr {
+  std::string name;
+  std::string value;
+};
+
+struct FileRead {
+  Ino ino = kNoIno;       // The file, or its directory if there is a name.
+  std::string_view name;  // Not "." or "..".
+  bool wants_locator = false;
+
+  Status outcome;
+  Attr attr;
+  // These two are for a regular file of at most kSmallFileBytes that the caller may read.
+  std::optional<std::string_view> contents;
+  std::optional<Locator> locator;  // If it is wanted, and the store can give one.
+};
+
+enum class Reach : uint8_t { kOne, kTree };
+enum class Freed : uint8_t { kNow, kLater };
+
+struct RemoveOptions {
+  Reach reach = Reach::kOne;
+  // Asked, inside the transaction, about what has the name now. False gives ENOENT.
+  std::function<bool(const Attr&)> only_if;
+  // Asked between the transactions that check a tree. An error ends it with nothing changed.
+  std::function<Status()> check_cancelled;
+};
+
+// A filesystem that keeps its own inodes, as a volume and mem: do. It can check permissions, and
+// work on whole files and trees atomically. None of these calls raises a lookup count.
+class LocalFilesystem : public Filesystem {
+ public:
+  virtual Result<uint64_t> count_entries(const Caller& caller, Ino dir) = 0;
+  // Fills in each of `reads`. Their contents point into `buffer`. Adjacent files share one I/O.
+  virtual void read_files(const Caller& caller, std::span<FileRead> reads, std::string& buffer) = 0;
+  // `into` has the size of the file.
+  virtual Status read_located(const Locator& locator, std::span<char> into) = 0;
+
+  // All that `list_xattrs` shows, with their values, in order of name.
+  virtual Result<std::vector<Xattr>> get_xattrs(const Caller& caller, Ino ino) = 0;
+  // Sets many in one transaction, and keeps the others. Returns the outcome of each.
+  virtual Result<std::vector<Status>> set_xattrs(const Caller& caller, Ino ino,
+                                                 std::span<const Xattr> xattrs) = 0;
+
+  // Removes a file, an empty directory, or with kTree a directory and all below it. A tree goes
+  // atomically, in a time that depends only on its directories. Its space is freed in the
+  // background, also after a crash.
+  virtual Result<Freed> remove(const Caller& caller, Ino dir, std::string_view name,
+                               const RemoveOptions& options) = 0;
+  // Frees removed trees now. An error from `on_progress` stops it.
+  virtual Status reclaim(absl::FunctionRef<Status(uint64_t files)> on_progress) = 0;
+};
+
+}  // namespace bigdir

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <forward_list>
+#include <vector>
+
+#include "fs/change_event.h"
+#include "fs/posix/damage.h"
+#include "fs/posix/references.h"
+#include "fs/posix/survey.h"
+
+namespace bigdir::posix {
+
+// The store, and all in memory that must follow its changes.
+struct State {
+  const std::unique_ptr<Store> store;
+  Environment& environment;
+  References references;
+  Surveys surveys;
+  ChangeFeed feed;
+};
+
+class Update;
+
+// Makes the changes of an admitted Update, and records them for its change event.
+class Editor {
+ public:
+  // For data, properties and orphans. Inodes and entries go through the calls below.
+  Mutator& store;
+  const Time now;
+
+  void put(const Inode& inode, Change::Kind changed = Change::Kind::kAttributes);
+  // Puts an inode that has just lost a name, or destroys it if nothing else leads to it.
+  void drop_link(Inode& inode);
+
+  // These four leave it to the caller to `put` the directory.
+  // Points `name` at `child`, and puts that. `old` is the name's entry, whose position is kept.
+  void attach(Inode& dir, std::string_view name, const std::optional<Entry>& old, Inode& child);
+  // Accounts for `child` leaving `dir`, but changes neither the entry nor the child's link count.
+  void detach(Inode& dir, Inode& child) const;
+  void remove_entry(Inode& dir, const Entry& entry);
+  // Removes a name, and with it a link of what it leads to.
+  void unlink(Inode& dir, const Entry& entry, Target& target);
+
+ private:
+  friend Update;
+  Editor(Update& update, Mutator& mutator);
+
+  Update& update_;
+};
+
+// A write transaction on behalf of a caller, followed by its change event.
+class Update {
+ public:
+  Update(State& state, const Caller& caller)
+      : state_(state),
+        caller_(caller),
+        records_(caller.client != Client::kKernel && state.feed.has_subscriber()) {}
+
+  // As Store::update. `body` is given a ReadTransaction, and must `admit` before it can change.
+  template <class Body>
+  auto run(Body body) {
+    auto result = state_.store->update([&](WriteTransaction& tx) {
+      tx_ = &tx;
+      return body(static_cast<ReadTransaction&>(tx));
+    });
+    if (!changes_.empty()) raise_event();
+    if (!result.ok() && is_hidden_by_erofs(result.error())) result = Error(EROFS);
+    return result;
+  }
+  void prefetch(Ino dir, std::string_view name) { tx_->prefetch(dir, name); }
+  Result<Editor> admit(Demand demand) { return Editor(*this, *TRY(tx_->admit(demand))); }
+
+ private:
+  friend Editor;
+  bool may_be_cached(Ino ino) const {
+    return records_ && (ino == kRootIno || state_.references.contains(ino));
+  }
+  void record(Change change);
+  void raise_event();
+  // Linux reports a read-only filesystem before a lack of permission.
+  bool is_hidden_by_erofs(const Error& error) const;
+
+  State& state_;
+  const Caller& caller_;
+  const bool records_;
+  WriteTransaction* tx_ = nullptr;
+  std::vector<Change> changes_;
+  std::forward_list<std::string> names_;  // What `changes_` point to.
+};
+
+}  // namespace bigdir::posix

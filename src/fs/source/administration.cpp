@@ -1,0 +1,78 @@
+#include "fs/source/administration.h"
+
+#include "engine/copy.h"
+#include "engine/engine.h"
+#include "fs/posix/posix.h"
+#include "fs/source/volumes.h"
+#include "fs/volume/snapshots.h"
+
+namespace bigdir {
+
+Result<VolumeSummary> summarize_volume(const Source& source) {
+  const SourceOptions options{.read_only = true};
+  std::unique_ptr<Backend> opened = TRY(open_backend(source, options, OpenMode::kRead));
+  Backend& backend = *opened;
+  const std::unique_ptr<Volume> volume = TRY(
+      open_volume(std::move(opened), TRY(volume_options(source, options)), Environment::system()));
+  const Superblock superblock = TRY(decode_superblock(TRY(backend.read_superblock())));
+  const Usage usage = TRY(volume->usage());
+
+  VolumeSummary summary{.format = superblock.version,
+                        .is_compressed = superblock.codec() != Codec::kNone,
+                        .cap_bytes = superblock.cap_bytes,
+                        .inodes = usage.inodes - usage.free_inodes,
+                        .stored_bytes = usage.total_bytes,
+                        .snapshots = volume->engine().snapshots().size()};
+  TRY(volume->view([&](ReadTransaction& tx) -> Status {
+    summary.has_space_to_free = TRY(tx.next_orphan(kNoIno)) != kNoIno;
+    return {};
+  }));
+  if (struct stat status{}; !source.in_bucket() && ::stat(source.location.c_str(), &status) == 0) {
+    summary.stored_bytes = status.st_blocks * 512;
+  }
+  TRY(volume->close());
+  return summary;
+}
+
+Status compact_volume(const Source& source, const SourceOptions& options,
+                      CompactProgress on_progress) {
+  std::unique_ptr<Volume> volume = TRY(open_volume_store(source, options));
+  Engine& engine = volume->engine();
+  const auto fs = TRY(open_posix(std::move(volume), {}, Environment::system()));
+  uint64_t freed_files = 0;
+  Status outcome = fs->reclaim([&](uint64_t files) { return on_progress(freed_files = files, 0); });
+  if (outcome.ok()) {
+    const Status packed = engine.compact([&](uint64_t moved_bytes) {
+      outcome = on_progress(freed_files, moved_bytes);
+      return outcome.ok();
+    });
+    if (outcome.ok() || (!packed.ok() && !packed.is(Error::kInterrupted))) outcome = packed;
+  }
+  TRY(fs->close());
+  return outcome.ok() ? outcome : outcome.error().within(source.name);
+}
+
+Status copy_volume(const Source& from, const Source& to) {
+  const std::unique_ptr<Backend> original = TRY(open_backend(from, {}, OpenMode::kRead));
+  Status copied = copy_volume(*original, *TRY(create_backend(to, {})), Environment::system());
+  if (!copied.ok()) remove_source(to);
+  return copied;
+}
+
+Result<std::vector<SnapshotInfo>> list_snapshots(const Source& source) {
+  auto list = list_snapshots(*TRY(open_backend(source, {}, OpenMode::kSnapshot)));
+  return list.ok() ? list : list.error().within(source.name);
+}
+
+Status change_snapshots(const Source& source, absl::FunctionRef<Status(Snapshots&)> change) {
+  const Result<std::unique_ptr<Volume>> opened = open_volume_store(source, {});
+  if (opened.code() == EBUSY && source.in_bucket()) {
+    return Error(EBUSY, opened.error().message() + "; give the writer's mountpoint instead");
+  }
+  if (!opened.ok()) return opened.error();
+  const Status changed = change((*opened)->snapshots());
+  const Status closed = (*opened)->close();
+  return changed.ok() ? closed : changed.error().within(source.name);
+}
+
+}  // namespace bigdir

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "fs/source/source.h"
+
+// Work on a whole volume that is not mounted for writing.
+namespace bigdir {
+
+struct VolumeSummary {
+  uint32_t format = 0;
+  bool is_compressed = false;
+  uint64_t cap_bytes = 0;  // Zero for none.
+  uint64_t inodes = 0;
+  uint64_t stored_bytes = 0;  // What its file takes of the host's disk, or its objects of a bucket.
+  uint64_t snapshots = 0;
+  bool has_space_to_free = false;  // Removed files still count among the others.
+};
+
+// Opens it for reading only.
+Result<VolumeSummary> summarize_volume(const Source& source);
+
+// Frees removed trees, and then packs the live data. An error from `on_progress` stops it.
+using CompactProgress = absl::FunctionRef<Status(uint64_t freed_files, uint64_t moved_bytes)>;
+Status compact_volume(const Source& source, const SourceOptions& options,
+                      CompactProgress on_progress);
+
+// Copies it with its snapshots to a new volume, of which a failure leaves nothing.
+Status copy_volume(const Source& from, const Source& to);
+
+// This one also works beside a writer.
+Result<std::vector<SnapshotInfo>> list_snapshots(const Source& source);
+// Opens only the store, so it frees no orphans and needs no sound root directory.
+Status change_snapshots(const Source& source, absl::FunctionRef<Status(Snapshots&)> change);
+
+}  // namespace bigdir

@@ -1,0 +1,1 @@
+bigdir_tests(path bigdir_path bigdir_ram bigdir_posix)
