@@ -48,6 +48,7 @@ class BIGDIR_LOCKING(scoped_lockable) Lock {
   explicit Lock(Lockable& mutex) BIGDIR_LOCKING(acquire_capability(mutex)) : mutex_(mutex) {
     mutex_.lock();
   }
+  Lock(Lockable& mutex, std::adopt_lock_t /*tag*/) REQUIRES(mutex) : mutex_(mutex) {}
   ~Lock() BIGDIR_LOCKING(release_capability()) { mutex_.unlock(); }
   Lock(const Lock&) = delete;
   Lock& operator=(const Lock&) = delete;

@@ -17,8 +17,8 @@ struct Change {
     kContents,    // And attributes.
     // The rest concern `name` in the directory `ino`.
     kEntry,         // It was added, removed or replaced. Implies the directory's attributes.
-    kEntryStale,    // It may have changed in a shared filesystem, and must be looked up again.
-    kEntryEvicted,  // A shared filesystem wants the lookup count back that came with it.
+    kEntryStale,    // It may have changed at a proxy's source, and must be looked up again.
+    kEntryEvicted,  // A proxy wants the lookup count back that came with it.
   };
 
   Kind kind;

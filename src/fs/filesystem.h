@@ -120,16 +120,20 @@ struct CreatedFile {
   std::unique_ptr<OpenFile> file;
 };
 
+// How long a front end may keep replies. Only the first allows it to keep a failed lookup.
+enum class CachePolicy : uint8_t {
+  kUntilInvalidated,  // Every change is made here, and a ChangeEvent reports it.
+  kRevalidate,        // It follows a writer elsewhere. Replies last for `Attr::lifetime`.
+  kCloseToOpen,       // Others change the files too. Likewise, and each open decides about pages.
+};
+
 // What a front end must know to present a filesystem.
 struct Traits {
   bool read_only = false;
   bool xattrs = false;
-  // Others change the files too, and their owner checks permissions and keeps locks. A front end
-  // then uses the last group of Filesystem's calls, keeps no reply beyond its `Attr::lifetime`, and
-  // keeps no failed lookup at all.
-  bool shared = false;
-  // It shows the commits of a writer elsewhere. The same two rules on keeping replies apply.
-  bool follows = false;
+  CachePolicy cache_policy = CachePolicy::kUntilInvalidated;
+  bool opens_files = false;         // Data and locks go through the OpenFile that `open` gives.
+  bool checks_permissions = false;  // By the server's identity, so the kernel must not.
   // With an inode's number it makes a file handle. It differs between any two filesystems, or two
   // openings of one, that may use one number for different files.
   uint32_t generation = 0;
@@ -143,8 +147,8 @@ struct Traits {
 // brought its count to zero.
 //
 // A LocalFilesystem applies Linux's rules on permissions and set-id bits to a caller that has not
-// been checked. A shared one leaves both to its source, serves only the kernel, and takes nothing
-// but the umask from a caller. There an inode without a name stays usable only while it is open.
+// been checked. A proxy leaves both to its source, serves only the kernel, and takes nothing but
+// the umask from a caller. There an inode without a name stays usable only while it is open.
 class Filesystem {
  public:
   virtual ~Filesystem() = default;
@@ -184,7 +188,7 @@ class Filesystem {
   virtual Result<std::unique_ptr<Listing>> open_dir(const Caller& caller, Ino dir) = 0;
 
   // `flags` are those of open(2). Permission to read and write is checked here, and not below.
-  // Only a shared filesystem gives an OpenFile, or ESTALE if the name must be looked up again.
+  // Only a proxy gives an OpenFile, or ESTALE if the name must be looked up again.
   virtual Result<std::unique_ptr<OpenFile>> open(const Caller& caller, Ino ino, int flags) = 0;
   virtual Result<size_t> read(Ino ino, uint64_t offset, std::span<char> into) = 0;
   virtual Result<size_t> write(const Caller& caller, Ino ino, uint64_t offset,
@@ -207,14 +211,14 @@ class Filesystem {
 
   // As ChangeFeed::subscribe.
   virtual void subscribe(ChangeSubscriber* subscriber) = 0;
-  // Drops all that a shared filesystem and its subscriber have cached at and below `path`. The path
+  // Drops all that a proxy and its subscriber have cached at and below `path`. The path
   // starts at the root, for which it is empty, and need not exist.
   virtual void drop_cached(std::string_view /*path*/) {}
 
   virtual Result<Usage> usage() = 0;
   virtual void report(Stats& stats) = 0;
   // The last call. Drops every lookup count, makes everything durable and releases the source. For
-  // a shared filesystem it returns in bounded time even if the source hangs.
+  // a proxy it returns in bounded time even if the source hangs.
   virtual Status close() = 0;
 };
 

@@ -29,7 +29,7 @@ using KeepWaiting = absl::FunctionRef<bool()>;
 // What becomes of the pages that a front end holds of a file, when the file is opened.
 enum class PagePolicy : uint8_t { kKeep, kDrop, kBypass };
 
-// An open file of a shared filesystem. Any thread may call. Destroying it closes the file and
+// An open file of a proxy. Any thread may call. Destroying it closes the file and
 // releases the locks taken through it, without waiting; do that before closing the filesystem.
 class OpenFile {
  public:

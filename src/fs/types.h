@@ -64,7 +64,7 @@ struct Attr {
   Time atime;
   Time mtime;
   Time ctime;
-  // Only shared filesystems set the first, and only they and followers the second.
+  // Only a proxy sets the first, and only it and a follower the second.
   Ino source_ino = kNoIno;
   Lifetime lifetime;
 

@@ -24,7 +24,7 @@ Status send_stats(fuse::Context& context, const fuse::Dispatcher& dispatcher,
   stats["server.pid"] = ::getpid();
   stats["kernel.protocol_minor"] = context.protocol_minor;
   stats["kernel.open_directories"] = context.directories.size();
-  if (context.traits.shared) stats["kernel.open_files"] = context.files.size();
+  if (context.traits.opens_files) stats["kernel.open_files"] = context.files.size();
   if (const Result<Usage> usage = context.fs.usage(); usage.ok()) {
     stats["space.total_bytes"] = usage->total_bytes;
     stats["space.free_bytes"] = usage->free_bytes;
@@ -35,7 +35,7 @@ Status send_stats(fuse::Context& context, const fuse::Dispatcher& dispatcher,
 }
 
 Status drop_cached(fuse::Context& context, const ControlCall& call) {
-  if (!context.traits.shared) {
+  if (context.traits.cache_policy != CachePolicy::kCloseToOpen) {
     return Error(ENOTSUP, "nothing to forget: only a mounted directory can change elsewhere");
   }
   if (call.arguments.size() != 1) return Error(EINVAL);

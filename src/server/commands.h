@@ -14,7 +14,7 @@ namespace bigdir::server {
 //
 //   stats        outputs NAME VALUE for each counter
 //   sync         makes everything durable
-//   forget PATH  drops what is cached of a shared filesystem at and below PATH
+//   forget PATH  drops what is cached of a mounted directory at and below PATH
 //   may-remount ro|rw OPTION...  fails if that would change what cannot change
 //   remounted FLAG...  takes on the new kernel flags, and makes everything durable
 //   snapshot create|delete NAME

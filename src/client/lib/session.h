@@ -4,9 +4,9 @@
 
 #include <atomic>
 #include <mutex>
-#include <shared_mutex>
 
 #include "base/interrupt.h"
+#include "base/shared_mutex.h"
 #include "client/lib/exit.h"
 #include "client/lib/known_files.h"
 #include "client/lib/this_process.h"
@@ -50,7 +50,7 @@ struct Session {
   std::atomic<bool> is_failure_known = false;
 
   std::timed_mutex closing;
-  std::shared_mutex calls;  // Shared by calls, so that closing waits for them.
+  SharedMutex calls;  // Shared by calls, so that closing waits for them.
   std::timed_mutex buffers_mutex;
   absl::flat_hash_set<WriteBuffer*> buffers;
   std::timed_mutex appends;

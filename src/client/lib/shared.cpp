@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include <thread>
+
 #include "base/log.h"
 #include "base/machine.h"
 
@@ -118,7 +120,7 @@ Status Volume::Shared::wind_up(Session& session, absl::FunctionRef<Status()> wor
   if (!session.is_own()) return {};
   if (entered_ == this) return reentered_error();
   const Entry entry(*this);
-  const std::shared_lock lock(session.calls);
+  const SharedLock lock(session.calls);
   return session.fs == nullptr ? Status() : work();
 }
 
@@ -134,7 +136,10 @@ Status Volume::Shared::close() {
   if (session.fs == nullptr) return {};
 
   is_closed_ = true;  // This also ends the waits of the calls that are under way.
-  const std::lock_guard alone(session.calls);
+  // A waiting writer would block a file's close, whose thread may hold a lock of the program's,
+  // such as Python's GIL, that a call under way needs in order to end.
+  while (!session.calls.try_lock()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  const Lock alone(session.calls, std::adopt_lock);
   const Status stored = session.store(/*is_last=*/true);
   if (stored.is(Error::kInterrupted)) {
     is_closed_ = false;

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include <atomic>
-#include <shared_mutex>
 
 #include "client/lib/session.h"
 #include "fs/source/source.h"
@@ -31,7 +30,7 @@ struct Volume::Shared final : private ClosedAtExit {
     const InterruptScope scope(
         [this] { return is_closed_ ? Error(Error::kInterrupted) : ask_program(); });
     Session& session = *TRY(current());
-    const std::shared_lock lock(session.calls);
+    const SharedLock lock(session.calls);
     if (is_closed_) return closed_error();
     if (session.is_failure_known) session.is_failure_known = false;
     auto result = work(session);

@@ -22,7 +22,8 @@ PosixFilesystem::PosixFilesystem(std::unique_ptr<Store> opened, const PosixOptio
       options_(options),
       traits_{.read_only = store().read_only(),
               .xattrs = options.xattrs || store().holds_xattrs() || store().follows(),
-              .follows = store().follows(),
+              .cache_policy =
+                  store().follows() ? CachePolicy::kRevalidate : CachePolicy::kUntilInvalidated,
               .generation = store().generation()},
       reclaimer_(state_) {}
 

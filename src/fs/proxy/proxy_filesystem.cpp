@@ -74,7 +74,9 @@ bool ProxyFilesystem::wait_until_idle(Duration limit) {
 Traits ProxyFilesystem::traits() const {
   return {.read_only = proxy_->options.read_only,
           .xattrs = proxy_->options.xattrs,
-          .shared = true,
+          .cache_policy = CachePolicy::kCloseToOpen,
+          .opens_files = true,
+          .checks_permissions = true,
           .generation = proxy_->generation};
 }
 

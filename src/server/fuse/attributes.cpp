@@ -64,8 +64,8 @@ Status on_access(Request& request, fuse_ino_t ino, int mask) {
 Status on_statfs(Request& request, fuse_ino_t /*ino*/) {
   const Usage usage = TRY(request.fs.usage());
   struct statvfs figures{};
-  // A shared source may count in smaller blocks.
-  const uint64_t unit = request.context.traits.shared
+  // A mounted directory may count in smaller blocks.
+  const uint64_t unit = request.context.traits.opens_files
                             ? std::gcd(kPageBytes, usage.total_bytes | usage.free_bytes)
                             : kPageBytes;
   figures.f_bsize = figures.f_frsize = unit;

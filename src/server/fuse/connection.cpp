@@ -24,7 +24,7 @@ fuse_lowlevel_ops operations_for(const Traits& traits) {
   add_seek_operation(operations);
   if (traits.xattrs) add_xattr_operations(operations);
   add_open_operations(operations, traits);
-  if (traits.shared) add_lock_operations(operations);
+  if (traits.opens_files) add_lock_operations(operations);
   return operations;
 }
 
@@ -38,7 +38,7 @@ std::string mount_argument(const Context& context) {
   for (const std::string& flag : context.options.kernel_flags) add(flag);
   if (context.options.allow_other) add("allow_other");
   if (context.traits.read_only) add("ro");
-  if (!context.traits.shared) add("default_permissions");
+  if (!context.traits.checks_permissions) add("default_permissions");
   return argument;
 }
 

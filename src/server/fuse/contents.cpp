@@ -62,7 +62,7 @@ Result<size_t> write_dirty_pages(Context& context, const File& file, uint64_t of
     Result<size_t> count = keeps_mtime ? context.fs.write(kKernelCaller, file.ino(), offset, bytes,
                                                           WriteMode::kKeepMtime)
                                        : file.write(offset, bytes);
-    if (count.ok() || context.traits.shared || !is_transient(count.error())) return count;
+    if (count.ok() || context.traits.opens_files || !is_transient(count.error())) return count;
     if (context.ending) {
       context.writeback_abandoned = true;
       return count;

@@ -35,7 +35,7 @@ struct Context {
   }
 
   bool has_stale_pages(const Attr& attr) {
-    return traits.follows && versions.has_hidden_change(attr);
+    return traits.cache_policy == CachePolicy::kRevalidate && versions.has_hidden_change(attr);
   }
 
   // Whether the kernel buffers writes, and so owns each file's size and mtime.
@@ -51,7 +51,8 @@ struct Context {
 
   // Then every entry gets kShortEntryTimeout.
   bool cannot_expire_entries() const {
-    return traits.shared && protocol_minor < kFirstProtocolThatExpires;
+    return traits.cache_policy == CachePolicy::kCloseToOpen &&
+           protocol_minor < kFirstProtocolThatExpires;
   }
 
   Filesystem& fs;

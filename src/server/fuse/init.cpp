@@ -16,13 +16,14 @@ uint32_t wanted_features(const Context& context) {
   // A default ACL overrides the umask, so the kernel must not apply it first.
   uint32_t wanted = FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_PARALLEL_DIROPS |
                     FUSE_CAP_EXPORT_SUPPORT | FUSE_CAP_DONT_MASK;
-  if (context.traits.shared) {
+  const CachePolicy policy = context.traits.cache_policy;
+  if (policy == CachePolicy::kCloseToOpen) {
     return wanted | FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_POSIX_LOCKS | FUSE_CAP_FLOCK_LOCKS;
   }
   wanted |= FUSE_CAP_READDIRPLUS | FUSE_CAP_CACHE_SYMLINKS;
   if (context.traits.xattrs) wanted |= FUSE_CAP_POSIX_ACL;
   // The kernel takes a file's size from the server only without the writeback cache.
-  if (context.traits.follows) return wanted | FUSE_CAP_AUTO_INVAL_DATA;
+  if (policy == CachePolicy::kRevalidate) return wanted | FUSE_CAP_AUTO_INVAL_DATA;
   if (context.options.writeback) wanted |= FUSE_CAP_WRITEBACK_CACHE;
   return wanted;
 }

@@ -48,8 +48,8 @@ Status on_lookup(Request& request, fuse_ino_t dir, const char* bytes) {
     request.reply_entry(*found);
     return {};
   }
-  const Traits& traits = request.context.traits;
-  if (found.code() != ENOENT || traits.shared || traits.follows) return found.error();
+  const bool may_cache = request.context.traits.cache_policy == CachePolicy::kUntilInvalidated;
+  if (found.code() != ENOENT || !may_cache) return found.error();
   reply_negative_entry(request, Ino{dir}, name);
   return {};
 }
@@ -57,8 +57,9 @@ Status on_lookup(Request& request, fuse_ino_t dir, const char* bytes) {
 Status on_batch_forget(Request& request, size_t count, fuse_forget_data* items) {
   // Each may free a file that has lost its last name.
   const LongWorkScope long_work(count * kKiB);
+  const bool has_versions = request.context.traits.cache_policy == CachePolicy::kRevalidate;
   for (const fuse_forget_data& item : std::span(items, count)) {
-    if (request.context.traits.follows) request.context.versions.forget(Ino{item.ino});
+    if (has_versions) request.context.versions.forget(Ino{item.ino});
     request.context.kernel_inodes.forget(Ino{item.ino}, item.nlookup);
     request.fs.forget(Ino{item.ino}, item.nlookup);
   }

@@ -63,7 +63,7 @@ void create_only_unnamed(fuse_req_t request, fuse_ino_t dir, const char* name, m
 }  // namespace
 
 void add_open_operations(fuse_lowlevel_ops& operations, const Traits& traits) {
-  if (!traits.shared) {
+  if (!traits.opens_files) {
     operations.open = decline_open;
     operations.create = create_only_unnamed;
     return;

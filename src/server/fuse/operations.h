@@ -15,7 +15,7 @@ void add_content_operations(fuse_lowlevel_ops& operations);
 void add_seek_operation(fuse_lowlevel_ops& operations);
 void add_xattr_operations(fuse_lowlevel_ops& operations);
 void add_open_operations(fuse_lowlevel_ops& operations, const Traits& traits);
-// For shared filesystems only.
+// Only with Traits::opens_files.
 void add_lock_operations(fuse_lowlevel_ops& operations);
 
 }  // namespace bigdir::fuse

@@ -9,7 +9,6 @@
 namespace bigdir::fuse {
 namespace {
 
-constexpr uint32_t kSetIdBits = S_ISUID | S_ISGID;
 constexpr uint32_t kRunsAsGroup = S_ISGID | S_IXGRP;
 
 bool keeps_set_id(const Request& request) { return has_capability(request, CAP_FSETID); }
@@ -17,7 +16,7 @@ bool keeps_set_id(const Request& request) { return has_capability(request, CAP_F
 // A mounted directory clears the bits by the server's privileges, which exceed the caller's only
 // when the server is root.
 bool is_left_to_source(const Request& request) {
-  return request.context.traits.shared && (::geteuid() != 0 || keeps_set_id(request));
+  return request.context.traits.checks_permissions && (::geteuid() != 0 || keeps_set_id(request));
 }
 
 bool may_set_gid(const Request& request, const Attr& attr) {

@@ -11,11 +11,11 @@ namespace bigdir::test {
 namespace {
 
 TEST_P(AnyFilesystem, RandomOperationsAgreeWithTheKernel) {
-  const bool shared = fs().traits().shared;
+  const bool is_proxy = fs().traits().opens_files;
   FilesystemExecutor executor(fs());
   const Workload workload{.seed = 1 + static_cast<uint64_t>(GTEST_FLAG_GET(random_seed)),
                           .operations = 6000,
-                          .xattrs = !shared,
+                          .xattrs = !is_proxy,
                           .several_steps = true,
                           .syncs = false};
   EXPECT_EQ(disagreement_with_kernel(workload, executor), "");

@@ -4,7 +4,7 @@ namespace bigdir::test {
 
 Result<std::string> read_file(Filesystem& fs, Ino ino, uint64_t offset, uint64_t length) {
   std::string bytes(length, '?');
-  if (fs.traits().shared) {
+  if (fs.traits().opens_files) {
     bytes.resize(TRY(TRY(fs.open({}, ino, O_RDONLY))->read(offset, bytes)));
   } else {
     bytes.resize(TRY(fs.read(ino, offset, bytes)));
@@ -14,7 +14,7 @@ Result<std::string> read_file(Filesystem& fs, Ino ino, uint64_t offset, uint64_t
 
 Result<size_t> write_file(Filesystem& fs, Ino ino, uint64_t offset, std::string_view bytes,
                           const Caller& caller) {
-  if (!fs.traits().shared) return fs.write(caller, ino, offset, bytes);
+  if (!fs.traits().opens_files) return fs.write(caller, ino, offset, bytes);
   const std::unique_ptr<OpenFile> file = TRY(fs.open({}, ino, O_WRONLY));
   const size_t written = TRY(file->write(offset, bytes));
   TRY(file->flush(LockOwner{}));
@@ -24,7 +24,7 @@ Result<size_t> write_file(Filesystem& fs, Ino ino, uint64_t offset, std::string_
 Result<uint64_t> copy_file(Filesystem& fs, Ino from, Ino to, const CopyRange& range,
                            const Caller& caller) {
   const auto copy_some = [&](const CopyRange& rest) -> Result<uint64_t> {
-    if (!fs.traits().shared) return fs.copy_range(caller, from, to, rest);
+    if (!fs.traits().opens_files) return fs.copy_range(caller, from, to, rest);
     const std::unique_ptr<OpenFile> target = TRY(fs.open({}, to, O_WRONLY));
     return TRY(fs.open({}, from, O_RDONLY))->copy_range(*target, rest);
   };
@@ -37,12 +37,12 @@ Result<uint64_t> copy_file(Filesystem& fs, Ino from, Ino to, const CopyRange& ra
 
 Status fallocate_file(Filesystem& fs, Ino ino, int mode, uint64_t offset, uint64_t length,
                       const Caller& caller) {
-  if (!fs.traits().shared) return fs.fallocate(caller, ino, mode, offset, length);
+  if (!fs.traits().opens_files) return fs.fallocate(caller, ino, mode, offset, length);
   return TRY(fs.open({}, ino, O_WRONLY))->fallocate(mode, offset, length);
 }
 
 Status sync_file(Filesystem& fs, Ino ino) {
-  if (!fs.traits().shared) return fs.sync(ino);
+  if (!fs.traits().opens_files) return fs.sync(ino);
   return TRY(fs.open({}, ino, O_RDONLY))->sync(false);
 }
 

@@ -146,7 +146,7 @@ TEST_F(BadSector, LeavesMostFilesToBeSalvaged) {
     std::vector<Ino> directories{kRootIno};
     for (size_t i = 0; i < directories.size(); ++i) {
       for (const std::string& name : must(names_in(*copy, directories[i]))) {
-        const Attr attr = must(copy->lookup(directories[i], name));
+        const Attr attr = must(copy->lookup({}, directories[i], name));
         if (attr.is_directory()) directories.push_back(attr.ino);
         if (!attr.is_directory()) found.insert(must(read_file(*copy, attr.ino, 0, attr.size)));
       }

@@ -79,7 +79,7 @@ class Damage : public VolumeTest {
   }
 
   Tree sound_;
-  std::unique_ptr<Filesystem> salvaged_;
+  std::unique_ptr<LocalFilesystem> salvaged_;
 };
 
 TEST_F(Damage, ASoundVolumeIsCountedAndSalvagedWhole) {

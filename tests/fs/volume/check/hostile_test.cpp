@@ -81,7 +81,7 @@ TEST_F(Hostile, CheckFindsWrongCounts) {
   expect_problem("/many: its size should be");
   edit(at("data"), [](Inode& inode) { inode.attr.blocks += 8; });
   expect_problem("/data: 2 pages of its data can be found, of 3");
-  forge([](kv::WriteTransaction& tx) { return ++access.counters()[kInodeCount], Status(); });
+  forge([](kv::WriteTransaction& tx) { return ++tx.counters()[kInodeCount], Status(); });
   expect_problem("70 inodes can be read, of 71");
   forge([](kv::WriteTransaction& tx) { return tx.counters()[kNextIno] = 50, Status(); });
   expect_problem("its number has not been given out");
