@@ -1,6 +1,5 @@
 #include <fcntl.h>
 
-#include <chrono>
 #include <csignal>
 
 #include "ops/bulk/every_place.h"
@@ -96,18 +95,11 @@ TEST_P(EveryPlace, LinkedFilesOfACpioAppearOnlyOnceWhole) {
 TEST_P(EveryPlace, CtrlCKeepsWhatCameIn) {
   sh("echo one >1; tar -cf all.tar 1; mkfifo pipe");
   const UniqueFd pipe = open_file("pipe", O_RDWR);
-  Ran ran;
-  // The store gets only half a second after the signal. Repeat a run that the host has stalled.
-  for (int attempt = 0; attempt < 10; ++attempt) {
-    sh("bigdir rm -f $P/1");
-    Process import("exec env --default-signal=INT bigdir import pipe $P/");
-    sh("head -c 1024 all.tar >pipe");
-    ASSERT_TRUE(eventually([] { return Process("read -t 0 <pipe").wait().code != 0; }));
-    const auto signalled = std::chrono::steady_clock::now();
-    import.signal(SIGINT);
-    ran = import.wait();
-    if (std::chrono::steady_clock::now() - signalled < std::chrono::milliseconds(500)) break;
-  }
+  Process import("exec env --default-signal=INT bigdir import pipe $P/");
+  sh("head -c 1024 all.tar >pipe");
+  ASSERT_TRUE(eventually([] { return Process("read -t 0 <pipe").wait().code != 0; }));
+  import.signal(SIGINT);
+  const Ran ran = import.wait();
   EXPECT_EQ(ran.code, 130);
   EXPECT_THAT(ran.err, HasSubstr("interrupted; imported so far: 1 file"));
   EXPECT_EQ(sh("bigdir cat $P/1"), "one\n");
