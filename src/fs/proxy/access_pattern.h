@@ -47,7 +47,7 @@ inline constexpr std::array kPrefetchKinds{PrefetchKind::kAttributes, PrefetchKi
 // A caller's accesses of one PrefetchKind to the entries of one directory.
 struct AccessPattern {
   std::optional<Ordinal> last;
-  std::array<uint32_t, kOrders.size()> ascents{};  // Forward steps in a row, in each order.
+  std::array<uint32_t, kOrders.size()> ascents{};  // Ascending accesses in a row, in each order.
   std::array<uint32_t, kOrders.size()> sorts{};
   Order prefetched_order = Order::kListed;
   uint64_t prefetched_ranks = 0;  // Lower ranks have been considered.

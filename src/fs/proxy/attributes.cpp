@@ -1,6 +1,5 @@
-#include "fs/proxy/attributes.h"
-
 #include "base/blocking.h"
+#include "base/text.h"
 #include "fs/name.h"
 #include "fs/proxy/fetcher.h"
 #include "fs/proxy/pins.h"
@@ -164,13 +163,12 @@ void ProxyFilesystem::drop_cached(std::string_view path) {
   {
     const Lock lock(proxy.mutex);
     CachedInode* inode = &proxy.cache.inodes.root();
-    while (!path.empty() && inode->dir_state) {
-      const std::string_view name = path.substr(0, path.find('/'));
-      path.remove_prefix(std::min(path.size(), name.size() + 1));
-      if (name.empty() || name == ".") continue;
+    const std::vector<std::string_view> names = split(path, '/');
+    for (const std::string_view& name : names) {
+      if (name == "." || !inode->dir_state) continue;
       const DirState::Dentry* child = InodeTable::child(*inode, name);
       // The name may have been added or removed, so its directory's listing is invalid too.
-      if (path.empty() || child == nullptr) proxy.cache.invalidate_name(*inode, name);
+      if (&name == &names.back() || child == nullptr) proxy.cache.invalidate_name(*inode, name);
       if (child == nullptr) return;
       if (!child->inode->exists()) return proxy.cache.invalidate_name(*inode, name);
       inode = child->inode;

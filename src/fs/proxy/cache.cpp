@@ -33,7 +33,7 @@ CachedInode* Cache::fresh_child(const CachedInode& directory, std::string_view n
   const DirState::Dentry* child = InodeTable::child(directory, name);
   if (child == nullptr || now() >= child->expires) return nullptr;
   if (child->inode->exists()) return is_fresh(*child->inode) ? child->inode : nullptr;
-  // A negative entry is void once a later listing shows the name.
+  // A negative entry is invalid once a later listing shows the name.
   const std::shared_ptr<DirScan> scan = directory.dir_state->latest_scan.lock();
   const bool refuted =
       child->expires <= directory.dir_state->invalid_through || (scan && scan->find(name));
@@ -215,9 +215,9 @@ void Cache::store_attributes(CachedInode& inode, const SourceAttr& found, FetchS
   if (inode.dir_state) apply_directory_mode(inode, found.mode);
   if (!same_version(inode.attr, found)) {
     bump_version(inode);
-    // Above all, a new mode must not be shown beside an old ACL.
+    // In particular, a new mode must not be shown with a stale ACL.
     if (!inode.has_writers() || inode.attr.mode != found.mode) drop_xattrs(inode);
-    // A new time beside an old listing would mislead programs that remember both, as git does.
+    // A new mtime with a stale listing would mislead programs that cache both, as git does.
     const bool known_before = inode.attr.source_ino != kNoIno;
     if (inode.dir_state && known_before && !inode.dir_state->changed_here)
       invalidate_listings(inode);
@@ -232,13 +232,10 @@ void Cache::store_attributes(CachedInode& inode, const SourceAttr& found, FetchS
   if (inode.dir_state && current) inode.dir_state->changed_here = false;
 }
 
-std::shared_ptr<const Contents> Cache::store_contents(CachedInode& inode, std::string bytes,
-                                                      FetchStart since) {
-  auto contents = std::make_shared<const Contents>(std::move(bytes), since.expires, inode.version);
-  if (unchanged(stamp_index(inode), since) && now() < since.expires) {
-    inodes.cache_contents(inode, contents);
-  }
-  return contents;
+void Cache::store_contents(CachedInode& inode, std::string bytes, FetchStart since) {
+  if (!unchanged(stamp_index(inode), since) || now() >= since.expires) return;
+  inodes.cache_contents(
+      inode, std::make_shared<const Contents>(std::move(bytes), since.expires, inode.version));
 }
 
 void Cache::store_xattr(CachedInode& inode, std::string_view name,
@@ -251,10 +248,9 @@ void Cache::store_xattr(CachedInode& inode, std::string_view name,
   inodes.change_xattrs(inode, [&](Xattrs& xattrs) { xattrs.put(name, answer, since.expires); });
 }
 
-std::shared_ptr<DirScan> Cache::begin_scan(CachedInode& directory, std::shared_ptr<DirScan> scan) {
+void Cache::begin_scan(CachedInode& directory, const std::shared_ptr<DirScan>& scan) {
   scan->expires = now() + stale_;
   inodes.cache_scan(directory, scan);
-  return scan;
 }
 
 }  // namespace bigdir::proxy

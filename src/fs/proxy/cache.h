@@ -36,27 +36,25 @@ class Cache {
   // Whether the kernel may keep its page cache of a file that is being opened. If not, this records
   // the drop, and that the pages read from here on are valid until `expires`.
   bool keeps_pages(CachedInode& inode, bool writes, Duration expires);
-  // True if the kernel must drop an open file's pages. Unasked, it does so only for a new size or
-  // mtime.
+  // True if an open file's pages must be invalidated. The kernel notices only a new size or mtime.
   bool expire_pages(CachedInode& inode);
 
   // Whether this mount has changed neither the name nor any ancestor's since the fetch began.
   bool path_unchanged(const CachedInode& directory, std::string_view name, FetchStart since) const;
   static bool is_same_file(const CachedInode& inode, const SourceAttr& found);
 
-  // Store answers of the source. The path must be unchanged since the fetch began; the inode need
-  // not.
+  // Store answers of the source. The path must be unchanged since the fetch began, but the inode
+  // may have changed.
   CachedInode& store_name(CachedInode& directory, std::string_view name, const SourceAttr& found,
                           FetchStart since);
   void store_negative(CachedInode& directory, std::string_view name, FetchStart since);
   void store_attributes(CachedInode& inode, const SourceAttr& found, FetchStart since);
-  std::shared_ptr<const Contents> store_contents(CachedInode& inode, std::string bytes,
-                                                 FetchStart since);
+  void store_contents(CachedInode& inode, std::string bytes, FetchStart since);
   void store_xattr(CachedInode& inode, std::string_view name, const Result<std::string>& answer,
                    FetchStart since);
 
   // Sets the expiry of a scan that is about to be read, and makes it the directory's latest.
-  std::shared_ptr<DirScan> begin_scan(CachedInode& directory, std::shared_ptr<DirScan> scan);
+  void begin_scan(CachedInode& directory, const std::shared_ptr<DirScan>& scan);
 
   // Changes made through this mount, once the source has answered.
   CachedInode& created(CachedInode& directory, std::string_view name, const SourceAttr& found,

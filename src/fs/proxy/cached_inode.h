@@ -79,7 +79,7 @@ struct DirState {
   absl::btree_set<std::pair<uint64_t, std::string>> unfolded;
   std::vector<std::weak_ptr<DirScan>> scans;  // All that exist: changes apply to each.
   std::weak_ptr<DirScan> latest_scan;
-  std::shared_ptr<DirScan> cached_scan;  // The latest, while there is room for it.
+  std::shared_ptr<DirScan> cached_scan;  // The latest, until it is evicted.
   std::list<CachedInode*>::iterator scan_lru_position;
   // Scans and negative entries that expire no later than this have missed a change.
   Duration invalid_through{};

@@ -166,10 +166,10 @@ bool DirScan::precedes(Order order, Ordinal a, Ordinal b) const {
 
 void DirScan::rank_around(Order order, Ordinal ordinal) {
   Ranking& ranking = rankings_[raw(order)];
-  const uint64_t stretch = order == Order::kByIno ? kRankedByIno : kRankedByName;
-  const Ordinal start = ordinal - ordinal % stretch;
+  const uint64_t run_length = order == Order::kByIno ? kRankedByIno : kRankedByName;
+  const Ordinal start = ordinal - ordinal % run_length;
   const Ordinal from = std::max(first_, start);
-  const uint64_t count = std::min(end(), start + stretch) - from;
+  const uint64_t count = std::min(end(), start + run_length) - from;
   charge(static_cast<int64_t>(2 * sizeof(uint32_t) * (count - ranking.offset_by_rank.size())));
   ranking = {from, std::vector<uint32_t>(count), std::vector<uint32_t>(count)};
   std::iota(ranking.offset_by_rank.begin(), ranking.offset_by_rank.end(), 0);

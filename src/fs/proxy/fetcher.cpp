@@ -5,7 +5,7 @@
 namespace bigdir::proxy {
 namespace {
 
-// Room for the largest window.
+// Enough for the largest read-ahead window.
 constexpr size_t kMaxQueuedPrefetches = kStatsPerThread * ProxyOptions::kMaxThreads;
 // A slower stat went to the server: a client answers from its own cache in microseconds.
 constexpr Duration kRoundTrip = std::chrono::microseconds(100);
@@ -54,19 +54,14 @@ CachedInode* store_fetched(ProxyState& proxy, const Fetch& fetch, const Result<S
 }
 
 Result<SourceAttr> prefetch_attributes(ProxyState& proxy, const PrefetchTask& task) {
-  std::optional<Fetch> fetch;
-  {
-    const Lock lock(proxy.mutex);
-    fetch = start_fetch(proxy, task.directory, task.name);
-    if (!fetch) return Error(Error::kCancelled);
-    if (const CachedInode* known =
-            proxy.cache.fresh_child(proxy.inode(task.directory), task.name)) {
-      return known->attr;
-    }
-    ++proxy.counters.prefetches;
-  }
-  const Result<SourceAttr> found = proxy.source->stat(fetch->location);
   const Lock lock(proxy.mutex);
+  const std::optional<Fetch> fetch = start_fetch(proxy, task.directory, task.name);
+  if (!fetch) return Error(Error::kCancelled);
+  if (const CachedInode* known = proxy.cache.fresh_child(proxy.inode(task.directory), task.name)) {
+    return known->attr;
+  }
+  ++proxy.counters.prefetches;
+  const auto found = proxy.unlocked([&] { return proxy.source->stat(fetch->location); });
   CachedInode* const inode = store_fetched(proxy, *fetch, found);
   if (inode == nullptr) return Error(Error::kCancelled);
   inode->prefetched = true;
@@ -74,16 +69,12 @@ Result<SourceAttr> prefetch_attributes(ProxyState& proxy, const PrefetchTask& ta
 }
 
 void prefetch_target(ProxyState& proxy, const PrefetchTask& task, const SourceAttr& link) {
-  std::optional<Fetch> fetch;
-  {
-    const Lock lock(proxy.mutex);
-    fetch = start_fetch(proxy, task.directory, task.name);
-    if (!fetch) return;
-    ++proxy.counters.prefetches;
-  }
-  fetch->location.inode_id = link.id;
-  Result<std::string> target = proxy.source->read_link(fetch->location);
   const Lock lock(proxy.mutex);
+  std::optional<Fetch> fetch = start_fetch(proxy, task.directory, task.name);
+  if (!fetch) return;
+  ++proxy.counters.prefetches;
+  fetch->location.inode_id = link.id;
+  auto target = proxy.unlocked([&] { return proxy.source->read_link(fetch->location); });
   const CachedInode* directory = validate(proxy, *fetch);
   CachedInode* const inode =
       directory != nullptr ? proxy.cache.fresh_child(*directory, task.name) : nullptr;
@@ -93,21 +84,17 @@ void prefetch_target(ProxyState& proxy, const PrefetchTask& task, const SourceAt
 }
 
 void prefetch_xattrs(ProxyState& proxy, const PrefetchTask& task, const SourceAttr& file) {
-  std::optional<Fetch> fetch;
-  std::vector<std::string> names;
-  {
-    const Lock lock(proxy.mutex);
-    fetch = start_fetch(proxy, task.directory, task.name);
-    const CachedInode* const inode = proxy.cache.inodes.find(file.ino);
-    if (!fetch || inode == nullptr) return;
-    names = proxy.prefetcher.missing_xattrs(*inode);
-    proxy.counters.prefetches += !names.empty();
-  }
+  const Lock lock(proxy.mutex);
+  std::optional<Fetch> fetch = start_fetch(proxy, task.directory, task.name);
+  CachedInode* inode = proxy.cache.inodes.find(file.ino);
+  if (!fetch || inode == nullptr) return;
+  const std::vector<std::string> names = proxy.prefetcher.missing_xattrs(*inode);
+  proxy.counters.prefetches += !names.empty();
   fetch->location.inode_id = file.id;
   for (const std::string& name : names) {
-    const Result<std::string> answer = proxy.source->get_xattr(fetch->location, name);
-    const Lock lock(proxy.mutex);
-    CachedInode* const inode = proxy.cache.inodes.find(file.ino);
+    const auto answer =
+        proxy.unlocked([&] { return proxy.source->get_xattr(fetch->location, name); });
+    inode = proxy.cache.inodes.find(file.ino);
     if (inode == nullptr || validate(proxy, *fetch) == nullptr) return;
     proxy.cache.store_xattr(*inode, name, answer, fetch->since);
     if (inode->xattrs) inode->xattrs->prefetched = true;
@@ -162,27 +149,24 @@ std::vector<std::string> readdirplus_names(ProxyState& proxy, const CachedInode&
 }
 
 void take_readdirplus(ProxyState& proxy, Ino ino, SourceDirectory& stream,
-                      const std::vector<std::string>& names) {
+                      const std::vector<std::string>& names) REQUIRES(proxy.mutex) {
   if (names.empty()) return;
   size_t taken = 0;
   size_t slow = 0;
   // Some slow calls are allowed, since a preempted thread looks slow too.
-  const auto pays = [&] { return slow < 3 + taken / 16; };
-  while (taken < names.size() && pays()) {
-    std::optional<Fetch> fetch;
-    {
-      const Lock lock(proxy.mutex);
-      fetch = start_fetch(proxy, ino, "");
-      if (!fetch) return;
-    }
+  const auto is_cheap = [&] { return slow < 3 + taken / 16; };
+  while (taken < names.size() && is_cheap()) {
+    const std::optional<Fetch> fetch = start_fetch(proxy, ino, "");
+    if (!fetch) return;
     const size_t first = taken;
     std::vector<Result<SourceAttr>> found;
-    for (; taken < names.size() && found.size() < kReaddirplusBatch && pays(); ++taken) {
+    proxy.mutex.unlock();
+    for (; taken < names.size() && found.size() < kReaddirplusBatch && is_cheap(); ++taken) {
       const Duration start = proxy.environment.uptime();
       found.push_back(stream.stat(names[taken]));
       slow += proxy.environment.uptime() - start > kRoundTrip;
     }
-    const Lock lock(proxy.mutex);
+    proxy.mutex.lock();
     for (size_t i = 0; i < found.size(); ++i) {
       const std::string& name = names[first + i];
       CachedInode* const inode = store_fetched(
@@ -192,76 +176,62 @@ void take_readdirplus(ProxyState& proxy, Ino ino, SourceDirectory& stream,
     proxy.counters.prefetches += found.size();
     proxy.cache.inodes.shrink();
   }
-  const Lock lock(proxy.mutex);
   proxy.prefetcher.on_readdirplus(taken, 2 * slow > taken);
 }
 
 // Another thread reads the next batch while this one takes the attributes that came with it.
-void read_batch(ProxyState& proxy, Ino ino, const std::shared_ptr<DirScan>& scan) {
-  std::shared_ptr<SourceDirectory> stream;
-  {
-    const Lock lock(proxy.mutex);
-    if (proxy.stopping || !wants_more(*scan)) return;
-    scan->filling = true;
-    stream = scan->stream;
-  }
+void read_batch(ProxyState& proxy, Ino ino, const std::shared_ptr<DirScan>& scan)
+    REQUIRES(proxy.mutex) {
+  if (proxy.stopping || !wants_more(*scan)) return;
+  scan->filling = true;
+  const std::shared_ptr<SourceDirectory> stream = scan->stream;
   const size_t buffer_bytes = std::min(128 * kKiB, proxy.options.memory_bytes / 64);
-  Result<std::vector<SourceEntry>> batch = stream->read(buffer_bytes);
-  std::vector<std::string> names;
-  {
-    const Lock lock(proxy.mutex);
-    scan->filling = false;
-    ++scan->batches_read;
-    proxy.progress.notify_all();
-    if (!batch.ok()) {
-      scan->failure = batch.error();
-      return;
-    }
-    const Ordinal from = scan->end();
-    scan->extend(batch.take());
-    if (scan->complete()) scan->stream = nullptr;
-    CachedInode* const directory = proxy.cache.inodes.find(ino);
-    if (directory == nullptr || proxy.stopping) return;
-    start_filling(proxy, ino, scan);
-    if (scan->readers == 0 && !wants_more(*scan)) proxy.cache.inodes.park_scan(*directory, scan);
-    names = readdirplus_names(proxy, *directory, *scan, from);
-    proxy.prefetcher.on_scan_grew(*directory, *scan, from);
-    proxy.cache.inodes.shrink();
+  auto batch = proxy.unlocked([&] { return stream->read(buffer_bytes); });
+  scan->filling = false;
+  ++scan->batches_read;
+  proxy.progress.notify_all();
+  if (!batch.ok()) {
+    scan->failure = batch.error();
+    return;
   }
+  const Ordinal from = scan->end();
+  scan->extend(batch.take());
+  if (scan->complete()) scan->stream = nullptr;
+  CachedInode* const directory = proxy.cache.inodes.find(ino);
+  if (directory == nullptr || proxy.stopping) return;
+  start_filling(proxy, ino, scan);
+  if (scan->readers == 0 && !wants_more(*scan)) proxy.cache.inodes.park_scan(*directory, scan);
+  const std::vector<std::string> names = readdirplus_names(proxy, *directory, *scan, from);
+  proxy.prefetcher.on_scan_grew(*directory, *scan, from);
+  proxy.cache.inodes.shrink();
   take_readdirplus(proxy, ino, *stream, names);
 }
 
 void prefetch_listing(ProxyState& proxy, Ino ino, Ordinal fill_limit) {
-  std::optional<Fetch> fetch;
-  std::shared_ptr<DirScan> scan;
-  {
-    const Lock lock(proxy.mutex);
-    fetch = start_fetch(proxy, ino, "");
-    if (!fetch) return;
-    CachedInode& directory = proxy.inode(ino);
-    const auto is_open = [](const std::weak_ptr<DirScan>& weak) {
-      const std::shared_ptr<DirScan> other = weak.lock();
-      return other && other->readers > 0;
-    };
-    if (proxy.cache.fresh_scan(directory) ||
-        std::ranges::any_of(directory.dir_state->scans, is_open)) {
-      return;
-    }
-    ++proxy.counters.prefetches;
-    scan = proxy.cache.begin_scan(directory, proxy.cache.inodes.add_scan(directory));
-    scan->prefetched = true;
-    scan->fill_limit = std::min(fill_limit, proxy.prefetcher.max_entries_ahead());
+  const Lock lock(proxy.mutex);
+  const std::optional<Fetch> fetch = start_fetch(proxy, ino, "");
+  if (!fetch) return;
+  CachedInode& directory = proxy.inode(ino);
+  const auto is_open = [](const std::weak_ptr<DirScan>& weak) {
+    const std::shared_ptr<DirScan> other = weak.lock();
+    return other && other->readers > 0;
+  };
+  if (proxy.cache.fresh_scan(directory) ||
+      std::ranges::any_of(directory.dir_state->scans, is_open)) {
+    return;
   }
-  Result<std::shared_ptr<SourceDirectory>> stream = open_stream(proxy, fetch->location);
-  {
-    const Lock lock(proxy.mutex);
-    if (stream.ok() && validate(proxy, *fetch) != nullptr) {
-      scan->stream = stream.take();
-    } else {
-      scan->failure = Error(Error::kCancelled);
-    }
-    proxy.progress.notify_all();
+  ++proxy.counters.prefetches;
+  const std::shared_ptr<DirScan> scan = proxy.cache.inodes.add_scan(directory);
+  proxy.cache.begin_scan(directory, scan);
+  scan->prefetched = true;
+  scan->fill_limit = std::min(fill_limit, proxy.prefetcher.max_entries_ahead());
+  auto stream = proxy.unlocked([&] { return open_stream(proxy, fetch->location); });
+  if (stream.ok() && validate(proxy, *fetch) != nullptr) {
+    scan->stream = stream.take();
+  } else {
+    scan->failure = Error(Error::kCancelled);
   }
+  proxy.progress.notify_all();
   read_batch(proxy, ino, scan);
 }
 
@@ -301,7 +271,10 @@ void submit_prefetch(ProxyState& proxy, PrefetchTask task) {
 
 void start_filling(ProxyState& proxy, Ino directory, const std::shared_ptr<DirScan>& scan) {
   if (proxy.stopping || !wants_more(*scan)) return;
-  ThreadPool::Task job = [&proxy, directory, scan] { read_batch(proxy, directory, scan); };
+  ThreadPool::Task job = [&proxy, directory, scan] {
+    const Lock lock(proxy.mutex);
+    read_batch(proxy, directory, scan);
+  };
   (scan->readers > 0 ? proxy.request_pool : proxy.prefetch_pool)
       .submit(std::move(job), ThreadPool::kHigh);
 }

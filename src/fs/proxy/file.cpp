@@ -1,7 +1,4 @@
-#include "fs/proxy/file.h"
-
 #include "base/blocking.h"
-#include "fs/proxy/attributes.h"
 #include "fs/proxy/fetcher.h"
 #include "fs/proxy/pins.h"
 #include "fs/proxy/proxy_filesystem.h"
@@ -41,8 +38,8 @@ PagePolicy choose_page_policy(ProxyState& proxy, CachedInode& inode, const Handl
 }
 
 // A file that is open for writing cannot be executed, and RELEASE arrives only after close(2) has
-// returned. So each close of an executable reopens it read-only on the source, until it is next
-// used or pinned. That is done only if we own it and are sure to be able to reopen it for writing.
+// returned. So each close of an executable downgrades the source's descriptor to read-only, until
+// it is next used or pinned. We must own the file, to be sure that it can be reopened for writing.
 void downgrade_after_close(ProxyState& proxy, Ino ino, Handle& handle, SourceFile& file) {
   const auto may_downgrade = [&] {
     proxy.mutex.assume_held();

@@ -28,19 +28,18 @@ bool has_stable_numbers(int64_t type) {
          type != kCifsMagic && type != kSmb2Magic && type != OVERLAYFS_SUPER_MAGIC;
 }
 
-// Tells apart the files that have had one number: by file handle, as NFS does, or else by birth
-// time.
+// Distinguishes files that reuse an inode number: by file handle, as NFS does, or by birth time.
 uint64_t generation_of(int64_t type, int directory, const char* name) {
   // A FUSE handle lasts only while the kernel remembers the inode.
   if (type == FUSE_SUPER_MAGIC) return 0;
   const bool overlay = type == OVERLAYFS_SUPER_MAGIC;
-  alignas(file_handle) std::array<char, sizeof(file_handle) + MAX_HANDLE_SZ> room{};
-  auto* const handle = reinterpret_cast<file_handle*>(room.data());
+  alignas(file_handle) std::array<char, sizeof(file_handle) + MAX_HANDLE_SZ> buffer{};
+  auto* const handle = reinterpret_cast<file_handle*>(buffer.data());
   handle->handle_bytes = MAX_HANDLE_SZ;
   int mount = 0;
   if (name_to_handle_at(directory, name, handle, &mount,
                         AT_EMPTY_PATH | (overlay ? kHandleToCompareOnly : 0)) == 0) {
-    return checksum({room.data(), sizeof(file_handle) + handle->handle_bytes});
+    return checksum({buffer.data(), sizeof(file_handle) + handle->handle_bytes});
   }
   // In an overlay, copy-up changes the birth time.
   struct statx info{};
@@ -72,8 +71,7 @@ void FileIds::source_moved(uint64_t root_device) {
   types_.clear();
 }
 
-// Other filesystems may be mounted inside the source, and their numbers must not collide with its
-// own.
+// Other filesystems may be mounted inside the source, so their numbers are hashed with the device.
 Ino FileIds::number(uint64_t device, uint64_t ino) const {
   return Ino{device == root_device_ ? ino : ino ^ keyed_hash("device", device)};
 }

@@ -24,7 +24,7 @@ struct FileId {
   uint64_t filesystem = 0;  // Zero for that of the source's root.
   FileType type{};
   bool stable_number = false;  // If not, it may change once the kernel forgets the inode.
-  bool automount = false;      // Another filesystem takes its place when it is entered.
+  bool automount = false;      // Entering it mounts another filesystem.
 };
 
 struct SourceAttr : Attr {

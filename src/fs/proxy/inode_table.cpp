@@ -106,22 +106,22 @@ std::vector<CachedInode::Name> InodeTable::aliases(CachedInode& directory, std::
 std::optional<Location> InodeTable::locate_name(const CachedInode& directory,
                                                 std::string_view name) const {
   Location location;
-  absl::InlinedVector<std::string_view, 16> steps{name};
+  absl::InlinedVector<std::string_view, 16> components{name};
   size_t bytes_after_start = name.size() + 1;
   const CachedInode* at = &directory;
   for (;; at = at->names.back().parent) {
     if (!location.start) location.start = at->dir_state->pin;
     if (at->names.empty()) break;
-    steps.push_back(at->names.back().text);
-    if (!location.start) bytes_after_start += steps.back().size() + 1;
+    components.push_back(at->names.back().text);
+    if (!location.start) bytes_after_start += components.back().size() + 1;
   }
   if (at != root_) {
     if (!location.start) return std::nullopt;
     location.path = "/" + std::to_string(raw(at->ino()));
   }
-  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+  for (auto component = components.rbegin(); component != components.rend(); ++component) {
     if (!location.path.empty()) location.path += '/';
-    location.path += *step;
+    location.path += *component;
   }
   if (location.start) location.start_bytes = location.path.size() - bytes_after_start;
   location.directory_id = directory.attr.id;

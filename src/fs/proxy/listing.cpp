@@ -20,7 +20,7 @@ bool can_join(const std::shared_ptr<DirScan>& scan) {
 // Reads a directory from a DirScan, where positions are ordinals.
 class ScanListing final : public Listing {
  public:
-  // Takes over one of the directory's lookup count, and one of its openers.
+  // Takes over a lookup count of the directory, and one of its `openers`.
   ScanListing(ProxyState& proxy, Ino ino) : proxy_(proxy), ino_(ino) {}
 
   ~ScanListing() override {
@@ -102,18 +102,16 @@ class ScanListing final : public Listing {
 
   Status open_own_scan() REQUIRES(proxy_.mutex) {
     switch_to(proxy_.cache.inodes.add_scan(directory()));
-    proxy_.mutex.unlock();
-    Result<std::shared_ptr<SourceDirectory>> stream =
-        proxy_.execute({{Operand::kInode, ino_}},
-                       [&proxy = proxy_,
-                        ino = ino_](Request& request) -> Result<std::shared_ptr<SourceDirectory>> {
-                         auto opened = TRY(open_stream(proxy, request.locations[0]));
-                         const FileId id = opened->file().id();
-                         const Lock lock(proxy.mutex);
-                         proxy.cache.inodes.pin(proxy.inode(ino), {opened, &opened->file()}, id);
-                         return opened;
-                       });
-    proxy_.mutex.lock();
+    const auto work = [&proxy = proxy_, ino = ino_](Request& request) {
+      auto opened = open_stream(proxy, request.locations[0]);
+      if (!opened.ok()) return opened;
+      SourceFile& file = (*opened)->file();
+      const FileId id = file.id();
+      const Lock lock(proxy.mutex);
+      proxy.cache.inodes.pin(proxy.inode(ino), {*opened, &file}, id);
+      return opened;
+    };
+    auto stream = proxy_.unlocked([&] { return proxy_.execute({{Operand::kInode, ino_}}, work); });
     if (!stream.ok()) {
       switch_to(nullptr);
       return stream.error();
@@ -146,7 +144,7 @@ class ScanListing final : public Listing {
     return {};
   }
 
-  // A position comes from an earlier read, so the scan that gave it out serves even if expired.
+  // A position comes from an earlier read, so its scan is used even if it has expired.
   Status resume(Ordinal next) REQUIRES(proxy_.mutex) {
     const std::shared_ptr<DirScan> latest_scan = directory().dir_state->latest_scan.lock();
     const bool serves = can_join(latest_scan) && latest_scan->first() <= next &&
@@ -193,9 +191,7 @@ class ScanListing final : public Listing {
     }
 
     // `entry` stays valid without the lock: only a scan's sole reader trims it.
-    proxy_.mutex.unlock();
-    const Result<Attr> attr = proxy_.lookup(ino_, entry.name);
-    proxy_.mutex.lock();
+    const Result<Attr> attr = proxy_.unlocked([&] { return proxy_.lookup(ino_, entry.name); });
     if (attr.code() == ENOENT) return Outcome::kSkipped;
     if (attr.gave_up()) return attr.error();
     if (attr.ok()) {

@@ -1,4 +1,3 @@
-#include "fs/proxy/file.h"
 #include "fs/proxy/pins.h"
 #include "fs/proxy/proxy_filesystem.h"
 
@@ -71,8 +70,8 @@ Result<Attr> ProxyFilesystem::make(const Caller& caller, const Destination& to,
 Result<CreatedFile> ProxyFilesystem::create(const Caller& caller, const Destination& to,
                                             const NewInode& what, int flags) {
   const uint32_t mode = what.mode;
-  if ((flags & O_TMPFILE) == O_TMPFILE) return create_unnamed(to.dir, mode, caller.umask, flags);
   TRY(check_writable());
+  if ((flags & O_TMPFILE) == O_TMPFILE) return create_unnamed(to.dir, mode, caller.umask, flags);
   ProxyState& proxy = *proxy_;
   return proxy.execute(
       {{Operand::kNameChange, to.dir, to.name}},
@@ -91,7 +90,6 @@ Result<CreatedFile> ProxyFilesystem::create(const Caller& caller, const Destinat
 
 Result<CreatedFile> ProxyFilesystem::create_unnamed(Ino dir, uint32_t mode, uint32_t umask,
                                                     int flags) {
-  TRY(check_writable());
   ProxyState& proxy = *proxy_;
   return proxy.execute(
       {{Operand::kInode, dir}}, [=, &proxy](Request& request) -> Result<CreatedFile> {

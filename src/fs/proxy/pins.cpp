@@ -46,7 +46,7 @@ bool pin_one_handle(ProxyState& proxy, Ino ino, const Location& location) {
   return true;
 }
 
-void work_off_pin_queue(ProxyState& proxy) {
+void process_pin_queue(ProxyState& proxy) {
   const Lock lock(proxy.mutex);
   while (!proxy.pin_queue.empty() && !proxy.stopping) {
     const Ino ino = proxy.pin_queue.front().second;
@@ -125,7 +125,7 @@ NamePin::~NamePin() {
 
 void pin_later(ProxyState& proxy, const CachedInode& inode) {
   if (proxy.stopping || !lacks_pin(inode)) return;
-  if (proxy.pin_queue.empty()) proxy.pin_pool.submit([&proxy] { work_off_pin_queue(proxy); });
+  if (proxy.pin_queue.empty()) proxy.pin_pool.submit([&proxy] { process_pin_queue(proxy); });
   proxy.pin_queue.emplace_back(proxy.cache.now() + kPinDelay, inode.ino());
 }
 

@@ -304,8 +304,8 @@ uint64_t Prefetcher::entries_ahead(Ordinal position) const {
 }
 
 uint64_t Prefetcher::readdirplus_quota(Ordinal from) {
-  // A caller that lists at random does not use them. One that reads on in a large directory may,
-  // but would show it only after the source's client has dropped them.
+  // A caller that lists random directories uses no attributes. One that reads on in a large
+  // directory may, but only after the source's client has dropped them, so fetch those anyway.
   constexpr uint64_t kMaxRandomListings = 4;
   if (!enabled_ || (from == 0 && random_listings_ > kMaxRandomListings)) return 0;
   if (readdirplus_backoff_ > 0) {

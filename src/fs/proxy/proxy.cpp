@@ -1,7 +1,6 @@
 #include "fs/proxy/proxy.h"
 
 #include <fmt/core.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/unique_fd.h"
@@ -28,20 +27,11 @@ Result<bool> lies_within(const std::string& inner, const std::string& outer) {
   return false;
 }
 
-// Every file that any program has open through the mount is open here too.
-void raise_descriptor_limit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 }  // namespace
 
 Result<std::unique_ptr<Filesystem>> open_proxy(const std::string& directory,
                                                const ProxyOptions& options) {
   static proxy::SourceHook plain;
-  raise_descriptor_limit();
   return TRY(proxy::ProxyFilesystem::connect(directory, options, plain, Environment::system()));
 }
 

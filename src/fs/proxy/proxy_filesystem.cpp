@@ -3,25 +3,24 @@
 #include <fmt/core.h>
 
 #include "base/log.h"
-#include "fs/proxy/proxy_state.h"
 
 namespace bigdir::proxy {
 namespace {
 
-constexpr uint64_t kLeastMemoryBytes = 256 * kKiB;
-constexpr Duration kLongestTime = std::chrono::hours(24 * 365);
+constexpr uint64_t kMinMemoryBytes = 256 * kKiB;
+constexpr Duration kMaxDuration = std::chrono::hours(24 * 365);
 
 Status check_options(const ProxyOptions& options) {
   if (options.threads < 1 || options.threads > ProxyOptions::kMaxThreads) {
     return Error(EINVAL, fmt::format("threads= must be from 1 to {}", ProxyOptions::kMaxThreads));
   }
-  if (options.memory_bytes < kLeastMemoryBytes) {
-    return Error(EINVAL, fmt::format("memory= must be at least {}K", kLeastMemoryBytes / kKiB));
+  if (options.memory_bytes < kMinMemoryBytes) {
+    return Error(EINVAL, fmt::format("memory= must be at least {}K", kMinMemoryBytes / kKiB));
   }
-  if (options.stale < Duration::zero() || options.stale > kLongestTime) {
+  if (options.stale < Duration::zero() || options.stale > kMaxDuration) {
     return Error(EINVAL, "stale= must be from 0 seconds to a year");
   }
-  if (options.timeout <= Duration::zero() || options.timeout > kLongestTime) {
+  if (options.timeout <= Duration::zero() || options.timeout > kMaxDuration) {
     return Error(EINVAL, "timeout= must be more than 0 seconds, and at most a year");
   }
   return {};
@@ -51,24 +50,9 @@ Result<std::unique_ptr<ProxyFilesystem>> ProxyFilesystem::connect(const std::str
   return std::unique_ptr<ProxyFilesystem>(new ProxyFilesystem(std::move(proxy)));
 }
 
-ProxyFilesystem::ProxyFilesystem(std::unique_ptr<ProxyState> proxy) : proxy_(std::move(proxy)) {}
-
 ProxyFilesystem::~ProxyFilesystem() {
   // Leak the state if a thread is stuck in the source, since that may still return and use it.
   if (!proxy_->stop()) (void)proxy_.release();
-}
-
-bool ProxyFilesystem::wait_until_idle(Duration limit) {
-  // Each pool submits work to the other.
-  for (uint64_t before = 0, after = 1; before != after;) {
-    before = proxy_->prefetch_pool.submitted() + proxy_->request_pool.submitted();
-    if (!proxy_->prefetch_pool.wait_until_idle(limit) ||
-        !proxy_->request_pool.wait_until_idle(limit)) {
-      return false;
-    }
-    after = proxy_->prefetch_pool.submitted() + proxy_->request_pool.submitted();
-  }
-  return true;
 }
 
 Traits ProxyFilesystem::traits() const {
@@ -78,14 +62,6 @@ Traits ProxyFilesystem::traits() const {
           .opens_files = true,
           .checks_permissions = true,
           .generation = proxy_->generation};
-}
-
-Status ProxyFilesystem::check_writable() const {
-  return proxy_->options.read_only ? Error(EROFS) : Status();
-}
-
-Status ProxyFilesystem::check_xattrs() const {
-  return proxy_->options.xattrs ? Status() : Error(EOPNOTSUPP);
 }
 
 void ProxyFilesystem::forget(Ino ino, uint64_t lookup_count) { proxy_->release(ino, lookup_count); }

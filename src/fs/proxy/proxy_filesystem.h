@@ -1,11 +1,8 @@
 #pragma once
 
-#include "fs/proxy/proxy.h"
-#include "fs/proxy/source_hook.h"
+#include "fs/proxy/proxy_state.h"
 
 namespace bigdir::proxy {
-
-class ProxyState;
 
 // A caching proxy for an existing directory. docs/internals/proxy.md describes its parts.
 class ProxyFilesystem final : public Filesystem {
@@ -17,8 +14,7 @@ class ProxyFilesystem final : public Filesystem {
                                                           Environment& environment);
   ~ProxyFilesystem() override;
 
-  // Waits for all work in the background. False if some remains after that long.
-  bool wait_until_idle(Duration limit);
+  ProxyState& state() { return *proxy_; }
 
   Traits traits() const override;
 
@@ -64,14 +60,24 @@ class ProxyFilesystem final : public Filesystem {
   void drop_cached(std::string_view path) override;
 
  private:
-  explicit ProxyFilesystem(std::unique_ptr<ProxyState> proxy);
+  explicit ProxyFilesystem(std::unique_ptr<ProxyState> proxy) : proxy_(std::move(proxy)) {}
 
-  Status check_writable() const;
-  Status check_xattrs() const;
+  Status check_writable() const { return proxy_->options.read_only ? Error(EROFS) : Status(); }
+  Status check_xattrs() const { return proxy_->options.xattrs ? Status() : Error(EOPNOTSUPP); }
   Status remove_name(Ino dir, std::string_view name, bool directory);
   Result<CreatedFile> create_unnamed(Ino dir, uint32_t mode, uint32_t umask, int flags);
 
   std::unique_ptr<ProxyState> proxy_;
 };
+
+// These two are for a request whose first operand is the inode.
+Result<Attr> fetch_attributes(ProxyState& proxy, Ino ino, Request& request);
+// Applies `change` to that inode, never to another that took its name, and updates the cache.
+Status change_inode(ProxyState& proxy, Ino ino, Request& request,
+                    absl::FunctionRef<Status(const Location&)> change);
+
+// Wraps a file that was just opened on the source. Destroy the result without the lock.
+std::unique_ptr<OpenFile> adopt_file(ProxyState& proxy, CachedInode& inode, int flags,
+                                     std::shared_ptr<SourceFile> file) REQUIRES(proxy.mutex);
 
 }  // namespace bigdir::proxy

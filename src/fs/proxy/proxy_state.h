@@ -74,6 +74,15 @@ class ProxyState {
     return status.ok() ? std::move(**answer) : Answer(status.error());
   }
 
+  // Returns the value of `work`, which runs with the mutex released.
+  template <class Work>
+  auto unlocked(Work work) REQUIRES(mutex) {
+    mutex.unlock();
+    auto result = work();
+    mutex.lock();
+    return result;
+  }
+
   // Runs `work` in the background. Later requests about the inode, or its name, wait for it.
   void run_detached(const CachedInode& inode, std::function<void()> work) REQUIRES(mutex);
 

@@ -147,7 +147,7 @@ bool SourceFs::is_expected(int fd, const std::optional<FileId>& expected) {
   return !expected || expected->may_be(ids_.of(fd));
 }
 
-// One step at a time, so that no link is followed and no path is too long.
+// One component at a time, so that no link is followed and no path is too long.
 int64_t SourceFs::at_name(const Location& location, NameCall call) {
   const std::string& path = location.path;
   const std::shared_ptr<const UniqueFd> top = root();
@@ -157,8 +157,8 @@ int64_t SourceFs::at_name(const Location& location, NameCall call) {
   int directory = location.start ? location.start->descriptor() : top->get();
   size_t begin = location.start ? location.start_bytes + 1 : 0;
   for (size_t end = 0; (end = path.find('/', begin)) != std::string::npos; begin = end + 1) {
-    const std::string step = path.substr(begin, end - begin);
-    directory = openat(directory, step.c_str(), kDirectoryHandle | O_NOFOLLOW);
+    const std::string component = path.substr(begin, end - begin);
+    directory = openat(directory, component.c_str(), kDirectoryHandle | O_NOFOLLOW);
     if (directory < 0) return fail_as_stale();
     reached = UniqueFd(directory);
   }

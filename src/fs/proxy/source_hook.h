@@ -10,7 +10,7 @@
 
 namespace bigdir::proxy {
 
-// For an entry whose type the source's listing does not tell.
+// For an entry that the source lists as DT_UNKNOWN.
 inline constexpr FileType kUnknownType{0};
 
 struct SourceEntry {

@@ -13,10 +13,10 @@ Result<std::string> SourceFs::get_xattr(const Location& location, const std::str
   int64_t length = 0;
   TRY(send_for_inode(SourceCall::kXattr, location, [&](int fd) {
     const std::string path = path_of_descriptor(fd);
-    for (const size_t room : {kUsualBytes, size_t{XATTR_SIZE_MAX}}) {
-      value.resize(room);
-      length = name == kXattrNames ? listxattr(path.c_str(), value.data(), room)
-                                   : getxattr(path.c_str(), name.c_str(), value.data(), room);
+    for (const size_t capacity : {kUsualBytes, size_t{XATTR_SIZE_MAX}}) {
+      value.resize(capacity);
+      length = name == kXattrNames ? listxattr(path.c_str(), value.data(), capacity)
+                                   : getxattr(path.c_str(), name.c_str(), value.data(), capacity);
       if (length >= 0 || errno != ERANGE) break;
     }
     return length;

@@ -15,9 +15,6 @@
 
 namespace bigdir::proxy {
 
-// The kernel asks for this one before it writes.
-inline constexpr std::string_view kCapabilityXattr = "security.capability";
-
 // The answers for one inode.
 class Xattrs {
  public:

@@ -1,4 +1,4 @@
-#include "fs/proxy/attributes.h"
+#include "base/text.h"
 #include "fs/proxy/proxy_filesystem.h"
 
 namespace bigdir::proxy {
@@ -54,11 +54,8 @@ Result<std::string> ProxyFilesystem::get_xattr(const Caller& /*caller*/, Ino ino
 Result<std::vector<std::string>> ProxyFilesystem::list_xattrs(const Caller& /*caller*/, Ino ino) {
   TRY(check_xattrs());
   const std::string list = TRY(read_xattr(*proxy_, ino, kXattrNames));
-  std::vector<std::string> names;
-  for (size_t at = 0; at < list.size(); at += names.back().size() + 1) {
-    names.emplace_back(list.c_str() + at);
-  }
-  return names;
+  const std::vector<std::string_view> names = split(list, '\0');
+  return std::vector<std::string>(names.begin(), names.end());
 }
 
 Status ProxyFilesystem::set_xattr(const Caller& /*caller*/, Ino ino, std::string_view name,
@@ -89,13 +86,10 @@ Status ProxyFilesystem::remove_xattr(const Caller& /*caller*/, Ino ino, std::str
   TRY(check_xattrs());
   TRY(check_writable());
   ProxyState& proxy = *proxy_;
-  Status status =
-      change_xattr(proxy, ino, name, [&proxy, name = std::string(name)](const Location& location) {
-        return proxy.source->remove_xattr(location, name);
-      });
-  // The kernel refuses an unprivileged program itself, so this is its own removal before a write.
-  // The source removes the attribute at that write, which needs no privilege.
-  return name == kCapabilityXattr && status.code() == EPERM && geteuid() != 0 ? Status() : status;
+  return change_xattr(proxy, ino, name,
+                      [&proxy, name = std::string(name)](const Location& location) {
+                        return proxy.source->remove_xattr(location, name);
+                      });
 }
 
 }  // namespace bigdir::proxy

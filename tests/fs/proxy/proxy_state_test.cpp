@@ -122,7 +122,7 @@ TEST_F(Hangs, PrefetchesThatNeverReturnDoNotHoldUpANewSource) {
   EXPECT_EQ(served->unlink({}, kRootIno, names[0]).code(), 0);
   for (const std::string& name : ahead) EXPECT_EQ(must(read_name(name)), "source/" + name);
   faults_.heal();
-  EXPECT_TRUE(served->wait_until_idle(30s));
+  EXPECT_TRUE(becomes_idle(served->state()));
 }
 
 using PathLocking = SlowSource;

@@ -15,7 +15,21 @@ void SlowSource::mount() {
   faults_.reset_counts();
 }
 
-void SlowSource::wait_until_idle() { ASSERT_TRUE(fs().wait_until_idle(30s)); }
+bool SlowSource::becomes_idle(proxy::ProxyState& state) {
+  const auto submitted = [&] {
+    return state.prefetch_pool.submitted() + state.request_pool.submitted();
+  };
+  // Each pool submits work to the other.
+  while (true) {
+    const uint64_t before = submitted();
+    if (!state.prefetch_pool.wait_until_idle(30s) || !state.request_pool.wait_until_idle(30s)) {
+      return false;
+    }
+    if (submitted() == before) return true;
+  }
+}
+
+void SlowSource::wait_until_idle() { ASSERT_TRUE(becomes_idle(fs().state())); }
 
 uint64_t SlowSource::counter(const std::string& name) {
   Stats stats;

@@ -40,7 +40,8 @@ class SlowSource : public testing::Test {
   // Starts afresh with `options_`, and with the counts at zero.
   void mount();
   proxy::ProxyFilesystem& fs() { return *fs_; }
-  // Waits for all prefetches.
+  // Both wait for all background work.
+  static bool becomes_idle(proxy::ProxyState& state);
   void wait_until_idle();
   void expire() { clock_.sleep(options_.stale); }
   uint64_t counter(const std::string& name);
