@@ -32,12 +32,12 @@ Status on_getattr(Request& request, fuse_ino_t ino, fuse_file_info* /*file*/) {
     context.dirty_pages.write_back(Ino{ino});
     attr = TRY(request.fs.get_attr(Ino{ino}));
   }
-  request.reply_attr(attr);
-  return {};
+  return request.reply_attr(attr);
 }
 
-// Pages written back later would overwrite the mtime. With the writeback cache, the kernel prevents
-// that itself. A thread that has only written the file, as tar does, has not mapped it.
+// A later write-back of mapped pages would overwrite the mtime. With the writeback cache, the
+// kernel prevents that itself. A thread that has only written the file, as tar does, has not mapped
+// it.
 void write_back_before_setting_mtime(Request& request, Ino ino) {
   Context& context = request.context;
   const KernelInodes::Pages pages = context.kernel_inodes.pages_of(ino);
@@ -52,8 +52,7 @@ Status on_setattr(Request& request, fuse_ino_t ino, struct stat* wanted, int fie
     write_back_before_setting_mtime(request, Ino{ino});
   }
   TRY(clear_set_id_for_change(request, Ino{ino}, change));
-  request.reply_attr(TRY(request.fs.set_attr(kKernelCaller, Ino{ino}, change)));
-  return {};
+  return request.reply_attr(TRY(request.fs.set_attr(kKernelCaller, Ino{ino}, change)));
 }
 
 // The kernel asks only where it does not check permissions itself.
@@ -74,8 +73,7 @@ Status on_statfs(Request& request, fuse_ino_t /*ino*/) {
   figures.f_files = usage.inodes;
   figures.f_ffree = usage.free_inodes;
   figures.f_namemax = kMaxNameBytes;
-  request.reply(fuse_reply_statfs, &figures);
-  return {};
+  return request.reply(fuse_reply_statfs, &figures);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "base/check.h"
@@ -15,51 +16,37 @@ namespace {
 // A write of 16 KiB, with its headers.
 constexpr size_t kMaxCopiedBytes = 17 * kKiB;
 
-class BufferPool {
- public:
-  static BufferPool& instance() {
-    static NoDestructor<BufferPool> pool;
-    return *pool;
-  }
+struct BufferPool {
+  Mutex mutex;
+  // A stack, since the one that was used last is still in the CPU's cache.
+  std::vector<char*> unused GUARDED_BY(mutex);
+};
 
-  // The one that was used last is still in the CPU's cache.
-  char* take() {
-    const Lock lock(mutex_);
-    if (unused_.empty()) return map();
-    char* memory = unused_.back();
-    unused_.pop_back();
+BufferPool& buffer_pool() {
+  static NoDestructor<BufferPool> pool;
+  return *pool;
+}
+
+char* allocate_large_buffer() {
+  BufferPool& pool = buffer_pool();
+  const Lock lock(pool.mutex);
+  if (!pool.unused.empty()) {
+    char* memory = pool.unused.back();
+    pool.unused.pop_back();
     return memory;
   }
-
-  void give(char* memory) {
-    const Lock lock(mutex_);
-    unused_.push_back(memory);
-  }
-
-  void trim() {
-    const Lock lock(mutex_);
-    for (char* memory : unused_) ::munmap(memory, kRequestBufferBytes);
-    unused_.clear();
-  }
-
- private:
-  static char* map() {
-    void* memory = ::mmap(nullptr, kRequestBufferBytes, PROT_READ | PROT_WRITE,
-                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    CHECK(memory != MAP_FAILED);
-    return static_cast<char*>(memory);
-  }
-
-  Mutex mutex_;
-  std::vector<char*> unused_ GUARDED_BY(mutex_);
-};
+  void* memory = ::mmap(nullptr, kRequestBufferBytes, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  CHECK(memory != MAP_FAILED);
+  return static_cast<char*>(memory);
+}
 
 }  // namespace
 
 Buffer::Buffer(size_t bytes) : size_(bytes) {
   CHECK(bytes <= kRequestBufferBytes);
   const bool is_large = bytes > kMaxSmallBufferBytes;
-  memory_ = {is_large ? BufferPool::instance().take() : new char[bytes], Release{is_large}};
+  memory_ = {is_large ? allocate_large_buffer() : new char[bytes], Release{is_large}};
 }
 
 void Buffer::shrink(size_t bytes) {
@@ -70,11 +57,17 @@ void Buffer::shrink(size_t bytes) {
   *this = std::move(small);
 }
 
-void Buffer::trim_pool() { BufferPool::instance().trim(); }
+void Buffer::trim_pool() {
+  BufferPool& pool = buffer_pool();
+  const Lock lock(pool.mutex);
+  for (char* memory : std::exchange(pool.unused, {})) ::munmap(memory, kRequestBufferBytes);
+}
 
 void Buffer::Release::operator()(char* memory) const {
-  if (is_large) return BufferPool::instance().give(memory);
-  delete[] memory;
+  if (!is_large) return delete[] memory;
+  BufferPool& pool = buffer_pool();
+  const Lock lock(pool.mutex);
+  pool.unused.push_back(memory);
 }
 
 }  // namespace bigdir::fuse

@@ -14,8 +14,8 @@ inline constexpr size_t kRequestBufferBytes = kMaxTransferBytes + 4 * kKiB;
 inline constexpr size_t kMaxSmallBufferBytes = 256 * kKiB;
 
 // Uninitialised memory for a request or a reply, of up to kRequestBufferBytes. A small one is on
-// the heap. Large ones come from a pool that all threads share, so their number follows the
-// transfers that are under way, and not the threads.
+// the heap. Large ones come from a pool that all threads share, so there is one for each transfer
+// in flight, not for each thread.
 class Buffer {
  public:
   Buffer() = default;

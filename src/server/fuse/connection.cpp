@@ -106,8 +106,8 @@ Status Connection::handshake() {
 }
 
 Connection::~Connection() {
-  // libfuse frees its copy of the mountpoint only in fuse_session_unmount. That must not unmount
-  // whatever is at the path by now, and does not if the device polls as broken.
+  // libfuse frees its copy of the mountpoint only in fuse_session_unmount. That call must not
+  // unmount whatever is at the path by now, so first make the device look disconnected.
   if (device() >= 0 && replace_with_broken_pipe(device())) fuse_session_unmount(session_);
   fuse_session_destroy(session_);
 }

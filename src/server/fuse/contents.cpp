@@ -1,5 +1,4 @@
 #include "base/interrupt.h"
-#include "server/fuse/calling_thread.h"
 #include "server/fuse/dispatcher.h"
 #include "server/fuse/file.h"
 #include "server/fuse/operations.h"
@@ -14,8 +13,7 @@ Status on_read(Request& request, fuse_ino_t ino, size_t size, off_t offset, fuse
   const Buffer buffer(size);
   request.context.kernel_inodes.note_pages(Ino{ino});
   const size_t count = TRY(File(request, ino, info).read(offset, buffer.bytes()));
-  request.reply(fuse_reply_buf, buffer.bytes().data(), count);
-  return {};
+  return request.reply(fuse_reply_buf, buffer.bytes().data(), count);
 }
 
 Result<size_t> write_clearing_set_id(Request& request, const File& file, uint64_t offset,
@@ -91,15 +89,15 @@ Status on_write(Request& request, fuse_ino_t ino, const char* data, size_t size,
   const size_t count = TRY(
       info->writepage != 0 ? write_all_dirty_pages(request.context, file, offset, {data, size})
                            : write_for_caller(request, file, offset, {data, size}, info->flags));
-  request.reply(fuse_reply_write, count);
-  return {};
+  return request.reply(fuse_reply_write, count);
 }
 
 // The kernel neither syncs after a copy nor says whether the target is open with O_SYNC. If it may
-// be, or if finding out costs more than a small copy saves, the kernel is left to read and write.
+// be, or if the copy is too small to be worth checking, the kernel falls back to READ and WRITE.
 bool is_for_kernel_to_copy(const Request& request, uint64_t length) {
   constexpr uint64_t kSmallCopyBytes = 32 * kKiB;
-  return length <= kSmallCopyBytes || request.context.dirsync || may_have_synchronous_file(request);
+  return length <= kSmallCopyBytes || request.context.dirsync ||
+         request.may_have_synchronous_file();
 }
 
 Status on_copy_file_range(Request& request, fuse_ino_t from, off_t from_offset,
@@ -113,8 +111,7 @@ Status on_copy_file_range(Request& request, fuse_ino_t from, off_t from_offset,
   const LongWorkScope long_work(range.length);
   const File target(request, to, to_info);
   const uint64_t count = TRY(File(request, from, from_info).copy_range(target, range));
-  request.reply(fuse_reply_write, count);
-  return {};
+  return request.reply(fuse_reply_write, count);
 }
 
 Status on_fallocate(Request& request, fuse_ino_t ino, int mode, off_t offset, off_t length,

@@ -16,7 +16,7 @@ namespace bigdir::fuse {
 // The kernel never reads one open directory from two threads at once.
 struct OpenDirectory {
   std::unique_ptr<Listing> listing;
-  uint64_t bare_run = 0;  // Names given without attributes since the last that had them.
+  uint64_t bare_run = 0;  // Entries listed without attributes, in a row.
 };
 
 // What all the requests of one mount share.
@@ -43,7 +43,7 @@ struct Context {
   bool may_have_dirty_pages(Ino ino) const {
     return has_writeback_cache() || (!traits.read_only && kernel_inodes.pages_of(ino).any);
   }
-  // `tar -S` takes a file without blocks for one hole, and never reads it.
+  // Dirty pages count as no blocks, and `tar -S` treats a file without blocks as one hole.
   bool may_hide_blocks(const Attr& attr) const {
     return attr.blocks == 0 && attr.size > 0 && !has_writeback_cache() &&
            may_have_dirty_pages(attr.ino);

@@ -3,17 +3,6 @@
 #include "server/fuse/dispatcher.h"
 
 namespace bigdir::fuse {
-namespace {
-
-Status sync_directories(Filesystem& fs, std::initializer_list<ChangedName> names) {
-  Ino synced = kNoIno;
-  for (const ChangedName& name : names) {
-    if (std::exchange(synced, name.dir) != name.dir) TRY(fs.sync(name.dir));
-  }
-  return {};
-}
-
-}  // namespace
 
 ChangedName before_change(Request& request, Ino dir, std::string_view name) {
   if (!request.context.dirsync) return {dir, name};
@@ -26,7 +15,11 @@ ChangedName before_change(Request& request, Ino dir, std::string_view name) {
 Status sync_names(Request& request, std::initializer_list<ChangedName> names) {
   if (!request.context.dirsync) return {};
   Dispatcher::ignore_caught_signals();
-  Status synced = sync_directories(request.fs, names);
+  Status synced;
+  for (Ino previous = kNoIno; const ChangedName& name : names) {
+    if (synced.ok() && std::exchange(previous, name.dir) != name.dir)
+      synced = request.fs.sync(name.dir);
+  }
   if (synced.ok()) return synced;
   CacheInvalidator& kernel = request.context.invalidator;
   for (const auto& [dir, name, file] : names) {

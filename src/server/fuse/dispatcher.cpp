@@ -16,8 +16,8 @@ constexpr size_t kMaxUnspilledBytes = 640;
 static_assert(sizeof(fuse_in_header) + sizeof(fuse_rename2_in) + 2 * (kMaxNameBytes + 1) <=
               kMaxUnspilledBytes);
 
-// One system call can make several requests, so for this long after one is cancelled, its
-// thread's others get no grace period.
+// One system call can make several requests. For this long after one is cancelled, others from the
+// same thread get no grace period.
 constexpr Duration kSystemCallSpan = std::chrono::seconds(1);
 
 // How long a request may continue after a signal. A program that catches the signal may not expect

@@ -55,7 +55,7 @@ class Dispatcher {
   static bool has_waiters();
   // The handler sends no reply, and the request goes to the back of its class.
   static void requeue();
-  // For a request that has had its effect, or whose failure the caller would not survive.
+  // Only a fatal signal may cancel it from now on. For a request that has already taken effect.
   static void ignore_caught_signals();
 
  private:

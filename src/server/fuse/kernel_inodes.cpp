@@ -25,11 +25,6 @@ void KernelInodes::add(Ino ino, int64_t lookups) {
   if (inodes_.size() <= cap_) victims_due_ = 0;
 }
 
-bool KernelInodes::contains(Ino ino) const {
-  const Lock lock(mutex_);
-  return inodes_.contains(ino);
-}
-
 KernelInodes::Pages KernelInodes::pages_of(Ino ino) const {
   const Lock lock(mutex_);
   const auto at = inodes_.find(ino);
@@ -64,16 +59,16 @@ size_t KernelInodes::batch_size() const { return std::clamp<uint64_t>(cap_ / 16,
 bool KernelInodes::victims_are_due() const { return victims_due_ >= batch_size(); }
 
 std::vector<Ino> KernelInodes::await_victims() {
-  // Bounds the time under the lock, where a whole lap finds only recent inodes.
-  constexpr size_t kMaxSteps = 16384;
+  // Bounds the time under the lock, in case a sweep finds only recent inodes.
+  constexpr size_t kMaxVisits = 16384;
   std::vector<Ino> victims;
   while (victims.empty()) {
     const Lock lock(mutex_);
     while (!stopped_ && !victims_are_due()) changed_.wait(mutex_);
     if (stopped_) break;
     auto at = inodes_.upper_bound(clock_hand_);
-    for (size_t steps = std::min(kMaxSteps, inodes_.size());
-         steps > 0 && victims.size() < batch_size(); --steps, ++at) {
+    for (size_t visits = std::min(kMaxVisits, inodes_.size());
+         visits > 0 && victims.size() < batch_size(); --visits, ++at) {
       if (at == inodes_.end()) at = inodes_.begin();
       if (!at->second.recent) victims.push_back(at->first);
       at->second.recent = false;

@@ -11,8 +11,9 @@
 
 namespace bigdir::fuse {
 
-// The inodes that the kernel has cached, and which to evict, by CLOCK, when they pass a cap. The
-// kernel's lookup count only says when a record goes, and shares its word. Any thread may call.
+// The inodes that the kernel has cached, and which to evict, by CLOCK, when they pass a cap. A
+// record is one word, and is erased when the kernel's lookup count reaches zero. Any thread may
+// call.
 class KernelInodes {
  public:
   explicit KernelInodes(uint64_t cap) : cap_(cap) {}
@@ -21,12 +22,10 @@ class KernelInodes {
   void add_lookups(std::span<const Ino> inos);
   void forget(Ino ino, uint64_t lookups);
 
-  bool contains(Ino ino) const;
-
   // What the kernel may have cached of a file. Only such pages can be dirtied through a mapping.
   struct Pages {
     bool any = false;
-    pid_t sole_writer = 0;  // If one thread wrote them all, and did nothing that precedes mmap.
+    pid_t sole_writer = 0;  // The one thread that wrote them, unless it may have mapped the file.
   };
   Pages pages_of(Ino ino) const;
   // Called before the reply. `sole_writer` is the thread if it wrote through a write-only
@@ -38,7 +37,7 @@ class KernelInodes {
   std::vector<Ino> list(Ino after, size_t limit) const;
 
   // Waits until there are too many, and picks a batch that has not been looked up recently. Only
-  // new inodes make victims due, so those that the kernel cannot evict cause no work while the
+  // new inodes trigger a sweep, so inodes that the kernel cannot evict cause no work while the
   // mount is idle. Empty after `stop`.
   std::vector<Ino> await_victims();
   void stop();

@@ -9,7 +9,7 @@
 
 namespace bigdir::fuse {
 
-// Counts durations in buckets that are an eighth of a doubling wide. Any thread may call.
+// Counts durations in logarithmic buckets, eight to each power of two. Any thread may call.
 class Histogram {
  public:
   void record(Duration duration);

@@ -10,13 +10,13 @@
 
 namespace bigdir::fuse {
 
-// Guesses whether a thread that lists a directory wants attributes too. They make the kernel build
+// Predicts whether a thread that lists a directory wants attributes too. They make the kernel build
 // an inode per entry, which is ten times the cost of a bare name but a fraction of a LOOKUP.
 //
 // A thread earns credit when names that it got bare are then looked up, and spends one credit on
 // each entry that comes with attributes. When the credit runs out it gets bare names again, which
-// tests the guess. Credit follows the thread from directory to directory, so `find -size`
-// pays once. Any thread may call.
+// tests the prediction. Credit follows the thread from directory to directory, so `find -size` pays
+// once. Any thread may call.
 class ListingAdvisor {
  public:
   // Whether `thread` should next get attributes. A new one does, for one reply.

@@ -32,8 +32,8 @@ class DirentBuffer {
 
   void send() {
     for (const Ino ino : rewritten_) request_.context.invalidator.invalidate_pages(ino);
-    request_.context.account_lookups(looked_up_,
-                                     request_.reply(fuse_reply_buf, buffer_.data(), used_));
+    const bool accepted = request_.reply(fuse_reply_buf, buffer_.data(), used_).ok();
+    request_.context.account_lookups(looked_up_, accepted);
   }
 
   uint64_t entries() const { return entries_; }
@@ -98,7 +98,7 @@ Status on_opendir(Request& request, fuse_ino_t dir, fuse_file_info* info) {
   auto opened = std::make_unique<OpenDirectory>();
   opened->listing = TRY(request.fs.open_dir(kKernelCaller, Ino{dir}));
   info->fh = request.context.directories.add(std::move(opened));
-  if (!request.reply(fuse_reply_open, info)) request.context.directories.remove(info->fh);
+  if (!request.reply(fuse_reply_open, info).ok()) request.context.directories.remove(info->fh);
   return {};
 }
 

@@ -37,16 +37,14 @@ Status take_lock(Request& request, bool wait, absl::FunctionRef<Status(KeepWaiti
   if (!wait || outcome.code() != EAGAIN) return outcome;
   if (Dispatcher::is_interrupted()) return Error(Error::kInterrupted);
   Dispatcher::requeue();
-  request.reply_nothing();
-  return {};
+  return request.reply_nothing();
 }
 
 Status on_getlk(Request& request, fuse_ino_t /*ino*/, fuse_file_info* info, struct flock* wanted) {
   OpenFile& file = *Handles<OpenFile>::get(info->fh);
   const struct flock conflict =
       flock_of(TRY(file.test_lock(LockOwner{info->lock_owner}, range_lock_of(*wanted))));
-  request.reply(fuse_reply_lock, &conflict);
-  return {};
+  return request.reply(fuse_reply_lock, &conflict);
 }
 
 Status on_setlk(Request& request, fuse_ino_t /*ino*/, fuse_file_info* info, struct flock* wanted,

@@ -10,8 +10,7 @@ namespace {
 
 Status reply_new_name(Request& request, fuse_ino_t dir, const char* name, const Attr& attr) {
   TRY(sync_new_name(request, {Ino{dir}, name, attr.ino}));
-  request.reply_entry(attr);
-  return {};
+  return request.reply_entry(attr);
 }
 
 Status make(Request& request, fuse_ino_t dir, const char* name, const NewInode& what) {
@@ -20,7 +19,7 @@ Status make(Request& request, fuse_ino_t dir, const char* name, const NewInode& 
 }
 
 // Unlike ENOENT, this is cached by the kernel.
-void reply_negative_entry(Request& request, Ino dir, std::string_view name) {
+Status reply_negative_entry(Request& request, Ino dir, std::string_view name) {
   Context& context = request.context;
   fuse_entry_param entry{.ino = 0, .entry_timeout = kForeverSeconds};
   if (context.protocol_minor >= kFirstProtocolThatKeepsNegativeEntries &&
@@ -28,30 +27,24 @@ void reply_negative_entry(Request& request, Ino dir, std::string_view name) {
     entry.entry_timeout = kShortEntryTimeout.count();
     context.invalidator.note_negative_entry(dir, name);
   }
-  request.reply(fuse_reply_entry, &entry);
-}
-
-// The kernel looks up "." and ".." only to resolve a file handle, and the path to it.
-Status look_up_dots(Request& request, Ino ino, std::string_view name) {
-  request.reply_entry(TRY(name == "." ? request.fs.lookup_number(ino)
-                                      : request.fs.lookup(kKernelCaller, ino, name)));
-  return {};
+  return request.reply(fuse_reply_entry, &entry);
 }
 
 Status on_lookup(Request& request, fuse_ino_t dir, const char* bytes) {
   const std::string_view name = bytes;
-  if (name == "." || name == "..") return look_up_dots(request, Ino{dir}, name);
+  // The kernel looks up "." and ".." only to resolve a file handle, and the path to it.
+  if (name == ".") return request.reply_entry(TRY(request.fs.lookup_number(Ino{dir})));
+  if (name == "..")
+    return request.reply_entry(TRY(request.fs.lookup(kKernelCaller, Ino{dir}, name)));
   Result<Attr> found = request.fs.lookup(kKernelCaller, Ino{dir}, name);
   if (found.is(Error::kDamage)) found = request.fs.lookup_damaged(kKernelCaller, Ino{dir}, name);
   if (found.ok()) {
     request.context.advisor.looked_up(Ino{dir}, found->type());
-    request.reply_entry(*found);
-    return {};
+    return request.reply_entry(*found);
   }
   const bool may_cache = request.context.traits.cache_policy == CachePolicy::kUntilInvalidated;
   if (found.code() != ENOENT || !may_cache) return found.error();
-  reply_negative_entry(request, Ino{dir}, name);
-  return {};
+  return reply_negative_entry(request, Ino{dir}, name);
 }
 
 Status on_batch_forget(Request& request, size_t count, fuse_forget_data* items) {
@@ -63,8 +56,7 @@ Status on_batch_forget(Request& request, size_t count, fuse_forget_data* items) 
     request.context.kernel_inodes.forget(Ino{item.ino}, item.nlookup);
     request.fs.forget(Ino{item.ino}, item.nlookup);
   }
-  request.reply_nothing();
-  return {};
+  return request.reply_nothing();
 }
 
 Status on_forget(Request& request, fuse_ino_t ino, uint64_t lookups) {
@@ -123,8 +115,7 @@ Status on_rename(Request& request, fuse_ino_t from_dir, const char* from_name, f
 
 Status on_readlink(Request& request, fuse_ino_t ino) {
   const std::string target = TRY(request.fs.read_link(Ino{ino}));
-  request.reply(fuse_reply_readlink, target.c_str());
-  return {};
+  return request.reply(fuse_reply_readlink, target.c_str());
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ void set_handle(Request& request, std::unique_ptr<OpenFile> file, fuse_file_info
 
 Status on_open(Request& request, fuse_ino_t ino, fuse_file_info* info) {
   set_handle(request, TRY(request.fs.open(kKernelCaller, Ino{ino}, info->flags)), *info);
-  if (!request.reply(fuse_reply_open, info)) request.context.files.remove(info->fh);
+  if (!request.reply(fuse_reply_open, info).ok()) request.context.files.remove(info->fh);
   return {};
 }
 
@@ -35,7 +35,7 @@ Status on_create(Request& request, fuse_ino_t dir, const char* name, mode_t mode
       TRY(request.fs.create(request.caller(), {Ino{dir}, name}, {mode}, info->flags));
   if (!is_unnamed(*info)) TRY(sync_new_name(request, {Ino{dir}, name, created.attr.ino}));
   set_handle(request, std::move(created.file), *info);
-  if (!request.reply_entry(created.attr, info)) request.context.files.remove(info->fh);
+  if (!request.reply_entry(created.attr, info).ok()) request.context.files.remove(info->fh);
   return {};
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <climits>
 
 #include "fs/stat.h"
 
@@ -28,7 +27,7 @@ fuse_entry_param entry_of(const Context& context, const Attr& attr) {
   if (context.cannot_expire_entries()) {
     entry.entry_timeout = std::min<double>(entry.entry_timeout, kShortEntryTimeout.count());
   }
-  // The next stat then comes here, and has the pages written back.
+  // The next stat then sends GETATTR, which forces write-back.
   if (context.may_hide_blocks(attr)) entry.attr_timeout = 0;
   // The first write sends no request, and the kernel would go on showing no blocks.
   if (context.has_writeback_cache() && attr.type() == FileType::kRegular && attr.blocks == 0) {
@@ -46,33 +45,25 @@ Caller Request::caller() const {
           .client = Client::kKernel};
 }
 
-bool Request::in_group(gid_t group) const {
-  if (caller().gid == group) return true;
-  std::vector<gid_t> groups(NGROUPS_MAX);
-  groups.resize(
-      std::clamp(fuse_req_getgroups(request_, NGROUPS_MAX, groups.data()), 0, NGROUPS_MAX));
-  return std::ranges::find(groups, group) != groups.end();
-}
-
-bool Request::reply_entry(const Attr& attr, const fuse_file_info* opened) {
+Status Request::reply_entry(const Attr& attr, const fuse_file_info* opened) {
   const fuse_entry_param entry = entry_of(context, attr);
   if (context.has_stale_pages(attr)) context.invalidator.invalidate_pages(attr.ino);
-  const bool accepted = opened != nullptr ? reply(fuse_reply_create, &entry, opened)
-                                          : reply(fuse_reply_entry, &entry);
-  context.account_lookups({&attr.ino, 1}, accepted);
-  return accepted;
+  Status sent = opened != nullptr ? reply(fuse_reply_create, &entry, opened)
+                                  : reply(fuse_reply_entry, &entry);
+  context.account_lookups({&attr.ino, 1}, sent.ok());
+  return sent;
 }
 
-void Request::reply_attr(const Attr& attr) {
+Status Request::reply_attr(const Attr& attr) {
   const fuse_entry_param entry = entry_of(context, attr);
   if (context.has_stale_pages(attr)) context.invalidator.invalidate_pages(attr.ino);
-  reply(fuse_reply_attr, &entry.attr, entry.attr_timeout);
+  return reply(fuse_reply_attr, &entry.attr, entry.attr_timeout);
 }
 
 void Request::finish(const Status& outcome) {
   if (request_ == nullptr) return;
   // After one ENOSYS the kernel never asks again, and reports every later fsync as a success.
-  reply(fuse_reply_err, outcome.code() == ENOSYS ? EOPNOTSUPP : outcome.code());
+  fuse_reply_err(request_, outcome.code() == ENOSYS ? EOPNOTSUPP : outcome.code());
 }
 
 }  // namespace bigdir::fuse

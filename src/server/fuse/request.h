@@ -20,19 +20,29 @@ class Request {
         request_(request) {}
 
   Caller caller() const;
-  bool in_group(gid_t group) const;
   pid_t thread() const { return fuse_req_ctx(request_)->pid; }
   fuse_req_t handle() const { return request_; }
 
-  // Replies through one of libfuse's fuse_reply_* functions. False if the kernel rejected it.
+  // These three inspect the calling thread, which costs system calls.
+  bool in_group(gid_t group) const;
+  // Capabilities in another user namespace do not count.
+  bool has_capability(int capability) const;
+  // False only if it has no file open with O_SYNC or O_DSYNC.
+  bool may_have_synchronous_file() const;
+
+  // Replies through one of libfuse's fuse_reply_* functions. Fails if the kernel rejects the reply.
   template <class Function, class... Args>
-  bool reply(Function function, Args... args) {
-    return function(std::exchange(request_, nullptr), args...) == 0;
+  Status reply(Function function, Args... args) {
+    const int result = function(std::exchange(request_, nullptr), args...);
+    return result == 0 ? Status() : Error(-result);
   }
   // Passes the lookup count of `attr.ino` to the kernel. With `opened`, this answers a CREATE.
-  bool reply_entry(const Attr& attr, const fuse_file_info* opened = nullptr);
-  void reply_attr(const Attr& attr);
-  void reply_nothing() { fuse_reply_none(std::exchange(request_, nullptr)); }
+  Status reply_entry(const Attr& attr, const fuse_file_info* opened = nullptr);
+  Status reply_attr(const Attr& attr);
+  Status reply_nothing() {
+    fuse_reply_none(std::exchange(request_, nullptr));
+    return {};
+  }
   // Replies with `outcome`, unless there has been a reply.
   void finish(const Status& outcome);
 
@@ -62,7 +72,7 @@ class LongWorkScope {
   std::optional<BlockingScope> blocking_;
 };
 
-// The timeout of what changes only through this server, so that the kernel's copy stays right.
+// The cache timeout where every change is invalidated explicitly.
 inline constexpr double kForeverSeconds = 365 * 24 * 3600;
 
 fuse_entry_param entry_of(const Context& context, const Attr& attr);

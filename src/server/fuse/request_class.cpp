@@ -44,8 +44,7 @@ RequestClass class_of(const Buffer& request) {
   }
 }
 
-// Each class gets about a thirty-second of the memory, if every request in it is as large as can
-// be.
+// A class that is full of maximal requests takes about 1/32 of the memory.
 unsigned concurrency_limit(RequestClass request_class, uint64_t memory_bytes) {
   const uint64_t small = std::clamp<uint64_t>(memory_bytes / 32 / kMaxSmallBufferBytes, 16, 128);
   const uint64_t large = std::clamp<uint64_t>(memory_bytes / 32 / kMaxTransferBytes, 2, 64);

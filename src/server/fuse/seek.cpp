@@ -44,8 +44,7 @@ Status on_lseek(Request& request, fuse_ino_t ino, off_t offset, int whence, fuse
   const uint64_t found =
       TRY(seek_with_dirty_pages(request.context, File(request, ino, info), offset,
                                 whence == SEEK_HOLE ? Seek::kHole : Seek::kData));
-  request.reply(fuse_reply_lseek, static_cast<off_t>(found));
-  return {};
+  return request.reply(fuse_reply_lseek, static_cast<off_t>(found));
 }
 
 }  // namespace

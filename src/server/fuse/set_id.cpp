@@ -1,17 +1,13 @@
 #include "server/fuse/set_id.h"
 
-#include <linux/capability.h>
 #include <unistd.h>
 
-#include "server/fuse/calling_thread.h"
 #include "server/fuse/raw_request.h"
 
 namespace bigdir::fuse {
 namespace {
 
-constexpr uint32_t kRunsAsGroup = S_ISGID | S_IXGRP;
-
-bool keeps_set_id(const Request& request) { return has_capability(request, CAP_FSETID); }
+bool keeps_set_id(const Request& request) { return request.has_capability(CAP_FSETID); }
 
 // A mounted directory clears the bits by the server's privileges, which exceed the caller's only
 // when the server is root.
@@ -19,16 +15,16 @@ bool is_left_to_source(const Request& request) {
   return request.context.traits.checks_permissions && (::geteuid() != 0 || keeps_set_id(request));
 }
 
-bool may_set_gid(const Request& request, const Attr& attr) {
-  return request.in_group(attr.gid) || keeps_set_id(request);
+// The calling thread, with just what Caller's set-id rules ask about this file.
+Caller caller_for(const Request& request, const Attr& attr) {
+  return {.gid = request.in_group(attr.gid) ? attr.gid : request.caller().gid,
+          .capabilities = keeps_set_id(request) ? capability_bit(CAP_FSETID) : 0};
 }
 
 bool has_set_id(const Attr& attr) { return !attr.is_directory() && (attr.mode & kSetIdBits) != 0; }
 
-// Set-gid without group execute is kept, if the caller could have set it.
 uint32_t mode_without_set_id(const Request& request, const Attr& attr) {
-  const bool keeps_gid = (attr.mode & kRunsAsGroup) == S_ISGID && may_set_gid(request, attr);
-  return attr.mode & ALLPERMS & ~(keeps_gid ? S_ISUID : kSetIdBits);
+  return caller_for(request, attr).mode_after_chown(attr) & ALLPERMS;
 }
 
 // For a request whose reply does not carry the mode.
@@ -43,9 +39,9 @@ uint64_t thread_and_file(const Request& request, Ino ino) {
   return (uint64_t{static_cast<uint32_t>(request.thread())} << 32) ^ raw(ino);
 }
 
-// An empty SETATTR is chown(-1, -1), which clears the bits if the caller may change the mode, or it
-// precedes a write. Without CAP_FSETID that write clears them anyway. With it they must stay: that
-// case is recognised by the removal of the file's capabilities just before.
+// An empty SETATTR is either chown(-1, -1), which clears the bits if the caller may chmod, or the
+// kernel's preparation for a write. Without CAP_FSETID the write clears them anyway. With it they
+// must stay, so a write is recognised by the REMOVEXATTR of security.capability just before.
 bool empty_change_clears(Request& request, const Attr& attr) {
   if (!keeps_set_id(request)) return request.caller().uid == attr.uid;
   return request.context.lost_capabilities.exchange(0) != thread_and_file(request, attr.ino);
@@ -81,15 +77,17 @@ Status clear_set_id_for_change(Request& request, Ino ino, AttrChange& change) {
 
 // From Linux 6.0 the kernel has done this already.
 Result<mode_t> clear_set_gid_for_new_file(Request& request, Ino dir, mode_t mode) {
+  constexpr uint32_t kRunsAsGroup = S_ISGID | S_IXGRP;
   if ((mode & kRunsAsGroup) != kRunsAsGroup || is_left_to_source(request)) return mode;
   const Attr parent = TRY(request.fs.get_attr(dir));
-  return (parent.mode & S_ISGID) == 0 || may_set_gid(request, parent) ? mode : mode & ~S_ISGID;
+  if ((parent.mode & S_ISGID) == 0) return mode;
+  return caller_for(request, parent).may_set_gid(parent.gid) ? mode : mode & ~S_ISGID;
 }
 
 Status clear_set_gid_for_acl(Request& request, Ino ino) {
   if (is_left_to_source(request)) return {};
   const Attr attr = TRY(request.fs.get_attr(ino));
-  if ((attr.mode & S_ISGID) == 0 || may_set_gid(request, attr)) return {};
+  if ((attr.mode & S_ISGID) == 0 || caller_for(request, attr).may_set_gid(attr.gid)) return {};
   return set_mode_and_invalidate(request, attr, attr.mode & ALLPERMS & ~S_ISGID);
 }
 

@@ -7,7 +7,7 @@
 
 namespace bigdir::fuse {
 
-// What the signals that are pending for a thread mean for a call that it waits in.
+// Classifies a thread's pending signals, to decide whether to interrupt its request.
 enum class PendingSignal : uint8_t {
   kNone,               // A timer, a child, Ctrl-Z: no program expects file I/O to fail for these.
   kCaughtTermination,  // SIGINT or SIGTERM, for which it has a handler.

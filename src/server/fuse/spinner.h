@@ -8,8 +8,8 @@
 namespace bigdir::fuse {
 
 // Decides how long a thread that has just replied should poll for the next request before it
-// sleeps. Polling saves a wake-up, which is most of a round trip, but only pays while callers come
-// back at once and the core would otherwise be idle. One thread uses it.
+// sleeps. Polling saves a wake-up, which is most of a round trip, but only pays while requests
+// arrive back to back and the core would otherwise be idle. One thread uses it.
 class Spinner {
  public:
   static constexpr Duration kSpin = std::chrono::microseconds(200);

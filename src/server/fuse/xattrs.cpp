@@ -1,9 +1,7 @@
-#include <linux/capability.h>
 #include <sys/xattr.h>
 
 #include <algorithm>
 
-#include "server/fuse/calling_thread.h"
 #include "server/fuse/operations.h"
 #include "server/fuse/request.h"
 #include "server/fuse/set_id.h"
@@ -12,30 +10,26 @@ namespace bigdir::fuse {
 namespace {
 
 // A buffer of size 0 asks for the size that is needed.
-Status reply_sized(Request& request, std::string_view bytes, size_t room) {
-  if (room == 0) {
-    request.reply(fuse_reply_xattr, bytes.size());
-    return {};
-  }
-  if (bytes.size() > room) return Error(ERANGE);
-  request.reply(fuse_reply_buf, bytes.data(), bytes.size());
-  return {};
+Status reply_sized(Request& request, std::string_view bytes, size_t capacity) {
+  if (capacity == 0) return request.reply(fuse_reply_xattr, bytes.size());
+  if (bytes.size() > capacity) return Error(ERANGE);
+  return request.reply(fuse_reply_buf, bytes.data(), bytes.size());
 }
 
-Status on_getxattr(Request& request, fuse_ino_t ino, const char* name, size_t room) {
-  return reply_sized(request, TRY(request.fs.get_xattr(kKernelCaller, Ino{ino}, name)), room);
+Status on_getxattr(Request& request, fuse_ino_t ino, const char* name, size_t capacity) {
+  return reply_sized(request, TRY(request.fs.get_xattr(kKernelCaller, Ino{ino}, name)), capacity);
 }
 
-Status on_listxattr(Request& request, fuse_ino_t ino, size_t room) {
+Status on_listxattr(Request& request, fuse_ino_t ino, size_t capacity) {
   std::vector<std::string> names = TRY(request.fs.list_xattrs(kKernelCaller, Ino{ino}));
   // The kernel protects the values of these, but the server must hide their names.
   const auto is_trusted = [](const std::string& name) { return name.starts_with("trusted."); };
-  if (std::ranges::any_of(names, is_trusted) && !has_capability(request, CAP_SYS_ADMIN)) {
+  if (std::ranges::any_of(names, is_trusted) && !request.has_capability(CAP_SYS_ADMIN)) {
     std::erase_if(names, is_trusted);
   }
   std::string list;
   for (const std::string& name : names) list.append(name).push_back('\0');
-  return reply_sized(request, list, room);
+  return reply_sized(request, list, capacity);
 }
 
 Status on_setxattr(Request& request, fuse_ino_t ino, const char* name, const char* value,
@@ -51,7 +45,7 @@ Status on_setxattr(Request& request, fuse_ino_t ino, const char* name, const cha
 
 Status on_removexattr(Request& request, fuse_ino_t ino, const char* name) {
   Status removed = request.fs.remove_xattr(kKernelCaller, Ino{ino}, name);
-  if (std::string_view(name) != "security.capability") return removed;
+  if (name != kCapabilityXattr) return removed;
   note_capabilities_removed(request, Ino{ino});
   // For an unprivileged caller, the kernel sends this only before a write or a chown. A mounted
   // directory that refuses here removes the capabilities itself at that call.

@@ -47,11 +47,11 @@ TEST(InvalidationInAKernelThatKeepsNegativeEntries, TakesEffectWhenTheyHaveExpir
   fuse::KernelInodes inodes(100);
   fuse::CacheInvalidator invalidator(inodes);
   invalidator.start(-1, fuse::kFirstProtocolThatKeepsNegativeEntries);  // Every notification fails.
-  const Duration told = clock.uptime();
+  const Duration sent_at = clock.uptime();
   invalidator.note_negative_entry(kRootIno, "name");
   invalidator.invalidate({Change::Kind::kEntry, kRootIno, "name"});
   invalidator.flush();
-  EXPECT_GE(clock.uptime(), told + fuse::kShortEntryTimeout);
+  EXPECT_GE(clock.uptime(), sent_at + fuse::kShortEntryTimeout);
 }
 
 TEST(InvalidationInAKernelThatDoesNotAwaitWrites, IsFollowedByAWaitForPagesOnTheirWay) {
@@ -82,10 +82,10 @@ TEST(InvalidationInAKernelThatCannotExpire, IsNotSentAndEntriesTimeOutSoon) {
     EXPECT_EQ(fuse::entry_of(context, {.mode = S_IFDIR}).entry_timeout,
               fuse::kShortEntryTimeout.count());
     context.invalidator.start(device.get(), context.protocol_minor);
-    const Duration told = Environment::system().uptime();
+    const Duration sent_at = Environment::system().uptime();
     context.invalidator.invalidate({Change::Kind::kEntryStale, kRootIno, "name"});
     context.invalidator.flush();
-    EXPECT_GE(Environment::system().uptime(), told + fuse::kShortEntryTimeout);
+    EXPECT_GE(Environment::system().uptime(), sent_at + fuse::kShortEntryTimeout);
     char byte = 0;
     EXPECT_EQ(errno_of(::read(kernel.get(), &byte, 1)), EAGAIN);
   }

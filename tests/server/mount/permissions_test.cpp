@@ -17,15 +17,15 @@ TEST_P(EveryStore, ExtendedAttributesCanBeTurnedOff) {
 
 TEST_P(EveryStore, ExtendedAttributesFollowTheirFlagsAndSizes) {
   mount_with();
-  std::array<char, 16> room{};
+  std::array<char, 16> buffer{};
   EXPECT_EQ(errno_of(::setxattr("mnt", "user.a", "one", 3, XATTR_REPLACE)), ENODATA);
   EXPECT_EQ(errno_of(::setxattr("mnt", "user.a", "one", 3, XATTR_CREATE)), 0);
   EXPECT_EQ(errno_of(::setxattr("mnt", "user.a", "two", 3, XATTR_CREATE)), EEXIST);
   remount();
   EXPECT_EQ(::getxattr("mnt", "user.a", nullptr, 0), 3);
-  EXPECT_EQ(errno_of(::getxattr("mnt", "user.a", room.data(), 2)), ERANGE);
-  EXPECT_EQ(::listxattr("mnt", room.data(), room.size()), 7);
-  EXPECT_STREQ(room.data(), "user.a");
+  EXPECT_EQ(errno_of(::getxattr("mnt", "user.a", buffer.data(), 2)), ERANGE);
+  EXPECT_EQ(::listxattr("mnt", buffer.data(), buffer.size()), 7);
+  EXPECT_STREQ(buffer.data(), "user.a");
   EXPECT_EQ(::removexattr("mnt", "user.a"), 0);
   EXPECT_EQ(::listxattr("mnt", nullptr, 0), 0);
 }
