@@ -1,6 +1,6 @@
 #pragma once
 
-// Leaving the interpreter for the library, and coming back.
+// Releases the GIL around library calls, and handles Ctrl-C during them.
 
 #include <pybind11/pybind11.h>
 
@@ -14,8 +14,8 @@ namespace bigdir::python {
 
 [[noreturn]] void wait_for_exit();
 
-// For a call of Python's that may take the GIL. Once the interpreter is finalizing, that ends a
-// daemon thread by unwinding its stack, whose destructors would abort, or run without the GIL.
+// Wraps a Python call that may take the GIL. During finalization Python ends a daemon thread there
+// by unwinding its stack, and destructors would abort or run without the GIL. This parks it.
 template <class Call>
 auto unless_finalizing(Call call) {
   try {
@@ -25,19 +25,19 @@ auto unless_finalizing(Call call) {
   }
 }
 
-// Lets go of the GIL while it exists. On the main thread, Ctrl-C ends the library's long waits with
-// EINTR, and sets `heard`. The handler is left for later: it may well call the library itself.
+// Releases the GIL while it exists. On the main thread, Ctrl-C ends the library's long waits with
+// EINTR, and sets `interrupted`. The handler is deferred, since it may call the library.
 class ReleasedGil {
  public:
-  explicit ReleasedGil(bool& heard);
+  explicit ReleasedGil(bool& interrupted);
   ~ReleasedGil() { take_gil(); }
 
  private:
   void take_gil();
-  Status listen();
+  Status poll_signal();
 
-  bool& heard_;
-  Duration next_listen_{};
+  bool& interrupted_;
+  Duration next_poll_{};
   PyThreadState* const thread_;
   const InterruptScope scope_;
 };
@@ -49,10 +49,10 @@ void handle_ctrl_c();
 // nothing, it runs again, as Python's own system calls do.
 template <class Work>
 auto without_gil(Work work) {
-  for (bool heard = false;; heard = false) {
+  for (bool interrupted = false;; interrupted = false) {
     try {
       auto value = [&] {
-        const ReleasedGil released(heard);
+        const ReleasedGil released(interrupted);
         if constexpr (std::is_void_v<decltype(work())>) {
           work();
           return nullptr;
@@ -60,11 +60,11 @@ auto without_gil(Work work) {
           return work();
         }
       }();
-      if (heard) handle_ctrl_c();
+      if (interrupted) handle_ctrl_c();
       return value;
     } catch (const std::filesystem::filesystem_error& error) {
-      if (heard) handle_ctrl_c();
-      if (!heard || error.code().value() != EINTR) throw;
+      if (interrupted) handle_ctrl_c();
+      if (!interrupted || error.code().value() != EINTR) throw;
     }
   }
 }
@@ -73,12 +73,12 @@ auto without_gil(Work work) {
 struct DeleteWithoutGil {
   template <class T>
   void operator()(T* object) const {
-    bool heard = false;
+    bool interrupted = false;
     {
-      const ReleasedGil released(heard);
+      const ReleasedGil released(interrupted);
       delete object;
     }
-    if (heard) PyErr_SetInterrupt();
+    if (interrupted) PyErr_SetInterrupt();
   }
 };
 

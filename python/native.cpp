@@ -130,14 +130,14 @@ py::list read_many(const bigdir::Volume& volume, py::handle paths) {
 }
 
 void write_many(bigdir::Volume& volume, const py::list& pairs) {
-  std::vector<std::pair<std::string, Buffer>> held;
+  std::vector<std::pair<std::string, Buffer>> buffers;
   for (const py::handle item : pairs) {
     const py::tuple pair(py::reinterpret_borrow<py::object>(item));
     if (pair.size() != 2) throw py::type_error("write_many takes pairs of a path and bytes");
-    held.emplace_back(encoded(pair[0]), Buffer(pair[1]));
+    buffers.emplace_back(encoded(pair[0]), Buffer(pair[1]));
   }
   std::vector<bigdir::FileContents> files;
-  for (const auto& [path, bytes] : held) files.push_back({path, bytes.text()});
+  for (const auto& [path, bytes] : buffers) files.push_back({path, bytes.text()});
   without_gil([&] { volume.write_many(files); });
 }
 
@@ -182,7 +182,7 @@ void define_stream(py::module_& module) {
   Class<Stream>(module, "Stream")
       .def(py::init([](const bigdir::Volume& volume, const Path& path, int flags) {
         using Made = Class<Stream>::holder_type;
-        return without_gil([&] { return Made(new Stream(volume, path.bytes, flags)); });
+        return without_gil([&] { return Made(Stream::open(volume, path.bytes, flags).release()); });
       }))
       .def("read",
            [](Stream& stream, py::handle into) {

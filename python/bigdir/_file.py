@@ -80,7 +80,7 @@ class _RawReader(_OnStream, io.RawIOBase):
 
 
 class WritableFile(_OnStream, io.BufferedIOBase):
-    """As `io.BufferedRandom`, but what is written waits in the stream, where the volume sees it."""
+    """As `io.BufferedRandom`, but the native stream buffers writes, so a sync flushes them."""
 
     _read_ahead: io.BufferedReader | None = None  # From a read until anything else is done.
 
@@ -124,7 +124,7 @@ class WritableFile(_OnStream, io.BufferedIOBase):
             stream.flush(True)
 
     def __del__(self) -> None:
-        """The stream stores what is left when it goes. `io` would hide a failure to."""
+        """The stream flushes itself when destroyed, and reports a failure. `io` would hide one."""
 
     def _reading(self) -> io.BufferedReader:
         if self._read_ahead is None:
@@ -145,4 +145,4 @@ class WritableFile(_OnStream, io.BufferedIOBase):
 
 class _WritableText(io.TextIOWrapper):
     def __del__(self) -> None:
-        """As for `WritableFile`. Nothing waits at this level."""
+        """As for `WritableFile`. This layer buffers nothing."""

@@ -16,7 +16,7 @@ namespace bigdir::server {
 //   sync         makes everything durable
 //   forget PATH  drops what is cached of a mounted directory at and below PATH
 //   may-remount ro|rw OPTION...  fails if that would change what cannot change
-//   remounted FLAG...  takes on the new kernel flags, and makes everything durable
+//   remounted FLAG...  applies the new kernel flags, and makes everything durable
 //   snapshot create|delete NAME
 //   snapshot list  outputs NAME SECONDS_SINCE_1970 for each
 std::vector<ControlCommand> filesystem_commands(fuse::Context& context, Snapshots* snapshots,

@@ -66,6 +66,12 @@ Result<MountedPath> find_bigdir_mount(const std::string& path) {
   return place;
 }
 
+Result<MountedPath> find_bigdir_mountpoint(const std::string& path) {
+  MountedPath place = TRY(find_bigdir_mount(path));
+  if (place.is_mountpoint()) return place;
+  return Error(EINVAL, path + ": not a mountpoint, but inside " + place.mount.mountpoint);
+}
+
 bool is_dead(const std::string& mountpoint) {
   // Unlike stat, this is never answered from the kernel's cache.
   struct statfs usage{};

@@ -13,6 +13,8 @@ Result<std::string> check_mountpoint(const std::string& path);
 
 // The bigdir mount that `path` lies in.
 Result<MountedPath> find_bigdir_mount(const std::string& path);
+// The same, but `path` must be the mountpoint itself.
+Result<MountedPath> find_bigdir_mountpoint(const std::string& path);
 
 // Whether the FUSE mount at `mountpoint` has lost its server.
 bool is_dead(const std::string& mountpoint);

@@ -4,7 +4,6 @@
 #include <sys/statvfs.h>
 
 #include "server/control/client.h"
-#include "server/mountpoint.h"
 
 namespace bigdir::server {
 namespace {
@@ -39,10 +38,9 @@ Result<unsigned long> flags_after(const std::string& mountpoint, const Remount& 
   return flags;
 }
 
-Status change_flags(const MountedPath& place, const Remount& wanted) {
-  if (!place.is_mountpoint()) {
-    return Error(EINVAL, "not a mountpoint, but inside " + place.mount.mountpoint);
-  }
+}  // namespace
+
+Status remount(const MountedPath& place, const Remount& wanted) {
   const ControlClient server = TRY(ControlClient::connect(place.mount));
   const unsigned long flags = TRY(flags_after(place.path, wanted));
   Words command{"may-remount", (flags & MS_RDONLY) != 0 ? "ro" : "rw"};
@@ -57,13 +55,6 @@ Status change_flags(const MountedPath& place, const Remount& wanted) {
   const Status stored =
       server.call({"remounted", (flags & MS_SYNCHRONOUS) != 0 ? "sync" : "async"});
   return stored.ok() ? stored : stored.error().within("remounted, but not known to be stored");
-}
-
-}  // namespace
-
-Status remount(const std::string& mountpoint, const Remount& wanted) {
-  const Status changed = change_flags(TRY(find_bigdir_mount(mountpoint)), wanted);
-  return changed.ok() ? changed : changed.error().within(mountpoint);
 }
 
 }  // namespace bigdir::server

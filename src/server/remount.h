@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "base/result.h"
+#include "base/mount_table.h"
 
 namespace bigdir::server {
 
@@ -14,6 +14,6 @@ struct Remount {
 
 // Changes the flags of a running mount, or nothing if it refuses. Those not named stay as they are.
 // Returns once everything is durable.
-Status remount(const std::string& mountpoint, const Remount& wanted);
+Status remount(const MountedPath& place, const Remount& wanted);
 
 }  // namespace bigdir::server

@@ -15,7 +15,7 @@
 namespace bigdir::server {
 namespace {
 
-// Unlike /tmp, it is hardly ever in RAM.
+// Unlike /tmp, it is rarely a tmpfs.
 constexpr const char* kSpillDirectory = "/var/tmp";
 
 // Each verb buffers a few batches of files.
@@ -23,8 +23,7 @@ unsigned max_running_verbs(uint64_t memory_bytes) {
   return std::clamp<uint64_t>(memory_bytes / (16 * kMiB), 8, 128);
 }
 
-// The kernel reads ahead 128 KiB by default. Only root can raise that; for others this does
-// nothing.
+// The kernel's default is 128 KiB. Only root can raise it, so a failure is ignored.
 void raise_read_ahead(const std::string& device) {
   const std::string path = fmt::format("/sys/class/bdi/{}/read_ahead_kb", device);
   const UniqueFd setting(::open(path.c_str(), O_WRONLY | O_CLOEXEC));

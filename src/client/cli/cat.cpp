@@ -1,6 +1,4 @@
-#include "client/cli/interruption.h"
 #include "client/cli/job.h"
-#include "client/cli/verbs.h"
 
 namespace bigdir::cli {
 namespace {
@@ -25,39 +23,26 @@ class ContentsPrinter final : public ops::MemberSink {
     return write(size.value_or(printed_), "");
   }
 
-  Status pulse() override { return Interruption::check(); }
+  Status poll() override { return Interruption::check(); }
 
  private:
   Job& job_;
   uint64_t printed_ = 0;
 };
 
-class CatVerb final : public Verb {
- public:
-  Syntax syntax() override {
-    return {.name = "cat",
-            .summary = "Print the contents of files",
-            .parameters = {{"PLACE", &places_, kPlaceHelp}, volume_options_parameter(options_)},
-            .notes = "A symbolic link in a VOLUME is followed within that volume.",
-            .example = "bigdir cat data.bigdir:/images/labels.csv"};
-  }
-
-  Result<int> run(const Console& console) override {
-    return Job::run(console, PlaceUse::kRead, options_, [&](Job& job) {
-      return job.for_each(places_, LastLink::kFollow, [&](const std::string&, OpenPlace& open) {
-        ContentsPrinter printer(job);
-        return open.place->walk({.wanted = ops::Wanted::kContents, .max_depth = 0}, printer, job);
-      });
-    });
-  }
-
- private:
-  std::vector<std::string> places_;
-  std::vector<std::string> options_;
-};
-
 }  // namespace
 
-std::unique_ptr<Verb> cat_verb() { return std::make_unique<CatVerb>(); }
+Status cat_verb(Invocation& call) {
+  std::vector<std::string> places;
+  TRY(call.parse({.parameters = {{"PLACE", &places, kPlaceHelp}, call.volume_options()},
+                  .notes = "A symbolic link in a VOLUME is followed within that volume.",
+                  .example = "bigdir cat data.bigdir:/images/labels.csv"}));
+  return Job::run(call, PlaceUse::kRead, [&](Job& job) {
+    return job.for_each(places, LastLink::kFollow, [&](const std::string&, OpenPlace& open) {
+      ContentsPrinter printer(job);
+      return open.place->walk({.wanted = ops::Wanted::kContents, .max_depth = 0}, printer, job);
+    });
+  });
+}
 
 }  // namespace bigdir::cli

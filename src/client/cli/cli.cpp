@@ -6,7 +6,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
-#include "client/cli/verbs.h"
+#include "client/cli/verb.h"
 
 namespace bigdir::cli {
 namespace {
@@ -38,10 +38,7 @@ std::string overview() {
   std::string text =
       "A filesystem that stays fast with a hundred million files in one directory.\n\n"
       "Usage: bigdir VERB [ARGUMENT...]\n\nVerbs:\n";
-  for (const auto make_verb : kVerbs) {
-    const Syntax syntax = make_verb()->syntax();
-    text += fmt::format("  {:<10}{}\n", syntax.name, syntax.summary);
-  }
+  for (const Verb& verb : kVerbs) text += fmt::format("  {:<10}{}\n", verb.name, verb.summary);
   return text + "\n'bigdir VERB --help' explains one. 'bigdir --version' prints the version.\n";
 }
 
@@ -49,35 +46,11 @@ bool starts_expression(const std::string& word) {
   return word == "!" || word == "(" || (word.size() > 2 && word[0] == '-' && word[1] != '-');
 }
 
-int run_verb(Verb& verb, const std::vector<std::string>& arguments, const Console& console) {
-  const Syntax syntax = verb.syntax();
-  CLI::App app(syntax.summary + ".\n", "bigdir " + syntax.name);
-  const bool takes_h = std::ranges::any_of(
-      syntax.parameters, [](const Parameter& one) { return one.names.starts_with("-h,"); });
-  app.set_help_flag(takes_h ? "--help" : "-h,--help", "Print this help");
-  app.footer(fmt::format("{}\n\nExample:\n  {}", syntax.notes, syntax.example));
-  app.get_formatter()->label("REQUIRED", "");
-  for (const Parameter& parameter : syntax.parameters) {
-    std::visit(Declaration{app, parameter}, parameter.target);
-  }
-  std::vector<std::string> words(arguments.begin() + 1, arguments.end());
-  if (syntax.expression != nullptr) {
-    const auto start = std::ranges::find_if(words, starts_expression);
-    syntax.expression->assign(start, words.end());
-    words.erase(start, words.end());
-  }
-  try {
-    app.parse(std::vector(words.rbegin(), words.rend()));
-  } catch (const CLI::CallForHelp&) {
-    console.print(app.help());
-    return kExitSuccess;
-  } catch (const CLI::ParseError& error) {
-    console.complain(fmt::format("{}; see 'bigdir {} --help'", error.what(), syntax.name));
-    return syntax.exit_codes.usage;
-  }
-  const Result<int> code = verb.run(console);
-  if (!code.ok()) console.complain(code.error().message());
-  return code.ok() ? *code : syntax.exit_codes.failure;
+int run_verb(Invocation call) {
+  const Status outcome = call.verb.run(call);
+  if (outcome.ok() || call.exit_code) return call.exit_code.value_or(kExitSuccess);
+  call.console.complain(outcome.error().message());
+  return call.verb.exit_codes.failure;
 }
 
 int dispatch(const std::vector<std::string>& arguments, const Console& console) {
@@ -95,15 +68,46 @@ int dispatch(const std::vector<std::string>& arguments, const Console& console) 
     console.print("bigdir " BIGDIR_VERSION "\n");
     return kExitSuccess;
   }
-  for (const auto make_verb : kVerbs) {
-    const std::unique_ptr<Verb> verb = make_verb();
-    if (verb->syntax().name == first) return run_verb(*verb, arguments, console);
+  for (const Verb& verb : kVerbs) {
+    if (verb.name == first)
+      return run_verb({verb, {arguments.begin() + 1, arguments.end()}, console});
   }
   console.complain(fmt::format("unknown verb '{}'; see 'bigdir --help'", first));
   return kExitUsage;
 }
 
 }  // namespace
+
+Status Invocation::parse(const Syntax& syntax) {
+  CLI::App app(fmt::format("{}.\n", verb.summary), fmt::format("bigdir {}", verb.name));
+  const bool takes_h = std::ranges::any_of(
+      syntax.parameters, [](const Parameter& one) { return one.names.starts_with("-h,"); });
+  app.set_help_flag(takes_h ? "--help" : "-h,--help", "Print this help");
+  app.footer(fmt::format("{}\n\nExample:\n  {}", syntax.notes, syntax.example));
+  app.get_formatter()->label("REQUIRED", "");
+  for (const Parameter& parameter : syntax.parameters) {
+    std::visit(Declaration{app, parameter}, parameter.target);
+  }
+  if (syntax.expression != nullptr) {
+    const auto start = std::ranges::find_if(arguments, starts_expression);
+    syntax.expression->assign(start, arguments.end());
+    arguments.erase(start, arguments.end());
+  }
+  try {
+    app.parse(std::vector(arguments.rbegin(), arguments.rend()));
+  } catch (const CLI::CallForHelp&) {
+    console.print(app.help());
+    return exit(kExitSuccess);
+  } catch (const CLI::ParseError& error) {
+    return usage_error(error.what());
+  }
+  return {};
+}
+
+Error Invocation::usage_error(std::string_view mistake) {
+  console.complain(fmt::format("{}; see 'bigdir {} --help'", mistake, verb.name));
+  return exit(verb.exit_codes.usage);
+}
 
 int run(const std::vector<std::string>& arguments, const Console& console) {
   const int code = dispatch(arguments, console);

@@ -7,7 +7,6 @@
 #include "client/cli/job.h"
 #include "client/cli/json.h"
 #include "client/cli/names.h"
-#include "client/cli/verbs.h"
 
 namespace bigdir::cli {
 namespace {
@@ -36,105 +35,93 @@ struct DiskUsage {
   }
 };
 
-class DuVerb final : public Verb {
- public:
-  Syntax syntax() override {
-    return {
-        .name = "du",
-        .summary = "Add up the sizes of trees",
-        .parameters = {{"PLACE", &places_, kPlaceHelp},
-                       {"-s,--summarize", &summarizes_, "Show only each PLACE"},
-                       {"-d,--max-depth", &max_depth_text_, "Show no directory deeper than N", "N"},
-                       {"-a,--all", &shows_files_, "Show files too"},
-                       {"-h,--human-readable", &is_human_readable_, "Print sizes such as 1.5G"},
-                       {"-k", &in_kib_, "Print KiB, which is the default"},
-                       {"--apparent-size", &is_apparent_, "Add up lengths, not blocks"},
-                       {"-b,--bytes", &in_bytes_, "The same, and print bytes"},
-                       {"--inodes", &counts_inodes_, "Count files instead"},
-                       {"--json", &json_, "Print one JSON object a line"},
-                       volume_options_parameter(options_)},
-        .notes =
-            "The figures are those of du(1) on a mount. Small files are packed and may be\n"
-            "compressed, so a volume often takes less; 'bigdir info' tells how much.",
-        .example = "bigdir du -sh data.bigdir:/images"};
-  }
+struct DuOptions {
+  uint32_t max_depth = UINT32_MAX;
+  bool shows_files = false;
+  bool is_human_readable = false;
+  bool in_kib = false;
+  bool is_apparent = false;
+  bool in_bytes = false;
+  bool counts_inodes = false;
+  bool json = false;
+};
 
-  Result<int> run(const Console& console) override {
-    if (max_depth_text_) {
-      const std::optional<uint32_t> depth = parse_number<uint32_t>(*max_depth_text_);
-      if (!depth) return Error(EINVAL, "--max-depth needs a whole number");
-      max_depth_ = *depth;
-    }
-    if (summarizes_) max_depth_ = 0;
-    return Job::run(console, PlaceUse::kRead, options_, [&](Job& job) {
-      return job.for_each(places_, LastLink::kKeep, [&](const std::string& text, OpenPlace& open) {
-        return add_up(job, text, *open.place);
-      });
-    });
+Status print_usage(Job& job, const DuOptions& options, const DiskUsage& usage) {
+  if (options.json) {
+    return job.print_bytes(json_line(JsonObject{{"path", usage.name},
+                                                {"bytes", usage.bytes},
+                                                {"apparent_bytes", usage.apparent_bytes},
+                                                {"inodes", usage.inodes}}));
   }
+  const uint64_t amount = options.counts_inodes                     ? usage.inodes
+                          : options.is_apparent || options.in_bytes ? usage.apparent_bytes
+                                                                    : usage.bytes;
+  const uint64_t unit = options.counts_inodes || (options.in_bytes && !options.in_kib) ? 1 : kKiB;
+  TRY(job.print(options.is_human_readable ? short_size(amount)
+                                          : std::to_string(divide_up(amount, unit))));
+  TRY(job.print("\t"));
+  return job.print_name(usage.name);
+}
 
- private:
-  Status add_up(Job& job, const std::string& text, ops::Place& place) {
-    stack_.clear();
-    absl::btree_set<Ino> linked;
-    CallbackSink sink([&](const ops::Member& member) -> Status {
-      const Attr& attr = member.attr;
-      TRY(pop_to_depth(job, member.depth));
-      if (!attr.is_directory() && attr.links > 1 && !linked.insert(attr.ino).second) return {};
-      const bool is_shown = member.depth == 0 ||
-                            (member.depth <= max_depth_ && (attr.is_directory() || shows_files_));
-      stack_.push_back(
-          {is_shown ? join_path(text, member.path) : "", attr.blocks * 512, attr.size, 1});
-      return {};
-    });
-    ProgressSink counted(sink, job.progress(), nullptr);
-    TRY(place.walk({.wanted = ops::Wanted::kAttributes}, counted, job));
-    return pop_to_depth(job, 0);
-  }
-
-  Status pop_to_depth(Job& job, size_t depth) {
-    for (; stack_.size() > depth; stack_.pop_back()) {
-      if (stack_.size() > 1) stack_[stack_.size() - 2].add(stack_.back());
-      if (!stack_.back().name.empty()) TRY(show(job, stack_.back()));
+Status add_up(Job& job, const DuOptions& options, const std::string& text, ops::Place& place) {
+  std::vector<DiskUsage> stack;  // The current member, on top of its ancestors.
+  const auto pop_to_depth = [&](size_t depth) -> Status {
+    for (; stack.size() > depth; stack.pop_back()) {
+      if (stack.size() > 1) stack[stack.size() - 2].add(stack.back());
+      if (!stack.back().name.empty()) TRY(print_usage(job, options, stack.back()));
     }
     return {};
-  }
-
-  Status show(Job& job, const DiskUsage& usage) const {
-    if (json_) {
-      return job.print_bytes(json_line(JsonObject{{"path", usage.name},
-                                                  {"bytes", usage.bytes},
-                                                  {"apparent_bytes", usage.apparent_bytes},
-                                                  {"inodes", usage.inodes}}));
-    }
-    const uint64_t amount = counts_inodes_              ? usage.inodes
-                            : is_apparent_ || in_bytes_ ? usage.apparent_bytes
-                                                        : usage.bytes;
-    const uint64_t unit = counts_inodes_ || (in_bytes_ && !in_kib_) ? 1 : kKiB;
-    TRY(job.print(is_human_readable_ ? short_size(amount)
-                                     : std::to_string(divide_up(amount, unit))));
-    TRY(job.print("\t"));
-    return job.print_name(usage.name);
-  }
-
-  std::vector<std::string> places_;
-  std::vector<std::string> options_;
-  std::optional<std::string> max_depth_text_;
-  bool summarizes_ = false;
-  bool shows_files_ = false;
-  bool is_human_readable_ = false;
-  bool in_kib_ = false;
-  bool is_apparent_ = false;
-  bool in_bytes_ = false;
-  bool counts_inodes_ = false;
-  bool json_ = false;
-
-  uint32_t max_depth_ = UINT32_MAX;
-  std::vector<DiskUsage> stack_;  // The current member, on top of its ancestors.
-};
+  };
+  absl::btree_set<Ino> linked;
+  CallbackSink sink([&](const ops::Member& member) -> Status {
+    const Attr& attr = member.attr;
+    TRY(pop_to_depth(member.depth));
+    if (!attr.is_directory() && attr.links > 1 && !linked.insert(attr.ino).second) return {};
+    const bool is_shown = member.depth == 0 || (member.depth <= options.max_depth &&
+                                                (attr.is_directory() || options.shows_files));
+    stack.push_back(
+        {is_shown ? join_path(text, member.path) : "", attr.blocks * 512, attr.size, 1});
+    return {};
+  });
+  ProgressSink counted(sink, job.progress(), nullptr);
+  TRY(place.walk({.wanted = ops::Wanted::kAttributes}, counted, job));
+  return pop_to_depth(0);
+}
 
 }  // namespace
 
-std::unique_ptr<Verb> du_verb() { return std::make_unique<DuVerb>(); }
+Status du_verb(Invocation& call) {
+  std::vector<std::string> places;
+  std::optional<std::string> max_depth;
+  bool summarizes = false;
+  DuOptions options;
+  TRY(call.parse(
+      {.parameters = {{"PLACE", &places, kPlaceHelp},
+                      {"-s,--summarize", &summarizes, "Show only each PLACE"},
+                      {"-d,--max-depth", &max_depth, "Show no directory deeper than N", "N"},
+                      {"-a,--all", &options.shows_files, "Show files too"},
+                      {"-h,--human-readable", &options.is_human_readable,
+                       "Print sizes such as 1.5G"},
+                      {"-k", &options.in_kib, "Print KiB, which is the default"},
+                      {"--apparent-size", &options.is_apparent, "Add up lengths, not blocks"},
+                      {"-b,--bytes", &options.in_bytes, "The same, and print bytes"},
+                      {"--inodes", &options.counts_inodes, "Count files instead"},
+                      {"--json", &options.json, "Print one JSON object a line"},
+                      call.volume_options()},
+       .notes = "The figures are those of du(1) on a mount. Small files are packed and may be\n"
+                "compressed, so a volume often takes less; 'bigdir info' tells how much.",
+       .example = "bigdir du -sh data.bigdir:/images"}));
+  if (max_depth) {
+    const std::optional<uint32_t> depth = parse_number<uint32_t>(*max_depth);
+    if (!depth) return Error(EINVAL, "--max-depth needs a whole number");
+    options.max_depth = *depth;
+  }
+  if (summarizes) options.max_depth = 0;
+  return Job::run(call, PlaceUse::kRead, [&](Job& job) {
+    return job.for_each(places, LastLink::kKeep, [&](const std::string& text, OpenPlace& open) {
+      return add_up(job, options, text, *open.place);
+    });
+  });
+}
 
 }  // namespace bigdir::cli

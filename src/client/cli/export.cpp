@@ -3,10 +3,8 @@
 #include <linux/limits.h>
 #include <sys/xattr.h>
 
-#include "client/cli/interruption.h"
 #include "client/cli/job.h"
 #include "client/cli/transfer.h"
-#include "client/cli/verbs.h"
 #include "ops/archive/host_tree.h"
 #include "ops/bulk/acl_rules.h"
 #include "ops/bulk/relay.h"
@@ -71,44 +69,22 @@ class AtomicFile {
   UniqueFd fd_;
 };
 
-class ExportVerb final : public Verb {
+// Copies a place to a directory, an archive or a device of the host.
+class Exporter {
  public:
-  Syntax syntax() override {
-    return {
-        .name = "export",
-        .summary = "Copy a tree out to a directory or an archive",
-        .parameters = {{"PLACE", &place_, kPlaceHelp},
-                       {"DEST", &destination_,
-                        "A directory, an archive, VOLUME:/path, or - for a tar on standard output"},
-                       volume_options_parameter(options_)},
-        .notes =
-            "DEST is an archive if it ends in .tar, .tar.gz, .tgz, .tar.bz2, .tar.xz,\n"
-            ".tar.zst, .zip or .cpio. Members are named relative to PLACE.",
-        .example = "bigdir export data.bigdir:/images images.tar.zst"};
-  }
+  Exporter(Job& job, const std::string& place, const std::string& destination,
+           const OpenPlace& from)
+      : job_(job), place_(place), destination_(destination), from_(from) {}
 
-  Result<int> run(const Console& console) override {
-    if (const std::optional<VolumePath> volume = VolumePath::parse(destination_)) {
-      if (ops::ArchiveFormat::named(volume->path)) {
-        return Error(EINVAL, destination_ + ": an archive cannot be written into a VOLUME");
-      }
-      return copy_between_places(console, place_, destination_, Copied::kAnything, options_);
-    }
-    return Job::run(console, PlaceUse::kRead, options_, [&](Job& job) { return work(job); });
-  }
-
- private:
-  Status work(Job& job) {
-    const OpenPlace from = TRY(job.places().open(place_, LastLink::kFollow));
-    job.set_subject(place_);
-    if (const Result<PlaceStat> top = stat_place(*from.place); !top.ok()) {
-      return top.error().within(place_);
-    }
+  Status run() {
+    job_.set_subject(place_);
+    TRY(with_name(place_, stat_place(*from_.place)));
     if (destination_ == "-") {
-      if (job.prints_to_terminal()) return Error(EINVAL, "an archive is not written to a terminal");
-      return to_archive(job, from, ::fileno(job.console().out), {});
+      if (job_.prints_to_terminal())
+        return Error(EINVAL, "an archive is not written to a terminal");
+      return to_archive(::fileno(job_.console().out), {});
     }
-    TRY(with_name(destination_, check_destination(from)));
+    TRY(with_name(destination_, check_destination()));
 
     std::error_code ignored;
     const std::filesystem::file_status old = std::filesystem::status(destination_, ignored);
@@ -116,69 +92,89 @@ class ExportVerb final : public Verb {
     if (is_other(old)) {
       const UniqueFd device(::open(destination_.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY));
       if (!device.valid()) return Error::from_errno(destination_);
-      return to_archive(job, from, device.get(), format.value_or(ops::ArchiveFormat()));
+      return to_archive(device.get(), format.value_or(ops::ArchiveFormat()));
     }
     if (format && !is_directory(old)) {
       AtomicFile file(destination_, exists(old));
       if (file.fd() < 0) return Error::from_errno(destination_);
-      TRY(to_archive(job, from, file.fd(), *format));
-      if ((job.has_failed() && exists(old)) || has_padded_file_) {
+      TRY(to_archive(file.fd(), *format));
+      if ((job_.has_failed() && exists(old)) || has_padded_file_) {
         return Error(EIO, fmt::format("{} is not {}; the incomplete archive is {}", destination_,
                                       exists(old) ? "replaced" : "made", file.keep_partial()));
       }
       return with_name(destination_, file.commit());
     }
-    const auto writer = ops::host_tree_writer(destination_, from.top_name, from.volume_file, job);
-    if (!writer.ok()) return writer.error().within(destination_);
-    return copy(job, from, Wanted::kHardLinks, **writer);
+    const auto writer =
+        TRY(with_name(destination_, ops::host_tree_writer(destination_, from_.top_name,
+                                                          from_.volume_file, job_)));
+    return copy(Wanted::kHardLinks, *writer);
   }
 
-  std::string destination_name() const {
-    return destination_ == "-" ? "standard output" : destination_;
-  }
-
-  Status check_destination(const OpenPlace& from) const {
-    if (from.volume_file != ops::HostId() && from.volume_file == ops::HostId::at(destination_)) {
+ private:
+  Status check_destination() const {
+    if (from_.volume_file != ops::HostId() && from_.volume_file == ops::HostId::at(destination_)) {
       return Error(EINVAL, "it would replace the volume itself");
     }
-    if (!from.is_mounted()) return {};
+    if (!from_.is_mounted()) return {};
     std::error_code error;
     const std::string inner =
         weakly_canonical(std::filesystem::absolute(destination_, error), error);
-    const std::string outer = weakly_canonical(from.mounted_at, error);
+    const std::string outer = weakly_canonical(from_.mounted_at, error);
     if (!(inner + '/').starts_with(outer + '/')) return {};
     return Error(EINVAL, "it lies within what is to be exported");
   }
 
-  Status to_archive(Job& job, const OpenPlace& from, int fd, ops::ArchiveFormat format) {
-    const auto writer = ops::archive_writer(fd, format, from.top_name, job);
-    if (!writer.ok()) return writer.error().within(destination_name());
-    TRY(copy(job, from, format.has_link_members() ? Wanted::kHardLinks : Wanted::kContents,
-             **writer));
-    has_padded_file_ = (*writer)->has_padded_file();
+  Status to_archive(int fd, ops::ArchiveFormat format) {
+    const auto writer =
+        TRY(with_name(output_name_, ops::archive_writer(fd, format, from_.top_name, job_)));
+    TRY(copy(format.has_link_members() ? Wanted::kHardLinks : Wanted::kContents, *writer));
+    has_padded_file_ = writer->has_padded_file();
     return {};
   }
 
-  Status copy(Job& job, const OpenPlace& from, Wanted wanted, ops::TreeWriter& writer) const {
+  Status copy(Wanted wanted, ops::TreeWriter& writer) const {
     // An export has nothing to commit, so Ctrl-C needs no grace period.
     const InterruptScope at_once(Interruption::check);
     TRY(ops::relay(
-        [&](ops::MemberSink& sink) { return send_place(job, place_, *from.place, wanted, sink); },
+        [&](ops::MemberSink& sink) { return send_place(job_, place_, *from_.place, wanted, sink); },
         [&](std::string_view batch) -> Status {
           TRY(Interruption::check());
-          return with_name(destination_name(), replay(batch, writer, job));
+          return with_name(output_name_, replay(batch, writer, job_));
         }));
-    return with_name(destination_name(), writer.finish());
+    return with_name(output_name_, writer.finish());
   }
 
-  std::string place_;
-  std::string destination_;
-  std::vector<std::string> options_;
+  Job& job_;
+  const std::string& place_;
+  const std::string& destination_;
+  const OpenPlace& from_;
+  const std::string output_name_ = destination_ == "-" ? "standard output" : destination_;
   bool has_padded_file_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Verb> export_verb() { return std::make_unique<ExportVerb>(); }
+Status export_verb(Invocation& call) {
+  std::string place;
+  std::string destination;
+  TRY(call.parse(
+      {.parameters = {{"PLACE", &place, kPlaceHelp},
+                      {"DEST", &destination,
+                       "A directory, an archive, VOLUME:/path, or - for a tar on standard output"},
+                      call.volume_options()},
+       .notes = "DEST is an archive if it ends in .tar, .tar.gz, .tgz, .tar.bz2, .tar.xz,\n"
+                ".tar.zst, .zip or .cpio. Members are named relative to PLACE.",
+       .example = "bigdir export data.bigdir:/images images.tar.zst"}));
+  if (const std::optional<VolumePath> volume = VolumePath::parse(destination)) {
+    if (ops::ArchiveFormat::named(volume->path)) {
+      return Error(EINVAL, destination + ": an archive cannot be written into a VOLUME");
+    }
+    return copy_between_places(call, place, destination, Copied::kAnything);
+  }
+  return Job::run(call, PlaceUse::kRead, [&](Job& job) -> Status {
+    const OpenPlace from = TRY(job.places().open(place, LastLink::kFollow));
+    return Exporter(job, place, destination, from).run();
+  });
+}
 
 }  // namespace bigdir::cli

@@ -2,7 +2,6 @@
 #include "client/cli/job.h"
 #include "client/cli/names.h"
 #include "client/cli/transfer.h"
-#include "client/cli/verbs.h"
 
 namespace bigdir::cli {
 namespace {
@@ -26,67 +25,52 @@ Result<Time> reference_mtime(const std::string& file) {
   }
   Places places(PlaceUse::kRead, {});
   const OpenPlace open = TRY(places.open(file, LastLink::kKeep));
-  const Result<PlaceStat> top = stat_place(*open.place);
-  if (!top.ok()) return top.error().within(file);
-  return top->attr.mtime;
+  return TRY(with_name(file, stat_place(*open.place))).attr.mtime;
 }
 
-class FindVerb final : public Verb {
- public:
-  Syntax syntax() override {
-    return {.name = "find",
-            .summary = "Search trees, and print or delete what is found",
-            .parameters = {{"PLACE", &places_, kPlaceHelp},
-                           {"--json", &json_, "Print one JSON object a line"},
-                           volume_options_parameter(options_)},
-            .notes = kFindNotes,
-            .example = "bigdir find /mnt/cache -type f -mtime +30 -delete",
-            .expression = &words_};
-  }
-
-  Result<int> run(const Console& console) override {
-    const Result<FindExpression> parsed =
-        parse_find_expression(words_, Environment::system().now(), reference_mtime);
-    if (parsed.code() == EINVAL) {
-      console.complain(parsed.error().message());
-      return kExitUsage;
-    }
-    FindExpression expression = TRY(parsed);
-    ops::Query& query = expression.query;
-    expression.json |= json_;
-    if (expression.json)
-      query.wanted = query.deletes ? ops::Wanted::kAttributes : ops::Wanted::kTargets;
-    if (!query.deletes && !expression.ending) expression.ending = '\n';
-
-    const PlaceUse use = query.deletes ? PlaceUse::kChange : PlaceUse::kRead;
-    return Job::run(console, use, options_, [&](Job& job) {
-      return job.for_each(places_, LastLink::kKeep, [&](const std::string& text, OpenPlace& open) {
-        CallbackSink sink(
-            [&](const ops::Member& member) { return show(job, expression, text, member); });
-        ProgressSink counted(sink, job.progress(), nullptr);
-        query.top_name = open.top_name;
-        return open.place->walk(query, counted, job);
-      });
-    });
-  }
-
- private:
-  static Status show(Job& job, const FindExpression& expression, const std::string& place,
-                     const ops::Member& member) {
-    if (!expression.json && !expression.ending) return {};
-    const std::string path = join_path(place, member.path);
-    if (expression.json) return job.print_bytes(member_json(path, member));
-    return job.print_name(path, {&*expression.ending, 1});
-  }
-
-  std::vector<std::string> places_;
-  std::vector<std::string> options_;
-  std::vector<std::string> words_;
-  bool json_ = false;
-};
+Status print_match(Job& job, const FindExpression& expression, const std::string& place,
+                   const ops::Member& member) {
+  if (!expression.json && !expression.ending) return {};
+  const std::string path = join_path(place, member.path);
+  if (expression.json) return job.print_bytes(member_json(path, member));
+  return job.print_name(path, {&*expression.ending, 1});
+}
 
 }  // namespace
 
-std::unique_ptr<Verb> find_verb() { return std::make_unique<FindVerb>(); }
+Status find_verb(Invocation& call) {
+  std::vector<std::string> places;
+  std::vector<std::string> words;
+  bool json = false;
+  TRY(call.parse({.parameters = {{"PLACE", &places, kPlaceHelp},
+                                 {"--json", &json, "Print one JSON object a line"},
+                                 call.volume_options()},
+                  .notes = kFindNotes,
+                  .example = "bigdir find /mnt/cache -type f -mtime +30 -delete",
+                  .expression = &words}));
+  const Result<FindExpression> parsed =
+      parse_find_expression(words, Environment::system().now(), reference_mtime);
+  if (parsed.code() == EINVAL) {
+    call.console.complain(parsed.error().message());
+    return call.exit(kExitUsage);
+  }
+  FindExpression expression = TRY(parsed);
+  ops::Query& query = expression.query;
+  expression.json |= json;
+  if (expression.json)
+    query.wanted = query.deletes ? ops::Wanted::kAttributes : ops::Wanted::kTargets;
+  if (!query.deletes && !expression.ending) expression.ending = '\n';
+
+  const PlaceUse use = query.deletes ? PlaceUse::kChange : PlaceUse::kRead;
+  return Job::run(call, use, [&](Job& job) {
+    return job.for_each(places, LastLink::kKeep, [&](const std::string& text, OpenPlace& open) {
+      CallbackSink sink(
+          [&](const ops::Member& member) { return print_match(job, expression, text, member); });
+      ProgressSink counted(sink, job.progress(), nullptr);
+      query.top_name = open.top_name;
+      return open.place->walk(query, counted, job);
+    });
+  });
+}
 
 }  // namespace bigdir::cli

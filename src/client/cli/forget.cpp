@@ -1,31 +1,33 @@
-#include "client/cli/live_mount.h"
-#include "client/cli/verbs.h"
+#include <filesystem>
+
+#include "client/cli/verb.h"
+#include "server/control/client.h"
+#include "server/mountpoint.h"
 
 namespace bigdir::cli {
-namespace {
 
-class Forget final : public Verb {
- public:
-  Syntax syntax() override {
-    return {.name = "forget",
-            .summary = "Drop what a mounted directory has cached",
-            .parameters = {{"PATH", &path_, "A path in the mount, which need not exist yet"}},
-            .notes = "Changes made elsewhere, at and below PATH, show as soon as this returns.",
-            .example = "bigdir forget fast/results"};
+Status forget_verb(Invocation& call) {
+  std::string path;
+  TRY(call.parse(
+      {.parameters = {{"PATH", &path, "A path in the mount, which need not exist yet"}},
+       .notes = "Changes made elsewhere, at and below PATH, show as soon as this returns.",
+       .example = "bigdir forget fast/results"}));
+  // The last names of the path need not exist.
+  std::filesystem::path existing = std::filesystem::path(".") / path;
+  std::filesystem::path missing;
+  const Result<MountedPath> whole = server::find_bigdir_mount(path);
+  Result<MountedPath> place = whole;
+  while (place.code() == ENOENT && existing.has_relative_path()) {
+    missing = existing.filename() / missing;
+    existing = existing.parent_path();
+    place = server::find_bigdir_mount(existing);
   }
+  if (!place.ok()) return whole.error();
 
-  Result<int> run(const Console& /*console*/) override {
-    const LiveMount mount = TRY(LiveMount::find(path_));
-    TRY(mount.call({"forget", mount.inner_path()}, [](std::span<const std::string>) {}));
-    return kExitSuccess;
-  }
-
- private:
-  std::string path_;
-};
-
-}  // namespace
-
-std::unique_ptr<Verb> forget_verb() { return std::make_unique<Forget>(); }
+  const auto below = std::filesystem::path(place->path).lexically_relative(place->mount.mountpoint);
+  std::string inner = (place->mount.root / below / missing).lexically_normal().relative_path();
+  if (inner.ends_with('/')) inner.pop_back();
+  return with_name(path, ControlClient::call_once(place->mount, {"forget", inner}));
+}
 
 }  // namespace bigdir::cli

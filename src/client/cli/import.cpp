@@ -4,7 +4,6 @@
 
 #include "client/cli/job.h"
 #include "client/cli/transfer.h"
-#include "client/cli/verbs.h"
 #include "ops/archive/host_tree.h"
 
 namespace bigdir::cli {
@@ -39,50 +38,30 @@ class HostTreeCounter {
   std::jthread thread_;
 };
 
-class ImportVerb final : public Verb {
+// Copies a directory or an archive of the host into a place.
+class HostImport {
  public:
-  Syntax syntax() override {
-    return {.name = "import",
-            .summary = "Copy a directory or an archive into a volume or a mount",
-            .parameters = {{"SOURCE", &source_,
-                            "A directory, an archive, VOLUME:/path, or - for standard input"},
-                           {"PLACE", &place_, kPlaceHelp},
-                           volume_options_parameter(options_)},
-            .notes =
-                "Takes tar, zip and cpio, compressed or not. Links, holes, owners, times and\n"
-                "extended attributes are kept. PLACE is made if it is missing, and files of the\n"
-                "same names are replaced, so running it again completes an import that stopped.",
-            .example = "bigdir import images.tar.zst data.bigdir:/images"};
-  }
+  HostImport(const std::string& source, const std::string& place)
+      : source_(source), place_(place) {}
 
-  Result<int> run(const Console& console) override {
-    if (VolumePath::parse(source_)) {
-      return copy_between_places(console, source_, place_, Copied::kDirectory, options_);
-    }
-    umask_ = current_umask();
-    return Job::run(console, PlaceUse::kChange, options_, [&](Job& job) { return work(job); });
-  }
-
- private:
-  std::string source_name() const { return source_ == "-" ? "standard input" : source_; }
-
-  Status work(Job& job) {
+  Status run(Job& job) {
     UniqueFd input(source_ == "-" ? ::dup(STDIN_FILENO)
                                   : ::open(source_.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
     struct stat status{};
     if (!input.valid() || ::fstat(input.get(), &status) != 0) return Error::from_errno(source_);
-    if (::isatty(input.get()) != 0) return Error(EINVAL, source_name() + ": it is a terminal");
+    if (::isatty(input.get()) != 0) return Error(EINVAL, input_name_ + ": it is a terminal");
 
     const OpenPlace target = TRY(job.places().open(place_, LastLink::kFollow));
     const auto id = ops::HostId::of(status);
     if (id == target.volume_file || id == ops::HostId::at(target.mounted_at)) {
-      return Error(EINVAL, source_name() + ": it cannot be imported into itself");
+      return Error(EINVAL, input_name_ + ": it cannot be imported into itself");
     }
-    job.set_subject(source_name());
+    job.set_subject(input_name_);
     return S_ISDIR(status.st_mode) ? import_directory(job, std::move(input), target)
                                    : import_archive(job, input.get(), status.st_size, target);
   }
 
+ private:
   Status import_directory(Job& job, UniqueFd directory, const OpenPlace& target) const {
     PlaceImport importer(job, place_, *target.place, umask_);
     TRY(importer.begin());
@@ -92,7 +71,7 @@ class ImportVerb final : public Verb {
     return importer.with_tally(importer.run([&](ops::MemberSink& sink) {
       ProgressSink counted(sink, job.progress(),
                            [&](const ops::Tally& done) { return counter->fraction(done); });
-      return with_name(source_name(),
+      return with_name(input_name_,
                        ops::read_host_tree(std::move(directory), excluded, counted, job));
     }));
   }
@@ -111,7 +90,7 @@ class ImportVerb final : public Verb {
         if (size == 0) return std::nullopt;
         return fraction_of({.bytes = reading.bytes_read}, {.bytes = size * reading.passes});
       });
-      return with_name(source_name(), ops::read_archive(fd, reading, counted, job));
+      return with_name(input_name_, ops::read_archive(fd, reading, counted, job));
     });
     if (!reading.sent_corrupt_data || !can_roll_back) return importer.with_tally(outcome);
     const Status emptied = roll_back(job, *target.place, /*keeps_top=*/before.ok());
@@ -128,14 +107,30 @@ class ImportVerb final : public Verb {
     return emptied.code() == ENOENT ? Status() : emptied;
   }
 
-  std::string source_;
-  std::string place_;
-  std::vector<std::string> options_;
-  uint32_t umask_ = 0;
+  const std::string& source_;
+  const std::string& place_;
+  const std::string input_name_ = source_ == "-" ? "standard input" : source_;
+  const uint32_t umask_ = current_umask();
 };
 
 }  // namespace
 
-std::unique_ptr<Verb> import_verb() { return std::make_unique<ImportVerb>(); }
+Status import_verb(Invocation& call) {
+  std::string source;
+  std::string place;
+  TRY(call.parse(
+      {.parameters = {{"SOURCE", &source,
+                       "A directory, an archive, VOLUME:/path, or - for standard input"},
+                      {"PLACE", &place, kPlaceHelp},
+                      call.volume_options()},
+       .notes = "Takes tar, zip and cpio, compressed or not. Links, holes, owners, times and\n"
+                "extended attributes are kept. PLACE is made if it is missing, and files of the\n"
+                "same names are replaced, so running it again completes an import that stopped.",
+       .example = "bigdir import images.tar.zst data.bigdir:/images"}));
+  if (VolumePath::parse(source))
+    return copy_between_places(call, source, place, Copied::kDirectory);
+  return Job::run(call, PlaceUse::kChange,
+                  [&](Job& job) { return HostImport(source, place).run(job); });
+}
 
 }  // namespace bigdir::cli

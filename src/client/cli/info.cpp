@@ -3,7 +3,7 @@
 #include "base/size.h"
 #include "client/cli/json.h"
 #include "client/cli/places.h"
-#include "client/cli/verbs.h"
+#include "client/cli/verb.h"
 #include "fs/source/administration.h"
 
 namespace bigdir::cli {
@@ -30,30 +30,18 @@ std::string summary_text(const VolumeSummary& volume) {
       volume.is_compressed ? "zstd" : "none", volume.snapshots, volume.format);
 }
 
-class InfoVerb final : public Verb {
- public:
-  Syntax syntax() override {
-    return {.name = "info",
-            .summary = "Describe a volume",
-            .parameters = {{"VOLUME", &volume_, "A volume that is not mounted for writing"},
-                           {"--json", &json_, "Print one JSON object"}},
-            .notes = "For a mounted volume, see 'bigdir stats'.",
-            .example = "bigdir info data.bigdir"};
-  }
-
-  Result<int> run(const Console& console) override {
-    const VolumeSummary summary = TRY(summarize_volume(TRY(existing_volume(volume_))));
-    console.print(json_ ? summary_json(summary) : summary_text(summary));
-    return kExitSuccess;
-  }
-
- private:
-  std::string volume_;
-  bool json_ = false;
-};
-
 }  // namespace
 
-std::unique_ptr<Verb> info_verb() { return std::make_unique<InfoVerb>(); }
+Status info_verb(Invocation& call) {
+  std::string volume;
+  bool json = false;
+  TRY(call.parse({.parameters = {{"VOLUME", &volume, "A volume that is not mounted for writing"},
+                                 {"--json", &json, "Print one JSON object"}},
+                  .notes = "For a mounted volume, see 'bigdir stats'.",
+                  .example = "bigdir info data.bigdir"}));
+  const VolumeSummary summary = TRY(summarize_volume(TRY(existing_volume(volume))));
+  call.console.print(json ? summary_json(summary) : summary_text(summary));
+  return {};
+}
 
 }  // namespace bigdir::cli

@@ -2,32 +2,20 @@
 
 #include <unistd.h>
 
-#include "client/cli/interruption.h"
 #include "client/cli/names.h"
 #include "ops/archive/host_io.h"
 
 namespace bigdir::cli {
-namespace {
 
-constexpr size_t kOutputBufferBytes = 64 * kKiB;
+Job::Job(const Invocation& call, PlaceUse use)
+    : console_(call.console),
+      prints_to_terminal_(::isatty(::fileno(console_.out)) != 0),
+      places_(use, call.option_lists),
+      progress_(console_) {}
 
-}  // namespace
-
-Parameter volume_options_parameter(std::vector<std::string>& option_lists) {
-  return {"-o,--options", &option_lists, "For a VOLUME, as for mount: memory=, snapshot=", "LIST"};
-}
-
-Job::Job(const Console& console, PlaceUse use, const std::vector<std::string>& option_lists)
-    : console_(console),
-      prints_to_terminal_(::isatty(::fileno(console.out)) != 0),
-      places_(use, option_lists),
-      progress_(console) {}
-
-Result<int> Job::run(const Console& console, PlaceUse use,
-                     const std::vector<std::string>& option_lists,
-                     absl::FunctionRef<Status(Job&)> work) {
+Status Job::run(Invocation& call, PlaceUse use, absl::FunctionRef<Status(Job&)> work) {
   const Interruption interruption;
-  Job job(console, use, option_lists);
+  Job job(call, use);
   Status outcome = work(job);
   if (const Status flushed = job.flush(); outcome.ok()) outcome = flushed;
   const Status closed = job.places_.close();
@@ -38,7 +26,7 @@ Result<int> Job::run(const Console& console, PlaceUse use,
     outcome = closed;
   }
   const int code = outcome.ok() && !job.has_failed_ ? kExitSuccess : kExitFailure;
-  return Interruption::exit_code(outcome).value_or(code);
+  return call.exit(Interruption::exit_code(outcome).value_or(code));
 }
 
 Status Job::for_each(const std::vector<std::string>& texts, LastLink last_link,
@@ -67,9 +55,8 @@ void Job::warn(std::string_view message) {
   console_.complain(message);
 }
 
-Status Job::print(std::string_view text) { return print_bytes(as_output(text)); }
-
 Status Job::print_bytes(std::string_view text) {
+  constexpr size_t kOutputBufferBytes = 64 * kKiB;
   output_ += text;
   const bool is_due =
       output_.size() >= kOutputBufferBytes || (prints_to_terminal_ && text.ends_with('\n'));
@@ -91,13 +78,11 @@ Status Job::flush() {
   if (output_failure_.ok() && !output_.empty()) {
     if (prints_to_terminal_) progress_.clear();
     const InterruptScope at_once(Interruption::check);
-    const Status written = ops::write_all(::fileno(console_.out), output_);
-    if (!written.ok()) output_failure_ = written.error().within("cannot write the output");
+    output_failure_ =
+        with_name("cannot write the output", ops::write_all(::fileno(console_.out), output_));
   }
   output_.clear();
   return output_failure_;
 }
-
-Status CallbackSink::pulse() { return Interruption::check(); }
 
 }  // namespace bigdir::cli

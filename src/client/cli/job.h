@@ -4,6 +4,7 @@
 
 #include <atomic>
 
+#include "client/cli/interruption.h"
 #include "client/cli/places.h"
 #include "client/cli/progress.h"
 #include "client/cli/verb.h"
@@ -12,16 +13,11 @@ namespace bigdir::cli {
 
 inline constexpr const char* kPlaceHelp = "VOLUME:/path, or a path in a mount";
 
-// The parameter through which a verb takes mount options for the volume that it opens.
-Parameter volume_options_parameter(std::vector<std::string>& option_lists);
-
 // One run of a verb that may be long: its output, its progress and its problems.
 class Job final : public ops::Problems {
  public:
-  // Runs `work`, closes what it opened, and returns the exit code. A closed pipe ends it quietly.
-  static Result<int> run(const Console& console, PlaceUse use,
-                         const std::vector<std::string>& option_lists,
-                         absl::FunctionRef<Status(Job&)> work);
+  // Runs `work`, closes what it opened, and ends the verb. A closed pipe ends it quietly.
+  static Status run(Invocation& call, PlaceUse use, absl::FunctionRef<Status(Job&)> work);
 
   const Console& console() const { return console_; }
   Places& places() { return places_; }
@@ -39,7 +35,7 @@ class Job final : public ops::Problems {
   void warn(std::string_view message);
 
   // Buffered standard output. These fail after Ctrl-C.
-  Status print(std::string_view text);  // As Console::print.
+  Status print(std::string_view text) { return print_bytes(as_output(text)); }
   Status print_bytes(std::string_view text);
   // Shell-quoted on a terminal.
   Status print_name(std::string_view name, std::string_view ending = "\n");
@@ -47,7 +43,7 @@ class Job final : public ops::Problems {
   bool prints_to_terminal() const { return prints_to_terminal_; }
 
  private:
-  Job(const Console& console, PlaceUse use, const std::vector<std::string>& option_lists);
+  Job(const Invocation& call, PlaceUse use);
 
   const Console& console_;
   const bool prints_to_terminal_;
@@ -66,7 +62,7 @@ class CallbackSink final : public ops::MemberSink {
       : visit_(std::move(visit)) {}
 
   Status add(const ops::Member& member) override { return visit_(member); }
-  Status pulse() override;
+  Status poll() override { return Interruption::check(); }
 
  private:
   const std::function<Status(const ops::Member&)> visit_;

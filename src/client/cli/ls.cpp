@@ -9,7 +9,6 @@
 #include "client/cli/job.h"
 #include "client/cli/json.h"
 #include "client/cli/names.h"
-#include "client/cli/verbs.h"
 
 namespace bigdir::cli {
 namespace {
@@ -55,72 +54,69 @@ class LongFormat {
   std::string last_date_;
 };
 
-class ListVerb final : public Verb {
- public:
-  Syntax syntax() override {
-    return {.name = "ls",
-            .summary = "List a directory, or count its entries",
-            .parameters = {{"PLACE", &places_, kPlaceHelp},
-                           {"-l", &is_long_, "Show mode, links, owner, size and time"},
-                           {"-a,-A,--all", &shows_hidden_, "Include names that start with a dot"},
-                           {"--count", &counts_, "Print only the number of entries, at once"},
-                           {"--json", &json_, "Print one JSON object a line"},
-                           volume_options_parameter(options_)},
-            .notes = "Names come in the order in which they are stored, without '.' and '..'.",
-            .example = "bigdir ls -l data.bigdir:/images"};
-  }
-
-  Result<int> run(const Console& console) override {
-    return Job::run(console, PlaceUse::kRead, options_, [&](Job& job) {
-      const LastLink last_link =
-          (is_long_ || json_) && !counts_ ? LastLink::kKeep : LastLink::kFollow;
-      return job.for_each(places_, last_link, [&](const std::string& text, OpenPlace& open) {
-        CallbackSink sink([&](const ops::Member& member) {
-          return counts_ ? count(job, text, member) : list(job, text, member);
-        });
-        const auto wanted = is_long_ || json_ ? ops::Wanted::kTargets : ops::Wanted::kNames;
-        return open.place->walk({.wanted = wanted, .max_depth = counts_ ? 0U : 1U}, sink, job);
-      });
-    });
-  }
-
- private:
-  Status count(Job& job, const std::string& place, const ops::Member& top) const {
-    if (!top.attr.is_directory()) return Error(ENOTDIR);
-    if (top.entries == ops::kUnknownEntries) return Error(EACCES);
-    if (json_) return job.print(json_line(JsonObject{{"path", place}, {"entries", top.entries}}));
-    TRY(job.print(std::to_string(top.entries)));
-    if (places_.size() == 1) return job.print("\n");
-    TRY(job.print("\t"));
-    return job.print_name(place);
-  }
-
-  Status list(Job& job, const std::string& place, const ops::Member& member) {
-    if (member.depth == 0 && member.attr.is_directory()) {
-      if (places_.size() == 1 || json_) return {};
-      if (&place != places_.data()) TRY(job.print("\n"));
-      return job.print_name(place, ":\n");
-    }
-    if (member.path.starts_with('.') && !shows_hidden_) return {};
-    const std::string_view name = member.depth == 0 ? place : member.path;
-    if (json_) return job.print_bytes(member_json(join_path(place, member.path), member));
-    if (is_long_) TRY(job.print(long_format_.columns(member.attr)));
-    if (member.target.empty()) return job.print_name(name);
-    TRY(job.print_name(name, " -> "));
-    return job.print_name(member.target);
-  }
-
-  std::vector<std::string> places_;
-  std::vector<std::string> options_;
-  bool is_long_ = false;
-  bool shows_hidden_ = false;
-  bool counts_ = false;
-  bool json_ = false;
-  LongFormat long_format_;
+struct LsOptions {
+  std::vector<std::string> places;
+  bool is_long = false;
+  bool shows_hidden = false;
+  bool counts = false;
+  bool json = false;
 };
+
+Status print_count(Job& job, const LsOptions& options, const std::string& place,
+                   const ops::Member& top) {
+  if (!top.attr.is_directory()) return Error(ENOTDIR);
+  if (top.entries == ops::kUnknownEntries) return Error(EACCES);
+  if (options.json)
+    return job.print(json_line(JsonObject{{"path", place}, {"entries", top.entries}}));
+  TRY(job.print(std::to_string(top.entries)));
+  if (options.places.size() == 1) return job.print("\n");
+  TRY(job.print("\t"));
+  return job.print_name(place);
+}
+
+Status print_entry(Job& job, const LsOptions& options, LongFormat& long_format,
+                   const std::string& place, const ops::Member& member) {
+  if (member.depth == 0 && member.attr.is_directory()) {
+    if (options.places.size() == 1 || options.json) return {};
+    if (&place != options.places.data()) TRY(job.print("\n"));
+    return job.print_name(place, ":\n");
+  }
+  if (member.path.starts_with('.') && !options.shows_hidden) return {};
+  const std::string_view name = member.depth == 0 ? place : member.path;
+  if (options.json) return job.print_bytes(member_json(join_path(place, member.path), member));
+  if (options.is_long) TRY(job.print(long_format.columns(member.attr)));
+  if (member.target.empty()) return job.print_name(name);
+  TRY(job.print_name(name, " -> "));
+  return job.print_name(member.target);
+}
 
 }  // namespace
 
-std::unique_ptr<Verb> ls_verb() { return std::make_unique<ListVerb>(); }
+Status ls_verb(Invocation& call) {
+  LsOptions options;
+  TRY(call.parse(
+      {.parameters = {{"PLACE", &options.places, kPlaceHelp},
+                      {"-l", &options.is_long, "Show mode, links, owner, size and time"},
+                      {"-a,-A,--all", &options.shows_hidden, "Include names that start with a dot"},
+                      {"--count", &options.counts, "Print only the number of entries, at once"},
+                      {"--json", &options.json, "Print one JSON object a line"},
+                      call.volume_options()},
+       .notes = "Names come in the order in which they are stored, without '.' and '..'.",
+       .example = "bigdir ls -l data.bigdir:/images"}));
+  const bool is_detailed = options.is_long || options.json;
+  const LastLink last_link = is_detailed && !options.counts ? LastLink::kKeep : LastLink::kFollow;
+  const ops::Query query{.wanted = is_detailed ? ops::Wanted::kTargets : ops::Wanted::kNames,
+                         .max_depth = options.counts ? 0U : 1U};
+  LongFormat long_format;
+  return Job::run(call, PlaceUse::kRead, [&](Job& job) {
+    return job.for_each(options.places, last_link, [&](const std::string& text, OpenPlace& open) {
+      CallbackSink sink([&](const ops::Member& member) {
+        return options.counts ? print_count(job, options, text, member)
+                              : print_entry(job, options, long_format, text, member);
+      });
+      return open.place->walk(query, sink, job);
+    });
+  });
+}
 
 }  // namespace bigdir::cli

@@ -7,7 +7,7 @@
 
 #include "client/cli/daemon.h"
 #include "client/cli/mount_options.h"
-#include "client/cli/verbs.h"
+#include "client/cli/verb.h"
 #include "server/mountpoint.h"
 #include "server/server.h"
 
@@ -47,14 +47,14 @@ void raise_descriptor_limit() {
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-// Each of the allocator's arenas keeps what its threads have freed, and it makes eight for a core.
+// Each malloc arena retains freed memory, and glibc makes up to eight for each core.
 void limit_arenas(uint64_t memory_bytes) {
   ::mallopt(M_ARENA_MAX, static_cast<int>(std::clamp<uint64_t>(memory_bytes / (64 * kMiB), 1, 16)));
 }
 
 // The kernel writes dirty pages to the server to free memory, so the server must not wait for that
-// when it allocates. This takes CAP_SYS_RESOURCE, and threads inherit it. It would keep the files
-// of mem: from being swapped out to make room for more.
+// when it allocates. This takes CAP_SYS_RESOURCE, and threads inherit it. mem: does without, since
+// the flag would keep its files from being swapped out.
 void become_io_flusher(const Source& source) {
   if (source.kind != SourceKind::kMemory) ::prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0);
 }
@@ -73,64 +73,45 @@ Status serve_source(const Source& source, const std::string& mountpoint,
   return stop_fd.error();
 }
 
-class Mount final : public Verb {
- public:
-  Syntax syntax() override {
-    return {.name = "mount",
-            .summary = "Mount memory, a volume or an existing directory",
-            .parameters = {{"SOURCE", &source_,
-                            "mem:, a volume file, s3://BUCKET/PREFIX, or a directory"},
-                           {"MOUNTPOINT", &mountpoint_, "An existing directory"},
-                           {"--create", &create_, "Make the volume if it does not exist"},
-                           {"-f,--foreground", &foreground_, "Stay until it is unmounted"},
-                           {"-o,--options", &option_lists_, "Mount options, with commas between",
-                            "LIST"}},
-            .notes = kMountNotes,
-            .example = "bigdir mount --create -o memory=1G data.bigdir mnt"};
-  }
-
-  Result<int> run(const Console& /*console*/) override {
-    if (const std::optional<server::Remount> remount = parse_remount(option_lists_)) {
-      TRY(server::remount(mountpoint_, *remount));
-      return kExitSuccess;
-    }
-    const std::string mountpoint = TRY(server::check_mountpoint(mountpoint_));
-    const Source source = TRY(parse_source(source_));
-    const MountOptions options = TRY(parse_mount_options(source, option_lists_));
-    TRY(check_source_mountpoint(source, mountpoint));
-    const bool created = TRY(create_if_missing(source, options.source));
-
-    const auto service = [&](absl::FunctionRef<void()> on_ready) {
-      bool was_ready = false;
-      Status outcome = serve_source(source, mountpoint, options, [&] {
-        was_ready = true;
-        on_ready();
-      });
-      // EBUSY: another mount got to the new volume first, and it is theirs now.
-      if (created && !was_ready && outcome.code() != EBUSY) remove_source(source);
-      return outcome;
-    };
-    TRY(foreground_ ? service([] {}) : run_as_daemon(service));
-    return kExitSuccess;
-  }
-
- private:
-  Result<bool> create_if_missing(const Source& source, const SourceOptions& options) const {
-    if (TRY(source_exists(source, options))) return false;
-    if (!create_) return Error(ENOENT, source.name + ": no such volume; --create makes one");
-    TRY(create_source(source, options));
-    return true;
-  }
-
-  std::string source_;
-  std::string mountpoint_;
-  bool create_ = false;
-  bool foreground_ = false;
-  std::vector<std::string> option_lists_;
-};
-
 }  // namespace
 
-std::unique_ptr<Verb> mount_verb() { return std::make_unique<Mount>(); }
+Status mount_verb(Invocation& call) {
+  std::string source_text;
+  std::string mountpoint_text;
+  bool create = false;
+  bool foreground = false;
+  TRY(call.parse({.parameters = {{"SOURCE", &source_text,
+                                  "mem:, a volume file, s3://BUCKET/PREFIX, or a directory"},
+                                 {"MOUNTPOINT", &mountpoint_text, "An existing directory"},
+                                 {"--create", &create, "Make the volume if it does not exist"},
+                                 {"-f,--foreground", &foreground, "Stay until it is unmounted"},
+                                 {"-o,--options", &call.option_lists,
+                                  "Mount options, with commas between", "LIST"}},
+                  .notes = kMountNotes,
+                  .example = "bigdir mount --create -o memory=1G data.bigdir mnt"}));
+  if (const std::optional<server::Remount> remount = parse_remount(call.option_lists)) {
+    const MountedPath place = TRY(server::find_bigdir_mountpoint(mountpoint_text));
+    return with_name(mountpoint_text, server::remount(place, *remount));
+  }
+  const std::string mountpoint = TRY(server::check_mountpoint(mountpoint_text));
+  const Source source = TRY(parse_source(source_text));
+  const MountOptions options = TRY(parse_mount_options(source, call.option_lists));
+  TRY(check_source_mountpoint(source, mountpoint));
+  const bool is_new = !TRY(source_exists(source, options.source));
+  if (is_new && !create) return Error(ENOENT, source.name + ": no such volume; --create makes one");
+  if (is_new) TRY(create_source(source, options.source));
+
+  const auto service = [&](absl::FunctionRef<void()> on_ready) {
+    bool was_ready = false;
+    Status outcome = serve_source(source, mountpoint, options, [&] {
+      was_ready = true;
+      on_ready();
+    });
+    // EBUSY: another mount got to the new volume first, and it is theirs now.
+    if (is_new && !was_ready && outcome.code() != EBUSY) remove_source(source);
+    return outcome;
+  };
+  return foreground ? service([] {}) : run_as_daemon(service);
+}
 
 }  // namespace bigdir::cli

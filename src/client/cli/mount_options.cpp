@@ -21,7 +21,7 @@ constexpr std::string_view kRemountFlags[] = {
     "ro", "rw", "suid", "nosuid", "dev", "nodev", "exec", "noexec", "sync", "async", "noatime",
 };
 
-// These speak to mount(8) or systemd, or about access times, which reading never changes here.
+// These are for mount(8) or systemd, or concern access times, which reads never update here.
 constexpr std::string_view kOptionsWithoutEffect[] = {
     "defaults",
     "auto",
@@ -60,14 +60,6 @@ bool is_among(std::string_view option, std::span<const std::string_view> names) 
   });
 }
 
-std::vector<std::string> options_in(const std::vector<std::string>& lists) {
-  std::vector<std::string> options;
-  for (const std::string& list : lists) {
-    std::ranges::move(split_mount_options(list), std::back_inserter(options));
-  }
-  return options;
-}
-
 Status apply_mount_option(MountOptions& options, SourceKind kind, const std::string& option) {
   const bool is_directory = kind == SourceKind::kDirectory;
   if (option == "allow_other") {
@@ -92,7 +84,7 @@ Status apply_mount_option(MountOptions& options, SourceKind kind, const std::str
   return {};
 }
 
-// An option that mount(8) repeats from the mount table belongs to the kernel's FUSE.
+// Whether a remount must leave it unchanged. mount(8) also passes the kernel's own FUSE options.
 bool is_fixed(std::string_view option) {
   constexpr std::string_view kNotOurs[] = {"remount",
                                            "user_id=", "group_id=", "max_read=", "seclabel"};
@@ -102,11 +94,19 @@ bool is_fixed(std::string_view option) {
 
 }  // namespace
 
+std::vector<std::string> split_option_lists(const std::vector<std::string>& lists) {
+  std::vector<std::string> options;
+  for (const std::string& list : lists) {
+    std::ranges::move(split_mount_options(list), std::back_inserter(options));
+  }
+  return options;
+}
+
 Result<MountOptions> parse_mount_options(const Source& source,
                                          const std::vector<std::string>& lists) {
   MountOptions options{.source = {.mounted = true, .follow = true},
                        .fuse = {.source_name = source.location}};
-  for (const std::string& option : options_in(lists)) {
+  for (const std::string& option : split_option_lists(lists)) {
     TRY(apply_mount_option(options, source.kind, option));
     if (is_fixed(option)) options.fuse.fixed.push_back(option);
   }
@@ -118,7 +118,7 @@ Result<MountOptions> parse_mount_options(const Source& source,
 }
 
 std::optional<server::Remount> parse_remount(const std::vector<std::string>& lists) {
-  const std::vector<std::string> options = options_in(lists);
+  const std::vector<std::string> options = split_option_lists(lists);
   if (std::ranges::count(options, "remount") == 0) return std::nullopt;
   server::Remount remount;
   for (const std::string& option : options) {

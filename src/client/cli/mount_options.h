@@ -15,6 +15,8 @@ struct MountOptions {
   fuse::Options fuse;
 };
 
+std::vector<std::string> split_option_lists(const std::vector<std::string>& lists);
+
 // Reads the comma-separated lists that follow -o. Of two options that conflict, the later wins.
 Result<MountOptions> parse_mount_options(const Source& source,
                                          const std::vector<std::string>& lists);

@@ -10,28 +10,20 @@ namespace bigdir::cli {
 namespace {
 
 struct TypeName {
+  uint32_t bits;
   char letter;
   std::string_view word;
 };
 
-TypeName type_name(uint32_t mode) {
-  switch (type_of_mode(mode)) {
-    case FileType::kFifo:
-      return {'p', "fifo"};
-    case FileType::kCharDevice:
-      return {'c', "char"};
-    case FileType::kDirectory:
-      return {'d', "directory"};
-    case FileType::kBlockDevice:
-      return {'b', "block"};
-    case FileType::kSymlink:
-      return {'l', "symlink"};
-    case FileType::kSocket:
-      return {'s', "socket"};
-    case FileType::kRegular:
-      break;
-  }
-  return {'-', "file"};
+constexpr TypeName kTypeNames[] = {
+    {S_IFREG, '-', "file"},    {S_IFDIR, 'd', "directory"}, {S_IFLNK, 'l', "symlink"},
+    {S_IFIFO, 'p', "fifo"},    {S_IFCHR, 'c', "char"},      {S_IFBLK, 'b', "block"},
+    {S_IFSOCK, 's', "socket"},
+};
+
+const TypeName& type_name(uint32_t mode) {
+  const TypeName* found = std::ranges::find(kTypeNames, mode & S_IFMT, &TypeName::bits);
+  return found != std::end(kTypeNames) ? *found : kTypeNames[0];
 }
 
 }  // namespace

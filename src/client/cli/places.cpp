@@ -2,6 +2,8 @@
 
 #include "client/cli/interruption.h"
 #include "client/cli/mount_options.h"
+#include "client/cli/verb.h"
+#include "fs/name.h"
 #include "server/control/remote_place.h"
 #include "server/mountpoint.h"
 
@@ -20,7 +22,7 @@ std::string last_name_of(std::string_view path) {
   return name.empty() ? "/" : std::string(name);
 }
 
-// The server knows of no mounts, and would change what lies hidden or is read-only under one.
+// The server cannot see submounts, and would change files that one hides or makes read-only.
 Status check_no_mount_below(const host::path& path) {
   for (const MountEntry& mount : TRY(read_mount_table())) {
     if (mount.mountpoint.starts_with(path.native() + '/')) {
@@ -33,8 +35,8 @@ Status check_no_mount_below(const host::path& path) {
 // The kernel resolves as much of the path as exists, and leaves the last name to the server.
 Result<OpenPlace> open_in_mount(const std::string& text, LastLink last_link, PlaceUse use) {
   const std::string name = last_name_of(text);
-  const bool is_dots = name == "." || name == ".." || name == "/";
-  const bool follows = is_dots || last_link == LastLink::kFollow ||
+  const bool has_no_name = is_dots(name) || name == "/";
+  const bool follows = has_no_name || last_link == LastLink::kFollow ||
                        (last_link == LastLink::kKeep && text.ends_with('/'));
   std::error_code error;
   const host::path given = host::absolute(without_final_slashes(text), error);
@@ -48,7 +50,7 @@ Result<OpenPlace> open_in_mount(const std::string& text, LastLink last_link, Pla
   host::path anchor = whole;
   const bool is_directory = host::is_directory(host::symlink_status(whole, error));
   TRY(Interruption::check());
-  if (!is_directory || !(is_dots || TRY(find_mount(whole)).is_mountpoint())) {
+  if (!is_directory || !(has_no_name || TRY(find_mount(whole)).is_mountpoint())) {
     do {
       anchor = anchor.parent_path();
     } while (!host::exists(anchor, error) && !error && anchor.has_relative_path());
@@ -105,9 +107,7 @@ Result<OpenPlace> Places::open(const std::string& text, LastLink last_link) {
   // A signal ends only the one call that is waiting for a mount. The next would wait again.
   TRY(Interruption::check());
   if (!option_lists_.empty()) return Error(EINVAL, text + ": options apply only to VOLUME:/path");
-  Result<OpenPlace> place = open_in_mount(text, last_link, use_);
-  if (!place.ok()) return place.error().within(text);
-  return place;
+  return with_name(text, open_in_mount(text, last_link, use_));
 }
 
 Result<OpenPlace> Places::open_in_volume(const VolumePath& where, LastLink last_link) {

@@ -15,7 +15,7 @@ struct VolumePath {
   std::string volume;
   std::string path;
 
-  // Nothing for a path of the host. What exists there decides, since either may hold a colon.
+  // Nothing for a path of the host. Both may contain a colon, so this checks which files exist.
   static std::optional<VolumePath> parse(const std::string& text);
 };
 
@@ -30,7 +30,7 @@ struct OpenPlace {
 
 enum class PlaceUse : bool { kRead, kChange };
 
-// Refuses anything else by its name.
+// Fails unless `name` is a volume that exists. A bucket is not checked.
 Result<Source> existing_volume(const std::string& name);
 
 // Opens places one after another. Those in the same volume share one opening of it.

@@ -74,14 +74,14 @@ Status ProgressSink::add(const ops::Member& member) {
 
 Status ProgressSink::write(uint64_t offset, std::string_view bytes) {
   tally_.bytes += bytes.size();
-  TRY(pulse());
+  TRY(poll());
   return next_.write(offset, bytes);
 }
 
-Status ProgressSink::pulse() {
+Status ProgressSink::poll() {
   TRY(Interruption::check());
   if (progress_.is_visible()) progress_.show(tally_, fraction_ ? fraction_(tally_) : std::nullopt);
-  return next_.pulse();
+  return next_.poll();
 }
 
 }  // namespace bigdir::cli

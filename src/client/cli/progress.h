@@ -50,7 +50,7 @@ class ProgressSink final : public ops::MemberSink {
   Status add(const ops::Member& member) override;
   Status write(uint64_t offset, std::string_view bytes) override;
   Status end_contents(std::optional<uint64_t> size) override { return next_.end_contents(size); }
-  Status pulse() override;
+  Status poll() override;
 
  private:
   ops::MemberSink& next_;
@@ -59,7 +59,7 @@ class ProgressSink final : public ops::MemberSink {
   ops::Tally tally_;
 };
 
-// The estimated fraction of the time for `whole` that `done` takes.
+// Estimates the fraction of the work that is done, weighing both files and bytes.
 double fraction_of(const ops::Tally& done, const ops::Tally& whole);
 
 }  // namespace bigdir::cli

@@ -1,14 +1,11 @@
 #pragma once
 
 #include "client/cli/progress.h"
-#include "client/cli/verb.h"
 #include "fs/volume/check/check.h"
 
 // What `check` and `salvage` have in common.
 
 namespace bigdir::cli {
-
-inline constexpr ExitCodes kFsckExitCodes{.failure = 8, .usage = 16};
 
 // Prints a line for each problem and note, then a summary that starts with `subject`. Returns the
 // exit code that fsck(8) would.

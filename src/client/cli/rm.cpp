@@ -1,55 +1,35 @@
-#include "client/cli/interruption.h"
 #include "client/cli/job.h"
-#include "client/cli/verbs.h"
 
 namespace bigdir::cli {
-namespace {
 
-class RemoveVerb final : public Verb {
- public:
-  Syntax syntax() override {
-    return {.name = "rm",
-            .summary = "Remove files, or whole trees at once",
-            .parameters = {{"PLACE", &places_, kPlaceHelp},
-                           {"-r,-R,--recursive", &is_recursive_, "Remove directories too"},
-                           {"-f,--force", &ignores_missing_, "Do not mind what is not there"},
-                           volume_options_parameter(options_)},
-            .notes =
-                "A tree goes whole or not at all, in a time that does not depend on how many\n"
+Status rm_verb(Invocation& call) {
+  std::vector<std::string> places;
+  bool is_recursive = false;
+  bool ignores_missing = false;
+  TRY(call.parse(
+      {.parameters = {{"PLACE", &places, kPlaceHelp},
+                      {"-r,-R,--recursive", &is_recursive, "Remove directories too"},
+                      {"-f,--force", &ignores_missing, "Do not mind what is not there"},
+                      call.volume_options()},
+       .notes = "A tree goes whole or not at all, in a time that does not depend on how many\n"
                 "files it holds. A mount frees the space in the background. In a VOLUME that is\n"
                 "not mounted, the next mount or 'bigdir compact' does.",
-            .example = "bigdir rm -r data.bigdir:/images/old"};
-  }
-
-  Result<int> run(const Console& console) override {
-    return Job::run(console, PlaceUse::kChange, options_, [&](Job& job) -> Status {
-      TRY(job.for_each(places_, LastLink::kName,
-                       [&](const std::string&, OpenPlace& open) { return remove(open); }));
-      TRY(job.places().close());
-      if (leaves_space_) job.warn("removed; the next mount or 'bigdir compact' frees the space");
-      return {};
-    });
-  }
-
- private:
-  Status remove(OpenPlace& open) {
+       .example = "bigdir rm -r data.bigdir:/images/old"}));
+  bool leaves_space = false;
+  const auto remove = [&](const std::string& /*text*/, OpenPlace& open) -> Status {
     const Result<Freed> freed =
-        open.place->remove(is_recursive_ ? Reach::kTree : Reach::kOne, Interruption::check);
-    if (freed.code() == ENOENT && ignores_missing_) return {};
+        open.place->remove(is_recursive ? Reach::kTree : Reach::kOne, Interruption::check);
+    if (freed.code() == ENOENT && ignores_missing) return {};
     if (freed.code() == EISDIR) return Error(EISDIR, "it is a directory, which takes -r");
-    leaves_space_ |= TRY(freed) == Freed::kLater && !open.is_mounted();
+    leaves_space |= TRY(freed) == Freed::kLater && !open.is_mounted();
     return {};
-  }
-
-  std::vector<std::string> places_;
-  std::vector<std::string> options_;
-  bool is_recursive_ = false;
-  bool ignores_missing_ = false;
-  bool leaves_space_ = false;
-};
-
-}  // namespace
-
-std::unique_ptr<Verb> rm_verb() { return std::make_unique<RemoveVerb>(); }
+  };
+  return Job::run(call, PlaceUse::kChange, [&](Job& job) -> Status {
+    TRY(job.for_each(places, LastLink::kName, remove));
+    TRY(job.places().close());
+    if (leaves_space) job.warn("removed; the next mount or 'bigdir compact' frees the space");
+    return {};
+  });
+}
 
 }  // namespace bigdir::cli

@@ -6,9 +6,9 @@
 
 #include "base/text.h"
 #include "client/cli/json.h"
-#include "client/cli/live_mount.h"
-#include "client/cli/verbs.h"
+#include "client/cli/verb.h"
 #include "fs/source/administration.h"
+#include "server/control/client.h"
 #include "server/mountpoint.h"
 
 namespace bigdir::cli {
@@ -36,11 +36,12 @@ std::optional<std::string> mountpoint_of(const Source& source) {
 Result<SnapshotList> snapshots_of(const Source& source) {
   if (source.kind != SourceKind::kDirectory) return list_snapshots(source);
   SnapshotList list;
-  TRY(TRY(LiveMount::find(source.name))
-          .call({"snapshot", "list"}, [&](std::span<const std::string> words) {
-            if (words.size() < 2) return;
-            list.push_back({words[0], {parse_number<int64_t>(words[1]).value_or(0)}});
-          }));
+  const auto add = [&](std::span<const std::string> words) {
+    if (words.size() >= 2)
+      list.push_back({words[0], {parse_number<int64_t>(words[1]).value_or(0)}});
+  };
+  const MountEntry mount = TRY(server::find_bigdir_mount(source.name)).mount;
+  TRY(with_name(source.name, ControlClient::call_once(mount, {"snapshot", "list"}, add)));
   return list;
 }
 
@@ -57,57 +58,40 @@ std::string format_snapshots(const SnapshotList& list, bool json) {
   return json ? json_indented(std::move(array)) : text;
 }
 
-class SnapshotVerb final : public Verb {
- public:
-  Syntax syntax() override {
-    return {.name = "snapshot",
-            .summary = "Create, delete or list the snapshots of a volume",
-            .parameters = {{"ACTION", &action_, "create, delete or list"},
-                           {"VOLUME", &volume_, "A volume, or where it is mounted"},
-                           {"NAME", &name_, "The snapshot to create or delete"},
-                           {"--json", &json_, "List them as JSON"}},
-            .notes =
-                "A snapshot keeps the volume as it is now, and takes space only as the volume\n"
-                "changes. 'bigdir mount -o snapshot=NAME' shows one, even beside the writer.",
-            .example = "bigdir snapshot create mnt before-upgrade"};
-  }
-
-  Result<int> run(const Console& console) override {
-    if (const std::string mistake = usage_mistake(); !mistake.empty()) {
-      console.complain(mistake + "; see 'bigdir snapshot --help'");
-      return kExitUsage;
-    }
-    const Source source = TRY(parse_source(volume_));
-    if (action_ == "list") {
-      console.print(format_snapshots(TRY(snapshots_of(source)), json_));
-    } else if (const std::optional<std::string> mountpoint = mountpoint_of(source)) {
-      TRY(TRY(LiveMount::find(*mountpoint))
-              .call({"snapshot", action_, *name_}, [](std::span<const std::string>) {}));
-    } else {
-      TRY(change_snapshots(source, [&](Snapshots& snapshots) {
-        return action_ == "create" ? snapshots.create(*name_) : snapshots.remove(*name_);
-      }));
-    }
-    return kExitSuccess;
-  }
-
- private:
-  std::string usage_mistake() const {
-    if (action_ == "list") return name_ ? "list takes no NAME" : "";
-    if (action_ != "create" && action_ != "delete") {
-      return fmt::format("unknown action '{}'", action_);
-    }
-    return !name_ ? "NAME is required" : json_ ? "--json is only for list" : "";
-  }
-
-  std::string action_;
-  std::string volume_;
-  std::optional<std::string> name_;
-  bool json_ = false;
-};
-
 }  // namespace
 
-std::unique_ptr<Verb> snapshot_verb() { return std::make_unique<SnapshotVerb>(); }
+Status snapshot_verb(Invocation& call) {
+  std::string action;
+  std::string volume;
+  std::optional<std::string> name;
+  bool json = false;
+  TRY(call.parse(
+      {.parameters = {{"ACTION", &action, "create, delete or list"},
+                      {"VOLUME", &volume, "A volume, or where it is mounted"},
+                      {"NAME", &name, "The snapshot to create or delete"},
+                      {"--json", &json, "List them as JSON"}},
+       .notes = "A snapshot keeps the volume as it is now, and takes space only as the volume\n"
+                "changes. 'bigdir mount -o snapshot=NAME' shows one, even beside the writer.",
+       .example = "bigdir snapshot create mnt before-upgrade"}));
+  if (action == "list") {
+    if (name) return call.usage_error("list takes no NAME");
+    call.console.print(format_snapshots(TRY(snapshots_of(TRY(parse_source(volume)))), json));
+    return {};
+  }
+  if (action != "create" && action != "delete") {
+    return call.usage_error(fmt::format("unknown action '{}'", action));
+  }
+  if (!name) return call.usage_error("NAME is required");
+  if (json) return call.usage_error("--json is only for list");
+
+  const Source source = TRY(parse_source(volume));
+  if (const std::optional<std::string> mountpoint = mountpoint_of(source)) {
+    const MountEntry mount = TRY(server::find_bigdir_mount(*mountpoint)).mount;
+    return with_name(*mountpoint, ControlClient::call_once(mount, {"snapshot", action, *name}));
+  }
+  return change_snapshots(source, [&](Snapshots& snapshots) {
+    return action == "create" ? snapshots.create(*name) : snapshots.remove(*name);
+  });
+}
 
 }  // namespace bigdir::cli

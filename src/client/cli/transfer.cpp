@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
-#include "base/mount_table.h"
+#include "client/cli/mount_options.h"
 #include "ops/bulk/relay.h"
 
 namespace bigdir::cli {
@@ -24,7 +24,7 @@ class TopNamer final : public ops::MemberSink {
     return next_.write(offset, bytes);
   }
   Status end_contents(std::optional<uint64_t> size) override { return next_.end_contents(size); }
-  Status pulse() override { return next_.pulse(); }
+  Status poll() override { return next_.poll(); }
 
  private:
   ops::MemberSink& next_;
@@ -37,76 +37,12 @@ bool is_same_volume(const std::optional<VolumePath>& a, const std::optional<Volu
          (a->volume == b->volume || std::filesystem::equivalent(a->volume, b->volume, ignored));
 }
 
-class PlaceCopy {
- public:
-  PlaceCopy(const std::string& source, const std::string& destination,
-            const std::vector<std::string>& option_lists)
-      : source_(source), destination_(destination) {
-    for (const std::string& list : option_lists) {
-      for (const std::string& option : split_mount_options(list)) {
-        const bool is_snapshot = option.starts_with("snapshot=");
-        reads_snapshot_ |= is_snapshot;
-        if (from_volume_ || is_snapshot) reading_options_.emplace_back(option);
-        if (to_volume_ && !is_snapshot) writing_options_.emplace_back(option);
-      }
-    }
-  }
-
-  const std::vector<std::string>& writing_options() const { return writing_options_; }
-
-  Status run(Job& job, Copied copied) {
-    Places reading(PlaceUse::kRead, reading_options_);
-    const OpenPlace to = TRY(job.places().open(destination_, LastLink::kFollow));
-    // A volume that is being written cannot be opened a second time.
-    const bool shares = is_same_volume(from_volume_, to_volume_) && !reads_snapshot_;
-    const OpenPlace from =
-        TRY(shares ? job.places().open_in_volume({to_volume_->volume, from_volume_->path},
-                                                 LastLink::kFollow)
-                   : reading.open(source_, LastLink::kFollow));
-    TRY(with_name(source_, check_source(from, copied)));
-    if (shares) TRY(with_name(destination_, check_outside(job.places())));
-
-    job.set_subject(source_);
-    PlaceImport importer(job, destination_, *to.place, umask_);
-    return importer.with_tally(importer.run([&](ops::MemberSink& sink) {
-      TopNamer namer(sink, from.top_name);
-      return send_place(job, source_, *from.place, ops::Wanted::kHardLinks, namer);
-    }));
-  }
-
- private:
-  static Status check_source(const OpenPlace& from, Copied copied) {
-    if (TRY(stat_place(*from.place)).attr.is_directory() || copied == Copied::kAnything) return {};
-    return Error(EINVAL,
-                 "not a directory; export copies a file, and 'bigdir cat FILE | bigdir import - "
-                 "PLACE' unpacks one");
-  }
-
-  Status check_outside(const Places& places) const {
-    if (!TRY(places.lies_within(to_volume_->path, from_volume_->path))) return {};
-    return Error(EINVAL, "it lies within what is to be copied");
-  }
-
-  const std::string& source_;
-  const std::string& destination_;
-  const std::optional<VolumePath> from_volume_ = VolumePath::parse(source_);
-  const std::optional<VolumePath> to_volume_ = VolumePath::parse(destination_);
-  const uint32_t umask_ = current_umask();
-  std::vector<std::string> reading_options_;
-  std::vector<std::string> writing_options_;
-  bool reads_snapshot_ = false;
-};
-
 }  // namespace
 
 uint32_t current_umask() {
   const mode_t mask = ::umask(0);
   ::umask(mask);
   return mask;
-}
-
-Status with_name(std::string_view name, const Status& outcome) {
-  return outcome.ok() ? outcome : outcome.error().within(name);
 }
 
 Result<PlaceStat> stat_place(ops::Place& place) {
@@ -139,9 +75,7 @@ Status send_place(Job& job, const std::string& name, ops::Place& place, ops::Wan
 
 Status PlaceImport::begin() {
   if (import_ != nullptr) return {};
-  Result<std::unique_ptr<ops::Import>> begun = place_.begin_import(umask_, job_);
-  if (!begun.ok()) return begun.error().within(name_);
-  import_ = begun.take();
+  import_ = TRY(with_name(name_, place_.begin_import(umask_, job_)));
   return {};
 }
 
@@ -166,12 +100,47 @@ Status PlaceImport::with_tally(const Status& outcome) const {
                            format_tally(import_->tally())));
 }
 
-Result<int> copy_between_places(const Console& console, const std::string& source,
-                                const std::string& destination, Copied copied,
-                                const std::vector<std::string>& option_lists) {
-  PlaceCopy copy(source, destination, option_lists);
-  return Job::run(console, PlaceUse::kChange, copy.writing_options(),
-                  [&](Job& job) { return copy.run(job, copied); });
+Status copy_between_places(Invocation& call, const std::string& source,
+                           const std::string& destination, Copied copied) {
+  const std::optional<VolumePath> from_volume = VolumePath::parse(source);
+  const std::optional<VolumePath> to_volume = VolumePath::parse(destination);
+  const uint32_t umask = current_umask();
+  // A volume that is being written cannot be opened a second time, except at a snapshot.
+  bool shares_volume = is_same_volume(from_volume, to_volume);
+  std::vector<std::string> reading_options;
+  for (const std::string& option : split_option_lists(std::exchange(call.option_lists, {}))) {
+    const bool is_snapshot = option.starts_with("snapshot=");
+    if (is_snapshot) shares_volume = false;
+    if (from_volume || is_snapshot) reading_options.push_back(option);
+    if (to_volume && !is_snapshot) call.option_lists.push_back(option);
+  }
+
+  return Job::run(call, PlaceUse::kChange, [&](Job& job) -> Status {
+    Places reading(PlaceUse::kRead, reading_options);
+    Places& writing = job.places();
+    const OpenPlace to = TRY(writing.open(destination, LastLink::kFollow));
+    const OpenPlace from =
+        TRY(shares_volume
+                ? writing.open_in_volume({to_volume->volume, from_volume->path}, LastLink::kFollow)
+                : reading.open(source, LastLink::kFollow));
+    const Attr top = TRY(with_name(source, stat_place(*from.place))).attr;
+    if (!top.is_directory() && copied == Copied::kDirectory) {
+      return Error(EINVAL, source +
+                               ": not a directory; export copies a file, and 'bigdir cat FILE | "
+                               "bigdir import - PLACE' unpacks one");
+    }
+    if (shares_volume &&
+        TRY(with_name(destination, writing.lies_within(to_volume->path, from_volume->path)))) {
+      return Error(EINVAL, destination + ": it lies within what is to be copied");
+    }
+
+    job.set_subject(source);
+    PlaceImport importer(job, destination, *to.place, umask);
+    return importer.with_tally(importer.run([&](ops::MemberSink& sink) {
+      TopNamer namer(sink, from.top_name);
+      return send_place(job, source, *from.place, ops::Wanted::kHardLinks, namer);
+    }));
+  });
 }
 
 }  // namespace bigdir::cli

@@ -10,9 +10,6 @@ namespace bigdir::cli {
 // Reading the umask changes it for a moment, so call this before starting threads.
 uint32_t current_umask();
 
-// `outcome`, with any error prefixed by `name`.
-Status with_name(std::string_view name, const Status& outcome);
-
 // The file or directory that a place names. ENOENT if it is missing.
 struct PlaceStat {
   Attr attr;
@@ -49,8 +46,7 @@ class PlaceImport {
 enum class Copied : bool { kDirectory, kAnything };
 
 // Runs a whole job that copies one place into another. snapshot= applies only to the source.
-Result<int> copy_between_places(const Console& console, const std::string& source,
-                                const std::string& destination, Copied copied,
-                                const std::vector<std::string>& option_lists);
+Status copy_between_places(Invocation& call, const std::string& source,
+                           const std::string& destination, Copied copied);
 
 }  // namespace bigdir::cli

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -21,31 +20,102 @@ struct Parameter {
   std::string value_name;
 };
 
-struct ExitCodes {
-  int failure = kExitFailure;
-  int usage = kExitUsage;
-};
-
 struct Syntax {
-  std::string name;
-  std::string summary;
   std::vector<Parameter> parameters;
   std::string notes;
   std::string example;
-  ExitCodes exit_codes;
   // Receives, unparsed, all arguments from the first "-word", "!" or "(" onwards.
   std::vector<std::string>* expression = nullptr;
 };
 
-// To add a verb, write a file with a subclass of this, and list it in verbs.h.
-class Verb {
- public:
-  virtual ~Verb() = default;
+struct ExitCodes {
+  int failure = kExitFailure;
+  int usage = kExitUsage;
+};
+inline constexpr ExitCodes kFsckExitCodes{.failure = 8, .usage = 16};
 
-  // The targets are members of this object. They are filled in before `run`.
-  virtual Syntax syntax() = 0;
-  // The exit code. An Error is printed, and exits as a failure.
-  virtual Result<int> run(const Console& console) = 0;
+struct Invocation;
+
+struct Verb {
+  std::string_view name;
+  // Starts with Invocation::parse. An Error is printed, and exits as a failure.
+  Status (*run)(Invocation&);
+  std::string_view summary;
+  ExitCodes exit_codes;
+};
+
+// One run of a verb.
+struct Invocation {
+  // Fills in the targets of `syntax`. After --help or a usage error, returns the result of `exit`.
+  Status parse(const Syntax& syntax);
+  // The parameter that fills in `option_lists`, for a verb that opens a volume.
+  Parameter volume_options() {
+    return {"-o,--options", &option_lists,
+            "For a VOLUME, as for mount: memory=, snapshot=", "LIST"};
+  }
+
+  // Sets the exit code. The verb returns the result, which is not printed.
+  Error exit(int code) {
+    exit_code = code;
+    return Error(Error::kCancelled);
+  }
+  Error usage_error(std::string_view mistake);
+
+  const Verb& verb;
+  std::vector<std::string> arguments;
+  const Console& console;
+  std::vector<std::string> option_lists;
+  std::optional<int> exit_code;
+};
+
+// `outcome`, with any error prefixed by `name`.
+template <class T>
+Result<T> with_name(std::string_view name, Result<T> outcome) {
+  if (!outcome.ok()) return outcome.error().within(name);
+  return outcome;
+}
+
+// Each is in the file of its name.
+Status create_verb(Invocation& call);
+Status mount_verb(Invocation& call);
+Status umount_verb(Invocation& call);
+Status stats_verb(Invocation& call);
+Status forget_verb(Invocation& call);
+Status import_verb(Invocation& call);
+Status export_verb(Invocation& call);
+Status ls_verb(Invocation& call);
+Status cat_verb(Invocation& call);
+Status du_verb(Invocation& call);
+Status find_verb(Invocation& call);
+Status rm_verb(Invocation& call);
+Status info_verb(Invocation& call);
+Status compact_verb(Invocation& call);
+Status snapshot_verb(Invocation& call);
+Status copy_verb(Invocation& call);
+Status check_verb(Invocation& call);
+Status salvage_verb(Invocation& call);
+
+// In the order that --help shows them.
+inline constexpr Verb kVerbs[] = {
+    {"create", create_verb, "Make an empty volume"},
+    {"mount", mount_verb, "Mount memory, a volume or an existing directory"},
+    {"umount", umount_verb, "Unmount, and wait until everything is stored"},
+    {"stats", stats_verb, "Show a mount's operations, latencies, caches and space"},
+    {"forget", forget_verb, "Drop what a mounted directory has cached"},
+    {"import", import_verb, "Copy a directory or an archive into a volume or a mount"},
+    {"export", export_verb, "Copy a tree out to a directory or an archive"},
+    {"ls", ls_verb, "List a directory, or count its entries"},
+    {"cat", cat_verb, "Print the contents of files"},
+    {"du", du_verb, "Add up the sizes of trees"},
+    {"find", find_verb, "Search trees, and print or delete what is found"},
+    {"rm", rm_verb, "Remove files, or whole trees at once"},
+    {"info", info_verb, "Describe a volume"},
+    {"compact", compact_verb, "Give back all the space that a volume no longer needs"},
+    {"snapshot", snapshot_verb, "Create, delete or list the snapshots of a volume"},
+    {"copy", copy_verb, "Copy a whole volume, between files and buckets"},
+    {"check", check_verb, "Verify all that a volume holds", kFsckExitCodes},
+    {"salvage", salvage_verb, "Copy what can be read of a damaged volume to a new one",
+     kFsckExitCodes},
 };
 
 }  // namespace bigdir::cli

@@ -1,6 +1,6 @@
 #include "client/lib/descriptor.h"
 
-#include "client/lib/held_file.h"
+#include "client/lib/regular_file.h"
 #include "ops/path/inode_ref.h"
 
 namespace bigdir {
@@ -9,14 +9,14 @@ inline namespace v2 {
 Descriptor::Descriptor(const Volume& volume, std::string_view path, int flags, mode_t mode)
     : shared_(Volume::Shared::of(volume)), path_(path), access_(flags & O_ACCMODE) {
   shared_->call(path, [&](Session& session) -> Status {
-    ino_ = TRY(open_and_hold(session, path, flags, mode));
+    ino_ = TRY(open_regular(session, path, flags, mode));
     opened_in_ = &session;
     return {};
   });
 }
 
 Descriptor::~Descriptor() {
-  (void)shared_->wind_up(*opened_in_, [&] {
+  (void)shared_->run_cleanup(*opened_in_, [&] {
     opened_in_->fs->forget(ino_, 1);
     return Status();
   });
@@ -30,7 +30,7 @@ Result<size_t> Descriptor::read(Session& session, uint64_t offset, std::span<cha
 Status Descriptor::write(Session& session, uint64_t& offset, std::string_view& bytes) {
   if (writes() && bytes.empty()) return {};
   TRY(prepare_change(session));
-  return write_onward(*session.fs, session.paths.caller(), ino_, offset, bytes);
+  return write_fully(*session.fs, session.paths.caller(), ino_, offset, bytes);
 }
 
 Status Descriptor::append(Session& session, uint64_t& offset, std::string_view& bytes) {

@@ -23,9 +23,9 @@ class Descriptor {
   }
 
   Result<size_t> read(Session& session, uint64_t offset, std::span<char> into) const;
-  // Moves `offset` and `bytes` on, past what it has written, even if it then fails.
+  // Advances `offset` and `bytes` past what it has written, even if it then fails.
   Status write(Session& session, uint64_t& offset, std::string_view& bytes);
-  // The same, from the end of the file, and without mixing with other appends.
+  // The same, from the end of the file, and atomically with respect to other appends.
   Status append(Session& session, uint64_t& offset, std::string_view& bytes);
   Status truncate(Session& session, uint64_t size);
   Result<Attr> attr(Session& session) const { return session.fs->get_attr(ino_); }
@@ -42,9 +42,9 @@ class Descriptor {
   const std::string path_;
   const int access_;
   Ino ino_ = kNoIno;
-  // A child of fork needs no hold of its own, since nothing can be removed there.
+  // A child of fork needs no lookup count of its own, since nothing can be removed there.
   Session* opened_in_ = nullptr;
-  // Nothing can give a file privileges again while this volume is its writer.
+  // Once is enough: the library has no call that restores set-id bits or capabilities.
   std::atomic<bool> has_dropped_privileges_ = false;
 };
 

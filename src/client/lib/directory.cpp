@@ -26,7 +26,7 @@ struct Directory::State {
   size_t next = 0;
   DirEntry entry;
 
-  Status read_on(Session& session) {
+  Status read_next_chunk(Session& session) {
     if (opened_in != &session) listing = TRY(session.fs->open_dir(session.paths.caller(), ino));
     opened_in = &session;
     next = 0;
@@ -43,7 +43,8 @@ const DirEntry* Directory::next() {
   if (state_ == nullptr) Volume::Shared::fail_as_moved_from();
   State& state = *state_;
   if (state.next == state.chunk.size()) {
-    state.shared->call(state.path, [&](Session& session) { return state.read_on(session); });
+    state.shared->call(state.path,
+                       [&](Session& session) { return state.read_next_chunk(session); });
     if (state.chunk.size() == 0) return nullptr;
   }
   const EntryChunk::Item& item = state.chunk[state.next++];
@@ -59,7 +60,7 @@ Directory Volume::list(std::string_view path) const {
   state->path = path;
   Shared::of(*this)->call(path, [&](Session& session) -> Status {
     state->ino = TRY(session.paths.directory(path)).ino;
-    return state->read_on(session);
+    return state->read_next_chunk(session);
   });
   return Directory(std::move(state));
 }

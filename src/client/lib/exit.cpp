@@ -18,26 +18,26 @@
 namespace bigdir {
 namespace {
 
-// The process may go on after all, if an exec fails, or may be waiting to join the thread.
-constexpr Duration kTimeToExit = std::chrono::seconds(5);
+// Bounds `block_during_exit`: an exec may fail, or an exit handler may join the blocked thread.
+constexpr Duration kExitTimeout = std::chrono::seconds(5);
 
 struct Process {
   Mutex mutex;
-  absl::flat_hash_set<ClosedAtExit*> enrolled GUARDED_BY(mutex);
-  std::atomic<std::thread::id> ending_thread;
-  std::atomic<Duration> gone_by{};
+  absl::flat_hash_set<ClosedAtExit*> registered GUARDED_BY(mutex);
+  std::atomic<std::thread::id> exiting_thread;
+  std::atomic<Duration> exit_deadline{};
   std::atomic<bool> has_lost_writes = false;
 };
 
-std::atomic<uint64_t> forks_so_far = 0;
+std::atomic<uint64_t> fork_count = 0;
 
 Process& process() {
   static NoDestructor<Process> instance;
   return *instance;
 }
 
-void begin_as_child() {
-  ++forks_so_far;
+void reset_in_child() {
+  ++fork_count;
   std::construct_at(&process());  // The parent's may be locked, or half changed.
 }
 
@@ -46,7 +46,7 @@ void on_quick_exit() {
   if (process().has_lost_writes) std::_Exit(EX_IOERR);
 }
 
-// Only `on_exit` is told the status. glibc lets it exit again, and still runs the other handlers.
+// Only `on_exit` receives the status. glibc lets it exit again, and still runs the other handlers.
 void on_normal_exit() {
   close_all_at_exit();
   if (!process().has_lost_writes) return;
@@ -60,44 +60,44 @@ void on_normal_exit() {
 // of its globals, all of which may write. They must come before OpenSSL's, which a bucket needs.
 [[gnu::constructor]] void hook_into_process() {
   ::OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
-  // A child would wait for ever for a static that another thread was making at the fork.
+  // Initialise these statics now: a fork during their initialisation would deadlock the child.
   process();
   Environment::system();
-  ::pthread_atfork(nullptr, nullptr, begin_as_child);
+  ::pthread_atfork(nullptr, nullptr, reset_in_child);
   CHECK(std::atexit(on_normal_exit) == 0 && std::at_quick_exit(on_quick_exit) == 0);
 }
 
 }  // namespace
 
-uint64_t fork_generation() { return forks_so_far.load(std::memory_order_relaxed); }
+uint64_t fork_generation() { return fork_count.load(std::memory_order_relaxed); }
 
-void ClosedAtExit::enrol() {
+void ClosedAtExit::register_for_exit() {
   Process& self = process();
   const Lock lock(self.mutex);
-  self.enrolled.insert(this);
+  self.registered.insert(this);
 }
 
-void ClosedAtExit::withdraw() {
+void ClosedAtExit::unregister() {
   Process& self = process();
   const Lock lock(self.mutex);
-  self.enrolled.erase(this);
+  self.registered.erase(this);
 }
 
 void close_all_at_exit() {
   Process& self = process();
   const Lock lock(self.mutex);
-  self.ending_thread = std::this_thread::get_id();
-  self.gone_by = Duration::max();
-  for (ClosedAtExit* open : self.enrolled) open->close_at_exit();
-  self.gone_by = Environment::system().uptime() + kTimeToExit;
+  self.exiting_thread = std::this_thread::get_id();
+  self.exit_deadline = Duration::max();
+  for (ClosedAtExit* open : self.registered) open->close_at_exit();
+  self.exit_deadline = Environment::system().uptime() + kExitTimeout;
 }
 
-void stand_aside_for_exit() {
+void block_during_exit() {
   const Process& self = process();
   Environment& environment = Environment::system();
-  while (environment.uptime() < self.gone_by.load() &&
-         self.ending_thread != std::this_thread::get_id()) {
-    environment.sleep(kTimeToExit / 50);
+  while (environment.uptime() < self.exit_deadline.load() &&
+         self.exiting_thread != std::this_thread::get_id()) {
+    environment.sleep(kExitTimeout / 50);
   }
 }
 

@@ -2,11 +2,11 @@
 
 #include "base/result.h"
 
-// What becomes of open volumes when the process forks or ends.
+// Handles open volumes when the process forks or exits.
 
 namespace bigdir {
 
-// Changes in a child of fork. It tells what this process opened from what it inherited.
+// Incremented in a child of fork, to distinguish inherited objects from its own.
 uint64_t fork_generation();
 
 // Something to close if the process ends first, by `exit` or `quick_exit`.
@@ -16,20 +16,20 @@ class ClosedAtExit {
 
  protected:
   ~ClosedAtExit() = default;
-  // A child of fork begins with none enrolled. `withdraw` waits for `close_at_exit` to return.
-  void enrol();
-  void withdraw();
+  // A child of fork starts with none registered. Unregistering waits for `close_at_exit` to return.
+  void register_for_exit();
+  void unregister();
 };
 
-// Closes all that is enrolled, for a process that is about to end.
+// Closes every registered object, for a process that is about to end.
 void close_all_at_exit();
 
-// Holds up every thread but the one that is ending the process. They have done nothing wrong, and
-// an exception that one of them does not expect would abort it.
-void stand_aside_for_exit();
+// While the process is exiting, blocks every other thread. Otherwise one would get EBADF from a
+// volume that was closed under it, and the uncaught exception would abort the process.
+void block_during_exit();
 
-// For a write that had returned and is now lost, where no caller can be told. It is logged, and an
-// exit status of 0 becomes EX_IOERR.
+// For an acknowledged write that is lost, with no caller to return the error to. It is logged, and
+// an exit status of 0 becomes EX_IOERR.
 void report_loss(const Error& error);
 int exit_status_for(int status);
 

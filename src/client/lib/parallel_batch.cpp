@@ -14,10 +14,10 @@ namespace {
 // A local SSD answers sooner, and then threads would cost about what they save.
 constexpr Duration kLongWait = std::chrono::microseconds(300);
 constexpr Duration kCostOfHelper = std::chrono::microseconds(100);
-constexpr size_t kQuickItemsBeforeLeaving = 16;
+constexpr size_t kQuickItemsBeforeExit = 16;
 
-// How often this thread has gone to sleep. Losing its core to another does not count.
-long sleeps_so_far() {
+// This thread's voluntary context switches. Preemption does not count.
+long count_sleeps() {
   rusage usage{};
   ::getrusage(RUSAGE_THREAD, &usage);
   return usage.ru_nvcsw;
@@ -25,14 +25,14 @@ long sleeps_so_far() {
 
 }  // namespace
 
-ParallelBatch::Share::Share(ParallelBatch& batch, bool is_helper)
+ParallelBatch::Cursor::Cursor(ParallelBatch& batch, bool is_helper)
     : batch_(batch), is_helper_(is_helper), outer_(current) {
   current = this;
 }
 
-std::optional<ParallelBatch::Range> ParallelBatch::Share::take() {
-  if (is_helper_ && quick_items_ >= kQuickItemsBeforeLeaving) return std::nullopt;
-  // Ranges double for as long as nothing has to be waited for.
+std::optional<ParallelBatch::Range> ParallelBatch::Cursor::take() {
+  if (is_helper_ && quick_items_ >= kQuickItemsBeforeExit) return std::nullopt;
+  // Ranges double until the thread blocks.
   const size_t wanted = is_helper_ ? 1 : std::clamp<size_t>(quick_items_, 1, batch_.longest_range_);
   const size_t first = batch_.next_.fetch_add(wanted);
   if (first >= batch_.items_) return std::nullopt;
@@ -40,15 +40,15 @@ std::optional<ParallelBatch::Range> ParallelBatch::Share::take() {
   return Range{first, std::min(wanted, batch_.items_ - first)};
 }
 
-void ParallelBatch::Share::blocking_begins() {
-  if (!sleeps_) sleeps_ = sleeps_so_far();
+void ParallelBatch::Cursor::blocking_begins() {
+  if (!sleeps_) sleeps_ = count_sleeps();
   wait_start_ = Environment::system().uptime();
 }
 
-void ParallelBatch::Share::blocking_ends() {
+void ParallelBatch::Cursor::blocking_ends() {
   const Duration waited = Environment::system().uptime() - wait_start_;
   if (waited < kLongWait) return;
-  if (const long sleeps = sleeps_so_far(); std::exchange(sleeps_, sleeps) == sleeps) return;
+  if (const long sleeps = count_sleeps(); std::exchange(sleeps_, sleeps) == sleeps) return;
   quick_items_ = 0;
   if (!is_helper_) batch_.add_helpers(waited / kCostOfHelper);
 }
@@ -56,34 +56,34 @@ void ParallelBatch::Share::blocking_ends() {
 // An exception may leave helpers at work.
 ParallelBatch::~ParallelBatch() {
   next_ = items_;
-  has_given_up_ = true;
+  is_cancelled_ = true;
 }
 
 std::optional<ParallelBatch::Failure> ParallelBatch::run() {
-  take_part(/*is_helper=*/false);
+  run_thread(/*is_helper=*/false);
   while (!helpers_.wait_until_idle(kInterruptPollGap)) {
-    if (const Status wanted = check_interrupt(); !wanted.ok()) note({0, wanted.error()});
+    if (const Status wanted = check_interrupt(); !wanted.ok()) record_failure({0, wanted.error()});
   }
   const Lock lock(mutex_);
   return failure_;
 }
 
-void ParallelBatch::take_part(bool is_helper) {
-  Share share(*this, is_helper);
+void ParallelBatch::run_thread(bool is_helper) {
+  Cursor cursor(*this, is_helper);
   const InterruptScope scope(
-      [this] { return has_given_up_ ? Error(Error::kInterrupted) : Status(); });
+      [this] { return is_cancelled_ ? Error(Error::kInterrupted) : Status(); });
   try {
-    if (std::optional<Failure> failure = work_(share)) note(std::move(*failure));
+    if (std::optional<Failure> failure = work_(cursor)) record_failure(std::move(*failure));
   } catch (const std::bad_alloc&) {
-    note({0, Error(ENOMEM)});
+    record_failure({0, Error(ENOMEM)});
   }
 }
 
-void ParallelBatch::note(Failure failure) {
+void ParallelBatch::record_failure(Failure failure) {
   next_ = items_;
   const Lock lock(mutex_);
-  if (has_given_up_) return;
-  has_given_up_ = failure.error.gave_up();
+  if (is_cancelled_) return;
+  is_cancelled_ = failure.error.gave_up();
   if (!failure_ || failure.item < failure_->item) failure_ = std::move(failure);
 }
 
@@ -91,7 +91,7 @@ void ParallelBatch::add_helpers(size_t wanted) {
   const size_t busy = helpers_.unfinished();
   const size_t left = items_ - std::min(items_, next_.load());
   for (size_t count = busy; count < std::min(wanted, busy + left); ++count) {
-    if (!helpers_.try_submit([this] { take_part(/*is_helper=*/true); })) return;
+    if (!helpers_.try_submit([this] { run_thread(/*is_helper=*/true); })) return;
   }
 }
 

@@ -13,9 +13,9 @@
 
 namespace bigdir {
 
-// Works through the items of a batch on the calling thread, which is fastest while they are in
-// memory. When that has to wait for the storage, it starts helpers, more of them the longer it
-// waited. They leave when they no longer wait, and no thread outlives the batch.
+// Processes a batch on the calling thread, which is fastest while its items are cached. When that
+// thread blocks on I/O, it starts helper threads in proportion to the latency. A helper exits once
+// it stops blocking, and none outlives the batch.
 class ParallelBatch {
  public:
   struct Range {
@@ -27,16 +27,16 @@ class ParallelBatch {
     Error error;
   };
 
-  // One thread's part in the batch.
-  class Share final : private BlockingObserver {
+  // Hands one thread its next items, and measures how long that thread blocks.
+  class Cursor final : private BlockingObserver {
    public:
-    // Nothing when it is time to return.
+    // Nothing when the thread should stop.
     std::optional<Range> take();
 
    private:
     friend ParallelBatch;
-    Share(ParallelBatch& batch, bool is_helper);
-    ~Share() override { current = outer_; }
+    Cursor(ParallelBatch& batch, bool is_helper);
+    ~Cursor() override { current = outer_; }
     void blocking_begins() override;
     void blocking_ends() override;
 
@@ -48,29 +48,29 @@ class ParallelBatch {
     std::optional<long> sleeps_;
   };
 
-  // Does the items that the Share gives it, up to the first that fails.
-  using Work = absl::FunctionRef<std::optional<Failure>(Share&)>;
+  // Processes the items that its Cursor gives it, up to the first that fails.
+  using Work = absl::FunctionRef<std::optional<Failure>(Cursor&)>;
 
-  // A range has at most `longest_range` items, which wait one after another if they must.
+  // A range has at most `longest_range` items, whose I/O is not overlapped.
   ParallelBatch(size_t items, size_t longest_range, Work work)
       : items_(items), longest_range_(longest_range), work_(work) {}
   ~ParallelBatch();
 
-  // Returns the failure of the lowest item that has one, up to when a wait is given up.
+  // Returns the failure with the lowest index. Any after a timeout or an interrupt are ignored.
   std::optional<Failure> run();
 
  private:
   static constexpr size_t kMaxHelpers = 63;
 
-  void take_part(bool is_helper);
-  void note(Failure failure);
+  void run_thread(bool is_helper);
+  void record_failure(Failure failure);
   void add_helpers(size_t wanted);
 
   const size_t items_;
   const size_t longest_range_;
   const Work work_;
   std::atomic<size_t> next_ = 0;
-  std::atomic<bool> has_given_up_ = false;  // Ends the waits of every thread.
+  std::atomic<bool> is_cancelled_ = false;  // Ends the waits of every thread.
   Mutex mutex_;
   std::optional<Failure> failure_ GUARDED_BY(mutex_);
   ThreadPool helpers_{"bigdir-batch", kMaxHelpers};  // Last, since they use the others.

@@ -2,11 +2,11 @@
 
 namespace bigdir {
 
-Status Session::store(bool is_last) {
+Status Session::sync(bool is_last) {
   Status drained;
   {
     const auto lock = TRY(lock_unless_interrupted(buffers_mutex));
-    // That one file has no room is no reason to lose the others.
+    // Flush every buffer even if one fails, but after a timeout or an interrupt wait no more.
     const InterruptScope wait_once(
         [&] { return drained.gave_up() ? Error(Error::kInterrupted) : Status(); });
     for (WriteBuffer* buffer : buffers) {
@@ -23,7 +23,7 @@ Result<std::unique_lock<std::timed_mutex>> lock_unless_interrupted(std::timed_mu
   std::unique_lock lock(mutex, std::try_to_lock);
   while (!lock.owns_lock()) {
     TRY(check_interrupt());
-    // ThreadSanitizer does not know the call that a wait by the steady clock makes.
+    // The system clock, since ThreadSanitizer does not intercept pthread_mutex_clocklock.
     (void)lock.try_lock_until(std::chrono::system_clock::now() + kInterruptPollGap);
   }
   return lock;

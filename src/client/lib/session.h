@@ -8,13 +8,13 @@
 #include "base/interrupt.h"
 #include "base/shared_mutex.h"
 #include "client/lib/exit.h"
-#include "client/lib/known_files.h"
+#include "client/lib/locator_cache.h"
 #include "client/lib/this_process.h"
 #include "ops/path/paths.h"
 
 namespace bigdir {
 
-// Holds writes that have returned and are not in the volume yet.
+// Buffers acknowledged writes that have not reached the volume yet.
 class WriteBuffer {
  public:
   // With `is_last`, what cannot be written is dropped, unless the error is EINTR.
@@ -24,30 +24,30 @@ class WriteBuffer {
   ~WriteBuffer() = default;
 };
 
-// One opening of a volume, by one process. Its locks are taken in the order in which they stand,
-// with that of a WriteBuffer before `appends`.
+// One opening of a volume, by one process. Locks are taken in declaration order, and a
+// WriteBuffer's before `appends`.
 struct Session {
   Session(std::unique_ptr<LocalFilesystem> opened, std::optional<uint32_t> umask,
           uint64_t spare_bytes)
       : fs(std::move(opened)),
         paths(*fs, kRootIno, Caller::checked(), Escape::kStayAtRoot),
         process(std::in_place, fs->traits().read_only ? 0 : umask),
-        known_files(spare_bytes) {}
+        locators(spare_bytes) {}
 
   // False in a child of fork, which must not touch anything else here: the locks may be held, and
   // the threads and connections are not its own.
   bool is_own() const { return forks == fork_generation(); }
   // Makes all that was written durable, buffers included.
-  Status store(bool is_last);
+  Status sync(bool is_last);
 
   std::unique_ptr<LocalFilesystem> fs;  // Null once it is closed.
   const Paths paths;
   std::optional<ThisProcess> process;
   UniqueFd host_file;
   const uint64_t forks = fork_generation();
-  KnownFiles known_files;
-  // Whether the last thing that the program heard was that a sync had failed.
-  std::atomic<bool> is_failure_known = false;
+  LocatorCache locators;
+  // Whether the program's last call was a sync that failed, so that it knows of the loss.
+  std::atomic<bool> is_failure_reported = false;
 
   std::timed_mutex closing;
   SharedMutex calls;  // Shared by calls, so that closing waits for them.
@@ -56,7 +56,7 @@ struct Session {
   std::timed_mutex appends;
 };
 
-// For a mutex whose holder may be waiting out an outage.
+// For a mutex whose holder may be blocked by a storage outage.
 Result<std::unique_lock<std::timed_mutex>> lock_unless_interrupted(std::timed_mutex& mutex);
 
 }  // namespace bigdir

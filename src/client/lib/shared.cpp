@@ -40,8 +40,8 @@ Result<std::shared_ptr<Volume::Shared>> Volume::Shared::open(const std::string& 
   SourceOptions wanted = TRY(source_options_for(source, mode, options));
   std::shared_ptr<Shared> shared(new Shared(source, std::move(wanted), options), release);
   TRY(shared->open_first(mode));
-  shared->enrol();
-  stand_aside_for_exit();  // It may have come too late to be closed.
+  shared->register_for_exit();
+  block_during_exit();  // It may have registered after the exit handler ran.
   return shared;
 }
 
@@ -56,14 +56,14 @@ Volume::Shared::Shared(Source source, SourceOptions source_options, Options opti
       options_(std::move(options)) {}
 
 Result<std::unique_ptr<Session>> Volume::Shared::open_session(const Source& source) const {
-  // A volume leaves an eighth of its budget to its front end.
+  // A volume leaves an eighth of its memory budget to the layers above.
   return std::make_unique<Session>(TRY(open_volume_source(source, source_options_)).fs,
                                    options_.umask,
                                    memory_budget(source_options_, usable_memory_bytes()) / 8);
 }
 
 Status Volume::Shared::open_first(Mode mode) {
-  const InterruptScope scope([this] { return ask_program(); });
+  const InterruptScope scope([this] { return poll_interrupted(); });
   Result<std::unique_ptr<Session>> opened = open_session(source_);
   if (opened.code() == ENOENT && mode == Mode::kCreate) {
     // Another process may be first.
@@ -108,15 +108,15 @@ Result<Session*> Volume::Shared::current() {
     TRY(fresh->fs->close());  // Another thread was first.
     return session;
   }
-  enrol();
+  register_for_exit();
   return fresh.release();
 }
 
-Status Volume::Shared::ask_program() const {
+Status Volume::Shared::poll_interrupted() const {
   return options_.interrupted && options_.interrupted() ? Error(Error::kInterrupted) : Status();
 }
 
-Status Volume::Shared::wind_up(Session& session, absl::FunctionRef<Status()> work) {
+Status Volume::Shared::run_cleanup(Session& session, absl::FunctionRef<Status()> work) {
   if (!session.is_own()) return {};
   if (entered_ == this) return reentered_error();
   const Entry entry(*this);
@@ -136,11 +136,11 @@ Status Volume::Shared::close() {
   if (session.fs == nullptr) return {};
 
   is_closed_ = true;  // This also ends the waits of the calls that are under way.
-  // A waiting writer would block a file's close, whose thread may hold a lock of the program's,
-  // such as Python's GIL, that a call under way needs in order to end.
+  // Poll, to avoid a deadlock. A queued writer would block a file's close, whose thread may hold a
+  // lock (such as Python's GIL) that a running call needs in order to finish.
   while (!session.calls.try_lock()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   const Lock alone(session.calls, std::adopt_lock);
-  const Status stored = session.store(/*is_last=*/true);
+  const Status stored = session.sync(/*is_last=*/true);
   if (stored.is(Error::kInterrupted)) {
     is_closed_ = false;
     return stored;
@@ -151,7 +151,7 @@ Status Volume::Shared::close() {
   session.host_file = {};
   session.process.reset();
   TRY(stored);
-  return closed.is(Error::kInterrupted) ? Status() : closed;  // Only tidying was cut short.
+  return closed.is(Error::kInterrupted) ? Status() : closed;  // The data is already durable.
 }
 
 void Volume::Shared::release(Shared* shared) {
@@ -160,22 +160,22 @@ void Volume::Shared::release(Shared* shared) {
   const Status closed = is_own ? shared->close() : Status();
   // It stays open, and the end of the process tries again.
   if (closed.is(Error::kInterrupted) || closed.code() == EDEADLK) return;
-  shared->report_unless_known(closed);
-  shared->withdraw();
+  shared->report_close_failure(closed);
+  shared->unregister();
   if (is_own) delete session;
   delete shared;
 }
 
-void Volume::Shared::close_at_exit() { report_unless_known(close()); }
+void Volume::Shared::close_at_exit() { report_close_failure(close()); }
 
-void Volume::Shared::report_unless_known(const Status& closed) const {
+void Volume::Shared::report_close_failure(const Status& closed) const {
   if (closed.ok() || source_options_.read_only) return;
   const Error error = closed.error().within(source_.name);
-  session_.load()->is_failure_known ? log_line(error.message()) : report_loss(error);
+  session_.load()->is_failure_reported ? log_line(error.message()) : report_loss(error);
 }
 
 void Volume::Shared::fail(const Error& error, std::string_view path) {
-  if (error.code() == EBADF) stand_aside_for_exit();
+  if (error.code() == EBADF) block_during_exit();
   throw std::filesystem::filesystem_error(error.has_message() ? error.message() : "bigdir", path,
                                           {error.code(), std::generic_category()});
 }

@@ -28,29 +28,29 @@ struct Volume::Shared final : private ClosedAtExit {
     if (entered_ != nullptr) return reentered_error();
     const Entry entry(*this);
     const InterruptScope scope(
-        [this] { return is_closed_ ? Error(Error::kInterrupted) : ask_program(); });
+        [this] { return is_closed_ ? Error(Error::kInterrupted) : poll_interrupted(); });
     Session& session = *TRY(current());
     const SharedLock lock(session.calls);
     if (is_closed_) return closed_error();
-    if (session.is_failure_known) session.is_failure_known = false;
+    if (session.is_failure_reported) session.is_failure_reported = false;
     auto result = work(session);
     if (result.is(Error::kInterrupted) && is_closed_) return closed_error();
     return result;
   }
 
-  // Returns the value of `work`, which finds its own way from `path`, or throws its error.
+  // Returns the value of `work`, which resolves `path` itself, or throws its error.
   template <class Work>
   auto call(std::string_view path, Work work) {
     return value_of(
         attempt([&](Session& session) { return by_path([&] { return work(session); }); }), path);
   }
 
-  // For winding up a file, which goes on while the volume closes. Skipped once it has.
-  Status wind_up(Session& session, absl::FunctionRef<Status()> work);
+  // Flushes or closes a file. Unlike `attempt`, it runs while the volume is closing, and not after.
+  Status run_cleanup(Session& session, absl::FunctionRef<Status()> work);
 
   // After EINTR the volume is still open.
   Status close();
-  Status ask_program() const;
+  Status poll_interrupted() const;
   bool is_closed() const { return is_closed_; }
   const Source& source() const { return source_; }
 
@@ -74,7 +74,7 @@ struct Volume::Shared final : private ClosedAtExit {
   ~Shared() = default;
   static void release(Shared* shared);
   void close_at_exit() override;
-  void report_unless_known(const Status& closed) const;
+  void report_close_failure(const Status& closed) const;
 
   static Error closed_error() { return {EBADF, "the volume is closed"}; }
   static Error reentered_error() { return {EDEADLK, "this thread is in the middle of a call"}; }
@@ -91,7 +91,7 @@ struct Volume::Shared final : private ClosedAtExit {
   std::atomic<Session*> session_ = nullptr;
   std::atomic<bool> is_closed_ = false;
 
-  // By these a child of fork finds the same volume, whatever has become of its name.
+  // With these a child of fork reopens the same volume, even if its file was renamed.
   uint32_t generation_ = 0;
   int host_fd_ = -1;  // Owned by the first session, so that no child closes it.
   struct stat host_status_{};

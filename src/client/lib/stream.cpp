@@ -5,10 +5,11 @@
 
 namespace bigdir {
 inline namespace v2 {
+namespace {
 
-class Stream::State final : public WriteBuffer {
+class BufferedStream final : public Stream, public WriteBuffer {
  public:
-  State(const Volume& volume, std::string_view path, int flags)
+  BufferedStream(const Volume& volume, std::string_view path, int flags)
       : file_(volume, path, flags & ~O_APPEND, DEFFILEMODE),
         session_(file_.opened_in()),
         appends_((flags & O_APPEND) != 0) {
@@ -17,32 +18,32 @@ class Stream::State final : public WriteBuffer {
     session_.buffers.insert(this);
   }
 
-  ~State() {
+  ~BufferedStream() override {
     if (!file_.writes() || !session_.is_own()) return;
-    if (const Status flushed = flush(/*is_last=*/true); !flushed.ok()) {
+    if (const Status flushed = try_flush(/*is_last=*/true); !flushed.ok()) {
       report_loss(flushed.error().within(file_.path()).within(file_.shared().source().name));
     }
     const std::lock_guard lock(session_.buffers_mutex);
     session_.buffers.erase(this);
   }
 
-  bool try_write(std::string_view bytes) {
+  bool try_write(std::string_view bytes) override {
     if (!file_.writes() || !session_.is_own()) return false;
     const std::unique_lock lock(mutex_, std::try_to_lock);
     // A volume is marked as closed before its buffers are drained.
-    return lock.owns_lock() && !file_.shared().is_closed() && gather(bytes);
+    return lock.owns_lock() && !file_.shared().is_closed() && try_buffer(bytes);
   }
 
-  void write(std::string_view& bytes) {
+  void write(std::string_view& bytes) override {
     call([&](Session& /*session*/) -> Status {
       TRY(write_pending());
-      if (!file_.writes() || !gather(bytes)) return write_here(bytes);
+      if (!file_.writes() || !try_buffer(bytes)) return write_through(bytes);
       bytes = {};
       return {};
     });
   }
 
-  size_t read(std::span<char> into) {
+  size_t read(std::span<char> into) override {
     return call([&](Session& session) -> Result<size_t> {
       TRY(write_pending());
       const size_t count = TRY(file_.read(session, position_, into));
@@ -51,7 +52,7 @@ class Stream::State final : public WriteBuffer {
     });
   }
 
-  uint64_t seek(int64_t offset, int whence) {
+  uint64_t seek(int64_t offset, int whence) override {
     return call([&](Session& session) -> Result<uint64_t> {
       if (whence == SEEK_CUR && offset == 0) return position_ + pending_.size();
       if (whence != SEEK_SET && whence != SEEK_CUR && whence != SEEK_END) return Error(EINVAL);
@@ -64,23 +65,21 @@ class Stream::State final : public WriteBuffer {
     });
   }
 
-  void truncate(uint64_t size) {
+  void truncate(uint64_t size) override {
     call([&](Session& session) -> Status {
       TRY(write_pending());
       return file_.truncate(session, size);
     });
   }
 
-  uint64_t size() {
+  uint64_t size() override {
     return call([&](Session& session) -> Result<uint64_t> {
       TRY(write_pending());
       return TRY(file_.attr(session)).size;
     });
   }
 
-  Status flush(bool is_last) {
-    return file_.shared().wind_up(session_, [&] { return drain(is_last); });
-  }
+  void flush(bool is_last) override { Volume::Shared::value_of(try_flush(is_last), file_.path()); }
 
   Status drain(bool is_last) override {
     const auto lock = TRY(lock_unless_interrupted(mutex_));
@@ -89,29 +88,31 @@ class Stream::State final : public WriteBuffer {
     return written;
   }
 
-  const std::string& path() const { return file_.path(); }
-
  private:
   static constexpr size_t kBufferBytes = 64 * kKiB;
 
   template <class Work>
   auto call(Work work) -> decltype(work(std::declval<Session&>()).take()) {
     return file_.call([&](Session& session) -> decltype(work(session)) {
-      // A reader goes on in a child of fork, where the mutex may be held for ever.
+      // A reader stays usable in a child of fork, which may have inherited the mutex locked.
       if (!file_.writes()) return work(session);
       const auto lock = TRY(lock_unless_interrupted(mutex_));
       return work(session);
     });
   }
 
-  bool gather(std::string_view bytes) {
+  Status try_flush(bool is_last) {
+    return file_.shared().run_cleanup(session_, [&] { return drain(is_last); });
+  }
+
+  bool try_buffer(std::string_view bytes) {
     if (pending_.size() + bytes.size() > kBufferBytes) return false;
-    if (session_.is_failure_known) session_.is_failure_known = false;
+    if (session_.is_failure_reported) session_.is_failure_reported = false;
     pending_ += bytes;
     return true;
   }
 
-  Status write_here(std::string_view& bytes) {
+  Status write_through(std::string_view& bytes) {
     return appends_ ? file_.append(session_, position_, bytes)
                     : file_.write(session_, position_, bytes);
   }
@@ -119,7 +120,7 @@ class Stream::State final : public WriteBuffer {
   Status write_pending() {
     if (pending_.empty()) return {};
     std::string_view rest = pending_;
-    Status written = write_here(rest);
+    Status written = write_through(rest);
     pending_.erase(0, pending_.size() - rest.size());
     return written;
   }
@@ -132,18 +133,10 @@ class Stream::State final : public WriteBuffer {
   std::string pending_;
 };
 
-Stream::Stream(const Volume& volume, std::string_view path, int flags)
-    : state_(std::make_unique<State>(volume, path, flags)) {}
-Stream::~Stream() = default;
+}  // namespace
 
-bool Stream::try_write(std::string_view bytes) { return state_->try_write(bytes); }
-void Stream::write(std::string_view& bytes) { state_->write(bytes); }
-size_t Stream::read(std::span<char> into) { return state_->read(into); }
-uint64_t Stream::seek(int64_t offset, int whence) { return state_->seek(offset, whence); }
-void Stream::truncate(uint64_t size) { state_->truncate(size); }
-uint64_t Stream::size() { return state_->size(); }
-void Stream::flush(bool is_last) {
-  Volume::Shared::value_of(state_->flush(is_last), state_->path());
+std::unique_ptr<Stream> Stream::open(const Volume& volume, std::string_view path, int flags) {
+  return std::make_unique<BufferedStream>(volume, path, flags);
 }
 
 }  // namespace v2

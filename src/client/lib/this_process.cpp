@@ -18,7 +18,7 @@ uint64_t effective_capabilities() {
   return uint64_t{sets[1].effective} << 32 | sets[0].effective;
 }
 
-// The only way without /proc. A file that another thread makes meanwhile is at least not exposed.
+// The fallback without /proc. The temporary mask is strict, in case another thread creates a file.
 uint32_t swap_umask_and_back() {
   const mode_t mask = ::umask(S_IRWXG | S_IRWXO);
   ::umask(mask);

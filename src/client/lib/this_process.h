@@ -25,10 +25,10 @@ class ThisProcess {
   uint32_t first_umask_ = 0;
 };
 
-// The mode that is left of a file once this process has changed its contents.
+// A file's mode after this process has written to it.
 uint32_t mode_after_write(const Attr& attr);
 
-// Takes from a file what a change to its contents would: set-id bits and capabilities.
+// Clears the set-id bits and capabilities that a write would clear.
 Status drop_privileges(Filesystem& fs, Ino file);
 
 }  // namespace bigdir

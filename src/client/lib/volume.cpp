@@ -95,15 +95,15 @@ void Volume::remove_tree(std::string_view path) {
 void Volume::sync() {
   Shared& shared = *Shared::of(*this);
   shared.call(shared.source().name, [](Session& session) {
-    Status stored = session.store(/*is_last=*/false);
-    session.is_failure_known = !stored.ok() && !stored.is(Error::kInterrupted);
+    Status stored = session.sync(/*is_last=*/false);
+    session.is_failure_reported = !stored.ok() && !stored.is(Error::kInterrupted);
     return stored;
   });
 }
 
 void Volume::close() {
   if (shared_ == nullptr) return;
-  const InterruptScope scope([this] { return shared_->ask_program(); });
+  const InterruptScope scope([this] { return shared_->poll_interrupted(); });
   Shared::value_of(shared_->close(), shared_->source().name);
 }
 

@@ -1,12 +1,12 @@
-// Reading files in one call. The usual case takes one step of the store; whatever is unusual about
-// a file sends it the long way.
+// Reading files in one call. The fast path is one transaction. Large files, symbolic links and
+// errors take the slow path, which opens the file.
 
 #include <absl/container/inlined_vector.h>
 
 #include "base/lifetime.h"
-#include "client/lib/held_file.h"
 #include "client/lib/last_directory.h"
 #include "client/lib/parallel_batch.h"
+#include "client/lib/regular_file.h"
 #include "ops/path/inode_ref.h"
 
 #include "client/lib/shared.h"
@@ -15,13 +15,13 @@ namespace bigdir {
 inline namespace v2 {
 namespace {
 
-// Bounds the buffer, which has room for this many small files.
+// Bounds the read buffer.
 constexpr size_t kFilesPerRead = 32;
 constexpr size_t kFilesPerInterruptCheck = 256;
 
-Status read_the_long_way(Session& session, std::string_view path, std::string& contents) {
+Status read_slow_path(Session& session, std::string_view path, std::string& contents) {
   Filesystem& fs = *session.fs;
-  const InodeRef file(fs, TRY(open_and_hold(session, path, O_RDONLY, 0)));
+  const InodeRef file(fs, TRY(open_regular(session, path, O_RDONLY, 0)));
   const uint64_t size = TRY(fs.get_attr(file.ino())).size;
   try {
     contents.resize(size);
@@ -36,14 +36,14 @@ Status read_the_long_way(Session& session, std::string_view path, std::string& c
 class WholeReader {
  public:
   explicit WholeReader(Session& session)
-      : session_(session), known_(session.known_files), directory_(session.paths) {}
+      : session_(session), cache_(session.locators), directory_(session.paths) {}
 
   template <class Path>
   Status read(std::span<const Path> names, std::span<std::string> contents) {
-    absl::InlinedVector<KnownFiles::Id, kFilesPerRead> ids;
-    for (const Path& name : names) ids.push_back(known_.id_of(name));
+    absl::InlinedVector<LocatorCache::Id, kFilesPerRead> ids;
+    for (const Path& name : names) ids.push_back(cache_.id_of(name));
     absl::InlinedVector<std::optional<Locator>, kFilesPerRead> locators(names.size());
-    known_.find(ids, locators);
+    cache_.find(ids, locators);
 
     absl::InlinedVector<Unknown, kFilesPerRead> unknown;
     for (at_ = 0; at_ < names.size(); ++at_) {
@@ -66,7 +66,7 @@ class WholeReader {
   struct Unknown {
     size_t index;
     std::string_view path;
-    KnownFiles::Id id;
+    LocatorCache::Id id;
     std::string* into;
   };
   struct Buffers {
@@ -94,25 +94,25 @@ class WholeReader {
   Status finish(const Unknown& file, const FileRead& read) {
     if (read.outcome.gave_up()) return read.outcome;
     if (!read.contents) {
-      return by_path([&] { return read_the_long_way(session_, file.path, *file.into); });
+      return by_path([&] { return read_slow_path(session_, file.path, *file.into); });
     }
     *file.into = *read.contents;
-    if (read.locator) known_.add(file.id, *read.locator);
+    if (read.locator) cache_.add(file.id, *read.locator);
     return {};
   }
 
   Session& session_;
-  KnownFiles& known_;
+  LocatorCache& cache_;
   LastDirectory directory_;
   size_t at_ = 0;
 };
 
-std::optional<ParallelBatch::Failure> read_share(Session& session, ParallelBatch::Share& share,
-                                                 std::span<const std::string> paths,
-                                                 std::span<std::string> contents) {
+std::optional<ParallelBatch::Failure> read_ranges(Session& session, ParallelBatch::Cursor& cursor,
+                                                  std::span<const std::string> paths,
+                                                  std::span<std::string> contents) {
   WholeReader reader(session);
   size_t unchecked = 0;
-  while (const std::optional<ParallelBatch::Range> range = share.take()) {
+  while (const std::optional<ParallelBatch::Range> range = cursor.take()) {
     const auto [first, count] = *range;
     const Status read = reader.read(paths.subspan(first, count), contents.subspan(first, count));
     if (!read.ok()) return {{first + reader.failed_at(), read.error()}};
@@ -146,10 +146,10 @@ void Volume::read_many(std::span<const std::string> paths,
   contents.resize(paths.size());
   std::string_view failed = shared.source().name;
   const Status read = shared.attempt([&](Session& session) -> Status {
-    const auto work = [&](ParallelBatch::Share& share) {
-      return read_share(session, share, paths, contents);
+    const auto work = [&](ParallelBatch::Cursor& cursor) {
+      return read_ranges(session, cursor, paths, contents);
     };
-    // A bucket is too far away to risk that a whole range is fetched by one thread.
+    // A bucket's latency is too high for one thread to fetch a range serially.
     const size_t longest_range = shared.source().in_bucket() ? 1 : kFilesPerRead;
     const auto failure = ParallelBatch(paths.size(), longest_range, work).run();
     if (!failure) return {};

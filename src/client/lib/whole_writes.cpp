@@ -1,10 +1,10 @@
-// Writing files in one call. A small new file takes one step of the store.
+// Writing files in one call. A small new file takes one transaction.
 
 #include <algorithm>
 #include <vector>
 
-#include "client/lib/held_file.h"
 #include "client/lib/last_directory.h"
+#include "client/lib/regular_file.h"
 #include "ops/path/inode_ref.h"
 
 #include "client/lib/shared.h"
@@ -22,7 +22,7 @@ Status place_whole(LocalFilesystem& fs, const Caller& caller, const Destination&
   }
   const InodeRef unnamed(fs, TRY(fs.create(caller, to, file, O_TMPFILE | O_WRONLY)).attr.ino);
   uint64_t offset = 0;
-  TRY(write_onward(fs, caller, unnamed.ino(), offset, bytes));
+  TRY(write_fully(fs, caller, unnamed.ino(), offset, bytes));
   if (!xattrs.empty()) {
     const std::vector<Status> outcomes = TRY(fs.set_xattrs(caller, unnamed.ino(), xattrs));
     for (const Status& outcome : outcomes) TRY(outcome);
@@ -31,7 +31,7 @@ Status place_whole(LocalFilesystem& fs, const Caller& caller, const Destination&
   return {};
 }
 
-// The new file is what open(O_TRUNC) and a write would have left of the old.
+// The new file has the metadata that the old would have after open(O_TRUNC) and a write.
 Status replace_whole(const Paths& paths, const Destination& to, const Attr& old,
                      std::string_view bytes) {
   TRY(check_regular(old));
@@ -51,7 +51,7 @@ Status write_one(const Paths& paths, LastDirectory& directory, const Caller& cal
     Status made = place_whole(paths.fs(), caller, *plain, kFresh, contents.bytes);
     if (made.code() != EEXIST && !made.is(Error::kNoInode)) return made;
   }
-  // Only a name that is removed or replaced meanwhile gives a writer kNoInode.
+  // kNoInode means a race with a removal or replacement, so retry.
   for (;;) {
     const Located place = TRY(paths.locate(contents.path, LastLink::kFollow));
     if (place.ends_in_slash) return Error(EISDIR);

@@ -37,7 +37,7 @@ Status ArchiveInput::finish() { return ::lseek(fd_, 0, SEEK_CUR) >= 0 ? Status()
 
 Result<std::string_view> ArchiveInput::read_block() {
   while (true) {
-    TRY(sink_.pulse());
+    TRY(sink_.poll());
     pollfd readable{.fd = fd_, .events = POLLIN};
     if (::poll(&readable, 1, kInterruptPollGap.count()) <= 0) continue;
     const ssize_t count = ::read(fd_, buffer_.data(), buffer_.size());

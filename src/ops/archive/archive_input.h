@@ -23,7 +23,7 @@ class ArchiveInput final : public ByteSource {
   bool is_file() const { return start_.has_value(); }
   // The whole input, from its beginning. A pipe is spooled to a temporary file.
   Result<SeekableArchive> make_seekable();
-  // Promises that `make_seekable` will not be called, so what is read need not be kept.
+  // Stops buffering a pipe. `make_seekable` must not be called afterwards.
   void read_once() { beginning_.reset(); }
   // Drains a pipe: its writer may still be padding the archive, and would get SIGPIPE.
   Status finish();

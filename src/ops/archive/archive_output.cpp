@@ -8,11 +8,6 @@
 #include "ops/archive/host_io.h"
 
 namespace bigdir::ops {
-namespace {
-
-constexpr size_t kArchiveBlockBytes = 256 * kKiB;
-
-}  // namespace
 
 Status ArchiveOutput::compress_with_zstd() {
   zstd_.reset(ZSTD_createCCtx());
@@ -23,11 +18,12 @@ Status ArchiveOutput::compress_with_zstd() {
 }
 
 Status ArchiveOutput::write(std::string_view bytes) {
+  constexpr size_t kBlockBytes = 256 * kKiB;
   while (!bytes.empty()) {
-    const std::string_view part = bytes.substr(0, kArchiveBlockBytes - block_.size());
+    const std::string_view part = bytes.substr(0, kBlockBytes - block_.size());
     block_ += part;
     bytes.remove_prefix(part.size());
-    if (block_.size() == kArchiveBlockBytes) TRY(flush(ZSTD_e_continue));
+    if (block_.size() == kBlockBytes) TRY(flush(ZSTD_e_continue));
   }
   return {};
 }

@@ -15,7 +15,7 @@ class ArchiveOutput {
  public:
   explicit ArchiveOutput(int fd) : fd_(fd) {}
 
-  // With a checksum, which libarchive's own filter cannot be told to write.
+  // With a checksum, which libarchive's zstd filter has no option for.
   Status compress_with_zstd();
 
   Status write(std::string_view bytes);

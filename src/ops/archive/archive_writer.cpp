@@ -8,8 +8,8 @@
 #include "ops/archive/archive.h"
 #include "ops/archive/archive_output.h"
 #include "ops/archive/cpio_sum.h"
-#include "ops/archive/format_limits.h"
 #include "ops/archive/libarchive_util.h"
+#include "ops/bulk/acl_rules.h"
 #include "ops/bulk/thread_locale.h"
 
 namespace bigdir::ops {
@@ -41,7 +41,7 @@ std::string_view unbacked_zeros() {
   return zeros == MAP_FAILED ? "" : std::string_view(first, first + INT_MAX);
 }
 
-// Before 1970 a fraction counts backwards in a pax header, and libarchive writes it as it is.
+// A negative pax time has a negative fraction, unlike a timespec, and libarchive does not convert.
 Time time_to_archive(Time time) {
   if (time.seconds >= 0 || time.nanoseconds == 0) return time;
   if (time.seconds == -1) return {time.seconds};
@@ -53,6 +53,40 @@ Time time_to_archive(Time time) {
 Charset charset_of_zip_name(std::string_view path) {
   const bool has_controls = std::ranges::any_of(path, [](unsigned char c) { return c < ' '; });
   return is_utf8(path) && !has_controls ? Charset::kUtf8 : Charset::kBytes;
+}
+
+// Strips from a member whatever `container` cannot represent, and reports each loss. False if the
+// member cannot be stored at all.
+bool fit_member(Member& member, Container container, Problems& problems) {
+  const auto lose = [&](std::string_view what) {
+    constexpr const char* kNames[] = {"tar", "zip", "cpio"};
+    problems.report(member.path, Error(ENOTSUP, fmt::format("a {} archive cannot hold {}",
+                                                            kNames[raw(container)], what)));
+  };
+  Attr& attr = member.attr;
+  if (container == Container::kPax) {
+    // libarchive cannot write the sign of "-0.5".
+    if (attr.mtime.seconds == -1 && attr.mtime.nanoseconds != 0) {
+      lose("a fraction of the last second of 1969");
+    }
+    return true;
+  }
+  if (container == Container::kZip && member.path.size() >= UINT16_MAX) {
+    lose("so long a path");
+    return false;
+  }
+  if (const int64_t clamped = std::clamp<int64_t>(attr.mtime.seconds, 0, UINT32_MAX);
+      clamped != attr.mtime.seconds) {
+    lose(clamped == 0 ? "a time before 1970" : "a time after 2106");
+    attr.mtime.seconds = clamped;
+  }
+  attr.atime = attr.mtime;
+  if (!member.xattrs.empty()) {
+    lose("extended attributes or ACLs, such as " + member.xattrs[0].name);
+    attr.mode = mode_without_acl(attr.mode, std::exchange(member.xattrs, {}));
+  }
+  member.extents.reset();
+  return true;
 }
 
 class ArchiveWriter final : public TreeWriter {
@@ -143,8 +177,7 @@ class ArchiveWriter final : public TreeWriter {
     if (writer.failure_.ok()) {
       writer.failure_ = writer.output_.write({static_cast<const char*>(bytes), size});
     }
-    // libarchive leaks a zip's compressor after a failed write. Hide that, and let `check` report
-    // it.
+    // libarchive leaks a zip's compressor after a failed write. So only `check` reports it.
     return writer.failure_.ok() || writer.is(Container::kZip) ? static_cast<la_ssize_t>(size) : -1;
   }
 
@@ -179,10 +212,10 @@ class ArchiveWriter final : public TreeWriter {
     }
     archive_entry_set_rdev(entry_, attr.device);
     if (is(Container::kCpio)) describe_cpio_links(attr);
-    const bool has_contents = S_ISREG(attr.mode) && member.same_as.empty();
+    const bool has_contents = S_ISREG(attr.mode) && member.link_to.empty();
     archive_entry_set_size(entry_, has_contents ? static_cast<la_int64_t>(attr.size) : 0);
-    if (!member.same_as.empty()) {
-      archive_entry_copy_hardlink(entry_, terminated(member.same_as));
+    if (!member.link_to.empty()) {
+      archive_entry_copy_hardlink(entry_, terminated(member.link_to));
     } else if (S_ISLNK(attr.mode)) {
       archive_entry_copy_symlink(entry_, terminated(member.target));
     }

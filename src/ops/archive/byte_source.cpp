@@ -8,8 +8,8 @@ namespace bigdir::ops {
 
 Result<std::string_view> ByteSource::next() {
   if (peeked_.empty()) return fetch();
-  handed_out_ = std::exchange(peeked_, {});
-  return std::string_view(handed_out_);
+  returned_ = std::exchange(peeked_, {});
+  return std::string_view(returned_);
 }
 
 Result<std::string_view> ByteSource::peek(size_t size) {

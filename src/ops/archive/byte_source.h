@@ -30,7 +30,7 @@ class ByteSource {
   Result<std::string_view> fetch();
 
   std::string peeked_;
-  std::string handed_out_;
+  std::string returned_;
   Status failure_;
   bool has_ended_ = false;
 };

@@ -4,14 +4,14 @@ namespace bigdir::ops {
 
 Status CpioLinks::add(Member member, SendFile send_file) {
   const auto known =
-      files_.try_emplace(std::string(member.same_as.empty() ? member.path : member.same_as)).first;
+      files_.try_emplace(std::string(member.link_to.empty() ? member.path : member.link_to)).first;
   File& file = known->second;
   // A later, different file may reuse the path.
-  if (member.same_as.empty() && (!file.sent_as.empty() || file.is_damaged)) file = {};
+  if (member.link_to.empty() && (!file.sent_as.empty() || file.is_damaged)) file = {};
   file.attr = member.attr;
-  ++file.names_met;
+  ++file.links_seen;
   if (file.sent_as.empty() && member.attr.size > 0) {
-    member.same_as = {};
+    member.link_to = {};
     file.is_damaged = !TRY(send_file(member));
     if (!file.is_damaged) file.sent_as = member.path;
   } else {
@@ -19,7 +19,7 @@ Status CpioLinks::add(Member member, SendFile send_file) {
   }
   if (file.sent_as.empty()) return {};
   TRY(send_links(file));
-  if (file.names_met >= member.attr.links) files_.erase(known);
+  if (file.links_seen >= member.attr.links) files_.erase(known);
   return {};
 }
 
@@ -36,7 +36,7 @@ Status CpioLinks::finish() {
 
 Status CpioLinks::send_links(File& file) {
   for (const std::string& path : std::exchange(file.waiting, {})) {
-    TRY(sink_.add({.path = path, .attr = file.attr, .same_as = file.sent_as}));
+    TRY(sink_.add({.path = path, .attr = file.attr, .link_to = file.sent_as}));
   }
   return {};
 }

@@ -25,7 +25,7 @@ class CpioLinks {
  private:
   struct File {
     Attr attr;
-    uint64_t names_met = 0;
+    uint64_t links_seen = 0;
     bool is_damaged = false;
     std::string sent_as;
     std::vector<std::string> waiting;

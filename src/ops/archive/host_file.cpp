@@ -77,7 +77,7 @@ Status HostMember::load(int dir, const std::string& name) {
   if (::fstatat(dir, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) return Error(errno);
   UniqueFd file;
   if (S_ISREG(status.st_mode)) {
-    // The name may lead to something else by now.
+    // The file may have been replaced since the stat.
     constexpr int kFlags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
     file = UniqueFd(::openat(dir, name.c_str(), kFlags));
     if (!file.valid() || ::fstat(file.get(), &status) != 0) return Error(errno);
@@ -101,8 +101,8 @@ Status HostMember::load(int dir, const std::string& name) {
   return read_host_bytes(file.get(), 0, contents);
 }
 
-Status HostMember::send(std::string_view same_as, MemberSink& sink, Problems& problems) const {
-  if (!same_as.empty()) return sink.add({.path = path, .attr = attr, .same_as = same_as});
+Status HostMember::send(std::string_view link_to, MemberSink& sink, Problems& problems) const {
+  if (!link_to.empty()) return sink.add({.path = path, .attr = attr, .link_to = link_to});
   TRY(sink.add({.path = path,
                 .attr = attr,
                 .target = target,

@@ -21,7 +21,7 @@ struct HostMember {
   // Reads the entry `name` of an open directory.
   Status load(int dir, const std::string& name);
   // An error in reading it goes to `problems`.
-  Status send(std::string_view same_as, MemberSink& sink, Problems& problems) const;
+  Status send(std::string_view link_to, MemberSink& sink, Problems& problems) const;
 };
 
 }  // namespace bigdir::ops

@@ -6,6 +6,7 @@
 
 #include "base/mutex.h"
 #include "base/thread_pool.h"
+#include "fs/name.h"
 #include "ops/archive/host_file.h"
 #include "ops/archive/host_tree.h"
 #include "ops/bulk/hard_links.h"
@@ -83,7 +84,7 @@ class HostTreeReader {
     std::vector<HostDirectory> found;
     size_t loaded_bytes = 0;
     for (const std::string& name : names) {
-      if (name == "." || name == "..") continue;
+      if (is_dots(name)) continue;
       HostMember member{.path = directory.path.empty() ? name : directory.path + '/' + name};
       const Status status = member.load(directory.fd->get(), name);
       if (!status.ok()) report(member.path, status.error());
@@ -127,7 +128,7 @@ class HostTreeReader {
   // Empties `members`.
   Status send(std::vector<HostMember>& members) {
     const Lock lock(sink_mutex_);
-    TRY(sink_.pulse());
+    TRY(sink_.poll());
     for (const HostMember& member : std::exchange(members, {})) {
       TRY(member.send(hard_links_.earlier_name(member.id.device, member.attr, member.path), sink_,
                       problems_));

@@ -79,8 +79,7 @@ class HostTreeWriter final : public TreeWriter {
  private:
   int parent_fd() const { return directories_.empty() ? top_.get() : directories_.back().fd.get(); }
 
-  // Runs a call that creates `name_`. If a file or an empty directory exists, removes it and
-  // retries.
+  // Runs a call that creates `name_`. A file or empty directory in the way is removed.
   template <class Make>
   Status make_replacing(Make make) {
     if (make() >= 0) return {};
@@ -88,8 +87,7 @@ class HostTreeWriter final : public TreeWriter {
     return host_call(make());
   }
 
-  // Call after creating `name_` has failed with `code`. Fails if what is there must not be
-  // replaced.
+  // `code` is the errno of creating `name_`. Fails if the existing file must not be replaced.
   Result<bool> existing_is_directory(int code) const {
     if (code != EEXIST) return Error(code);
     struct stat old{};
@@ -105,8 +103,8 @@ class HostTreeWriter final : public TreeWriter {
   Status create(const Member& member) {
     const Attr& attr = member.attr;
     const char* name = name_.c_str();
-    if (!member.same_as.empty()) {
-      const std::string first(member.same_as);
+    if (!member.link_to.empty()) {
+      const std::string first(member.link_to);
       return make_replacing(
           [&] { return ::linkat(top_.get(), first.c_str(), parent_fd(), name, 0); });
     }
@@ -158,7 +156,7 @@ class HostTreeWriter final : public TreeWriter {
     };
     int fd = open_as(name_);
     if (fd < 0) {
-      // The older file may be the last good copy, so it stays until this one is whole.
+      // The older file may be the last good copy, so it stays until this one is complete.
       if (TRY(existing_is_directory(errno))) TRY(remove_existing(/*is_directory=*/true));
       fd = open_as(fmt::format(".bigdir-{:x}.part", Environment::system().random()));
       TRY(host_call(fd));

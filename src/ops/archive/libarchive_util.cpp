@@ -2,7 +2,6 @@
 
 #include <grp.h>
 #include <linux/posix_acl.h>
-#include <linux/posix_acl_xattr.h>
 #include <pwd.h>
 
 #include <algorithm>
@@ -44,7 +43,7 @@ uint32_t id_named(int tag, const char* name) {
 }
 
 std::string read_acl(archive_entry* entry, int kind) {
-  std::vector<posix_acl_xattr_entry> rules;
+  std::vector<AclRule> rules;
   int type = 0;
   int permissions = 0;
   int tag = 0;
@@ -72,18 +71,18 @@ void write_acl(archive_entry* entry, int kind, const Xattr& acl) {
   std::vector<AclRule> rules = acl_rules(acl.value);
   // libarchive copies the group entry into the header's mode, ignoring the mask, so extracting
   // without ACLs would grant too much. Mask the entry, and add the exact ACL as an attribute.
-  const auto mask = std::ranges::find(rules, ACL_MASK, &AclRule::tag);
-  const auto group = std::ranges::find(rules, ACL_GROUP_OBJ, &AclRule::tag);
+  const auto mask = std::ranges::find(rules, ACL_MASK, &AclRule::e_tag);
+  const auto group = std::ranges::find(rules, ACL_GROUP_OBJ, &AclRule::e_tag);
   if (acl.name == kAccessAcl && mask != rules.end() && group != rules.end() &&
-      (group->permissions & ~mask->permissions) != 0) {
-    group->permissions &= mask->permissions;
+      (group->e_perm & ~mask->e_perm) != 0) {
+    group->e_perm &= mask->e_perm;
     add_xattr(entry, acl);
   }
   for (const AclRule& rule : rules) {
-    const AclTag* tag = std::ranges::find(kAclTags, rule.tag, &AclTag::in_linux);
+    const AclTag* tag = std::ranges::find(kAclTags, rule.e_tag, &AclTag::in_linux);
     if (tag == std::end(kAclTags)) continue;
-    archive_entry_acl_add_entry(entry, kind, rule.permissions, tag->in_archive,
-                                static_cast<int>(rule.id), nullptr);
+    archive_entry_acl_add_entry(entry, kind, rule.e_perm, tag->in_archive,
+                                static_cast<int>(rule.e_id), nullptr);
   }
 }
 

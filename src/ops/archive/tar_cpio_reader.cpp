@@ -1,10 +1,9 @@
-#include "ops/archive/tar_cpio_reader.h"
-
 #include <algorithm>
 
 #include "ops/archive/contents_sender.h"
 #include "ops/archive/cpio_links.h"
 #include "ops/archive/cpio_sum.h"
+#include "ops/archive/format_readers.h"
 #include "ops/archive/libarchive_util.h"
 #include "ops/bulk/hard_links.h"
 #include "ops/bulk/thread_locale.h"
@@ -27,11 +26,11 @@ class RewindBuffer final : public ByteSource {
 
  private:
   Result<std::string_view> read_block() override {
-    constexpr size_t kLeastKeptBytes = kMiB;
+    constexpr size_t kMinKeptBytes = kMiB;
     if (!replay_.empty()) return std::exchange(replay_, {});
     const std::string_view block = TRY(source_.next());
     if (!keeps_) return block;
-    if (kept_.size() > 4 * kLeastKeptBytes) kept_.erase(0, kept_.size() - kLeastKeptBytes);
+    if (kept_.size() > 4 * kMinKeptBytes) kept_.erase(0, kept_.size() - kMinKeptBytes);
     kept_ += block;
     end_ += block.size();
     return block;
@@ -46,7 +45,7 @@ class RewindBuffer final : public ByteSource {
 
 std::string_view text_or_empty(const char* text) { return text != nullptr ? text : ""; }
 
-// Before 1970 a fraction counts backwards in a pax header, and libarchive passes it on as it is.
+// A negative pax time has a negative fraction, unlike a timespec, and libarchive does not convert.
 Time archived_time(int64_t seconds, long nanoseconds) {
   const auto fraction = static_cast<uint32_t>(std::clamp(nanoseconds, 0L, 999'999'999L));
   if (seconds >= 0 || seconds == INT64_MIN || fraction == 0) return {seconds, fraction};
@@ -128,20 +127,20 @@ class TarCpioReader {
     Member member{.path = path,
                   .attr = attr_of_entry(entry),
                   .target = text_or_empty(archive_entry_symlink(entry)),
-                  .same_as = text_or_empty(archive_entry_hardlink(entry)),
+                  .link_to = text_or_empty(archive_entry_hardlink(entry)),
                   .xattrs = xattrs_};
     std::string earlier_name;
     if (has_format(ARCHIVE_FORMAT_CPIO)) {
       member.attr.ino = static_cast<Ino>(archive_entry_ino64(entry));
       member.attr.links = archive_entry_nlink(entry);
-      member.same_as = earlier_name =
+      member.link_to = earlier_name =
           cpio_names_.earlier_name(archive_entry_dev(entry), member.attr, path);
     }
     if (!S_ISREG(member.attr.mode)) return sink_.add(member);
     if (member.attr.links > 1) {
       return cpio_links_.add(member, [&](Member& file) { return send_with_contents(file); });
     }
-    if (member.attr.size == 0 || !member.same_as.empty()) return sink_.add(member);
+    if (member.attr.size == 0 || !member.link_to.empty()) return sink_.add(member);
     TRY(send_with_contents(member));
     return {};
   }

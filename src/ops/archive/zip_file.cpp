@@ -172,7 +172,7 @@ zip_int64_t ZipFile::source_callback(void* data, zip_uint64_t size, zip_source_c
 }
 
 Result<size_t> ZipFile::read(std::span<char> into) {
-  TRY(sink_.pulse());
+  TRY(sink_.poll());
   const ssize_t count = TEMP_FAILURE_RETRY(
       ::pread(file_.fd.get(), into.data(), into.size(), static_cast<off_t>(start_ + position_)));
   if (count < 0) return Error(errno);

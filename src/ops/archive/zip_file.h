@@ -8,8 +8,8 @@
 
 namespace bigdir::ops {
 
-// A zip that libzip has open. libarchive would normalise its names, and does not tell which system
-// made a member, on which the meaning of its name and mode depends.
+// A zip that libzip has open. libarchive would normalise its names, and hides each member's host
+// system, which decides how to read its name and mode.
 class ZipFile {
  public:
   // Both must outlive this. Each read polls the sink, which can cancel the stream.

@@ -1,11 +1,10 @@
-#include "ops/archive/zip_reader.h"
-
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "base/codec.h"
 #include "ops/archive/contents_sender.h"
+#include "ops/archive/format_readers.h"
 #include "ops/archive/zip_file.h"
 
 namespace bigdir::ops {
@@ -170,7 +169,7 @@ Result<bool> read_zip(const SeekableArchive& file, ArchiveRead& reading, MemberS
   ZipReader reader(zip, sink, problems);
   const auto count = static_cast<zip_uint64_t>(zip_get_num_entries(zip.handle(), 0));
   for (zip_uint64_t index = 0; index < count; ++index) {
-    TRY(sink.pulse());
+    TRY(sink.poll());
     zip_stat_t status{};
     if (zip_stat_index(zip.handle(), index, ZIP_FL_ENC_RAW, &status) != 0) {
       return Error(EBADMSG, zip_strerror(zip.handle()));

@@ -8,7 +8,7 @@ namespace bigdir::ops {
 namespace {
 
 constexpr size_t kBatchBytes = 128 * kKiB;
-constexpr std::chrono::milliseconds kLongestWait{100};
+constexpr std::chrono::milliseconds kFlushInterval{100};
 
 enum class Record : uint8_t { kMember, kData, kEnd, kProblem };
 
@@ -32,7 +32,7 @@ Status replay_member(Decoder& in, MemberSink& sink) {
   Member member{.path = take_text(in),
                 .attr = take_attr(in),
                 .target = take_text(in),
-                .same_as = take_text(in),
+                .link_to = take_text(in),
                 .contents = take_text(in),
                 .streamed = in.number() != 0,
                 .depth = in.number<uint32_t>(),
@@ -85,7 +85,7 @@ Status BatchWriter::add(const Member& member) {
   put_numbers(batch_, attr.ino, attr.mode, attr.links, attr.uid, attr.gid, attr.device, attr.size,
               attr.blocks);
   for (const Time time : {attr.atime, attr.mtime, attr.ctime}) put_time(batch_, time);
-  for (const auto text : {member.target, member.same_as, member.contents}) put_text(batch_, text);
+  for (const auto text : {member.target, member.link_to, member.contents}) put_text(batch_, text);
   put_numbers(batch_, member.streamed, member.depth, member.entries, member.extents.has_value(),
               member.xattrs.size());
   for (const Xattr& xattr : member.xattrs) {
@@ -111,8 +111,8 @@ Status BatchWriter::end_contents(std::optional<uint64_t> size) {
   return flush_if_full();
 }
 
-Status BatchWriter::pulse() {
-  return Environment::system().uptime() - flushed_at_ < kLongestWait ? flush_if_full() : flush();
+Status BatchWriter::poll() {
+  return Environment::system().uptime() - flushed_at_ < kFlushInterval ? flush_if_full() : flush();
 }
 
 void BatchWriter::report(std::string_view path, const Error& error) {

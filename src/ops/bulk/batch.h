@@ -4,7 +4,7 @@
 
 #include "ops/bulk/member.h"
 
-// A stream of members as bytes, to cross to another thread or process in large pieces.
+// Serialises a stream of members into batches, for another thread or process.
 namespace bigdir::ops {
 
 void append_problem(std::string& batch, std::string_view path, const Error& error);
@@ -19,8 +19,8 @@ class BatchWriter final : public MemberSink, public Problems {
   Status add(const Member& member) override;
   Status write(uint64_t offset, std::string_view bytes) override;
   Status end_contents(std::optional<uint64_t> size) override;
-  // Delivers what has waited for long, even if that is nothing: the receiver may have failed.
-  Status pulse() override;
+  // Flushes periodically, even an empty batch, to learn whether the receiver has failed.
+  Status poll() override;
   void report(std::string_view path, const Error& error) override;
   Status flush();
 
@@ -32,7 +32,7 @@ class BatchWriter final : public MemberSink, public Problems {
   Duration flushed_at_ = Environment::system().uptime();
 };
 
-// Makes the calls that a batch records. The bytes may be hostile.
+// Decodes a batch, which may be untrusted, into calls on `sink` and `problems`.
 Status replay(std::string_view batch, MemberSink& sink, Problems& problems);
 
 }  // namespace bigdir::ops

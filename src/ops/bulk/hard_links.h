@@ -7,7 +7,7 @@
 
 namespace bigdir::ops {
 
-// Remembers the first name of each file until all its others have been met.
+// Remembers the first name of each file until all its links have been seen.
 class HardLinks {
  public:
   // The earlier name of this file, or an empty string if `path` is its first.

@@ -1,24 +1,9 @@
-#include "ops/bulk/batch.h"
 #include "ops/bulk/importer.h"
 #include "ops/bulk/place.h"
 #include "ops/bulk/walk.h"
 
 namespace bigdir::ops {
 namespace {
-
-class LocalImport final : public Import {
- public:
-  LocalImport(std::unique_ptr<Importer> importer, Problems& problems)
-      : importer_(std::move(importer)), problems_(problems) {}
-
-  Status take(std::string_view batch) override { return replay(batch, *importer_, problems_); }
-  Status finish() override { return importer_->finish(); }
-  Tally tally() const override { return importer_->tally(); }
-
- private:
-  const std::unique_ptr<Importer> importer_;
-  Problems& problems_;
-};
 
 class LocalPlace final : public Place {
  public:
@@ -30,18 +15,17 @@ class LocalPlace final : public Place {
   }
 
   Result<std::unique_ptr<Import>> begin_import(uint32_t umask, Problems& problems) override {
-    auto importer = TRY(Importer::start(paths_, path_, umask, problems));
-    return std::make_unique<LocalImport>(std::move(importer), problems);
+    return TRY(Importer::start(paths_, path_, umask, problems));
   }
 
-  Result<Freed> remove(Reach reach, CheckWanted check_wanted) override {
+  Result<Freed> remove(Reach reach, CheckCancelled check_cancelled) override {
     const Located place = TRY(paths_.find(path_, LastLink::kName));
     if (place.name.empty()) {
       return Error(EINVAL, "a root, '.' or '..' cannot be removed; 'find -delete' empties it");
     }
     if (reach == Reach::kOne && place.attr->is_directory()) return Error(EISDIR);
     return paths_.fs().remove(paths_.caller(), place.dir, place.name,
-                              {.reach = reach, .check_cancelled = check_wanted});
+                              {.reach = reach, .check_cancelled = check_cancelled});
   }
 
  private:

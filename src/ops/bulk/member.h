@@ -26,14 +26,14 @@ struct Member {
   std::string_view path;  // From the top of the tree, for which it is empty.
   Attr attr;
   std::string_view target;   // Of a symbolic link.
-  std::string_view same_as;  // The path of another member, of which this is a hard link.
+  std::string_view link_to;  // The path of another member, of which this is a hard link.
   std::span<const Xattr> xattrs;
 
-  // All of a small file. Those of others are `streamed`.
+  // A small file's contents. A larger file is `streamed`.
   std::string_view contents;
   bool streamed = false;
 
-  // Only walks tell these.
+  // Only walks set these.
   uint32_t depth = 0;
   uint64_t entries = 0;                            // Of the top, if it is a directory.
   std::optional<std::span<const Extent>> extents;  // Where a sparse file has data.
@@ -49,29 +49,29 @@ class MemberSink {
   // its size, or by nothing if it could not be read to the end.
   virtual Status write(uint64_t /*offset*/, std::string_view /*bytes*/) { return {}; }
   virtual Status end_contents(std::optional<uint64_t> /*size*/) { return {}; }
-  // Called now and then, even while there is nothing to add.
-  virtual Status pulse() { return {}; }
+  // Called periodically, even while idle, so that the sink can flush or cancel the stream.
+  virtual Status poll() { return {}; }
 };
 
-// Hears of members that fail without ending the stream.
+// Receives per-member errors, which do not end the stream.
 class Problems {
  public:
   virtual void report(std::string_view path, const Error& error) = 0;
 
-  // Reports a member that could not be read, unless that was only because the waiting was ended.
-  Status pass_over(std::string_view path, const Error& error) {
+  // Reports a read error. A timeout or an interrupt is returned instead.
+  Status skip(std::string_view path, const Error& error) {
     if (error.gave_up()) return error;
     report(path, error);
     return {};
   }
 
-  // Reports the failure of a change, unless the next member would only meet it again.
+  // Reports a write error. One that every later member would also get is returned instead.
   Status tolerate(std::string_view path, const Status& outcome) {
     if (outcome.ok()) return {};
     for (const int lasting : {ENOSPC, EDQUOT, EROFS, EIO, ENOMEM}) {
       if (outcome.code() == lasting) return outcome.error().within(path);
     }
-    return pass_over(path, outcome.error());
+    return skip(path, outcome.error());
   }
 
  protected:
@@ -87,7 +87,7 @@ struct Tally {
   uint64_t bytes = 0;
 };
 
-// Spells out a hole, for a sink that cannot skip it.
+// Writes a hole as zeros, for a sink that cannot skip it.
 template <class Write>
 Status write_zeros(uint64_t length, Write write) {
   static const std::string zeros(256 * kKiB, '\0');

@@ -7,7 +7,7 @@
 
 namespace bigdir::ops {
 
-using CheckWanted = absl::FunctionRef<Status()>;
+using CheckCancelled = absl::FunctionRef<Status()>;
 
 // An import under way, as importer.h describes it. One thread at a time.
 class Import {
@@ -15,13 +15,13 @@ class Import {
   virtual ~Import() = default;
 
   virtual Status take(std::string_view batch) = 0;
-  // Call it even after an error, to keep what came in.
+  // Call it even after an error, to commit what was imported.
   virtual Status finish() = 0;
   virtual Tally tally() const = 0;
 };
 
-// A path in a filesystem, which this process has open or a server has mounted. Errors do not name
-// it. Problems are given from it.
+// A path in a filesystem, which this process has open or a server has mounted. Errors omit the
+// path, and the paths of problems are relative to it.
 class Place {
  public:
   virtual ~Place() = default;
@@ -29,7 +29,7 @@ class Place {
   virtual Status walk(const Query& query, MemberSink& sink, Problems& problems) = 0;
   // This and `problems` must outlive the result.
   virtual Result<std::unique_ptr<Import>> begin_import(uint32_t umask, Problems& problems) = 0;
-  virtual Result<Freed> remove(Reach reach, CheckWanted check_wanted) = 0;
+  virtual Result<Freed> remove(Reach reach, CheckCancelled check_cancelled) = 0;
 };
 
 // Changes by `walk` and `remove` are left for the caller to sync.

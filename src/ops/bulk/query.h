@@ -25,13 +25,13 @@ struct FileTest {
   bool needs_attributes() const { return min_size > 0 || max_size < UINT64_MAX || after || until; }
 };
 
-// How much a walk tells of each member. Each includes those before it.
+// How much a walk loads of each member. Each includes those before it.
 enum class Wanted : uint8_t {
   kNames,  // With types and inode numbers.
   kAttributes,
   kTargets,
   kContents,   // With extended attributes.
-  kHardLinks,  // Later names of a file come as `same_as`, without contents.
+  kHardLinks,  // Later names of a file come as `link_to`, without contents.
 };
 
 struct Query {
@@ -39,12 +39,12 @@ struct Query {
   uint32_t min_depth = 0;
   uint32_t max_depth = UINT32_MAX;
   std::vector<FileTest> tests;
-  std::string top_name;  // What the tests take the top to be called.
+  std::string top_name;  // The top's name, for name tests.
   // Removes what passes. A directory then comes after its entries.
   bool deletes = false;
 
   void encode(std::string& out) const;
-  // Look at `in` for faults.
+  // Check `in` for errors afterwards.
   static Query decode(Decoder& in);
 };
 

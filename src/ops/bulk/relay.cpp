@@ -43,8 +43,8 @@ class BatchQueue {
     changed_.notify_all();
   }
 
-  // Whether the producer should go on.
-  Status check_wanted() {
+  // Fails once the producer should stop.
+  Status check_cancelled() {
     const Lock lock(mutex_);
     return failure_.ok() ? interrupt_ : failure_;
   }
@@ -67,7 +67,7 @@ Status relay(absl::FunctionRef<Status(MemberSink&)> produce,
   BatchQueue queue;
   Status produced;
   std::thread producer([&] {
-    const InterruptScope scope([&] { return queue.check_wanted(); });
+    const InterruptScope scope([&] { return queue.check_cancelled(); });
     BatchWriter writer([&](std::string& batch) { return queue.push(batch); });
     produced = produce(writer);
     (void)writer.flush();  // It can only repeat the consumer's error.

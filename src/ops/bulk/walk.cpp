@@ -4,7 +4,7 @@
 
 #include <deque>
 
-#include "ops/bulk/describer.h"
+#include "ops/bulk/member_loader.h"
 #include "ops/path/entry_chunk.h"
 
 namespace bigdir::ops {
@@ -23,7 +23,7 @@ class Walker {
                           std::ranges::any_of(query.tests, &FileTest::needs_attributes)),
         sink_(sink),
         problems_(problems),
-        describer_(paths, query.wanted, sink, problems) {}
+        loader_(paths, query.wanted, sink, problems) {}
 
   Status run(const Located& top) {
     top_ = &top;
@@ -47,28 +47,29 @@ class Walker {
     if (level.next < level.chunk.size()) {
       return query_.wanted >= Wanted::kContents ? visit_with_contents(level) : visit_next(level);
     }
-    TRY(sink_.pulse());
+    TRY(sink_.poll());
     path_.resize(level.path_size);
     const bool lists_attributes = needs_attributes_ && query_.wanted < Wanted::kContents;
     const Status listed = level.chunk.advance(
         *level.listing, lists_attributes ? Detail::kAttributes : Detail::kNames);
     level.next = 0;
-    if (!listed.ok()) TRY(problems_.pass_over(path_, listed.error()));
+    if (!listed.ok()) TRY(problems_.skip(path_, listed.error()));
     if (listed.ok() && level.chunk.size() > 0) return {};
 
     const Attr attr = level.attr;
-    // The listing of a tree that is removed just ends, and a copy must not pass for a whole one.
-    if (listed.ok() && query_.wanted >= Wanted::kContents) TRY(check_still_there(attr.ino));
+    // A removed directory's listing ends without an error, and a partial copy must not look
+    // complete.
+    if (listed.ok() && query_.wanted >= Wanted::kContents) TRY(check_not_removed(attr.ino));
     const bool is_due = level.passed && query_.deletes;
     levels_.pop_back();
     return is_due ? act(attr, std::nullopt) : Status();
   }
 
-  Status check_still_there(Ino dir) {
+  Status check_not_removed(Ino dir) {
     const Result<uint64_t> entries = fs_.count_entries(caller_, dir);
     if (entries.ok()) return {};
     const bool is_gone = entries.code() == ENOENT || entries.is(Error::kNoInode);
-    return problems_.pass_over(
+    return problems_.skip(
         path_, is_gone ? Error(ENOENT, "it was removed as it was read") : entries.error());
   }
 
@@ -105,7 +106,7 @@ class Walker {
       } else if (read.outcome.is(Error::kNoInode)) {
         problems_.report(path_, Error(ENOENT, "it was removed before it could be read"));
       } else {
-        TRY(problems_.pass_over(path_, read.outcome.error()));
+        TRY(problems_.skip(path_, read.outcome.error()));
       }
     }
     return {};
@@ -123,7 +124,7 @@ class Walker {
     if (!descends) return {};
 
     Result<std::unique_ptr<Listing>> listing = open_listing(attr.ino);
-    if (!listing.ok()) return problems_.pass_over(path_, listing.error());
+    if (!listing.ok()) return problems_.skip(path_, listing.error());
     levels_.push_back({attr, path_.size(), passed, listing.take()});
     return {};
   }
@@ -141,7 +142,7 @@ class Walker {
       const Result<uint64_t> entries = fs_.count_entries(caller_, attr.ino);
       member.entries = entries.code() == EACCES ? kUnknownEntries : TRY(entries);
     }
-    return describer_.send(member, contents);
+    return loader_.send(member, contents);
   }
 
   Result<bool> remove_current(const Attr& seen) {
@@ -149,11 +150,12 @@ class Walker {
     const std::string_view name = levels_.empty() ? top_->name : split_last_name(path_).second;
     if (name.empty()) return false;  // A root stays, as "." does with find(1).
     // It may have been rewritten or replaced since it was listed. A directory has been emptied.
-    const auto is_meant = [&](const Attr& now) {
+    const auto still_matches = [&](const Attr& now) {
       return now.ino == seen.ino &&
              (now.is_directory() || passes(levels_.empty() ? query_.top_name : name, now));
     };
-    const Result<Freed> removed = fs_.remove(caller_, dir, name, {.only_if = std::ref(is_meant)});
+    const Result<Freed> removed =
+        fs_.remove(caller_, dir, name, {.only_if = std::ref(still_matches)});
     if (removed.ok() || removed.code() == ENOENT) return removed.ok();
     TRY(problems_.tolerate(path_, removed.error()));
     return false;
@@ -165,7 +167,7 @@ class Walker {
   const bool needs_attributes_;
   MemberSink& sink_;
   Problems& problems_;
-  Describer describer_;
+  MemberLoader loader_;
 
   const Located* top_ = nullptr;
   std::deque<Level> levels_;

@@ -6,7 +6,7 @@
 #include "base/environment.h"
 #include "base/result.h"
 
-// The parts from which requests and batches are built.
+// The wire format of control messages and batches: varints and length-prefixed strings.
 namespace bigdir::ops {
 
 template <class... Numbers>
@@ -26,9 +26,7 @@ inline void put_time(std::string& out, Time time) {
 }
 
 inline void put_error(std::string& out, const Error& error) {
-  uint8_t kind = 0;
-  while (!error.is(Error::Kind{kind})) ++kind;
-  put_numbers(out, kind, error.code());
+  put_numbers(out, error.kind(), error.code());
   put_text(out, error.message());
 }
 

@@ -7,18 +7,18 @@
 
 namespace bigdir {
 
-// A stretch of a listing, without the dots. Its memory is reused from one stretch to the next.
+// A buffer of consecutive directory entries, without "." and "..". Its memory is reused.
 class EntryChunk {
  public:
   struct Item {
     size_t name_start;
     size_t name_size;
-    Attr attr;      // The inode's number and the type in the mode are always there.
+    Attr attr;      // The inode number and the file type are always set.
     bool has_attr;  // Whether the rest is.
   };
 
-  // Moves on to the next stretch, which is empty only at the end. After a failure it is empty too,
-  // and the next call tries the same stretch.
+  // Reads the next chunk, which is empty only at the end. After a failure it is empty too, and the
+  // next call retries the same chunk.
   Status advance(Listing& listing, Detail detail);
 
   size_t size() const { return items_.size(); }

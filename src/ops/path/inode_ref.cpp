@@ -4,8 +4,8 @@
 
 namespace bigdir {
 
-Status write_onward(Filesystem& fs, const Caller& caller, Ino file, uint64_t& offset,
-                    std::string_view& bytes) {
+Status write_fully(Filesystem& fs, const Caller& caller, Ino file, uint64_t& offset,
+                   std::string_view& bytes) {
   // A transaction holds the store's lock, and is admitted to memory as a whole.
   constexpr size_t kBytesPerTransaction = 256 * kKiB;
   while (!bytes.empty()) {

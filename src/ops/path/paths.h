@@ -8,14 +8,14 @@
 
 namespace bigdir {
 
-// What becomes of a symbolic link at the end of a path.
+// How to treat a symbolic link at the end of a path.
 enum class LastLink : uint8_t {
   kFollow,
   kKeep,  // Unless a slash follows it, as in lstat(2).
   kName,  // Always kept, as in unlink(2).
 };
 
-// What becomes of ".." at the root, and of an absolute symbolic link.
+// How to treat ".." at the root, and an absolute symbolic link.
 enum class Escape : uint8_t { kStayAtRoot, kRefuse };
 
 // Where a path leads.
@@ -29,7 +29,7 @@ struct Located {
 // "a/b/c" as "a/b/" and "c".
 std::pair<std::string_view, std::string_view> split_last_name(std::string_view path);
 
-// Runs `work` again if it gives kNoInode or kStale, since a newer state may do better.
+// Retries `work` once after kNoInode or kStale, which a concurrent change can cause.
 template <class Work>
 auto retry_stale(Work work) {
   auto result = work();
@@ -38,7 +38,7 @@ auto retry_stale(Work work) {
   return result;
 }
 
-// The same for work that starts from a path, to which a removed inode is a missing file.
+// The same for work that resolves a path. A removed inode then gives ENOENT.
 template <class Work>
 auto by_path(Work work) {
   auto result = retry_stale(work);

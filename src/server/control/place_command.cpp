@@ -58,7 +58,7 @@ class PlaceCall final : private Problems {
     const std::unique_ptr<Import> import = TRY(place_.begin_import(umask, *this));
     const Status taken = take_batches(*import);
     const Status finished = import->finish();
-    TRY(answer(*import, /*goes_on=*/false));
+    TRY(answer(*import, /*continues=*/false));
     return taken.ok() ? finished : taken;
   }
 
@@ -89,7 +89,7 @@ class PlaceCall final : private Problems {
 
   Status take_batches(Import& import) {
     for (std::string batch;;) {
-      TRY(answer(import, /*goes_on=*/true));
+      TRY(answer(import, /*continues=*/true));
       if (!TRY(call_.socket.receive(batch, kMaxClientMessageBytes))) break;
       if (batch.empty()) return {};
       TRY(import.take(batch));
@@ -97,9 +97,9 @@ class PlaceCall final : private Problems {
     return malformed_message();
   }
 
-  Status answer(const Import& import, bool goes_on) {
+  Status answer(const Import& import, bool continues) {
     std::string data;
-    put_numbers(data, import.tally().files, import.tally().bytes, goes_on);
+    put_numbers(data, import.tally().files, import.tally().bytes, continues);
     return reply(data + std::exchange(problems_, {}));
   }
 

@@ -42,11 +42,11 @@ class RemoteImport final : public Import {
     if (!TRY(answered)) return malformed_message();
     Decoder in(data_);
     tally_ = {in.number(), in.number()};
-    const bool goes_on = in.number() != 0;
+    const bool continues = in.number() != 0;
     NoMembers none;
     TRY(replay(in.rest(), none, problems_));
-    ended_ = !goes_on;
-    if (goes_on) return {};
+    ended_ = !continues;
+    if (continues) return {};
     return TRY(await_data(server_, data_)) ? malformed_message() : Status();
   }
 
@@ -75,7 +75,7 @@ class RemotePlace final : public Place {
     const ControlClient server = TRY(request(PlaceOperation::kWalk, data));
     while (true) {
       do {
-        TRY(sink.pulse());
+        TRY(sink.poll());
         TRY(check_interrupt());
       } while (!server.socket().ready(kInterruptPollGap));
       if (!TRY(server.socket().receive(data))) return {};
@@ -92,12 +92,12 @@ class RemotePlace final : public Place {
     return import;
   }
 
-  Result<Freed> remove(Reach reach, CheckWanted check_wanted) override {
+  Result<Freed> remove(Reach reach, CheckCancelled check_cancelled) override {
     std::string data;
     put_numbers(data, reach);
     const ControlClient server = TRY(request(PlaceOperation::kRemove, data));
     Status wanted;
-    while (wanted.ok() && !server.socket().ready(kInterruptPollGap)) wanted = check_wanted();
+    while (wanted.ok() && !server.socket().ready(kInterruptPollGap)) wanted = check_cancelled();
     // It may be too late, so the server's answer is what counts.
     if (!wanted.ok()) TRY(server.socket().send(""));
     const Result<bool> answered = await_data(server, data);

@@ -6,7 +6,7 @@
 #include "ops/bulk/place.h"
 #include "server/control/server.h"
 
-// A place in a live mount: the server works on its files, and the client on all that is outside.
+// A place in a live mount: the server accesses its files, and the client those of the host.
 //
 // A client names a place by a path from a directory that it has open, and sends the descriptor
 // along. So the kernel has checked access to that directory, with all its rules of mounts and

@@ -127,7 +127,7 @@ Result<Peer> ControlSocket::peer() const {
     return Error::from_errno(kSocketErrorPrefix);
   }
   Peer peer{.uid = credentials.uid, .gid = credentials.gid};
-  // The first call, with no room, learns how much is needed.
+  // The first call, with an empty buffer, gets the size.
   bytes = 0;
   while (::getsockopt(fd_.get(), SOL_SOCKET, SO_PEERGROUPS, peer.groups.data(), &bytes) != 0) {
     if (errno != ERANGE) return Error::from_errno(kSocketErrorPrefix);

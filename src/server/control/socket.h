@@ -42,7 +42,7 @@ class ControlSocket {
   // and EPROTONOSUPPORT if it has another version of the protocol.
   Result<bool> receive(std::string& data, size_t max_bytes = SIZE_MAX,
                        UniqueFd* descriptor = nullptr) const;
-  // For when nothing but a Status may come.
+  // Receives a Status. Data is a protocol error.
   Status receive_status() const;
 
   // Whether there is something to receive, waiting up to `timeout` for that.

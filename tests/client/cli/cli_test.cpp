@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "base/text.h"
-#include "client/cli/verbs.h"
+#include "client/cli/verb.h"
 #include "support/expect.h"
 #include "support/scratch_dir.h"
 
@@ -27,8 +27,8 @@ class CommandLine : public testing::Test {
 };
 
 TEST_F(CommandLine, EveryVerbIsListedAndHasHelpWithAnExample) {
-  for (const auto make_verb : kVerbs) {
-    const std::string name = make_verb()->syntax().name;
+  for (const Verb& verb : kVerbs) {
+    const std::string name(verb.name);
     EXPECT_EQ(bigdir({"--help"}), 0);
     EXPECT_NE(out().find("\n  " + name + " "), std::string::npos) << name;
     EXPECT_EQ(bigdir({name, "--help"}), 0);

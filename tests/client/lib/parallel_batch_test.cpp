@@ -12,8 +12,8 @@ namespace {
 using Failure = std::optional<ParallelBatch::Failure>;
 
 Failure for_each_item(size_t items, absl::FunctionRef<Status(size_t item)> work) {
-  const auto take_all = [&](ParallelBatch::Share& share) -> Failure {
-    while (const std::optional<ParallelBatch::Range> range = share.take()) {
+  const auto take_all = [&](ParallelBatch::Cursor& cursor) -> Failure {
+    while (const std::optional<ParallelBatch::Range> range = cursor.take()) {
       for (size_t item = range->first; item < range->first + range->count; ++item) {
         if (const Status done = work(item); !done.ok()) return {{item, done.error()}};
       }

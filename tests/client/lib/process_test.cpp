@@ -109,7 +109,7 @@ TEST_F(Ending, ALossThatNobodyCouldBeToldOfFailsTheProcess) {
   EXPECT_EQ(status_after([](Volume&) {}), EX_IOERR);
   EXPECT_EQ(status_after([](Volume&) { std::exit(0); }), EX_IOERR);
   EXPECT_EQ(status_after([](Volume&) { std::exit(3); }), 3);
-  // These two have been told.
+  // These two got the error.
   EXPECT_EQ(status_after([](Volume& volume) { CHECK(failure_of([&] { volume.sync(); })); }), 0);
   EXPECT_EQ(status_after([](Volume& volume) { CHECK(failure_of([&] { volume.close(); })); }), 0);
 }

@@ -26,7 +26,7 @@ TEST(Batches, ThatAreMangledHarmNothingOutsideThePlace) {
   must(writer.add({.path = "a/./large", .attr = {.mode = S_IFREG}, .streamed = true}));
   must(writer.write(5000, "bytes"));
   must(writer.end_contents(9000));
-  must(writer.add({.path = "again", .same_as = "a/large", .contents = "bytes"}));
+  must(writer.add({.path = "again", .link_to = "a/large", .contents = "bytes"}));
   must(writer.flush());
 
   const auto fs = must(

@@ -47,12 +47,12 @@ TEST_F(Control, ACommandKnowsItsCallerAndReturnsOutputAndAnError) {
                 {std::to_string(call.peer.uid), std::to_string(call.peer.groups.size())}));
             return Error(EDOM, "as planned");
           }}});
-  std::vector<std::string> heard;
+  std::vector<std::string> output;
   const Status outcome = connect().call({"echo", "", "two\nlines"}, [&](auto words) {
-    heard.insert(heard.end(), words.begin(), words.end());
+    output.insert(output.end(), words.begin(), words.end());
   });
-  EXPECT_EQ(heard, (std::vector<std::string>{"", "two\nlines", std::to_string(::geteuid()),
-                                             std::to_string(::getgroups(0, nullptr))}));
+  EXPECT_EQ(output, (std::vector<std::string>{"", "two\nlines", std::to_string(::geteuid()),
+                                              std::to_string(::getgroups(0, nullptr))}));
   EXPECT_EQ(outcome.code(), EDOM);
   EXPECT_EQ(outcome.error().message(), "as planned");
 }

@@ -13,8 +13,7 @@
 
 namespace {
 
-// If descriptor 1 or 2 were closed, a volume could be opened as it, and a message would corrupt
-// that.
+// If descriptor 1 or 2 were closed, a volume could be opened as it, and corrupted by output.
 void open_standard_streams() {
   int fd = 0;
   do {

@@ -1,4 +1,4 @@
-#include "ops/bulk/describer.h"
+#include "ops/bulk/member_loader.h"
 
 #include <unistd.h>
 
@@ -11,18 +11,18 @@ bool has_holes(const Attr& attr) { return attr.blocks * 512 < attr.size; }
 
 }  // namespace
 
-Status Describer::send(Member member, std::optional<std::string_view> contents) {
+Status MemberLoader::send(Member member, std::optional<std::string_view> contents) {
   if (wanted_ < Wanted::kTargets) return sink_.add(member);
   if (const Status loaded = load(member, contents); !loaded.ok()) {
-    TRY(problems_.pass_over(member.path, loaded.error()));
-    // A directory's entries follow all the same.
+    TRY(problems_.skip(member.path, loaded.error()));
+    // A directory is still sent, since its entries follow.
     if (!member.attr.is_directory()) return {};
   }
   TRY(sink_.add(member));
   return member.streamed ? stream(member) : Status();
 }
 
-Status Describer::load(Member& member, std::optional<std::string_view> contents) {
+Status MemberLoader::load(Member& member, std::optional<std::string_view> contents) {
   const Attr& attr = member.attr;
   if (S_ISLNK(attr.mode)) member.target = target_ = TRY(paths_.fs().read_link(attr.ino));
   if (wanted_ < Wanted::kContents) return {};
@@ -33,8 +33,8 @@ Status Describer::load(Member& member, std::optional<std::string_view> contents)
   const bool streams = S_ISREG(attr.mode) && (!contents || has_holes(attr));
   if (streams) TRY(load_extents(attr));
   if (wanted_ == Wanted::kHardLinks) {
-    member.same_as = same_as_ = hard_links_.earlier_name(0, attr, member.path);
-    if (!member.same_as.empty()) return {};
+    member.link_to = link_to_ = hard_links_.earlier_name(0, attr, member.path);
+    if (!member.link_to.empty()) return {};
   }
   member.xattrs = xattrs_;
   member.streamed = streams;
@@ -43,7 +43,7 @@ Status Describer::load(Member& member, std::optional<std::string_view> contents)
   return {};
 }
 
-Status Describer::load_extents(const Attr& attr) {
+Status MemberLoader::load_extents(const Attr& attr) {
   extents_.clear();
   if (!has_holes(attr)) {
     extents_.push_back({0, attr.size});
@@ -59,15 +59,15 @@ Status Describer::load_extents(const Attr& attr) {
   return {};
 }
 
-Status Describer::stream(const Member& member) {
+Status MemberLoader::stream(const Member& member) {
   buffer_.resize(kStreamedBytesPerRead);
   for (auto [offset, left] : extents_) {
     while (left > 0) {
       const std::span<char> part = std::span(buffer_).first(std::min(left, kStreamedBytesPerRead));
       const Result<size_t> read = paths_.fs().read(member.attr.ino, offset, part);
       if (!read.ok() || *read == 0) {
-        TRY(problems_.pass_over(
-            member.path, read.ok() ? Error(ENODATA, "it shrank as it was read") : read.error()));
+        TRY(problems_.skip(member.path,
+                           read.ok() ? Error(ENODATA, "it shrank as it was read") : read.error()));
         return sink_.end_contents(std::nullopt);
       }
       TRY(sink_.write(offset, {part.data(), *read}));

@@ -10,20 +10,20 @@
 
 namespace bigdir {
 
-// Remembers where the small files that were read are stored, by path, for a volume that cannot
-// change. Reading one again then takes one probe instead of four searches of the tree.
+// Caches the Locator of each small file by path, for a volume that cannot change. Reading one again
+// then takes one probe instead of four searches of the tree.
 //
-// When it is full it keeps what it has, which is best for a program that reads everything in turn,
-// again and again. Any thread may call.
-class KnownFiles {
+// It never evicts, which is optimal for a program that reads all the files in repeated passes. Any
+// thread may call.
+class LocatorCache {
  public:
   // Two keyed hashes, which stand for a path.
   using Id = std::pair<uint64_t, uint64_t>;
 
-  explicit KnownFiles(uint64_t budget_bytes);
+  explicit LocatorCache(uint64_t budget_bytes);
 
   Id id_of(std::string_view path) const;
-  // Many at once, so that their waits for memory overlap.
+  // Many at once, so that their cache misses overlap.
   void find(std::span<const Id> ids, std::span<std::optional<Locator>> found);
   void add(Id id, const Locator& locator);
 

@@ -4,8 +4,8 @@
 
 namespace bigdir {
 
-// open(2), for regular files. The inode is held once more.
-Result<Ino> open_and_hold(Session& session, std::string_view path, int flags, mode_t mode);
+// open(2), for regular files. The caller gets one lookup count.
+Result<Ino> open_regular(Session& session, std::string_view path, int flags, mode_t mode);
 
 // The error of opening something else as a regular file.
 Status check_regular(const Attr& attr);

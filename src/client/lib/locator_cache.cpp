@@ -1,4 +1,4 @@
-#include "client/lib/known_files.h"
+#include "client/lib/locator_cache.h"
 
 #include "base/environment.h"
 #include "base/hash.h"
@@ -7,19 +7,19 @@ namespace bigdir {
 namespace {
 
 // At the worst, which is while the table doubles.
-constexpr uint64_t kBytesPerKnownFile = 170;
+constexpr uint64_t kBytesPerEntry = 170;
 
 }  // namespace
 
-KnownFiles::KnownFiles(uint64_t budget_bytes)
+LocatorCache::LocatorCache(uint64_t budget_bytes)
     : keys_(Environment::system().random(), Environment::system().random()),
-      capacity_(budget_bytes / kBytesPerKnownFile) {}
+      capacity_(budget_bytes / kBytesPerEntry) {}
 
-KnownFiles::Id KnownFiles::id_of(std::string_view path) const {
+LocatorCache::Id LocatorCache::id_of(std::string_view path) const {
   return {keyed_hash(path, keys_.first), keyed_hash(path, keys_.second)};
 }
 
-void KnownFiles::find(std::span<const Id> ids, std::span<std::optional<Locator>> found) {
+void LocatorCache::find(std::span<const Id> ids, std::span<std::optional<Locator>> found) {
   const SharedLock lock(mutex_);
   for (const Id& id : ids) locators_.prefetch(id);
   for (size_t i = 0; i < ids.size(); ++i) {
@@ -28,7 +28,7 @@ void KnownFiles::find(std::span<const Id> ids, std::span<std::optional<Locator>>
   }
 }
 
-void KnownFiles::add(Id id, const Locator& locator) {
+void LocatorCache::add(Id id, const Locator& locator) {
   if (is_full_) return;
   const Lock lock(mutex_);
   if (locators_.size() < capacity_) locators_.try_emplace(id, locator);

@@ -8,10 +8,11 @@
 
 namespace bigdir::ops {
 
-// Completes the members of a walk with all that is wanted of them, and sends them on.
-class Describer {
+// Loads the link targets, extended attributes and contents that a walk wants, and sends each
+// member.
+class MemberLoader {
  public:
-  Describer(const Paths& paths, Wanted wanted, MemberSink& sink, Problems& problems)
+  MemberLoader(const Paths& paths, Wanted wanted, MemberSink& sink, Problems& problems)
       : paths_(paths), wanted_(wanted), sink_(sink), problems_(problems) {}
 
   // `contents` are those of a small file, if they were read with its attributes.
@@ -28,9 +29,9 @@ class Describer {
   Problems& problems_;
   HardLinks hard_links_;
 
-  // What the member in hand points to.
+  // Storage for the current member's views.
   std::string target_;
-  std::string same_as_;
+  std::string link_to_;
   std::vector<Xattr> xattrs_;
   std::vector<Extent> extents_;
   std::string buffer_;

@@ -1,15 +1,11 @@
-#include "client/lib/held_file.h"
+#include "client/lib/regular_file.h"
+
+#include "ops/path/inode_ref.h"
 
 namespace bigdir {
 namespace {
 
-Status empty_file(Filesystem& fs, Ino file) {
-  TRY(drop_privileges(fs, file));
-  TRY(fs.set_attr(Caller::checked(), file, {.size = 0}));
-  return {};
-}
-
-// Nothing if the name changed under it.
+// Nothing if it raced with a change to the name.
 Result<std::optional<Ino>> try_open(Session& session, std::string_view path, int flags,
                                     mode_t mode) {
   const Paths& paths = session.paths;
@@ -31,21 +27,20 @@ Result<std::optional<Ino>> try_open(Session& session, std::string_view path, int
   TRY(check_regular(*place.attr));
   const bool writes = (flags & O_ACCMODE) != O_RDONLY;
   if (writes && fs.traits().read_only) return Error(EROFS);
-  const Result<Attr> held = fs.lookup(Caller::checked(), place.dir, place.name);
-  if (held.code() == ENOENT) return std::nullopt;
-  const Ino ino = TRY(held).ino;
-  const bool is_regular = S_ISREG(held->mode);
-  const Status ready =
-      is_regular && writes && (flags & O_TRUNC) != 0 ? empty_file(fs, ino) : Status();
-  if (is_regular && ready.ok()) return ino;
-  fs.forget(ino, 1);
-  TRY(ready);
-  return std::nullopt;
+  const Result<Attr> found = fs.lookup(Caller::checked(), place.dir, place.name);
+  if (found.code() == ENOENT) return std::nullopt;
+  InodeRef file(fs, TRY(found).ino);
+  if (!S_ISREG(found->mode)) return std::nullopt;
+  if (writes && (flags & O_TRUNC) != 0) {
+    TRY(drop_privileges(fs, file.ino()));
+    TRY(fs.set_attr(Caller::checked(), file.ino(), {.size = 0}));
+  }
+  return file.release();
 }
 
 }  // namespace
 
-Result<Ino> open_and_hold(Session& session, std::string_view path, int flags, mode_t mode) {
+Result<Ino> open_regular(Session& session, std::string_view path, int flags, mode_t mode) {
   constexpr int kKnownFlags = O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_NOFOLLOW | O_CLOEXEC;
   if ((flags & ~kKnownFlags) != 0) return Error(EINVAL, "a flag of open is not supported");
   while (true) {
@@ -59,12 +54,12 @@ Status check_regular(const Attr& attr) {
 }
 
 Result<size_t> read_fully(Filesystem& fs, Ino file, uint64_t offset, std::span<char> into) {
-  // A step holds the store's lock while it looks for the pages.
-  constexpr size_t kReadBytesPerStep = kMiB;
+  // A transaction holds the store's lock while it looks up the pages.
+  constexpr size_t kBytesPerTransaction = kMiB;
   size_t done = 0;
   while (done < into.size()) {
     if (done > 0) TRY(check_interrupt());
-    const size_t wanted = std::min(into.size() - done, kReadBytesPerStep);
+    const size_t wanted = std::min(into.size() - done, kBytesPerTransaction);
     const size_t read = TRY(fs.read(file, offset + done, into.subspan(done, wanted)));
     done += read;
     if (read < wanted) break;
