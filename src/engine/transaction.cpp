@@ -27,6 +27,7 @@ Status run(EngineContext& context, State& state, LockMode mode, Body body) {
     Status status = attempt();
     if (status.is(Error::kRestart)) {
       CHECK(!tx.changed_);
+      if (tx.wants_exclusive_) tx.mode_ = LockMode::kExclusive;
       if (tx.deferred_io_) TRY(std::exchange(tx.deferred_io_, nullptr)());
       continue;
     }
@@ -51,8 +52,9 @@ Status ReadTransaction::attempt(Body body) {
 }
 
 Result<WriteTransaction*> ReadTransaction::upgrade() {
-  if (std::exchange(mode_, LockMode::kExclusive) == LockMode::kShared) return restart();
-  return static_cast<WriteTransaction*>(this);
+  if (is_exclusive()) return static_cast<WriteTransaction*>(this);
+  wants_exclusive_ = true;
+  return restart();
 }
 
 Duration ReadTransaction::lifetime() const {

@@ -92,7 +92,8 @@ class ReadTransaction {
   bool is_overtaken();
 
   EngineContext& context_;
-  LockMode mode_;
+  LockMode mode_;  // Changes only between attempts.
+  bool wants_exclusive_ = false;
   const NodeCache::Reader* cache_ = nullptr;  // During an attempt.
   Generation generation_{};
   DeferredIo deferred_io_;

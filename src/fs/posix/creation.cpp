@@ -123,6 +123,7 @@ Result<Attr> PosixFilesystem::link(const Caller& caller, Ino ino, const Destinat
     if (first_parent) {
       first_parent->holds_linked_file = true;
       editor.put(*first_parent);
+      state_.surveys.note_change(*first_parent);
     }
     ++file.attr.links;
     slot.fill(editor, file);

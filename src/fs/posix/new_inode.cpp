@@ -53,9 +53,9 @@ Status PendingInode::prepare(ReadTransaction& tx, const Caller& caller, const In
   } else if (attr.is_directory()) {
     attr.mode = (attr.mode & ~kSetIdBits) | (inherits_group ? S_ISGID : 0);
   }
-  if (!attr.is_directory() && runs_as_group(attr.mode) && !caller.may_set_gid(attr.gid)) {
-    attr.mode &= ~S_ISGID;
-  }
+  // Creating a file checks a set-gid bit only beside the group's x, but chmod always does.
+  const bool checks_set_gid = !attr.is_directory() && (what_.original || runs_as_group(attr.mode));
+  if (checks_set_gid && !caller.may_set_gid(attr.gid)) attr.mode &= ~S_ISGID;
   return what_.original || S_ISLNK(attr.mode) ? Status() : inherit_acl(tx, dir, caller.umask);
 }
 

@@ -92,6 +92,8 @@ class PosixFilesystem final : public LocalFilesystem {
 
  private:
   struct Removal;
+  // Returns whether it applied anything.
+  using XattrChange = absl::FunctionRef<Result<bool>(ReadTransaction&, Inode&, XattrSet&)>;
 
   Store& store() const { return *state_.store; }
   void count_lookup(const Caller& caller, Ino ino) {
@@ -124,8 +126,7 @@ class PosixFilesystem final : public LocalFilesystem {
   // Lays the contents end to end from `offset` on, and returns where they end.
   Result<size_t> read_group(ReadTransaction& tx, const Caller& caller, std::span<FileRead> reads,
                             std::string& buffer, size_t offset);
-  Status change_xattrs(const Caller& caller, Ino ino, bool frees_space,
-                       absl::FunctionRef<Status(ReadTransaction&, Inode&, XattrSet&)> change);
+  Status change_xattrs(const Caller& caller, Ino ino, bool frees_space, XattrChange change);
 
   State state_;
   const PosixOptions options_;

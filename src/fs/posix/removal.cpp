@@ -1,5 +1,7 @@
 // Removing a name, or a directory with all that is below it.
 
+#include <absl/cleanup/cleanup.h>
+
 #include "base/log.h"
 #include "fs/posix/permissions.h"
 #include "fs/posix/posix_filesystem.h"
@@ -43,15 +45,14 @@ Result<Freed> PosixFilesystem::remove(const Caller& caller, Ino dir, std::string
 
 Result<Freed> PosixFilesystem::run_removal(Removal&& removal) {
   Update update(state_, removal.caller);
-  const auto run_to_the_end = [&]() -> Status {
+  {
+    const absl::Cleanup unregister = [&] {
+      if (removal.survey) state_.surveys.remove(*removal.survey);
+    };
     while (!TRY(update.run([&](ReadTransaction& tx) { return advance(tx, update, removal); }))) {
       if (removal.options.check_cancelled) TRY(removal.options.check_cancelled());
     }
-    return {};
-  };
-  const Status status = run_to_the_end();
-  if (removal.survey) state_.surveys.remove(*removal.survey);
-  TRY(status);
+  }
   if (removal.tree == kNoIno) return Freed::kNow;
 
   for (const Ino dir : removal.survey->with_linked_files()) {

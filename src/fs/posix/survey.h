@@ -67,9 +67,11 @@ class Surveys {
     std::erase(active_, &survey);
   }
 
-  void note_change(Ino dir) {
+  // It gained a name, or its permissions or flags changed. Losing a name cannot forbid a removal.
+  void note_change(const Inode& inode) {
+    if (!inode.attr.is_directory()) return;
     const Lock lock(mutex_);
-    for (Survey* survey : active_) survey->note_change(dir);
+    for (Survey* survey : active_) survey->note_change(inode.ino());
   }
   // A directory has another parent.
   void note_move(Ino dir) {

@@ -9,7 +9,6 @@ Editor::Editor(Update& update, Mutator& mutator)
 
 void Editor::put(const Inode& inode, Change::Kind changed) {
   store.put(inode);
-  if (inode.attr.is_directory()) update_.state_.surveys.note_change(inode.ino());
   if (update_.may_be_cached(inode.ino())) update_.record({changed, inode.ino()});
 }
 
@@ -39,6 +38,7 @@ void Editor::attach(Inode& dir, std::string_view name, const std::optional<Entry
     dir.holds_linked_file = true;
   }
   mark_modified(dir, now);
+  update_.state_.surveys.note_change(dir);
   child.parent = dir.ino();
   child.attr.ctime = now;
   put(child);

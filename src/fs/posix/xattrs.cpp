@@ -23,12 +23,14 @@ Status check_xattr_name(std::string_view name) {
 }
 
 // As in Linux, it does not matter whether the ACL exists already.
-Status change_acl(const Caller& caller, Attr& attr, XattrSet& xattrs, std::string_view name,
-                  std::string_view value) {
+Result<bool> change_acl(const Caller& caller, Attr& attr, XattrSet& xattrs, std::string_view name,
+                        std::string_view value) {
   if (S_ISLNK(attr.mode)) return Error(EOPNOTSUPP);
   Result<std::optional<Acl>> parsed = Acl::parse(value);
   const bool removes = parsed.ok() && !parsed->has_value();
-  if (name == kDefaultAclName && !attr.is_directory()) return removes ? Status() : Error(EACCES);
+  if (name == kDefaultAclName && !attr.is_directory()) {
+    return removes ? Result<bool>(false) : Error(EACCES);
+  }
   if (!caller.owns(attr)) return Error(EPERM);
   std::optional<Acl> acl = TRY(std::move(parsed));
   if (acl && name == kAccessAclName) {
@@ -37,12 +39,13 @@ Status change_acl(const Caller& caller, Attr& attr, XattrSet& xattrs, std::strin
     if (!acl->is_extended()) acl.reset();
   }
   xattrs.set(name, acl ? std::optional(acl->encode()) : std::nullopt);
-  return {};
+  return true;
 }
 
-// Sets one of `xattrs`, or removes it if there is no value.
-Status change_xattr(ReadTransaction& tx, const Caller& caller, Inode& inode, XattrSet& xattrs,
-                    std::string_view name, std::optional<std::string_view> value, XattrMode mode) {
+// Sets one of `xattrs`, or removes it if there is no value. False if there was nothing to do.
+Result<bool> change_xattr(ReadTransaction& tx, const Caller& caller, Inode& inode, XattrSet& xattrs,
+                          std::string_view name, std::optional<std::string_view> value,
+                          XattrMode mode) {
   if (value && value->size() > kMaxXattrValueBytes) return Error(E2BIG);
   TRY(check_xattr_name(name));
   if (is_acl_name(name)) return change_acl(caller, inode.attr, xattrs, name, value.value_or(""));
@@ -51,7 +54,7 @@ Status change_xattr(ReadTransaction& tx, const Caller& caller, Inode& inode, Xat
   if (exists && mode == XattrMode::kCreate) return Error(EEXIST);
   if (!exists && mode == XattrMode::kReplace) return Error(ENODATA);
   xattrs.set(name, value);
-  return {};
+  return true;
 }
 
 std::vector<std::string> visible_names(const Caller& caller, const XattrSet& xattrs) {
@@ -119,33 +122,37 @@ Status PosixFilesystem::remove_xattr(const Caller& caller, Ino ino, std::string_
 Result<std::vector<Status>> PosixFilesystem::set_xattrs(const Caller& caller, Ino ino,
                                                         std::span<const Xattr> xattrs) {
   std::vector<Status> outcomes;
-  TRY(change_xattrs(
-      caller, ino, /*frees_space=*/false, [&](auto& tx, Inode& inode, auto& set) -> Status {
-        outcomes.clear();
-        for (const auto& [name, value] : xattrs) {
-          outcomes.push_back(change_xattr(tx, caller, inode, set, name, value, XattrMode::kSet));
-          if (!outcomes.back().ok() && !outcomes.back().is(Error::kPosix)) return outcomes.back();
-        }
-        return set.encode().ok() ? Status() : Error(E2BIG, "they are more than one file can have");
-      }));
+  const auto set_all = [&](ReadTransaction& tx, Inode& inode, XattrSet& set) -> Result<bool> {
+    outcomes.clear();
+    bool any_applied = false;
+    for (const auto& [name, value] : xattrs) {
+      const auto applied = change_xattr(tx, caller, inode, set, name, value, XattrMode::kSet);
+      if (!applied.is(Error::kPosix)) any_applied |= TRY(applied);
+      outcomes.push_back(applied.ok() ? Status() : applied.error());
+    }
+    if (!set.encode().ok()) return Error(E2BIG, "they are more than one file can have");
+    return any_applied;
+  };
+  TRY(change_xattrs(caller, ino, /*frees_space=*/false, set_all));
   return outcomes;
 }
 
-Status PosixFilesystem::change_xattrs(
-    const Caller& caller, Ino ino, bool frees_space,
-    absl::FunctionRef<Status(ReadTransaction&, Inode&, XattrSet&)> change) {
+Status PosixFilesystem::change_xattrs(const Caller& caller, Ino ino, bool frees_space,
+                                      XattrChange change) {
   if (!traits_.xattrs) return Error(EOPNOTSUPP);
   Update update(state_, caller);
   return update.run([&](ReadTransaction& tx) -> Status {
     Inode inode = TRY(tx.inode(ino));
     XattrSet xattrs = TRY(XattrSet::load(tx, inode));
-    TRY(change(tx, inode, xattrs));
+    // Without a change no permission has been checked, so not even the ctime may move.
+    if (!TRY(change(tx, inode, xattrs))) return traits_.read_only ? Error(EROFS) : Status();
     const std::string encoded = TRY(xattrs.encode());
     Editor editor = TRY(update.admit({.bytes = encoded.size(), .frees_space = frees_space}));
 
     editor.store.set_property(inode, Property::kXattrs, encoded);
     inode.attr.ctime = editor.now;
     editor.put(inode);
+    state_.surveys.note_change(inode);
     return {};
   });
 }

@@ -252,5 +252,25 @@ TEST_F(BulkPermissions, ACopyCannotBeGivenAwayOrReplaceAnothersFile) {
   EXPECT_EQ(copy_for(1, 1, "new"), 0);
 }
 
+TEST_F(BulkPermissions, ACopyOfAFileLosesASetGidBitThatTheCallerCouldNotSet) {
+  const Ino shared = add(kRootIno, "shared", S_IFDIR);
+  must(fs->set_attr({}, shared, {.mode = S_ISGID | 0777, .gid = 50}));
+  const auto mode_of_copy = [&](std::string_view name, uint32_t mode, uint32_t gid) {
+    return must(fs->make(kUser, {shared, name}, {.mode = mode, .original = Original{1, gid}})).mode;
+  };
+  EXPECT_EQ(mode_of_copy("foreign", S_IFREG | 02644, 50), S_IFREG | 0644);
+  EXPECT_EQ(mode_of_copy("own", S_IFREG | 02644, 1), S_IFREG | 02644);
+  EXPECT_EQ(mode_of_copy("directory", S_IFDIR | 02755, 50), S_IFDIR | 02755);
+}
+
+TEST_F(BulkPermissions, XattrCallsThatApplyNothingLeaveTheCtime) {
+  const Ino file = add(kRootIno, "roots", S_IFREG | 0644);
+  const Attr before = must(fs->set_attr({}, file, {.ctime = Time{1}}));
+  must(fs->remove_xattr(kUser, file, "system.posix_acl_default"));
+  const Xattr refused[] = {{"user.a", "value"}};
+  EXPECT_EQ(must(fs->set_xattrs(kUser, file, refused)).at(0).code(), EACCES);
+  EXPECT_EQ(must(fs->get_attr(file)), before);
+}
+
 }  // namespace
 }  // namespace bigdir::test

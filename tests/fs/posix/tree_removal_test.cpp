@@ -206,5 +206,27 @@ TEST_F(TreeRemoval, ChangesNothingWhenCancelled) {
   EXPECT_EQ(must(names_in(*fs, top)).size(), 400);
 }
 
+TEST_F(TreeRemoval, DoesNotRecheckADirectoryThatOnlyLosesAName) {
+  const Ino checked = add_many_directories(top).front();
+  add(checked, "other", S_IFREG);
+  meanwhile = [&] {
+    // Written past the filesystem, so only a second check of the directory would see this mode.
+    must(store->update([&](WriteTransaction& tx) {
+      Inode dir = must(tx.inode(checked));
+      dir.attr.mode = S_IFDIR;
+      must(tx.admit({}))->put(dir);
+      return Status();
+    }));
+    return fs->unlink({}, checked, "other");
+  };
+  must(remove_top());
+}
+
+TEST_F(TreeRemoval, RechecksADirectoryWhoseModeChanges) {
+  const Ino checked = add_many_directories(top).front();
+  meanwhile = [&] { return must(fs->set_attr({}, checked, {.mode = 0555})), Status(); };
+  EXPECT_EQ(remove_top().code(), EACCES);
+}
+
 }  // namespace
 }  // namespace bigdir::test

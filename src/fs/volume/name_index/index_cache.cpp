@@ -35,8 +35,11 @@ void IndexCache::reset(DirIndex& index) {
   const Ino dir = index.dir;
   // New run numbers, so that the stored manifest stays true until it is replaced.
   Manifest empty{.next_id = index.manifest.next_id};
+  const uint64_t view = index.view;
   drop(index);
-  add(dir, std::move(empty)).rebuilt = true;
+  DirIndex& replacement = add(dir, std::move(empty));
+  replacement.view = view;
+  replacement.rebuilt = true;
 }
 
 void IndexCache::recount(DirIndex& index) {

@@ -17,10 +17,11 @@ constexpr uint64_t kScansPerAttempt = 17;
 
 // For a follower that has moved on, while the writer may have merged or dropped the runs. Tables
 // stay true, since a position's name never changes.
-Result<bool> is_still_stored(kv::WriteTransaction& tx, DirIndex& index) {
+Result<bool> is_still_stored(kv::WriteTransaction& tx, const DirIndex& index) {
+  // It depends on no run, and loading the manifest would bring the damaged one back.
+  if (index.rebuilt && index.manifest.runs.empty()) return true;
   const Result<std::optional<std::string_view>> stored = tx.get(Manifest::key(index.dir));
   if (!stored.ok() && !stored.is(Error::kDamage)) return stored.error();
-  index.view = tx.state().view;
   return stored.ok() &&
          (*stored ? **stored == encode_manifest(index.manifest) : index.manifest.runs.empty());
 }
@@ -74,7 +75,10 @@ Result<const DirIndex*> NameIndex::prepare(kv::WriteTransaction& tx, const Inode
 Result<DirIndex*> NameIndex::load(kv::WriteTransaction& tx, const Inode& dir) {
   IndexCache& cache = cache_.in(tx);
   if (DirIndex* index = cache.find(dir.ino())) {
-    if (index->view == tx.state().view || TRY(is_still_stored(tx, *index))) return index;
+    if (index->view == tx.state().view || TRY(is_still_stored(tx, *index))) {
+      index->view = tx.state().view;
+      return index;
+    }
     cache.drop(*index);
   }
   if (dir.attr.size < limits_.min_directory_bytes) return nullptr;

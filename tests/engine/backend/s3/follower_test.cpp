@@ -3,6 +3,7 @@
 #include "engine/backend/s3/bucket_test.h"
 #include "fs/conformance/operations/files.h"
 #include "fs/conformance/operations/generator.h"
+#include "fs/volume/name_index/run.h"
 #include "trust/harness/digest.h"
 
 namespace bigdir::test {
@@ -47,6 +48,28 @@ TEST_F(BucketFollower, FindsEveryNameWhileTheWritersIndexIsMergedAndDropped) {
   EXPECT_GT(writer.stat("dirhash.merges"), 0U);
   EXPECT_GT(follower.stat("dirhash.buckets_read"), 0U);
   EXPECT_THAT(log_.lines(), testing::IsEmpty());
+}
+
+TEST_F(BucketFollower, RebuildsADamagedIndexOnceHoweverOftenItMoves) {
+  const OpenVolume writer = open_writer();
+  const OpenVolume follower = open_follower();
+  for (int i = 0; i < 20; ++i) must(store(writer, "file-" + std::to_string(i), "x"));
+  writer.volume->run_background_work();
+  Engine& engine = writer.volume->engine();
+  must(engine.update([&](kv::WriteTransaction& tx) -> Status {
+    TRY(engine.admit(tx, 0, Intent::kFree));
+    tx.erase(KeyRange::from(bigdir::Run::start_key(kRootIno, 1)));
+    return {};
+  }));
+  must(engine.checkpoint());
+  for (uint64_t moves = 1; moves <= 3; ++moves) {
+    must(writer.fs->set_attr({}, kRootIno, {.mode = 0755}));
+    must(writer.fs->sync(kRootIno));
+    pass(4s);
+    must(load(follower, "file-0"));
+    EXPECT_EQ(follower.stat("follower.moves"), moves);
+  }
+  EXPECT_THAT(log_.lines(), testing::ElementsAre(testing::HasSubstr("rebuilding the name index")));
 }
 
 TEST_F(BucketFollower, OnlyReadsAndOnlyWhenItIsUsed) {
