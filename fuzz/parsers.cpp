@@ -5,7 +5,7 @@
 #include "engine/backend/file/superblock_area.h"
 #include "engine/key_space.h"
 #include "fs/posix/xattr_set.h"
-#include "fs/volume/name_index/run_builder.h"
+#include "fs/volume/name_index/run.h"
 #include "fs/volume/rig/sample.h"
 #include "fuzz/targets.h"
 

@@ -164,10 +164,10 @@ void fuzz_volume(std::string_view input) {
   if (!open.ok()) return;
   (void)open->fs->reclaim([](uint64_t /*files*/) { return Status(); });
   Rummage(*open->fs).directory(kRootIno);
-  (void)open->volume->engine().delete_snapshot(test::kSampleSnapshot);
+  (void)open->volume->engine().writer()->delete_snapshot(test::kSampleSnapshot);
   environment.sleep(10s);
   open->volume->run_background_work();
-  (void)open->volume->engine().compact([](uint64_t /*moved_bytes*/) { return true; });
+  (void)open->volume->engine().writer()->compact([](uint64_t /*moved_bytes*/) { return true; });
   const Status closed = open->fs->close();
   // What passes the check must be fit for use.
   if (was_sound) CHECK(closed.ok() && test::verify_sim_volume(*disk).ok());

@@ -34,14 +34,14 @@ Status Admission::admit(kv::WriteTransaction& tx, uint64_t bytes, Intent intent)
 
 Status Admission::admit_to_memory(kv::WriteTransaction& tx, uint64_t bytes) {
   const State& state = tx.state();
-  const uint64_t memtable_bytes = state.active->memory_bytes();
+  const uint64_t memtable_bytes = state.memtable_bytes();
   if (memtable_bytes >= context_.settings.memtable_bytes) {
     ++stalls_;
     return tx.restart(
         [this] { return checkpointer_.jobs().run([this] { return drain_memtable(); }); });
   }
   const uint64_t dirty_limit = bytes == 0 ? 0 : scheduler_.dirty_limit_bytes();
-  if (bytes > 0 && state.pages->memory_bytes() > 0 && state.dirty_bytes() >= dirty_limit) {
+  if (bytes > 0 && state.open_page_bytes() > 0 && state.dirty_bytes() >= dirty_limit) {
     ++stalls_;
     return tx.restart([this] { return committer_.await_commit(); });
   }
@@ -71,10 +71,7 @@ Status Admission::admit_to_memory(kv::WriteTransaction& tx, uint64_t bytes) {
 
 Status Admission::drain_memtable() {
   const Lock checkpointing(checkpointer_.mutex);
-  {
-    const Lock lock(context_.mutex);
-    if (context_.state.active->memory_bytes() < context_.settings.memtable_bytes) return {};
-  }
+  if (context_.peek(&State::memtable_bytes) < context_.settings.memtable_bytes) return {};
   return checkpointer_.checkpoint();
 }
 
@@ -123,10 +120,7 @@ Status Admission::reclaim_space(uint64_t bytes, Intent intent) {
 }
 
 Status Admission::free_space(uint64_t bytes) {
-  const auto generation = [this] {
-    const Lock lock(context_.mutex);
-    return context_.state.checkpoint.generation;
-  };
+  const auto generation = [this] { return context_.peek(&State::checkpoint).generation; };
   if (checkpointer_.has_changes()) TRY(checkpointer_.checkpoint());
   uint64_t best = 0;
   for (int fruitless = 0; fruitless < kPatience; ++fruitless) {

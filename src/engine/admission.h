@@ -1,6 +1,5 @@
 #pragma once
 
-#include "engine/intent.h"
 #include "engine/scheduler.h"
 #include "engine/transaction.h"
 #include "engine/write_throttle.h"

@@ -88,7 +88,7 @@ bool Checkpointer::has_changes() {
 }
 
 bool Checkpointer::is_open(SegmentId segment) const {
-  return std::find(open_.begin(), open_.end(), segment) != open_.end();
+  return std::ranges::count(open_, segment) > 0;
 }
 
 Status Checkpointer::checkpoint(CheckpointPlan plan) {
@@ -100,14 +100,11 @@ Status Checkpointer::checkpoint(CheckpointPlan plan) {
 Status Checkpointer::run(CheckpointPlan& plan) {
   const CheckpointInput handover = TRY(committer_.freeze_for_checkpoint(plan.seal_segments));
   for (const WrittenSegment& written : handover.written_segments) TRY(usage_table_.note(written));
-  Checkpoint next = [&] {
-    const Lock lock(context_.mutex);
-    return context_.state.checkpoint;
-  }();
+  Checkpoint next = context_.peek(&State::checkpoint);
   next.generation = Generation{raw(next.generation) + 1};
 
-  std::sort(plan.touched.begin(), plan.touched.end());
-  std::sort(plan.touched_in_usage_table.begin(), plan.touched_in_usage_table.end());
+  std::ranges::sort(plan.touched);
+  std::ranges::sort(plan.touched_in_usage_table);
   TreeWriter writer(context_, backend_, usage_table_, nodes_, next);
   next.tree = TRY(merge_tree(next.tree, handover.memtable->changes(), plan.touched,
                              context_.settings.node_bytes, writer));
@@ -117,21 +114,14 @@ Status Checkpointer::run(CheckpointPlan& plan) {
   if (plan.new_snapshot)
     usage_table_.add_snapshot({*plan.new_snapshot, now, next, handover.counters});
   if (plan.old_snapshot) usage_table_.remove_snapshot(*plan.old_snapshot);
-  const auto note_open_segments = [&] {
-    mutex.assume_held();
-    open_.clear();
-    for (const std::optional<SegmentId>& segment : {handover.open, nodes_.open_segment()}) {
-      if (segment) open_.push_back(*segment);
-    }
-  };
-  note_open_segments();
+  open_ = {handover.open, nodes_.open_segment()};
   const std::vector<SegmentId> retired = usage_table_.retire(open_, now, backend_.traits().grace);
   next.usage_table =
       TRY(usage_table_.save(backend_, nodes_, next.usage_table, plan.touched_in_usage_table,
                             context_.settings.node_bytes));
   TRY(plan.seal_segments ? nodes_.seal() : nodes_.flush());
   nodes_.take_written_segments();  // The usage table saw each node go by.
-  note_open_segments();
+  open_ = {handover.open, nodes_.open_segment()};
 
   TRY(committer_.commit_checkpoint(next, handover.log_end));
   install(next);
@@ -143,10 +133,7 @@ Status Checkpointer::run(CheckpointPlan& plan) {
 }
 
 Status Checkpointer::recount() {
-  Checkpoint checkpoint = [&] {
-    const Lock lock(context_.mutex);
-    return context_.state.checkpoint;
-  }();
+  Checkpoint checkpoint = context_.peek(&State::checkpoint);
   TRY(usage_table_.recount(context_.backend, checkpoint));
   const Lock lock(context_.mutex);
   context_.state.checkpoint.tree_bytes = checkpoint.tree_bytes;

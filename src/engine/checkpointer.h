@@ -1,7 +1,5 @@
 #pragma once
 
-#include <absl/functional/function_ref.h>
-
 #include <atomic>
 
 #include "engine/committer.h"
@@ -62,7 +60,7 @@ class Checkpointer {
   Committer& committer_;
   UsageTable usage_table_ GUARDED_BY(mutex);
   Stream nodes_ GUARDED_BY(mutex);
-  std::vector<SegmentId> open_ GUARDED_BY(mutex);
+  std::array<std::optional<SegmentId>, 2> open_ GUARDED_BY(mutex);  // Of data and of nodes.
   std::atomic<uint64_t> needed_bytes_ = 0;
   std::atomic<uint64_t> checkpoints_ = 0;
   JobQueue jobs_;

@@ -40,20 +40,15 @@ std::vector<Cleaner::Victim> Cleaner::candidates(const Policy& policy) {
     gain += footprint - segment.used_bytes();
   }
   if (gain < policy.min_gain_bytes) return {};
-  std::sort(victims.begin(), victims.end(), [](const Victim& a, const Victim& b) {
-    return std::pair(a.segment.used_bytes(), a.id.serial) <
-           std::pair(b.segment.used_bytes(), b.id.serial);
+  std::ranges::sort(victims, {}, [](const Victim& victim) {
+    return std::pair(victim.segment.used_bytes(), victim.id.serial);
   });
   victims.resize(std::min(victims.size(), kMaxVictims));
   return victims;
 }
 
 Result<bool> Cleaner::has_space_for(uint64_t bytes) {
-  uint64_t needed = bytes;
-  {
-    const Lock lock(context_.mutex);
-    needed += pending_write_bytes(context_.state, context_.settings);
-  }
+  const uint64_t needed = bytes + pending_write_bytes(context_);
   TRY(slots_.reserve(needed));
   return slots_.available_bytes() >= needed;
 }
@@ -117,10 +112,7 @@ Status Cleaner::evacuate(const Victim& victim, CheckpointPlan& plan) {
 }
 
 Status Cleaner::touch_node(const ScannedBlock& node, SegmentId segment, CheckpointPlan& plan) {
-  const Pointer tree = [&] {
-    const Lock lock(context_.mutex);
-    return context_.state.checkpoint.tree;
-  }();
+  const Pointer tree = context_.peek(&State::checkpoint).tree;
   const auto source = [&](const Pointer& pointer) { return context_.node(pointer); };
   if (TRY(leads_through(tree, node.owner, segment, node.offset, source))) {
     plan.touched.push_back(node.owner);
@@ -130,15 +122,10 @@ Status Cleaner::touch_node(const ScannedBlock& node, SegmentId segment, Checkpoi
 
 // A compressed segment can hold a hundred times its size.
 Status Cleaner::throttle_moves() {
-  uint64_t page_bytes = 0;
-  uint64_t memtable_bytes = 0;
-  {
-    const Lock lock(context_.mutex);
-    page_bytes = context_.state.pages->memory_bytes();
-    memtable_bytes = context_.state.active->memory_bytes();
-  }
-  if (memtable_bytes >= context_.settings.memtable_bytes) return Error(ENOSPC);
-  if (page_bytes >= context_.settings.dirty_bytes / 2) TRY(committer_.commit_now());
+  if (context_.peek(&State::memtable_bytes) >= context_.settings.memtable_bytes)
+    return Error(ENOSPC);
+  if (context_.peek(&State::open_page_bytes) >= context_.settings.dirty_bytes / 2)
+    TRY(committer_.commit_now());
   // Scattered pages can cost far more in leaves than their segment holds.
   return TRY(has_space_for(context_.backend.segment_bytes())) ? Status() : Error(ENOSPC);
 }

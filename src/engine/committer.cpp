@@ -56,9 +56,8 @@ Result<CheckpointInput> Committer::freeze_for_checkpoint(bool seal_segments) {
   CheckpointInput handover{epoch.memtable, epoch.counters, superblock_.log.end,
                            std::exchange(recovered_segments_, {}), data_.open_segment()};
   for (Stream* stream : {&data_, &long_logs_}) {
-    const std::vector<WrittenSegment> written_segments = stream->take_written_segments();
-    handover.written_segments.insert(handover.written_segments.end(), written_segments.begin(),
-                                     written_segments.end());
+    std::ranges::copy(stream->take_written_segments(),
+                      std::back_inserter(handover.written_segments));
   }
   log_blocks_ = 0;
   written_bytes_ = 0;
@@ -69,7 +68,7 @@ Result<Committer::Epoch> Committer::freeze(bool with_memtable) {
   const Lock lock(context_.mutex);
   State& state = context_.state;
   if (state.failure) return *state.failure;
-  state.committing_bytes = state.pages->memory_bytes() + state.active->uncommitted_log_bytes();
+  state.committing_bytes = state.open_page_bytes() + state.active->uncommitted_log_bytes();
   state.epoch_began.reset();
   state.committing_since = std::exchange(state.open_since, std::nullopt);
   Epoch epoch{.number = state.epoch++,
@@ -129,10 +128,12 @@ Status Committer::write(Epoch& epoch) {
 }
 
 // A superblock may refer only to what is durable already.
-Status Committer::write_superblock() {
+Status Committer::write_superblock(bool twice) {
   TRY(backend_.sync());
   superblock_.next_serial = slots_.next_serial();
-  return backend_.write_superblock(encode_superblock(superblock_));
+  const std::string stored = encode_superblock(superblock_);
+  if (twice) TRY(backend_.write_superblock(stored));
+  return backend_.write_superblock(stored);
 }
 
 void Committer::publish(const Epoch& epoch) {
@@ -162,11 +163,8 @@ Status Committer::commit_checkpoint(const Checkpoint& checkpoint, uint64_t log_e
   TRY(context_.check_healthy());
   superblock_.checkpoint = checkpoint;
   superblock_.log.first = log_end;
-  Status written = write_superblock();
-  // A file falls back to the superblock before if this one is damaged, and that one's slots are to
-  // go.
-  if (written.ok() && backend_.traits().appends)
-    written = backend_.write_superblock(encode_superblock(superblock_));
+  // Damage makes a file fall back to the superblock before, whose slots are about to be reused.
+  const Status written = write_superblock(/*twice=*/backend_.traits().appends);
   return written.ok() ? written : context_.fail(written.error());
 }
 
@@ -174,9 +172,8 @@ Status Committer::mark_closed(bool closed) {
   const Lock lock(mutex_);
   TRY(context_.check_healthy());
   superblock_.closed_cleanly = closed;
-  TRY(write_superblock());
-  // Twice, so that a volume at rest has no older superblock to fall back to.
-  return closed ? backend_.write_superblock(encode_superblock(superblock_)) : Status();
+  // A closed volume must have no older superblock to fall back to.
+  return write_superblock(/*twice=*/closed);
 }
 
 void Committer::report(Stats& stats) const {

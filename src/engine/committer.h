@@ -65,7 +65,7 @@ class Committer {
   Result<Epoch> freeze(bool with_memtable) REQUIRES(mutex_);
   Status finish(Epoch& epoch) REQUIRES(mutex_);
   Status write(Epoch& epoch) REQUIRES(mutex_);
-  Status write_superblock() REQUIRES(mutex_);
+  Status write_superblock(bool twice = false) REQUIRES(mutex_);
   void publish(const Epoch& epoch);
   void measure(uint64_t bytes, Duration took);
 

@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -11,10 +12,33 @@
 #include "engine/btree/tree.h"
 #include "engine/dirty_pages.h"
 #include "engine/memtable.h"
-#include "engine/settings.h"
 #include "engine/superblock.h"
 
 namespace bigdir {
+
+struct EngineSettings {
+  bool read_only = false;
+  // The snapshot to open instead of the present state.
+  std::string snapshot;
+  // Open a damaged volume read-only, as far as it can be read, instead of refusing it.
+  bool tolerate_damage = false;
+  // Whether a read-only engine moves on to what a writer elsewhere commits.
+  bool follow = false;
+  // Overrides the stored cap while the volume is open. Zero keeps it.
+  uint64_t cap_bytes = 0;
+  // What a writer adds to each counter after a crash, to pass the values that the lost steps saw.
+  Counters crash_margins{};
+
+  uint64_t cache_bytes = 64 * kMiB;
+  // The most file data that may wait to be written.
+  uint64_t dirty_bytes = 32 * kMiB;
+  // The most that one memtable holds. There are two during a checkpoint.
+  uint64_t memtable_bytes = 16 * kMiB;
+  uint64_t node_bytes = 8 * kKiB;
+  // Without threads, background work is done only by `run_background_work` and by callers that
+  // cannot go on.
+  bool threads = true;
+};
 
 // The volume's present contents: `active` lies over `frozen`, which lies over the tree.
 struct State {
@@ -40,7 +64,9 @@ struct State {
   // Once set, nothing more is written.
   std::optional<Error> failure;
 
-  uint64_t dirty_bytes() const { return pages->memory_bytes() + committing_bytes; }
+  uint64_t memtable_bytes() const { return active->memory_bytes(); }
+  uint64_t open_page_bytes() const { return pages->memory_bytes(); }
+  uint64_t dirty_bytes() const { return open_page_bytes() + committing_bytes; }
 };
 
 // What the parts of the engine share.
@@ -55,6 +81,13 @@ class EngineContext {
   Error report_unreadable(const Pointer& pointer, const Error& error) EXCLUDES(mutex);
   // A node of the tree, from the cache or else the backend, without being cached.
   Result<NodeRef> node(const Pointer& pointer) EXCLUDES(mutex);
+
+  // Calls `read(state)` under the lock, and returns a copy of its result.
+  template <class Read>
+  auto peek(Read read) EXCLUDES(mutex) {
+    const Lock lock(mutex);
+    return std::invoke(read, std::as_const(state));
+  }
 
   Backend& backend;
   const EngineSettings settings;

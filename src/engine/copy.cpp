@@ -7,53 +7,33 @@
 #include "base/interrupt.h"
 #include "engine/page_reads.h"
 #include "engine/recovery.h"
-#include "engine/tree_blocks.h"
 
 namespace bigdir {
 namespace {
 
-struct Cargo {
-  WrittenSegment written;
-  // If not, it waits out its grace period, and a writer may delete it at any moment.
-  bool is_needed = true;
-};
-
-template <class T>
-Result<T> on_side(const Backend& side, Result<T> result) {
-  if (result.ok()) return result;
-  return result.error().within(side.name());
-}
-
-// In the order of their serials, which is the one that a bucket reads ahead in.
-std::vector<Cargo> cargo_of(const Recovered& recovered, bool keep_last_slot) {
-  absl::btree_map<uint32_t, Cargo> by_slot;
-  for (const auto& [slot, segment] : recovered.usage_table.segments()) {
-    by_slot[slot] = {{{slot, segment.serial}, segment.length}, segment.unneeded_since == 0};
-  }
-  for (const WrittenSegment& written : recovered.log_segments) {
-    Cargo& cargo = by_slot[written.segment.slot];
-    cargo = {{written.segment, std::max(written.length, cargo.written.length)}};
-  }
-  std::vector<Cargo> list;
-  for (const auto& [slot, cargo] : by_slot) {
-    if (cargo.is_needed || (keep_last_slot && slot == by_slot.rbegin()->first))
-      list.push_back(cargo);
-  }
-  std::ranges::sort(list, {}, [](const Cargo& cargo) { return cargo.written.segment.serial; });
-  return list;
-}
-
-Status copy_segment(Backend& from, Backend& to, const Cargo& cargo) {
-  const auto& [segment, length] = cargo.written;
+Status copy_segment(Backend& from, Backend& to, uint32_t slot, const Segment& segment) {
+  const SegmentId id{slot, segment.serial};
   std::string buffer;
-  for (uint64_t offset = 0; offset < length; offset += buffer.size()) {
+  for (uint64_t offset = 0; offset < segment.length; offset += buffer.size()) {
     TRY(check_interrupt());
-    buffer.assign(std::min(length - offset, kMiB), '\0');
-    if (cargo.is_needed) TRY(on_side(from, from.read(segment, offset, buffer)));
+    buffer.assign(std::min(segment.length - offset, kMiB), '\0');
+    // A writer may delete a segment that is in its grace period at any moment.
+    if (segment.unneeded_since == 0) TRY(from.named(from.read(id, offset, buffer)));
     buffer.resize(round_up(buffer.size(), kSectorBytes));
-    TRY(on_side(to, to.write(segment, offset, buffer)));
+    TRY(to.named(to.write(id, offset, buffer)));
   }
-  return on_side(to, to.seal(segment));
+  return to.named(to.seal(id));
+}
+
+Status copy_segments(Backend& from, Backend& to, const UsageTable::Segments& segments) {
+  absl::btree_multimap<uint64_t, uint32_t> slots;  // By serial, the order of a bucket's read-ahead.
+  for (const auto& [slot, segment] : segments) {
+    // A file that ends before its last slot would pass for truncated.
+    const bool ends_file = to.traits().appends && slot == segments.rbegin()->first;
+    if (segment.unneeded_since == 0 || ends_file) slots.emplace(segment.serial, slot);
+  }
+  for (const auto& [serial, slot] : slots) TRY(copy_segment(from, to, slot, segments.at(slot)));
+  return to.named(to.sync());
 }
 
 // Reads every block that the superblock leads to, and what snapshots share with it only once.
@@ -89,7 +69,7 @@ Status verify_blocks(Backend& backend, const Recovered& recovered, const ChangeS
 
 Status copy_volume(Backend& from, Backend& to, Environment& environment) {
   EngineContext context(from, {.read_only = true}, environment);
-  Recovered recovered = TRY(on_side(from, recover(context)));
+  Recovered recovered = TRY(from.named(recover(context)));
   if (!recovered.losses.empty())
     return Error(Error::kDamage, recovered.losses.front()).within(from.name());
   if ((recovered.superblock.writer_features & ~kKnownWriterFeatures) != 0) {
@@ -101,22 +81,16 @@ Status copy_volume(Backend& from, Backend& to, Environment& environment) {
   // A cap counts each segment as full, and most of a bucket's are not.
   if (!to_file) recovered.superblock.cap_bytes = 0;
   to.format(from.segment_bytes());
-  // A file that ends before its last slot would pass for truncated.
-  for (const Cargo& cargo : cargo_of(recovered, to_file)) TRY(copy_segment(from, to, cargo));
-  TRY(on_side(to, to.sync()));
+  TRY(copy_segments(from, to, TRY(segments_in_use(recovered))));
 
   // The copy is what counts. But an upload has a checksum of its own, and a file is quicker to
   // read.
-  const ChangeSet& logged = [&]() -> const ChangeSet& {
-    const Lock lock(context.mutex);
-    return context.state.active->changes();
-  }();
+  const ChangeSet& logged =
+      *context.peek([](const State& state) { return &state.active->changes(); });
   const bool reads_original = from.traits().appends && !to_file;
-  if (const Status sound = verify_blocks(reads_original ? from : to, recovered, logged);
-      !sound.ok()) {
-    return on_side(reads_original || sound.is(Error::kDamage) ? from : to, sound);
-  }
-  return on_side(to, to.write_superblock(encode_superblock(recovered.superblock)));
+  const Status sound = verify_blocks(reads_original ? from : to, recovered, logged);
+  TRY((reads_original || sound.is(Error::kDamage) ? from : to).named(sound));
+  return to.named(to.write_superblock(encode_superblock(recovered.superblock)));
 }
 
 }  // namespace bigdir

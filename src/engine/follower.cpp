@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "base/blocking.h"
 #include "base/log.h"
 #include "engine/recovery.h"

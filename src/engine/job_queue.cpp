@@ -2,6 +2,7 @@
 
 #include "base/blocking.h"
 #include "base/interrupt.h"
+#include "base/wait.h"
 
 namespace bigdir {
 
@@ -35,24 +36,13 @@ Status JobQueue::run(std::function<Status()> work) {
   }
   if (!queued) return job->work();
   worker_.wake();
-  return await(job);
-}
-
-Status JobQueue::await(const std::shared_ptr<Job>& job) {
-  const Duration since = environment_.uptime();
-  for (Status waited;;) {
-    {
-      const Lock lock(mutex_);
-      if (!job->result && waited.ok()) job->done.wait_for(mutex_, kInterruptPollGap);
-      if (job->result) return *job->result;
-      if (!waited.ok()) {
-        std::erase(waiting_, job);
-        return waited;
-      }
-    }
-    waited = check_interrupt();
-    if (waited.ok()) waited = backend_.check_wait(since);
-  }
+  const InterruptScope outage(
+      [this, since = environment_.uptime()] { return backend_.check_wait(since); });
+  const Lock lock(mutex_);
+  Status waited = wait_until(job->done, mutex_, [&] { return job->result.has_value(); });
+  if (job->result) return *job->result;
+  std::erase(waiting_, job);
+  return waited;
 }
 
 NextTurn JobQueue::run_next() {

@@ -31,7 +31,6 @@ class JobQueue {
     Condition done;
   };
 
-  Status await(const std::shared_ptr<Job>& job);
   NextTurn run_next();
 
   RetryingBackend& backend_;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <absl/container/inlined_vector.h>
-#include <absl/functional/function_ref.h>
 
 #include <span>
 #include <string_view>

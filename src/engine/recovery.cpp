@@ -9,8 +9,8 @@
 namespace bigdir {
 namespace {
 
-// Several times what a writer lets its two memtables reach.
-constexpr uint64_t kMaxReplayedBytes = kGiB;
+// A replayed record also takes a place in the memtable's maps.
+constexpr uint64_t kMaxReplayedBytes = 2 * kMaxLogBytes;
 
 Error with_advice(const Error& error, std::string_view advice) {
   return error.is(Error::kDamage)
@@ -29,29 +29,17 @@ Status replay_log(EngineContext& context, Recovered& recovered) {
 
 // Lists the segments in use, and makes sure that the last of them is all there.
 Status take_stock(Backend& backend, Recovered& recovered) {
-  absl::btree_map<uint32_t, WrittenSegment> written_segments;
-  for (const auto& [slot, segment] : recovered.usage_table.segments()) {
-    written_segments.insert(written_segments.end(),
-                            {slot, {{slot, segment.serial}, segment.length}});
-  }
-  for (const WrittenSegment& written : recovered.log_segments) {
-    WrittenSegment& known =
-        written_segments.try_emplace(written.segment.slot, written).first->second;
-    if (known.segment != written.segment) return damaged("log: two segments share a slot");
-    known.length = std::max(known.length, written.length);
-  }
-  for (const auto& [slot, written] : written_segments) {
-    if (written.segment.serial >= recovered.superblock.next_serial)
+  const UsageTable::Segments in_use = TRY(segments_in_use(recovered));
+  for (const auto& [slot, segment] : in_use) {
+    if (segment.serial >= recovered.superblock.next_serial)
       return damaged("superblock: it is older than a segment");
     if (slot >= kMaxSlots) return damaged("usage table: a slot is out of range");
-    recovered.segments.push_back(written.segment);
+    recovered.segments.push_back({slot, segment.serial});
   }
-  if (written_segments.empty() || written_segments.rbegin()->second.length == 0 ||
-      !backend.traits().appends)
-    return {};
-  const WrittenSegment& last = written_segments.rbegin()->second;
+  const uint64_t last_length = in_use.empty() ? 0 : in_use.rbegin()->second.length;
+  if (last_length == 0 || !backend.traits().appends) return {};
   char byte = 0;
-  return backend.read(last.segment, last.length - 1, {&byte, 1});
+  return backend.read(recovered.segments.back(), last_length - 1, {&byte, 1});
 }
 
 Status rebuild_usage_table(Backend& backend, Recovered& recovered, const Error& cause) {
@@ -106,6 +94,17 @@ Result<std::unique_ptr<Memtable>> replay(EngineContext& context, std::string_vie
     written_segments->back().length = std::max(written_segments->back().length, page.end());
   }
   return memtable;
+}
+
+Result<UsageTable::Segments> segments_in_use(const Recovered& recovered) {
+  UsageTable::Segments in_use = recovered.usage_table.segments();
+  for (const auto& [id, length] : recovered.log_segments) {
+    Segment& segment = in_use.try_emplace(id.slot, Segment{id.serial}).first->second;
+    if (segment.serial != id.serial) return damaged("log: two segments share a slot");
+    segment.length = std::max<uint64_t>(segment.length, length);
+    segment.unneeded_since = 0;
+  }
+  return in_use;
 }
 
 Result<Recovered> read_usage_table(Backend& backend) {

@@ -20,6 +20,9 @@ struct Recovered {
 // nothing: recovery from a crash is no more than replaying the log into the memtable.
 Result<Recovered> recover(EngineContext& context);
 
+// Those of the usage table, and those that the log adds.
+Result<UsageTable::Segments> segments_in_use(const Recovered& recovered);
+
 // Only the superblock and the usage table, which a writer may be replacing meanwhile.
 Result<Recovered> read_usage_table(Backend& backend);
 

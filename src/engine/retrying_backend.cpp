@@ -23,26 +23,6 @@ bool may_pass(const Status& status) {
 
 }  // namespace
 
-RetryingBackend::RetryingBackend(Backend& inner, Environment& environment,
-                                 std::function<void()> on_full)
-    : ForwardingBackend(inner), environment_(environment), on_full_(std::move(on_full)) {}
-
-Status RetryingBackend::write_superblock(std::string_view superblock) {
-  return call([&] { return inner().write_superblock(superblock); });
-}
-Status RetryingBackend::read(SegmentId segment, uint64_t offset, std::span<char> into) {
-  return call([&] { return inner().read(segment, offset, into); });
-}
-Status RetryingBackend::write(SegmentId segment, uint64_t offset, std::string_view bytes) {
-  return call([&] { return inner().write(segment, offset, bytes); });
-}
-Status RetryingBackend::seal(SegmentId segment) {
-  return call([&] { return inner().seal(segment); });
-}
-Status RetryingBackend::sync() {
-  return call([&] { return inner().sync(); });
-}
-
 Status RetryingBackend::call(absl::FunctionRef<Status()> attempt) {
   Status status = attempt();
   if (!may_pass(status) || !check_interrupt().ok() || !check_deadline().ok()) return status;
@@ -56,7 +36,7 @@ Status RetryingBackend::retry(absl::FunctionRef<Status()> attempt, Status status
   const InterruptScope deadline([this] { return check_deadline(); });
   for (Duration length = kFirstRetryPause;; length = std::min(2 * length, kLongestRetryPause)) {
     if (is_lack_of_space(status.code())) on_full_();
-    if (!pause(length).ok()) return status;
+    if (!pause_for(environment_, length).ok()) return status;
     const Status next = attempt();
     if (!may_pass(next)) return next;
     // The earlier error names the cause, and this one only the interrupt.
@@ -65,14 +45,6 @@ Status RetryingBackend::retry(absl::FunctionRef<Status()> attempt, Status status
     const Lock lock(mutex_);
     cause_ = status.error();
   }
-}
-
-Status RetryingBackend::pause(Duration length) {
-  for (Duration left = length; left > Duration::zero(); left -= kInterruptPollGap) {
-    TRY(check_interrupt());
-    environment_.sleep(std::min<Duration>(left, kInterruptPollGap));
-  }
-  return {};
 }
 
 void RetryingBackend::set_deadline(std::optional<Duration> uptime) {

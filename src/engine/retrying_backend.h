@@ -16,7 +16,8 @@ namespace bigdir {
 class RetryingBackend final : public ForwardingBackend {
  public:
   // `on_full` is called before each retry for lack of space.
-  RetryingBackend(Backend& inner, Environment& environment, std::function<void()> on_full);
+  RetryingBackend(Backend& inner, Environment& environment, std::function<void()> on_full)
+      : ForwardingBackend(inner), environment_(environment), on_full_(std::move(on_full)) {}
 
   // From then on, a call that has failed once is given up. Nothing means never.
   void set_deadline(std::optional<Duration> uptime);
@@ -24,17 +25,26 @@ class RetryingBackend final : public ForwardingBackend {
   Status check_wait(Duration since);
   bool in_outage();
 
-  Status write_superblock(std::string_view superblock) override;
-  Status read(SegmentId segment, uint64_t offset, std::span<char> into) override;
-  Status write(SegmentId segment, uint64_t offset, std::string_view bytes) override;
-  Status seal(SegmentId segment) override;
-  Status sync() override;
+  Status write_superblock(std::string_view superblock) override {
+    return call([&] { return inner().write_superblock(superblock); });
+  }
+  Status read(SegmentId segment, uint64_t offset, std::span<char> into) override {
+    return call([&] { return inner().read(segment, offset, into); });
+  }
+  Status write(SegmentId segment, uint64_t offset, std::string_view bytes) override {
+    return call([&] { return inner().write(segment, offset, bytes); });
+  }
+  Status seal(SegmentId segment) override {
+    return call([&] { return inner().seal(segment); });
+  }
+  Status sync() override {
+    return call([&] { return inner().sync(); });
+  }
   void report(Stats& stats) override;
 
  private:
   Status call(absl::FunctionRef<Status()> attempt);
   Status retry(absl::FunctionRef<Status()> attempt, Status status);
-  Status pause(Duration length);
   Status check_deadline();
   void begin_outage(const Error& cause);
   void end_outage(bool recovered);

@@ -51,11 +51,11 @@ uint64_t Scheduler::dirty_limit_bytes() const {
 }
 
 bool Scheduler::commit_is_urgent(const State& state) const {
-  return state.pages->memory_bytes() >= dirty_limit_bytes() / 4;
+  return state.open_page_bytes() >= dirty_limit_bytes() / 4;
 }
 
 bool Scheduler::checkpoint_is_urgent(const State& state) const {
-  return state.active->memory_bytes() >= context_.settings.memtable_bytes / 2 ||
+  return state.memtable_bytes() >= context_.settings.memtable_bytes / 2 ||
          committer_.log_blocks() >= traits_.max_log_blocks ||
          committer_.written_bytes() >= kSegmentsPerCheckpoint * context_.backend.segment_bytes();
 }
@@ -96,11 +96,8 @@ NextTurn Scheduler::commit_turn() {
 // The host sets no space aside while it writes to the file, so a caller that had to ask for some
 // would wait for the commit.
 void Scheduler::reserve_ahead() {
-  uint64_t bytes = space_reserve().grow_bytes() + dirty_limit_bytes();
-  {
-    const Lock lock(context_.mutex);
-    bytes += pending_write_bytes(context_.state, context_.settings);
-  }
+  const uint64_t bytes =
+      space_reserve().grow_bytes() + dirty_limit_bytes() + pending_write_bytes(context_);
   (void)slots_.reserve(bytes);  // A caller that needs the space meets the error itself.
 }
 
@@ -143,13 +140,8 @@ Result<NextTurn> Scheduler::maintain() {
   }
   if (worked) last_checkpoint_ = now;
 
-  uint64_t wanted_bytes = space_reserve().grow_bytes();
-  {
-    const Lock lock(context_.mutex);
-    wanted_bytes += pending_write_bytes(context_.state, context_.settings);
-    idle = idle && !context_.state.epoch_began;
-  }
-  const bool resting = idle && !worked;
+  const uint64_t wanted_bytes = space_reserve().grow_bytes() + pending_write_bytes(context_);
+  const bool resting = idle && !worked && !context_.peek(&State::epoch_began);
   TRY(slots_.trim(wanted_bytes, resting ? 0 : kSpareSegments * segment_bytes));
   if (!resting) return NextTurn(worked ? 0s : 1s);
   context_.chunks.trim();

@@ -3,10 +3,17 @@
 #include <algorithm>
 
 #include "engine/context.h"
-#include "engine/intent.h"
 #include "engine/segment/slot_pool.h"
 
 namespace bigdir {
+
+// What a step is about to do to the volume's size. One that does not grow it may use the reserve.
+enum class Intent : uint8_t {
+  kGrow,
+  kUndecided,  // It changes records in place, and asks again for any pages.
+  kReplace,    // It frees as much as it takes, unless a snapshot holds that.
+  kFree,
+};
 
 // How much will be written for the changes that have been accepted, by commits and checkpoints.
 inline uint64_t pending_write_bytes(const State& state, const EngineSettings& settings) {
@@ -21,6 +28,10 @@ inline uint64_t pending_write_bytes(const State& state, const EngineSettings& se
     owed += rewritten + memtable->value_bytes() + changes.size() * kBytesPerChange;
   }
   return owed;
+}
+inline uint64_t pending_write_bytes(EngineContext& context) EXCLUDES(context.mutex) {
+  return context.peek(
+      [&](const State& state) { return pending_write_bytes(state, context.settings); });
 }
 
 // How much room must be left, beyond what is owed, for each kind of work to be accepted.

@@ -74,8 +74,7 @@ bool ReadTransaction::is_overtaken() {
 }
 
 const ReadTransaction::Fetched* ReadTransaction::fetched(const Pointer& pointer) const {
-  const auto found = std::find_if(fetched_.begin(), fetched_.end(),
-                                  [&](const Fetched& block) { return block.pointer == pointer; });
+  const auto found = std::ranges::find(fetched_, pointer, &Fetched::pointer);
   return found == fetched_.end() ? nullptr : &*found;
 }
 
@@ -137,30 +136,6 @@ Result<uint64_t> ReadTransaction::page_footprint(Key key) {
   const std::optional<Found> found = TRY(find(key));
   if (!found) return 0;
   return found->is_dirty_page ? found->bytes.size() : TRY(parse_pointer(found->bytes)).length;
-}
-
-Status ReadTransaction::read(Key first, size_t skip, std::span<char> into) {
-  size_t filled = 0;
-  const auto fill_hole_to = [&](size_t end) {
-    copy_page({}, 0, into.subspan(filled, end - filled));
-  };
-  const Key end = first.at(first.offset + divide_up(skip + into.size(), kMaxPageBytes));
-  TRY(scan_layers({first, end}, [&](Key key, const Found& found) -> Result<bool> {
-    const size_t page_skip = key == first ? skip : 0;
-    const size_t start = (key.offset - first.offset) * kMaxPageBytes + page_skip - skip;
-    const std::span<char> part =
-        into.subspan(start, std::min(kMaxPageBytes - page_skip, into.size() - start));
-    fill_hole_to(start);
-    filled = start + part.size();
-    if (found.is_dirty_page) {
-      copy_page(found.bytes, page_skip, part);
-    } else {
-      page_reads_.push_back({TRY(parse_pointer(found.bytes)), page_skip, part});
-    }
-    return true;
-  }));
-  fill_hole_to(into.size());
-  return {};
 }
 
 void WriteTransaction::apply(const LogRecord& record, Logged logged) {

@@ -70,7 +70,6 @@ class ReadTransaction {
     std::string_view bytes;
     bool is_dirty_page;
   };
-  using FoundVisitor = absl::FunctionRef<Result<bool>(Key, const Found&)>;
 
   // A block that deferred I/O has read. It is kept here so that no later attempt can miss it.
   struct Fetched {
@@ -82,8 +81,8 @@ class ReadTransaction {
 
   Status attempt(Body body) REQUIRES_SHARED(context_.mutex);
   Result<std::optional<Found>> find(Key key);
-  Status scan_layers(KeyRange range, FoundVisitor visit, Status* damage = nullptr);
-  std::optional<Key> hidden_until(Key key) const;
+  template <class Visit>
+  Status scan_layers(KeyRange range, Visit visit, Status* damage);
   Result<Leaf> leaf_for(Key key);
   Result<const Node*> node(const Pointer& pointer);
   const Fetched* fetched(const Pointer& pointer) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/btree/merge_cursor.h"
 #include "engine/transaction.h"
 
 namespace bigdir::kv {
@@ -14,7 +15,7 @@ struct LeafHint {
   KeyRange range;
   Pointer leaf;
 };
-constinit thread_local std::array<LeafHint, 8> leaf_hints;
+constinit thread_local std::array<LeafHint, kPageKind + 1> leaf_hints;
 
 // A reference that owns nothing, so that copying it writes no shared memory.
 NodeRef borrowed(const Node* node) { return {NodeRef(), node}; }
@@ -69,72 +70,41 @@ Result<std::optional<std::string_view>> ReadTransaction::get(Key key) {
   return found->bytes;
 }
 
-std::optional<Key> ReadTransaction::hidden_until(Key key) const {
-  std::optional<Key> end = state_.active->changes().hidden_until(key);
-  if (!end && state_.frozen) end = state_.frozen->changes().hidden_until(key);
-  return end;
+template <class Visit>
+Status ReadTransaction::scan_layers(KeyRange range, Visit visit, Status* damage) {
+  const ChangeSet& frozen = state_.frozen ? state_.frozen->changes() : ChangeSet::none();
+  MergeCursor cursor(state_.active->changes(), frozen, range);
+  return cursor.scan([this](Key key) { return leaf_for(key); }, visit, damage);
 }
 
 Status ReadTransaction::scan(KeyRange range, Visitor visit, Status* damage) {
   return scan_layers(
-      range, [&](Key key, const Found& found) { return visit(key, found.bytes); }, damage);
+      range, [&](Key key, std::string_view value, bool) { return visit(key, value); }, damage);
 }
 
-Status ReadTransaction::scan_layers(KeyRange range, FoundVisitor visit, Status* damage) {
-  const ChangeSet& active = state_.active->changes();
-  ChangeSet::Cursor newer(active, range.begin);
-  ChangeSet::Cursor older(state_.frozen ? state_.frozen->changes() : ChangeSet::none(),
-                          range.begin);
-
-  // Without a leaf, `in_tree` is only a bound: a leaf is read no sooner than it is needed.
-  Key in_tree = range.begin;
-  Leaf leaf;
-  size_t index = 0;
-  const auto move_in_leaf = [&](size_t to) {
-    index = to;
-    if (leaf.node && index == leaf.node->size()) leaf.node = nullptr;
-    in_tree = leaf.node ? leaf.node->key(index) : leaf.range.end;
+Status ReadTransaction::read(Key first, size_t skip, std::span<char> into) {
+  size_t filled = 0;
+  const auto fill_hole_to = [&](size_t end) {
+    copy_page({}, 0, into.subspan(filled, end - filled));
   };
-
-  for (;;) {
-    const Key key = std::min({newer.key(), older.key(), in_tree});
-    if (!(key < range.end)) return {};
-    if (key == in_tree) {
-      if (const std::optional<Key> end = hidden_until(key)) {
-        leaf.node = nullptr;
-        in_tree = *end;
-        continue;
-      }
-      if (leaf.node == nullptr) {
-        leaf = TRY(leaf_for(key));
-        move_in_leaf(leaf.node ? leaf.node->lower_bound(key) : 0);
-        if (!leaf.damage) continue;
-        if (key == newer.key() || key == older.key()) {
-          in_tree = key.successor();  // What has changed since is known.
-        } else if (damage != nullptr) {
-          *damage = *leaf.damage;
-        } else {
-          return *leaf.damage;
-        }
-        continue;
-      }
+  const Key end = first.at(first.offset + divide_up(skip + into.size(), kMaxPageBytes));
+  const auto read_page = [&](Key key, std::string_view value, bool is_dirty) -> Result<bool> {
+    const size_t page_skip = key == first ? skip : 0;
+    const size_t start = (key.offset - first.offset) * kMaxPageBytes + page_skip - skip;
+    const std::span<char> part =
+        into.subspan(start, std::min(kMaxPageBytes - page_skip, into.size() - start));
+    fill_hole_to(start);
+    filled = start + part.size();
+    if (is_dirty) {
+      copy_page(value, page_skip, part);
+    } else {
+      page_reads_.push_back({TRY(parse_pointer(value)), page_skip, part});
     }
-
-    std::optional<Found> found;
-    if (key != newer.key() && key != older.key()) {
-      found = Found{leaf.node->value(index), false};
-    } else if (key == newer.key() || !active.hidden_until(key)) {
-      const KeyChange& change = key == newer.key() ? newer.change() : older.change();
-      if (change.state != KeyChange::State::kErased) {
-        found = Found{change.bytes(), change.state == KeyChange::State::kDirtyPage};
-      }
-    }
-    if (found && !TRY(visit(key, *found))) return {};
-
-    if (key == newer.key()) newer.next();
-    if (key == older.key()) older.next();
-    if (key == in_tree) move_in_leaf(index + 1);
-  }
+    return true;
+  };
+  TRY(scan_layers({first, end}, read_page, nullptr));
+  fill_hole_to(into.size());
+  return {};
 }
 
 }  // namespace bigdir::kv

@@ -57,7 +57,7 @@ Status UsageTable::load(Backend& backend, const Pointer& root) {
 }
 
 Status UsageTable::check_sizes(uint64_t segment_bytes) const {
-  const bool fits = std::all_of(segments_.begin(), segments_.end(), [&](const auto& entry) {
+  const bool fits = std::ranges::all_of(segments_, [&](const auto& entry) {
     return entry.second.length <= segment_bytes && entry.second.serial != 0 &&
            entry.second.used_bytes() <= entry.second.length;
   });
@@ -120,9 +120,10 @@ std::vector<Snapshot> UsageTable::list_snapshots() const {
 }
 
 const Snapshot* UsageTable::find_snapshot(std::string_view name) const {
-  const auto found = std::find_if(snapshots_.begin(), snapshots_.end(),
-                                  [&](const auto& entry) { return entry.second.name == name; });
-  return found == snapshots_.end() ? nullptr : &found->second;
+  for (const auto& [generation, snapshot] : snapshots_) {
+    if (snapshot.name == name) return &snapshot;
+  }
+  return nullptr;
 }
 
 bool UsageTable::held_by_snapshot(const Segment& segment) const {
@@ -180,13 +181,12 @@ void UsageTable::remove_snapshot(Generation generation) {
   unsaved_.insert(snapshot_key(generation));
 }
 
-std::vector<SegmentId> UsageTable::retire(std::span<const SegmentId> open, Time now,
+std::vector<SegmentId> UsageTable::retire(std::span<const std::optional<SegmentId>> open, Time now,
                                           Duration grace) {
   std::vector<SegmentId> retired;
   for (auto& [slot, segment] : segments_) {
     const SegmentId id{slot, segment.serial};
-    if (segment.used_bytes() > 0 || held_by_snapshot(segment) ||
-        std::find(open.begin(), open.end(), id) != open.end()) {
+    if (segment.used_bytes() > 0 || held_by_snapshot(segment) || std::ranges::count(open, id) > 0) {
       continue;
     }
     if (segment.unneeded_since == 0) {

@@ -3,6 +3,7 @@
 #include <absl/container/btree_map.h>
 #include <absl/container/btree_set.h>
 #include <absl/container/flat_hash_set.h>
+#include <absl/functional/function_ref.h>
 
 #include <map>
 #include <span>
@@ -77,7 +78,8 @@ class UsageTable {
   void remove_snapshot(Generation generation);
 
   // Takes out, and returns, the segments that nothing has needed for `grace`, except the `open`.
-  std::vector<SegmentId> retire(std::span<const SegmentId> open, Time now, Duration grace);
+  std::vector<SegmentId> retire(std::span<const std::optional<SegmentId>> open, Time now,
+                                Duration grace);
 
  private:
   class Writer;
@@ -97,5 +99,11 @@ class UsageTable {
   absl::btree_set<Key> unsaved_;
   bool is_stored_whole_ = true;
 };
+
+// Returns whether the blocks that a node leads to are wanted as well.
+using BlockVisitor = absl::FunctionRef<Result<bool>(BlockKind, const Pointer&)>;
+
+// Visits all that the usage table counts of a tree: its nodes and pages. It reads only nodes.
+Status for_each_block_in_tree(Backend& backend, const Pointer& tree, BlockVisitor visit);
 
 }  // namespace bigdir

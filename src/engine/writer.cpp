@@ -17,15 +17,12 @@ constexpr Duration kLongestWaitForCount = std::chrono::seconds(2);
 
 }  // namespace
 
-Writer::Writer(EngineContext& context, Recovered recovered)
+Writer::Writer(EngineContext& context, Recovered& recovered)
     : context_(context),
       cap_bytes_(context.settings.cap_bytes != 0 ? context.settings.cap_bytes
                                                  : recovered.superblock.cap_bytes),
       first_serial_(recovered.superblock.next_serial +
                     (recovered.superblock.closed_cleanly ? 0 : kSerialMargin)),
-      survivors_(recovered.superblock.closed_cleanly ? std::nullopt
-                                                     : std::optional(recovered.segments)),
-      usage_table_was_rebuilt_(!recovered.usage_table_is_whole),
       slots_(context.backend, cap_bytes_, first_serial_, recovered.segments),
       // A host that copies on write needs new space even for a reserved slot.
       backend_(context.backend, context.environment, [this] { (void)slots_.trim(0, 0); }),
@@ -42,12 +39,13 @@ Writer::~Writer() {
   stop_threads();
 }
 
-Status Writer::open() {
+Status Writer::open(const Recovered& recovered) {
   // Nothing has been accepted yet, so a failure is for the caller to deal with.
   backend_.set_deadline(Duration::zero());
   TRY(committer_.mark_closed(false));
-  if (survivors_) TRY(context_.backend.remove_all_but(*std::exchange(survivors_, std::nullopt)));
-  if (usage_table_was_rebuilt_) TRY(checkpoint());
+  if (!recovered.superblock.closed_cleanly)
+    TRY(context_.backend.remove_all_but(recovered.segments));
+  if (!recovered.usage_table_is_whole) TRY(checkpoint());
   backend_.set_deadline(std::nullopt);
   if (!context_.settings.threads) return {};
   committer_.jobs().start("bigdir-sync");
@@ -65,16 +63,9 @@ void Writer::stop_threads() {
   }
 }
 
-Status Writer::with_checkpointer(std::function<Status()> work) {
-  return checkpointer_.jobs().run([this, work = std::move(work)] {
-    const Lock lock(checkpointer_.mutex);
-    return work();
-  });
-}
-
 Status Writer::checkpoint(bool seal_segments) {
-  return with_checkpointer([this, seal_segments] {
-    checkpointer_.mutex.assume_held();
+  return checkpointer_.jobs().run([this, seal_segments] {
+    const Lock lock(checkpointer_.mutex);
     return checkpointer_.checkpoint({.seal_segments = seal_segments});
   });
 }
@@ -88,10 +79,7 @@ Status Writer::compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on) {
     }
     return {};
   };
-  TRY(with_checkpointer([this] {
-    checkpointer_.mutex.assume_held();
-    return recount();
-  }));
+  TRY(checkpointer_.jobs().run([this] { return recount(); }));
   TRY(clean({.max_live_percent = 95, .takes_any_dead_block = true}));
   // Moving pages rewrites nodes, which leaves some dead space of its own for a second pass.
   TRY(clean({.max_live_percent = 75}));
@@ -105,14 +93,12 @@ Status Writer::compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on) {
     const uint64_t packed_bytes = slots_.used_bytes() + scheduler_.space_reserve().floor_bytes();
     TRY(clean({.first_unwanted_slot = packed_bytes / backend_.segment_bytes()}));
   }
-  return with_checkpointer([this] {
-    checkpointer_.mutex.assume_held();
-    return erase_unused_space();
-  });
+  return checkpointer_.jobs().run([this] { return erase_unused_space(); });
 }
 
 // A slot that is reused still has the bytes of earlier segments beyond the end of its own.
 Status Writer::erase_unused_space() {
+  const Lock lock(checkpointer_.mutex);
   TRY(checkpointer_.checkpoint({.seal_segments = true}));
   for (const auto& [slot, segment] : checkpointer_.usage_table().segments()) {
     TRY(check_interrupt());
@@ -124,6 +110,7 @@ Status Writer::erase_unused_space() {
 }
 
 Status Writer::recount() {
+  const Lock lock(checkpointer_.mutex);
   TRY(checkpointer_.checkpoint({.seal_segments = true}));
   const Status counted = checkpointer_.recount();
   // Below a damaged node there are blocks to be salvaged, and those must stay counted.
@@ -135,8 +122,8 @@ Result<bool> Writer::clean_once(const Cleaner::Policy& policy) {
   // What is moved must go to the lowest slots, and not to those that were just emptied.
   if (policy.first_unwanted_slot < kMaxSlots) TRY(slots_.trim(0, 0));
   const auto cleaned = std::make_shared<bool>();
-  TRY(with_checkpointer([this, policy, cleaned]() -> Status {
-    checkpointer_.mutex.assume_held();
+  TRY(checkpointer_.jobs().run([this, policy, cleaned]() -> Status {
+    const Lock lock(checkpointer_.mutex);
     *cleaned = TRY(cleaner_.clean(policy));
     return {};
   }));
@@ -152,7 +139,10 @@ void Writer::begin_closing() {
 Status Writer::close() {
   stop_threads();
   const Lock lock(checkpointer_.mutex);
-  if (const Status stored = store_all(); !stored.ok()) return explain_failure(stored.error());
+  const bool is_dirty = checkpointer_.has_changes() || slots_.next_serial() != first_serial_;
+  Status stored = is_dirty ? checkpointer_.checkpoint({.seal_segments = true}) : Status();
+  if (stored.ok()) stored = committer_.mark_closed(true);
+  if (!stored.ok()) return explain_failure(stored.error());
   if (const Status trimmed = give_back_space(); !trimmed.ok()) {
     log_line(
         trimmed.error().within(context_.backend.name() + ": cannot give space back").message());
@@ -160,20 +150,10 @@ Status Writer::close() {
   return {};
 }
 
-Status Writer::store_all() {
-  if (checkpointer_.has_changes() || slots_.next_serial() != first_serial_) {
-    TRY(checkpointer_.checkpoint({.seal_segments = true}));
-  }
-  return committer_.mark_closed(true);
-}
-
 Status Writer::explain_failure(const Error& cause) {
-  std::optional<Time> since;
-  {
-    const Lock lock(context_.mutex);
-    since = context_.state.committing_since ? context_.state.committing_since
-                                            : context_.state.open_since;
-  }
+  const std::optional<Time> since = context_.peek([](const State& state) {
+    return state.committing_since ? state.committing_since : state.open_since;
+  });
   if (since) {
     return cause.within(
         absl::FormatTime("the changes made since %Y-%m-%d %H:%M:%S %Z were not stored",
@@ -207,37 +187,33 @@ Status Writer::create_snapshot(const std::string& name) {
   }
   TRY(kv::run(context_, kv::LockMode::kExclusive,
               [&](kv::WriteTransaction& tx) { return admit(tx, 0, Intent::kGrow); }));
-  return checkpointer_.jobs().run([this, name] { return take_snapshot(name); });
-}
-
-Status Writer::take_snapshot(const std::string& name) {
-  const Lock lock(checkpointer_.mutex);
-  if (checkpointer_.usage_table().find_snapshot(name) != nullptr) {
-    return Error(EEXIST, fmt::format("there is already a snapshot named '{}'", name));
-  }
-  // What is written next must not share a segment with the snapshot, or it could not be cleaned.
-  return checkpointer_.checkpoint({.seal_segments = true, .new_snapshot = name});
+  return checkpointer_.jobs().run([this, name]() -> Status {
+    const Lock lock(checkpointer_.mutex);
+    if (checkpointer_.usage_table().find_snapshot(name) != nullptr) {
+      return Error(EEXIST, fmt::format("there is already a snapshot named '{}'", name));
+    }
+    // What is written next must not share a segment with the snapshot, or it could not be cleaned.
+    return checkpointer_.checkpoint({.seal_segments = true, .new_snapshot = name});
+  });
 }
 
 Status Writer::delete_snapshot(const std::string& name) {
-  return checkpointer_.jobs().run([this, name] { return drop_snapshot(name); });
-}
-
-Status Writer::drop_snapshot(const std::string& name) {
-  const Lock lock(checkpointer_.mutex);
-  const Snapshot* snapshot = checkpointer_.usage_table().find_snapshot(name);
-  if (snapshot == nullptr)
-    return Error(ENOENT, fmt::format("there is no snapshot named '{}'", name));
-  const Generation generation = snapshot->checkpoint.generation;
-  if (const Status pinned = context_.backend.pin(raw(generation), PinMode::kExclusive);
-      !pinned.ok()) {
-    return pinned.code() == EBUSY ? Error(EBUSY, fmt::format("snapshot '{}' is in use", name))
-                                  : pinned.error();
-  }
-  // It needs no admission: the floor of room is there for it.
-  TRY(checkpointer_.checkpoint({.old_snapshot = generation}));
-  scheduler_.wake();
-  return context_.backend.pin(raw(generation), PinMode::kNone);
+  return checkpointer_.jobs().run([this, name]() -> Status {
+    const Lock lock(checkpointer_.mutex);
+    const Snapshot* snapshot = checkpointer_.usage_table().find_snapshot(name);
+    if (snapshot == nullptr)
+      return Error(ENOENT, fmt::format("there is no snapshot named '{}'", name));
+    const Generation generation = snapshot->checkpoint.generation;
+    if (const Status pinned = context_.backend.pin(raw(generation), PinMode::kExclusive);
+        !pinned.ok()) {
+      return pinned.code() == EBUSY ? Error(EBUSY, fmt::format("snapshot '{}' is in use", name))
+                                    : pinned.error();
+    }
+    // It needs no admission: the floor of room is there for it.
+    TRY(checkpointer_.checkpoint({.old_snapshot = generation}));
+    scheduler_.wake();
+    return context_.backend.pin(raw(generation), PinMode::kNone);
+  });
 }
 
 std::vector<Snapshot> Writer::snapshots() {
@@ -248,8 +224,7 @@ std::vector<Snapshot> Writer::snapshots() {
 
 void Writer::count_freed_space() {
   const auto is_due = [this] {
-    const Lock lock(context_.mutex);
-    return context_.state.freed_bytes >= backend_.segment_bytes();
+    return context_.peek(&State::freed_bytes) >= backend_.segment_bytes();
   };
   if (!is_due() || backend_.in_outage()) return;
   const Duration deadline = context_.environment.uptime() + kLongestWaitForCount;
@@ -257,17 +232,20 @@ void Writer::count_freed_space() {
     const bool may_stop = context_.settings.threads && context_.environment.uptime() >= deadline;
     return may_stop ? Error(Error::kTimedOut) : Status();
   });
-  (void)with_checkpointer([this, is_due] {
-    checkpointer_.mutex.assume_held();
+  (void)checkpointer_.jobs().run([this, is_due] {
+    const Lock lock(checkpointer_.mutex);
     return is_due() ? checkpointer_.checkpoint() : Status();
   });
 }
 
-uint64_t Writer::taken_bytes() {
+Result<Space> Writer::space() {
+  uint64_t total = slots_.allocated_bytes() + TRY(context_.backend.free_bytes());
+  if (cap_bytes_ != 0) total = std::min(total, cap_bytes_);
   count_freed_space();
   const Lock lock(context_.mutex);
-  return checkpointer_.needed_bytes() + committer_.written_bytes() + context_.state.dirty_bytes() +
-         scheduler_.space_reserve().grow_bytes();
+  const uint64_t used = checkpointer_.needed_bytes() + committer_.written_bytes() +
+                        context_.state.dirty_bytes() + scheduler_.space_reserve().grow_bytes();
+  return Space{total, total - std::min(total, used)};
 }
 
 void Writer::report(Stats& stats) {

@@ -36,18 +36,4 @@ bool LookupCounts::contains(Ino ino) const {
   return group != groups_.end() && group->second[raw(ino) % kGroupSize] != 0;
 }
 
-void* LookupCounts::CountingResource::do_allocate(size_t size, size_t alignment) {
-  bytes += size;
-  return std::pmr::new_delete_resource()->allocate(size, alignment);
-}
-
-void LookupCounts::CountingResource::do_deallocate(void* block, size_t size, size_t alignment) {
-  bytes -= size;
-  std::pmr::new_delete_resource()->deallocate(block, size, alignment);
-}
-
-bool LookupCounts::CountingResource::do_is_equal(const memory_resource& other) const noexcept {
-  return this == &other;
-}
-
 }  // namespace bigdir

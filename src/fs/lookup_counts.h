@@ -23,9 +23,17 @@ class LookupCounts {
 
  private:
   struct CountingResource final : std::pmr::memory_resource {
-    void* do_allocate(size_t size, size_t alignment) override;
-    void do_deallocate(void* block, size_t size, size_t alignment) override;
-    bool do_is_equal(const memory_resource& other) const noexcept override;
+    void* do_allocate(size_t size, size_t alignment) override {
+      bytes += size;
+      return std::pmr::new_delete_resource()->allocate(size, alignment);
+    }
+    void do_deallocate(void* block, size_t size, size_t alignment) override {
+      bytes -= size;
+      std::pmr::new_delete_resource()->deallocate(block, size, alignment);
+    }
+    bool do_is_equal(const memory_resource& other) const noexcept override {
+      return this == &other;
+    }
 
     uint64_t bytes = 0;
   };

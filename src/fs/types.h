@@ -43,6 +43,8 @@ inline constexpr uint64_t kMaxSymlinkBytes = 4095;
 inline constexpr uint64_t kMaxFileBytes = std::numeric_limits<int64_t>::max();
 // The unit in which files hold data or holes.
 inline constexpr uint64_t kPageBytes = 4096;
+inline constexpr uint64_t kBlocksPerPage = kPageBytes / S_BLKSIZE;
+inline constexpr uint32_t kNanosecondsPerSecond = 1'000'000'000;
 
 // How long a reply may be reused without asking again. It is no property of the file, so it never
 // makes two replies unequal.

@@ -54,7 +54,7 @@ TEST_F(Failure, LosingBothCopiesOfACheckpointsSuperblockCostsNothing) {
     must(add_file(fs(), kRootIno, "file", noise(1, 100'000)));
     for (int turn = 0; turn < 3; ++turn) {
       must(add_file(fs(), kRootIno, std::to_string(turn), noise(turn, 40'000)));
-      must(engine().compact([](uint64_t /*moved*/) { return true; }));
+      must(engine().writer()->compact([](uint64_t /*moved*/) { return true; }));
     }
     open_ = {};
     for (const uint64_t copy : {first_copy, first_copy + 1})

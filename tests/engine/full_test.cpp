@@ -96,14 +96,14 @@ TEST_P(FullVolume, CanBeEmptiedWithASyncAfterEachDelete) {
 TEST_P(FullVolume, SaysWhenSnapshotsHoldTheSpaceAndLetsThemBeDeleted) {
   const size_t count = fill();
   must(remove(count / 16 + 1));
-  must(engine().create_snapshot("keeper"));
+  must(engine().writer()->create_snapshot("keeper"));
   fill();
   const Status removed = remove(files_.size());
   EXPECT_THAT(removed.code(), testing::AnyOf(0, ENOSPC));
   EXPECT_LT(fill(), count / 4);
   EXPECT_TRUE(log_.mentions("delete a snapshot"));
 
-  must(engine().delete_snapshot("keeper"));
+  must(engine().writer()->delete_snapshot("keeper"));
   must(remove(files_.size()));
   EXPECT_GE(fill() + count / 20 + 1, count);
 }

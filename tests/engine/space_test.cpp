@@ -44,7 +44,7 @@ TEST_F(SpaceOfAVolume, ACapBelowWhatIsStoredStopsGrowthButNotDeletes) {
   }
   add_large_file("new", kMiB);
   fill();
-  must(engine().checkpoint());
+  must(engine().writer()->checkpoint());
   EXPECT_LE(open_.stat("space.segment_bytes"), kMinCapBytes);
 }
 
@@ -80,7 +80,7 @@ TEST_F(SpaceOfAVolume, WhatWasAllocatedCanBeWrittenOnceTheVolumeIsFull) {
     EXPECT_EQ(fs().fallocate({}, file, 0, 0, kMinCapBytes).code(), ENOSPC);
     EXPECT_EQ(must(fs().get_attr(file)).size, 5);
     must(fs().fallocate({}, file, 0, 0, 3 * kMiB));
-    must(engine().compact([](uint64_t /*moved*/) { return true; }));
+    must(engine().writer()->compact([](uint64_t /*moved*/) { return true; }));
     remount();
     fill();
     for (uint64_t at = 0; at < 3 * kMiB; at += chunk_.size())
@@ -98,14 +98,14 @@ TEST_F(SpaceOfAVolume, CleaningCompressedPagesKeepsToTheDirtyLimit) {
   for (int i = 0; i < 120; ++i) {
     must(add_file(fs(), kRootIno, std::to_string(i), std::string(100 * kKiB, 'x')));
   }
-  must(engine().checkpoint());
+  must(engine().writer()->checkpoint());
   for (int i = 0; i < 120; i += 2) must(fs().unlink({}, kRootIno, std::to_string(i)));
   uint64_t most = 0;
   disk_->set_hook([&](DiskOp op) {
     if (op == DiskOp::kWrite) most = std::max(most, open_.stat("dirty.bytes"));
     return Status();
   });
-  must(engine().compact([](uint64_t /*moved*/) { return true; }));
+  must(engine().writer()->compact([](uint64_t /*moved*/) { return true; }));
   disk_->set_hook(nullptr);
   EXPECT_GT(open_.stat("space.cleaned_bytes"), 0);
   EXPECT_LE(most, 2 * *options_.dirty_bytes);
@@ -123,14 +123,14 @@ TEST_F(SpaceOfAVolume, CompactErasesTheNamesAndBytesOfDeletedFiles) {
     must(add_file(fs(), kRootIno, "a small secret", "secret"));
     add_large_file("kept", kMiB);
     must(add_file(fs(), kRootIno, "a large secret", secrets));
-    must(engine().checkpoint());
+    must(engine().writer()->checkpoint());
     for (const char* name : {"a small secret", "a large secret"})
       must(fs().unlink({}, kRootIno, name));
-    must(engine().checkpoint());
+    must(engine().writer()->checkpoint());
     must(add_file(fs(), kRootIno, "later", "bytes"));
     remount();
     ASSERT_NE(disk_->contents().find("secret"), std::string::npos);
-    must(engine().compact([](uint64_t /*moved*/) { return true; }));
+    must(engine().writer()->compact([](uint64_t /*moved*/) { return true; }));
     EXPECT_EQ(disk_->contents().find("secret"), std::string::npos);
   }
 }
@@ -140,11 +140,11 @@ TEST_F(SpaceOfAVolume, CompactShortensTheFileOnAHostThatMakesNoHoles) {
   disk_->set_hook(
       [](DiskOp op) { return op == DiskOp::kPunch ? Status(Error(EOPNOTSUPP)) : Status(); });
   add_large_file("old", 10 * kMiB);
-  must(engine().checkpoint());
+  must(engine().writer()->checkpoint());
   add_large_file("new", kMiB);
   must(fs().unlink({}, kRootIno, "old"));
   remount();
-  must(engine().compact([](uint64_t /*moved*/) { return true; }));
+  must(engine().writer()->compact([](uint64_t /*moved*/) { return true; }));
   remount();
   EXPECT_LT(disk_->contents().size(), 3 * kMiB);
   EXPECT_EQ(must(read_file(fs(), at("new"), kMiB - chunk_.size(), kMiB)), chunk_);

@@ -55,8 +55,8 @@ TEST_F(FormatOne, CanBeChanged) {
   mount();
   EXPECT_EQ(must(digest_of(fs())), kPresentDigest);
   must(add_file(fs(), at("many"), "new", "contents"));
-  must(engine().delete_snapshot(kSampleSnapshot));
-  must(engine().compact([](uint64_t) { return true; }));
+  must(engine().writer()->delete_snapshot(kSampleSnapshot));
+  must(engine().writer()->compact([](uint64_t) { return true; }));
   unmount();
   must(verify_sim_volume(*disk_));
 }

@@ -91,10 +91,10 @@ TEST_F(Threads, RenamesListingsAndDeletesRaceWithAllBackgroundWork) {
     });
   }
   do {
-    EXPECT_TRUE(engine().create_snapshot("passing").ok());
-    EXPECT_TRUE(engine().compact([](uint64_t) { return true; }).ok());
-    EXPECT_TRUE(engine().delete_snapshot("passing").ok());
-    EXPECT_TRUE(engine().compact([](uint64_t) { return true; }).ok());
+    EXPECT_TRUE(engine().writer()->create_snapshot("passing").ok());
+    EXPECT_TRUE(engine().writer()->compact([](uint64_t) { return true; }).ok());
+    EXPECT_TRUE(engine().writer()->delete_snapshot("passing").ok());
+    EXPECT_TRUE(engine().writer()->compact([](uint64_t) { return true; }).ok());
   } while (running > 0);
   threads.clear();
 

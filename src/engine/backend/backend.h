@@ -1,11 +1,14 @@
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "base/environment.h"
+#include "base/interrupt.h"
 #include "base/result.h"
 #include "base/stats.h"
 #include "base/units.h"
@@ -66,6 +69,19 @@ constexpr bool is_lack_of_space(int code) {
   return code == ENOSPC || code == EDQUOT || code == EFBIG;
 }
 
+constexpr bool is_segment_size(uint64_t bytes) {
+  return std::has_single_bit(bytes) && bytes >= kMinSegmentBytes && bytes <= kMaxSegmentBytes;
+}
+
+// Sleeps, or fails with the error of `check_interrupt`.
+inline Status pause_for(Environment& environment, Duration duration) {
+  for (; duration > Duration::zero(); duration -= kInterruptPollGap) {
+    TRY(check_interrupt());
+    environment.sleep(std::min<Duration>(duration, kInterruptPollGap));
+  }
+  return {};
+}
+
 // Where a volume's segments and its superblock are kept. It knows nothing of what they hold.
 // Any thread may call; one thread at a time writes a given segment, or syncs, or writes the
 // superblock.
@@ -120,6 +136,13 @@ class Backend {
   // Tells whoever opens the volume next that waiting is worth it.
   virtual void begin_closing() = 0;
   virtual void report(Stats& stats) = 0;
+
+  // `result`, with this backend's name before the message of any error.
+  template <class T>
+  Result<T> named(Result<T> result) const {
+    if (result.ok()) return result;
+    return result.error().within(name());
+  }
 };
 
 }  // namespace bigdir

@@ -16,10 +16,7 @@ bool follows_closely(Key before, Key key, Spacing spacing) {
 }  // namespace
 
 ChangeSet::Cursor::Cursor(const ChangeSet& set, Key from)
-    : set_(&set),
-      map_(&set.maps_[map_index(from)]),
-
-      at_(map_->lower_bound(from)) {
+    : set_(&set), map_(&set.maps_[map_index(from)]), at_(map_->lower_bound(from)) {
   skip_exhausted_maps();
 }
 

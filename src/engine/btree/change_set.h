@@ -58,7 +58,6 @@ class ChangeSet {
 
     const ChangeSet* set_;
     const Map* map_;
-
     Map::const_iterator at_;
     Key key_;
   };

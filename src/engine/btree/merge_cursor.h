@@ -18,10 +18,10 @@ class MergeCursor {
         end_(range.end) {}
 
   // Calls `visit(key, value, is_dirty_page)` until that returns false or the range ends. The next
-  // call resumes there or, if this one failed at a damaged leaf, behind the lost range.
-  // `leaf_for(key)` returns a Result<Leaf>, and is called only when the leaf is needed.
+  // call resumes there. `leaf_for(key)` returns a Result<Leaf>, and is called only when the leaf is
+  // needed. A damaged leaf fails the scan, unless `damage` is given to take its error.
   template <class LeafSource, class Visitor>
-  Status scan(LeafSource leaf_for, Visitor visit) {
+  Status scan(LeafSource leaf_for, Visitor visit, Status* damage = nullptr) {
     for (;;) {
       const Key changed = newer_.key() < older_.key() ? newer_.key() : older_.key();
       if (!(changed < end_) && !(in_tree_ < end_)) return {};
@@ -40,8 +40,14 @@ class MergeCursor {
         const Key key = in_tree_;
         const Leaf leaf = TRY(leaf_for(key));
         enter(leaf);
-        if (leaf.damage && key != changed) return *leaf.damage;
-        if (leaf.damage) in_tree_ = key.successor();  // The change replaces what was lost.
+        if (!leaf.damage) continue;
+        if (key == changed) {
+          in_tree_ = key.successor();  // The change replaces what was lost.
+        } else if (damage != nullptr) {
+          *damage = *leaf.damage;
+        } else {
+          return *leaf.damage;
+        }
       } else if (changed == in_tree_) {
         move_in_leaf(index_ + 1);
       } else if (!TRY(scan_leaf(std::min(changed, end_), visit))) {

@@ -3,12 +3,6 @@
 #include <algorithm>
 
 namespace bigdir {
-namespace {
-
-// Several times what a writer lets it reach.
-constexpr uint64_t kMaxLogBytes = 512 * kMiB;
-
-}  // namespace
 
 Status append_log(LogSpan& log, std::span<const std::string_view> parts, Stream& stream,
                   uint64_t segment_bytes) {

@@ -8,6 +8,11 @@
 
 namespace bigdir {
 
+// A checkpoint drops the log once a memtable is full, so that bounds the log too.
+inline constexpr uint64_t kMaxMemtableBytes = 64 * kMiB;
+// Several times what the two memtables can log. A longer one is damage.
+inline constexpr uint64_t kMaxLogBytes = 8 * kMaxMemtableBytes;
+
 // The log is a string of bytes, cut into numbered blocks. Each points to the one before it, and the
 // superblock points to the last, so there is never a doubt where it ends: a block that does not
 // verify is damage, not a torn tail.

@@ -1,12 +1,11 @@
 #include "fs/posix/acl.h"
 
-#include <endian.h>
 #include <linux/posix_acl.h>
 #include <linux/posix_acl_xattr.h>
 
-#include <algorithm>
 #include <bit>
-#include <cstring>
+
+#include "base/codec.h"
 
 namespace bigdir::posix {
 namespace {
@@ -16,37 +15,22 @@ constexpr uint16_t kAllAclPermissions = ACL_READ | ACL_WRITE | ACL_EXECUTE;
 constexpr unsigned kNamedTags = ACL_USER | ACL_GROUP;
 constexpr unsigned kRequiredTags = ACL_USER_OBJ | ACL_GROUP_OBJ | ACL_OTHER;
 
-template <class T>
-T take_struct(std::string_view& bytes) {
-  T value;
-  std::memcpy(&value, bytes.data(), sizeof value);
-  bytes.remove_prefix(sizeof value);
-  return value;
-}
-
-template <class T>
-void append_struct(std::string& bytes, const T& value) {
-  bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
-}
-
 }  // namespace
 
 Result<std::optional<Acl>> Acl::parse(std::string_view encoded) {
   if (encoded.empty()) return std::nullopt;
-  if (encoded.size() < sizeof(posix_acl_xattr_header)) return Error(EINVAL);
-  const auto header = take_struct<posix_acl_xattr_header>(encoded);
-  if (le32toh(header.a_version) != POSIX_ACL_XATTR_VERSION) return Error(EOPNOTSUPP);
-  if (encoded.size() % sizeof(posix_acl_xattr_entry) != 0) return Error(EINVAL);
-  if (encoded.empty()) return std::nullopt;
+  Decoder in(encoded);
+  if (in.fixed(4) != POSIX_ACL_XATTR_VERSION) return Error(in.ok() ? EOPNOTSUPP : EINVAL);
+  if (in.done()) return std::nullopt;
 
   Acl acl;
-  while (!encoded.empty()) {
-    const auto entry = take_struct<posix_acl_xattr_entry>(encoded);
-    const uint16_t tag = le16toh(entry.e_tag);
-    const uint32_t id = (tag & kNamedTags) != 0 ? le32toh(entry.e_id) : kNobodyInParticular;
-    acl.rules_.push_back({tag, le16toh(entry.e_perm), id});
+  while (in.remaining() > 0) {
+    Rule rule{static_cast<uint16_t>(in.fixed(2)), static_cast<uint16_t>(in.fixed(2)),
+              static_cast<uint32_t>(in.fixed(4))};
+    if ((rule.tag & kNamedTags) == 0) rule.id = kNobodyInParticular;
+    acl.rules_.push_back(rule);
   }
-  if (!acl.is_valid()) return Error(EINVAL);
+  if (!in.ok() || !acl.is_valid()) return Error(EINVAL);
   return acl;
 }
 
@@ -66,13 +50,11 @@ bool Acl::is_valid() const {
 }
 
 std::string Acl::encode() const {
-  std::string encoded;
-  append_struct(encoded, posix_acl_xattr_header{htole32(POSIX_ACL_XATTR_VERSION)});
-  for (const Rule& rule : rules_) {
-    append_struct(encoded, posix_acl_xattr_entry{htole16(rule.tag), htole16(rule.permissions),
-                                                 htole32(rule.id)});
-  }
-  return encoded;
+  static_assert(sizeof(Rule) == sizeof(posix_acl_xattr_entry));
+  Encoder<sizeof(posix_acl_xattr_header)> header;
+  header.fixed(POSIX_ACL_XATTR_VERSION, 4);
+  return std::string(header.view())
+      .append(reinterpret_cast<const char*>(rules_.data()), rules_.size() * sizeof(Rule));
 }
 
 uint32_t Acl::permissions() const {

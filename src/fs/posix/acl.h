@@ -29,6 +29,7 @@ class Acl {
   bool grants(const Caller& caller, uint32_t file_group, int mask) const;
 
  private:
+  // In the layout of posix_acl_xattr_entry.
   struct Rule {
     uint16_t tag;
     uint16_t permissions;

@@ -42,7 +42,7 @@ Status PosixFilesystem::fallocate(const Caller& caller, Ino ino, int mode, uint6
   // Space is reserved by storing pages, and a file has none beyond its end.
   if ((mode & FALLOC_FL_KEEP_SIZE) != 0 && end > attr.size) return Error(EOPNOTSUPP);
   // What is sure to fail should not first fill the store.
-  const uint64_t lacking = length - std::min(length, attr.blocks * 512);
+  const uint64_t lacking = length - std::min(length, attr.blocks * S_BLKSIZE);
   if (lacking > kMaxAllocationBytes && !store().read_only() &&
       lacking > TRY(store().usage()).free_bytes) {
     return Error(ENOSPC);

@@ -6,8 +6,6 @@
 namespace bigdir::posix {
 namespace {
 
-constexpr uint32_t kNanosecondsPerSecond = 1'000'000'000;
-
 bool means_now(Time time) { return time.nanoseconds == kTimeNow.nanoseconds; }
 
 Status check_change(const AttrChange& change) {

@@ -28,9 +28,8 @@ PosixFilesystem::PosixFilesystem(std::unique_ptr<Store> opened, const PosixOptio
       reclaimer_(state_) {}
 
 Status PosixFilesystem::start() {
-  if (const Status root = ensure_root(); !root.ok()) {
-    return root.error().within("the root directory");
-  }
+  const Status root = ensure_root();
+  if (!root.ok()) return root.error().within("the root directory");
   reclaim_all_orphans();
   return {};
 }

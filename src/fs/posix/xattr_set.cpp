@@ -1,9 +1,10 @@
 #include "fs/posix/xattr_set.h"
 
+#include "base/codec.h"
+
 namespace bigdir::posix {
 namespace {
 
-constexpr size_t kXattrHeaderBytes = 4;
 constexpr uint64_t kMaxXattrListBytes = 64 * kKiB;
 
 Error damaged_xattrs() { return {EIO, "extended attributes are damaged"}; }
@@ -18,20 +19,16 @@ Result<XattrSet> XattrSet::load(ReadTransaction& tx, const Inode& inode) {
 Result<XattrSet> XattrSet::decode(std::string_view encoded) {
   XattrSet set;
   std::string_view previous;
-  while (!encoded.empty()) {
-    if (encoded.size() < kXattrHeaderBytes) return damaged_xattrs();
-    const auto byte = [&](size_t index) -> size_t { return static_cast<uint8_t>(encoded[index]); };
-    const size_t name_bytes = byte(0);
-    const size_t value_bytes = byte(1) | byte(2) << 8 | byte(3) << 16;
-    encoded.remove_prefix(kXattrHeaderBytes);
-    if (value_bytes > kMaxXattrValueBytes || name_bytes + value_bytes > encoded.size()) {
+  for (Decoder in(encoded); !in.done();) {
+    const size_t name_bytes = in.byte();
+    const size_t value_bytes = in.fixed(3);
+    const std::string_view name = in.bytes(name_bytes);
+    const std::string_view value = in.bytes(value_bytes);
+    if (!in.ok() || value_bytes > kMaxXattrValueBytes || name <= previous ||
+        name.find('\0') != std::string_view::npos) {
       return damaged_xattrs();
     }
-
-    const std::string_view name = encoded.substr(0, name_bytes);
-    if (name <= previous || name.find('\0') != std::string_view::npos) return damaged_xattrs();
-    set.values_.emplace_hint(set.values_.end(), name, encoded.substr(name_bytes, value_bytes));
-    encoded.remove_prefix(name_bytes + value_bytes);
+    set.values_.emplace_hint(set.values_.end(), name, value);
     previous = name;
   }
   return set;
@@ -63,23 +60,12 @@ Result<std::optional<Acl>> XattrSet::acl(std::string_view name) const {
   return parsed;
 }
 
-std::vector<std::string> XattrSet::names() const {
-  std::vector<std::string> names;
-  names.reserve(values_.size());
-  for (const auto& [name, value] : values_) names.push_back(name);
-  return names;
-}
-
 void XattrSet::set(std::string_view name, std::optional<std::string_view> value) {
   if (value) {
     values_[std::string(name)] = *value;
   } else {
     erase(name);
   }
-}
-
-bool XattrSet::erase(std::string_view name) {
-  return get(name).has_value() && values_.erase(std::string(name)) > 0;
 }
 
 }  // namespace bigdir::posix

@@ -4,7 +4,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "fs/posix/acl.h"
 #include "fs/posix/store.h"
@@ -33,12 +32,12 @@ class XattrSet {
   std::optional<std::string_view> get(std::string_view name) const;
   // EIO if the value is no ACL.
   Result<std::optional<Acl>> acl(std::string_view name) const;
-  std::vector<std::string> names() const;
+  const std::map<std::string, std::string, std::less<>>& all() const { return values_; }
 
   // Removes the attribute if there is no value.
   void set(std::string_view name, std::optional<std::string_view> value);
   // False if it was not there.
-  bool erase(std::string_view name);
+  bool erase(std::string_view name) { return values_.erase(std::string(name)) > 0; }
 
  private:
   std::map<std::string, std::string, std::less<>> values_;

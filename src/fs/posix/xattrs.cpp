@@ -57,12 +57,6 @@ Result<bool> change_xattr(ReadTransaction& tx, const Caller& caller, Inode& inod
   return true;
 }
 
-std::vector<std::string> visible_names(const Caller& caller, const XattrSet& xattrs) {
-  std::vector<std::string> names = xattrs.names();
-  std::erase_if(names, [&](const std::string& name) { return !may_list_xattr(caller, name); });
-  return names;
-}
-
 }  // namespace
 
 Result<std::string> PosixFilesystem::get_xattr(const Caller& caller, Ino ino,
@@ -87,8 +81,12 @@ Result<std::string> PosixFilesystem::get_xattr(const Caller& caller, Ino ino,
 Result<std::vector<std::string>> PosixFilesystem::list_xattrs(const Caller& caller, Ino ino) {
   if (!traits_.xattrs) return Error(EOPNOTSUPP);
   return store().view([&](ReadTransaction& tx) -> Result<std::vector<std::string>> {
-    const Inode inode = TRY(tx.inode(ino));
-    return visible_names(caller, TRY(XattrSet::load(tx, inode)));
+    const XattrSet stored = TRY(XattrSet::load(tx, TRY(tx.inode(ino))));
+    std::vector<std::string> names;
+    for (const auto& [name, value] : stored.all()) {
+      if (may_list_xattr(caller, name)) names.push_back(name);
+    }
+    return names;
   });
 }
 
@@ -98,9 +96,10 @@ Result<std::vector<Xattr>> PosixFilesystem::get_xattrs(const Caller& caller, Ino
     const Inode inode = TRY(tx.inode(ino));
     const XattrSet stored = TRY(XattrSet::load(tx, inode));
     std::vector<Xattr> all;
-    for (const std::string& name : visible_names(caller, stored)) {
+    for (const auto& [name, value] : stored.all()) {
+      if (!may_list_xattr(caller, name)) continue;
       TRY(check_xattr_permission(tx, caller, inode, name, R_OK));
-      all.push_back({name, std::string(*stored.get(name))});
+      all.push_back({name, value});
     }
     return all;
   });

@@ -44,9 +44,7 @@ void Node::pack(const Inode& inode) {
   parent = inode.parent;
 }
 
-uint64_t Node::blocks() const {
-  return data == nullptr ? 0 : data->page_count() * (kPageBytes / S_BLKSIZE);
-}
+uint64_t Node::blocks() const { return data == nullptr ? 0 : data->page_count() * kBlocksPerPage; }
 
 InodeTable::Group* InodeTable::find_group(Ino ino) const {
   const auto block = blocks_.find(raw(ino) / kBlockInodes);

@@ -4,7 +4,6 @@
 #include "engine/engine.h"
 #include "fs/posix/posix.h"
 #include "fs/source/volumes.h"
-#include "fs/volume/snapshots.h"
 
 namespace bigdir {
 
@@ -28,7 +27,7 @@ Result<VolumeSummary> summarize_volume(const Source& source) {
     return {};
   }));
   if (struct stat status{}; !source.in_bucket() && ::stat(source.location.c_str(), &status) == 0) {
-    summary.stored_bytes = status.st_blocks * 512;
+    summary.stored_bytes = status.st_blocks * S_BLKSIZE;
   }
   TRY(volume->close());
   return summary;
@@ -37,15 +36,16 @@ Result<VolumeSummary> summarize_volume(const Source& source) {
 Status compact_volume(const Source& source, const SourceOptions& options,
                       CompactProgress on_progress) {
   std::unique_ptr<Volume> volume = TRY(open_volume_store(source, options));
-  Engine& engine = volume->engine();
+  Writer* const writer = volume->engine().writer();
   const auto fs = TRY(open_posix(std::move(volume), {}, Environment::system()));
   uint64_t freed_files = 0;
   Status outcome = fs->reclaim([&](uint64_t files) { return on_progress(freed_files = files, 0); });
   if (outcome.ok()) {
-    const Status packed = engine.compact([&](uint64_t moved_bytes) {
+    const auto go_on = [&](uint64_t moved_bytes) {
       outcome = on_progress(freed_files, moved_bytes);
       return outcome.ok();
-    });
+    };
+    const Status packed = writer != nullptr ? writer->compact(go_on) : Error(EROFS);
     if (outcome.ok() || (!packed.ok() && !packed.is(Error::kInterrupted))) outcome = packed;
   }
   TRY(fs->close());

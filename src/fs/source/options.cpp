@@ -8,11 +8,10 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "fs/proxy/proxy.h"
+#include "fs/volume/volume.h"
 
 namespace bigdir {
 namespace {
-
-constexpr uint64_t kLeastMemoryBytes = 16 * kMiB;
 
 constexpr unsigned bit(SourceKind kind) { return 1U << raw(kind); }
 constexpr unsigned kForVolumes = bit(SourceKind::kVolume);
@@ -80,7 +79,7 @@ constexpr OptionRule kOptionRules[] = {
     {"user_xattr", kForAll, set_switch<&SourceOptions::xattrs, true>},
     {"acl", kForAll, set_switch<&SourceOptions::xattrs, true>},
     {"noxattr", kForAll, set_switch<&SourceOptions::xattrs, false>},
-    {"memory", kForAll, set_size<&SourceOptions::memory_bytes, kLeastMemoryBytes>},
+    {"memory", kForAll, set_size<&SourceOptions::memory_bytes, kMinMemoryBytes>},
     {"size", kForStores, set_size<&SourceOptions::size_bytes, kMiB>},
     {"dirty", kForVolumes, set_size<&SourceOptions::dirty_bytes, kMiB>},
     {"dirhash_min", kForVolumes, set_size<&SourceOptions::dirhash_min_bytes, 0>},
@@ -116,8 +115,7 @@ Status apply_source_option(SourceOptions& options, SourceKind kind, std::string_
 
 uint64_t memory_budget(const SourceOptions& options, uint64_t usable_bytes) {
   // The kernel's inodes and pages come on top, and so do the programs that use the mount.
-  return options.memory_bytes.value_or(
-      std::clamp(usable_bytes / 8, 2 * kLeastMemoryBytes, 4 * kGiB));
+  return options.memory_bytes.value_or(std::clamp(usable_bytes / 8, 2 * kMinMemoryBytes, 4 * kGiB));
 }
 
 }  // namespace bigdir

@@ -102,8 +102,8 @@ Result<VolumeOptions> volume_options(const Source& source, const SourceOptions& 
   if (volume.cap_bytes != 0 && volume.cap_bytes < kMinCapBytes) {
     return Error(EINVAL, "the size of a volume must be at least " + format_size(kMinCapBytes));
   }
-  TRY(check_share("dirty", volume.dirty_bytes, volume.memory_bytes / 4));
-  TRY(check_share("dirhash_max", volume.dirhash_max_bytes, volume.memory_bytes / 16 * 7));
+  TRY(check_share("dirty", volume.dirty_bytes, max_dirty_bytes(volume.memory_bytes)));
+  TRY(check_share("dirhash_max", volume.dirhash_max_bytes, max_dirhash_bytes(volume.memory_bytes)));
   return volume;
 }
 

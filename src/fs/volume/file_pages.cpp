@@ -6,7 +6,6 @@ namespace bigdir {
 namespace {
 
 static_assert(kPageBytes == kMaxPageBytes);
-constexpr uint64_t kBlocksPerPage = kPageBytes / 512;
 // How far a walk goes before it lets other callers in.
 constexpr uint64_t kPagesPerTurn = 16384;
 
@@ -153,7 +152,7 @@ Status FilePages::punch(kv::WriteTransaction& tx, Inode& file, uint64_t offset, 
 
 void FilePages::destroy(kv::WriteTransaction& tx, const Inode& file) {
   if (file.attr.blocks == 0) return;
-  tx.state().freed_bytes += std::min(file.attr.size, file.attr.blocks * 512);
+  tx.state().freed_bytes += std::min(file.attr.size, file.attr.blocks * S_BLKSIZE);
   const Key first = page_key(file.ino(), 0);
   if (pages_in(file) == 1) return tx.erase(first);
   tx.erase(KeyRange::from(first));

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "fs/name.h"
+
 namespace bigdir {
 namespace {
 
@@ -12,8 +14,6 @@ enum InodeFlag : uint8_t {
   kOwnAtime = 8,  // Otherwise it equals the mtime.
   kHasDevice = 16,
 };
-
-constexpr uint32_t kNanosecondsPerSecond = 1'000'000'000;
 
 bool is_file_type(FileType type) {
   switch (type) {
@@ -41,11 +41,6 @@ Time decode_time(Decoder& in, Time last) {
                   static_cast<uint32_t>(in.fixed(4))};
   if (time.nanoseconds >= kNanosecondsPerSecond) in.fail();
   return time;
-}
-
-bool is_entry_name(std::string_view name) {
-  return !name.empty() && name.size() <= kMaxNameBytes && name != "." && name != ".." &&
-         name.find('/') == std::string_view::npos && name.find('\0') == std::string_view::npos;
 }
 
 }  // namespace
@@ -120,7 +115,7 @@ Result<Entry> decode_entry(Key key, std::string_view value) {
   const uint64_t target = in.number();
   const Entry entry{in.rest(), Position{key.offset}, Ino{target >> 4},
                     static_cast<FileType>(target & 0xf)};
-  if (!is_entry_name(entry.name) || !is_file_type(entry.type) || entry.ino <= kRootIno ||
+  if (!check_name(entry.name).ok() || !is_file_type(entry.type) || entry.ino <= kRootIno ||
       raw(entry.ino) >= kInoLimit) {
     return damaged(fmt::format("entry {} of directory {}", key.offset, key.object()));
   }
@@ -150,8 +145,7 @@ bool entry_has_name(std::string_view value, std::string_view name) {
 }
 
 Status unless_entries_are_whole(kv::ReadTransaction& tx, const Inode& dir, const Error& damage) {
-  constexpr uint64_t kMostCounted = 8192;  // Others wait meanwhile.
-  if (dir.entries > kMostCounted) return damage;
+  if (dir.entries > kEntriesPerScan) return damage;  // Counting cannot release the lock.
   uint64_t readable = 0;
   Status passed;
   const auto count = [&](Key /*key*/, std::string_view /*value*/) -> Result<bool> {

@@ -33,6 +33,8 @@ constexpr Key page_key(Ino file, uint64_t page) {
 }
 constexpr Key orphan_key(Ino ino) { return record_key(RecordKind::kOrphan, kNoIno, raw(ino)); }
 
+// How many entries a scan passes before it releases the lock for a moment.
+inline constexpr uint64_t kEntriesPerScan = 8192;
 // About what an empty file takes.
 inline constexpr uint64_t kBytesPerInode = 64;
 

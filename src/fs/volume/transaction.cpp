@@ -57,10 +57,6 @@ Result<Inode> VolumeTransaction::inode(Ino ino) {
   return inode;
 }
 
-Result<std::optional<Entry>> VolumeTransaction::find(const Inode& dir, std::string_view name) {
-  return name_index_.find(*reader_, dir, name, scans_);
-}
-
 Status VolumeTransaction::list(const Inode& dir, Position after, Stamp horizon,
                                EntryVisitor visit) {
   const Position end = std::min(Position{raw(horizon)}, end_position(dir));
@@ -118,10 +114,6 @@ Result<std::optional<Locator>> VolumeTransaction::locate(const Inode& file) {
   return locator_of(*page, file.attr.size);
 }
 
-Result<uint64_t> VolumeTransaction::seek(const Inode& file, uint64_t offset, Seek what) {
-  return pages_.seek(*reader_, file, offset, what);
-}
-
 Result<Ino> VolumeTransaction::next_orphan(Ino after) {
   Ino found = kNoIno;
   Status damage;  // Orphans that are lost cost only their space.
@@ -161,17 +153,9 @@ Status VolumeTransaction::allocate(Inode& file, uint64_t offset, uint64_t end, b
                              /*stores_zeros=*/engine_.backend().traits().appends);
 }
 
-Status VolumeTransaction::punch(Inode& file, uint64_t offset, uint64_t end) {
-  return pages_.punch(*writer_, file, offset, end);
-}
-
 Ino VolumeTransaction::new_ino() {
   ++writer_->counters()[kInodeCount];
   return Ino{writer_->counters()[kNextIno]++};
-}
-
-void VolumeTransaction::put(const Inode& inode) {
-  writer_->put(inode_key(inode.ino()), encode_inode(inode).view());
 }
 
 void VolumeTransaction::destroy(const Inode& inode) {
@@ -224,8 +208,5 @@ void VolumeTransaction::erase_entry(const Inode& dir, const Entry& entry) {
     writer_->erase(subdirectory_key(dir.ino(), entry.position));
   name_index_.removed(*writer_, dir, entry);
 }
-
-void VolumeTransaction::add_orphan(Ino ino) { writer_->put(orphan_key(ino), {}); }
-void VolumeTransaction::remove_orphan(Ino ino) { writer_->erase(orphan_key(ino)); }
 
 }  // namespace bigdir

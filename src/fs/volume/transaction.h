@@ -18,30 +18,38 @@ class VolumeTransaction final : public WriteTransaction, private Mutator {
     name_index_.prefetch(*reader_, dir, name);
   }
   Result<Inode> inode(Ino ino) override;
-  Result<std::optional<Entry>> find(const Inode& dir, std::string_view name) override;
+  Result<std::optional<Entry>> find(const Inode& dir, std::string_view name) override {
+    return name_index_.find(*reader_, dir, name, scans_);
+  }
   Status list(const Inode& dir, Position after, Stamp horizon, EntryVisitor visit) override;
   Status list_subdirectories(const Inode& dir, Position after, EntryVisitor visit) override;
   Result<std::string> property(const Inode& inode, Property which) override;
   Status read(const Inode& file, uint64_t offset, std::span<char> into) override;
   Result<std::optional<Locator>> locate(const Inode& file) override;
-  Result<uint64_t> seek(const Inode& file, uint64_t offset, Seek what) override;
+  Result<uint64_t> seek(const Inode& file, uint64_t offset, Seek what) override {
+    return pages_.seek(*reader_, file, offset, what);
+  }
   Result<Ino> next_orphan(Ino after) override;
   Result<Mutator*> admit(Demand demand) override;
 
   Status write(Inode& file, uint64_t offset, std::string_view bytes) override;
   Status allocate(Inode& file, uint64_t offset, uint64_t end, bool clears) override;
-  Status punch(Inode& file, uint64_t offset, uint64_t end) override;
+  Status punch(Inode& file, uint64_t offset, uint64_t end) override {
+    return pages_.punch(*writer_, file, offset, end);
+  }
 
   Ino new_ino() override;
-  void put(const Inode& inode) override;
+  void put(const Inode& inode) override {
+    writer_->put(inode_key(inode.ino()), encode_inode(inode).view());
+  }
   void destroy(const Inode& inode) override;
   void set_property(Inode& inode, Property which, std::string_view value) override;
   void insert_entry(const Inode& dir, Stamp birth, std::string_view name, Ino ino,
                     FileType type) override;
   void retarget_entry(const Inode& dir, const Entry& entry, Ino ino, FileType type) override;
   void erase_entry(const Inode& dir, const Entry& entry) override;
-  void add_orphan(Ino ino) override;
-  void remove_orphan(Ino ino) override;
+  void add_orphan(Ino ino) override { writer_->put(orphan_key(ino), {}); }
+  void remove_orphan(Ino ino) override { writer_->erase(orphan_key(ino)); }
 
  private:
   // A follower reads a file that the writer has deleted, but is open here, as it last was.

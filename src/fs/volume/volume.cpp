@@ -1,41 +1,47 @@
 #include "fs/volume/volume.h"
 
+#include <absl/strings/ascii.h>
 #include <fmt/core.h>
 
 #include <bit>
 
 #include "base/hash.h"
-#include "fs/volume/snapshots.h"
 #include "fs/volume/transaction.h"
 
 namespace bigdir {
 namespace {
 
-// How `memory_bytes` is shared out. An eighth belongs to the layers above, and the node cache gets
-// what is left.
-struct Budget {
-  explicit Budget(const VolumeOptions& options)
-      : total(std::max(options.memory_bytes, kMinMemoryBytes)),
-        dirty(std::clamp(options.dirty_bytes.value_or(std::min(total / 8, 128 * kMiB)), 64 * kKiB,
-                         total / 4)),
-        memtable(options.tuning.memtable_bytes.value_or(std::min(total / 16, 64 * kMiB))),
-        dirhash(std::min(options.dirhash_max_bytes.value_or(total / 8 * 3), total / 16 * 7)),
-        rest(total - total / 8 - dirty - 2 * memtable - dirhash),
-        cache(options.tuning.cache_bytes.value_or(rest - std::min(rest / 2, kProgramBytes))) {}
+uint64_t dirhash_bytes(const VolumeOptions& options) {
+  const uint64_t total = std::max(options.memory_bytes, kMinMemoryBytes);
+  return std::min(options.dirhash_max_bytes.value_or(total / 8 * 3), max_dirhash_bytes(total));
+}
 
-  // Code, stacks and buffers.
-  static constexpr uint64_t kProgramBytes = 16 * kMiB;
-
-  uint64_t total;
-  uint64_t dirty;
-  uint64_t memtable;
-  uint64_t dirhash;
-  uint64_t rest;
-  uint64_t cache;
-};
+// Shares out `memory_bytes`. An eighth belongs to the layers above, and the node cache gets what is
+// left.
+EngineSettings engine_settings(const VolumeOptions& options) {
+  constexpr uint64_t kProgramBytes = 16 * kMiB;  // Code, stacks and buffers.
+  const VolumeTuning& tuning = options.tuning;
+  const uint64_t total = std::max(options.memory_bytes, kMinMemoryBytes);
+  const uint64_t dirty = std::clamp(options.dirty_bytes.value_or(std::min(total / 8, 128 * kMiB)),
+                                    64 * kKiB, max_dirty_bytes(total));
+  const uint64_t memtable = tuning.memtable_bytes.value_or(std::min(total / 16, kMaxMemtableBytes));
+  const uint64_t rest = total - total / 8 - dirty - 2 * memtable - dirhash_bytes(options);
+  Counters crash_margins{};
+  crash_margins[kNextIno] = tuning.ino_margin;
+  return {.read_only = options.read_only || !options.snapshot.empty(),
+          .snapshot = options.snapshot,
+          .follow = options.follow && options.snapshot.empty(),
+          .cap_bytes = options.cap_bytes,
+          .crash_margins = crash_margins,
+          .cache_bytes = tuning.cache_bytes.value_or(rest - std::min(rest / 2, kProgramBytes)),
+          .dirty_bytes = dirty,
+          .memtable_bytes = memtable,
+          .node_bytes = tuning.node_bytes,
+          .threads = tuning.threads};
+}
 
 IndexLimits index_limits(const VolumeOptions& options, bool can_store) {
-  const uint64_t budget = Budget(options).dirhash;
+  const uint64_t budget = dirhash_bytes(options);
   const VolumeTuning& tuning = options.tuning;
   // A table takes up to 24 bytes a name, and several must fit.
   const uint64_t table_names =
@@ -49,14 +55,18 @@ Status check_cap(uint64_t cap_bytes) {
   return Error(EINVAL, fmt::format("a volume's size must be at least {}M", kMinCapBytes / kMiB));
 }
 
-class EngineVolume final : public Volume {
+// These need no quoting in a shell, a list of mount options, or JSON.
+bool suits_snapshot_name(char c) {
+  return absl::ascii_isalnum(c) || std::string_view("._-+:@").find(c) != std::string_view::npos;
+}
+
+class EngineVolume final : public Volume, private Snapshots {
  public:
   EngineVolume(std::unique_ptr<Engine> engine, const VolumeOptions& options,
                const Counters& counters)
       : engine_(std::move(engine)),
         name_index_(std::make_unique<NameIndex>(
             *engine_, index_limits(options, !engine_->read_only()), counters[kHashKey])),
-        snapshots_(*engine_),
         read_only_(engine_->read_only()),
         generation_(keyed_hash("generation", counters[kHashKey])),
         holds_xattrs_(counters[kHoldsXattrs] != 0) {
@@ -82,7 +92,7 @@ class EngineVolume final : public Volume {
   Status sync() override { return engine_->sync(); }
   bool read_only() const override { return read_only_; }
   bool follows() const override { return engine_->follower() != nullptr; }
-  Snapshots& snapshots() override { return snapshots_; }
+  Snapshots& snapshots() override { return *this; }
   bool holds_xattrs() const override { return holds_xattrs_; }
   uint32_t generation() const override { return generation_; }
   Engine& engine() override { return *engine_; }
@@ -107,7 +117,7 @@ class EngineVolume final : public Volume {
 
   void run_background_work() override {
     name_index_->indexer().run_background_work();
-    engine_->run_background_work();
+    if (!read_only_) engine_->writer()->run_background_work();
   }
 
   void begin_closing() override { engine_->begin_closing(); }
@@ -131,9 +141,23 @@ class EngineVolume final : public Volume {
   }
 
  private:
+  Result<Writer*> snapshot_writer() const {
+    if (!read_only_) return engine_->writer();
+    return Error(EROFS, "it is read-only; only the writer can make or delete a snapshot");
+  }
+
+  Status create(const std::string& name) override {
+    Writer* const writer = TRY(snapshot_writer());
+    if (std::ranges::all_of(name, suits_snapshot_name)) return writer->create_snapshot(name);
+    return Error(EINVAL, "a snapshot's name can have only A-Z, a-z, 0-9 and . _ - + : @");
+  }
+  Status remove(const std::string& name) override {
+    return TRY(snapshot_writer())->delete_snapshot(name);
+  }
+  Result<std::vector<SnapshotInfo>> list() override { return list_snapshots(engine_->backend()); }
+
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<NameIndex> name_index_;
-  VolumeSnapshots snapshots_;
   const bool read_only_;
   const uint32_t generation_;
   std::atomic<bool> holds_xattrs_;
@@ -154,32 +178,27 @@ Status create_volume(Backend& backend, const NewVolume& what, Environment& envir
                         .cap_bytes = what.cap_bytes};
   superblock.counters[kNextIno] = raw(kRootIno);
   superblock.counters[kHashKey] = environment.random();
-  return Engine::create(backend, segment_bytes, superblock);
+  backend.format(segment_bytes);
+  return backend.named(backend.write_superblock(encode_superblock(superblock)));
 }
 
 Result<std::unique_ptr<Volume>> open_volume(std::unique_ptr<Backend> backend,
                                             const VolumeOptions& options,
                                             Environment& environment) {
   TRY(check_cap(options.cap_bytes));
-  const Budget budget(options);
-  Counters crash_margins{};
-  crash_margins[kNextIno] = options.tuning.ino_margin;
-  const EngineSettings settings{
-      .read_only = options.read_only || !options.snapshot.empty() || options.tolerate_damage,
-      .snapshot = options.snapshot,
-      .tolerate_damage = options.tolerate_damage,
-      .follow = options.follow && options.snapshot.empty(),
-      .cap_bytes = options.cap_bytes,
-      .crash_margins = crash_margins,
-      .cache_bytes = budget.cache,
-      .dirty_bytes = budget.dirty,
-      .memtable_bytes = budget.memtable,
-      .node_bytes = options.tuning.node_bytes,
-      .threads = options.tuning.threads};
-  std::unique_ptr<Engine> engine = TRY(Engine::open(std::move(backend), settings, environment));
+  auto engine = TRY(Engine::open(std::move(backend), engine_settings(options), environment));
   const Counters counters = TRY(EngineVolume::read_counters(*engine));
   if (!has_sound_counters(counters)) return damaged("superblock").within(engine->name());
   return std::make_unique<EngineVolume>(std::move(engine), options, counters);
+}
+
+Result<std::vector<SnapshotInfo>> list_snapshots(Backend& backend) {
+  std::vector<SnapshotInfo> list;
+  for (Snapshot& snapshot : TRY(read_usage_table(backend)).usage_table.list_snapshots()) {
+    std::ranges::replace_if(snapshot.name, std::not_fn(suits_snapshot_name), '?');
+    list.push_back({std::move(snapshot.name), snapshot.created});
+  }
+  return list;
 }
 
 }  // namespace bigdir

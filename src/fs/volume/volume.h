@@ -15,6 +15,10 @@ class Engine;
 inline constexpr uint64_t kMinCapBytes = 8 * kMiB;
 inline constexpr uint64_t kMinMemoryBytes = 16 * kMiB;
 
+// With an eighth for the memtables and one for the layers above, these leave the node cache 1/16.
+constexpr uint64_t max_dirty_bytes(uint64_t memory_bytes) { return memory_bytes / 4; }
+constexpr uint64_t max_dirhash_bytes(uint64_t memory_bytes) { return memory_bytes / 16 * 7; }
+
 struct NewVolume {
   uint64_t cap_bytes = 0;  // Zero for none.
   bool compress = false;
@@ -43,8 +47,6 @@ struct VolumeOptions {
   bool read_only = false;
   // Opens this snapshot, read-only, instead of the present state.
   std::string snapshot;
-  // Opens what can still be read of a damaged volume, read-only.
-  bool tolerate_damage = false;
   // Whether a reader of a bucket moves on to the writer's commits, or keeps the state it opened.
   bool follow = false;
   // Replaces the stored cap while the volume is open. Zero keeps it.
@@ -77,5 +79,8 @@ Status create_volume(Backend& backend, const NewVolume& what, Environment& envir
 // Recovers from a crash if there was one. Starts threads, unless it is read-only.
 Result<std::unique_ptr<Volume>> open_volume(std::unique_ptr<Backend> backend,
                                             const VolumeOptions& options, Environment& environment);
+
+// Safe beside a writer.
+Result<std::vector<SnapshotInfo>> list_snapshots(Backend& backend);
 
 }  // namespace bigdir

@@ -2,7 +2,7 @@
 #include <future>
 #include <thread>
 
-#include "engine/backend/file/read_around.h"
+#include "engine/backend/file/host_cache.h"
 #include "engine/write_throttle.h"
 #include "fs/conformance/operations/files.h"
 #include "fs/volume/scale_fixture.h"
@@ -103,7 +103,7 @@ TEST(ReadAround, FetchesOnlyWhatIsMissedOftenAndBacksOffIfThatDoesNotHelp) {
   ReadAround read_around;
   int fetches = 0;
   for (uint64_t region = 0; region < 100'000; ++region) {
-    fetches += read_around.missed(region * 7919 % 10'000 * ReadAround::kRegionBytes) ? 1 : 0;
+    fetches += read_around.missed(region * 7919 % 10'000 * kHostRegionBytes) ? 1 : 0;
   }
   EXPECT_EQ(fetches, 0);
   for (int miss = 0; miss < 8; ++miss) fetches += read_around.missed(0) ? 1 : 0;

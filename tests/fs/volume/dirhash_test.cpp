@@ -3,7 +3,7 @@
 
 #include "fs/volume/name_index/dir_index.h"
 #include "fs/volume/name_index/name_table.h"
-#include "fs/volume/name_index/run_builder.h"
+#include "fs/volume/name_index/run.h"
 #include "fs/volume/scale_fixture.h"
 
 namespace bigdir::test {

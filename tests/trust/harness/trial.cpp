@@ -83,9 +83,10 @@ class TrialRun {
       case kTick:
         return tick();
       case kCheckpoint:
-        return make_durable([&] { return engine.checkpoint(); });
+        return make_durable([&] { return engine.writer()->checkpoint(); });
       case kCompact:
-        return make_durable([&] { return engine.compact([](uint64_t) { return true; }); });
+        return make_durable(
+            [&] { return engine.writer()->compact([](uint64_t) { return true; }); });
       case kSnapshot:
         return take_snapshot(engine);
       case kDropSnapshot:
@@ -148,7 +149,7 @@ class TrialRun {
   Status take_snapshot(Engine& engine) {
     const std::string name = fmt::format("{:08}", steps_);
     promise_.snapshots[name] = {model_.newest()};
-    const Status made = engine.create_snapshot(name);
+    const Status made = engine.writer()->create_snapshot(name);
     promise_.snapshots[name].certain = made.ok();
     if (made.ok()) promise_.durable = model_.newest();
     return unless_excused(made);
@@ -159,7 +160,7 @@ class TrialRun {
     if (snapshots.empty()) return {};
     const std::string& name = snapshots.front().name;
     promise_.snapshots[name].certain = false;
-    const Status dropped = engine.delete_snapshot(name);
+    const Status dropped = engine.writer()->delete_snapshot(name);
     if (dropped.ok()) promise_.snapshots.erase(name);
     return is_failing() ? Status() : dropped;
   }

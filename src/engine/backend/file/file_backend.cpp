@@ -253,8 +253,7 @@ Result<std::unique_ptr<Backend>> open_disk_backend(std::unique_ptr<Disk> disk, s
                                                    const FileOptions& options) {
   auto backend =
       std::make_unique<FileBackend>(std::move(disk), std::move(name), options, environment);
-  const Status opened = backend->open(mode);
-  if (!opened.ok()) return opened.error().within(backend->name());
+  TRY(backend->named(backend->open(mode)));
   return backend;
 }
 
@@ -262,8 +261,7 @@ Result<std::unique_ptr<Backend>> create_disk_backend(std::unique_ptr<Disk> disk,
                                                      const FileOptions& options) {
   auto backend = std::make_unique<FileBackend>(std::move(disk), std::move(name), options,
                                                Environment::system());
-  const Status created = backend->create();
-  if (!created.ok()) return created.error().within(backend->name());
+  TRY(backend->named(backend->create()));
   return backend;
 }
 

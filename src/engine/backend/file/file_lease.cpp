@@ -64,12 +64,6 @@ std::optional<LeaseRecord> decode_lease(std::string_view sector) {
   return is_whole ? std::optional(record) : std::nullopt;
 }
 
-Status sleep_briefly(Environment& environment) {
-  TRY(check_interrupt());
-  environment.sleep(kInterruptPollGap);
-  return {};
-}
-
 }  // namespace
 
 struct FileLease::Sectors {
@@ -147,19 +141,16 @@ Status FileLease::acquire(Duration time_to_answer) {
       is_held_ = true;
       if (const Lock lock(mutex_); !claimed.ok()) unclaimed_owner_ = seen.owner;
       has_replaced_rival_ = seen.rival(disk_, id_).has_value();
-      const bool has_rival = must_fence || has_replaced_rival_;
-      for (Duration waited{}; has_rival && waited < kFencingTime; waited += kInterruptPollGap) {
-        TRY(sleep_briefly(environment_));
-      }
+      if (must_fence || has_replaced_rival_) TRY(pause_for(environment_, kFencingTime));
       if (disk_.is_shared()) disk_.revalidate();
       const Status held = check();
       return held.is(Error::kFatal)
                  ? Error(EBUSY, "the volume is in use: " + held.error().message())
                  : held;
     }
-    for (uint64_t naps = Environment::system().random() % 4; naps > 0; --naps) {
-      TRY(sleep_briefly(environment_));
-    }
+    // A random back-off, so that the two do not collide again.
+    TRY(pause_for(environment_,
+                  static_cast<int>(Environment::system().random() % 4) * kInterruptPollGap));
   }
 }
 
@@ -173,7 +164,7 @@ Result<FileLease::Sectors> FileLease::await_vacancy(Duration time_to_answer) {
   const Duration start = environment_.uptime();
   std::optional<Sectors> knocked_at;
   Duration deadline{};
-  for (bool has_told = false;; TRY(sleep_briefly(environment_))) {
+  for (bool has_told = false;; TRY(pause_for(environment_, kInterruptPollGap))) {
     const Sectors now = TRY(Sectors::read(disk_));
     const std::optional<LeaseRecord> rival = now.rival(disk_, id_);
     if (!rival) return now;

@@ -7,6 +7,7 @@
 #include <sys/statvfs.h>
 #include <sys/uio.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -16,20 +17,12 @@
 #include "base/blocking.h"
 #include "base/unique_fd.h"
 #include "engine/backend/file/change_watch.h"
-#include "engine/backend/file/drop_behind.h"
-#include "engine/backend/file/read_around.h"
+#include "engine/backend/file/host_cache.h"
 
 namespace bigdir {
 namespace {
 
 constexpr size_t kLongBytes = 64 * kKiB;
-
-template <class Call>
-auto uninterrupted(Call call) {
-  auto result = call();
-  while (result < 0 && errno == EINTR) result = call();
-  return result;
-}
 
 struct flock lock_request(uint64_t lock, PinMode mode, uint64_t count = 1) {
   struct flock request{};
@@ -105,7 +98,7 @@ class HostFile final : public Disk {
   Result<size_t> read(uint64_t offset, std::span<char> into) override {
     if (cache_ == HostCache::kNoStreams && into.size() >= kLongBytes) {
       if (const std::optional<uint64_t> start = drop_behind_.passed(offset, into.size())) {
-        uncache(*start, DropBehind::kRegionBytes);
+        uncache(*start, kHostRegionBytes);
       }
     }
     size_t done = read_cached(offset, into);
@@ -115,10 +108,8 @@ class HostFile final : public Disk {
     if (reads_without_waiting_ && into.size() < kLongBytes && read_around_.missed(offset))
       fetch_region(offset);
     while (done < into.size()) {
-      const ssize_t count = uninterrupted([&] {
-        return ::pread(fd_->get(), &into[done], into.size() - done,
-                       static_cast<off_t>(offset + done));
-      });
+      const ssize_t count = TEMP_FAILURE_RETRY(
+          ::pread(fd_->get(), &into[done], into.size() - done, static_cast<off_t>(offset + done)));
       if (count < 0) return Error::from_errno("read");
       if (count == 0) break;
       done += count;
@@ -129,10 +120,8 @@ class HostFile final : public Disk {
   Status write(uint64_t offset, std::string_view bytes) override {
     const BlockingScope blocking;
     for (size_t done = 0; done < bytes.size();) {
-      const ssize_t count = uninterrupted([&] {
-        return ::pwrite(fd_->get(), &bytes[done], bytes.size() - done,
-                        static_cast<off_t>(offset + done));
-      });
+      const ssize_t count = TEMP_FAILURE_RETRY(::pwrite(
+          fd_->get(), &bytes[done], bytes.size() - done, static_cast<off_t>(offset + done)));
       if (count < 0) return Error::from_errno("write");
       done += count;
     }
@@ -164,9 +153,8 @@ class HostFile final : public Disk {
     const BlockingScope blocking;
     if (!direct_fd_.valid()) uncache(0, kMinSegmentBytes);
     const auto buffer = aligned_sectors(into.size());
-    const ssize_t count = uninterrupted([&] {
-      return ::pread(direct_fd(), buffer.get(), into.size(), static_cast<off_t>(offset));
-    });
+    const ssize_t count = TEMP_FAILURE_RETRY(
+        ::pread(direct_fd(), buffer.get(), into.size(), static_cast<off_t>(offset)));
     if (count < 0) return Error::from_errno("read");
     std::copy_n(buffer.get(), count, into.begin());
     return count;
@@ -176,9 +164,8 @@ class HostFile final : public Disk {
     const BlockingScope blocking;
     const auto buffer = aligned_sectors(bytes.size());
     bytes.copy(buffer.get(), bytes.size());
-    const ssize_t count = uninterrupted([&] {
-      return ::pwrite(direct_fd(), buffer.get(), bytes.size(), static_cast<off_t>(offset));
-    });
+    const ssize_t count = TEMP_FAILURE_RETRY(
+        ::pwrite(direct_fd(), buffer.get(), bytes.size(), static_cast<off_t>(offset)));
     if (count < 0) return Error::from_errno("write");
     if (std::cmp_less(count, bytes.size())) return Error(ENOSPC);
     // Some clients queue even direct writes.
@@ -267,13 +254,13 @@ class HostFile final : public Disk {
   // Even asking takes the host a while, so a short-lived thread does it. None stays, because a
   // process may fork with a volume open for reading.
   void fetch_region(uint64_t offset) {
-    auto fetch = [fd = fd_, start = offset - offset % ReadAround::kRegionBytes] {
+    auto fetch = [fd = fd_, start = offset - offset % kHostRegionBytes] {
       // A guess must not take a context from the callers that it is meant to help.
       const sched_param no_priority{};
       ::sched_setscheduler(0, SCHED_IDLE, &no_priority);
       // The host grants only so much to one request.
       constexpr uint64_t kPieceBytes = 128 * kKiB;
-      for (uint64_t at = 0; at < ReadAround::kRegionBytes; at += kPieceBytes) {
+      for (uint64_t at = 0; at < kHostRegionBytes; at += kPieceBytes) {
         advise(fd->get(), start + at, kPieceBytes, POSIX_FADV_WILLNEED);
       }
     };
@@ -285,10 +272,8 @@ class HostFile final : public Disk {
   }
 
   bool change_space(int mode, uint64_t offset, uint64_t length) {
-    return uninterrupted([&] {
-             return ::fallocate(fd_->get(), mode, static_cast<off_t>(offset),
-                                static_cast<off_t>(length));
-           }) == 0;
+    return TEMP_FAILURE_RETRY(::fallocate(fd_->get(), mode, static_cast<off_t>(offset),
+                                          static_cast<off_t>(length))) == 0;
   }
 
   const std::string path_;

@@ -1,6 +1,5 @@
 #include "engine/backend/file/superblock_area.h"
 
-#include <bit>
 #include <optional>
 
 #include "base/codec.h"
@@ -26,11 +25,7 @@ std::optional<SuperblockRecord> decode_superblock_record(std::string_view sector
   record.superblock = in.bytes(in.fixed(4));
   const std::string_view covered = sector.substr(0, sector.size() - in.remaining());
   if (!has_magic || !checksum_matches(covered, in.fixed(8)) || !in.ok()) return std::nullopt;
-  if (!std::has_single_bit(record.segment_bytes) || record.segment_bytes < kMinSegmentBytes ||
-      record.segment_bytes > kMaxSegmentBytes) {
-    return std::nullopt;
-  }
-  return record;
+  return is_segment_size(record.segment_bytes) ? std::optional(record) : std::nullopt;
 }
 
 }  // namespace

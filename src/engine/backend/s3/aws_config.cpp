@@ -12,7 +12,6 @@
 #include <filesystem>
 
 #include "base/text.h"
-#include "engine/backend/s3/credential_process.h"
 
 namespace bigdir::s3 {
 namespace {

@@ -262,8 +262,7 @@ Result<std::unique_ptr<Backend>> start_backend(Connection connection,
   auto backend = std::make_unique<BucketBackend>(
       TRY(Client::make(std::move(connection), options.timeout, environment)), name, options,
       environment);
-  const Status opened = purpose ? backend->open_for_writing(*purpose) : backend->open_for_reading();
-  if (!opened.ok()) return opened.error().within(name);
+  TRY(backend->named(purpose ? backend->open_for_writing(*purpose) : backend->open_for_reading()));
   return backend;
 }
 

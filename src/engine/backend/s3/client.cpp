@@ -9,6 +9,7 @@
 #include "base/blocking.h"
 #include "base/interrupt.h"
 #include "base/text.h"
+#include "engine/backend/backend.h"
 #include "engine/backend/s3/signature.h"
 
 namespace bigdir::s3 {

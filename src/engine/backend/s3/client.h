@@ -6,7 +6,6 @@
 
 #include "base/stats.h"
 #include "engine/backend/s3/credential_cache.h"
-#include "engine/backend/s3/rate_limiter.h"
 #include "engine/backend/s3/replies.h"
 
 namespace bigdir::s3 {
@@ -120,5 +119,14 @@ class Client {
   std::atomic<uint64_t> received_bytes_ = 0;
   std::atomic<uint64_t> sent_bytes_ = 0;
 };
+
+struct ConditionSupport {
+  // Some stores, such as older releases of MinIO, let If-Match pass where there is no object.
+  bool notices_absence = true;
+};
+
+// Tries the store's conditional writes on objects of its own, where it does no harm if they are
+// ignored, and leaves the client using a form that works. ENOTSUP if none keeps two writers apart.
+Result<ConditionSupport> probe_conditions(Client& client, Environment& environment);
 
 }  // namespace bigdir::s3

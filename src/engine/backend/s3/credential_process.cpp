@@ -1,5 +1,3 @@
-#include "engine/backend/s3/credential_process.h"
-
 #include <absl/time/time.h>
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -15,7 +13,7 @@
 #include "base/interrupt.h"
 #include "base/unique_fd.h"
 #include "base/units.h"
-#include "engine/backend/s3/ini.h"
+#include "engine/backend/s3/aws_config.h"
 
 namespace bigdir::s3 {
 namespace {

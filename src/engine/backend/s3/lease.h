@@ -3,7 +3,6 @@
 #include <atomic>
 
 #include "base/worker.h"
-#include "engine/backend/s3/conditions.h"
 #include "engine/backend/s3/superblock_object.h"
 
 namespace bigdir::s3 {

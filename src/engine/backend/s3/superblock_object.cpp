@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <bit>
-
 #include "base/codec.h"
 #include "base/hash.h"
 #include "engine/backend/backend.h"
@@ -37,10 +35,7 @@ Result<SuperblockObject> decode_superblock_object(std::string_view bytes) {
   const std::string_view covered = bytes.substr(0, bytes.size() - in.remaining());
   const bool is_sound = checksum_matches(covered, in.fixed(8)) && in.done() &&
                         object.superblock.size() <= kMaxSuperblockBytes;
-  const bool has_segment_size = std::has_single_bit(object.segment_bytes) &&
-                                object.segment_bytes >= kMinSegmentBytes &&
-                                object.segment_bytes <= kMaxSegmentBytes;
-  if (!is_sound || (!object.superblock.empty() && !has_segment_size)) {
+  if (!is_sound || (!object.superblock.empty() && !is_segment_size(object.segment_bytes))) {
     return Error(Error::kDamage, fmt::format("{} is damaged", kSuperblockName));
   }
   return object;

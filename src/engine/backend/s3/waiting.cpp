@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/blocking.h"
-#include "base/interrupt.h"
 #include "base/wait.h"
 
 namespace bigdir::s3 {
@@ -15,14 +14,6 @@ Error Deadline::missed(std::string_view cause) const {
   return Error(Error::kTimedOut,
                fmt::format("{}; gave up after {:g} s", cause,
                            std::chrono::ceil<std::chrono::milliseconds>(waited).count() / 1e3));
-}
-
-Status pause_for(Environment& environment, Duration duration) {
-  for (; duration > Duration::zero(); duration -= kInterruptPollGap) {
-    TRY(check_interrupt());
-    environment.sleep(std::min<Duration>(duration, kInterruptPollGap));
-  }
-  return {};
 }
 
 Status TimedMutex::run(const Deadline& deadline, std::string_view what,

@@ -1,8 +1,7 @@
 #include "fs/volume/check/check.h"
 
-#include "fs/volume/check/files.h"
-#include "fs/volume/check/space.h"
-#include "fs/volume/check/watched_backend.h"
+#include "fs/volume/check/checks.h"
+#include "fs/volume/check/recovered_volume.h"
 
 namespace bigdir {
 namespace check {
@@ -27,13 +26,13 @@ void add_notes(Backend& backend, const Superblock& superblock, Report& report) {
 Result<Report> check_volume(Backend& stored, const Progress& progress) {
   using namespace check;
   WatchedBackend backend(stored);
-  const std::unique_ptr<Survey> survey = TRY(Survey::open(backend));
-  const Recovered& recovered = survey->recovered();
+  RecoveredVolume volume(backend);
+  const Recovered recovered = TRY(volume.recover());
   const std::vector<Snapshot> snapshots = recovered.usage_table.list_snapshots();
   Report report{.snapshots = snapshots.size()};
   add_notes(backend, recovered.superblock, report);
 
-  View present = survey->present();
+  View present = volume.present();
   uint64_t inodes = present.counters()[kInodeCount];
   for (const Snapshot& snapshot : snapshots) inodes += snapshot.counters[kInodeCount];
   Meter meter(progress, inodes);
@@ -54,8 +53,8 @@ Result<Report> check_volume(Backend& stored, const Progress& progress) {
 
   // Newest first, since each shares most with the one after it.
   for (size_t i = snapshots.size(); i-- > 0;) {
-    View view = survey->of(snapshots[i]);
-    View newer = i + 1 < snapshots.size() ? survey->of(snapshots[i + 1]) : present;
+    View view = volume.of(snapshots[i]);
+    View newer = i + 1 < snapshots.size() ? volume.of(snapshots[i + 1]) : present;
     check_view(view, report.problem_count == 0 ? &newer : nullptr);
   }
   TRY(backend.failure());

@@ -1,4 +1,4 @@
-#include "fs/volume/check/directory.h"
+#include "fs/volume/check/checks.h"
 
 #include <absl/container/flat_hash_set.h>
 #include <fmt/core.h>

@@ -1,15 +1,12 @@
-#include "fs/volume/check/files.h"
+#include "fs/volume/check/checks.h"
 
 #include <fmt/core.h>
 
 #include "fs/posix/xattr_set.h"
-#include "fs/volume/check/directory.h"
 #include "fs/volume/check/stored_pages.h"
 
 namespace bigdir::check {
 namespace {
-
-constexpr uint64_t kSectorsPerPage = kPageBytes / 512;
 
 bool may_own(const Inode& inode, RecordKind kind) {
   if (kind == RecordKind::kPage) return S_ISREG(inode.attr.mode);
@@ -95,9 +92,9 @@ class FileCheck {
         if (pending_.size() == kPagesPerBatch) read_pending_pages();
       }
     }
-    if (pages * kSectorsPerPage != file.attr.blocks) {
+    if (pages * kBlocksPerPage != file.attr.blocks) {
       findings_.add(file.ino(), fmt::format("{} pages of its data can be found, of {}", pages,
-                                            file.attr.blocks / kSectorsPerPage));
+                                            file.attr.blocks / kBlocksPerPage));
     }
   }
 

@@ -3,10 +3,10 @@
 
 #include "fs/posix/damage.h"
 #include "fs/posix/xattr_set.h"
-#include "fs/volume/check/directory.h"
+#include "fs/volume/check/checks.h"
 #include "fs/volume/check/number_set.h"
+#include "fs/volume/check/recovered_volume.h"
 #include "fs/volume/check/stored_pages.h"
-#include "fs/volume/check/watched_backend.h"
 
 namespace bigdir {
 namespace check {
@@ -174,7 +174,7 @@ class Salvage {
     }
     // Without its inode there is no count, but the record of the next page shows any damage.
     const bool lacks_pages = from.guessed ? !view_.get(page_key(attr.ino, found)).ok()
-                                          : found < attr.blocks * 512 / kPageBytes;
+                                          : found < attr.blocks / kBlocksPerPage;
     if (lacks_pages) incomplete_[attr.ino] = {from, to, found};
     return {};
   }
@@ -205,7 +205,7 @@ class Salvage {
             fmt::format("{} of its pages were found by search, and cannot be verified", found));
       }
       if (file.from.guessed) continue;
-      if (const uint64_t all = attr.blocks * 512 / kPageBytes; file.pages + found < all) {
+      if (const uint64_t all = attr.blocks / kBlocksPerPage; file.pages + found < all) {
         findings_.add(ino,
                       fmt::format("{} of its {} pages are lost", all - file.pages - found, all));
       }
@@ -237,8 +237,8 @@ class Salvage {
 
   Status copy_xattrs(Ino from, Ino to) {
     const auto xattrs = TRY(posix::XattrSet::decode(TRY(view_.property(from, Property::kXattrs))));
-    for (const std::string& name : xattrs.names()) {
-      TRY(target_.set_xattr(restorer_, to, name, *xattrs.get(name), XattrMode::kSet));
+    for (const auto& [name, value] : xattrs.all()) {
+      TRY(target_.set_xattr(restorer_, to, name, value, XattrMode::kSet));
     }
     return {};
   }
@@ -293,14 +293,14 @@ class Salvage {
 Result<Report> salvage_volume(Backend& stored, Filesystem& target, const Progress& progress) {
   using namespace check;
   WatchedBackend backend(stored);
-  const std::unique_ptr<Survey> survey = TRY(Survey::open(backend));
-  const Recovered& recovered = survey->recovered();
+  RecoveredVolume volume(backend);
+  const Recovered recovered = TRY(volume.recover());
   Search search(backend, recovered);
   if (!recovered.log_is_whole) {
-    const Status replayed = survey->use_log(TRY(search.piece_log_together()));
+    const Status replayed = volume.use_log(TRY(search.piece_log_together()));
     TRY(posix::ignoring_damage(replayed));
   }
-  View view = survey->present();
+  View view = volume.present();
   view.use_search(search);
   Report report;
   for (const std::string& loss : recovered.losses) Findings(report, view).add(loss);

@@ -1,4 +1,4 @@
-#include "fs/volume/check/space.h"
+#include "fs/volume/check/checks.h"
 
 #include <fmt/core.h>
 

@@ -14,7 +14,8 @@ void View::Cursor::next() {
     value_ = value;
     return false;
   };
-  while (!merged_.scan(leaves, stop_at).ok()) continue;  // Skips what is lost.
+  Status skipped_damage;
+  merged_.scan(leaves, stop_at, &skipped_damage).take();
 }
 
 const Leaf& View::leaf_for(Key key) {
@@ -96,33 +97,6 @@ void View::for_each_owner(RecordKind kind, absl::FunctionRef<void(Ino)> visit) {
   for (Cursor at = all_of(kind); at.valid(); at = Cursor(*this, {{at.key().id + 1, 0}, end})) {
     visit(Ino{at.key().object()});
   }
-}
-
-Survey::Survey(Backend& backend)
-    : context_(backend, {.read_only = true, .tolerate_damage = true, .threads = false},
-               Environment::system()) {}
-
-Result<std::unique_ptr<Survey>> Survey::open(Backend& backend) {
-  std::unique_ptr<Survey> survey(new Survey(backend));
-  survey->recovered_ = TRY(recover(survey->context_));
-  return survey;
-}
-
-Status Survey::use_log(std::string_view records) {
-  std::unique_ptr<Memtable> memtable = TRY(replay(context_, records));
-  const Lock lock(context_.mutex);
-  context_.state.active = std::move(memtable);
-  return {};
-}
-
-View Survey::present() {
-  const Lock lock(context_.mutex);
-  return {context_, "", context_.state.checkpoint, context_.state.counters,
-          context_.state.active->changes()};
-}
-
-View Survey::of(const Snapshot& snapshot) {
-  return {context_, snapshot.name, snapshot.checkpoint, snapshot.counters, ChangeSet::none()};
 }
 
 }  // namespace bigdir::check

@@ -67,27 +67,9 @@ class View {
   const Checkpoint checkpoint_;
   const Counters counters_;
   const ChangeSet& changes_;
-  std::array<std::optional<Leaf>, 8> recent_;  // For each kind of record.
+  std::array<std::optional<Leaf>, kPageKind + 1> recent_;  // For each kind of record.
   Search* search_ = nullptr;
   std::optional<Search::Leaves> found_leaves_;
-};
-
-// A volume as a mount would find it, as far as it can be read.
-class Survey {
- public:
-  static Result<std::unique_ptr<Survey>> open(Backend& backend);
-
-  const Recovered& recovered() const { return recovered_; }
-  // Puts these log records in the place of the log.
-  Status use_log(std::string_view records);
-  View present();
-  View of(const Snapshot& snapshot);
-
- private:
-  explicit Survey(Backend& backend);
-
-  EngineContext context_;
-  Recovered recovered_;
 };
 
 }  // namespace bigdir::check

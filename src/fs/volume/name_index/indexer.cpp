@@ -62,7 +62,7 @@ Status Indexer::store_tables() {
 }
 
 void Indexer::finish() {
-  stop();
+  worker_.stop();
   with_cache([&](IndexCache& cache) { cache.queue_all(); });
   {
     const Lock lock(mutex_);
@@ -86,8 +86,7 @@ bool Indexer::store_queued() {
   if (index == nullptr) return false;
   while (store_table(index)) {
   }
-  if (std::find(to_merge_.begin(), to_merge_.end(), index) == to_merge_.end())
-    to_merge_.push_back(index);
+  if (std::ranges::count(to_merge_, index) == 0) to_merge_.push_back(index);
   return true;
 }
 
@@ -212,8 +211,7 @@ Status Indexer::flush(Draft& draft, RunBuilder& builder, bool last) {
       const Key manifest = Manifest::key(index.dir);
       if (index.manifest.runs.empty()) tx.erase({manifest, manifest.at(1)}, Logged::kNo);
       // A crash may have left records under it.
-      tx.erase({Run::start_key(index.dir, run.id), Run::start_key(index.dir, uint64_t{run.id} + 1)},
-               Logged::kNo);
+      tx.erase(Run::keys(index.dir, run.id), Logged::kNo);
     }
     for (const RunBuilder::Item& item : builder.items()) tx.put(item.key, item.value, Logged::kNo);
     if (!last) return {};
@@ -237,7 +235,7 @@ Status Indexer::flush(Draft& draft, RunBuilder& builder, bool last) {
 void Indexer::save_manifest(kv::WriteTransaction& tx, const DirIndex& index, uint32_t draft_id) {
   std::vector<uint64_t> wanted{draft_id};
   for (const Run& run : index.manifest.runs) wanted.push_back(run.id);
-  std::sort(wanted.begin(), wanted.end());
+  std::ranges::sort(wanted);
   Key gap = Run::start_key(index.dir, 1);
   for (const uint64_t id : wanted) {
     tx.erase({gap, Run::start_key(index.dir, id)}, Logged::kNo);
@@ -263,9 +261,7 @@ void Indexer::abandon(Draft& draft, const Error& cause) {
   (void)engine_.update([&](kv::WriteTransaction& tx) -> Status {
     if (index.dropped) return {};
     TRY(engine_.admit(tx, 0, Intent::kFree));
-    tx.erase(
-        {Run::start_key(index.dir, draft.id), Run::start_key(index.dir, uint64_t{draft.id} + 1)},
-        Logged::kNo);
+    tx.erase(Run::keys(index.dir, draft.id), Logged::kNo);
     return {};
   });
 }

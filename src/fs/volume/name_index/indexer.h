@@ -16,7 +16,6 @@ class Indexer {
 
   // From any thread, outside a transaction.
   void start();
-  void stop() { worker_.stop(); }
   void run_background_work();
   // For a caller that cannot go on until sealed tables are gone. It never fails.
   Status store_tables();

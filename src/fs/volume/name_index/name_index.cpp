@@ -44,7 +44,7 @@ bool extend(IndexCache& cache, DirIndex& index, IndexRecord record) {
       const uint64_t names = index.tail.size();
       index.seal();
       if (fits) index.tail.reserve(names);
-      if (limits.can_store) cache.queue(index);
+      cache.queue(index);
     }
     index.tail.insert(record);
     cache.recount(index);
@@ -101,7 +101,7 @@ Result<DirIndex*> NameIndex::load(kv::WriteTransaction& tx, const Inode& dir) {
   const bool usable = manifest.ok() && manifest->mark() <= end_position(dir);
   DirIndex& index = cache.add(dir.ino(), usable ? manifest.take() : Manifest{});
   index.view = tx.state().view;
-  if (!index.manifest.runs.empty() && limits.can_store) cache.queue(index);
+  if (!index.manifest.runs.empty()) cache.queue(index);
   return &index;
 }
 

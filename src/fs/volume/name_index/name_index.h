@@ -75,9 +75,6 @@ class NameIndex {
   ShardedCounter buckets_read_;
 };
 
-// How many entries a scan passes before it releases the lock for a moment.
-inline constexpr uint64_t kEntriesPerScan = 8192;
-
 inline KeyRange entries_from(const Inode& dir, Position first) {
   return {entry_key(dir.ino(), first), entry_key(dir.ino(), end_position(dir))};
 }

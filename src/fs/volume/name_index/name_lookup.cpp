@@ -169,7 +169,7 @@ Result<bool> NameIndex::passes_filter(kv::ReadTransaction& tx, const DirIndex& i
 NameIndex::Found NameIndex::scan(kv::ReadTransaction& tx, const Inode& dir, std::string_view name,
                                  Position from, ScanCursors& cursors) {
   // A position's name never changes and new names come last, so what was passed stays passed.
-  auto progress = std::find_if(cursors.begin(), cursors.end(), [&](const ScanCursor& earlier) {
+  auto progress = std::ranges::find_if(cursors, [&](const ScanCursor& earlier) {
     return earlier.dir == dir.ino() && earlier.name == name;
   });
   Status damage;

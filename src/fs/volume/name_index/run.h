@@ -74,6 +74,9 @@ struct Run {
   static Key start_key(Ino dir, uint64_t id) {
     return record_key(RecordKind::kIndex, dir, id << 32);
   }
+  static KeyRange keys(Ino dir, uint64_t id) {
+    return {start_key(dir, id), start_key(dir, id + 1)};
+  }
 
   std::string encode_bucket(std::span<const IndexRecord> records) const;
   // Appends the records of a bucket: all of them, or those with one hash.
@@ -107,5 +110,42 @@ Result<Manifest> decode_manifest(std::string_view value);
 Result<std::string_view> get_index_record(kv::ReadTransaction& tx, Key key);
 Result<std::string_view> get_filter(kv::ReadTransaction& tx, Ino dir, const Run& run,
                                     uint64_t shard);
+
+// Turns records, given in order of hash, into the stored records of a run.
+class RunBuilder {
+ public:
+  struct Item {
+    Key key;
+    std::string value;
+  };
+
+  // `run` lacks only its size. `most_names` is how many it may get, and `older_names` how many the
+  // runs before it hold.
+  RunBuilder(Ino dir, Run run, uint64_t most_names, uint64_t older_names);
+
+  // Fails only on records that are out of order or too crowded, which a sound input never has.
+  Status add(IndexRecord record) {
+    if (run_.bucket_of(record.hash) != bucket_) TRY(move_to(run_.bucket_of(record.hash)));
+    records_.push_back(record);
+    Filter::Bits(record.hash)
+        .add_to(filter_.blocks[run_.filter_block_of(record.hash) % Filter::kBlocks]);
+    return {};
+  }
+  Status finish() { return move_to(run_.shards * kBucketsPerShard); }
+
+  const Run& run() const { return run_; }
+  // What is ready to be stored. The caller clears it.
+  std::vector<Item>& items() { return items_; }
+
+ private:
+  Status move_to(uint64_t bucket);
+
+  const Ino dir_;
+  Run run_;
+  uint64_t bucket_ = 0;
+  std::vector<IndexRecord> records_;
+  Filter filter_;
+  std::vector<Item> items_;
+};
 
 }  // namespace bigdir

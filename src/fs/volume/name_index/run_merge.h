@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/engine.h"
-#include "fs/volume/name_index/run_builder.h"
+#include "fs/volume/name_index/run.h"
 #include "fs/volume/name_index/summary.h"
 
 namespace bigdir {

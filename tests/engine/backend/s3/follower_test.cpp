@@ -22,7 +22,8 @@ TEST_F(BucketFollower, ShowsEachCommitAndNothingBetween) {
     (void)run(writer, operation);
     if (random() % 25 != 0) continue;
     const uint64_t shown = must(digest_of(*follower.fs));
-    must(random() % 3 == 0 ? writer.volume->engine().checkpoint() : writer.fs->sync(kRootIno));
+    must(random() % 3 == 0 ? writer.volume->engine().writer()->checkpoint()
+                           : writer.fs->sync(kRootIno));
     ASSERT_EQ(must(digest_of(*follower.fs)), shown);
     pass(4s);
     writer.volume->run_background_work();
@@ -40,7 +41,7 @@ TEST_F(BucketFollower, FindsEveryNameWhileTheWritersIndexIsMergedAndDropped) {
     const bool fills = i / 60 % 2 == 0;
     must(fills ? store(writer, name, "x") : unlink(writer, name));
     writer.volume->run_background_work();
-    must(i % 3 == 0 ? writer.volume->engine().checkpoint() : writer.fs->sync(kRootIno));
+    must(i % 3 == 0 ? writer.volume->engine().writer()->checkpoint() : writer.fs->sync(kRootIno));
     pass(4s);
     ASSERT_EQ(load(follower, name).code(), fills ? 0 : ENOENT) << i;
     ASSERT_EQ(must(digest_of(*follower.fs)), must(digest_of(*writer.fs))) << i;
@@ -61,7 +62,7 @@ TEST_F(BucketFollower, RebuildsADamagedIndexOnceHoweverOftenItMoves) {
     tx.erase(KeyRange::from(bigdir::Run::start_key(kRootIno, 1)));
     return {};
   }));
-  must(engine.checkpoint());
+  must(engine.writer()->checkpoint());
   for (uint64_t moves = 1; moves <= 3; ++moves) {
     must(writer.fs->set_attr({}, kRootIno, {.mode = 0755}));
     must(writer.fs->sync(kRootIno));

@@ -95,9 +95,9 @@ TEST_F(BucketOutage, BeginningAtAnyRequestOfAnyWorkIsOutlasted) {
         step({.verb = Verb::kWrite, .path = "doomed", .bytes = bytes}),
         step({.verb = Verb::kMake, .path = "kept", .mode = S_IFREG}),
         step({.verb = Verb::kWrite, .path = "kept", .bytes = bytes}),
-        [&] { return writer.volume->engine().checkpoint(); },
+        [&] { return writer.volume->engine().writer()->checkpoint(); },
         step({.verb = Verb::kTruncate, .path = "doomed"}),
-        [&] { return writer.volume->engine().compact([](uint64_t) { return true; }); }};
+        [&] { return writer.volume->engine().writer()->compact([](uint64_t) { return true; }); }};
     for (const auto& attempt : steps) {
       if (attempt().ok()) continue;
       environment_.sleep(5min);

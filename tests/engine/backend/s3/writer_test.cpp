@@ -196,7 +196,7 @@ class PausedWriter : public BucketTest {
       pass(1min);
       successor = open_writer();
       must(store(*successor, "successor", kBytes));
-      must(successor->volume->engine().checkpoint());
+      must(successor->volume->engine().writer()->checkpoint());
     };
     const Status outcome = work([&](const HttpRequest&, const SimBucket::Serve& serve) {
       maybe_pause();
@@ -227,7 +227,7 @@ class PausedWriter : public BucketTest {
     TRY(store(writer, "first", kBytes));
     synced_.emplace_back("first");
     TRY(unlink(writer, "doomed"));
-    TRY(writer.volume->engine().compact([](uint64_t) { return true; }));
+    TRY(writer.volume->engine().writer()->compact([](uint64_t) { return true; }));
     return writer.fs->close();
   }
 

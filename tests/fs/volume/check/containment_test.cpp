@@ -91,10 +91,10 @@ class BadSector : public VolumeTest {
     for (int i = 0; i < 140; ++i) add(dir, std::to_string(i), 50);
     environment_.sleep(10s);
     open_.volume->run_background_work();
-    must(engine().create_snapshot(dir));
+    must(engine().writer()->create_snapshot(dir));
     must(fs().reclaim([](uint64_t /*files*/) { return Status(); }));
-    must(engine().delete_snapshot(dir));
-    must(engine().compact([](uint64_t /*moved*/) { return true; }));
+    must(engine().writer()->delete_snapshot(dir));
+    must(engine().writer()->compact([](uint64_t /*moved*/) { return true; }));
     remount();
   }
 

@@ -196,7 +196,7 @@ TEST_F(Damage, ToTheRecordOfSpaceIsRepairedByTheNextWriterWithItsSnapshots) {
   for (const bool at_top : {false, true}) {
     create();
     add_files(100);
-    must(engine().create_snapshot("kept"));
+    must(engine().writer()->create_snapshot("kept"));
     for (int i = 0; i < 80; ++i) must(fs().unlink({}, kRootIno, std::to_string(i)));
     unmount();
     const Pointer node = [&] {

@@ -84,12 +84,12 @@ Result<std::shared_ptr<SimDisk>> make_sample_volume(Ending ending, bool compress
   Filesystem& fs = *open.fs;
   TRY(add_sample_files(fs));
   open.volume->run_background_work();
-  TRY(open.volume->engine().create_snapshot(kSampleSnapshot));
+  TRY(open.volume->engine().writer()->create_snapshot(kSampleSnapshot));
 
   const Ino data = TRY(ino_at(fs, "data"));
   TRY(fs.write({}, data, 10, "changed"));
   TRY(fs.unlink({}, TRY(ino_at(fs, "many")), "file-1"));
-  TRY(open.volume->engine().checkpoint());
+  TRY(open.volume->engine().writer()->checkpoint());
 
   TRY(fs.set_attr({}, data, {.size = 8000}));
   TRY(add_file(fs, kRootIno, "orphan", "still open"));

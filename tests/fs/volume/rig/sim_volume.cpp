@@ -39,9 +39,9 @@ Status format_sim_volume(SimDisk& disk, const NewVolume& what, Environment& envi
 
 Result<OpenVolume> open_sim_volume(SimDisk& disk, const VolumeOptions& options,
                                    Environment& environment, Environment* clock) {
-  const OpenMode mode = !options.snapshot.empty()                      ? OpenMode::kSnapshot
-                        : options.read_only || options.tolerate_damage ? OpenMode::kRead
-                                                                       : OpenMode::kWrite;
+  const OpenMode mode = !options.snapshot.empty() ? OpenMode::kSnapshot
+                        : options.read_only       ? OpenMode::kRead
+                                                  : OpenMode::kWrite;
   auto volume = TRY(open_volume(TRY(disk.open_backend(mode, environment)), options, environment));
   Volume* borrowed = volume.get();
   return OpenVolume{

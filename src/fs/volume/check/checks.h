@@ -2,7 +2,24 @@
 
 #include "fs/volume/check/links.h"
 
+// The checks of one view, each in a file of its own.
+
 namespace bigdir::check {
+
+// Verifies the nodes of a view's tree, and that the usage table accounts for them and for their
+// pages: exactly for the present tree, and by keeping their segments for a snapshot's. `usage
+// table` is null if it could not be read.
+void check_space(View& view, const UsageTable* usage_table, Findings& findings, Meter& meter);
+
+struct FileCounts {
+  uint64_t directories = 0;
+  uint64_t files = 0;
+  uint64_t data_bytes = 0;
+};
+
+// Verifies every record of a view, each against the others, and every page. Pages that it shares
+// with `sound`, if that is given, are not read again.
+FileCounts check_files(View& view, View* sound, Findings& findings, Meter& meter);
 
 // Verifies a directory against its entries, their inodes, its index and its ancestors.
 void check_directory(View& view, const Inode& dir, LinkTally& links, Findings& findings,

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "base/mutex.h"
+#include "base/units.h"
+
+// What to add to the host's page cache, and what to drop from it, a region at a time.
+
+namespace bigdir {
+
+inline constexpr uint64_t kHostRegionBytes = 2 * kMiB;
+
+// Decides when scattered reads of a cold file have hit one region often enough that fetching all of
+// it is cheaper than waiting for the rest one by one. Any thread may call.
+class ReadAround {
+ public:
+  // Hears of a read that had to wait. Returns whether to fetch the region that holds `offset`.
+  bool missed(uint64_t offset) {
+    const uint64_t number = offset / kHostRegionBytes;
+    const Lock lock(mutex_);
+    Region& region = regions_[number % regions_.size()];
+    if (region.number != number) region = {number};
+    if (++region.misses < misses_needed_) return false;
+    // Needing a region twice means that the host has no room to keep what is fetched.
+    misses_needed_ = std::clamp(region.fetched ? 2 * misses_needed_ : misses_needed_ - 1,
+                                kFewestMisses, kMostMisses);
+    region = {number, 0, true};
+    return true;
+  }
+
+ private:
+  // About what one region costs, in small reads. So a wrong guess at most doubles the waiting.
+  static constexpr uint32_t kFewestMisses = 6;
+  static constexpr uint32_t kMostMisses = 512;
+
+  struct Region {
+    uint64_t number = 0;
+    uint32_t misses = 0;
+    bool fetched = false;
+  };
+
+  Mutex mutex_;
+  // Regions share places. Reads that range over far more than this holds never add up, and are far
+  // too sparse to gain.
+  std::array<Region, 2048> regions_ GUARDED_BY(mutex_);
+  uint32_t misses_needed_ GUARDED_BY(mutex_) = kFewestMisses;
+};
+
+// Finds the regions of a file that long reads have streamed through. Behind a mount the kernel
+// holds those bytes already, so the host's copy would double their memory. Any thread may call.
+class DropBehind {
+ public:
+  // Hears of a long read. Returns the start of a region that is no longer needed, if there is one.
+  std::optional<uint64_t> passed(uint64_t offset, uint64_t length) {
+    const uint64_t number = offset / kHostRegionBytes;
+    const Lock lock(mutex_);
+    if (const auto open = std::ranges::find(regions_, number, &Region::number);
+        open != regions_.end()) {
+      open->read_bytes += length;
+      return std::nullopt;
+    }
+    regions_.push_back({number, length});
+    if (regions_.size() <= kOpenRegions) return std::nullopt;
+    const Region oldest = regions_.front();
+    regions_.erase(regions_.begin());
+    if (oldest.read_bytes < kHostRegionBytes / 4 * 3) return std::nullopt;
+    return oldest.number * kHostRegionBytes;
+  }
+
+ private:
+  // Reads arrive out of order, and from several streams, so a region is judged only after a while.
+  static constexpr size_t kOpenRegions = 16;
+
+  struct Region {
+    uint64_t number;
+    uint64_t read_bytes;
+  };
+
+  Mutex mutex_;
+  std::vector<Region> regions_ GUARDED_BY(mutex_);  // The oldest first.
+};
+
+}  // namespace bigdir
