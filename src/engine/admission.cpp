@@ -9,10 +9,12 @@
 namespace bigdir {
 namespace {
 
-// Enough for the records of any one step.
-constexpr uint64_t kStepBytes = 2 * kKiB;
+// Enough for the records of any one transaction.
+constexpr uint64_t kTransactionBytes = 2 * kKiB;
+// A page also takes a block header and a log record, which fit in 128 bytes.
+constexpr uint64_t kBytesPerOverheadByte = kMaxPageBytes / 128;
 // How many rounds of cleaning may pass without a gain.
-constexpr int kPatience = 8;
+constexpr int kMaxFruitlessRounds = 8;
 
 double fraction(uint64_t part, uint64_t whole) {
   return static_cast<double>(part) / static_cast<double>(whole);
@@ -27,7 +29,7 @@ Status Admission::admit(kv::WriteTransaction& tx, uint64_t bytes, Intent intent)
   }
   TRY(admit_to_memory(tx, bytes));
   if (intent == Intent::kUndecided) bytes = std::min(bytes, kMaxPageBytes);
-  TRY(admit_to_disk(tx, bytes + bytes / 32 + kStepBytes, intent));
+  TRY(admit_to_disk(tx, bytes + bytes / kBytesPerOverheadByte + kTransactionBytes, intent));
   scheduler_.expect_change(state);
   return {};
 }
@@ -45,21 +47,21 @@ Status Admission::admit_to_memory(kv::WriteTransaction& tx, uint64_t bytes) {
     ++stalls_;
     return tx.restart([this] { return committer_.await_commit(); });
   }
-  if (!context_.settings.threads || tx.ticket().paced) return {};
+  if (!context_.settings.threads || tx.ticket().throttled) return {};
 
   Duration pause{};
   if (bytes > 0) {
     const std::chrono::duration<double> cost(fraction(bytes, committer_.bytes_per_second()));
-    pause += page_pacer_.charge(std::chrono::duration_cast<Duration>(cost),
-                                fraction(state.dirty_bytes(), dirty_limit));
+    pause += page_throttle_.charge(std::chrono::duration_cast<Duration>(cost),
+                                   fraction(state.dirty_bytes(), dirty_limit));
   }
   if (state.frozen) {
-    // What a checkpoint spends on a step when most leaves are changed by only a few.
+    // What a checkpoint spends for each transaction, when few of them share a leaf.
     constexpr Duration kMergeCost = std::chrono::microseconds(2);
-    pause += memtable_pacer_.charge(kMergeCost,
-                                    fraction(memtable_bytes, context_.settings.memtable_bytes));
+    pause += memtable_throttle_.charge(kMergeCost,
+                                       fraction(memtable_bytes, context_.settings.memtable_bytes));
   }
-  tx.ticket().paced = true;
+  tx.ticket().throttled = true;
   if (pause == Duration::zero()) return {};
   paused_ += pause;
   return tx.restart([this, pause] {
@@ -86,9 +88,9 @@ Status Admission::admit_to_disk(kv::WriteTransaction& tx, uint64_t bytes, Intent
   const uint64_t to_grow = needed + reserve.grow_bytes();
   ticket.spare_bytes = std::max(available_for(Intent::kGrow), to_grow) - to_grow;
   if (ticket.spare_bytes > 0) return {};
-  const bool at_last = ticket.may_use_reserve && intent != Intent::kGrow;
+  const bool is_last_resort = ticket.may_use_reserve && intent != Intent::kGrow;
   if (available_for(intent) >=
-      needed + (at_last ? reserve.last_delete_bytes() : reserve.bytes_for(intent))) {
+      needed + (is_last_resort ? reserve.last_resort_bytes() : reserve.bytes_for(intent))) {
     return {};
   }
 
@@ -105,7 +107,7 @@ Status Admission::admit_to_disk(kv::WriteTransaction& tx, uint64_t bytes, Intent
 Status Admission::reclaim_space(uint64_t bytes, Intent intent) {
   const Lock checkpointing(checkpointer_.mutex);
   const SpaceReserve reserve = scheduler_.space_reserve();
-  // Deletes aim as high as growth does, or each of the next few would need a checkpoint again.
+  // Deletes also free the whole reserve, or each of the next few would need a checkpoint again.
   TRY(free_space(bytes + reserve.grow_bytes()));
   if (available_for(intent) >= bytes + reserve.bytes_for(intent)) return {};
   if (intent == Intent::kGrow) return no_space();
@@ -115,20 +117,20 @@ Status Admission::reclaim_space(uint64_t bytes, Intent intent) {
       intent == Intent::kFree || checkpointer_.usage_table().snapshots().empty();
   if (!may_pass_cap) return no_space();
   TRY(slots_.reserve_past_cap(bytes + reserve.grow_bytes()));
-  TRY(slots_.assume_reserved(bytes + reserve.last_delete_bytes()));
-  return slots_.available_bytes() >= bytes + reserve.last_delete_bytes() ? Status() : no_space();
+  TRY(slots_.assume_reserved(bytes + reserve.last_resort_bytes()));
+  return slots_.available_bytes() >= bytes + reserve.last_resort_bytes() ? Status() : no_space();
 }
 
 Status Admission::free_space(uint64_t bytes) {
   const auto generation = [this] { return context_.peek(&State::checkpoint).generation; };
   if (checkpointer_.has_changes()) TRY(checkpointer_.checkpoint());
   uint64_t best = 0;
-  for (int fruitless = 0; fruitless < kPatience; ++fruitless) {
+  for (int fruitless = 0; fruitless < kMaxFruitlessRounds; ++fruitless) {
     TRY(slots_.reserve(bytes));
-    const uint64_t room = slots_.available_bytes();
-    if (room >= bytes) return {};
-    if (room > best) {
-      best = room;
+    const uint64_t available = slots_.available_bytes();
+    if (available >= bytes) return {};
+    if (available > best) {
+      best = available;
       fruitless = 0;
     }
     const Cleaner::Policy policy{.max_live_percent = 96};
@@ -138,9 +140,10 @@ Status Admission::free_space(uint64_t bytes) {
   return slots_.reserve(bytes);
 }
 
-// A full host is an outage at first, so that bytes which nobody can offer again wait for space. It
-// does not stay one, since it may be those very bytes that have filled the host.
-Error Admission::refusal() {
+// Until the timeout, a full host counts as an outage, so that the kernel's dirty pages wait for
+// space instead of being lost. After that it is plain ENOSPC, since those pages may be what filled
+// it.
+Error Admission::full_error() {
   Error error(ENOSPC);
   if (slots_.is_at_cap()) return error;
   const Duration now = context_.environment.uptime();
@@ -152,19 +155,19 @@ Error Admission::refusal() {
 
 Error Admission::no_space() {
   const UsageTable& usage_table = checkpointer_.usage_table();
-  if (told_of_snapshots_ || usage_table.snapshots().empty()) return refusal();
+  if (warned_of_snapshots_ || usage_table.snapshots().empty()) return full_error();
   uint64_t held_bytes = 0;
   for (const auto& [slot, segment] : usage_table.segments()) {
     if (usage_table.held_by_snapshot(segment)) held_bytes += segment.length - segment.used_bytes();
   }
-  told_of_snapshots_ = held_bytes >= context_.backend.segment_bytes();
-  if (told_of_snapshots_) {
+  warned_of_snapshots_ = held_bytes >= context_.backend.segment_bytes();
+  if (warned_of_snapshots_) {
     log_line(
         fmt::format("{}: the volume is full, and snapshots hold {} of space that deleting "
                     "files does not free; delete a snapshot",
                     context_.backend.name(), format_size(held_bytes)));
   }
-  return refusal();
+  return full_error();
 }
 
 void Admission::report(Stats& stats) const {

@@ -6,9 +6,9 @@
 
 namespace bigdir {
 
-// Lets a change in only when it is sure to fit, in memory and on disk. That is why ENOSPC comes at
-// the write and not from a later commit. A caller that must wait asks for the work that
-// it waits for.
+// Admission control: accepts a change only if it is sure to fit, in memory and on disk. That is why
+// ENOSPC comes at the write and not from a later commit. A caller that must wait starts the commit
+// or checkpoint that it waits for.
 class Admission {
  public:
   Admission(EngineContext& context, SlotPool& slots, Committer& committer,
@@ -28,12 +28,12 @@ class Admission {
   Status admit_to_disk(kv::WriteTransaction& tx, uint64_t bytes, Intent intent)
       REQUIRES(context_.mutex);
   Status drain_memtable();
-  // SpaceReserve for a step of `bytes`, on top of nothing owed, or else ENOSPC.
+  // Frees enough space for a transaction of `bytes` and its reserve, or gives ENOSPC.
   Status reclaim_space(uint64_t bytes, Intent intent) EXCLUDES(checkpointer_.mutex);
-  // Checkpoints and cleans until there is so much room, or no more is to be had.
+  // Checkpoints and cleans until `bytes` are available, or nothing more can be freed.
   Status free_space(uint64_t bytes) REQUIRES(checkpointer_.mutex);
   Error no_space() REQUIRES(checkpointer_.mutex);
-  Error refusal() REQUIRES(checkpointer_.mutex);
+  Error full_error() REQUIRES(checkpointer_.mutex);
   uint64_t available_for(Intent intent) const;
 
   EngineContext& context_;
@@ -43,14 +43,14 @@ class Admission {
   Cleaner& cleaner_;
   Scheduler& scheduler_;
 
-  WriteThrottle page_pacer_ GUARDED_BY(context_.mutex);
-  WriteThrottle memtable_pacer_ GUARDED_BY(context_.mutex);
+  WriteThrottle page_throttle_ GUARDED_BY(context_.mutex);
+  WriteThrottle memtable_throttle_ GUARDED_BY(context_.mutex);
   Duration paused_ GUARDED_BY(context_.mutex){};
   uint64_t stalls_ GUARDED_BY(context_.mutex) = 0;
   // The generation at which cleaning last did no good. It will do none until something changes.
   std::optional<Generation> exhausted_at_ GUARDED_BY(checkpointer_.mutex);
-  bool told_of_snapshots_ GUARDED_BY(checkpointer_.mutex) = false;
-  // The first and the last refusal of the host's latest spell of being full.
+  bool warned_of_snapshots_ GUARDED_BY(checkpointer_.mutex) = false;
+  // The times of the first and the last ENOSPC since the host last filled up.
   Duration host_full_since_ GUARDED_BY(checkpointer_.mutex){};
   std::optional<Duration> host_full_at_ GUARDED_BY(checkpointer_.mutex);
 };

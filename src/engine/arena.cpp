@@ -29,7 +29,7 @@ char* ChunkPool::take() {
   return static_cast<char*>(chunk);
 }
 
-void ChunkPool::free_segment(char* chunk) {
+void ChunkPool::put_back(char* chunk) {
   const Lock lock(mutex_);
   spare_.push_back(chunk);
 }
@@ -44,7 +44,7 @@ void ChunkPool::trim() {
 }
 
 Arena::~Arena() {
-  for (const Chunk& chunk : chunks_) pool_.free_segment(chunk.data);
+  for (const Chunk& chunk : chunks_) pool_.put_back(chunk.data);
 }
 
 std::vector<std::string_view> Arena::contents(uint64_t skip) const {

@@ -18,7 +18,7 @@ class ChunkPool {
   ~ChunkPool() { trim(); }
 
   char* take();
-  void free_segment(char* chunk);
+  void put_back(char* chunk);
   // Returns the spare chunks to the system.
   void trim();
 

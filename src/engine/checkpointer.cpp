@@ -98,32 +98,31 @@ Status Checkpointer::checkpoint(CheckpointPlan plan) {
 }
 
 Status Checkpointer::run(CheckpointPlan& plan) {
-  const CheckpointInput handover = TRY(committer_.freeze_for_checkpoint(plan.seal_segments));
-  for (const WrittenSegment& written : handover.written_segments) TRY(usage_table_.note(written));
+  const CheckpointInput input = TRY(committer_.freeze_for_checkpoint(plan.seal_segments));
+  for (const WrittenSegment& written : input.written_segments) TRY(usage_table_.note(written));
   Checkpoint next = context_.peek(&State::checkpoint);
   next.generation = Generation{raw(next.generation) + 1};
 
   std::ranges::sort(plan.touched);
   std::ranges::sort(plan.touched_in_usage_table);
   TreeWriter writer(context_, backend_, usage_table_, nodes_, next);
-  next.tree = TRY(merge_tree(next.tree, handover.memtable->changes(), plan.touched,
+  next.tree = TRY(merge_tree(next.tree, input.memtable->changes(), plan.touched,
                              context_.settings.node_bytes, writer));
-  next.object_limit = handover.counters[0];
+  next.object_limit = input.counters[0];
 
   const Time now = context_.environment.now();
-  if (plan.new_snapshot)
-    usage_table_.add_snapshot({*plan.new_snapshot, now, next, handover.counters});
+  if (plan.new_snapshot) usage_table_.add_snapshot({*plan.new_snapshot, now, next, input.counters});
   if (plan.old_snapshot) usage_table_.remove_snapshot(*plan.old_snapshot);
-  open_ = {handover.open, nodes_.open_segment()};
+  open_ = {input.open, nodes_.open_segment()};
   const std::vector<SegmentId> retired = usage_table_.retire(open_, now, backend_.traits().grace);
   next.usage_table =
       TRY(usage_table_.save(backend_, nodes_, next.usage_table, plan.touched_in_usage_table,
                             context_.settings.node_bytes));
   TRY(plan.seal_segments ? nodes_.seal() : nodes_.flush());
   nodes_.take_written_segments();  // The usage table saw each node go by.
-  open_ = {handover.open, nodes_.open_segment()};
+  open_ = {input.open, nodes_.open_segment()};
 
-  TRY(committer_.commit_checkpoint(next, handover.log_end));
+  TRY(committer_.commit_checkpoint(next, input.log_end));
   install(next);
   writer.evict_superseded();
   for (const SegmentId& segment : retired) slots_.free_segment(segment);

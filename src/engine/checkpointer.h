@@ -36,7 +36,7 @@ class Checkpointer {
   // Whether anything has changed since the last one.
   bool has_changes();
 
-  // Runs work that takes `mutex` for a caller, who may stop waiting.
+  // For work that takes `mutex`, if an interrupt or an outage must be able to end the wait.
   JobQueue& jobs() { return jobs_; }
 
   UsageTable& usage_table() REQUIRES(mutex) { return usage_table_; }

@@ -22,8 +22,7 @@ std::vector<Cleaner::Victim> Cleaner::candidates(const Policy& policy) {
   uint64_t gain = 0;
   for (const auto& [slot, segment] : usage_table.segments()) {
     const SegmentId id{slot, segment.serial};
-    // A slot is taken whole. An object is only as long as it is, but many small ones are a cost
-    // too.
+    // A slot takes its full size. An object takes its length, plus a penalty against small ones.
     const uint64_t footprint = traits.appends
                                    ? segment_bytes
                                    : std::min(segment_bytes, segment.length + segment_bytes / 32);
@@ -64,7 +63,7 @@ Result<bool> Cleaner::clean(const Policy& policy) {
   for (const Victim& victim : candidates(policy)) {
     const uint64_t bytes = victim.segment.used_bytes();
     if (!emptied.empty() && moving + bytes > context_.settings.dirty_bytes / 2) break;
-    // The first may dip into the floor: it gives back more than it takes, and nothing else would.
+    // The first victim may use the floor, since it frees more than it takes and nothing else would.
     if (!TRY(has_space_for(floor + touched_bytes + (emptied.empty() ? 0 : bytes))) && bytes > 0)
       break;
     const size_t touched_before = plan.touched.size();
@@ -74,7 +73,7 @@ Result<bool> Cleaner::clean(const Policy& policy) {
     moving += bytes;
     emptied.push_back(victim.id.slot);
   }
-  // After any other failure the storage is not answering, and the round is for another time.
+  // Any other failure is an outage, so give up this round.
   if (!status.ok() && status.code() != ENOSPC) {
     TRY(committer_.commit_now());  // Nothing else knows of the pages that were made dirty.
     return status.error();

@@ -26,7 +26,7 @@ class Cleaner {
       : context_(context), slots_(slots), committer_(committer), checkpointer_(checkpointer) {}
 
   // Empties a few of the emptiest segments, with a checkpoint. False if there was nothing to do, or
-  // no room to do it.
+  // no space to do it.
   Result<bool> clean(const Policy& policy) REQUIRES(checkpointer_.mutex);
 
   uint64_t moved_bytes() const { return moved_bytes_; }
@@ -38,12 +38,12 @@ class Cleaner {
   };
 
   std::vector<Victim> candidates(const Policy& policy) REQUIRES(checkpointer_.mutex);
-  // Beyond what is owed.
+  // Beyond the pending writes.
   Result<bool> has_space_for(uint64_t bytes);
   // ENOSPC if only a part could be moved for now. Damaged blocks stay where they are.
   Status evacuate(const Victim& victim, CheckpointPlan& plan);
   Status touch_node(const ScannedBlock& node, SegmentId segment, CheckpointPlan& plan);
-  // Keeps the pages on the move within the budgets. ENOSPC if the round must end.
+  // Keeps the moved pages within the limits on memory and space. ENOSPC if the round must end.
   Status throttle_moves();
   // False if the page is dead.
   Result<bool> move_page(const ScannedBlock& found, SegmentId segment);

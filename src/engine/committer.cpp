@@ -53,15 +53,14 @@ Result<CheckpointInput> Committer::freeze_for_checkpoint(bool seal_segments) {
   TRY(long_logs_.seal());
   if (seal_segments) TRY(data_.seal());
 
-  CheckpointInput handover{epoch.memtable, epoch.counters, superblock_.log.end,
-                           std::exchange(recovered_segments_, {}), data_.open_segment()};
+  CheckpointInput input{epoch.memtable, epoch.counters, superblock_.log.end,
+                        std::exchange(recovered_segments_, {}), data_.open_segment()};
   for (Stream* stream : {&data_, &long_logs_}) {
-    std::ranges::copy(stream->take_written_segments(),
-                      std::back_inserter(handover.written_segments));
+    std::ranges::copy(stream->take_written_segments(), std::back_inserter(input.written_segments));
   }
   log_blocks_ = 0;
   written_bytes_ = 0;
-  return handover;
+  return input;
 }
 
 Result<Committer::Epoch> Committer::freeze(bool with_memtable) {
@@ -100,7 +99,7 @@ Status Committer::finish(Epoch& epoch) {
 Status Committer::write(Epoch& epoch) {
   if (epoch.log.empty() && epoch.pages->pages().empty() && epoch.counters == superblock_.counters)
     return {};
-  // Pages come last in the log. That is their true order: erasing one takes it out of the cache.
+  // Pages can come last in the log, since an erase has already removed any older dirty page.
   std::string page_records;
   epoch.pointers.reserve(epoch.pages->pages().size());
   for (const auto& [key, page] : epoch.pages->pages()) {

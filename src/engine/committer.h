@@ -13,7 +13,7 @@ struct CheckpointInput {
   const Memtable* memtable = nullptr;
   Counters counters{};
   uint64_t log_end = 0;
-  std::vector<WrittenSegment> written_segments;  // Written since the last handover.
+  std::vector<WrittenSegment> written_segments;  // Since the last checkpoint.
   std::optional<SegmentId> open;                 // Where later commits go on writing.
 };
 
@@ -30,9 +30,9 @@ class Committer {
 
   // Returns once every earlier change is durable. Callers that wait together share one commit.
   Status commit() { return commit_up_to(last_epoch()); }
-  // Also for pages that no step has asked admission for.
+  // Also commits the cleaner's pages, which bypass admission.
   Status commit_now() { return commit_up_to(~uint64_t{0}); }
-  // As `commit`, for a caller, who may stop waiting.
+  // As `commit`, but an interrupt or an outage ends the wait.
   Status await_commit();
   JobQueue& jobs() { return jobs_; }
   // Commits, and freezes the memtable at that very point.
@@ -41,7 +41,7 @@ class Committer {
   Status commit_checkpoint(const Checkpoint& checkpoint, uint64_t log_end);
   Status mark_closed(bool closed);
 
-  // Since the last handover.
+  // Since the last checkpoint began.
   uint64_t log_blocks() const { return log_blocks_; }
   uint64_t written_bytes() const { return written_bytes_; }
   // How fast recent commits have been.

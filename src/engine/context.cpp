@@ -21,7 +21,7 @@ Error EngineContext::fail(const Error& error) {
     if (state.failure) return error;
     state.failure = error;
   }
-  // Only closing is ever interrupted, and its caller hears the outcome.
+  // Only closing is ever interrupted, and it returns the error to its caller.
   if (!check_interrupt().ok()) return error;
   log_line(fmt::format("{}: {}; the volume is now read-only", backend.name(), error.message()));
   return error;

@@ -26,7 +26,7 @@ struct EngineSettings {
   bool follow = false;
   // Overrides the stored cap while the volume is open. Zero keeps it.
   uint64_t cap_bytes = 0;
-  // What a writer adds to each counter after a crash, to pass the values that the lost steps saw.
+  // What a writer adds to each counter after a crash, to skip values that lost transactions used.
   Counters crash_margins{};
 
   uint64_t cache_bytes = 64 * kMiB;
@@ -48,7 +48,7 @@ struct State {
   Checkpoint checkpoint;
   Counters counters{};
 
-  // Counts a follower's moves to a newer commit, none of which comes before `steady_until`.
+  // How often a follower has moved to a newer commit, and the earliest time of its next move.
   uint64_t view = 0;
   Duration steady_until = Duration::max();
 
@@ -56,7 +56,7 @@ struct State {
   uint64_t epoch = 1;
   std::optional<Duration> epoch_began;  // Unless it is still empty.
   uint64_t committing_bytes = 0;        // The pages and log of the commit that is running.
-  // When the oldest change was made of the open epoch, and of the one that is being committed.
+  // The time of the oldest change in the open epoch, and in the one that is being committed.
   std::optional<Time> open_since;
   std::optional<Time> committing_since;
   // About how much file data the active memtable has deleted.
@@ -95,7 +95,7 @@ class EngineContext {
   ChunkPool chunks;
   NodeCache cache;
 
-  // Tells it from every other that this process has had, for hints that threads keep.
+  // Unique within the process, so that thread-local hints can name their engine.
   const uint64_t id = unique_id();
 
   // Never held across I/O or a wait.

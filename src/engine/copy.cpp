@@ -83,8 +83,8 @@ Status copy_volume(Backend& from, Backend& to, Environment& environment) {
   to.format(from.segment_bytes());
   TRY(copy_segments(from, to, TRY(segments_in_use(recovered))));
 
-  // The copy is what counts. But an upload has a checksum of its own, and a file is quicker to
-  // read.
+  // Verify the copy, unless it is an upload of a file: uploads have checksums of their own, and the
+  // file is quicker to read.
   const ChangeSet& logged =
       *context.peek([](const State& state) { return &state.active->changes(); });
   const bool reads_original = from.traits().appends && !to_file;

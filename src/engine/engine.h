@@ -27,8 +27,8 @@ class Engine {
     return writer_ ? writer_->admit(tx, bytes, intent) : Error(EROFS);
   }
   Status sync() { return writer_ ? writer_->sync() : Status(); }
-  // Tells the next user to wait, and bounds the wait for an outage.
-  // Call it before any long work that leads up to `close`.
+  // Makes the next opener wait instead of failing, and bounds the wait for an outage. Call it
+  // before any long work that leads up to `close`.
   void begin_closing();
   // To destroy it without this is like a crash.
   Status close();

@@ -64,7 +64,7 @@ void Follower::keep_up() {
   if (overdue < Duration::zero()) return;
   const BlockingScope blocking;
   if (!refresh_mutex_.try_lock()) {
-    // Another is at it. That is worth waiting for only if this state is old, and it may succeed.
+    // Another thread is polling. Wait for it only if this state is old and polls have been working.
     if (overdue < poll_gap_ / 2 || out_of_touch_) return;
     refresh_mutex_.lock();
   }
@@ -128,7 +128,8 @@ Result<std::shared_ptr<State>> Follower::last_state_with(Key key, WasMade was_ma
   if (const auto known = last_superblocks_.find(key); known != last_superblocks_.end()) {
     return past_state(known->second);
   }
-  // Those that lack it because it was erased come last, and most often there is none of them.
+  // Binary search for the first state in which it is erased. Usually there is none, so probe the
+  // newest first.
   size_t first = 0;
   size_t end = past_superblocks_.size();
   for (size_t probe = end - 1; first < end; probe = first + (end - first) / 2) {

@@ -10,9 +10,9 @@ namespace bigdir {
 // Keeps a read-only engine up with a writer elsewhere, by moving its state from commit to commit.
 // Any thread may call.
 //
-// The state stays as it is for one `poll_gap` at a time, and steps are told when that ends. So all
-// that a front end has cached runs out together, before the next state shows. The first step after
-// that looks for a new superblock: an idle follower sends nothing.
+// It moves at most once in each `poll_gap`, and transactions see when the interval ends. So every
+// cached reply expires before the next state shows. The first transaction after that reads the
+// superblock, and an idle follower sends no requests.
 class Follower {
  public:
   // Whether a record had been made by the commit with these counters.

@@ -28,7 +28,7 @@ Status replay_log(EngineContext& context, Recovered& recovered) {
 }
 
 // Lists the segments in use, and makes sure that the last of them is all there.
-Status take_stock(Backend& backend, Recovered& recovered) {
+Status list_segments(Backend& backend, Recovered& recovered) {
   const UsageTable::Segments in_use = TRY(segments_in_use(recovered));
   for (const auto& [slot, segment] : in_use) {
     if (segment.serial >= recovered.superblock.next_serial)
@@ -148,8 +148,8 @@ Result<Recovered> recover(EngineContext& context) {
   } else {
     TRY(rebuild_usage_table(context.backend, recovered, loaded.error()));
   }
-  const Status stocked = take_stock(context.backend, recovered);
-  TRY(unless_tolerated(stocked, "some segments are lost", settings.tolerate_damage));
+  const Status listed = list_segments(context.backend, recovered);
+  TRY(unless_tolerated(listed, "some segments are lost", settings.tolerate_damage));
 
   const Lock lock(context.mutex);
   context.state.checkpoint = recovered.superblock.checkpoint;

@@ -14,10 +14,10 @@ using namespace std::chrono_literals;
 
 constexpr Duration kFirstRetryPause = 10ms;
 constexpr Duration kLongestRetryPause = 2s;
-// Callers hear of a full host almost at once: first the volume gives up its own reserve.
+// A full host fails callers almost at once. This only gives the volume time to release its reserve.
 constexpr Duration kWaitForSpace = 1s;
 
-bool may_pass(const Status& status) {
+bool is_transient(const Status& status) {
   return !status.ok() && !status.is(Error::kFatal) && !status.is(Error::kDamage);
 }
 
@@ -25,7 +25,7 @@ bool may_pass(const Status& status) {
 
 Status RetryingBackend::call(absl::FunctionRef<Status()> attempt) {
   Status status = attempt();
-  if (!may_pass(status) || !check_interrupt().ok() || !check_deadline().ok()) return status;
+  if (!is_transient(status) || !check_interrupt().ok() || !check_deadline().ok()) return status;
   begin_outage(status.error());
   status = retry(attempt, status);
   end_outage(status.ok());
@@ -38,8 +38,8 @@ Status RetryingBackend::retry(absl::FunctionRef<Status()> attempt, Status status
     if (is_lack_of_space(status.code())) on_full_();
     if (!pause_for(environment_, length).ok()) return status;
     const Status next = attempt();
-    if (!may_pass(next)) return next;
-    // The earlier error names the cause, and this one only the interrupt.
+    if (!is_transient(next)) return next;
+    // Return the earlier error, which names the cause and not the interrupt.
     if (!check_interrupt().ok()) return status;
     status = next;
     const Lock lock(mutex_);

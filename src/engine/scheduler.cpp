@@ -29,8 +29,8 @@ Scheduler::Scheduler(EngineContext& context, SlotPool& slots, Committer& committ
       last_checkpoint_(context.environment.uptime()) {}
 
 void Scheduler::start() {
-  commit_worker_.start("bigdir-commit", [this] { return commit_turn(); });
-  checkpoint_worker_.start("bigdir-tidy", [this] { return checkpoint_turn(); });
+  commit_worker_.start("bigdir-commit", [this] { return commit_if_due(); });
+  checkpoint_worker_.start("bigdir-clean", [this] { return checkpoint_if_due(); });
 }
 
 bool Scheduler::try_stop() {
@@ -39,8 +39,8 @@ bool Scheduler::try_stop() {
 }
 
 void Scheduler::run_background_work() {
-  commit_turn();
-  while (checkpoint_turn() == Duration::zero()) {
+  commit_if_due();
+  while (checkpoint_if_due() == Duration::zero()) {
   }
 }
 
@@ -69,17 +69,17 @@ void Scheduler::expect_change(State& state) {
     // Otherwise it is awake already, watching for the volume to fall idle.
     if (now - std::exchange(last_change_, now) >= kIdleTime) checkpoint_worker_.wake();
   }
-  if (urged_epoch_ != state.epoch && commit_is_urgent(state)) {
-    urged_epoch_ = state.epoch;
+  if (woken_for_epoch_ != state.epoch && commit_is_urgent(state)) {
+    woken_for_epoch_ = state.epoch;
     commit_worker_.wake();
   }
-  if (!urged_checkpoint_ && !state.frozen && checkpoint_is_urgent(state)) {
-    urged_checkpoint_ = true;
+  if (!woken_for_checkpoint_ && !state.frozen && checkpoint_is_urgent(state)) {
+    woken_for_checkpoint_ = true;
     checkpoint_worker_.wake();
   }
 }
 
-NextTurn Scheduler::commit_turn() {
+NextTurn Scheduler::commit_if_due() {
   bool streaming = false;
   {
     const Lock lock(context_.mutex);
@@ -93,15 +93,15 @@ NextTurn Scheduler::commit_turn() {
   return committer_.commit().ok() ? NextTurn(Duration::zero()) : std::nullopt;
 }
 
-// The host sets no space aside while it writes to the file, so a caller that had to ask for some
-// would wait for the commit.
+// The host allocates no space while it is writing the file, so reserve it before the commit.
+// Otherwise a caller that needs space would wait for that.
 void Scheduler::reserve_ahead() {
   const uint64_t bytes =
       space_reserve().grow_bytes() + dirty_limit_bytes() + pending_write_bytes(context_);
   (void)slots_.reserve(bytes);  // A caller that needs the space meets the error itself.
 }
 
-NextTurn Scheduler::checkpoint_turn() {
+NextTurn Scheduler::checkpoint_if_due() {
   const Result<NextTurn> next = maintain();
   if (next.ok()) return *next;
   // Cleaning and giving back space can wait for the storage to answer again.
@@ -118,7 +118,7 @@ Result<NextTurn> Scheduler::maintain() {
     const Lock lock(context_.mutex);
     idle = now - last_change_ >= kIdleTime;
     urgent = checkpoint_is_urgent(context_.state);
-    urged_checkpoint_ = false;
+    woken_for_checkpoint_ = false;
   }
 
   const uint64_t segment_bytes = context_.backend.segment_bytes();
@@ -129,7 +129,8 @@ Result<NextTurn> Scheduler::maintain() {
                  .max_live_percent = 50,
                  .min_gain_bytes = std::max(64 * segment_bytes, slots_.used_bytes() / 4)};
   bool worked = true;
-  // Any checkpoint leaves a little to be removed after the next, so a little is no reason for one.
+  // Every checkpoint creates some garbage. Require 1/8 segment of it, or an idle volume would
+  // checkpoint for ever.
   const PendingDeletions pending = count_pending_deletions();
   if (urgent || (idle && pending.past_grace_bytes >= segment_bytes / 8) ||
       ((idle || now - last_checkpoint_ >= kLongestCheckpointGap) && checkpointer_.has_changes())) {

@@ -17,10 +17,10 @@ class Scheduler {
   bool try_stop();
   // Does on the calling thread whatever is due.
   void run_background_work();
-  // Hears that space was freed by something other than a step.
+  // Call when something other than a transaction has freed space.
   void wake() { checkpoint_worker_.wake(); }
 
-  // Hears that a change is about to be made.
+  // Call before each change. It wakes the workers when their work is due.
   void expect_change(State& state) REQUIRES(context_.mutex);
   // No more than can be written in about half a second, or else an fsync would wait too long.
   uint64_t dirty_limit_bytes() const;
@@ -33,9 +33,9 @@ class Scheduler {
     bool any_in_grace = false;
   };
 
-  NextTurn commit_turn();
+  NextTurn commit_if_due();
   void reserve_ahead();
-  NextTurn checkpoint_turn();
+  NextTurn checkpoint_if_due();
   Result<NextTurn> maintain();
   bool commit_is_urgent(const State& state) const;
   bool checkpoint_is_urgent(const State& state) const;
@@ -49,9 +49,9 @@ class Scheduler {
   const BackendTraits traits_;
   const uint64_t cap_bytes_;
 
-  // When each worker was last told that its work is urgent.
-  uint64_t urged_epoch_ GUARDED_BY(context_.mutex) = 0;
-  bool urged_checkpoint_ GUARDED_BY(context_.mutex) = false;
+  // These keep each worker from being woken twice for the same urgent work.
+  uint64_t woken_for_epoch_ GUARDED_BY(context_.mutex) = 0;
+  bool woken_for_checkpoint_ GUARDED_BY(context_.mutex) = false;
   Duration last_change_ GUARDED_BY(context_.mutex){};
   Duration last_checkpoint_ GUARDED_BY(checkpointer_.mutex){};
 

@@ -7,10 +7,11 @@
 
 namespace bigdir {
 
-// What a step is about to do to the volume's size. One that does not grow it may use the reserve.
+// What a transaction is about to do to the volume's size. One that does not grow it may use the
+// reserve.
 enum class Intent : uint8_t {
   kGrow,
-  kUndecided,  // It changes records in place, and asks again for any pages.
+  kUndecided,  // It changes records in place, and is admitted again for any pages.
   kReplace,    // It frees as much as it takes, unless a snapshot holds that.
   kFree,
 };
@@ -18,23 +19,23 @@ enum class Intent : uint8_t {
 // How much will be written for the changes that have been accepted, by commits and checkpoints.
 inline uint64_t pending_write_bytes(const State& state, const EngineSettings& settings) {
   constexpr uint64_t kBytesPerChange = 32;  // A key and, for a page, its pointer.
-  uint64_t owed = state.dirty_bytes() + state.active->uncommitted_log_bytes();
+  uint64_t pending = state.dirty_bytes() + state.active->uncommitted_log_bytes();
   for (const Memtable* memtable : {state.active.get(), state.frozen.get()}) {
     if (memtable == nullptr) break;
     const ChangeSet& changes = memtable->changes();
-    // A leaf for each place, and an allowance for its parents and neighbours.
+    // A leaf for each cluster, and an allowance for its parents and neighbours.
     const uint64_t rewritten =
-        std::min(changes.places() * settings.node_bytes * 3 / 2, state.checkpoint.tree_bytes);
-    owed += rewritten + memtable->value_bytes() + changes.size() * kBytesPerChange;
+        std::min(changes.clusters() * settings.node_bytes * 3 / 2, state.checkpoint.tree_bytes);
+    pending += rewritten + memtable->value_bytes() + changes.size() * kBytesPerChange;
   }
-  return owed;
+  return pending;
 }
 inline uint64_t pending_write_bytes(EngineContext& context) EXCLUDES(context.mutex) {
   return context.peek(
       [&](const State& state) { return pending_write_bytes(state, context.settings); });
 }
 
-// How much room must be left, beyond what is owed, for each kind of work to be accepted.
+// How much space must be left, beyond the pending writes, for each kind of work to be accepted.
 class SpaceReserve {
  public:
   SpaceReserve(const EngineContext& context, const SlotPool& slots, uint64_t cap_bytes = 0)
@@ -42,17 +43,17 @@ class SpaceReserve {
         node_bytes_(context.settings.node_bytes),
         size_bytes_(cap_bytes != 0 ? cap_bytes : slots.used_bytes()) {}
 
-  // For anything at all: each of the three streams may have to start a segment.
+  // Needed by any work: each of the three streams may have to start a segment.
   uint64_t floor_bytes() const { return 3 * segment_bytes_; }
-  // For deleting, at the last. The rest is the cleaner's: with less to work in, a round would cost
-  // more than it frees, and a full volume would stay full for good.
-  uint64_t last_delete_bytes() const {
+  // Deletes fail below this much free space. The remainder is reserved for the cleaner: with less,
+  // a round would cost more than it frees, and a full volume would stay full.
+  uint64_t last_resort_bytes() const {
     return floor_bytes() + std::max(segment_bytes_, kNodesPerRound * node_bytes_);
   }
-  // For deleting, without first trying to make room.
-  uint64_t delete_bytes() const { return last_delete_bytes() + segment_bytes_; }
-  // For growing. The share of the size means that by the time deletes have used it up, some
-  // segments are dead enough to be worth cleaning.
+  // Below this, a delete first checkpoints and cleans.
+  uint64_t delete_bytes() const { return last_resort_bytes() + segment_bytes_; }
+  // Growth fails below this. It includes a twentieth of the size, so that by the time deletes have
+  // used it up, some segments are dead enough to be worth cleaning.
   uint64_t grow_bytes() const {
     return delete_bytes() + 2 * segment_bytes_ + std::min(size_bytes_ / 20, 256 * kMiB);
   }

@@ -7,7 +7,7 @@
 namespace bigdir {
 namespace {
 
-// No counter gets here by counting, and from below here none can wrap.
+// No real counter reaches this, and one below it cannot overflow.
 constexpr uint64_t kCounterLimit = uint64_t{1} << 62;
 
 }  // namespace

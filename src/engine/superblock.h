@@ -26,7 +26,8 @@ struct Checkpoint {
   Pointer tree;
   uint64_t tree_bytes = 0;  // Of its nodes.
   Pointer usage_table;
-  // No key of the tree has an object from this on, so none was lost. It is not stored.
+  // Every key of the tree has a lower object, so damage has lost none from here on. It is not
+  // stored.
   uint64_t object_limit = Key::kMaxObject;
 };
 

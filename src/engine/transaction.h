@@ -119,9 +119,9 @@ class WriteTransaction final : public ReadTransaction {
 
   // What admission has already done for this transaction.
   struct Ticket {
-    bool paced = false;
+    bool throttled = false;
     bool may_use_reserve = false;
-    uint64_t spare_bytes = 0;  // How far it could grow the volume, whatever its intent.
+    uint64_t spare_bytes = 0;  // Free space beyond the whole reserve.
   };
   Ticket& ticket() { return ticket_; }
 

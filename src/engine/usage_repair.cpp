@@ -109,7 +109,7 @@ Status UsageTable::rebuild(Backend& backend, Checkpoint& checkpoint) {
   TRY(recount(backend, checkpoint));
   SeenNodes seen;
   for (auto at = snapshots_.rbegin(); at != snapshots_.rend(); ++at) {
-    TRY(hold_for_snapshot(backend, at->second.checkpoint, seen));
+    TRY(keep_for_snapshot(backend, at->second.checkpoint, seen));
   }
   if (TRY(has_lost_snapshots(backend, checkpoint.usage_table)))
     TRY(recover_snapshots(backend, checkpoint));
@@ -127,7 +127,7 @@ Status UsageTable::recover_snapshots(Backend& backend, const Checkpoint& checkpo
     }
     // One that was deleted has most likely lost blocks since.
     const Segments before = segments_;
-    const Status held = hold_for_snapshot(backend, snapshot.checkpoint, seen);
+    const Status held = keep_for_snapshot(backend, snapshot.checkpoint, seen);
     if (held.ok()) {
       add_snapshot(snapshot);
     } else if (held.is(Error::kDamage)) {
@@ -140,7 +140,7 @@ Status UsageTable::recover_snapshots(Backend& backend, const Checkpoint& checkpo
   return {};
 }
 
-Status UsageTable::hold_for_snapshot(Backend& backend, const Checkpoint& kept, SeenNodes& seen) {
+Status UsageTable::keep_for_snapshot(Backend& backend, const Checkpoint& kept, SeenNodes& seen) {
   return for_each_block_in_tree(
       backend, kept.tree, [&](BlockKind kind, const Pointer& block) -> Result<bool> {
         Segment& segment = *TRY(note({block.segment, block.end()}));

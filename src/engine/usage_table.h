@@ -55,7 +55,7 @@ class UsageTable {
   // frees the blocks whose records were lost and then erased. If the tree has damage, nothing
   // changes.
   Status recount(Backend& backend, Checkpoint& checkpoint);
-  // Makes up for the records that `load` could not read, from the trees themselves.
+  // Reconstructs the records that `load` could not read, from the trees themselves.
   Status rebuild(Backend& backend, Checkpoint& checkpoint);
   // Writes what has changed, and returns the new root. Nodes on the way to `touched` move too.
   Result<Pointer> save(Backend& backend, Stream& stream, const Pointer& root,
@@ -88,8 +88,8 @@ class UsageTable {
   Status load_record(Key key, std::string_view value);
   Result<Pointer> save_changes(Backend& backend, Stream& stream, const Pointer& root,
                                std::span<const Key> touched, size_t node_bytes);
-  // Call it for the newest first: a node that it has seen is held for long enough already.
-  Status hold_for_snapshot(Backend& backend, const Checkpoint& kept, SeenNodes& seen);
+  // Call it for the newest snapshot first, so that nodes in `seen` can be skipped.
+  Status keep_for_snapshot(Backend& backend, const Checkpoint& kept, SeenNodes& seen);
   Status recover_snapshots(Backend& backend, const Checkpoint& checkpoint);
   Status check_sizes(uint64_t segment_bytes) const;
   Result<Segment*> holder_of(const Pointer& block);

@@ -7,8 +7,8 @@
 
 namespace bigdir {
 
-// Slows those who fill a buffer, in proportion to what they add, so that they match the speed at
-// which it drains and never meet its limit in one long stall.
+// Delays the writers of a buffer in proportion to what they add, so that they match the rate at
+// which it drains and never stall at its limit.
 class WriteThrottle {
  public:
   // `cost` is how long what the caller adds will take to drain, and `fill` runs from 0 to 1.

@@ -49,7 +49,7 @@ Status Writer::open(const Recovered& recovered) {
   backend_.set_deadline(std::nullopt);
   if (!context_.settings.threads) return {};
   committer_.jobs().start("bigdir-sync");
-  checkpointer_.jobs().start("bigdir-room");
+  checkpointer_.jobs().start("bigdir-space");
   scheduler_.start();
   return {};
 }
@@ -166,8 +166,8 @@ Status Writer::explain_failure(const Error& cause) {
 }
 
 Status Writer::give_back_space() {
-  // Deleting must work even if the host fills up before the next mount. Where that is near, all of
-  // the reserve stays, and so do the unused ends of segments, which cleaning turns into more.
+  // Deleting must work even if the host fills up before the next mount. If the host is nearly full,
+  // keep the whole reserve, and the unused ends of segments, which cleaning can reclaim.
   const SpaceReserve reserve(context_, slots_);
   if (TRY(context_.backend.free_bytes()) < kGiB) return slots_.trim(reserve.grow_bytes(), 0);
 
@@ -176,7 +176,7 @@ Status Writer::give_back_space() {
     const bool has_long_tail = end + 16 * kSectorBytes < context_.backend.segment_bytes();
     if (segment.serial >= first_serial_ && has_long_tail) TRY(context_.backend.release(slot, end));
   }
-  // For a small volume on a roomy host, a reserve is not worth several times its size.
+  // The host has plenty of space, so a small volume does not keep a reserve that would dwarf it.
   const bool worth_it = slots_.used_bytes() >= 6 * reserve.delete_bytes();
   return slots_.trim(worth_it ? reserve.delete_bytes() : 0, 0);
 }
@@ -209,7 +209,7 @@ Status Writer::delete_snapshot(const std::string& name) {
       return pinned.code() == EBUSY ? Error(EBUSY, fmt::format("snapshot '{}' is in use", name))
                                     : pinned.error();
     }
-    // It needs no admission: the floor of room is there for it.
+    // It needs no admission: SpaceReserve's floor covers it.
     TRY(checkpointer_.checkpoint({.old_snapshot = generation}));
     scheduler_.wake();
     return context_.backend.pin(raw(generation), PinMode::kNone);

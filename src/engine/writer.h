@@ -51,7 +51,7 @@ class Writer {
   Status recount() EXCLUDES(checkpointer_.mutex);
   Status erase_unused_space() EXCLUDES(checkpointer_.mutex);
   Result<bool> clean_once(const Cleaner::Policy& policy);
-  // Only a checkpoint tells what deleting has freed.
+  // Checkpoints if much was deleted, since only that counts the freed space.
   void count_freed_space();
   Status give_back_space() REQUIRES(checkpointer_.mutex);
 

@@ -100,7 +100,7 @@ struct ListedEntry {
   const Attr* attr;  // Null for kNames, for "." and "..", and where attributes cannot be had.
 };
 
-// Returns false if it has no room: the entry is then not taken. It must not call the filesystem.
+// Returns false if it is full: the entry is then not taken. It must not call the filesystem.
 using EntrySink = absl::FunctionRef<bool(const ListedEntry&)>;
 
 // An open directory, which keeps the listing contract of docs/internals/architecture.md. One thread
@@ -120,14 +120,14 @@ struct CreatedFile {
   std::unique_ptr<OpenFile> file;
 };
 
-// How long a front end may keep replies. Only the first allows it to keep a failed lookup.
+// How long the kernel may cache replies. Only the first allows it to keep a failed lookup.
 enum class CachePolicy : uint8_t {
   kUntilInvalidated,  // Every change is made here, and a ChangeEvent reports it.
   kRevalidate,        // It follows a writer elsewhere. Replies last for `Attr::lifetime`.
   kCloseToOpen,       // Others change the files too. Likewise, and each open decides about pages.
 };
 
-// What a front end must know to present a filesystem.
+// What the FUSE adapter or a library must know to present a filesystem.
 struct Traits {
   bool read_only = false;
   bool xattrs = false;
@@ -211,8 +211,8 @@ class Filesystem {
 
   // As ChangeFeed::subscribe.
   virtual void subscribe(ChangeSubscriber* subscriber) = 0;
-  // Drops all that a proxy and its subscriber have cached at and below `path`. The path
-  // starts at the root, for which it is empty, and need not exist.
+  // Drops all that a proxy and its subscriber have cached at and below `path`. The path starts at
+  // the root, for which it is empty, and need not exist.
   virtual void drop_cached(std::string_view /*path*/) {}
 
   virtual Result<Usage> usage() = 0;

@@ -26,11 +26,11 @@ struct RangeLock {
 // Asked each time that a lock turns out to be taken. False ends the attempt with EAGAIN.
 using KeepWaiting = absl::FunctionRef<bool()>;
 
-// What becomes of the pages that a front end holds of a file, when the file is opened.
+// What becomes of the pages that the kernel has cached of a file, when the file is opened.
 enum class PagePolicy : uint8_t { kKeep, kDrop, kBypass };
 
-// An open file of a proxy. Any thread may call. Destroying it closes the file and
-// releases the locks taken through it, without waiting; do that before closing the filesystem.
+// An open file of a proxy. Any thread may call. Destroying it closes the file and releases the
+// locks taken through it, without waiting; do that before closing the filesystem.
 class OpenFile {
  public:
   virtual ~OpenFile() = default;

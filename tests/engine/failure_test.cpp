@@ -73,7 +73,7 @@ TEST_F(Failure, DamageToTheLastLogBlockIsNotTakenForATornTail) {
   EXPECT_THAT(opened.error().message(), HasSubstr("bigdir salvage"));
 }
 
-TEST_F(Failure, AStepThatNeedsMoreNodesThanTheCacheHoldsStillEnds) {
+TEST_F(Failure, ATransactionThatNeedsMoreNodesThanTheCacheHoldsStillEnds) {
   options_.tuning.node_bytes = 64;
   options_.tuning.cache_bytes = 0;
   create();

@@ -28,7 +28,7 @@ class FullVolume : public VolumeTest,
 
   static std::string name_of(size_t file) { return std::to_string(file) + std::string(200, 'n'); }
 
-  // Adds files until there is no room, and returns how many it added. The last may be empty.
+  // Adds files until there is no space, and returns how many it added. The last may be empty.
   size_t fill() {
     const size_t before = files_.size();
     for (;; ++next_) {

@@ -30,8 +30,8 @@ inline constexpr uint64_t kMinSegmentBytes = 32 * kKiB;
 inline constexpr uint64_t kMaxSegmentBytes = 64 * kMiB;
 inline constexpr uint64_t kMaxSuperblockBytes = 2 * kKiB;
 
-// How long a newcomer waits for a user of the volume.
-// umount(2) does not wait for the server, which needs a moment to notice and to begin closing.
+// How long opening waits for another user of the volume, and for one that is closing. umount(2)
+// does not wait for the server, which needs a moment to notice and to begin closing.
 inline constexpr Duration kNoticeTime = std::chrono::seconds(2);
 inline constexpr Duration kClosingTime = std::chrono::minutes(10);
 
@@ -87,7 +87,7 @@ inline Status pause_for(Environment& environment, Duration duration) {
 // superblock.
 //
 // A call that fails has lost nothing that an earlier one accepted, and may be made again with the
-// same arguments, unless its error `is_fatal`. A call that waits does so for about `timeout` at
+// same arguments, unless its error is kFatal. A call that waits does so for about `timeout` at
 // most, and heeds `check_interrupt`.
 class Backend {
  public:
@@ -104,8 +104,8 @@ class Backend {
   // Replaces the superblock atomically and durably.
   virtual Status write_superblock(std::string_view superblock) = 0;
 
-  // Fills all of `into`, or fails. What was written can be read at once. The error `is_damage` only
-  // if the bytes are gone for good, and is ESTALE if a writer elsewhere may have freed the segment.
+  // Fills all of `into`, or fails. What was written can be read at once. The error is kDamage only
+  // if the bytes are gone for good, and kStale if a writer elsewhere may have freed the segment.
   virtual Status read(SegmentId segment, uint64_t offset, std::span<char> into) = 0;
   // These bytes failed their checksum. Drops any cached copy, so that the next read fetches them.
   virtual void evict(SegmentId /*segment*/, uint64_t /*offset*/, uint64_t /*length*/) {}
@@ -133,7 +133,7 @@ class Backend {
   // A reader pins a snapshot shared, and the writer pins it exclusively to delete it. EBUSY if
   // another process holds a pin that conflicts.
   virtual Status pin(uint64_t snapshot, PinMode mode) = 0;
-  // Tells whoever opens the volume next that waiting is worth it.
+  // Makes whoever opens the volume next wait instead of failing.
   virtual void begin_closing() = 0;
   virtual void report(Stats& stats) = 0;
 

@@ -8,7 +8,7 @@
 namespace bigdir {
 namespace {
 
-bool follows_closely(Key before, Key key, Spacing spacing) {
+bool continues_cluster(Key before, Key key, Spacing spacing) {
   if (key.id == before.id) return key.offset - before.offset == 1;
   return spacing == Spacing::kClose && key.id - before.id == 1 && key.offset == 0;
 }
@@ -55,7 +55,7 @@ std::pair<KeyChange*, bool> ChangeSet::emplace(Key key, Spacing spacing) {
   const auto at = map.try_emplace(map.end(), key);
   if (map.size() == size_before) return {&at->second, false};
   ++size_;
-  if (at == map.begin() || !follows_closely(std::prev(at)->first, key, spacing)) ++places_;
+  if (at == map.begin() || !continues_cluster(std::prev(at)->first, key, spacing)) ++clusters_;
   return {&at->second, true};
 }
 
@@ -79,7 +79,7 @@ void ChangeSet::erase(KeyRange range) {
 
   auto hole = holes_.upper_bound(range.begin);
   if (hole != holes_.begin() && !(std::prev(hole)->second < range.begin)) --hole;
-  if (hole == holes_.end() || range.end < hole->first) ++places_;
+  if (hole == holes_.end() || range.end < hole->first) ++clusters_;
   while (hole != holes_.end() && !(range.end < hole->first)) {
     range = {std::min(range.begin, hole->first), std::max(range.end, hole->second)};
     hole = holes_.erase(hole);

@@ -22,7 +22,7 @@ struct KeyChange {
   char* data = nullptr;
   uint16_t size = 0;
   State state = State::kErased;
-  // Nothing older has this key, so erasing it need leave no mark.
+  // Nothing older has this key, so erasing it needs no tombstone.
   bool is_new = false;
   // The commit whose log holds the bytes, or 0.
   uint32_t epoch = 0;
@@ -84,8 +84,8 @@ class ChangeSet {
   bool empty() const { return size_ == 0 && holes_.empty(); }
   uint64_t size() const { return size_ + holes_.size(); }
   uint64_t memory_bytes() const;
-  // How many separate places of a tree the changes are likely to touch.
-  uint64_t places() const { return places_; }
+  // How many clusters of adjacent keys the changes form, each of which is likely to touch a leaf.
+  uint64_t clusters() const { return clusters_; }
 
  private:
   std::optional<Key> end_of_hole_at(Key key) const;
@@ -97,7 +97,7 @@ class ChangeSet {
   // Erased ranges, begin to end, apart from each other. Changes within them are newer.
   absl::btree_map<Key, Key> holes_;
   uint64_t size_ = 0;
-  uint64_t places_ = 0;
+  uint64_t clusters_ = 0;
 };
 
 }  // namespace bigdir

@@ -43,7 +43,8 @@ class TreeMerge {
     return changes_any(range) || (touch != touched_.end() && *touch < range.end);
   }
 
-  // For a leaf. That saves reading old runs of a name index, and so gets rid of a damaged one.
+  // Whether a leaf is wholly erased and has no pointers to release. Dropping it unread saves
+  // reading old runs of a name index, and gets rid of a damaged one.
   bool can_drop_unread(KeyRange range) const {
     const std::optional<Key> hidden_end = changes_.hidden_until(range.begin);
     return hidden_end && !(*hidden_end < range.end) && range.end < pointer_keys_.begin;
@@ -87,7 +88,7 @@ class TreeMerge {
     return error.is(Error::kDamage) && host_.old_keys({}) ? Status() : error;
   }
 
-  // Adds the changes up to the loss's end, and a mark for each stretch of it that they leave.
+  // Adds the changes up to the end of the loss, and a LossMark for each range between them.
   Status add_around_loss(Key at, const LossMark& loss) {
     for (;;) {
       const KeyRange possible = *host_.old_keys(at);

@@ -77,7 +77,7 @@ bool Node::decode(std::string_view payload) {
   return sound && last_ < kEndKey;
 }
 
-// Inode numbers, positions and pages are counted off, so a key's distance from the first is most
+// Inode numbers, positions and pages are consecutive, so a key's distance from the first is most
 // often its index. Then the key, its bounds and its value are fetched from memory all at once.
 size_t Node::lower_bound(Key wanted) const {
   const uint64_t guess =

@@ -15,8 +15,8 @@ namespace bigdir {
 // call, but none that has a Reader.
 class NodeCache {
  public:
-  // Holds off eviction, so that it can lend nodes without counting references: readers would
-  // contend for the count of the root.
+  // Blocks eviction, so that it can lend nodes without counting references: readers would contend
+  // for the count of the root.
   class Reader {
    public:
     explicit Reader(NodeCache& cache) : cache_(cache), lock_(cache.mutex_) {}

@@ -8,7 +8,7 @@
 
 namespace bigdir {
 
-// Where a block is, and the checksum that it must have. The serial tells when it was born.
+// Where a block is, and the checksum that it must have. The segment's serial dates it.
 struct Pointer {
   SegmentId segment;
   uint32_t offset = 0;

@@ -13,7 +13,7 @@ std::optional<uint64_t> end_of_padding(std::string_view segment, uint64_t offset
   return is_padding ? std::optional(end) : std::nullopt;
 }
 
-// One header can be met by chance among other bytes, but hardly several that lead to each other.
+// Random bytes can pass for one header, but hardly for a chain of them.
 bool starts_chain(std::string_view segment, uint64_t offset, BlockFilter is_valid) {
   constexpr int kConvincingBlocks = 3;
   for (int blocks = 0; blocks < kConvincingBlocks; ++blocks) {

@@ -13,7 +13,7 @@ uint64_t slots_within(uint64_t cap_bytes, uint64_t segment_bytes) {
   return std::clamp<uint64_t>(cap_bytes / segment_bytes, 1, kMaxSlots) - 1;
 }
 
-// The writer before was filling some of the used slots, the free ones between them, and a few more.
+// Late writes of the previous writer may land in any slot up to a little past the last used one.
 uint32_t first_safe_slot(const Backend& backend, std::span<const SegmentId> used) {
   constexpr uint64_t kSlotsInFlight = 256;  // Twice the default dirty limit, and a checkpoint.
   if (!backend.traits().expects_stray_writes) return 0;
@@ -54,7 +54,7 @@ Status SlotPool::reserve(uint64_t bytes) {
 Status SlotPool::reserve_past_cap(uint64_t bytes) {
   {
     const Lock lock(mutex_);
-    overdraft_room_slots_ = divide_up(bytes, segment_bytes_);
+    overdraft_reserve_slots_ = divide_up(bytes, segment_bytes_);
     overdraft_slots_ = kMaxSlots;
     lower_overdraft();
     recount();
@@ -63,7 +63,7 @@ Status SlotPool::reserve_past_cap(uint64_t bytes) {
 }
 
 void SlotPool::lower_overdraft() {
-  const uint64_t wanted = std::max(used_count_ + overdraft_room_slots_, cap_slots_) - cap_slots_;
+  const uint64_t wanted = std::max(used_count_ + overdraft_reserve_slots_, cap_slots_) - cap_slots_;
   overdraft_slots_ = std::min(overdraft_slots_.load(), wanted);
 }
 
@@ -164,7 +164,7 @@ uint32_t SlotPool::claim_free_slot() {
   return all_known_below_++;
 }
 
-Status SlotPool::trim(uint64_t room, uint64_t spare) {
+Status SlotPool::trim(uint64_t reserved, uint64_t spare) {
   {
     const Lock host(host_mutex_);
     if (spare == 0) {
@@ -173,7 +173,7 @@ Status SlotPool::trim(uint64_t room, uint64_t spare) {
       loose_.merge(ready_);
       recount();
     }
-    TRY(reserve_up_to(room));
+    TRY(reserve_up_to(reserved));
   }
   for (;;) {
     const Lock host(host_mutex_);

@@ -12,7 +12,7 @@ namespace bigdir {
 
 inline constexpr uint64_t kMaxSlots = (uint64_t{1} << 31) - 1;
 
-// Hands out segments, and holds the host's space for them ahead of need. Any thread may call.
+// Allocates segments, and reserves the host's space for them in advance. Any thread may call.
 //
 // A slot is *used* by a segment, *ready* with its space reserved, *loose* when it is free but may
 // still take up space, or else unknown to the pool.
@@ -28,26 +28,27 @@ class SlotPool {
   // What the volume takes of the host, whether it is in use or not.
   uint64_t allocated_bytes();
   uint64_t next_serial() const { return next_serial_; }
-  // Whether the room lies beyond the cap, and so is not for growing.
+  // Whether the available space lies beyond the cap, so that only deletes and overwrites may use
+  // it.
   bool is_past_cap() const { return overdraft_slots_ > 0; }
-  // Whether the cap keeps the room from growing, whatever the host has.
+  // Whether the cap keeps the available space from growing, whatever the host has.
   bool is_at_cap();
 
-  // Raises the room to `bytes`, or as far as the cap and the host allow.
+  // Raises the available space to `bytes`, or as far as the cap and the host allow.
   Status reserve(uint64_t bytes);
   // The same past the cap, until enough has been freed for `bytes` to fit below it.
   Status reserve_past_cap(uint64_t bytes);
-  // The same on the strength of the host's free space alone, for a host that reserves none.
+  // The same for a host that cannot reserve space: it only checks the host's free space.
   Status assume_reserved(uint64_t bytes);
-  // Gives the host back all but `room` bytes of room and `spare` bytes of loose slots.
-  Status trim(uint64_t room, uint64_t spare);
+  // Gives the host back all but `reserved` bytes of ready slots and `spare` bytes of loose slots.
+  Status trim(uint64_t reserved, uint64_t spare);
   // Gives the host back the slots that earlier mounts left behind.
   Status sweep();
-  // These two leave no old byte: in a slot from `offset` on, and in all that are free.
+  // These two destroy stale data: in one slot from `offset` on, and in every free slot.
   Status erase(uint32_t slot, uint64_t offset);
   Status erase_unknown_slots();
 
-  // A new segment. Its bytes count as room until they are `consume`d. If no slot is ready this
+  // A new segment. Its bytes count as available until they are `consume`d. If no slot is ready this
   // passes the cap, and does without a reservation if it must, since work that has been accepted
   // must be finished.
   SegmentId take();
@@ -58,7 +59,7 @@ class SlotPool {
  private:
   Status reserve_one() REQUIRES(host_mutex_) EXCLUDES(mutex_);
   Status reserve_up_to(uint64_t bytes) REQUIRES(host_mutex_) EXCLUDES(mutex_);
-  // The last mount left its reserve in some of them, and on a full host that is all there is.
+  // They include the last mount's reserve, which on a full host is the only space to be had.
   Status release_unknown_slots() REQUIRES(host_mutex_) EXCLUDES(mutex_);
   std::optional<SegmentId> take_ready() EXCLUDES(mutex_);
   uint32_t claim_free_slot() REQUIRES(mutex_);
@@ -80,8 +81,8 @@ class SlotPool {
   absl::btree_set<uint32_t> known_ GUARDED_BY(mutex_);
   absl::btree_set<uint32_t> ready_ GUARDED_BY(mutex_);
   absl::btree_set<uint32_t> loose_ GUARDED_BY(mutex_);
-  uint32_t all_known_below_ GUARDED_BY(mutex_);           // Of the usable ones.
-  uint64_t overdraft_room_slots_ GUARDED_BY(mutex_) = 0;  // What `reserve_past_cap` asked for.
+  uint32_t all_known_below_ GUARDED_BY(mutex_);              // Of the usable ones.
+  uint64_t overdraft_reserve_slots_ GUARDED_BY(mutex_) = 0;  // What `reserve_past_cap` asked for.
 
   std::atomic<uint64_t> next_serial_;
   std::atomic<uint64_t> used_count_;

@@ -27,8 +27,8 @@ Result<Pointer> Stream::append(const Block& block) {
     start = 0;
   }
 
-  // Readers come back to small files and to nodes. They do not to the log, nor
-  // to the middle of a file that is written in one go, which the kernel's cache holds anyway.
+  // Small files and nodes are likely to be read soon. The log is not, nor is the middle of a file
+  // that is written sequentially, which the kernel's cache has anyway.
   const bool continues_file =
       block.kind == BlockKind::kPage && block.owner == last_owner_.at(last_owner_.offset + 1);
   if (!continues_file && block.kind != BlockKind::kLog) ++wanted_blocks_;

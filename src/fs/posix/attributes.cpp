@@ -72,7 +72,7 @@ Result<Attr> PosixFilesystem::set_attr(const Caller& caller, Ino ino, const Attr
     apply_change(change, editor.now, inode.attr);
     if (xattrs) editor.store.set_property(inode, Property::kXattrs, *xattrs);
     editor.put(inode, change.size ? Change::Kind::kContents : Change::Kind::kAttributes);
-    state_.surveys.note_change(inode);
+    state_.tree_checks.note_change(inode);
     return inode.attr;
   });
 }

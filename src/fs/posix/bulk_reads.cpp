@@ -9,8 +9,8 @@
 namespace bigdir::posix {
 namespace {
 
-// A step that misses the cache starts over, so it must not be long.
-constexpr size_t kReadsPerStep = 32;
+// A cache miss restarts the transaction, so keep it short.
+constexpr size_t kReadsPerTransaction = 32;
 
 bool is_small_file(const Attr& attr) { return S_ISREG(attr.mode) && attr.size <= kSmallFileBytes; }
 
@@ -35,8 +35,8 @@ void PosixFilesystem::read_files(const Caller& caller, std::span<FileRead> reads
     if (status.ok()) used = end;
     return status;
   };
-  for (size_t first = 0; first < reads.size(); first += kReadsPerStep) {
-    const auto group = reads.subspan(first, std::min(kReadsPerStep, reads.size() - first));
+  for (size_t first = 0; first < reads.size(); first += kReadsPerTransaction) {
+    const auto group = reads.subspan(first, std::min(kReadsPerTransaction, reads.size() - first));
     const Status together = read_together(group);
     if (together.ok()) continue;
     // Damage to one file must not hide the others, but an outage is waited for only once.
@@ -66,7 +66,7 @@ Result<size_t> PosixFilesystem::read_group(ReadTransaction& tx, const Caller& ca
     return inode_named(tx, dir, read.name);
   };
 
-  absl::InlinedVector<Inode, kReadsPerStep> files;
+  absl::InlinedVector<Inode, kReadsPerTransaction> files;
   size_t end = offset;
   for (FileRead& read : reads) {
     const Result<Inode> found = find(read);

@@ -10,8 +10,8 @@
 namespace bigdir::posix {
 namespace {
 
-// One call copies at most this many runs, each a hole or up to a buffer of data, in steps of its
-// own. The kernel cannot hear a signal, or let others at the file, until the call returns.
+// One call copies at most this many runs, each a hole or up to a buffer of data, in transactions of
+// its own. The kernel cannot deliver a signal, or let others at the file, until the call returns.
 constexpr int kRunsPerCopy = 16;
 constexpr uint64_t kCopyBufferBytes = kMiB;
 

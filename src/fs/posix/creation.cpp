@@ -9,9 +9,9 @@ namespace bigdir::posix {
 namespace {
 
 // A name that is about to be given, and what has it now.
-class Slot {
+class NewName {
  public:
-  Slot(const Caller& caller, const Destination& to, Inode& dir)
+  NewName(const Caller& caller, const Destination& to, Inode& dir)
       : caller_(caller), to_(to), dir_(dir) {}
 
   Status find(ReadTransaction& tx) {
@@ -82,16 +82,16 @@ Result<Attr> PosixFilesystem::make_inode(const Caller& caller, const Destination
   return update.run([&](ReadTransaction& tx) -> Result<Attr> {
     if (is_named) update.prefetch(to.dir, to.name);
     Inode dir = TRY(live_directory(tx, caller, to.dir));
-    Slot slot(caller, to, dir);
-    if (is_named) TRY(slot.find(tx));
-    TRY(slot.check_writable(tx));
+    NewName new_name(caller, to, dir);
+    if (is_named) TRY(new_name.find(tx));
+    TRY(new_name.check_writable(tx));
     if (S_ISDIR(what.mode) && dir.attr.links >= options_.max_links) return Error(EMLINK);
     PendingInode child(what);
     TRY(child.prepare(tx, caller, dir));
     Editor editor = TRY(update.admit(child.demand()));
 
     TRY(child.create(editor));
-    if (is_named) slot.fill(editor, child.inode);
+    if (is_named) new_name.fill(editor, child.inode);
     count_lookup(caller, child.inode.ino());
     if (!is_named) editor.drop_link(child.inode);
     return child.inode.attr;
@@ -103,11 +103,11 @@ Result<Attr> PosixFilesystem::link(const Caller& caller, Ino ino, const Destinat
   return update.run([&](ReadTransaction& tx) -> Result<Attr> {
     Inode file = TRY(tx.inode(ino));
     Inode dir = TRY(live_directory(tx, caller, to.dir));
-    Slot slot(caller, to, dir);
-    TRY(slot.find(tx));
+    NewName new_name(caller, to, dir);
+    TRY(new_name.find(tx));
     TRY(check_linkable(tx, caller, file));
-    TRY(slot.check_writable(tx));
-    if (slot.leads_to(ino)) return count_lookup(caller, ino), file.attr;
+    TRY(new_name.check_writable(tx));
+    if (new_name.leads_to(ino)) return count_lookup(caller, ino), file.attr;
 
     const bool is_first_name = file.attr.links == 0 && file.parent == kNoIno;
     if (file.attr.is_directory()) return Error(EPERM);
@@ -123,10 +123,10 @@ Result<Attr> PosixFilesystem::link(const Caller& caller, Ino ino, const Destinat
     if (first_parent) {
       first_parent->holds_linked_file = true;
       editor.put(*first_parent);
-      state_.surveys.note_change(*first_parent);
+      state_.tree_checks.note_change(*first_parent);
     }
     ++file.attr.links;
-    slot.fill(editor, file);
+    new_name.fill(editor, file);
     count_lookup(caller, ino);
     return file.attr;
   });

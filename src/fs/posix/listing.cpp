@@ -5,8 +5,8 @@
 namespace bigdir::posix {
 namespace {
 
-// Other callers get their turn after this many entries.
-constexpr uint64_t kEntriesPerStep = 256;
+// The lock is released after this many entries.
+constexpr uint64_t kEntriesPerTransaction = 256;
 
 class StoreListing final : public Listing {
  public:
@@ -63,11 +63,11 @@ class StoreListing final : public Listing {
     const Status listed =
         tx.list(dir, pass.after, *horizon_, [&](const Entry& entry) -> Result<bool> {
           pass.is_full = !TRY(offer_entry(tx, pass, entry));
-          return !pass.is_full && ++taken < kEntriesPerStep;
+          return !pass.is_full && ++taken < kEntriesPerTransaction;
         });
     TRY(ignoring_damage(listed));
     if (!listed.ok()) damage_ = listed;
-    return taken == kEntriesPerStep;
+    return taken == kEntriesPerTransaction;
   }
 
   Result<bool> offer_entry(ReadTransaction& tx, Pass& pass, const Entry& entry) {

@@ -45,7 +45,8 @@ Result<Attr> PosixFilesystem::lookup(const Caller& caller, Ino dir, std::string_
 }
 
 Result<Attr> PosixFilesystem::lookup_number(Ino ino) {
-  // The step does not give ESTALE itself, or a follower would look for the file in its past.
+  // The transaction does not give kNoInode itself, or a follower would look for the file in its
+  // past.
   Result<Attr> attr = store().view([&](ReadTransaction& tx) -> Result<Attr> {
     Result<Inode> found = tx.inode(ino);
     if (found.is(Error::kNoInode)) return Error(ENOENT);

@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 
 constexpr size_t kFilesPerSlice = 64;
 constexpr uint64_t kRecordBytesPerFile = 64;
-// A command that only removes a tree is done by then, and leaves with nothing more to write.
+// A command that only removes a tree has closed the volume by then, and need not wait for a slice.
 constexpr Duration kFirstPause = 200ms;
 // The store's lock is not fair: without a pause, nobody else would get it.
 constexpr Duration kPauseBetweenSlices = 20us;
@@ -21,7 +21,7 @@ constexpr Caller kBackground = Caller::checked();
 
 }  // namespace
 
-// Entries of one directory that go in one step.
+// Entries of one directory that are removed in one transaction.
 struct Reclaimer::Slice {
   struct Victim {
     std::string name;
@@ -71,7 +71,7 @@ void Reclaimer::add_tree(Ino top) {
   }
   bool is_first = false;
   std::call_once(started_, [&] {
-    worker_.start("bigdir-reclaim", [this] { return take_turn(); });
+    worker_.start("bigdir-reclaim", [this] { return run_in_background(); });
     is_first = true;
   });
   if (!is_first) worker_.wake();
@@ -87,7 +87,7 @@ void Reclaimer::stop() {
   worker_.stop();
 }
 
-NextTurn Reclaimer::take_turn() {
+NextTurn Reclaimer::run_in_background() {
   if (!std::exchange(has_waited_, true)) return kFirstPause;
   const Result<std::optional<uint64_t>> freed = free_some();
   if (freed.ok()) return freed->has_value() ? NextTurn(kPauseBetweenSlices) : std::nullopt;
@@ -100,19 +100,19 @@ NextTurn Reclaimer::take_turn() {
 Result<std::optional<uint64_t>> Reclaimer::free_some() {
   std::optional<uint64_t> freed;
   Update update(state_, kBackground);
-  const Status stepped = update.run([&](ReadTransaction& tx) -> Status {
+  const Status updated = update.run([&](ReadTransaction& tx) -> Status {
     const Lock lock(mutex_);
     if (trees_.empty()) return {};
     TRY(free_slice(tx, update));
     freed = freed_files_;
     return {};
   });
-  if (stepped.ok()) return freed;
+  if (updated.ok()) return freed;
   // A damaged tree must not hold up the others.
   const Lock lock(mutex_);
   if (!trees_.empty()) std::rotate(trees_.begin(), trees_.begin() + 1, trees_.end());
   path_.clear();
-  return stepped.error();
+  return updated.error();
 }
 
 Status Reclaimer::free_slice(ReadTransaction& tx, Update& update) {

@@ -15,12 +15,12 @@ namespace bigdir::posix {
 // Frees detached trees, a slice at a time, on a thread that starts with the first of them.
 //
 // A detached tree is an orphan directory that still has entries. Below its top it is an ordinary
-// tree after every step, so after a crash the work simply begins again with what is left.
+// tree after every transaction, so after a crash the work simply begins again with what is left.
 class Reclaimer {
  public:
   explicit Reclaimer(State& state) : state_(state) {}
 
-  // Those who still refer to a directory of a detached tree must find it removed.
+  // Makes these directories appear removed to callers that still refer to them.
   void note_detached(absl::btree_set<Ino>& directories);
   bool is_detached(Ino dir) const {
     if (!has_detached_.load(std::memory_order_relaxed)) return false;
@@ -45,7 +45,7 @@ class Reclaimer {
   struct Slice;
   enum class Take : uint8_t { kAll, kLinkedFiles };
 
-  NextTurn take_turn();
+  NextTurn run_in_background();
   // How many files have been freed so far, or nothing if there is no more to do.
   Result<std::optional<uint64_t>> free_some();
   Status free_slice(ReadTransaction& tx, Update& update) REQUIRES(mutex_);

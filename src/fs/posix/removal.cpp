@@ -19,7 +19,7 @@ struct PosixFilesystem::Removal {
   Of of;
   const RemoveOptions& options;
 
-  std::unique_ptr<Survey> survey;
+  std::unique_ptr<TreeCheck> tree_check;
   Ino tree = kNoIno;  // Set once a tree has been detached.
 
   Error error_for_dots() const {
@@ -47,7 +47,7 @@ Result<Freed> PosixFilesystem::run_removal(Removal&& removal) {
   Update update(state_, removal.caller);
   {
     const absl::Cleanup unregister = [&] {
-      if (removal.survey) state_.surveys.remove(*removal.survey);
+      if (removal.tree_check) state_.tree_checks.remove(*removal.tree_check);
     };
     while (!TRY(update.run([&](ReadTransaction& tx) { return advance(tx, update, removal); }))) {
       if (removal.options.check_cancelled) TRY(removal.options.check_cancelled());
@@ -55,7 +55,7 @@ Result<Freed> PosixFilesystem::run_removal(Removal&& removal) {
   }
   if (removal.tree == kNoIno) return Freed::kNow;
 
-  for (const Ino dir : removal.survey->with_linked_files()) {
+  for (const Ino dir : removal.tree_check->with_linked_files()) {
     // The tree is gone whatever happens here, and reclaiming it corrects the counts too.
     const Status unlinked = reclaimer_.unlink_linked_files(dir);
     if (!unlinked.ok() && !unlinked.is(Error::kNoInode)) {
@@ -81,11 +81,11 @@ Result<bool> PosixFilesystem::advance(ReadTransaction& tx, Update& update, Remov
   const bool is_tree = options.reach == Reach::kTree && child.entries > 0;
   if (is_tree) {
     if (traits_.read_only) return Error(EROFS);
-    if (!removal.survey) {
-      removal.survey = std::make_unique<Survey>(removal.caller);
-      state_.surveys.add(*removal.survey);
+    if (!removal.tree_check) {
+      removal.tree_check = std::make_unique<TreeCheck>(removal.caller);
+      state_.tree_checks.add(*removal.tree_check);
     }
-    if (!TRY(removal.survey->advance(tx, entry.ino))) return false;
+    if (!TRY(removal.tree_check->advance(tx, entry.ino))) return false;
   } else if (TRY(has_entries(tx, child))) {
     return Error(ENOTEMPTY);
   }
@@ -97,7 +97,7 @@ Result<bool> PosixFilesystem::advance(ReadTransaction& tx, Update& update, Remov
     child.attr.links = 0;
     editor.put(child);
     editor.store.add_orphan(child.ino());
-    reclaimer_.note_detached(removal.survey->directories());
+    reclaimer_.note_detached(removal.tree_check->directories());
     removal.tree = child.ino();
   } else {
     editor.unlink(dir, entry, target);

@@ -110,7 +110,7 @@ Status PosixFilesystem::rename(const Caller& caller, const Rename& rename) {
     editor.put(first_dir);
     if (crosses) editor.put(second_dir);
     for (const RenameEnd* end : {&from, &to}) {
-      if (crosses && end->is_directory()) state_.surveys.note_move(end->inode.ino());
+      if (crosses && end->is_directory()) state_.tree_checks.note_move(end->inode.ino());
     }
     return {};
   });

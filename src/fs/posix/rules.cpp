@@ -37,8 +37,7 @@ Result<Inode> inode_named(ReadTransaction& tx, const Inode& dir, std::string_vie
   return inode_of(tx, dir.ino(), TRY(existing_entry(tx, dir, name)));
 }
 
-// Damage could make the parents a cycle, which is found by looking out for a landmark that moves
-// ever more rarely.
+// Damage could make the parents a cycle, which Brent's algorithm detects.
 Result<Inode> climb_to(ReadTransaction& tx, Inode dir, Ino ancestor) {
   Ino landmark = kNoIno;
   for (uint64_t steps = 1; dir.ino() != ancestor && dir.ino() != kRootIno && dir.attr.links > 0;

@@ -14,7 +14,8 @@
 
 namespace bigdir {
 
-// Counts the names ever added to a directory. An entry is born with the count of its time.
+// Counts the names ever added to a directory. An entry's birth stamp is the count when it was
+// added.
 enum class Stamp : uint64_t {};
 inline constexpr Stamp kFirstStamp{raw(kFirstNamePosition)};
 
@@ -51,12 +52,12 @@ struct Entry {
 // Returns whether to go on. It may read through the transaction, but not change anything.
 using EntryVisitor = absl::FunctionRef<Result<bool>(const Entry&)>;
 
-// The room that a change needs. One that frees space is admitted even when the store is full.
+// The space that a change needs. One that frees space is admitted even when the store is full.
 struct Demand {
   uint64_t bytes = 0;  // File data or property bytes to be written; records are allowed for.
   bool frees_space = false;
   // It adds no name, inode or property, and lengthens none. A store admits it when full, and leaves
-  // it to `write` and `allocate` to refuse bytes that need more room.
+  // it to `write` and `allocate` to refuse bytes that need more space.
   bool in_place = false;
 };
 
@@ -107,7 +108,7 @@ class Mutator {
   // Keeps `attr.blocks`, and raises `attr.size` to cover the bytes.
   virtual Status write(Inode& file, uint64_t offset, std::string_view bytes) = 0;
   // Like a `write` of the bytes that are there, or of zeros if it `clears`, after which writing
-  // over them needs no more room. The range is at most kMaxAllocationBytes.
+  // over them needs no more space. The range is at most kMaxAllocationBytes.
   virtual Status allocate(Inode& file, uint64_t offset, uint64_t end, bool clears) = 0;
   // Makes [offset, end) read as zeros and frees the pages that it covers; an `end` at or past the
   // size covers the last page. Keeps `attr.blocks`, not the size. Do this before lowering a size.

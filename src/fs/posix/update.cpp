@@ -38,7 +38,7 @@ void Editor::attach(Inode& dir, std::string_view name, const std::optional<Entry
     dir.holds_linked_file = true;
   }
   mark_modified(dir, now);
-  update_.state_.surveys.note_change(dir);
+  update_.state_.tree_checks.note_change(dir);
   child.parent = dir.ino();
   child.attr.ctime = now;
   put(child);

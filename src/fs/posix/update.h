@@ -6,7 +6,7 @@
 #include "fs/change_event.h"
 #include "fs/posix/damage.h"
 #include "fs/posix/references.h"
-#include "fs/posix/survey.h"
+#include "fs/posix/tree_check.h"
 
 namespace bigdir::posix {
 
@@ -15,7 +15,7 @@ struct State {
   const std::unique_ptr<Store> store;
   Environment& environment;
   References references;
-  Surveys surveys;
+  TreeChecks tree_checks;
   ChangeFeed feed;
 };
 

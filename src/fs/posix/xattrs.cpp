@@ -63,7 +63,7 @@ Result<std::string> PosixFilesystem::get_xattr(const Caller& caller, Ino ino,
                                                std::string_view name) {
   if (!traits_.xattrs) return Error(EOPNOTSUPP);
   TRY(check_xattr_name(name));
-  // `ls -l` asks each file for its label, until it hears that the filesystem has none.
+  // `ls -l` asks each file for its label, until it gets EOPNOTSUPP.
   if (name == "security.selinux" && !store().holds_xattrs() && !store().follows()) {
     return Error(EOPNOTSUPP);
   }
@@ -151,7 +151,7 @@ Status PosixFilesystem::change_xattrs(const Caller& caller, Ino ino, bool frees_
     editor.store.set_property(inode, Property::kXattrs, encoded);
     inode.attr.ctime = editor.now;
     editor.put(inode);
-    state_.surveys.note_change(inode);
+    state_.tree_checks.note_change(inode);
     return {};
   });
 }

@@ -21,7 +21,7 @@ namespace {
 constexpr size_t kSlabBytes = 256 * kKiB;
 constexpr size_t kRegionBytes = 64 * kMiB;
 constexpr size_t kMaxWarmSlabs = 8;
-// More than the sizes of record that one step can allocate.
+// More than the sizes of record that one transaction can allocate.
 constexpr size_t kSpareSlabs = 32;
 
 struct SizeClass {
@@ -52,7 +52,7 @@ struct Heap::Slab {
   uint32_t carved_bytes = sizeof(Slab);
   uint32_t live_slots = 0;
 
-  bool has_room(size_t slot_bytes) const {
+  bool has_free_slot(size_t slot_bytes) const {
     return freed != nullptr || carved_bytes + slot_bytes <= kSlabBytes;
   }
 
@@ -88,7 +88,7 @@ bool Heap::prepare(uint64_t bytes) {
 void* Heap::do_allocate(size_t bytes, size_t alignment) {
   CHECK(bytes <= kLargestSlotBytes && alignment <= kAlignment);
   const SizeClass size = size_class_of(bytes);
-  Slab*& head = with_room_[size.index];
+  Slab*& head = partial_slabs_[size.index];
   if (head == nullptr) head = open_slab();
 
   Slab* slab = head;
@@ -103,15 +103,15 @@ void* Heap::do_allocate(size_t bytes, size_t alignment) {
   }
   ++slab->live_slots;
   live_bytes_ += size.slot_bytes;
-  if (!slab->has_room(size.slot_bytes)) slab->leave(head);
+  if (!slab->has_free_slot(size.slot_bytes)) slab->leave(head);
   return slot;
 }
 
 void Heap::do_deallocate(void* slot, size_t bytes, size_t /*alignment*/) {
   const SizeClass size = size_class_of(bytes);
-  Slab*& head = with_room_[size.index];
+  Slab*& head = partial_slabs_[size.index];
   auto* slab = reinterpret_cast<Slab*>(static_cast<char*>(slot) - offset_in_slab(slot));
-  if (!slab->has_room(size.slot_bytes)) slab->join(head);
+  if (!slab->has_free_slot(size.slot_bytes)) slab->join(head);
 
   ASAN_UNPOISON_MEMORY_REGION(slot, size.slot_bytes);
   std::memcpy(slot, static_cast<void*>(&slab->freed), sizeof slab->freed);

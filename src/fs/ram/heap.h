@@ -58,7 +58,7 @@ class Heap final : public std::pmr::memory_resource {
   Slab* open_slab();
   void retire_slab(Slab* slab);
 
-  std::array<Slab*, kSizeClasses> with_room_{};  // The head of a list for each size.
+  std::array<Slab*, kSizeClasses> partial_slabs_{};  // The head of a list for each size.
   std::vector<char*> regions_;
   std::vector<char*> warm_slabs_;  // Empty but still in RAM, so that churn makes no system calls.
   std::vector<char*> cold_slabs_;

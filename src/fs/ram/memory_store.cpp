@@ -14,7 +14,7 @@ namespace {
 
 // About what a name and its inode take.
 constexpr uint64_t kBytesPerFile = 160;
-// Room that data may not take, so that renames and empty files still work once writes fail.
+// Space that data may not take, so that renames and empty files still work once writes fail.
 constexpr uint64_t kNameReserveBytes = 16 * kKiB;
 
 static_assert(kMaxPropertyBytes <= Heap::kLargestSlotBytes);
@@ -72,14 +72,14 @@ class Contents final : public WriteTransaction, private Mutator {
   }
 
   Result<Mutator*> admit(Demand demand) override {
-    if (!demand.frees_space && !demand.in_place) TRY(make_room(demand.bytes + kBytesPerFile));
+    if (!demand.frees_space && !demand.in_place) TRY(reserve_space(demand.bytes + kBytesPerFile));
     return static_cast<Mutator*>(this);
   }
 
   Status write(Inode& file, uint64_t offset, std::string_view bytes) override {
     Node& node = inodes_.at(file.ino());
     const uint64_t cost = data_of(node).cost_of_write(offset, bytes.size());
-    if (cost > 0) TRY(make_room(cost + kNameReserveBytes));
+    if (cost > 0) TRY(reserve_space(cost + kNameReserveBytes));
 
     if (node.data == nullptr) node.data = heap_.make<FileData>(&heap_);
     node.data->write(offset, bytes);
@@ -178,7 +178,7 @@ class Contents final : public WriteTransaction, private Mutator {
     return size_bytes_ - std::min(size_bytes_, used);
   }
 
-  Status make_room(uint64_t bytes) {
+  Status reserve_space(uint64_t bytes) {
     if (bytes > free_bytes() || !heap_.prepare(bytes)) return Error(ENOSPC);
     return {};
   }

@@ -26,7 +26,7 @@ struct SourceOptions {
   std::optional<uint64_t> dirhash_min_bytes;
   std::optional<uint64_t> dirhash_max_bytes;
   std::string snapshot;
-  // These three are no options, but set by a mount. A verb sees one state of a bucket throughout.
+  // These three are not options: a mount sets them. A verb sees one state of a bucket throughout.
   bool mounted = false;
   bool follow = false;
   bool file_clock = false;  // The kernel dates some changes, so the rest must go by its clock.
@@ -46,8 +46,9 @@ Status apply_source_option(SourceOptions& options, SourceKind kind, std::string_
 // The `memory=` in force, on a machine that lets this process use `usable_bytes`.
 uint64_t memory_budget(const SourceOptions& options, uint64_t usable_bytes);
 
-// How many inodes a front end may hold. Their records fit the eighth of the budget that a volume
-// leaves free, and on its side the kernel spends about as much on them as the whole budget.
+// How many inodes the kernel may keep references to. Their records fit the eighth of the budget
+// that a volume leaves free, and on its side the kernel spends about as much on them as the whole
+// budget.
 constexpr uint64_t max_held_inodes(uint64_t budget_bytes) { return budget_bytes / 1024; }
 
 }  // namespace bigdir

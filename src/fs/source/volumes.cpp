@@ -11,7 +11,7 @@
 namespace bigdir {
 namespace {
 
-// The volume would lower it without a word.
+// Otherwise the volume would silently lower it.
 Status check_share(std::string_view name, std::optional<uint64_t> bytes, uint64_t most_bytes) {
   if (bytes.value_or(0) <= most_bytes) return {};
   return Error(

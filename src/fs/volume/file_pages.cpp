@@ -6,8 +6,8 @@ namespace bigdir {
 namespace {
 
 static_assert(kPageBytes == kMaxPageBytes);
-// How far a walk goes before it lets other callers in.
-constexpr uint64_t kPagesPerTurn = 16384;
+// How many pages a count passes before it releases the lock.
+constexpr uint64_t kPagesPerLock = 16384;
 
 constexpr std::array<char, kPageBytes> kZeros{};
 
@@ -182,17 +182,18 @@ Result<uint64_t> FilePages::count(kv::ReadTransaction& tx, const Inode& file, ui
   if (first == 0 && end == pages_in(file) && !stop_at_hole)
     return file.attr.blocks / kBlocksPerPage;
 
-  if (!walk_ || walk_->file != file || walk_->first != first) walk_ = Walk{file, first, first};
-  const uint64_t turn_ends = walk_->pages + kPagesPerTurn;
-  TRY(tx.scan({page_key(file.ino(), walk_->next), page_key(file.ino(), end)},
+  if (!count_ || count_->file != file || count_->first != first)
+    count_ = PageCount{file, first, first};
+  const uint64_t yield_at = count_->pages + kPagesPerLock;
+  TRY(tx.scan({page_key(file.ino(), count_->next), page_key(file.ino(), end)},
               [&](Key key, std::string_view /*value*/) -> Result<bool> {
-                if (stop_at_hole && key.offset != walk_->next) return false;
-                if (walk_->pages == turn_ends) return tx.restart();
-                walk_->next = key.offset + 1;
-                ++walk_->pages;
+                if (stop_at_hole && key.offset != count_->next) return false;
+                if (count_->pages == yield_at) return tx.restart();
+                count_->next = key.offset + 1;
+                ++count_->pages;
                 return true;
               }));
-  return walk_->pages;
+  return count_->pages;
 }
 
 }  // namespace bigdir

@@ -4,10 +4,10 @@
 
 namespace bigdir {
 
-// A file's bytes as pages, for one step and its restarts. The calls are those of Transaction.
+// A file's bytes as pages, for one transaction and its restarts. The calls are those of Mutator.
 //
 // A page exists or is a hole, and holds nothing beyond the file's size. `attr.blocks` counts the
-// pages that exist, which tells without a look whether a file has holes.
+// pages that exist, which shows without a scan whether a file has holes.
 class FilePages {
  public:
   Status write(kv::WriteTransaction& tx, Inode& file, uint64_t offset, std::string_view bytes);
@@ -23,8 +23,9 @@ class FilePages {
   Result<uint64_t> seek(kv::ReadTransaction& tx, const Inode& file, uint64_t offset, Seek what);
 
  private:
-  // A walk over a sparse file may miss many times, so it resumes, unless the file has changed.
-  struct Walk {
+  // Counting a sparse file's pages may restart many times, so it resumes, unless the file has
+  // changed.
+  struct PageCount {
     Inode file;
     uint64_t first = 0;
     uint64_t next = 0;
@@ -35,7 +36,7 @@ class FilePages {
   Result<uint64_t> count(kv::ReadTransaction& tx, const Inode& file, uint64_t first, uint64_t end,
                          bool stop_at_hole);
 
-  std::optional<Walk> walk_;
+  std::optional<PageCount> count_;
 };
 
 }  // namespace bigdir

@@ -72,8 +72,8 @@ Pointer page_of(const Locator& locator);
 // The entry at `position`, if it has this name.
 Result<std::optional<Entry>> entry_named(kv::ReadTransaction& tx, Ino dir, Position position,
                                          std::string_view name);
-// `damage`, which a scan of the entries has met, unless all of them can still be read. A lost range
-// reaches to the next record, and so may cover only places where the directory had none.
+// Returns `damage`, which a scan of the entries has met, unless all of them can still be read. A
+// lost range reaches to the next record, and so may include none of this directory's.
 Status unless_entries_are_whole(kv::ReadTransaction& tx, const Inode& dir, const Error& damage);
 // Whether the stored entry has this name. Much quicker than decoding it.
 bool entry_has_name(std::string_view value, std::string_view name);

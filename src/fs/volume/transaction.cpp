@@ -51,7 +51,7 @@ Result<Inode> VolumeTransaction::stored_inode(Ino ino) {
 
 Result<Inode> VolumeTransaction::inode(Ino ino) {
   Result<Inode> inode = stored_inode(ino);
-  // The indexes in memory are those of the present.
+  // The name indexes describe the current state, so a past directory cannot be read.
   if (inode.ok() && in_past_ && inode->attr.is_directory()) inode = Error(Error::kNoInode);
   if (inode.ok()) inode->attr.lifetime.left = reader_->lifetime();
   return inode;

@@ -55,7 +55,7 @@ class VolumeTransaction final : public WriteTransaction, private Mutator {
   // A follower reads a file that the writer has deleted, but is open here, as it last was.
   Status retry_in_past(const Status& outcome, kv::Body body);
   Result<Inode> stored_inode(Ino ino);
-  // For an update that was admitted as one that takes no more room.
+  // For an update that was admitted as one that takes no more space.
   Status admit_pages(const Inode& file, uint64_t offset, uint64_t end);
 
   Engine& engine_;

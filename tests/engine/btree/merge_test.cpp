@@ -179,11 +179,11 @@ TEST_F(TreeTest, ALeafInsideAnErasedRangeIsNotRead) {
   merge();
 }
 
-TEST(ChangeSet, CountsAPlaceForEachObjectThatLiesApart) {
+TEST(ChangeSet, CountsAClusterForEachObjectThatLiesApart) {
   ChangeSet changes;
   for (uint64_t id = 0; id < 100; ++id)
     changes.emplace({id, 0}, id < 90 ? Spacing::kClose : Spacing::kApart);
-  EXPECT_EQ(changes.places(), 11U);
+  EXPECT_EQ(changes.clusters(), 11U);
 }
 
 TEST_F(TreeTest, AChildThatDoesNotFitItsParentIsDamage) {

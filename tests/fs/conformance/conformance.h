@@ -22,7 +22,7 @@ namespace bigdir::test {
 class Subject {
  public:
   virtual ~Subject() = default;
-  // A writable filesystem with xattrs on and a gigabyte of room. It is empty at first.
+  // A writable filesystem with xattrs on and a gigabyte of space. It is empty at first.
   // DurableFilesystem calls this again after closing the last one.
   virtual std::unique_ptr<Filesystem> mount() = 0;
 };

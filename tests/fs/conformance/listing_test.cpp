@@ -144,7 +144,7 @@ TEST_P(StoredFilesystem, AListingStopsAtTheFirstEntryRefused) {
   EXPECT_EQ(offers, 5);
 }
 
-TEST_P(StoredFilesystem, OnlyEntriesTakenAsLookupsAreHeldAndOnce) {
+TEST_P(StoredFilesystem, OnlyEntriesTakenAsLookupsAreCountedAndOnce) {
   make_files(600);
   const std::vector<Listed> all = entries(kRootIno, Detail::kAttributes);
   must(read_entries(*must(fs().open_dir({}, kRootIno)), kListingStart, 400, Detail::kLookups));

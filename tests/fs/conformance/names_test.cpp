@@ -152,7 +152,7 @@ TEST_P(StoredFilesystem, AnUnlinkedFileWorksUntilItsLastHoldGoes) {
   EXPECT_EQ(fs().get_attr(file).code(), ESTALE);
 }
 
-TEST_P(StoredFilesystem, AReplacedFileStaysOnlyIfItIsHeld) {
+TEST_P(StoredFilesystem, AReplacedFileStaysOnlyIfItIsReferenced) {
   const Ino held = make_file(kRootIno, "held", "old");
   const Ino loose = make_file(kRootIno, "loose");
   fs().forget(loose, 1);

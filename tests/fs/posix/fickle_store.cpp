@@ -139,7 +139,7 @@ class FickleStore final : public Store {
         FickleTransaction tx(inner, faults_, random_() % reach);
         Status result = body(tx);
         EXPECT_EQ(tx.missed(), result.is(Error::kRestart)) << "a miss was not passed up";
-        EXPECT_TRUE(result.ok() || !tx.changed()) << "a step failed after a change";
+        EXPECT_TRUE(result.ok() || !tx.changed()) << "a transaction failed after a change";
         EXPECT_TRUE(tx.has_put_all()) << "a changed inode was not put";
         faults_.restarts += tx.missed() ? 1 : 0;
         return result;

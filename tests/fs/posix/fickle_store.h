@@ -7,7 +7,7 @@
 
 namespace bigdir::test {
 
-// What a FickleStore does besides restarting steps. A test may change it between calls.
+// What a FickleStore does besides restarting transactions. A test may change it between calls.
 struct Faults {
   bool read_only = false;
   bool follows = false;
@@ -15,9 +15,9 @@ struct Faults {
   uint64_t restarts = 0;  // Counted by the store.
 };
 
-// Treats steps as harshly as the contract allows: any call that may fail does so at random, and the
-// step is run again. A step that breaks the order of phases fails the test. Both arguments outlive
-// it, so a test can mount `inner` again, or drop a mount as a crash would.
+// Treats transactions as harshly as the contract allows: any call that may fail does so at random,
+// and the transaction is run again. One that breaks the order of phases fails the test. Both
+// arguments outlive it, so a test can mount `inner` again, or drop a mount as a crash would.
 std::unique_ptr<Store> fickle_store(Store& inner, Faults& faults);
 
 }  // namespace bigdir::test

@@ -11,7 +11,7 @@
 namespace bigdir::test {
 namespace {
 
-// A store in RAM that outlives its mounts, and restarts their steps.
+// A store in RAM that outlives its mounts, and restarts their transactions.
 struct FickleSubject : Subject {
   std::unique_ptr<Filesystem> mount() override { return must(mount_with({.xattrs = true})); }
   Result<std::unique_ptr<LocalFilesystem>> mount_with(const PosixOptions& options) {
@@ -24,9 +24,9 @@ struct FickleSubject : Subject {
 };
 
 const auto kFickle = testing::Values(source_of<FickleSubject>());
-INSTANTIATE_TEST_SUITE_P(RestartedSteps, AnyFilesystem, kFickle);
-INSTANTIATE_TEST_SUITE_P(RestartedSteps, StoredFilesystem, kFickle);
-INSTANTIATE_TEST_SUITE_P(RestartedSteps, DurableFilesystem, kFickle);
+INSTANTIATE_TEST_SUITE_P(RestartedTransactions, AnyFilesystem, kFickle);
+INSTANTIATE_TEST_SUITE_P(RestartedTransactions, StoredFilesystem, kFickle);
+INSTANTIATE_TEST_SUITE_P(RestartedTransactions, DurableFilesystem, kFickle);
 
 class Posix : public testing::Test, protected FickleSubject {
  protected:
@@ -191,7 +191,7 @@ TEST_F(Posix, SecurityLabelsAreUnsupportedOnlyWhileThereCanBeNone) {
   EXPECT_EQ(must(fs->get_xattr({}, kRootIno, "security.selinux")), "label");
 }
 
-TEST_F(Posix, XattrsCanBeOffOnlyWhileNoneAreHeld) {
+TEST_F(Posix, XattrsCanBeOffOnlyWhileNoneAreStored) {
   fs = must(mount_with({.xattrs = false}));
   EXPECT_FALSE(fs->traits().xattrs);
   EXPECT_EQ(fs->set_xattr({}, kRootIno, "user.a", "v", XattrMode::kSet).code(), EOPNOTSUPP);

@@ -33,7 +33,7 @@ class TreeRemoval : public testing::Test, protected ChangeSubscriber {
   Ino add_directory(Ino dir, std::string_view name, const Caller& owner = kAlice) {
     return add(dir, name, S_IFDIR | 0755, owner);
   }
-  // Enough that a survey takes several steps. Returns them in listing order.
+  // Enough that checking them takes several transactions. Returns them in listing order.
   std::vector<Ino> add_many_directories(Ino dir) {
     for (int i = 0; i < 400; ++i) add(add_directory(dir, std::to_string(i)), "file", S_IFREG);
     std::vector<Ino> made;
@@ -59,7 +59,7 @@ class TreeRemoval : public testing::Test, protected ChangeSubscriber {
   }
 
   void on_change(const ChangeEvent& event) override {
-    for (const Change& change : event.changes) told.insert(change.ino);
+    for (const Change& change : event.changes) changed.insert(change.ino);
   }
 
   FakeEnvironment environment;
@@ -67,8 +67,8 @@ class TreeRemoval : public testing::Test, protected ChangeSubscriber {
   Faults faults;
   std::unique_ptr<LocalFilesystem> fs = mount();
   const Ino top = add_directory(kRootIno, "top");
-  std::function<Status()> meanwhile;  // Runs once, between two steps of a survey.
-  std::set<Ino> told;
+  std::function<Status()> meanwhile;  // Runs once, between two transactions of the check.
+  std::set<Ino> changed;
 };
 
 TEST_F(TreeRemoval, FreesEveryInodeInTheEnd) {
@@ -104,12 +104,12 @@ TEST_F(TreeRemoval, CorrectsTheCountsOfOutsideLinksAtOnce) {
   must(remove_top());
   fs->subscribe(nullptr);
   EXPECT_EQ(must(fs->get_attr(file)).links, 1);
-  EXPECT_TRUE(told.contains(file));
+  EXPECT_TRUE(changed.contains(file));
   reclaim();
   EXPECT_EQ(inodes(), 2);
 }
 
-TEST_F(TreeRemoval, LeavesHeldDirectoriesDeadAndHeldFilesUsable) {
+TEST_F(TreeRemoval, LeavesReferencedDirectoriesDeadAndReferencedFilesUsable) {
   const Ino inner = must(fs->make({}, {top, "inner"}, {S_IFDIR | 0777})).ino;
   const Ino file = must(fs->make({}, {inner, "file"}, {S_IFREG})).ino;
   add(kRootIno, "outside", S_IFREG);
@@ -183,20 +183,20 @@ TEST_F(TreeRemoval, HonoursGroupsAndAcls) {
   must(remove_top());
 }
 
-TEST_F(TreeRemoval, SparesWhatIsMovedInBehindTheSurvey) {
-  const Ino surveyed = add_many_directories(top).front();
+TEST_F(TreeRemoval, SparesWhatIsMovedInBehindTheCheck) {
+  const Ino checked = add_many_directories(top).front();
   add(add_directory(kRootIno, "bobs", kBob), "file", S_IFREG);
-  meanwhile = [&] { return fs->rename({}, {kRootIno, "bobs", surveyed, "bobs"}); };
+  meanwhile = [&] { return fs->rename({}, {kRootIno, "bobs", checked, "bobs"}); };
   EXPECT_EQ(remove_top().code(), EACCES);
 }
 
-TEST_F(TreeRemoval, SparesWhatIsMovedOutBehindTheSurvey) {
-  const Ino surveyed = add_many_directories(top).front();
+TEST_F(TreeRemoval, SparesWhatIsMovedOutBehindTheCheck) {
+  const Ino checked = add_many_directories(top).front();
   const std::string name = must(names_in(*fs, top)).front();
   meanwhile = [&] { return fs->rename({}, {top, name, kRootIno, "saved"}); };
   must(remove_top());
   reclaim();
-  must(fs->lookup({}, surveyed, "file"));
+  must(fs->lookup({}, checked, "file"));
 }
 
 TEST_F(TreeRemoval, ChangesNothingWhenCancelled) {

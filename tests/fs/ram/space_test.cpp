@@ -66,7 +66,7 @@ TEST_F(MemorySpace, AWriteThatDoesNotFitChangesNothing) {
   EXPECT_LT(footprint(), 10 * kKiB);
 }
 
-TEST_F(MemorySpace, WhatNeedsNoRoomWorksWhenFull) {
+TEST_F(MemorySpace, WhatNeedsNoSpaceWorksWhenFull) {
   const Ino file = must(add_file(20'000));
   must(fs_->set_xattr({}, file, "user.a", "value", XattrMode::kSet));
   fill_with_files(0);
@@ -82,7 +82,7 @@ TEST_F(MemorySpace, WhatNeedsNoRoomWorksWhenFull) {
   must(add_file(0));
 }
 
-TEST_F(MemorySpace, DeletingEverythingGivesAllTheRoomBack) {
+TEST_F(MemorySpace, DeletingEverythingGivesAllTheSpaceBack) {
   const uint64_t free_at_first = must(fs_->usage()).free_bytes;
   const Ino dir = must(fs_->make({}, {kRootIno, "dir"}, {S_IFDIR})).ino;
   const Ino link = must(fs_->make({}, {dir, "link"}, {.mode = S_IFLNK, .symlink_target = "t"})).ino;

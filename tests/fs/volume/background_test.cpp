@@ -89,7 +89,7 @@ TEST_F(SlowDiskTest, SyncsThatWaitTogetherShareOneCommit) {
   EXPECT_EQ(commits, 2U);
 }
 
-TEST(Pacer, ChargesNothingUntilHalfFullAndThenInProportion) {
+TEST(WriteThrottle, ChargesNothingUntilHalfFullAndThenInProportion) {
   WriteThrottle throttle;
   EXPECT_EQ(throttle.charge(1s, 0.5), 0ms);
   EXPECT_EQ(throttle.charge(2ms, 0.75), 2ms);

@@ -4,7 +4,7 @@
 
 namespace bigdir {
 
-// Both give the same error. It is the sector's if it stays while the host answers for another.
+// Both give the same errno. It is a bad sector if it recurs while another sector can be read.
 Result<size_t> read_or_diagnose(Disk& disk, uint64_t offset, std::span<char> into) {
   const auto may_be_bad_sector = [](int code) {
     return code == EIO || code == EBADMSG || code == EUCLEAN || code == EILSEQ || code == ENODATA;

@@ -79,8 +79,8 @@ class FileBackend final : public Backend {
     const SuperblockRecord record = TRY(read_superblock_record(*disk_));
     segment_bytes_ = record.segment_bytes;
     damaged_superblocks_ = record.damaged_copies;
-    // No superblock that arrives late may pass for the newest. The margin is even, to keep the
-    // order.
+    // Skip ahead of any superblock that the previous writer may still have in flight. The margin is
+    // even, so that the pairs of copies keep alternating.
     next_sequence_ = record.sequence + 1 + (expects_stray_writes() ? 1024 : 0);
     return {};
   }
@@ -208,7 +208,7 @@ class FileBackend final : public Backend {
 
   Status take_lease() {
     TRY(lease_.emplace(*disk_, name_, environment_).acquire(options_.lease));
-    if (options_.threads) lease_->keep();
+    if (options_.threads) lease_->start_renewing();
     return {};
   }
 

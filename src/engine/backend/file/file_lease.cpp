@@ -115,7 +115,7 @@ FileLease::FileLease(Disk& disk, std::string volume_name, Environment& environme
 
 FileLease::~FileLease() {
   disk_.cancel_waiting();
-  keeper_.stop();
+  renewer_.stop();
   const Lock lock(mutex_);
   // If this fails, the next writer only has to wait.
   if (is_held_ && !lost_) (void)answer(State::kReleased);
@@ -164,7 +164,7 @@ Result<FileLease::Sectors> FileLease::await_vacancy(Duration time_to_answer) {
   const Duration start = environment_.uptime();
   std::optional<Sectors> knocked_at;
   Duration deadline{};
-  for (bool has_told = false;; TRY(pause_for(environment_, kInterruptPollGap))) {
+  for (bool has_warned = false;; TRY(pause_for(environment_, kInterruptPollGap))) {
     const Sectors now = TRY(Sectors::read(disk_));
     const std::optional<LeaseRecord> rival = now.rival(disk_, id_);
     if (!rival) return now;
@@ -172,7 +172,7 @@ Result<FileLease::Sectors> FileLease::await_vacancy(Duration time_to_answer) {
     const bool is_same_owner = knocked_at && knocked_at->owner == now.owner;
     if (is_same_owner && knocked_at->answer == now.answer) {
       if (environment_.uptime() >= deadline) return now;
-      if (waited > kTrustTime + kNoticeTime && !std::exchange(has_told, true)) {
+      if (waited > kTrustTime + kNoticeTime && !std::exchange(has_warned, true)) {
         log_line(fmt::format("{}: its writer, {}, does not answer; taking over in {} s",
                              volume_name_, rival->process.describe(),
                              (deadline - environment_.uptime()) / 1s));
@@ -205,8 +205,8 @@ Result<std::string> FileLease::knock() {
   return sector;
 }
 
-void FileLease::keep() {
-  keeper_.start("bigdir-lease", [this]() -> NextTurn {
+void FileLease::start_renewing() {
+  renewer_.start("bigdir-lease", [this]() -> NextTurn {
     if (is_up_to_date_) disk_.wait_for_change();
     const Lock lock(mutex_);
     is_up_to_date_ = renew().ok();

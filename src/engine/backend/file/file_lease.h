@@ -26,7 +26,7 @@ class FileLease {
   // The first call, with the host's lock held. EBUSY, naming the holder, if that answers in time.
   Status acquire(Duration time_to_answer);
   // From here on a thread answers newcomers.
-  void keep();
+  void start_renewing();
   // Call just before each change to the file. Fatal once another writer has taken over.
   Status check();
   // Whether the writer before was silent. Its machine may still send writes that it had queued.
@@ -65,8 +65,8 @@ class FileLease {
   std::optional<Error> lost_ GUARDED_BY(mutex_);
   std::atomic<Duration> trusted_until_{};
   std::atomic<bool> closing_ = false;
-  bool is_up_to_date_ = true;  // The keeper's last turn succeeded.
-  Worker keeper_;
+  bool is_up_to_date_ = true;  // The last renewal succeeded.
+  Worker renewer_;
 };
 
 }  // namespace bigdir

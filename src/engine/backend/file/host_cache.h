@@ -18,14 +18,14 @@ inline constexpr uint64_t kHostRegionBytes = 2 * kMiB;
 // it is cheaper than waiting for the rest one by one. Any thread may call.
 class ReadAround {
  public:
-  // Hears of a read that had to wait. Returns whether to fetch the region that holds `offset`.
+  // Records a read that missed the cache. Returns whether to fetch the region that holds `offset`.
   bool missed(uint64_t offset) {
     const uint64_t number = offset / kHostRegionBytes;
     const Lock lock(mutex_);
     Region& region = regions_[number % regions_.size()];
     if (region.number != number) region = {number};
     if (++region.misses < misses_needed_) return false;
-    // Needing a region twice means that the host has no room to keep what is fetched.
+    // Needing a region twice means that the host has no memory to keep what is fetched.
     misses_needed_ = std::clamp(region.fetched ? 2 * misses_needed_ : misses_needed_ - 1,
                                 kFewestMisses, kMostMisses);
     region = {number, 0, true};
@@ -44,8 +44,8 @@ class ReadAround {
   };
 
   Mutex mutex_;
-  // Regions share places. Reads that range over far more than this holds never add up, and are far
-  // too sparse to gain.
+  // Direct-mapped. Reads over far more regions evict each other's counts, but are too sparse to
+  // gain anyway.
   std::array<Region, 2048> regions_ GUARDED_BY(mutex_);
   uint32_t misses_needed_ GUARDED_BY(mutex_) = kFewestMisses;
 };
@@ -54,7 +54,7 @@ class ReadAround {
 // holds those bytes already, so the host's copy would double their memory. Any thread may call.
 class DropBehind {
  public:
-  // Hears of a long read. Returns the start of a region that is no longer needed, if there is one.
+  // Records a long read. Returns the start of a region that is no longer needed, if there is one.
   std::optional<uint64_t> passed(uint64_t offset, uint64_t length) {
     const uint64_t number = offset / kHostRegionBytes;
     const Lock lock(mutex_);

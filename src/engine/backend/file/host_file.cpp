@@ -242,7 +242,7 @@ class HostFile final : public Disk {
  private:
   int direct_fd() const { return direct_fd_.valid() ? direct_fd_.get() : fd_->get(); }
 
-  // As much as the host has in memory. Most reads end here, and hold nobody up.
+  // As much as the host has in memory. Most reads end here, without blocking.
   size_t read_cached(uint64_t offset, std::span<char> into) {
     if (!reads_without_waiting_.load(std::memory_order_relaxed)) return 0;
     const iovec buffer{into.data(), into.size()};
@@ -251,11 +251,11 @@ class HostFile final : public Disk {
     return count < 0 ? 0 : count;
   }
 
-  // Even asking takes the host a while, so a short-lived thread does it. None stays, because a
+  // Even submitting the read-ahead is slow, so a short-lived thread does it. None stays, because a
   // process may fork with a volume open for reading.
   void fetch_region(uint64_t offset) {
     auto fetch = [fd = fd_, start = offset - offset % kHostRegionBytes] {
-      // A guess must not take a context from the callers that it is meant to help.
+      // Read-ahead must not take the processor from the callers that it is meant to help.
       const sched_param no_priority{};
       ::sched_setscheduler(0, SCHED_IDLE, &no_priority);
       // The host grants only so much to one request.

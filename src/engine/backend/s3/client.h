@@ -34,7 +34,7 @@ class Client {
   static Result<std::unique_ptr<Client>> make(Connection connection, Duration timeout,
                                               Environment& environment);
 
-  // Deadlines from now: after `timeout`, and after kBriefPatience if that is less.
+  // Deadlines from now: after `timeout`, and after kShortTimeout if that is less.
   Deadline full_deadline() const { return {environment_, timeout_}; }
   Deadline short_deadline() const { return {environment_, std::min(timeout_, kShortTimeout)}; }
 

@@ -10,7 +10,7 @@
 
 namespace bigdir::s3 {
 
-// The end of one call's timeout, which all of its steps share.
+// The end of one call's timeout, which all of its requests share.
 class Deadline {
  public:
   Deadline(Environment& environment, Duration timeout)
@@ -36,23 +36,23 @@ class RateLimiter {
  public:
   // How long the next write should wait.
   Duration delay(Duration now) const {
-    return paced_writes_left_ > 0 ? written_at_ + kGap - now : Duration::zero();
+    return limited_writes_left_ > 0 ? written_at_ + kGap - now : Duration::zero();
   }
   void note_success(Duration now) {
     written_at_ = now;
-    if (paced_writes_left_ > 0) --paced_writes_left_;
+    if (limited_writes_left_ > 0) --limited_writes_left_;
   }
   void note_throttling(Duration now) {
-    if (now - written_at_ < kGap) paced_writes_left_ = kPacedWrites;
+    if (now - written_at_ < kGap) limited_writes_left_ = kLimitedWrites;
   }
 
  private:
   static constexpr Duration kGap = std::chrono::seconds(1);
   // After that many, one is tried early, since the throttling may have had another cause.
-  static constexpr int kPacedWrites = 8;
+  static constexpr int kLimitedWrites = 8;
 
   Duration written_at_ = -kGap;
-  int paced_writes_left_ = 0;
+  int limited_writes_left_ = 0;
 };
 
 // A mutex that is held across network calls, so a wait for it can time out or be interrupted.

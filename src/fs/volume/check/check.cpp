@@ -35,7 +35,7 @@ Result<Report> check_volume(Backend& stored, const Progress& progress) {
   View present = volume.present();
   uint64_t inodes = present.counters()[kInodeCount];
   for (const Snapshot& snapshot : snapshots) inodes += snapshot.counters[kInodeCount];
-  Meter meter(progress, inodes);
+  ProgressMeter meter(progress, inodes);
 
   const auto check_view = [&](View& view, View* sound) {
     Findings findings(report, view);

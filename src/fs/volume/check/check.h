@@ -31,7 +31,7 @@ struct Report {
   uint64_t snapshots = 0;
 };
 
-// Hears now and then how many inodes have been dealt with, of about how many.
+// Called now and then with the number of inodes done, and an estimate of the total.
 using Progress = std::function<void(uint64_t done, uint64_t total)>;
 
 // Verifies all that a volume and its snapshots hold, in a bounded amount of memory. Damage goes in

@@ -7,9 +7,10 @@
 namespace bigdir::check {
 
 // Verifies the nodes of a view's tree, and that the usage table accounts for them and for their
-// pages: exactly for the present tree, and by keeping their segments for a snapshot's. `usage
-// table` is null if it could not be read.
-void check_space(View& view, const UsageTable* usage_table, Findings& findings, Meter& meter);
+// pages: exactly for the present tree, and by keeping their segments for a snapshot's.
+// `usage_table` is null if it could not be read.
+void check_space(View& view, const UsageTable* usage_table, Findings& findings,
+                 ProgressMeter& meter);
 
 struct FileCounts {
   uint64_t directories = 0;
@@ -19,13 +20,14 @@ struct FileCounts {
 
 // Verifies every record of a view, each against the others, and every page. Pages that it shares
 // with `sound`, if that is given, are not read again.
-FileCounts check_files(View& view, View* sound, Findings& findings, Meter& meter);
+FileCounts check_files(View& view, View* sound, Findings& findings, ProgressMeter& meter);
 
 // Verifies a directory against its entries, their inodes, its index and its ancestors.
 void check_directory(View& view, const Inode& dir, LinkTally& links, Findings& findings,
-                     Meter& meter);
+                     ProgressMeter& meter);
 // The same for the entries alone, where the directory's inode is lost.
-void check_entries_alone(View& view, Ino dir, LinkTally& links, Findings& findings, Meter& meter);
+void check_entries_alone(View& view, Ino dir, LinkTally& links, Findings& findings,
+                         ProgressMeter& meter);
 
 // Follows parents upwards from `inode` while `go_on` agrees. Returns the last inode that it
 // reached, which is on the cycle if they form one.

@@ -28,7 +28,7 @@ void check_target(View& view, const Inode* dir, const Entry& entry, LinkTally& l
   }
 }
 
-void for_each_entry(View& view, Ino dir, Findings& findings, Meter& meter,
+void for_each_entry(View& view, Ino dir, Findings& findings, ProgressMeter& meter,
                     absl::FunctionRef<void(const Entry&)> visit) {
   for (View::Cursor at = view.all_of(RecordKind::kEntry, dir); at.valid(); at.next()) {
     meter.count_work();
@@ -52,7 +52,7 @@ void check_ancestors(View& view, const Inode& dir, Findings& findings) {
 }  // namespace
 
 Inode climb(View& view, Inode inode, absl::FunctionRef<bool(const Inode& parent)> go_on) {
-  // A cycle leads back to a landmark that moves ever more rarely.
+  // Brent's algorithm detects a cycle.
   Ino landmark = kNoIno;
   for (uint64_t steps = 1; inode.ino() != landmark; ++steps) {
     if (std::has_single_bit(steps)) landmark = inode.ino();
@@ -63,13 +63,14 @@ Inode climb(View& view, Inode inode, absl::FunctionRef<bool(const Inode& parent)
   return inode;
 }
 
-void check_entries_alone(View& view, Ino dir, LinkTally& links, Findings& findings, Meter& meter) {
+void check_entries_alone(View& view, Ino dir, LinkTally& links, Findings& findings,
+                         ProgressMeter& meter) {
   for_each_entry(view, dir, findings, meter,
                  [&](const Entry& entry) { check_target(view, nullptr, entry, links, findings); });
 }
 
 void check_directory(View& view, const Inode& dir, LinkTally& links, Findings& findings,
-                     Meter& meter) {
+                     ProgressMeter& meter) {
   const auto complain = [&](std::string message) { findings.add(dir.ino(), std::move(message)); };
   std::optional<IndexCheck> index;
   if (const auto manifest = view.get(Manifest::key(dir.ino())); manifest.ok() && *manifest) {

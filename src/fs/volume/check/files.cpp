@@ -16,7 +16,7 @@ bool may_own(const Inode& inode, RecordKind kind) {
 
 class FileCheck {
  public:
-  FileCheck(View& view, View* sound, Findings& findings, Meter& meter)
+  FileCheck(View& view, View* sound, Findings& findings, ProgressMeter& meter)
       : view_(view), sound_(sound), findings_(findings), meter_(meter), links_(view) {}
 
   FileCounts run() {
@@ -160,7 +160,7 @@ class FileCheck {
   View& view_;
   View* const sound_;
   Findings& findings_;
-  Meter& meter_;
+  ProgressMeter& meter_;
   LinkTally links_;
   std::vector<StoredPage> pending_;
   FileCounts counts_;
@@ -168,7 +168,7 @@ class FileCheck {
 
 }  // namespace
 
-FileCounts check_files(View& view, View* sound, Findings& findings, Meter& meter) {
+FileCounts check_files(View& view, View* sound, Findings& findings, ProgressMeter& meter) {
   return FileCheck(view, sound, findings, meter).run();
 }
 

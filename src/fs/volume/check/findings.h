@@ -23,10 +23,10 @@ class Findings {
   const size_t first_;
 };
 
-// Tells a Progress how far things have come, though not at every step.
-class Meter {
+// Counts work, and calls a Progress now and then.
+class ProgressMeter {
  public:
-  Meter(const Progress& progress, uint64_t total) : progress_(progress), total_(total) {}
+  ProgressMeter(const Progress& progress, uint64_t total) : progress_(progress), total_(total) {}
 
   void count_inode() {
     ++done_;

@@ -278,7 +278,7 @@ class Salvage {
   const Caller restorer_ = Caller::checked(::geteuid(), ::getegid()).counting_lookups(false);
   Report& report_;
   Findings findings_;
-  Meter meter_;
+  ProgressMeter meter_;
   NumberSet seen_;
   absl::flat_hash_map<Ino, Linked> linked_;
   absl::btree_map<Ino, Incomplete> incomplete_;

@@ -61,7 +61,8 @@ Result<std::vector<WrittenSegment>> Search::every_slot() {
   return slots;
 }
 
-// A slot that no pointer vouches for was reached only from the lost node, and so stays the newest.
+// Takes serials from the pointers that verify. A slot that none leads to was reached only from the
+// lost node, and so counts as the newest.
 Status Search::guess_serials(std::vector<WrittenSegment>& slots) {
   std::string buffer;
   const std::vector<WrittenSegment> searched = slots;
@@ -126,7 +127,8 @@ Result<std::string> Search::piece_log_together() {
                        }));
   }
 
-  // Back from the end. Each block vouches for the one before, but that link is lost with it.
+  // Back from the end. Each block points to the one before, so after a damaged one use those that
+  // the scan found.
   std::vector<std::vector<std::string>> stretches(1);
   std::string buffer;
   Pointer pointer = log.last;

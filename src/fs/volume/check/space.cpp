@@ -10,7 +10,7 @@ constexpr std::string_view kRemedy = "; 'bigdir compact' corrects that";
 
 class SpaceCheck {
  public:
-  SpaceCheck(View& view, const UsageTable* usage_table, Findings& findings, Meter& meter)
+  SpaceCheck(View& view, const UsageTable* usage_table, Findings& findings, ProgressMeter& meter)
       : view_(view), usage_table_(usage_table), findings_(findings), meter_(meter) {}
 
   void run() {
@@ -89,7 +89,7 @@ class SpaceCheck {
   View& view_;
   const UsageTable* const usage_table_;
   Findings& findings_;
-  Meter& meter_;
+  ProgressMeter& meter_;
   std::string buffer_;
   absl::flat_hash_map<uint32_t, uint64_t> live_bytes_;  // By slot.
   uint64_t tree_bytes_ = 0;
@@ -99,7 +99,8 @@ class SpaceCheck {
 
 }  // namespace
 
-void check_space(View& view, const UsageTable* usage_table, Findings& findings, Meter& meter) {
+void check_space(View& view, const UsageTable* usage_table, Findings& findings,
+                 ProgressMeter& meter) {
   SpaceCheck(view, usage_table, findings, meter).run();
 }
 

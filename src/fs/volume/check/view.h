@@ -49,7 +49,7 @@ class View {
 
   // The value is valid until the next read of the same kind of key.
   Result<std::optional<std::string_view>> get(Key key);
-  // ESTALE if there is none, and EIO if it is damaged.
+  // kNoInode if there is none, and kDamage if it is damaged.
   Result<Inode> inode(Ino ino);
   Result<std::string> property(Ino ino, Property which);
   Cursor all_of(RecordKind kind);

@@ -47,7 +47,7 @@ void IndexCache::recount(DirIndex& index) {
   bytes_ += now - std::exchange(index.counted_bytes, now);
 }
 
-bool IndexCache::make_room(uint64_t bytes, const DirIndex* keep, uint64_t effort) {
+bool IndexCache::evict_for(uint64_t bytes, const DirIndex* keep, uint64_t effort) {
   while (bytes_ + bytes > limits_.budget_bytes) {
     if (ring_.empty() || effort == 0) return false;
     --effort;
@@ -82,13 +82,13 @@ uint64_t IndexCache::spare_bytes() const {
 
 Filters IndexCache::make_filters(const Run& run, DirIndex& index) {
   constexpr uint64_t kEffort = 4;
-  if (!make_room(bytes_for_tables() + run.shards * sizeof(Filter), &index, kEffort)) {
+  if (!evict_for(bytes_for_tables() + run.shards * sizeof(Filter), &index, kEffort)) {
     // A filter saves reads, where a summary saves only cache misses.
     index.summary.reset();
     recount(index);
   }
   const uint64_t shards = std::min(run.shards, spare_bytes() / sizeof(Filter));
-  // A sliver would not help, and would keep the run from asking again.
+  // A small share would not help, and would keep the run from asking for more later.
   return shards > run.shards / 4 ? Filters(shards) : Filters();
 }
 
@@ -97,14 +97,14 @@ uint64_t IndexCache::summary_bytes(const DirIndex& index) const {
   constexpr uint64_t kMinTables = 16;
   const uint64_t names = std::min(index.stored_names(), index.entries);
   if (names < kMinTables * limits_.max_table_names) return 0;
-  // The new run's filters come first, and may take the old summary's room.
+  // The new run's filters come first, and may take the old summary's memory.
   const uint64_t spare = spare_bytes();
   const uint64_t for_both = spare + memory_bytes_of(index.summary);
   const uint64_t for_filters = divide_up(names, kNamesPerShard) * sizeof(Filter);
-  const uint64_t room = std::min(spare, for_both - std::min(for_both, for_filters));
+  const uint64_t available = std::min(spare, for_both - std::min(for_both, for_filters));
   // It should last while the names grow fourfold, and leave a little for the runs that come
   // meanwhile.
-  const uint64_t bytes = std::min(2 * names, room / 8 * 7);
+  const uint64_t bytes = std::min(2 * names, available / 8 * 7);
   return bytes >= names / 2 ? bytes : 0;
 }
 

@@ -14,7 +14,7 @@ using IndexRef = std::shared_ptr<DirIndex>;
 
 struct IndexLimits {
   uint64_t budget_bytes = 0;
-  // A tail of this many names is worth storing, since a scan to rebuild it would be felt.
+  // A tail of this many names is worth storing, since the scan to rebuild it would be slow.
   uint64_t min_run_names = 0;
   // A tail is sealed at this size, which bounds the pause for growth and the scan after a crash.
   uint64_t max_table_names = 0;
@@ -48,10 +48,11 @@ class IndexCache {
   void recount(DirIndex& index);
 
   // Whether `bytes` more fit, after looking at up to `effort` other indexes to drop.
-  bool make_room(uint64_t bytes, const DirIndex* keep, uint64_t effort);
-  // Space for as many of a run's filters as fit. Tables come first: they cannot be done without.
+  bool evict_for(uint64_t bytes, const DirIndex* keep, uint64_t effort);
+  // Space for as many of a run's filters as fit. Tables have priority, since lookups need them.
   Filters make_filters(const Run& run, DirIndex& index);
-  // The size of a summary to make while all the runs are merged, or zero. It gets only spare room.
+  // The size of a summary to make while all the runs are merged, or zero. It gets only spare
+  // memory.
   uint64_t summary_bytes(const DirIndex& index) const;
   // Memory that belongs to no index yet.
   void count_extra(int64_t bytes) { bytes_ += bytes; }

@@ -8,15 +8,15 @@ namespace bigdir {
 namespace {
 
 constexpr uint64_t kFiltersPerLookup = 256;
-// How many other indexes a sweep looks at, to make room for an optional index or a needed one.
+// How many other indexes a sweep looks at, to free memory for an optional index or a needed one.
 constexpr uint64_t kShortSweep = 2;
 constexpr uint64_t kLongSweep = 256;
 // Building an index costs several scans, so with the budget full only one lookup in this many
-// tries. It is a prime, so as not to fall in step with a caller's cycle.
+// tries. It is a prime, so that it does not synchronise with a caller's cycle.
 constexpr uint64_t kScansPerAttempt = 17;
 
-// For a follower that has moved on, while the writer may have merged or dropped the runs. Tables
-// stay true, since a position's name never changes.
+// Whether the runs still exist after a follower has moved: the writer may have merged or dropped
+// them. Tables stay true, since a position's name never changes.
 Result<bool> is_still_stored(kv::WriteTransaction& tx, const DirIndex& index) {
   // It depends on no run, and loading the manifest would bring the damaged one back.
   if (index.rebuilt && index.manifest.runs.empty()) return true;
@@ -38,7 +38,7 @@ bool extend(IndexCache& cache, DirIndex& index, IndexRecord record) {
   } else {
     // Whatever the budget, a directory in use gets one table, which can then become a run.
     const bool fits =
-        cache.make_room(bytes - (is_full ? 0 : index.tail.memory_bytes()), &index, kLongSweep);
+        cache.evict_for(bytes - (is_full ? 0 : index.tail.memory_bytes()), &index, kLongSweep);
     if (!fits && !index.sealed.empty()) return false;
     if (is_full) {
       const uint64_t names = index.tail.size();
@@ -90,7 +90,7 @@ Result<DirIndex*> NameIndex::load(kv::WriteTransaction& tx, const Inode& dir) {
   const uint64_t effort = !is_small                                          ? kLongSweep
                           : ++small_requests_.in(tx) % kScansPerAttempt == 0 ? kShortSweep
                                                                              : 0;
-  if (!cache.make_room(table_bytes + sizeof(DirIndex), nullptr, effort) && is_small) return nullptr;
+  if (!cache.evict_for(table_bytes + sizeof(DirIndex), nullptr, effort) && is_small) return nullptr;
 
   Result<Manifest> manifest = Manifest{};
   if (raw(dir.next_stamp) > limits.min_run_names) {
@@ -161,7 +161,7 @@ void NameIndex::removed(kv::WriteTransaction& tx, const Inode& dir, const Entry&
     if (index != nullptr) cache.drop(*index);
     if (raw(dir.next_stamp) <= cache.limits().min_run_names) return;
     tx.erase(KeyRange::from(Manifest::key(dir.ino())));
-    // Nothing is left, so one range can replace the marks of all that were deleted.
+    // Nothing is left, so one range can replace the tombstones of all that were deleted.
     tx.erase(KeyRange::from(entry_key(dir.ino(), kListingStart)));
     return;
   }

@@ -67,7 +67,7 @@ void NameIndex::prefetch(kv::ReadTransaction& tx, Ino dir, std::string_view name
 NameIndex::Found NameIndex::look_up(kv::ReadTransaction& tx, const Inode& dir,
                                     std::string_view name, ScanCursors& cursors) {
   if (dir.entries == 0) return std::nullopt;
-  // An index that exists is used at any size: a scan would pass all that was deleted of late.
+  // An index that exists is used at any size: a scan would pass the tombstones of recent deletes.
   const DirIndex* index = cache_.in(tx).find(dir.ino());
   const bool is_ready =
       index == nullptr ? dir.attr.size < limits_.min_directory_bytes
@@ -151,7 +151,7 @@ Result<bool> NameIndex::passes_filter(kv::ReadTransaction& tx, const DirIndex& i
   const uint64_t block = run.filter_block_of(wanted);
   const bool has_memory = filters.memory_bytes() > 0;
   if (filters.find(block) == nullptr && !(has_memory && filters.full())) {
-    // Where memory is short, readers seldom take the lock exclusively just to ask for it again.
+    // If the filters got no memory, ask again only rarely, since that needs the lock exclusive.
     const uint64_t missed = ++index.filters_missed;
     const bool asks = has_memory || tx.is_exclusive() || missed % kMissesBeforeLoading == 1;
     if (missed > kMissesBeforeLoading && asks)
@@ -168,7 +168,7 @@ Result<bool> NameIndex::passes_filter(kv::ReadTransaction& tx, const DirIndex& i
 
 NameIndex::Found NameIndex::scan(kv::ReadTransaction& tx, const Inode& dir, std::string_view name,
                                  Position from, ScanCursors& cursors) {
-  // A position's name never changes and new names come last, so what was passed stays passed.
+  // A position's name never changes and new names come last, so a restarted scan can resume.
   auto progress = std::ranges::find_if(cursors, [&](const ScanCursor& earlier) {
     return earlier.dir == dir.ino() && earlier.name == name;
   });

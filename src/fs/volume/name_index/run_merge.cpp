@@ -9,7 +9,7 @@ constexpr uint64_t kRecordsPerSlice = 32768;
 constexpr uint64_t kEntriesPerLock = 4096;
 constexpr uint64_t kBucketsPerLock = 16;
 constexpr uint64_t kMaxSieveBits = uint64_t{1} << 29;
-// So many records with one hash are one name, made and deleted over and over.
+// This many records with one hash suggest a name that is created and deleted repeatedly.
 constexpr size_t kSuspectRecords = 4;
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "fs/posix/survey.h"
+#include "fs/posix/tree_check.h"
 
 #include "fs/posix/damage.h"
 #include "fs/posix/permissions.h"
@@ -6,60 +6,61 @@
 namespace bigdir::posix {
 namespace {
 
-// Other callers get their turn after this many inodes.
-constexpr int64_t kSurveyedPerStep = 256;
-constexpr uint64_t kMaxSetbacks = 100'000;
-constexpr uint64_t kSetbacksPerNewStart = 1'000;
+// The lock is released after this many inodes.
+constexpr int64_t kInodesPerTransaction = 256;
+// A tree that keeps changing gives EBUSY after so many rechecked directories, or fewer new starts.
+constexpr uint64_t kMaxRetries = 100'000;
+constexpr uint64_t kRetriesPerNewStart = kMaxRetries / 100;
 
 }  // namespace
 
-Result<bool> Survey::advance(ReadTransaction& tx, Ino top) {
+Result<bool> TreeCheck::advance(ReadTransaction& tx, Ino top) {
   if (top != top_) TRY(start_over(top));
-  work_left_ = kSurveyedPerStep;
+  work_left_ = kInodesPerTransaction;
   while (!path_.empty() || !changed_.empty()) {
     if (path_.empty()) {
-      TRY(count_setback());
+      TRY(count_retry());
       path_.push_back({.ino = changed_.extract(changed_.begin()).value()});
       revisiting_ = true;
     }
-    // Second visits give nobody a turn, or a steady writer could put off the end for ever.
-    if (revisiting_) work_left_ = kSurveyedPerStep;
+    // Rechecks do not release the lock, or a steady writer could put off the end for ever.
+    if (revisiting_) work_left_ = kInodesPerTransaction;
     if (work_left_-- <= 0) return false;
     TRY(work_on_last_visit(tx));
   }
   return true;
 }
 
-void Survey::note_change(Ino dir) {
+void TreeCheck::note_change(Ino dir) {
   if (directories_.contains(dir)) changed_.insert(dir);
 }
 
-// It may have left the tree, with any number of others that were counted in.
-void Survey::note_move(Ino dir) {
+// It may have left the tree with its subdirectories, so start over.
+void TreeCheck::note_move(Ino dir) {
   if (directories_.contains(dir)) top_ = kNoIno;
 }
 
-Status Survey::start_over(Ino top) {
+Status TreeCheck::start_over(Ino top) {
   top_ = top;
   path_ = {{.ino = top}};
   directories_ = {top};
   with_linked_files_.clear();
   changed_.clear();
   revisiting_ = false;
-  setbacks_ += kSetbacksPerNewStart;
-  return count_setback();
+  retries_ += kRetriesPerNewStart;
+  return count_retry();
 }
 
-Status Survey::count_setback() {
-  if (++setbacks_ <= kMaxSetbacks) return {};
+Status TreeCheck::count_retry() {
+  if (++retries_ <= kMaxRetries) return {};
   return Error(EBUSY, "it keeps changing; nothing was removed");
 }
 
-Status Survey::work_on_last_visit(ReadTransaction& tx) {
+Status TreeCheck::work_on_last_visit(ReadTransaction& tx) {
   Visit& visit = path_.back();
   const Result<Inode> dir = tx.inode(visit.ino);
-  // What lies below a lost directory is out of everybody's reach, so nobody can object.
-  if (dir.is(Error::kNoInode) || (dir.is(Error::kDamage))) {
+  // Nobody can reach what lies below a lost directory, so it needs no permission.
+  if (dir.is(Error::kNoInode) || dir.is(Error::kDamage)) {
     path_.pop_back();
     return {};
   }
@@ -90,10 +91,10 @@ Status Survey::work_on_last_visit(ReadTransaction& tx) {
   return {};
 }
 
-Result<bool> Survey::check_emptiable(ReadTransaction& tx, const Inode& dir, Visit& visit) {
+Result<bool> TreeCheck::check_emptiable(ReadTransaction& tx, const Inode& dir, Visit& visit) {
   if (dir.entries == 0) return true;
   const Status permitted = check_permission(tx, caller_, dir, R_OK | W_OK | X_OK);
-  if (permitted.code() == EACCES) return refusal(EACCES, "");
+  if (permitted.code() == EACCES) return denial(EACCES, "");
   TRY(permitted);
   if (!is_sticky_for(caller_, dir.attr)) return true;
 
@@ -101,7 +102,7 @@ Result<bool> Survey::check_emptiable(ReadTransaction& tx, const Inode& dir, Visi
   TRY(ignoring_damage(
       tx.list(dir, visit.after, dir.next_stamp, [&](const Entry& entry) -> Result<bool> {
         if (!caller_.owns(TRY(target_of(tx, dir, entry)).inode.attr))
-          return refusal(EPERM, entry.name);
+          return denial(EPERM, entry.name);
         visit.after = entry.position;
         finished = work_left_-- > 0;
         return finished;
@@ -109,7 +110,7 @@ Result<bool> Survey::check_emptiable(ReadTransaction& tx, const Inode& dir, Visi
   return finished;
 }
 
-Error Survey::refusal(int code, std::string_view last_name) const {
+Error TreeCheck::denial(int code, std::string_view last_name) const {
   std::string place;
   const auto add = [&](std::string_view name) {
     if (!name.empty()) place.append(place.empty() ? "" : "/").append(name);

@@ -11,15 +11,15 @@
 
 namespace bigdir::posix {
 
-// A look at every directory of a tree that is about to be removed, to learn whether the caller may
-// empty them all. It takes many steps, so it is told of changes in between and looks again.
-// It is used only inside write transactions.
-class Survey {
+// Checks that the caller may empty every directory of a tree that is about to be removed. That
+// takes many transactions, so it rechecks directories that change in between. It is used only
+// inside write transactions.
+class TreeCheck {
  public:
-  explicit Survey(const Caller& caller) : caller_(caller) {}
+  explicit TreeCheck(const Caller& caller) : caller_(caller) {}
 
-  // Does a step's worth, of a new survey if `top` is not the directory of the last call. True if
-  // the tree, as it is in this very step, may be removed. An error names the place in the way.
+  // Does one transaction's share, and starts over if `top` differs from the last call's. True if
+  // the tree may be removed in this transaction. An error names the path in the way.
   Result<bool> advance(ReadTransaction& tx, Ino top);
 
   void note_change(Ino dir);
@@ -38,11 +38,11 @@ class Survey {
   };
 
   Status start_over(Ino top);
-  Status count_setback();
+  Status count_retry();
   Status work_on_last_visit(ReadTransaction& tx);
   // False if it must be called again.
   Result<bool> check_emptiable(ReadTransaction& tx, const Inode& dir, Visit& visit);
-  Error refusal(int code, std::string_view last_name) const;
+  Error denial(int code, std::string_view last_name) const;
 
   const Caller& caller_;
   Ino top_ = kNoIno;
@@ -51,37 +51,37 @@ class Survey {
   absl::btree_set<Ino> with_linked_files_;
   absl::btree_set<Ino> changed_;
   bool revisiting_ = false;
-  uint64_t setbacks_ = 0;
+  uint64_t retries_ = 0;
   int64_t work_left_ = 0;
 };
 
-// The surveys under way. Changes are noted inside the write transaction that makes them.
-class Surveys {
+// The checks under way. Changes are noted inside the write transaction that makes them.
+class TreeChecks {
  public:
-  void add(Survey& survey) {
+  void add(TreeCheck& check) {
     const Lock lock(mutex_);
-    active_.push_back(&survey);
+    active_.push_back(&check);
   }
-  void remove(Survey& survey) {
+  void remove(TreeCheck& check) {
     const Lock lock(mutex_);
-    std::erase(active_, &survey);
+    std::erase(active_, &check);
   }
 
   // It gained a name, or its permissions or flags changed. Losing a name cannot forbid a removal.
   void note_change(const Inode& inode) {
     if (!inode.attr.is_directory()) return;
     const Lock lock(mutex_);
-    for (Survey* survey : active_) survey->note_change(inode.ino());
+    for (TreeCheck* check : active_) check->note_change(inode.ino());
   }
   // A directory has another parent.
   void note_move(Ino dir) {
     const Lock lock(mutex_);
-    for (Survey* survey : active_) survey->note_move(dir);
+    for (TreeCheck* check : active_) check->note_move(dir);
   }
 
  private:
   Mutex mutex_;
-  std::vector<Survey*> active_ GUARDED_BY(mutex_);
+  std::vector<TreeCheck*> active_ GUARDED_BY(mutex_);
 };
 
 }  // namespace bigdir::posix
