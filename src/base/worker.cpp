@@ -7,11 +7,11 @@
 
 namespace bigdir {
 
-void Worker::start(const char* name, std::function<NextTurn()> job) {
+void Worker::start(const char* name, std::function<NextRun()> job) {
   thread_ = start_thread(name, [this, job = std::move(job)] { run(job); });
 }
 
-void Worker::run(const std::function<NextTurn()>& job) {
+void Worker::run(const std::function<NextRun()>& job) {
   const InterruptScope scope([this] {
     const Lock lock(mutex_);
     return interrupt_;
@@ -53,7 +53,7 @@ void Worker::wake() {
   if (!std::exchange(woken_, true)) changed_.notify_all();
 }
 
-bool Worker::wait(NextTurn delay) {
+bool Worker::wait(NextRun delay) {
   const Lock lock(mutex_);
   while (!woken_ && !stopping_ && delay != Duration::zero()) {
     if (!delay) {

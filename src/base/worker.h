@@ -11,7 +11,7 @@
 namespace bigdir {
 
 // The delay until a job should run again, or nothing to wait until it is woken.
-using NextTurn = std::optional<Duration>;
+using NextRun = std::optional<Duration>;
 
 // A thread that runs one job whenever it is woken or the job's own delay is up.
 class Worker {
@@ -20,7 +20,7 @@ class Worker {
   ~Worker();
 
   // `name` has at most 15 characters. The thread takes no signals.
-  void start(const char* name, std::function<NextTurn()> job);
+  void start(const char* name, std::function<NextRun()> job);
   // Waits for the job to return. An interrupt of the caller is passed on to it.
   void stop();
   // The same, but waits only for a moment. False if the job is still running.
@@ -30,8 +30,8 @@ class Worker {
 
  private:
   // False when it is time to stop.
-  bool wait(NextTurn delay);
-  void run(const std::function<NextTurn()>& job);
+  bool wait(NextRun delay);
+  void run(const std::function<NextRun()>& job);
 
   Mutex mutex_;
   Condition changed_;

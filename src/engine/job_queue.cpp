@@ -45,7 +45,7 @@ Status JobQueue::run(std::function<Status()> work) {
   return waited;
 }
 
-NextTurn JobQueue::run_next() {
+NextRun JobQueue::run_next() {
   std::shared_ptr<Job> job;
   {
     const Lock lock(mutex_);

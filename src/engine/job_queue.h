@@ -31,7 +31,7 @@ class JobQueue {
     Condition done;
   };
 
-  NextTurn run_next();
+  NextRun run_next();
 
   RetryingBackend& backend_;
   Environment& environment_;

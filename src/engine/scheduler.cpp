@@ -79,7 +79,7 @@ void Scheduler::expect_change(State& state) {
   }
 }
 
-NextTurn Scheduler::commit_if_due() {
+NextRun Scheduler::commit_if_due() {
   bool streaming = false;
   {
     const Lock lock(context_.mutex);
@@ -90,7 +90,7 @@ NextTurn Scheduler::commit_if_due() {
     if (left > Duration::zero() && !streaming) return left;
   }
   if (streaming) reserve_ahead();
-  return committer_.commit().ok() ? NextTurn(Duration::zero()) : std::nullopt;
+  return committer_.commit().ok() ? NextRun(Duration::zero()) : std::nullopt;
 }
 
 // The host allocates no space while it is writing the file, so reserve it before the commit.
@@ -101,14 +101,14 @@ void Scheduler::reserve_ahead() {
   (void)slots_.reserve(bytes);  // A caller that needs the space meets the error itself.
 }
 
-NextTurn Scheduler::checkpoint_if_due() {
-  const Result<NextTurn> next = maintain();
+NextRun Scheduler::checkpoint_if_due() {
+  const Result<NextRun> next = maintain();
   if (next.ok()) return *next;
   // Cleaning and giving back space can wait for the storage to answer again.
-  return context_.check_healthy().ok() ? NextTurn(kPauseAfterFailure) : std::nullopt;
+  return context_.check_healthy().ok() ? NextRun(kPauseAfterFailure) : std::nullopt;
 }
 
-Result<NextTurn> Scheduler::maintain() {
+Result<NextRun> Scheduler::maintain() {
   const Lock checkpointing(checkpointer_.mutex);
   TRY(context_.check_healthy());
   const Duration now = context_.environment.uptime();
@@ -144,9 +144,9 @@ Result<NextTurn> Scheduler::maintain() {
   const uint64_t wanted_bytes = space_reserve().grow_bytes() + pending_write_bytes(context_);
   const bool resting = idle && !worked && !context_.peek(&State::epoch_began);
   TRY(slots_.trim(wanted_bytes, resting ? 0 : kSpareSegments * segment_bytes));
-  if (!resting) return NextTurn(worked ? 0s : 1s);
+  if (!resting) return NextRun(worked ? 0s : 1s);
   context_.chunks.trim();
-  return pending.any_in_grace ? NextTurn(traits_.grace / 4) : std::nullopt;
+  return pending.any_in_grace ? NextRun(traits_.grace / 4) : std::nullopt;
 }
 
 Scheduler::PendingDeletions Scheduler::count_pending_deletions() {

@@ -33,10 +33,10 @@ class Scheduler {
     bool any_in_grace = false;
   };
 
-  NextTurn commit_if_due();
+  NextRun commit_if_due();
   void reserve_ahead();
-  NextTurn checkpoint_if_due();
-  Result<NextTurn> maintain();
+  NextRun checkpoint_if_due();
+  Result<NextRun> maintain();
   bool commit_is_urgent(const State& state) const;
   bool checkpoint_is_urgent(const State& state) const;
   PendingDeletions count_pending_deletions() REQUIRES(checkpointer_.mutex);

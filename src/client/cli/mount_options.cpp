@@ -113,7 +113,7 @@ Result<MountOptions> parse_mount_options(const Source& source,
   if (options.source.read_only) options.fuse.kernel_flags.emplace_back("ro");
   options.source.file_clock = options.fuse.writeback;
   options.fuse.memory_bytes = memory_budget(options.source, usable_memory_bytes());
-  options.fuse.max_kernel_inodes = max_held_inodes(options.fuse.memory_bytes);
+  options.fuse.max_kernel_inodes = max_cached_inodes(options.fuse.memory_bytes);
   return options;
 }
 

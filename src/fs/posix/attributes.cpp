@@ -69,7 +69,7 @@ Result<Attr> PosixFilesystem::set_attr(const Caller& caller, Ino ino, const Attr
 
     if (shrinks) TRY(editor.store.punch(inode, *change.size, inode.attr.size));
 
-    apply_change(change, editor.now, inode.attr);
+    apply_change(change, editor.now(), inode.attr);
     if (xattrs) editor.store.set_property(inode, Property::kXattrs, *xattrs);
     editor.put(inode, change.size ? Change::Kind::kContents : Change::Kind::kAttributes);
     state_.tree_checks.note_change(inode);

@@ -82,8 +82,8 @@ Status PosixFilesystem::change_contents(const Caller& caller, Ino ino, Demand de
     TRY(change(editor.store, file));
 
     if (xattrs) editor.store.set_property(file, Property::kXattrs, *xattrs);
-    file.attr.ctime = editor.now;
-    if (mode != WriteMode::kKeepMtime) file.attr.mtime = editor.now;
+    file.attr.ctime = editor.now();
+    if (mode != WriteMode::kKeepMtime) file.attr.mtime = editor.now();
     editor.put(file, Change::Kind::kContents);
     return {};
   });

@@ -90,9 +90,9 @@ Status PendingInode::create(Editor& editor) {
     store.set_property(inode, Property::kSymlinkTarget, what_.symlink_target);
   }
   if (!xattrs_.empty()) store.set_property(inode, Property::kXattrs, xattrs_);
-  inode.attr.atime = what_.original ? what_.original->atime : editor.now;
-  inode.attr.mtime = what_.original ? what_.original->mtime : editor.now;
-  inode.attr.ctime = editor.now;
+  inode.attr.atime = what_.original ? what_.original->atime : editor.now();
+  inode.attr.mtime = what_.original ? what_.original->mtime : editor.now();
+  inode.attr.ctime = editor.now();
   return {};
 }
 

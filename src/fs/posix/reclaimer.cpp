@@ -87,10 +87,10 @@ void Reclaimer::stop() {
   worker_.stop();
 }
 
-NextTurn Reclaimer::run_in_background() {
+NextRun Reclaimer::run_in_background() {
   if (!std::exchange(has_waited_, true)) return kFirstPause;
   const Result<std::optional<uint64_t>> freed = free_some();
-  if (freed.ok()) return freed->has_value() ? NextTurn(kPauseBetweenSlices) : std::nullopt;
+  if (freed.ok()) return freed->has_value() ? NextRun(kPauseBetweenSlices) : std::nullopt;
   if (std::exchange(last_error_, freed.code()) != freed.code()) {
     log_line(freed.error().within("cannot free removed files").message());
   }

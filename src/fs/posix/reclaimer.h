@@ -45,7 +45,7 @@ class Reclaimer {
   struct Slice;
   enum class Take : uint8_t { kAll, kLinkedFiles };
 
-  NextTurn run_in_background();
+  NextRun run_in_background();
   // How many files have been freed so far, or nothing if there is no more to do.
   Result<std::optional<uint64_t>> free_some();
   Status free_slice(ReadTransaction& tx, Update& update) REQUIRES(mutex_);

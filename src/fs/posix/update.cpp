@@ -4,8 +4,10 @@
 
 namespace bigdir::posix {
 
-Editor::Editor(Update& update, Mutator& mutator)
-    : store(mutator), now(update.state_.environment.now()), update_(update) {}
+Time Editor::now() {
+  if (!now_) now_ = update_.state_.environment.now();
+  return *now_;
+}
 
 void Editor::put(const Inode& inode, Change::Kind changed) {
   store.put(inode);
@@ -37,19 +39,19 @@ void Editor::attach(Inode& dir, std::string_view name, const std::optional<Entry
   } else if (child.attr.links > 1) {
     dir.holds_linked_file = true;
   }
-  mark_modified(dir, now);
+  mark_modified(dir, now());
   update_.state_.tree_checks.note_change(dir);
   child.parent = dir.ino();
-  child.attr.ctime = now;
+  child.attr.ctime = now();
   put(child);
   // That the name was missing may be cached too.
   if (update_.may_be_cached(dir.ino())) update_.record({Change::Kind::kEntry, dir.ino(), name});
 }
 
-void Editor::detach(Inode& dir, Inode& child) const {
+void Editor::detach(Inode& dir, Inode& child) {
   if (child.attr.is_directory()) --dir.attr.links;
-  mark_modified(dir, now);
-  child.attr.ctime = now;
+  mark_modified(dir, now());
+  child.attr.ctime = now();
 }
 
 void Editor::remove_entry(Inode& dir, const Entry& entry) {

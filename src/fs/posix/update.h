@@ -26,7 +26,8 @@ class Editor {
  public:
   // For data, properties and orphans. Inodes and entries go through the calls below.
   Mutator& store;
-  const Time now;
+  // The time of the change, read when it is first needed: after whatever may restart.
+  Time now();
 
   void put(const Inode& inode, Change::Kind changed = Change::Kind::kAttributes);
   // Puts an inode that has just lost a name, or destroys it if nothing else leads to it.
@@ -36,16 +37,17 @@ class Editor {
   // Points `name` at `child`, and puts that. `old` is the name's entry, whose position is kept.
   void attach(Inode& dir, std::string_view name, const std::optional<Entry>& old, Inode& child);
   // Accounts for `child` leaving `dir`, but changes neither the entry nor the child's link count.
-  void detach(Inode& dir, Inode& child) const;
+  void detach(Inode& dir, Inode& child);
   void remove_entry(Inode& dir, const Entry& entry);
   // Removes a name, and with it a link of what it leads to.
   void unlink(Inode& dir, const Entry& entry, Target& target);
 
  private:
   friend Update;
-  Editor(Update& update, Mutator& mutator);
+  Editor(Update& update, Mutator& mutator) : store(mutator), update_(update) {}
 
   Update& update_;
+  std::optional<Time> now_;
 };
 
 // A write transaction on behalf of a caller, followed by its change event.

@@ -149,7 +149,7 @@ Status PosixFilesystem::change_xattrs(const Caller& caller, Ino ino, bool frees_
     Editor editor = TRY(update.admit({.bytes = encoded.size(), .frees_space = frees_space}));
 
     editor.store.set_property(inode, Property::kXattrs, encoded);
-    inode.attr.ctime = editor.now;
+    inode.attr.ctime = editor.now();
     editor.put(inode);
     state_.tree_checks.note_change(inode);
     return {};

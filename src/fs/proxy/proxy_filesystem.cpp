@@ -79,7 +79,8 @@ Result<size_t> ProxyFilesystem::read(Ino ino, uint64_t offset, std::span<char> i
 }
 
 Result<size_t> ProxyFilesystem::write(const Caller& /*caller*/, Ino ino, uint64_t offset,
-                                      std::string_view bytes, WriteMode /*mode*/) {
+                                      std::string_view bytes, WriteMode mode) {
+  if (mode == WriteMode::kUnlessSetId) return Error(EPERM);  // Only the source knows.
   const std::unique_ptr<OpenFile> file = TRY(open({}, ino, O_WRONLY));
   const size_t written = TRY(file->write(offset, bytes));
   TRY(file->flush({}));

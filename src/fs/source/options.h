@@ -49,6 +49,6 @@ uint64_t memory_budget(const SourceOptions& options, uint64_t usable_bytes);
 // How many inodes the kernel may keep references to. Their records fit the eighth of the budget
 // that a volume leaves free, and on its side the kernel spends about as much on them as the whole
 // budget.
-constexpr uint64_t max_held_inodes(uint64_t budget_bytes) { return budget_bytes / 1024; }
+constexpr uint64_t max_cached_inodes(uint64_t budget_bytes) { return budget_bytes / 1024; }
 
 }  // namespace bigdir

@@ -210,7 +210,7 @@ void Dispatcher::note_signal(const Buffer& interrupt) {
 }
 
 // The kernel reports only a caller's first signal, and not which it is. So this polls /proc.
-NextTurn Dispatcher::watch_signals() {
+NextRun Dispatcher::watch_signals() {
   const Duration now = Environment::system().uptime();
   absl::erase_if(cancelled_at_,
                  [&](const auto& entry) { return now - entry.second > kSystemCallSpan; });
@@ -229,7 +229,7 @@ NextTurn Dispatcher::watch_signals() {
     mutex_.lock();
     if (!is_over) signalled_.push_back(unique);
   }
-  return signalled_.empty() ? NextTurn() : kInterruptPollGap;
+  return signalled_.empty() ? NextRun() : kInterruptPollGap;
 }
 
 void Dispatcher::cancel(uint64_t unique) {

@@ -95,7 +95,7 @@ class Dispatcher {
 
   Call* find(uint64_t unique) REQUIRES(mutex_);
   void note_signal(const Buffer& interrupt);
-  NextTurn watch_signals();
+  NextRun watch_signals();
   void cancel(uint64_t unique);
   void reply_error(uint64_t unique, int code) const;
 

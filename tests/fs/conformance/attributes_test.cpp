@@ -56,7 +56,7 @@ TEST_P(StoredFilesystem, ChangesStampExactlyTheTimesThatPosixNames) {
 }
 
 TEST_P(StoredFilesystem, ANewInodeTakesTheCallersOwnerAndUmask) {
-  const Caller caller{.uid = 4'000'000'000, .gid = 8, .umask = 027};
+  const Caller caller = Caller::checked(4'000'000'000, 8, 027);
   const Attr made = must(fs().make(caller, {kRootIno, "null"}, {S_IFCHR | 0666, 0x1234'5678'9abc}));
   EXPECT_EQ(attr(made.ino), made);
   EXPECT_EQ(made.uid, 4'000'000'000);

@@ -177,7 +177,8 @@ TEST_P(StoredFilesystem, NothingEntersARemovedDirectory) {
 
 TEST_P(StoredFilesystem, AnUnnamedFileCanBeGivenItsFirstName) {
   const Ino dir = make_dir(kRootIno, "dir");
-  const Attr made = must(fs().create({5, 6, 027}, {kRootIno}, {0666}, O_TMPFILE | O_RDWR)).attr;
+  const Attr made =
+      must(fs().create(Caller::checked(5, 6, 027), {kRootIno}, {0666}, O_TMPFILE | O_RDWR)).attr;
   EXPECT_EQ(std::tuple(made.mode, made.links, made.uid), std::tuple(S_IFREG | 0640, 0, 5));
   must(fs().write({}, made.ino, 0, "whole"));
   EXPECT_EQ(names(), Names({"dir"}));
@@ -200,7 +201,8 @@ TEST_P(StoredFilesystem, AWhiteoutTakesTheOldName) {
   const Ino dir = make_dir(kRootIno, "dir");
   make_file(kRootIno, "taken");
   const auto move_to = [&](std::string_view name, RenameMode mode) {
-    return fs().rename({5, 6}, {kRootIno, "dir", kRootIno, name, mode, /*whiteout=*/true});
+    return fs().rename(Caller::checked(5, 6),
+                       {kRootIno, "dir", kRootIno, name, mode, /*whiteout=*/true});
   };
   EXPECT_EQ(move_to("taken", RenameMode::kNoReplace).code(), EEXIST);
   EXPECT_EQ(move_to("taken", RenameMode::kExchange).code(), EINVAL);

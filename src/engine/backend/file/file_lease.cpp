@@ -206,11 +206,11 @@ Result<std::string> FileLease::knock() {
 }
 
 void FileLease::start_renewing() {
-  renewer_.start("bigdir-lease", [this]() -> NextTurn {
+  renewer_.start("bigdir-lease", [this]() -> NextRun {
     if (is_up_to_date_) disk_.wait_for_change();
     const Lock lock(mutex_);
     is_up_to_date_ = renew().ok();
-    return lost_ ? std::nullopt : NextTurn(kRenewalGap);
+    return lost_ ? std::nullopt : NextRun(kRenewalGap);
   });
 }
 

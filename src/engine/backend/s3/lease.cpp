@@ -167,7 +167,7 @@ Status Lease::renew_if_lapsed() {
   return store_if(client_.full_deadline(), [this] { return has_lapsed(); });
 }
 
-NextTurn Lease::renew_if_due() {
+NextRun Lease::renew_if_due() {
   const InterruptScope until_released(
       [this] { return is_releasing_ ? Error(Error::kCancelled) : Status(); });
   // The deadline is short, since a commit may be waiting to write.

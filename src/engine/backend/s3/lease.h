@@ -46,7 +46,7 @@ class Lease {
   // After a refusal. Returns whether `sent` is there; if not, `version_` is ready for another try.
   Result<bool> read_back(const SuperblockObject& sent, const Deadline& deadline)
       REQUIRES(write_mutex_);
-  NextTurn renew_if_due();
+  NextRun renew_if_due();
 
   Client& client_;
   const std::string volume_name_;

@@ -39,7 +39,7 @@ void add_all(std::span<const IndexRecord> records, Summary& summary) {
 
 void Indexer::start() {
   worker_.start("bigdir-index",
-                [this] { return run_slice() ? NextTurn(Duration::zero()) : std::nullopt; });
+                [this] { return run_slice() ? NextRun(Duration::zero()) : std::nullopt; });
 }
 
 void Indexer::run_background_work() {

@@ -113,6 +113,7 @@ class SystemCall {
     const Attr attr = TRY(attr_at(source));
     if (!S_ISREG(attr.mode)) return Error(attr.is_directory() ? EISDIR : EINVAL);
     const UniqueFd from(open(source.c_str(), O_RDONLY | O_CLOEXEC));
+    TRY(checked(from.get()));
     auto from_offset = static_cast<off_t>(op_.other_offset);
     auto to_offset = static_cast<off_t>(op_.offset);
     for (uint64_t left = op_.length; left > 0;) {
