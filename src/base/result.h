@@ -18,7 +18,7 @@ namespace bigdir {
 class Error {
  public:
   // Code decides by these. What POSIX defines, such as ENOENT, is kPosix with that errno value.
-  enum class Kind : uint8_t {
+  enum Kind : uint8_t {
     kPosix,
     kNoInode,      // No inode has that number.
     kStale,        // Another machine has freed the segment, or changed where the path leads.
@@ -30,7 +30,6 @@ class Error {
     kCancelled,    // The program no longer needs the result.
     kRestart,      // The transaction must run again. It never leaves the store.
   };
-  using enum Kind;
 
   explicit Error(Kind kind, std::string_view message = {});
   // From an errno value, which gets the kind that it stands for.
