@@ -58,6 +58,8 @@ int Error::code() const {
       return EINTR;
     case kCancelled:
       return ECANCELED;
+    case kKernelOnly:
+      return EBUSY;
     case kRestart:
       return ERESTART;
     case kDamage:

@@ -28,6 +28,7 @@ class Error {
     kTimedOut,     // No answer came by the deadline.
     kInterrupted,  // The user asked to stop.
     kCancelled,    // The program no longer needs the result.
+    kKernelOnly,   // The kernel caches what the call would change, so it must make the call.
     kRestart,      // The transaction must run again. It never leaves the store.
   };
 

@@ -15,6 +15,20 @@ namespace bigdir {
 enum class Client : uint8_t {
   kDirect,  // A verb, a library, or the filesystem's own background work.
   kKernel,  // The kernel updates its caches for its own calls.
+  // A program's calls from around the kernel. One that would change an inode that has a lookup
+  // count, other than as a parent, or fill a negative entry, fails with kKernelOnly. In place of
+  // lookup counts it gets pins, which keep an inode alive but say nothing of the kernel.
+  kBypass,
+};
+
+// The failed lookups that the kernel may have cached.
+class NegativeEntries {
+ public:
+  // Called inside a transaction, so it must not wait.
+  virtual bool may_contain(Ino dir, std::string_view name) const = 0;
+
+ protected:
+  ~NegativeEntries() = default;
 };
 
 inline constexpr uint32_t kSetIdBits = S_ISUID | S_ISGID;
@@ -39,6 +53,7 @@ struct Caller {
   // Whether each inode that is returned to it gains a lookup count.
   bool counts_lookups = true;
   Client client = Client::kDirect;
+  const NegativeEntries* negative_entries = nullptr;  // For kBypass.
 
   static constexpr Caller checked(uint32_t user = 0, uint32_t group = 0, uint32_t mask = 0) {
     return {.uid = user, .gid = group, .umask = mask, .is_checked = true};

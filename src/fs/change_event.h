@@ -38,6 +38,8 @@ class ChangeSubscriber {
   // Called by the thread that made the change, before its call returns. A local filesystem holds no
   // lock then, and raises no event for Client::kKernel. Only kContents may wait for other calls.
   virtual void on_change(const ChangeEvent& event) = 0;
+  // The same after every change of a local filesystem, by any client and to any inode.
+  virtual void on_update() {}
 
  protected:
   ~ChangeSubscriber() = default;
@@ -58,6 +60,11 @@ class ChangeFeed {
     if (has_subscriber()) subscriber_.load()->on_change(event);
   }
   void raise(const Change& change) { raise(ChangeEvent{.changes = {&change, 1}}); }
+  void note_update() {
+    if (!has_subscriber()) return;
+    const std::shared_lock lock(mutex_);
+    if (has_subscriber()) subscriber_.load()->on_update();
+  }
 
  private:
   std::shared_mutex mutex_;  // Guards no data: it makes `subscribe` wait for `raise`.

@@ -35,7 +35,7 @@ struct RemoveOptions {
 };
 
 // A filesystem that keeps its own inodes, as a volume and mem: do. It can check permissions, and
-// work on whole files and trees atomically. None of these calls raises a lookup count.
+// work on whole files and trees atomically. Only `look_up_pinned` raises a lookup count.
 class LocalFilesystem : public Filesystem {
  public:
   virtual Result<uint64_t> count_entries(const Caller& caller, Ino dir) = 0;
@@ -43,6 +43,13 @@ class LocalFilesystem : public Filesystem {
   virtual void read_files(const Caller& caller, std::span<FileRead> reads, std::string& buffer) = 0;
   // `into` has the size of the file.
   virtual Status read_located(const Locator& locator, std::span<char> into) = 0;
+
+  // Writes at the end of the file, and returns its new size.
+  virtual Result<uint64_t> append(const Caller& caller, Ino ino, std::string_view bytes) = 0;
+
+  // These two are for an inode that a Client::kBypass caller has pinned. It may have no name.
+  virtual Result<Attr> look_up_pinned(Ino ino) = 0;
+  virtual void unpin(Ino ino) = 0;
 
   // All that `list_xattrs` shows, with their values, in order of name.
   virtual Result<std::vector<Xattr>> get_xattrs(const Caller& caller, Ino ino) = 0;

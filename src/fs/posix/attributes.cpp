@@ -58,6 +58,7 @@ Result<Attr> PosixFilesystem::set_attr(const Caller& caller, Ino ino, const Attr
   TRY(check_change(wanted));
   Update update(state_, caller);
   return update.run([&](ReadTransaction& tx) -> Result<Attr> {
+    TRY(update.claim(ino));
     Inode inode = TRY(wanted.size ? regular_file(tx, ino) : tx.inode(ino));
     if (wanted.mode && S_ISLNK(inode.attr.mode)) return Error(EOPNOTSUPP);
     const AttrChange change = TRY(permitted_change(tx, caller, inode, wanted));

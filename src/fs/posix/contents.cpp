@@ -64,11 +64,23 @@ Result<size_t> PosixFilesystem::write(const Caller& caller, Ino ino, uint64_t of
   return bytes.size();
 }
 
+Result<uint64_t> PosixFilesystem::append(const Caller& caller, Ino ino, std::string_view bytes) {
+  uint64_t end = 0;
+  TRY(change_contents(caller, ino, {.bytes = bytes.size(), .in_place = true}, WriteMode::kPlain,
+                      [&](Mutator& store, Inode& file) -> Status {
+                        end = file.attr.size + bytes.size();
+                        if (end > kMaxFileBytes) return Error(EFBIG);
+                        return store.write(file, file.attr.size, bytes);
+                      }));
+  return end;
+}
+
 Status PosixFilesystem::change_contents(const Caller& caller, Ino ino, Demand demand,
                                         WriteMode mode,
                                         absl::FunctionRef<Status(Mutator&, Inode&)> change) {
   Update update(state_, caller);
   return update.run([&](ReadTransaction& tx) -> Status {
+    TRY(update.claim(ino));
     Inode file = TRY(regular_file(tx, ino));
     if (mode == WriteMode::kUnlessSetId && (file.attr.mode & kSetIdBits) != 0) return Error(EPERM);
     std::optional<std::string> xattrs;

@@ -14,11 +14,12 @@ class NewName {
   NewName(const Caller& caller, const Destination& to, Inode& dir)
       : caller_(caller), to_(to), dir_(dir) {}
 
-  Status find(ReadTransaction& tx) {
+  Status find(ReadTransaction& tx, const Update& update) {
     if (is_dots(to_.name)) return Error(to_.replaces ? EISDIR : EEXIST);
     entry_ = TRY(find_entry(tx, dir_, to_.name));
+    if (entry_ && !to_.replaces) return Error(EEXIST);
+    TRY(update.claim(dir_.ino(), to_.name, entry_));
     if (!entry_) return {};
-    if (!to_.replaces) return Error(EEXIST);
     if (entry_->type == FileType::kDirectory) return Error(EISDIR);
     occupant_ = TRY(inode_of(tx, dir_.ino(), *entry_));
     return {};
@@ -83,7 +84,7 @@ Result<Attr> PosixFilesystem::make_inode(const Caller& caller, const Destination
     if (is_named) update.prefetch(to.dir, to.name);
     Inode dir = TRY(live_directory(tx, caller, to.dir));
     NewName new_name(caller, to, dir);
-    if (is_named) TRY(new_name.find(tx));
+    if (is_named) TRY(new_name.find(tx, update));
     TRY(new_name.check_writable(tx));
     if (S_ISDIR(what.mode) && dir.attr.links >= options_.max_links) return Error(EMLINK);
     PendingInode child(what);
@@ -104,7 +105,8 @@ Result<Attr> PosixFilesystem::link(const Caller& caller, Ino ino, const Destinat
     Inode file = TRY(tx.inode(ino));
     Inode dir = TRY(live_directory(tx, caller, to.dir));
     NewName new_name(caller, to, dir);
-    TRY(new_name.find(tx));
+    TRY(new_name.find(tx, update));
+    TRY(update.claim(ino));
     TRY(check_linkable(tx, caller, file));
     TRY(new_name.check_writable(tx));
     if (new_name.leads_to(ino)) return count_lookup(caller, ino), file.attr;

@@ -58,6 +58,14 @@ Result<Attr> PosixFilesystem::lookup_number(Ino ino) {
   return attr.code() == ENOENT ? Error(Error::kNoInode) : attr;
 }
 
+Result<Attr> PosixFilesystem::look_up_pinned(Ino ino) {
+  return store().view([&](ReadTransaction& tx) -> Result<Attr> {
+    const Attr attr = TRY(tx.inode(ino)).attr;
+    state_.references.add(ino);
+    return attr;
+  });
+}
+
 Result<Attr> PosixFilesystem::lookup_damaged(const Caller& caller, Ino dir, std::string_view name) {
   return store().view([&](ReadTransaction& tx) -> Result<Attr> {
     const Inode parent = TRY(live_directory(tx, caller, dir));

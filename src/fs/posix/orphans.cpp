@@ -13,6 +13,10 @@ void PosixFilesystem::forget(Ino ino, uint64_t lookups) {
   if (state_.references.release(ino, lookups)) (void)reclaim_orphan(ino);
 }
 
+void PosixFilesystem::unpin(Ino ino) {
+  if (state_.references.unpin(ino)) (void)reclaim_orphan(ino);
+}
+
 Status PosixFilesystem::reclaim_orphan(Ino ino) {
   bool is_tree = false;
   bool is_sound = true;

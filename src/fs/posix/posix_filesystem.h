@@ -37,6 +37,7 @@ class PosixFilesystem final : public LocalFilesystem {
   Result<Attr> lookup(const Caller& caller, Ino dir, std::string_view name) override;
   Result<Attr> lookup_damaged(const Caller& caller, Ino dir, std::string_view name) override;
   Result<Attr> lookup_number(Ino ino) override;
+  Result<Attr> look_up_pinned(Ino ino) override;
 
   // creation.cpp
   Result<Attr> make(const Caller& caller, const Destination& to, const NewInode& what) override;
@@ -52,6 +53,7 @@ class PosixFilesystem final : public LocalFilesystem {
 
   // orphans.cpp
   void forget(Ino ino, uint64_t lookups) override;
+  void unpin(Ino ino) override;
 
   // rename.cpp
   Status rename(const Caller& caller, const Rename& rename) override;
@@ -71,6 +73,7 @@ class PosixFilesystem final : public LocalFilesystem {
   Result<size_t> read(Ino ino, uint64_t offset, std::span<char> into) override;
   Result<size_t> write(const Caller& caller, Ino ino, uint64_t offset, std::string_view bytes,
                        WriteMode mode) override;
+  Result<uint64_t> append(const Caller& caller, Ino ino, std::string_view bytes) override;
   Result<uint64_t> seek(Ino ino, uint64_t offset, Seek what) override;
 
   // bulk_reads.cpp, allocation.cpp and copying.cpp
@@ -97,7 +100,8 @@ class PosixFilesystem final : public LocalFilesystem {
 
   Store& store() const { return *state_.store; }
   void count_lookup(const Caller& caller, Ino ino) {
-    if (caller.counts_lookups) state_.references.add(ino);
+    if (!caller.counts_lookups) return;
+    caller.client == Client::kBypass ? state_.references.pin(ino) : state_.references.add(ino);
   }
 
   Status ensure_root();

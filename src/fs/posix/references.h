@@ -20,18 +20,26 @@ class References {
     const Lock lock(mutex_);
     return counts_.contains(ino);
   }
+  void pin(Ino ino) {
+    const Lock lock(mutex_);
+    pins_.add(ino);
+  }
   // True if it was an orphan and these were its last references. The caller must then free it.
   bool release(Ino ino, uint64_t count) {
     const Lock lock(mutex_);
     counts_.release(ino, count);
-    return orphans_.contains(ino) && !counts_.contains(ino) && orphans_.erase(ino) > 0;
+    return take_unused_orphan(ino);
+  }
+  bool unpin(Ino ino) {
+    const Lock lock(mutex_);
+    pins_.release(ino, 1);
+    return take_unused_orphan(ino);
   }
 
   // For an inode that loses its last name. False if nobody refers to it.
   bool keep_as_orphan(Ino ino) {
     const Lock lock(mutex_);
-    if (counts_.contains(ino)) orphans_.insert(ino);
-    return counts_.contains(ino);
+    return is_in_use(ino) && (orphans_.insert(ino), true);
   }
   void note_named(Ino orphan) {
     const Lock lock(mutex_);
@@ -40,14 +48,22 @@ class References {
 
   void report(Stats& stats) const {
     const Lock lock(mutex_);
-    stats["holds.inodes"] = counts_.inodes();
+    stats["holds.inodes"] = counts_.inodes() + pins_.inodes();
     stats["holds.bytes"] = counts_.bytes();
     stats["holds.orphans"] = orphans_.size();
   }
 
  private:
+  bool is_in_use(Ino ino) const REQUIRES(mutex_) {
+    return counts_.contains(ino) || pins_.contains(ino);
+  }
+  bool take_unused_orphan(Ino ino) REQUIRES(mutex_) {
+    return orphans_.contains(ino) && !is_in_use(ino) && orphans_.erase(ino) > 0;
+  }
+
   mutable Mutex mutex_;
   LookupCounts counts_ GUARDED_BY(mutex_);
+  LookupCounts pins_ GUARDED_BY(mutex_);             // See Client::kBypass.
   absl::btree_set<Ino> orphans_ GUARDED_BY(mutex_);  // Spares `release` a read of the inode.
 };
 

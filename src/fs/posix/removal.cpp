@@ -71,6 +71,7 @@ Result<bool> PosixFilesystem::advance(ReadTransaction& tx, Update& update, Remov
   Inode dir = TRY(live_directory(tx, removal.caller, removal.dir));
   if (is_dots(removal.name)) return removal.error_for_dots();
   const Entry entry = TRY(existing_entry(tx, dir, removal.name));
+  TRY(update.claim(entry.ino));
   Target target = TRY(target_of(tx, dir, entry));
   Inode& child = target.inode;
   if (options.only_if && !options.only_if(child.attr)) return Error(ENOENT);

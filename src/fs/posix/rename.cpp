@@ -87,6 +87,8 @@ Status PosixFilesystem::rename(const Caller& caller, const Rename& rename) {
     if (!to.entry && exchange) return Error(ENOENT);
     if (from.inode.ino() == to.inode.ino()) return {};
 
+    TRY(update.claim(from.inode.ino()));
+    TRY(update.claim(to.dir.ino(), to.name, to.entry));
     TRY(check_rename(tx, caller, from, to, exchange, options_.max_links));
     const bool replaces = to.entry && !exchange;
     std::optional<PendingInode> whiteout;

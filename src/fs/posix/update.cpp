@@ -67,7 +67,16 @@ void Editor::unlink(Inode& dir, const Entry& entry, Target& target) {
   if (target.state == Target::State::kLost) store.destroy(target.inode);
 }
 
+Status Update::claim(Ino dir, std::string_view name, const std::optional<Entry>& entry) const {
+  if (entry) return claim(entry->ino);
+  const NegativeEntries* cached = caller_.negative_entries;
+  if (cached != nullptr && cached->may_contain(dir, name)) return Error(Error::kKernelOnly);
+  return {};
+}
+
 void Update::record(Change change) {
+  // It has claimed the name, so the kernel has no entry for it.
+  if (caller_.client == Client::kBypass && change.kind == Change::Kind::kEntry) return;
   const bool is_implied = change.kind == Change::Kind::kAttributes &&
                           std::ranges::find(changes_, change.ino, &Change::ino) != changes_.end();
   if (is_implied) return;
@@ -76,6 +85,8 @@ void Update::record(Change change) {
 }
 
 void Update::raise_event() {
+  state_.feed.note_update();
+  if (changes_.empty()) return;
   state_.feed.raise({caller_.client, changes_});
   changes_.clear();
   names_.clear();

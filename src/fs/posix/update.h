@@ -65,18 +65,27 @@ class Update {
       tx_ = &tx;
       return body(static_cast<ReadTransaction&>(tx));
     });
-    if (!changes_.empty()) raise_event();
+    if (std::exchange(is_admitted_, false)) raise_event();
     if (!result.ok() && is_hidden_by_erofs(result.error())) result = Error(EROFS);
     return result;
   }
   void prefetch(Ino dir, std::string_view name) { tx_->prefetch(dir, name); }
-  Result<Editor> admit(Demand demand) { return Editor(*this, *TRY(tx_->admit(demand))); }
+  // These come before a change to an inode, or to the name that has `entry`. See Client::kBypass.
+  Status claim(Ino ino) const {
+    return caller_.client == Client::kBypass && has_lookups(ino) ? Error(Error::kKernelOnly)
+                                                                 : Status();
+  }
+  Status claim(Ino dir, std::string_view name, const std::optional<Entry>& entry) const;
+  Result<Editor> admit(Demand demand) {
+    Mutator* mutator = TRY(tx_->admit(demand));
+    is_admitted_ = true;
+    return Editor(*this, *mutator);
+  }
 
  private:
   friend Editor;
-  bool may_be_cached(Ino ino) const {
-    return records_ && (ino == kRootIno || state_.references.contains(ino));
-  }
+  bool has_lookups(Ino ino) const { return ino == kRootIno || state_.references.contains(ino); }
+  bool may_be_cached(Ino ino) const { return records_ && has_lookups(ino); }
   void record(Change change);
   void raise_event();
   // Linux reports a read-only filesystem before a lack of permission.
@@ -86,6 +95,7 @@ class Update {
   const Caller& caller_;
   const bool records_;
   WriteTransaction* tx_ = nullptr;
+  bool is_admitted_ = false;
   std::vector<Change> changes_;
   std::forward_list<std::string> names_;  // What `changes_` point to.
 };

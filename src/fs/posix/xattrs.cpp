@@ -141,6 +141,7 @@ Status PosixFilesystem::change_xattrs(const Caller& caller, Ino ino, bool frees_
   if (!traits_.xattrs) return Error(EOPNOTSUPP);
   Update update(state_, caller);
   return update.run([&](ReadTransaction& tx) -> Status {
+    TRY(update.claim(ino));
     Inode inode = TRY(tx.inode(ino));
     XattrSet xattrs = TRY(XattrSet::load(tx, inode));
     // Without a change no permission has been checked, so not even the ctime may move.
