@@ -1,7 +1,15 @@
 #include "client/cli/json.h"
 
 #include <fmt/core.h>
+
+// RapidJSON 1.1 adds to the null pointer of an empty buffer, only to find that it must grow.
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((no_sanitize("pointer-overflow"))), apply_to = function)
+#endif
 #include <rapidjson/prettywriter.h>
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
 
 #include "base/text.h"
 
