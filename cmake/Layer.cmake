@@ -1,4 +1,4 @@
-set(BIGDIR_UNITY_BATCH 8 CACHE STRING "How many source files are compiled together")
+set(BIGDIR_UNITY_BATCH 16 CACHE STRING "How many source files are compiled together")
 
 # Settings that every target of the project shares.
 function(bigdir_configure target)
