@@ -16,13 +16,13 @@ namespace {
 
 constexpr uint64_t kPagesPerFile = 256;
 
-// PageCache, but for its container.
+// DirtyPages, but for its container.
 class HashedPageCache {
  public:
   explicit HashedPageCache(ChunkPool& pool) : arena_(pool) {}
 
   void write(Key key, std::string_view /*old*/, size_t /*offset*/, std::string_view bytes) {
-    PageCache::Page& page = pages_[key];
+    DirtyPages::Page& page = pages_[key];
     page = {arena_.allocate(bytes.size()), static_cast<uint16_t>(bytes.size())};
     bytes.copy(page.data, bytes.size());
   }
@@ -36,7 +36,7 @@ class HashedPageCache {
   };
 
   Arena arena_;
-  absl::flat_hash_map<Key, PageCache::Page, KeyHash> pages_;
+  absl::flat_hash_map<Key, DirtyPages::Page, KeyHash> pages_;
 };
 
 template <class Cache>
@@ -80,7 +80,7 @@ Status write_and_read_back(const Job& job) {
 
 }  // namespace
 
-Status ordered_page_cache(const Job& job) { return write_and_read_back<PageCache>(job); }
+Status ordered_page_cache(const Job& job) { return write_and_read_back<DirtyPages>(job); }
 Status hashed_page_cache(const Job& job) { return write_and_read_back<HashedPageCache>(job); }
 
 }  // namespace bigdir::bench
