@@ -2,6 +2,8 @@
 
 #include "engine/transaction.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
 
 namespace bigdir::kv {
@@ -41,14 +43,14 @@ Status run(EngineContext& context, State& state, LockMode mode, Body body) {
 }
 
 Status ReadTransaction::attempt(Body body) {
-  const NodeCache::Reader cache(context_.cache);
-  cache_ = &cache;
+  const absl::Cleanup return_nodes = [this] {
+    last_found_ = {};
+    cache_.reset();
+  };
   generation_ = context_.state.checkpoint.generation;
   page_reads_.clear();
   nodes_needed_ = 0;
-  Status status = body(static_cast<WriteTransaction&>(*this));
-  cache_ = nullptr;
-  return status;
+  return body(static_cast<WriteTransaction&>(*this));
 }
 
 Result<WriteTransaction*> ReadTransaction::upgrade() {
@@ -106,7 +108,7 @@ Result<const Node*> ReadTransaction::node(const Pointer& pointer) {
   if (!fetched_.empty() && fetched_.front().pointer == pointer && fetched_.front().node) {
     return fetched_.front().node.get();
   }
-  if (const Node* cached = cache_->find(pointer)) return cached;
+  if (const Node* cached = cache().find(pointer)) return cached;
   const Fetched* block = fetched(pointer);
   if (block == nullptr)
     return restart([this, pointer] { return fetch(pointer, BlockKind::kNode); });

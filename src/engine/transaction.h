@@ -84,6 +84,7 @@ class ReadTransaction {
   template <class Visit>
   Status scan_layers(KeyRange range, Visit visit, Status* damage);
   Result<Leaf> leaf_for(Key key);
+  const NodeCache::Reader& cache() { return cache_ ? *cache_ : cache_.emplace(context_.cache); }
   Result<const Node*> node(const Pointer& pointer);
   const Fetched* fetched(const Pointer& pointer) const;
   Status fetch(const Pointer& pointer, BlockKind kind);
@@ -93,7 +94,12 @@ class ReadTransaction {
   EngineContext& context_;
   LockMode mode_;  // Changes only between attempts.
   bool wants_exclusive_ = false;
-  const NodeCache::Reader* cache_ = nullptr;  // During an attempt.
+  // These two last for one attempt. Many attempts need only the memtables.
+  std::optional<NodeCache::Reader> cache_;
+  struct {
+    const Node* node = nullptr;
+    KeyRange range;
+  } last_found_;
   Generation generation_{};
   DeferredIo deferred_io_;
   std::list<Fetched> fetched_;

@@ -35,7 +35,7 @@ Result<Leaf> ReadTransaction::leaf_for(Key key) {
   LeafHint& hint = leaf_hints[key.kind() % leaf_hints.size()];
   if (hint.range.contains(key) && hint.engine == context_.id && hint.tree == checkpoint.tree) {
     // A scan passes a leaf many times over, which must not count as reuse.
-    if (const Node* cached = cache_->peek(hint.leaf)) return Leaf{borrowed(cached), hint.range};
+    if (const Node* cached = cache().peek(hint.leaf)) return Leaf{borrowed(cached), hint.range};
   }
   Result<Leaf> leaf = find_leaf(
       checkpoint.tree, key,
@@ -55,10 +55,13 @@ Result<std::optional<ReadTransaction::Found>> ReadTransaction::find(Key key) {
     }
     if (layer->changes().hidden_until(key)) return std::nullopt;
   }
-  const Leaf stretch = TRY(leaf_for(key));
-  const Node* leaf = stretch.node.get();
-  if (leaf == nullptr && stretch.damage) return *stretch.damage;
-  if (leaf == nullptr) return std::nullopt;
+  if (last_found_.node == nullptr || !last_found_.range.contains(key)) {
+    const Leaf stretch = TRY(leaf_for(key));
+    if (stretch.node == nullptr && stretch.damage) return *stretch.damage;
+    if (stretch.node == nullptr) return std::nullopt;
+    last_found_ = {stretch.node.get(), stretch.range};
+  }
+  const Node* leaf = last_found_.node;
   const size_t index = leaf->lower_bound(key);
   if (index == leaf->size() || leaf->key(index) != key) return std::nullopt;
   return Found{leaf->value(index), false};

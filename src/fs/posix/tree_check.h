@@ -2,6 +2,7 @@
 
 #include <absl/container/btree_set.h>
 
+#include <atomic>
 #include <string>
 #include <vector>
 
@@ -61,15 +62,17 @@ class TreeChecks {
   void add(TreeCheck& check) {
     const Lock lock(mutex_);
     active_.push_back(&check);
+    has_any_ = true;
   }
   void remove(TreeCheck& check) {
     const Lock lock(mutex_);
     std::erase(active_, &check);
+    has_any_ = !active_.empty();
   }
 
   // It gained a name, or its permissions or flags changed. Losing a name cannot forbid a removal.
   void note_change(const Inode& inode) {
-    if (!inode.attr.is_directory()) return;
+    if (!has_any_ || !inode.attr.is_directory()) return;
     const Lock lock(mutex_);
     for (TreeCheck* check : active_) check->note_change(inode.ino());
   }
@@ -82,6 +85,7 @@ class TreeChecks {
  private:
   Mutex mutex_;
   std::vector<TreeCheck*> active_ GUARDED_BY(mutex_);
+  std::atomic<bool> has_any_ = false;  // Spares each create the lock.
 };
 
 }  // namespace bigdir::posix

@@ -71,7 +71,8 @@ Encoder<16 * kMaxNumberBytes> encode_inode(const Inode& inode) {
   return out;
 }
 
-Result<Inode> decode_inode(Ino ino, std::string_view value) {
+// Most of a listing's time is here, and g++ would call the decoder for each number.
+[[gnu::flatten]] Result<Inode> decode_inode(Ino ino, std::string_view value) {
   Decoder in(value);
   Result<Inode> result(std::in_place);
   Inode& inode = *result;
