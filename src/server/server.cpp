@@ -32,15 +32,16 @@ void raise_read_ahead(const std::string& device) {
 }
 
 // Removes our mounts, wherever they have been moved or bound, but no mount that covers one.
-void detach_mounts(const std::string& device) {
+void remove_mounts(const std::string& device, IfBusy if_busy) {
   const Result<std::vector<MountEntry>> table = read_mount_table();
   if (!table.ok()) return log_line(table.error().message());
   for (const MountEntry& mount : *table) {
     if (mount.device != device) continue;
     const Result<MountedPath> visible = find_mount(mount.mountpoint);
     if (!visible.ok() || visible->mount.id != mount.id) continue;
-    const Status detached = unmount(mount.mountpoint, IfBusy::kDetach);
-    if (!detached.ok()) log_line(detached.error().within(mount.mountpoint).message());
+    const Status removed = unmount(mount.mountpoint, if_busy);
+    if (removed.ok() || removed.code() == EBUSY) continue;
+    log_line(removed.error().within(mount.mountpoint).message());
   }
 }
 
@@ -66,12 +67,10 @@ class Server {
     return started;
   }
 
-  void run(int stop_fd) {
-    std::array<pollfd, 3> waits{
-        {{loop_->ended_fd(), POLLIN}, {stop_fd, POLLIN}, {control_->listener(), POLLIN}}};
-    while (waits[0].revents == 0 && waits[1].revents == 0) {
-      if (::poll(waits.data(), waits.size(), -1) > 0 && waits[2].revents != 0) control_->accept();
+  void run(int stop_fd, const Linger& linger) {
+    while (accept_verb(stop_fd, -1)) {
     }
+    stay_while_used(linger);
     set_stage(Stage::kClosing);
     context_->ending = true;
     const bool connected = connection_->connected();
@@ -79,7 +78,7 @@ class Server {
                                            : fuse::Dispatcher::WaitPolicy::kNone);
     control_->drain();
     // Once the connection has ended, our device number may be another mount's.
-    if (connection_->connected()) detach_mounts(device_);
+    if (connection_->connected()) remove_mounts(device_, IfBusy::kDetach);
     // Programs may still have files open or mapped.
     if (connection_->connected()) write_back_all();
   }
@@ -133,6 +132,27 @@ class Server {
     return {};
   }
 
+  // Waits for one to connect. False if the mount has ended, or `stop_fd` is readable.
+  bool accept_verb(int stop_fd, int timeout_ms) {
+    std::array<pollfd, 3> waits{
+        {{loop_->ended_fd(), POLLIN}, {stop_fd, POLLIN}, {control_->listener(), POLLIN}}};
+    if (::poll(waits.data(), waits.size(), timeout_ms) > 0 && waits[2].revents != 0) {
+      control_->accept();
+    }
+    return waits[0].revents == 0 && waits[1].revents == 0;
+  }
+
+  // Only an attempt to unmount tells whether a program holds the mount.
+  void stay_while_used(const Linger& linger) {
+    constexpr int kTickMs = 20;
+    QuietTimer quiet(linger.quiet);
+    while (connection_->connected() && linger.may_stay() && accept_verb(-1, kTickMs)) {
+      Stats stats;
+      context_->latencies.report(stats);
+      if (quiet.expired(count_uses(stats))) remove_mounts(device_, IfBusy::kFail);
+    }
+  }
+
   void write_back_all() { context_->dirty_pages.write_back_all(context_->kernel_inodes); }
 
   void set_stage(Stage stage, const Status& outcome = {}) {
@@ -175,14 +195,15 @@ class Server {
 }  // namespace
 
 Status serve(const FilesystemParts& source, const std::string& mountpoint,
-             const fuse::Options& options, int stop_fd, absl::FunctionRef<void()> on_ready) {
+             const fuse::Options& options, int stop_fd, absl::FunctionRef<void()> on_ready,
+             const Linger& linger) {
   Server server(source, options);
   if (const Status started = server.start(mountpoint); !started.ok()) {
     (void)server.close();
     return started.error().within(mountpoint);
   }
   on_ready();
-  server.run(stop_fd);
+  server.run(stop_fd, linger);
   return server.close();
 }
 

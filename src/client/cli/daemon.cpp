@@ -6,29 +6,37 @@
 #include <sys/wait.h>
 #include <syslog.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <csignal>
 
 #include "base/log.h"
 #include "client/cli/console.h"
-#include "server/control/socket.h"
 
 namespace bigdir::cli {
 namespace {
 
 std::atomic<int> stop_event = -1;
+std::atomic<bool> was_signalled = false;
+std::atomic<bool> is_urgent = false;
 
-void on_stop_signal(int /*signal*/) {
+void on_stop_signal(int signal) {
   const int saved = errno;
+  if (was_signalled.exchange(true) || signal != SIGTERM) is_urgent = true;
   ::eventfd_write(stop_event, 1);
   errno = saved;
 }
 
 // The daemon must not keep its caller's pipes open, or its locks held.
-void close_inherited_except(int kept) {
-  ::close_range(STDERR_FILENO + 1, kept - 1, 0);
-  ::close_range(kept + 1, ~0U, 0);
+void close_inherited_except(std::vector<int> kept) {
+  std::ranges::sort(kept);
+  int first = STDERR_FILENO + 1;
+  for (const int fd : kept) {
+    if (fd > first) ::close_range(first, fd - 1, 0);
+    first = fd + 1;
+  }
+  ::close_range(first, ~0U, 0);
 }
 
 void leave_terminal() {
@@ -42,39 +50,47 @@ void leave_terminal() {
   if (::chdir("/") != 0) log_line(Error::from_errno("cannot leave the directory").message());
 }
 
-[[noreturn]] void be_daemon(Service service, UniqueFd to_parent) {
-  close_inherited_except(to_parent.get());
-  std::optional<ControlSocket> parent(std::move(to_parent));
+// Reports to the parent when it is ready, and when it has ended.
+[[noreturn]] void be_daemon(Service service, UniqueFd to_parent, std::vector<int> kept) {
+  kept.push_back(to_parent.get());
+  close_inherited_except(std::move(kept));
+  const ControlSocket parent(std::move(to_parent));
+  bool was_ready = false;
   const Status outcome = service([&] {
     leave_terminal();
-    (void)parent->send_status({});
-    parent.reset();
+    (void)parent.send_status({});
+    was_ready = true;
   });
-  if (parent) {
-    (void)parent->send_status(outcome);
-  } else if (!outcome.ok()) {
-    log_line(outcome.error().message());
-  }
+  if (was_ready && !outcome.ok()) log_line(outcome.error().message());
+  (void)parent.send_status(outcome);
   ::_exit(outcome.ok() ? kExitSuccess : kExitFailure);
 }
 
 }  // namespace
 
-Status run_as_daemon(Service service) {
+Result<Daemon> Daemon::start(Service service, std::vector<int> kept) {
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     return Error::from_errno("cannot start the server");
   }
-  const ControlSocket from_child((UniqueFd(ends[0])));
+  ControlSocket from_child((UniqueFd(ends[0])));
   UniqueFd to_parent(ends[1]);
   const pid_t child = ::fork();
   if (child < 0) return Error::from_errno("cannot start the server");
-  if (child == 0) be_daemon(service, std::move(to_parent));
+  if (child == 0) be_daemon(service, std::move(to_parent), std::move(kept));
   to_parent = UniqueFd();
 
-  Status outcome = from_child.receive_status();
-  if (!outcome.ok()) TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));
-  return outcome;
+  const Status started = from_child.receive_status();
+  if (started.ok()) return Daemon(child, std::move(from_child));
+  TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));
+  return started.error();
+}
+
+std::optional<Status> Daemon::outcome() const {
+  int status = 0;
+  if (::waitpid(pid_, &status, WNOHANG) == 0) return std::nullopt;
+  if (!WIFSIGNALED(status)) return reports_.receive_status();
+  return Status(Error(EIO, "its server died of signal " + std::to_string(WTERMSIG(status))));
 }
 
 Result<int> catch_stop_signals() {
@@ -91,5 +107,7 @@ Result<int> catch_stop_signals() {
   }
   return stop_event.load();
 }
+
+bool must_stop_at_once() { return is_urgent; }
 
 }  // namespace bigdir::cli

@@ -1,11 +1,14 @@
 #include "client/cli/mount_options.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <iterator>
 #include <span>
 
 #include "base/machine.h"
 #include "base/mount_table.h"
+#include "base/text.h"
 
 namespace bigdir::cli {
 namespace {
@@ -60,8 +63,21 @@ bool is_among(std::string_view option, std::span<const std::string_view> names) 
   });
 }
 
+// The value of NAME=SECONDS.
+Result<Duration> seconds_in(std::string_view option, std::string_view name) {
+  constexpr double kMostSeconds = 1e9;
+  const std::string_view value = option.substr(std::min(name.size() + 1, option.size()));
+  const double seconds = parse_number<double>(value).value_or(-1);
+  if (seconds >= 0 && seconds <= kMostSeconds) {
+    return std::chrono::ceil<Duration>(std::chrono::duration<double>(seconds));
+  }
+  return Error(EINVAL,
+               fmt::format("option '{}' needs a number of seconds, such as 30 or 0.5", name));
+}
+
 Status apply_mount_option(MountOptions& options, SourceKind kind, const std::string& option) {
   const bool is_directory = kind == SourceKind::kDirectory;
+  const std::string name = option.substr(0, option.find('='));
   if (option == "allow_other") {
     if (is_directory) {
       return Error(EINVAL,
@@ -76,6 +92,10 @@ Status apply_mount_option(MountOptions& options, SourceKind kind, const std::str
                    "overwrite changes that were made elsewhere");
     }
     options.fuse.writeback = true;
+  } else if (name == "linger") {
+    options.linger = TRY(seconds_in(option, name));
+  } else if (name == "quiet") {
+    options.quiet = TRY(seconds_in(option, name));
   } else if (is_among(option, kKernelOptions)) {
     options.fuse.kernel_flags.push_back(option);
   } else if (!is_among(option, kOptionsWithoutEffect)) {

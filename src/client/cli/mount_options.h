@@ -13,6 +13,10 @@ namespace bigdir::cli {
 struct MountOptions {
   SourceOptions source;
   fuse::Options fuse;
+  // The longest that it serves after SIGTERM. Slurm and Kubernetes kill after 30 seconds.
+  Duration linger = std::chrono::seconds(25);
+  // It ends sooner, once it has been unused for this long.
+  Duration quiet = std::chrono::seconds(5);
 };
 
 std::vector<std::string> split_option_lists(const std::vector<std::string>& lists);

@@ -40,6 +40,13 @@ TEST(MountOptions, ARemountTellsFlagsFromWhatMustStay) {
   EXPECT_EQ(remount.fixed, (Words{"memory=64M", "snapshot=a"}));
 }
 
+TEST(MountOptions, TheTimesAfterSigtermAreSeconds) {
+  EXPECT_EQ(volume_options({"linger=0.5"}).linger, std::chrono::milliseconds(500));
+  for (const char* option : {"linger", "linger=", "quiet=-1", "quiet=nan", "linger=5s"}) {
+    EXPECT_EQ(parse_mount_options({.kind = SourceKind::kVolume}, {option}).code(), EINVAL);
+  }
+}
+
 TEST(MountOptions, ADirectoryRefusesWhatWouldBeUnsafe) {
   for (const char* option : {"allow_other", "writeback"}) {
     EXPECT_EQ(parse_mount_options({.kind = SourceKind::kDirectory}, {option}).code(), EINVAL);

@@ -103,7 +103,7 @@ TEST_F(MountedDirectory, AWaitForALockEndsByASignalOrByTheLock) {
 }
 
 TEST_F(MountedDirectory, AWaitForALockDoesNotKeepTheServerFromStopping) {
-  Mounted server("source", "mnt");
+  Mounted server("-o linger=0.1 source", "mnt");
   const UniqueFd holder = open_file("source/a", O_RDONLY);
   ASSERT_EQ(::flock(holder.get(), LOCK_EX), 0);
   const std::unique_ptr<Process> waiter = start_waiting_for_lock();

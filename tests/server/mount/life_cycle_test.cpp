@@ -83,7 +83,7 @@ TEST_F(LifeCycle, AMountRightAfterAPlainUnmountWaitsForTheOldServer) {
 
 TEST_F(LifeCycle, EachStopSignalUnmountsAndKeepsEverything) {
   for (const int number : {SIGTERM, SIGINT}) {
-    mount("--create data.bigdir");
+    mount("--create -o quiet=0 data.bigdir");
     sh("echo -n x >>mnt/log");
     mounted().server().signal(number);
     expect_ended_cleanly();
@@ -91,9 +91,26 @@ TEST_F(LifeCycle, EachStopSignalUnmountsAndKeepsEverything) {
   expect_volume_holds("log", "xx");
 }
 
+TEST_F(LifeCycle, AfterSigtermACheckpointStillLandsInTheVolume) {
+  mount("--create -o quiet=1 data.bigdir");
+  mounted().server().signal(SIGTERM);
+  sh("sleep 0.1; echo saved >mnt/a");
+  expect_ended_cleanly();
+  expect_volume_holds("a", "saved\n");
+}
+
+TEST_F(LifeCycle, AMountInUseOutlastsOneSigtermButNotTwo) {
+  mount("-o quiet=0,linger=1000 mem:");
+  const UniqueFd file = open_file("mnt/open", O_CREAT | O_WRONLY);
+  mounted().server().signal(SIGTERM);
+  sh("sleep 0.2; test -e mnt/open");
+  mounted().server().signal(SIGTERM);
+  expect_ended_cleanly();
+}
+
 TEST_F(LifeCycle, SigtermWritesBackPagesThatAreStillMapped) {
   constexpr size_t kBytes = 3 << 20;
-  mount("--create data.bigdir");
+  mount("--create -o linger=0.1 data.bigdir");
   const UniqueFd file = open_file("mnt/mapped", O_CREAT | O_RDWR);
   ASSERT_EQ(::ftruncate(file.get(), kBytes), 0);
   void* pages = ::mmap(nullptr, kBytes, PROT_WRITE, MAP_SHARED, file.get(), 0);
@@ -106,7 +123,7 @@ TEST_F(LifeCycle, SigtermWritesBackPagesThatAreStillMapped) {
 }
 
 TEST_F(LifeCycle, SigtermWritesBackWhatTheKernelBuffered) {
-  mount("--create -o writeback data.bigdir");
+  mount("--create -o writeback,linger=0 data.bigdir");
   const UniqueFd file = open_file("mnt/open", O_CREAT | O_WRONLY);
   ASSERT_EQ(::write(file.get(), "gathered", 8), 8);
   mounted().server().signal(SIGTERM);
@@ -115,7 +132,7 @@ TEST_F(LifeCycle, SigtermWritesBackWhatTheKernelBuffered) {
 }
 
 TEST_F(LifeCycle, SigtermLeavesAloneWhatWasMountedThereSince) {
-  Mounted old("mem:", "mnt");
+  Mounted old("-o quiet=0,linger=0.1 mem:", "mnt");
   const UniqueFd keeps_it_alive = open_file("mnt", O_RDONLY);
   sh("fusermount3 -uz mnt");
   mount("mem:");
@@ -211,7 +228,7 @@ TEST_F(LifeCycle, EverythingWorksWithoutRoot) {
     bigdir mount --create data.bigdir mnt
     echo mine >mnt/a
     bigdir umount mnt
-    bigdir mount data.bigdir mnt
+    bigdir mount -o quiet=0 data.bigdir mnt
     stat -c "%u %g" mnt mnt/a
     cat mnt/a
     (exec 3<mnt/a; bigdir umount mnt 2>&1 || true)
