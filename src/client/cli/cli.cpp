@@ -46,7 +46,7 @@ bool starts_expression(const std::string& word) {
   return word == "!" || word == "(" || (word.size() > 2 && word[0] == '-' && word[1] != '-');
 }
 
-int run_verb(Invocation call) {
+int invoke(Invocation call) {
   const Status outcome = call.verb.run(call);
   if (outcome.ok() || call.exit_code) return call.exit_code.value_or(kExitSuccess);
   call.console.complain(outcome.error().message());
@@ -70,7 +70,7 @@ int dispatch(const std::vector<std::string>& arguments, const Console& console) 
   }
   for (const Verb& verb : kVerbs) {
     if (verb.name == first)
-      return run_verb({verb, {arguments.begin() + 1, arguments.end()}, console});
+      return invoke({verb, {arguments.begin() + 1, arguments.end()}, console});
   }
   console.complain(fmt::format("unknown verb '{}'; see 'bigdir --help'", first));
   return kExitUsage;

@@ -11,6 +11,7 @@ namespace bigdir::cli {
 inline constexpr int kExitSuccess = 0;
 inline constexpr int kExitFailure = 1;
 inline constexpr int kExitUsage = 2;
+inline constexpr int kExitBySignal = 128;  // Plus its number.
 
 // Escapes every unprintable character except newline and tab.
 inline std::string as_output(std::string_view text) { return printable(text, "\t\n"); }

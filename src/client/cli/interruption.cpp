@@ -3,10 +3,10 @@
 #include <atomic>
 #include <chrono>
 
+#include "client/cli/console.h"
+
 namespace bigdir::cli {
 namespace {
-
-constexpr int kExitBySignal = 128;
 
 std::atomic<int> caught_signal = 0;
 std::atomic<std::chrono::steady_clock::time_point> caught_at;

@@ -33,6 +33,8 @@ struct ExitCodes {
   int usage = kExitUsage;
 };
 inline constexpr ExitCodes kFsckExitCodes{.failure = 8, .usage = 16};
+// As env(1) does, this leaves the low codes to the command.
+inline constexpr ExitCodes kLauncherExitCodes{.failure = 125, .usage = 125};
 
 struct Invocation;
 
@@ -79,6 +81,7 @@ Result<T> with_name(std::string_view name, Result<T> outcome) {
 Status create_verb(Invocation& call);
 Status mount_verb(Invocation& call);
 Status umount_verb(Invocation& call);
+Status run_verb(Invocation& call);
 Status stats_verb(Invocation& call);
 Status forget_verb(Invocation& call);
 Status import_verb(Invocation& call);
@@ -100,6 +103,7 @@ inline constexpr Verb kVerbs[] = {
     {"create", create_verb, "Make an empty volume"},
     {"mount", mount_verb, "Mount memory, a volume or an existing directory"},
     {"umount", umount_verb, "Unmount, and wait until everything is stored"},
+    {"run", run_verb, "Run a command, with mounts of its own", kLauncherExitCodes},
     {"stats", stats_verb, "Show a mount's operations, latencies, caches and space"},
     {"forget", forget_verb, "Drop what a mounted directory has cached"},
     {"import", import_verb, "Copy a directory or an archive into a volume or a mount"},

@@ -13,11 +13,12 @@
 
 namespace {
 
-// If descriptor 1 or 2 were closed, a volume could be opened as it, and corrupted by output.
+// If descriptor 1 or 2 were closed, a volume could be opened as it, and corrupted by output. A
+// command that we run finds it closed again.
 void open_standard_streams() {
   int fd = 0;
   do {
-    fd = ::open("/dev/null", O_RDWR);
+    fd = ::open("/dev/null", O_RDWR | O_CLOEXEC);
   } while (fd >= 0 && fd <= STDERR_FILENO);
   ::close(fd);
 }
@@ -28,6 +29,12 @@ void limit_address_space_use() {
   if (::getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
     ::mallopt(M_ARENA_MAX, 1);
   }
+}
+
+// The limit should give an error that can be reported. Unlike SIG_IGN, a handler is not passed on
+// to a command that we run.
+void survive_file_size_limit() {
+  if (std::signal(SIGXFSZ, [](int) {}) == SIG_IGN) (void)std::signal(SIGXFSZ, SIG_IGN);
 }
 
 // Exits without unwinding, since a half-done transaction must not be committed. The volume recovers
@@ -61,7 +68,6 @@ int main(int argc, char** argv) {
   open_standard_streams();
   limit_address_space_use();
   default_terminate = std::set_terminate(explain_termination);
-  // A file size limit should give an error that can be reported.
-  (void)std::signal(SIGXFSZ, SIG_IGN);
+  survive_file_size_limit();
   return bigdir::cli::run({argv + (argc > 0 ? 1 : 0), argv + argc}, {stdout, stderr});
 }
