@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <gdbm.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include <atomic>
 #include <map>
@@ -43,6 +44,28 @@ Result<uint64_t> create_files(Job& job) {
     fill(job.bytes, number);
     return put_file(FileName(number).c_str(), job.bytes);
   }));
+  TRY(sync_everything());
+  return job.files;
+}
+
+// Eight processes, which share the directory and make an eighth of the files each.
+Result<uint64_t> create_in_parallel(Job& job) {
+  constexpr uint64_t kProcesses = 8;
+  const auto create_share = [&](uint64_t first) -> Status {
+    for (uint64_t number = first; number < job.files; number += kProcesses) {
+      fill(job.bytes, number);
+      TRY(put_file(FileName(number).c_str(), job.bytes));
+    }
+    return {};
+  };
+  for (uint64_t first = 0; first < kProcesses; ++first) {
+    const pid_t child = ::fork();
+    TRY(expect(child >= 0, "fork"));
+    if (child == 0) ::_exit(exit_code(create_share(first)));
+  }
+  for (int status = 0; ::wait(&status) > 0;) {
+    if (status != 0) return Error(EIO, "a creating process failed");
+  }
   TRY(sync_everything());
   return job.files;
 }
@@ -161,9 +184,11 @@ Result<uint64_t> build_gdbm(Job& job) {
 
 Status run_phase(int argc, char** argv) {
   const std::map<std::string_view, Result<uint64_t> (*)(Job&)> phases{
-      {"create", create_files},      {"list", list_files<false>}, {"list-stat", list_files<true>},
-      {"stat", stat_files},          {"read", read_files},        {"unlink", unlink_files},
-      {"write-large", write_blocks}, {"read-large", read_blocks}, {"gdbm", build_gdbm}};
+      {"create", create_files},    {"create-parallel", create_in_parallel},
+      {"list", list_files<false>}, {"list-stat", list_files<true>},
+      {"stat", stat_files},        {"read", read_files},
+      {"unlink", unlink_files},    {"write-large", write_blocks},
+      {"read-large", read_blocks}, {"gdbm", build_gdbm}};
   if (argc != 6 || !phases.contains(argv[2]))
     return Error(EINVAL, "usage: load DIRECTORY PHASE FILES BYTES SAMPLE");
   TRY(expect(::chdir(argv[1]) == 0, argv[1]));

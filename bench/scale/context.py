@@ -21,12 +21,24 @@ class Sizes:
     gdbm_records: int
     large_file_mib: int
     directories: int
+    tree_files: int
 
 
 SIZES = {
-    "quick": Sizes(100_000, 20_000, 10_000_000, 2_000_000, 20_000, 20_000, 50_000, 512, 100_000),
+    "quick": Sizes(
+        100_000, 20_000, 10_000_000, 2_000_000, 20_000, 20_000, 50_000, 512, 100_000, 5_000
+    ),
     "full": Sizes(
-        1_000_000, 100_000, 100_000_000, 20_000_000, 100_000, 100_000, 300_000, 4096, 1_000_000
+        1_000_000,
+        100_000,
+        100_000_000,
+        20_000_000,
+        100_000,
+        100_000,
+        300_000,
+        4096,
+        1_000_000,
+        50_000,
     ),
 }
 
@@ -43,7 +55,7 @@ class Context:
 
     def load(self, mount: Mount, phase: str, files: int, size: int = 0, sample: int = 0) -> Figures:
         command = [self.site.program("load"), mount.directory, phase, files, size, sample or files]
-        return figures(run(*command, cgroup=mount.cgroup))
+        return figures(mount.run(*command))
 
     def in_process(self, workload: str, path: Path, **settings: object) -> Figures:
         words = [f"{name}={value}" for name, value in settings.items()]

@@ -12,7 +12,10 @@ from machine import drop_caches, run
 IMAGE_BYTES = 24 << 30
 MKFS_EXT4 = ["mkfs.ext4", "-q", "-E", "lazy_itable_init=0,lazy_journal_init=0"]
 MKFS = {"ext4": MKFS_EXT4, "xfs": ["mkfs.xfs", "-q"], "btrfs": ["mkfs.btrfs", "-q"]}
-PEERS = ("volume", "mem:", "ext4", "xfs", "btrfs", "tmpfs", "fuse2fs", "null")
+# A volume whose workloads are started by `bigdir run`.
+BYPASS = "bigdir-run"
+VOLUMES = ("volume", BYPASS)
+PEERS = (*VOLUMES, "mem:", "ext4", "xfs", "btrfs", "tmpfs", "fuse2fs", "null")
 
 
 @dataclass(frozen=True)
@@ -46,9 +49,14 @@ class Mount:
         """An empty directory to work in. The do-nothing server has only its root."""
         return self.point if self.peer == "null" else self.point / "work"
 
+    def run(self, *command: object, stdin: str = "") -> str:
+        """Runs a workload as this peer's users would, and returns its output."""
+        prefix = [self.site.bigdir, "run", "--"] if self.peer == BYPASS else []
+        return run(*prefix, *command, stdin=stdin, cgroup=self.cgroup)
+
     def attach(self) -> None:
-        if self.peer in ("volume", "mem:"):
-            source = ["--create", self.image] if self.peer == "volume" else ["mem:"]
+        if self.peer in (*VOLUMES, "mem:"):
+            source = ["--create", self.image] if self.peer in VOLUMES else ["mem:"]
             options = ["-o", self.options] if self.options else []
             run(self.site.bigdir, "mount", *options, *source, self.point, cgroup=self.cgroup)
         elif self.peer == "null":
@@ -72,17 +80,17 @@ class Mount:
             run("losetup", "--detach", device)  # Takes effect at the unmount.
 
     def detach(self) -> None:
-        if self.peer in ("volume", "mem:"):
+        if self.peer in (*VOLUMES, "mem:"):
             run(self.site.bigdir, "umount", self.point)
         else:
             run("umount", self.point)
 
     def make_cold(self) -> None:
         """Only a volume has caches of its own that it can lose and still keep its files."""
-        if self.peer == "volume":
+        if self.peer in VOLUMES:
             self.detach()
         drop_caches()
-        if self.peer == "volume":
+        if self.peer in VOLUMES:
             self.attach()
 
 

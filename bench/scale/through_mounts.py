@@ -4,8 +4,8 @@ import time
 from itertools import product
 
 from context import Context
-from machine import disk_bytes, memory_cgroup, run, touch_free_memory
-from peers import Mount, mounted
+from machine import disk_bytes, memory_cgroup, touch_free_memory
+from peers import BYPASS, Mount, mounted
 from results import Target
 
 FILE_BYTES = 1000
@@ -17,6 +17,10 @@ for i in $(seq 5000); do : > "file-$i"; done; ls > /dev/null
 for i in $(seq 1800); do mv "file-$i" "moved-$i"; done; ls > /dev/null
 rm -- *; ls > /dev/null
 """
+
+
+def bypass_target(row: str, peer: str, ratio: float) -> Target:
+    return Target(f"{row}, under bigdir run, against {peer}", (row, BYPASS), (row, peer), ratio)
 
 
 def files(context: Context) -> None:
@@ -33,6 +37,8 @@ def files(context: Context) -> None:
                 context.add_curve(peer, found)
     for phase, ratio in against_ext4.items():
         results.expect(Target(f"{phase}, against ext4", (phase, "volume"), (phase, "ext4"), ratio))
+    for phase, ratio in {"create": 6, "list-stat": 10, "stat": 3, "read": 3, "unlink": 6}.items():
+        results.expect(bypass_target(phase, "ext4", ratio))
     for peer, phase in product(
         ("volume", "mem:"), ("create", "list-stat", "stat", "read", "unlink")
     ):
@@ -45,7 +51,7 @@ def classic(context: Context) -> None:
     for peer in context.peers:
         with mounted(context.site, peer) as mount:
             start = time.monotonic()
-            run("bash", "-ec", SHELL_LOOP, mount.directory)
+            mount.run("bash", "-ec", SHELL_LOOP, mount.directory)
             context.results.add("shell loop, seconds", peer, time.monotonic() - start)
             context.results.add(
                 "10,000 creates", peer, context.load(mount, "create", 10_000)["per_second"]
@@ -56,7 +62,7 @@ def run_postmark(mount: Mount, count: int, transactions: int) -> float:
     """Transactions a second, over the whole run. PostMark's own clock has only whole seconds."""
     script = f"set location {mount.directory}\nset number {count}\nset transactions {transactions}\nrun\nquit\n"
     start = time.monotonic()
-    output = run("postmark", stdin=script)
+    output = mount.run("postmark", stdin=script)
     if "Error" in output:
         raise RuntimeError(f"postmark on {mount.peer}: {output}")
     return transactions / (time.monotonic() - start)
@@ -76,6 +82,8 @@ def postmark(context: Context) -> None:
     context.results.expect(
         Target(f"{large}, against the do-nothing server", (large, "volume"), (large, "null"), 0.9)
     )
+    for row in (small, large):
+        context.results.expect(bypass_target(row, "ext4", 2))
 
 
 def postmark_index(context: Context) -> None:
@@ -95,6 +103,7 @@ def postmark_index(context: Context) -> None:
 def gdbm(context: Context) -> None:
     """A gdbm build in a 256 MiB cgroup, which holds the server too."""
     sides = [("volume", "volume", "memory=128M"), ("writeback", "volume", "memory=128M,writeback")]
+    sides += [(peer, peer, "memory=128M") for peer in context.among(BYPASS)]
     sides += [(peer, peer, "") for peer in context.among("ext4", "xfs", "btrfs")]
     rate, stall, bystander = "records", "worst stall, ms", "bystander's worst, ms"
     for column, peer, options in sides:
@@ -105,12 +114,13 @@ def gdbm(context: Context) -> None:
             found = context.load(mount, "gdbm", context.sizes.gdbm_records, 2000)
         for row, name in ((rate, "per_second"), (stall, "worst_ms"), (bystander, "bystander_ms")):
             context.results.add(row, column, found[name])
-    for row in (stall, bystander):
-        context.results.expect(
-            Target(
-                f"{row}, against ext4's worst stall", (row, "volume"), (stall, "ext4"), at_most=0.5
-            )
-        )
+    for (column, how), row in product(
+        (("volume", ""), (BYPASS, ", under bigdir run")), (stall, bystander)
+    ):
+        label = f"{row}{how}, against ext4's worst stall"
+        context.results.expect(Target(label, (row, column), (stall, "ext4"), at_most=0.5))
+    context.results.expect(bypass_target(rate, "ext4", 1))
+    context.results.expect(Target("speed, against ext4", (rate, "volume"), (rate, "ext4"), 0.5))
     context.results.expect(
         Target("speed with writeback, against ext4", (rate, "writeback"), (rate, "ext4"), 0.5)
     )
