@@ -1,0 +1,109 @@
+// Runs the scenarios of cases/. The right result of each is its result on the plain mount.
+
+#include <fmt/core.h>
+
+#include <sstream>
+
+#include "client/bypass/bypass_test.h"
+
+namespace bigdir::test {
+namespace {
+
+const std::string kCases = BYPASS_PROGRAMS "/cases ";
+
+std::vector<std::string> listed_cases(const std::string& option) {
+  std::istringstream lines(Process(kCases + option).wait().out);
+  std::vector<std::string> names;
+  for (std::string name; lines >> name;) names.push_back(name);
+  return names;
+}
+
+using NameAndStore = std::pair<std::string, std::string>;
+
+// Each on a volume, and all but the slowest on `mem:`.
+std::vector<NameAndStore> scenarios_and_stores() {
+  std::vector<NameAndStore> all;
+  for (const std::string& name : listed_cases("--scenarios")) {
+    all.emplace_back(name, "data.bigdir");
+    if (name != "two_thousand_short_processes") all.emplace_back(name, "mem:");
+  }
+  return all;
+}
+
+class Scenario : public BypassTest, public testing::WithParamInterface<NameAndStore> {};
+
+TEST_P(Scenario, IsTheSame) {
+  const auto& [name, store] = GetParam();
+  mount((::geteuid() == 0 ? "--create -o allow_other " : "--create ") + store);
+  expect_no_difference(kCases + name);
+}
+
+INSTANTIATE_TEST_SUITE_P(, Scenario, testing::ValuesIn(scenarios_and_stores()),
+                         [](const auto& test) {
+                           return test.param.first + "_" + store_label(test.param.second);
+                         });
+
+// These leave no server to count their calls.
+class Ending : public BypassTest, public testing::WithParamInterface<std::string> {
+ protected:
+  Ran run_on_new_mount(const std::string& name, const std::string& prefix) {
+    Mounted volume("--create " + name + ".bigdir", scratch_.path() + "/" + name);
+    std::filesystem::create_directory(name + "/work");
+    // Not even a shell that waits may stay in the mount.
+    const Ran ran = Process(fmt::format("cd {}/work; SERVER_PID={} exec {}{}{}", name,
+                                        volume.server().pid(), prefix, kCases, GetParam()))
+                        .wait(std::chrono::seconds(60));
+    if (ran.code == 0) {
+      const Ran server = volume.server().wait(std::chrono::seconds(30));
+      const bool killed = GetParam().starts_with("the_server_is_killed");
+      EXPECT_EQ(server.code, killed ? 128 + SIGKILL : 0) << server.err;
+    }
+    return ran;
+  }
+};
+
+TEST_P(Ending, IsTheSame) {
+  const Ran plain = run_on_new_mount("plain", "");
+  if (plain.code == kNeedsRoot) SKIP_BECAUSE("it takes root");
+  expect_same_success(plain, run_on_new_mount("bypass", kBypassing));
+}
+
+INSTANTIATE_TEST_SUITE_P(, Ending, testing::ValuesIn(listed_cases("--endings")),
+                         [](const auto& test) { return test.param; });
+
+class OtherUser : public BypassTest {
+ protected:
+  void SetUp() override {
+    BypassTest::SetUp();
+    REQUIRE_ROOT();
+    // The build directory may be closed to others.
+    sh("cp " + kCases + ".");
+  }
+
+  // Becomes the user of cases/credentials.cpp, and only then starts the command.
+  static std::string as_user(const std::string& command) {
+    return "setpriv --reuid=1234 --regid=2345 --groups=3456 --pdeathsig=keep " + command;
+  }
+};
+
+TEST_F(OtherUser, IsRefusedTheSame) {
+  mount("--create -o allow_other data.bigdir");
+  sh("mkdir mnt/plain mnt/bypass; for d in mnt/*; do (cd $d; ../../cases root_makes_files); done");
+  unmount();
+  mount("-o allow_other data.bigdir");
+  // Root makes no file call here, so those that are counted are the user's.
+  expect_no_difference(as_user(scratch_.path() + "/cases a_user_tries_them"));
+}
+
+TEST_F(OtherUser, GetsNothingWithoutAllowOther) {
+  mount("mem:");
+  sh("chmod 777 mnt; " + kBypassing + "sh -c 'echo text >mnt/file'");
+  const std::string attempts = as_user("sh -c '! cat mnt/file && ! mkdir mnt/dir && ! ls mnt'");
+  const uint64_t before = bypassed_calls();
+  const Ran bypassing = Process(kBypassing + attempts).wait();
+  expect_same_success(Process(attempts).wait(), bypassing);
+  EXPECT_EQ(bypassed_calls(), before);
+}
+
+}  // namespace
+}  // namespace bigdir::test
