@@ -20,11 +20,13 @@ MountEntry to_mount_entry(libmnt_fs* fs) {
   const auto text = [](const char* field) { return field != nullptr ? field : ""; };
   const dev_t device = mnt_fs_get_devno(fs);
   return {.id = static_cast<uint64_t>(mnt_fs_get_id(fs)),
+          .parent = static_cast<uint64_t>(mnt_fs_get_parent_id(fs)),
           .device = fmt::format("{}:{}", major(device), minor(device)),
           .root = text(mnt_fs_get_root(fs)),
           .mountpoint = text(mnt_fs_get_target(fs)),
           .type = text(mnt_fs_get_fstype(fs)),
           .source = text(mnt_fs_get_source(fs)),
+          .flags = text(mnt_fs_get_vfs_options(fs)),
           .options = text(mnt_fs_get_fs_options(fs))};
 }
 

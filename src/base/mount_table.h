@@ -13,12 +13,14 @@ namespace bigdir {
 // A line of /proc/self/mountinfo.
 struct MountEntry {
   uint64_t id = 0;
+  uint64_t parent = 0;
   std::string device;  // "MAJOR:MINOR", shared by all mounts of one filesystem.
   std::string root;    // The directory of the filesystem that is mounted here.
   std::string mountpoint;
   std::string type;
   std::string source;
-  std::string options;  // The superblock options, not the per-mount flags.
+  std::string flags;    // Those of this mount alone.
+  std::string options;  // Those of the superblock.
 
   // The value of NAME=VALUE among the options; empty for a bare NAME.
   std::optional<std::string_view> option(const char* name) const;

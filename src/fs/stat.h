@@ -1,8 +1,18 @@
 #pragma once
 
+#include <algorithm>
+#include <bit>
+
 #include "fs/types.h"
 
 namespace bigdir {
+
+// The C library sizes its listing buffer by this, so a large directory needs fewer round trips.
+// Files report one page, because databases use this as their unit of rewriting.
+inline blksize_t mounted_block_size(const Attr& attr) {
+  if (!attr.is_directory()) return kPageBytes;
+  return static_cast<blksize_t>(std::clamp(std::bit_floor(attr.size), kPageBytes, 256 * kKiB));
+}
 
 inline struct stat stat_of(const Attr& attr) {
   struct stat status{};

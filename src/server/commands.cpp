@@ -9,14 +9,13 @@
 namespace bigdir::server {
 namespace {
 
-Status send_stats(fuse::Context& context, const fuse::Dispatcher& dispatcher,
-                  const ControlCall& call) {
+Status send_stats(fuse::Context& context, const Reporter& report, const ControlCall& call) {
   Stats stats;
   context.fs.report(stats);
   context.latencies.report(stats);
   context.kernel_inodes.report(stats);
   context.advisor.report(stats);
-  dispatcher.report(stats);
+  report(stats);
   if (const Result<ResidentMemory> memory = resident_memory(); memory.ok()) {
     stats["server.resident_bytes"] = memory->bytes;
     stats["server.peak_resident_bytes"] = memory->peak_bytes;
@@ -78,9 +77,10 @@ Status follow_remount(fuse::Context& context, const ControlCall& call) {
 }  // namespace
 
 std::vector<ControlCommand> filesystem_commands(fuse::Context& context, Snapshots* snapshots,
-                                                const fuse::Dispatcher& dispatcher) {
+                                                const Reporter& report) {
   return {
-      {"stats", [&](const ControlCall& call) { return send_stats(context, dispatcher, call); }},
+      {"stats",
+       [&context, report](const ControlCall& call) { return send_stats(context, report, call); }},
       {"snapshot", [=](const ControlCall& call) { return manage_snapshots(snapshots, call); }},
       {"sync", [&](const ControlCall&) { return context.fs.sync(kRootIno); }},
       {"may-remount", [&](const ControlCall& call) { return check_remount(context, call); }},

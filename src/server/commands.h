@@ -5,9 +5,11 @@
 #include "fs/snapshots.h"
 #include "server/control/server.h"
 #include "server/fuse/context.h"
-#include "server/fuse/dispatcher.h"
 
 namespace bigdir::server {
+
+// Adds the counters of the server's other parts.
+using Reporter = std::function<void(Stats&)>;
 
 // What a ControlClient can ask of a mount. A command that changes files must flush the
 // CacheInvalidator before it returns.
@@ -20,6 +22,6 @@ namespace bigdir::server {
 //   snapshot create|delete NAME
 //   snapshot list  outputs NAME SECONDS_SINCE_1970 for each
 std::vector<ControlCommand> filesystem_commands(fuse::Context& context, Snapshots* snapshots,
-                                                const fuse::Dispatcher& dispatcher);
+                                                const Reporter& report);
 
 }  // namespace bigdir::server

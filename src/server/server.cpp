@@ -6,9 +6,11 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "server/bypass/service.h"
 #include "server/commands.h"
 #include "server/control/remote_place.h"
 #include "server/fuse/connection.h"
+#include "server/fuse/dispatcher.h"
 #include "server/fuse/request_loop.h"
 #include "server/mountpoint.h"
 
@@ -55,7 +57,9 @@ class Server {
   Server(const FilesystemParts& source, const fuse::Options& options)
       : source_(source),
         spill_file_(kSpillDirectory),
-        context_(std::make_unique<fuse::Context>(*source.fs, options)) {}
+        context_(std::make_unique<fuse::Context>(*source.fs, options)) {
+    if (source.local != nullptr) context_->bypass = &bypass_.emplace(*source.local, *context_);
+  }
 
   Status start(const std::string& mountpoint) {
     connection_ = TRY(fuse::Connection::mount(*context_, mountpoint));
@@ -77,6 +81,7 @@ class Server {
     dispatcher_->set_wait_policy(connected ? fuse::Dispatcher::WaitPolicy::kOnlyDirtyPages
                                            : fuse::Dispatcher::WaitPolicy::kNone);
     control_->drain();
+    if (bypass_) bypass_->stop();
     // Once the connection has ended, our device number may be another mount's.
     if (connection_->connected()) remove_mounts(device_, IfBusy::kDetach);
     // Programs may still have files open or mapped.
@@ -84,12 +89,14 @@ class Server {
   }
 
   Status close() {
+    if (bypass_) bypass_->stop();
     source_.fs->subscribe(nullptr);
     context_->invalidator.stop();
     loop_.reset();
     dispatcher_.reset();
     connection_.reset();
     const Status losses = context_->dirty_pages.losses();
+    bypass_.reset();
     context_.reset();
     Status outcome = combine_errors(source_.fs->close(), losses);
     set_stage(Stage::kClosed, outcome);
@@ -109,14 +116,19 @@ class Server {
           [this](Ino ino) { return dispatcher_->has_pages_for(ino); });
     }
     context_->invalidator.start(connection_->device(), context_->protocol_minor);
-    source_.fs->subscribe(&context_->invalidator);
+    source_.fs->subscribe(bypass_ ? &*bypass_
+                                  : static_cast<ChangeSubscriber*>(&context_->invalidator));
     loop_ = TRY(fuse::RequestLoop::start(connection_->device(), [this](fuse::Buffer request) {
       dispatcher_->dispatch(std::move(request));
     }));
     device_ = TRY(find_bigdir_mount(mountpoint)).mount.device;
     raise_read_ahead(device_);
+    if (bypass_) bypass_->start(device_);
     std::vector<ControlCommand> commands =
-        filesystem_commands(*context_, source_.snapshots, *dispatcher_);
+        filesystem_commands(*context_, source_.snapshots, [this](Stats& stats) {
+          dispatcher_->report(stats);
+          if (bypass_) bypass_->report(stats);
+        });
     const auto write_back = [this] {
       if (context_->has_writeback_cache()) write_back_all();
     };
@@ -149,7 +161,9 @@ class Server {
     while (connection_->connected() && linger.may_stay() && accept_verb(-1, kTickMs)) {
       Stats stats;
       context_->latencies.report(stats);
-      if (quiet.expired(count_uses(stats))) remove_mounts(device_, IfBusy::kFail);
+      if (bypass_) bypass_->report(stats);
+      if (quiet.expired(count_uses(stats) + stats["bypass.calls"]))
+        remove_mounts(device_, IfBusy::kFail);
     }
   }
 
@@ -186,6 +200,7 @@ class Server {
 
   // Each needs those above it.
   std::unique_ptr<fuse::Context> context_;
+  std::optional<bypass::Service> bypass_;
   std::unique_ptr<fuse::Connection> connection_;
   std::unique_ptr<fuse::Dispatcher> dispatcher_;
   std::unique_ptr<fuse::RequestLoop> loop_;

@@ -26,13 +26,18 @@ AttrChange change_of(const struct stat& wanted, int fields) {
 
 Status on_getattr(Request& request, fuse_ino_t ino, fuse_file_info* /*file*/) {
   Context& context = request.context;
+  if (context.has_bypass_clients()) {
+    if (const auto made_up = context.bypass->made_up_attr(Ino{ino}))
+      return request.reply_attr(*made_up);
+    context.bypass->note_directory_read(Ino{ino});
+  }
   Attr attr = TRY(request.fs.get_attr(Ino{ino}));
   if (attr.type() == FileType::kRegular) context.kernel_inodes.note_stat(Ino{ino});
   if (context.may_hide_blocks(attr)) {
     context.dirty_pages.write_back(Ino{ino});
     attr = TRY(request.fs.get_attr(Ino{ino}));
   }
-  return request.reply_attr(attr);
+  return request.reply_attr(attr, /*is_getattr=*/true);
 }
 
 // A later write-back of mapped pages would overwrite the mtime. With the writeback cache, the
@@ -76,12 +81,22 @@ Status on_statfs(Request& request, fuse_ino_t /*ino*/) {
   return request.reply(fuse_reply_statfs, &figures);
 }
 
+Status on_ioctl(Request& request, fuse_ino_t /*ino*/, unsigned command, void* /*address*/,
+                fuse_file_info* /*file*/, unsigned flags, const void* in, size_t in_bytes,
+                size_t /*out_bytes*/) {
+  BypassHooks* bypass = request.context.bypass;
+  if (bypass == nullptr || (flags & FUSE_IOCTL_DIR) == 0) return Error(ENOTTY);
+  TRY(bypass->control(request.thread(), command, {static_cast<const char*>(in), in_bytes}));
+  return request.reply(fuse_reply_ioctl, 0, nullptr, 0);
+}
+
 }  // namespace
 
 void add_attribute_operations(fuse_lowlevel_ops& operations) {
   operations.getattr = handle<on_getattr>;
   operations.setattr = handle<on_setattr>;
   operations.access = handle<on_access>;
+  operations.ioctl = handle<on_ioctl>;
   operations.statfs = handle<on_statfs>;
 }
 

@@ -1,6 +1,5 @@
 #include "server/fuse/cache_invalidator.h"
 
-#include <absl/hash/hash.h>
 #include <linux/fuse.h>
 #include <sys/uio.h>
 
@@ -88,15 +87,6 @@ bool CacheInvalidator::invalidate_pages(Ino ino, uint64_t offset, uint64_t lengt
   return true;
 }
 
-void CacheInvalidator::note_negative_entry(Ino dir, std::string_view name) {
-  const Duration now = Environment::system().uptime();
-  negative_entry_sent_at(dir, name).store(now, std::memory_order_relaxed);
-}
-
-std::atomic<Duration>& CacheInvalidator::negative_entry_sent_at(Ino dir, std::string_view name) {
-  return negative_entries_sent_at_[absl::HashOf(dir, name) % negative_entries_sent_at_.size()];
-}
-
 void CacheInvalidator::enqueue(const Change& change) {
   const Lock lock(mutex_);
   queue_.push_back({change.kind, change.ino, std::string(change.name)});
@@ -105,10 +95,8 @@ void CacheInvalidator::enqueue(const Change& change) {
 }
 
 void CacheInvalidator::await_expiry(Duration sent_at) {
-  // The kernel counts the timeout from when it gets the reply, and in ticks.
-  constexpr std::chrono::milliseconds kMargin{50};
   const Lock lock(mutex_);
-  entries_expired_at_ = std::max(entries_expired_at_, sent_at + kShortEntryTimeout + kMargin);
+  entries_expired_at_ = std::max(entries_expired_at_, sent_at + kShortEntryLife);
 }
 
 void CacheInvalidator::flush() {
@@ -150,7 +138,7 @@ void CacheInvalidator::send_batch(std::span<const QueuedChange> batch) {
                                            kind == Change::Kind::kEntryStale ? kExpireOnly : 0};
     if (!notify(device_, FUSE_NOTIFY_INVAL_ENTRY, body,
                 std::as_bytes(std::span(name.c_str(), name.size() + 1)))) {
-      await_expiry(negative_entry_sent_at(ino, name));
+      await_expiry(negative_entries_.sent_at(ino, name));
     }
     // The whole batch has been applied already, so one notification covers a run in one directory.
     if (kind == Change::Kind::kEntry && std::exchange(changed_dir, ino) != ino) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <shared_mutex>
 #include <string>
@@ -9,6 +8,7 @@
 
 #include "fs/change_event.h"
 #include "server/fuse/kernel_inodes.h"
+#include "server/fuse/negative_entries.h"
 
 namespace bigdir::fuse {
 
@@ -16,11 +16,6 @@ namespace bigdir::fuse {
 inline constexpr unsigned kFirstProtocolThatExpires = 38;
 inline constexpr unsigned kFirstProtocolThatAwaitsWrites = 44;
 inline constexpr unsigned kFirstProtocolThatPrunes = 45;
-// Some kernels from this one on cannot invalidate a negative entry, and look like those that can.
-inline constexpr unsigned kFirstProtocolThatKeepsNegativeEntries = 45;
-
-// An entry that the kernel cannot invalidate gets this timeout, and `flush` waits for it to pass.
-inline constexpr std::chrono::seconds kShortEntryTimeout{1};
 
 // Sends every notification that makes the kernel drop something from its caches. It also keeps the
 // kernel's inodes under their cap. Any thread may call.
@@ -47,8 +42,8 @@ class CacheInvalidator final : public ChangeSubscriber {
   // Has the kernel write back the dirty pages of a range, and drop all its pages and the
   // attributes. A length of 0 reaches to the end. False after `stop`.
   bool invalidate_pages(Ino ino, uint64_t offset = 0, uint64_t length = 0);
-  // Call before replying with a negative entry that has kShortEntryTimeout.
-  void note_negative_entry(Ino dir, std::string_view name);
+  // Some kernels cannot invalidate these, so `flush` waits for them to expire.
+  RecentNegativeEntries& negative_entries() { return negative_entries_; }
 
  private:
   struct QueuedChange {
@@ -61,7 +56,6 @@ class CacheInvalidator final : public ChangeSubscriber {
   void send_queued();
   void send_batch(std::span<const QueuedChange> batch);
   void await_expiry(Duration sent_at);
-  std::atomic<Duration>& negative_entry_sent_at(Ino dir, std::string_view name);
   void prune();
 
   KernelInodes& inodes_;
@@ -69,8 +63,7 @@ class CacheInvalidator final : public ChangeSubscriber {
   bool can_expire_ = false;
   std::atomic<bool> running_ = false;
   std::shared_mutex pages_gate_;  // Guards no data: it makes `stop` wait for `invalidate_pages`.
-  // By hash. Names that collide share the latest time, which can only lengthen a wait.
-  std::array<std::atomic<Duration>, 1024> negative_entries_sent_at_{};
+  RecentNegativeEntries negative_entries_;
 
   Mutex mutex_;
   Condition changed_;

@@ -11,7 +11,7 @@ namespace {
 Status on_read(Request& request, fuse_ino_t ino, size_t size, off_t offset, fuse_file_info* info) {
   const LongWorkScope long_work(size);
   const Buffer buffer(size);
-  request.context.kernel_inodes.note_pages(Ino{ino});
+  request.context.note_pages(Ino{ino});
   const size_t count = TRY(File(request, ino, info).read(offset, buffer.bytes()));
   return request.reply(fuse_reply_buf, buffer.bytes().data(), count);
 }
@@ -33,7 +33,7 @@ Result<size_t> write_for_caller(Request& request, const File& file, uint64_t off
   // The kernel caches only the whole pages of a write.
   if (bytes.size() >= kPageBytes) {
     const bool is_write_only = (flags & O_ACCMODE) == O_WRONLY;
-    request.context.kernel_inodes.note_pages(file.ino(), is_write_only ? request.thread() : 0);
+    request.context.note_pages(file.ino(), is_write_only ? request.thread() : 0);
   }
   const size_t count = TRY(write_clearing_set_id(request, file, offset, bytes, flags));
   // The kernel may send no FSYNC after a direct write, even with O_DSYNC.

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "fs/filesystem.h"
+#include "server/fuse/bypass_hooks.h"
 #include "server/fuse/file_versions.h"
 #include "server/fuse/handles.h"
 #include "server/fuse/kernel_dirty_pages.h"
@@ -38,6 +39,12 @@ struct Context {
     return traits.cache_policy == CachePolicy::kRevalidate && versions.has_hidden_change(attr);
   }
 
+  bool has_bypass_clients() const { return bypass != nullptr && bypass->is_active(); }
+  // As KernelInodes::note_pages.
+  void note_pages(Ino ino, pid_t sole_writer = 0) {
+    if (kernel_inodes.note_pages(ino, sole_writer) && bypass != nullptr) bypass->note_first_pages();
+  }
+
   // Whether the kernel buffers writes, and so owns each file's size and mtime.
   bool has_writeback_cache() const { return options.writeback && !traits.read_only; }
   bool may_have_dirty_pages(Ino ino) const {
@@ -60,6 +67,7 @@ struct Context {
   const Options options;
 
   // Set while mounting, before there is a second thread.
+  BypassHooks* bypass = nullptr;  // Only for a LocalFilesystem.
   unsigned protocol_minor = 0;
   uint32_t flags_for_init_reply = 0;  // Those that libfuse omits. Cleared once sent.
 

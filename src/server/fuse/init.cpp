@@ -20,7 +20,7 @@ uint32_t wanted_features(const Context& context) {
   if (policy == CachePolicy::kCloseToOpen) {
     return wanted | FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_POSIX_LOCKS | FUSE_CAP_FLOCK_LOCKS;
   }
-  wanted |= FUSE_CAP_READDIRPLUS | FUSE_CAP_CACHE_SYMLINKS;
+  wanted |= FUSE_CAP_READDIRPLUS | FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_IOCTL_DIR;
   if (context.traits.xattrs) wanted |= FUSE_CAP_POSIX_ACL;
   // The kernel takes a file's size from the server only without the writeback cache.
   if (policy == CachePolicy::kRevalidate) return wanted | FUSE_CAP_AUTO_INVAL_DATA;

@@ -25,6 +25,11 @@ void KernelInodes::add(Ino ino, int64_t lookups) {
   if (inodes_.size() <= cap_) victims_due_ = 0;
 }
 
+bool KernelInodes::contains(Ino ino) const {
+  const Lock lock(mutex_);
+  return inodes_.contains(ino);
+}
+
 KernelInodes::Pages KernelInodes::pages_of(Ino ino) const {
   const Lock lock(mutex_);
   const auto at = inodes_.find(ino);
@@ -32,12 +37,14 @@ KernelInodes::Pages KernelInodes::pages_of(Ino ino) const {
   return {at->second.has_pages, static_cast<pid_t>(at->second.sole_writer)};
 }
 
-void KernelInodes::note_pages(Ino ino, pid_t sole_writer) {
+bool KernelInodes::note_pages(Ino ino, pid_t sole_writer) {
   const Lock lock(mutex_);
   Inode& inode = inodes_[ino];
   inode.sole_writer =
       !inode.has_pages || static_cast<pid_t>(inode.sole_writer) == sole_writer ? sole_writer : 0;
+  const bool are_first = !inode.has_pages;
   inode.has_pages = true;
+  return are_first;
 }
 
 void KernelInodes::note_stat(Ino ino) {

@@ -27,10 +27,12 @@ class KernelInodes {
     bool any = false;
     pid_t sole_writer = 0;  // The one thread that wrote them, unless it may have mapped the file.
   };
+  bool contains(Ino ino) const;
   Pages pages_of(Ino ino) const;
   // Called before the reply. `sole_writer` is the thread if it wrote through a write-only
   // descriptor.
-  void note_pages(Ino ino, pid_t sole_writer = 0);
+  // Returns whether they are its first.
+  bool note_pages(Ino ino, pid_t sole_writer = 0);
   void note_stat(Ino ino);
 
   // Up to `limit` inodes beyond `after`, in order.

@@ -14,20 +14,35 @@ Status reply_new_name(Request& request, fuse_ino_t dir, const char* name, const 
 }
 
 Status make(Request& request, fuse_ino_t dir, const char* name, const NewInode& what) {
-  const Attr made = TRY(request.fs.make(request.caller(), {Ino{dir}, name}, what));
-  return reply_new_name(request, dir, name, made);
+  const Result<Attr> made = request.fs.make(request.caller(), {Ino{dir}, name}, what);
+  // The kernel's negative entry was out of date. After ESTALE it looks again, as O_CREAT needs.
+  if (made.code() == EEXIST && request.context.bypass != nullptr) return Error(Error::kStale);
+  return reply_new_name(request, dir, name, TRY(made));
 }
 
-// Unlike ENOENT, this is cached by the kernel.
+// Unlike ENOENT, this is cached by the kernel. The bypass leaves such a name to the kernel to fill.
 Status reply_negative_entry(Request& request, Ino dir, std::string_view name) {
   Context& context = request.context;
   fuse_entry_param entry{.ino = 0, .entry_timeout = kForeverSeconds};
-  if (context.protocol_minor >= kFirstProtocolThatKeepsNegativeEntries &&
-      !context.traits.read_only) {
-    entry.entry_timeout = kShortEntryTimeout.count();
-    context.invalidator.note_negative_entry(dir, name);
+  if (context.traits.read_only) return request.reply(fuse_reply_entry, &entry);
+  entry.entry_timeout = kShortEntryTimeout.count();
+  const Duration noted_at = context.invalidator.negative_entries().add(dir, name);
+  if (context.has_bypass_clients()) {
+    // It may have filled the name before it could see that.
+    const Result<Attr> found = request.fs.lookup(kKernelCaller, dir, name);
+    if (found.code() != ENOENT) return request.reply_entry(TRY(found));
+    // The kernel's entry must not outlive the record of it.
+    const Duration waited = Environment::system().uptime() - noted_at;
+    if (waited > (kShortEntryLife - kShortEntryTimeout) / 2) return found.error();
   }
   return request.reply(fuse_reply_entry, &entry);
+}
+
+std::optional<Result<Attr>> handed_over(Request& request, Ino dir, std::string_view name,
+                                        bool creates) {
+  const Context& context = request.context;
+  return context.has_bypass_clients() ? context.bypass->hand_over(dir, name, creates)
+                                      : std::nullopt;
 }
 
 Status on_lookup(Request& request, fuse_ino_t dir, const char* bytes) {
@@ -36,6 +51,9 @@ Status on_lookup(Request& request, fuse_ino_t dir, const char* bytes) {
   if (name == ".") return request.reply_entry(TRY(request.fs.lookup_number(Ino{dir})));
   if (name == "..")
     return request.reply_entry(TRY(request.fs.lookup(kKernelCaller, Ino{dir}, name)));
+  if (const auto file = handed_over(request, Ino{dir}, name, /*creates=*/false)) {
+    return request.reply_entry(TRY(*file));
+  }
   Result<Attr> found = request.fs.lookup(kKernelCaller, Ino{dir}, name);
   if (found.is(Error::kDamage)) found = request.fs.lookup_damaged(kKernelCaller, Ino{dir}, name);
   if (found.ok()) {
@@ -66,6 +84,9 @@ Status on_forget(Request& request, fuse_ino_t ino, uint64_t lookups) {
 
 // Where CREATE gets ENOSYS this makes regular files too, which then cost no RELEASE.
 Status on_mknod(Request& request, fuse_ino_t dir, const char* name, mode_t mode, dev_t device) {
+  if (const auto file = handed_over(request, Ino{dir}, name, /*creates=*/true)) {
+    return request.reply_entry(TRY(*file));
+  }
   mode = TRY(clear_set_gid_for_new_file(request, Ino{dir}, mode));
   return make(request, dir, name, {.mode = mode, .device = device});
 }

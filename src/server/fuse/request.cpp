@@ -1,18 +1,15 @@
 #include "server/fuse/request.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "fs/stat.h"
 
 namespace bigdir::fuse {
+
 namespace {
 
-// The C library sizes its listing buffer by this, so a large directory needs fewer round trips.
-// Files report one page, because databases use this as their unit of rewriting.
-blksize_t block_size_of(const Attr& attr) {
-  if (!attr.is_directory()) return kPageBytes;
-  return static_cast<blksize_t>(std::clamp(std::bit_floor(attr.size), kPageBytes, 256 * kKiB));
+double timeout_of(const Attr& attr) {
+  return std::min(std::chrono::duration<double>(attr.lifetime.left).count(), kForeverSeconds);
 }
 
 }  // namespace
@@ -21,14 +18,16 @@ fuse_entry_param entry_of(const Context& context, const Attr& attr) {
   fuse_entry_param entry{.ino = raw(attr.ino), .attr = stat_of(attr)};
   // The kernel makes the root by itself, with generation 0.
   entry.generation = attr.ino == kRootIno ? 0 : context.traits.generation;
-  entry.attr.st_blksize = block_size_of(attr);
-  entry.attr_timeout = entry.entry_timeout =
-      std::min(std::chrono::duration<double>(attr.lifetime.left).count(), kForeverSeconds);
+  entry.attr.st_blksize = mounted_block_size(attr);
+  entry.attr_timeout = entry.entry_timeout = timeout_of(attr);
   if (context.cannot_expire_entries()) {
     entry.entry_timeout = std::min<double>(entry.entry_timeout, kShortEntryTimeout.count());
   }
   // The next stat then sends GETATTR, which forces write-back.
   if (context.may_hide_blocks(attr)) entry.attr_timeout = 0;
+  // The bypass may change it before the kernel has the inode, which it could then not be told to
+  // drop.
+  if (attr.is_directory() && context.has_bypass_clients()) entry.attr_timeout = 0;
   // The first write sends no request, and the kernel would go on showing no blocks.
   if (context.has_writeback_cache() && attr.type() == FileType::kRegular && attr.blocks == 0) {
     entry.attr.st_blocks = 1;
@@ -54,8 +53,10 @@ Status Request::reply_entry(const Attr& attr, const fuse_file_info* opened) {
   return sent;
 }
 
-Status Request::reply_attr(const Attr& attr) {
-  const fuse_entry_param entry = entry_of(context, attr);
+Status Request::reply_attr(const Attr& attr, bool is_getattr) {
+  fuse_entry_param entry = entry_of(context, attr);
+  // The kernel discards this one reply if a notification has overtaken it.
+  if (is_getattr && attr.is_directory()) entry.attr_timeout = timeout_of(attr);
   if (context.has_stale_pages(attr)) context.invalidator.invalidate_pages(attr.ino);
   return reply(fuse_reply_attr, &entry.attr, entry.attr_timeout);
 }

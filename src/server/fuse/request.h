@@ -38,7 +38,7 @@ class Request {
   }
   // Passes the lookup count of `attr.ino` to the kernel. With `opened`, this answers a CREATE.
   Status reply_entry(const Attr& attr, const fuse_file_info* opened = nullptr);
-  Status reply_attr(const Attr& attr);
+  Status reply_attr(const Attr& attr, bool is_getattr = false);
   Status reply_nothing() {
     fuse_reply_none(std::exchange(request_, nullptr));
     return {};

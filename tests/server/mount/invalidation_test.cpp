@@ -46,9 +46,9 @@ TEST(InvalidationInAKernelThatKeepsNegativeEntries, TakesEffectWhenTheyHaveExpir
   Environment& clock = Environment::system();
   fuse::KernelInodes inodes(100);
   fuse::CacheInvalidator invalidator(inodes);
-  invalidator.start(-1, fuse::kFirstProtocolThatKeepsNegativeEntries);  // Every notification fails.
+  invalidator.start(-1, fuse::kFirstProtocolThatPrunes);  // Every notification fails.
   const Duration sent_at = clock.uptime();
-  invalidator.note_negative_entry(kRootIno, "name");
+  invalidator.negative_entries().add(kRootIno, "name");
   invalidator.invalidate({Change::Kind::kEntry, kRootIno, "name"});
   invalidator.flush();
   EXPECT_GE(clock.uptime(), sent_at + fuse::kShortEntryTimeout);
