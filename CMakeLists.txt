@@ -11,6 +11,11 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
+include(GNUInstallDirs)
+set(BIGDIR_PRELOAD_DIR ${CMAKE_INSTALL_LIBDIR}/bigdir)
+cmake_path(RELATIVE_PATH BIGDIR_PRELOAD_DIR BASE_DIRECTORY ${CMAKE_INSTALL_BINDIR}
+  OUTPUT_VARIABLE BIGDIR_PRELOAD_FROM_BINDIR)
+
 include(cmake/Dependencies.cmake)
 include(cmake/Layer.cmake)
 

@@ -1,4 +1,3 @@
-include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 set(config_directory ${CMAKE_INSTALL_LIBDIR}/cmake/bigdir)
@@ -13,6 +12,9 @@ if(NOT BIGDIR_PROGRAM)
 endif()
 
 install(TARGETS bigdir)
+if(BIGDIR_BYPASS)
+  install(TARGETS bigdir_preload DESTINATION ${BIGDIR_PRELOAD_DIR})
+endif()
 # fstab may call the type either bigdir or fuse.bigdir. The mount table has the second.
 install(PROGRAMS mount.bigdir umount.fuse.bigdir TYPE SBIN)
 install(PROGRAMS mount.bigdir TYPE SBIN RENAME mount.fuse.bigdir)

@@ -33,10 +33,17 @@ if(BIGDIR_PROGRAM)
 
   bigdir_layer(server/control USES bulk)
   bigdir_layer(server/fuse USES fs LIBRARIES PkgConfig::fuse3)
-  bigdir_layer(server USES control fuse)
+  bigdir_layer(server/bypass PARTS protocol USES fuse)
+  bigdir_layer(server USES control bypass)
 
-  bigdir_layer(client/cli USES archive server source LIBRARIES CLI11::CLI11 PkgConfig::rapidjson)
-  target_compile_definitions(bigdir_cli PRIVATE BIGDIR_VERSION="${bigdir_VERSION}")
+  bigdir_layer(client/preload/plan USES base LIBRARIES ${zydis} ${CMAKE_DL_LIBS})
+  if(BIGDIR_BYPASS)
+    add_subdirectory(client/preload)
+  endif()
+
+  bigdir_layer(client/cli USES archive server source plan LIBRARIES CLI11::CLI11 PkgConfig::rapidjson)
+  target_compile_definitions(bigdir_cli PRIVATE BIGDIR_VERSION="${bigdir_VERSION}"
+    BIGDIR_PRELOAD_FROM_BINDIR="${BIGDIR_PRELOAD_FROM_BINDIR}")
   # CLI11 is slow to compile, so it stays in one unit. That must be optimised like the rest: the
   # linker may take its copy of any inline function, such as std::string's, for the whole program.
   set_source_files_properties(client/cli/cli.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
@@ -44,5 +51,8 @@ if(BIGDIR_PROGRAM)
   add_executable(bigdir client/cli/program/main.cpp)
   bigdir_configure(bigdir)
   target_link_libraries(bigdir PRIVATE bigdir_cli)
+  if(BIGDIR_BYPASS)
+    add_dependencies(bigdir bigdir_preload)
+  endif()
   set_target_properties(bigdir PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${bigdir_BINARY_DIR})
 endif()

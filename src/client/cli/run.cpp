@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "client/cli/bypass_launch.h"
 #include "client/cli/launcher.h"
 #include "client/cli/private_mounts.h"
 #include "client/cli/verb.h"
@@ -10,7 +11,9 @@ namespace bigdir::cli {
 namespace {
 
 constexpr const char* kRunNotes =
-    R"(The first word that is no option starts the command. Only the command and its children see
+    R"(File calls on bigdir mounts go to their servers through shared memory, around the kernel.
+
+The first word that is no option starts the command. Only the command and its children see
 these mounts, which need no root. When it has ended, everything is stored.
 
 Signals and the exit code pass through. 125 means that bigdir itself failed, 126 that the
@@ -99,9 +102,12 @@ Status run_verb(Invocation& call) {
   const RunArguments arguments = TRY(parse_run_arguments(call));
   const Launcher launcher;
   PrivateMounts mounts;
+  UniqueFd plan;
   const auto mount_and_run = [&]() -> Result<int> {
     TRY(mounts.open(arguments.mounts));
-    return launcher.run(arguments.command, command_environment(), call.console);
+    std::vector<std::string> environment = command_environment();
+    plan = add_bypass(environment, arguments.command[0]);
+    return launcher.run(arguments.command, environment, call.console);
   };
   const Result<int> wait_status = mount_and_run();
   const bool stored = mounts.close(call.console);

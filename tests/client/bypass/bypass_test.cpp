@@ -11,15 +11,15 @@ void expect_same_success(const Ran& plain, const Ran& bypassing) {
   EXPECT_EQ(plain.err, bypassing.err);
 }
 
-void BypassTest::expect_no_difference(const std::string& command) {
+void BypassTest::expect_no_difference(const std::string& command, const std::string& who) {
   const auto run_in = [](const std::string& directory, const std::string& line) {
     std::filesystem::create_directory(directory);
     return Process("cd " + directory + "; exec " + line).wait(std::chrono::seconds(60));
   };
-  const Ran plain = run_in("mnt/plain", command);
+  const Ran plain = run_in("mnt/plain", who + command);
   if (plain.code == kNeedsRoot) SKIP_BECAUSE("it takes root");
   const uint64_t before = bypassed_calls();
-  expect_same_success(plain, run_in("mnt/bypass", kBypassing + command));
+  expect_same_success(plain, run_in("mnt/bypass", who + kBypassing + command));
   EXPECT_GT(bypassed_calls(), before);
 
   SyscallExecutor expected("mnt/plain");

@@ -20,7 +20,8 @@ class BypassTest : public MountTest {
 
   // Runs a command in two new directories, `mnt/plain` and then `mnt/bypass` under `bigdir run`.
   // It must succeed, and print and leave the same in both. It may exit with kNeedsRoot.
-  void expect_no_difference(const std::string& command);
+  // `who` is a prefix that changes the user.
+  void expect_no_difference(const std::string& command, const std::string& who = "");
 };
 
 class BypassOnEveryStore : public BypassTest, public testing::WithParamInterface<std::string> {

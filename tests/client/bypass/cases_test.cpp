@@ -77,12 +77,13 @@ class OtherUser : public BypassTest {
     BypassTest::SetUp();
     REQUIRE_ROOT();
     // The build directory may be closed to others.
-    sh("cp " + kCases + ".");
+    sh("cp " + kCases + " $(command -v bigdir) $(dirname $(command -v bigdir))/libbigdir_run.so .");
   }
 
-  // Becomes the user of cases/credentials.cpp, and only then starts the command.
-  static std::string as_user(const std::string& command) {
-    return "setpriv --reuid=1234 --regid=2345 --groups=3456 --pdeathsig=keep " + command;
+  // A prefix that becomes the user of cases/credentials.cpp.
+  std::string as_user() const {
+    return "setpriv --reuid=1234 --regid=2345 --groups=3456 --pdeathsig=keep env PATH=" +
+           scratch_.path() + ":$PATH ";
   }
 };
 
@@ -91,17 +92,16 @@ TEST_F(OtherUser, IsRefusedTheSame) {
   sh("mkdir mnt/plain mnt/bypass; for d in mnt/*; do (cd $d; ../../cases root_makes_files); done");
   unmount();
   mount("-o allow_other data.bigdir");
-  // Root makes no file call here, so those that are counted are the user's.
-  expect_no_difference(as_user(scratch_.path() + "/cases a_user_tries_them"));
+  expect_no_difference("cases a_user_tries_them", as_user());
 }
 
 TEST_F(OtherUser, GetsNothingWithoutAllowOther) {
   mount("mem:");
   sh("chmod 777 mnt; " + kBypassing + "sh -c 'echo text >mnt/file'");
-  const std::string attempts = as_user("sh -c '! cat mnt/file && ! mkdir mnt/dir && ! ls mnt'");
+  const std::string attempts = "sh -c '! cat mnt/file && ! mkdir mnt/dir && ! ls mnt'";
   const uint64_t before = bypassed_calls();
-  const Ran bypassing = Process(kBypassing + attempts).wait();
-  expect_same_success(Process(attempts).wait(), bypassing);
+  const Ran bypassing = Process(as_user() + kBypassing + attempts).wait();
+  expect_same_success(Process(as_user() + attempts).wait(), bypassing);
   EXPECT_EQ(bypassed_calls(), before);
 }
 

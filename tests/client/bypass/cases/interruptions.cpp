@@ -1,7 +1,10 @@
 // Calls that come at a bad moment, all at once, or never finish.
 
 #include <pthread.h>
+#include <spawn.h>
 #include <sys/file.h>
+#include <sys/inotify.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/time.h>
 
@@ -240,6 +243,30 @@ ENDING(an_open_file_outlives_a_lazy_unmount) {
   GIVES(0, in_child([&] { write_all(fd, "c"); }));
   MUST(lseek(fd, 0, SEEK_SET));
   expect_text("file", read_up_to(fd, 9), "abc");
+}
+
+SCENARIO(handlers_outlast_a_spawn_after_the_bypass_has_ended) {
+  static volatile sig_atomic_t caught = 0;
+  put("file", "text");
+  std::signal(SIGUSR1, [](int /*signal*/) { caught = 1; });
+  MUST(inotify_add_watch(MUST(inotify_init()), ".", IN_CREATE));
+  REQUIRE(std::system("true") == 0);
+  std::raise(SIGUSR1);
+  GIVES(1, caught);
+}
+
+SCENARIO(null_pointers_are_legal_with_all_signals_blocked) {
+  const int other = MUST(memfd_create("other", 0));
+  const int file = create("file", "text");
+  sigset_t all;
+  sigfillset(&all);
+  MUST(sigprocmask(SIG_BLOCK, &all, nullptr));
+  GIVES(0, futimens(other, nullptr));
+  write_all(file, "more");
+  pid_t child = 0;
+  char* const words[] = {const_cast<char*>("true"), nullptr};
+  GIVES(0, posix_spawn(&child, "/bin/true", nullptr, nullptr, words, nullptr));
+  GIVES(0, finish(child));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Where a path leads.
 
+#include <dirent.h>
 #include <sys/mount.h>
 
 #include "client/bypass/cases/scenario.h"
@@ -150,6 +151,30 @@ SCENARIO(empty_paths_and_path_descriptors) {
   char target[9];
   GIVES(4, readlinkat(link, "", target, sizeof target));
   FAILS(EBADF, read(link, target, 1));
+}
+
+SCENARIO(a_path_through_proc_starts_at_the_open_directory) {
+  MUST(mkdir("inner", 0755));
+  const int inner = MUST(open("inner", O_RDONLY | O_DIRECTORY));
+  put("/proc/self/fd/" + std::to_string(inner) + "/file", "text");
+  expect_file("inner/file", "text");
+  FAILS(ENOENT, access("file", F_OK));
+}
+
+SCENARIO(an_open_directory_outlasts_its_name_and_its_mode) {
+  MUST(mkdir("removed", 0755));
+  const int removed = MUST(open("removed", O_RDONLY | O_DIRECTORY));
+  MUST(rmdir("removed"));
+  struct stat status{};
+  GIVES(0, fstatat(removed, ".", &status, 0));
+  GIVES(0, status.st_nlink);
+
+  MUST(mkdir("closed", 0755));
+  const int closed = MUST(open("closed", O_RDONLY | O_DIRECTORY));
+  MUST(chmod("closed", 0));
+  char records[256];
+  GIVES(48, getdents64(closed, records, sizeof records));
+  MUST(chmod("closed", 0755));
 }
 
 }  // namespace

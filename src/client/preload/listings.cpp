@@ -1,0 +1,50 @@
+#include "client/preload/listings.h"
+
+#include <algorithm>
+
+namespace bigdir::preload {
+namespace {
+
+uint64_t last_batch_entries = 0;
+uint64_t stats_since_batch = 0;
+
+// Returns how many entries there are. `stats` is null, or has one for each.
+uint64_t take_in(std::string_view records, const bypass::Stat* stats, PathKey dir, uint64_t epoch) {
+  uint64_t entries = 0;
+  for (; !records.empty(); ++entries) {
+    const auto* record = reinterpret_cast<const bypass::Dirent*>(records.data());
+    if (stats != nullptr && stats[entries].ino != 0) {
+      remember_stat(dir.with(records.data() + sizeof *record), epoch, stats[entries]);
+    }
+    records.remove_prefix(record->bytes);
+  }
+  return entries;
+}
+
+}  // namespace
+
+void note_stat_by_name() { ++stats_since_batch; }
+
+Outcome list_directory(File& directory, int fd, uint64_t& offset, char* buffer, size_t room) {
+  Connection& connection = *directory.connection;
+  const bool wants_stats = 2 * stats_since_batch > last_batch_entries;
+  const uint64_t epoch = connection.epoch();
+  const Reply& reply = connection.call({.op = Op::kList,
+                                        .handle = directory.handle(),
+                                        .flags = wants_stats ? 1 : 0,
+                                        .offset = offset,
+                                        .length = room},
+                                       {fd, ""});
+  if (reply.is_declined) return std::nullopt;
+  if (reply.result <= 0) return reply.result;
+  const std::string_view records(connection.data(), reply.result);
+  if (!bigdir_copy(buffer, records.data(), records.size())) return -EFAULT;
+  offset = reply.offset;
+  const auto* stats = reinterpret_cast<const bypass::Stat*>(records.data() + records.size());
+  last_batch_entries = take_in(records, wants_stats && reply.is_cacheable ? stats : nullptr,
+                               directory.key(epoch), epoch);
+  stats_since_batch = 0;
+  return reply.result;
+}
+
+}  // namespace bigdir::preload
