@@ -21,8 +21,9 @@ extern const Target kNode;        // Blocks, tree nodes, and the records of file
 extern const Target kRun;         // The name index.
 extern const Target kOptions;     // What follows -o.
 extern const Target kVolume;      // A whole volume: checked, salvaged, walked and changed.
+extern const Target kBypass;      // The server's side of the shared memory.
 
-inline constexpr const Target* kTargets[] = {&kSuperblock, &kLog,     &kNode,
-                                             &kRun,        &kOptions, &kVolume};
+inline constexpr const Target* kTargets[] = {&kSuperblock, &kLog,    &kNode,  &kRun,
+                                             &kOptions,    &kVolume, &kBypass};
 
 }  // namespace bigdir::fuzz
