@@ -27,6 +27,7 @@ struct Mount {
   const std::function<InKernel(Ino)> in_kernel;
   // Whether the kernel, or the FUSE adapter, makes changes durable before they return.
   const std::function<bool()> is_synchronous;
+  const std::function<bool()> is_oversubscribed;
   const Traits traits = fs.traits();
   std::string device;  // As in the mount table. Set before the first session.
 

@@ -28,7 +28,8 @@ Service::Service(LocalFilesystem& fs, fuse::Context& context)
       mount_{.fs = fs,
              .negative_entries = context.invalidator.negative_entries(),
              .in_kernel = [&context](Ino ino) { return kernel_state(context, ino); },
-             .is_synchronous = [&context] { return context.dirsync.load(); }},
+             .is_synchronous = [&context] { return context.dirsync.load(); },
+             .is_oversubscribed = fuse::oversubscription_probe()},
       max_sessions_(max_sessions(context.options.memory_bytes)) {}
 
 void Service::start(std::string device) {

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/interrupt.h"
+#include "base/prefetch.h"
 #include "base/thread.h"
-#include "server/fuse/spinner.h"
 
 namespace bigdir::bypass {
 namespace {
@@ -15,25 +15,18 @@ namespace {
 constexpr timespec kLongestSleep{0, 100'000'000};
 // A client that has nothing open connects again when it needs to.
 constexpr int kIdleSleeps = 20;
+// Reading the clock takes longer than a request takes to arrive.
+constexpr int kPollsPerClockRead = 64;
 // For how long a client that keeps quiet about a change of its rights or its mounts can gain by
 // that.
 constexpr std::chrono::milliseconds kAuditGap{10};
 
 void wake(std::atomic<uint32_t>& word) { ::syscall(SYS_futex, &word, FUTEX_WAKE, 1); }
 
-// Whether `is_done` turned true while there was a core to spare for asking.
-bool poll_briefly(fuse::Spinner& spinner, Channel& channel, absl::FunctionRef<bool()> is_done) {
-  Environment& clock = Environment::system();
-  const Duration start = clock.uptime();
-  const Duration allowance = spinner.allowance(start);
-  const uint32_t may_poll = allowance > Duration::zero() ? 1 : 0;
-  if (channel.may_poll != may_poll) channel.may_poll = may_poll;
-  if (may_poll == 0) return false;
-  do {
-    if (spin_until(is_done)) return spinner.found_request(), true;
-  } while (clock.uptime() - start < allowance);
-  spinner.found_nothing();
-  return false;
+void relax_core() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#endif
 }
 
 }  // namespace
@@ -70,27 +63,39 @@ void Session::serve() {
     return gives_up ? Error(Error::kInterrupted) : Status();
   });
   Executor executor(mount_, peer_->caller(), *this, *channel_);
-  fuse::Spinner spinner(fuse::oversubscription_probe());
   Duration next_audit = Environment::system().uptime() + kAuditGap;
   for (uint32_t answered = 0;;) {
-    const auto has_request = [&] {
-      // A close comes between requests, so there is time for it now.
-      executor.take_closed();
-      return channel_->requested != answered;
-    };
-    if (!poll_briefly(spinner, *channel_, has_request) && !await_request(executor, answered))
-      return;
+    now_ = Environment::system().uptime();
+    if (!poll_for_request(executor, answered) && !await_request(executor, answered)) return;
+    // These are in the client's cache, and their misses can overlap.
+    prefetch_line(&channel_->request.times);
+    prefetch_line(channel_->data.data());
     answered = channel_->requested;
     if (is_over()) return;
-    if (const Duration now = Environment::system().uptime(); now > next_audit) {
+    if (now_ > next_audit) {
       if (!peer_->has_same_rights()) return;
       executor.recheck_mounts();
-      next_audit = now + kAuditGap;
+      next_audit = now_ + kAuditGap;
     }
     executor.serve();
     channel_->answered = answered;
     if (channel_->client_sleeps != 0) wake(channel_->answered);
   }
+}
+
+bool Session::poll_for_request(Executor& executor, uint32_t answered) {
+  const Duration allowance = spinner_.allowance(now_);
+  const uint32_t may_poll = allowance > Duration::zero() ? 1 : 0;
+  if (std::exchange(may_poll_, may_poll) != may_poll) channel_->may_poll = may_poll;
+  if (may_poll == 0) return false;
+  for (const Duration end = now_ + allowance; now_ < end; now_ = Environment::system().uptime()) {
+    for (int polls = 0; polls < kPollsPerClockRead; ++polls, relax_core()) {
+      if (channel_->requested != answered) return spinner_.found_request(), true;
+      executor.take_closed();
+    }
+  }
+  spinner_.found_nothing();
+  return false;
 }
 
 bool Session::await_request(Executor& executor, uint32_t answered) {
@@ -106,6 +111,7 @@ bool Session::await_request(Executor& executor, uint32_t answered) {
     if (!executor.has_open_files()) ++idle_sleeps;
   }
   channel_->server_sleeps = 0;
+  now_ = Environment::system().uptime();
   return true;
 }
 

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "server/bypass/executor.h"
+#include "server/fuse/spinner.h"
 
 namespace bigdir::bypass {
 
@@ -27,6 +28,8 @@ class Session final : private Executor::Surroundings {
 
   void serve();
   bool is_over() const { return is_stopping_ || channel_->has_ended != 0; }
+  // False if none came while there was a core to spare.
+  bool poll_for_request(Executor& executor, uint32_t answered);
   // False if the session is over.
   bool await_request(Executor& executor, uint32_t answered);
 
@@ -36,6 +39,11 @@ class Session final : private Executor::Surroundings {
   std::atomic<bool> is_stopping_ = false;
   std::atomic<uint64_t> counted_calls_ = 0;
   std::array<std::atomic<uint64_t>, kFallbackNames.size()> counted_fallbacks_{};
+
+  // The thread's own.
+  fuse::Spinner spinner_{mount_.is_oversubscribed};
+  uint32_t may_poll_ = 0;
+  Duration now_{};
   std::thread thread_;
 };
 
