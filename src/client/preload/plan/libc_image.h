@@ -18,6 +18,7 @@ struct LibcImage {
   char* base = nullptr;
   std::span<char> text;
   uint64_t text_file_offset = 0;
+  const char* unwind_table = nullptr;  // .eh_frame_hdr
   std::array<char, 32> build_id{};
 
   static std::optional<LibcImage> find() {
@@ -40,6 +41,7 @@ struct LibcImage {
         image.text = bytes;
         image.text_file_offset = segment.p_offset;
       }
+      if (segment.p_type == PT_GNU_EH_FRAME) image.unwind_table = bytes.data();
       if (segment.p_type == PT_NOTE) image.read_build_id(bytes);
     }
     if (image.text.empty() || image.build_id == decltype(build_id){}) return std::nullopt;

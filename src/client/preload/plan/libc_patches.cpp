@@ -2,13 +2,13 @@
 
 #if defined(__x86_64__)
 
-#include <Zydis/Zydis.h>
 #include <dlfcn.h>
 
 #include <cstring>
 #include <fstream>
 #include <vector>
 
+#include "client/preload/plan/disassembly.h"
 #include "client/preload/plan/libc_image.h"
 #include "client/preload/plan/patch_plan.h"
 #include "client/preload/plan/syscall_table.h"
@@ -20,71 +20,14 @@ constexpr uint32_t kJumpBytes = 5;
 constexpr uint32_t kShortJumpBytes = 2;
 constexpr uint32_t kShortJumpReach = 120;
 
-struct Instruction {
-  enum class Kind : uint8_t {
-    kMovable,
-    kRelative,  // Four bytes at `field` are a distance from its end.
-    kBranch,    // A conditional one, to `target`.
-    kFixed,     // This and the rest cannot be moved.
-    kNop,
-    kEnd,  // Execution never goes on to the next.
-    kSyscall,
-  };
-
-  uint32_t offset;  // From libc's base.
-  uint8_t length;
-  Kind kind;
-  uint8_t field;  // For kBranch, the condition.
-  uint32_t target;
-
-  uint32_t end() const { return offset + length; }
-};
-
-Instruction classify(const ZydisDecodedInstruction& decoded, uint32_t offset) {
-  using Kind = Instruction::Kind;
-  Instruction one{offset, decoded.length, Kind::kMovable};
-  const bool is_branch = decoded.raw.imm[0].is_relative != 0;
-  if (is_branch) one.target = one.end() + decoded.raw.imm[0].value.s;
-  if (decoded.mnemonic == ZYDIS_MNEMONIC_SYSCALL) {
-    one.kind = Kind::kSyscall;
-  } else if (is_branch && ((decoded.opcode & 0xf0) == 0x70 || (decoded.opcode & 0xf0) == 0x80)) {
-    one.kind = Kind::kBranch;
-    one.field = decoded.opcode & 0x0f;
-  } else if (decoded.mnemonic == ZYDIS_MNEMONIC_NOP) {
-    one.kind = Kind::kNop;
-  } else if (decoded.mnemonic == ZYDIS_MNEMONIC_JMP || decoded.mnemonic == ZYDIS_MNEMONIC_RET) {
-    one.kind = Kind::kEnd;
-  } else if (is_branch || decoded.mnemonic == ZYDIS_MNEMONIC_CALL) {
-    one.kind = Kind::kFixed;
-  } else if ((decoded.attributes & ZYDIS_ATTRIB_HAS_MODRM) != 0 && decoded.raw.modrm.mod == 0 &&
-             decoded.raw.modrm.rm == 5) {
-    one.kind = Kind::kRelative;
-    one.field = decoded.raw.disp.offset;
-  }
-  return one;
-}
-
 class Planner {
  public:
-  // `image` is libc from its base to the end of its code.
-  Planner(std::string_view image, uint32_t text_start) : image_(image), is_target_(image.size()) {
-    ZydisDecoder decoder;
-    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
-    for (uint32_t offset = text_start; offset < image.size(); offset = code_.back().end()) {
-      ZydisDecodedInstruction decoded;
-      const bool is_valid = ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(
-          &decoder, nullptr, &image[offset], image.size() - offset, &decoded));
-      code_.push_back(is_valid ? classify(decoded, offset)
-                               : Instruction{offset, 1, Instruction::Kind::kFixed});
-      if (code_.back().target < image.size()) is_target_[code_.back().target] = true;
-    }
-  }
+  explicit Planner(Disassembly libc) : libc_(std::move(libc)) {}
 
   std::optional<std::string> plan(PlanHeader header) {
     for (size_t i = 1; i + 1 < code_.size(); ++i) {
       if (code_[i].kind != Instruction::Kind::kSyscall) continue;
-      if (bytes_of(code_[i + 1]) == "\xc3") header.gadget = code_[i].offset;
+      if (libc_.bytes_of(code_[i + 1]) == "\xc3") header.gadget = code_[i].offset;
       const std::optional<long> number = number_of(i);
       if (!(number && is_irrelevant(*number)) && !redirect(i)) return std::nullopt;
     }
@@ -109,32 +52,23 @@ class Planner {
   static void append(std::string& to, std::span<T> items) {
     to.append(reinterpret_cast<const char*>(items.data()), items.size_bytes());
   }
-  std::string_view bytes_of(const Instruction& one) const {
-    return image_.substr(one.offset, one.length);
-  }
 
-  // If the instruction before the `syscall` sets it, and nothing jumps past that.
   std::optional<long> number_of(size_t syscall) const {
     // A thread's last call is in an endless loop, with just its argument and its number.
     const Instruction& next = code_[syscall + 1];
     if (next.kind == Instruction::Kind::kEnd && syscall >= 2 &&
-        next.target == code_[syscall - 2].offset && bytes_of(code_[syscall - 2]) == "\x31\xff") {
+        next.target == code_[syscall - 2].offset &&
+        libc_.bytes_of(code_[syscall - 2]) == "\x31\xff") {
       return SYS_exit;
     }
-    const std::string_view before = bytes_of(code_[syscall - 1]);
-    const bool is_load = (before.size() == 5 && before[0] == '\xb8') ||
-                         (before.size() == 7 && before.starts_with("\x48\xc7\xc0"));
-    if (!is_load || is_target_[code_[syscall].offset]) return std::nullopt;
-    int32_t number = 0;
-    std::memcpy(&number, &before[before.size() - sizeof number], sizeof number);
-    return number;
+    return libc_.rax_before(syscall);
   }
 
   // The first of the fewest instructions before the `syscall` that have `bytes`, and can be moved.
   std::optional<size_t> movable_run(size_t syscall, uint32_t bytes) const {
     size_t first = syscall;
     for (; code_[syscall].offset - code_[first].offset < bytes; --first) {
-      if (first == 0 || is_target_[code_[first].offset] ||
+      if (first == 0 || libc_.is_target[code_[first].offset] ||
           code_[first - 1].kind >= Instruction::Kind::kFixed) {
         return std::nullopt;
       }
@@ -150,10 +84,10 @@ class Planner {
     for (; i < code_.size() && code_[i].offset < origin + kShortJumpReach; ++i) {
       if (code_[i - 1].kind != Instruction::Kind::kEnd) continue;
       for (size_t j = i; j < code_.size() && code_[j].kind == Instruction::Kind::kNop &&
-                         !is_target_[code_[j].offset];
+                         !libc_.is_target[code_[j].offset];
            ++j) {
         if (code_[j].end() - code_[i].offset < kJumpBytes) continue;
-        is_target_[code_[i].offset] = true;
+        libc_.is_target[code_[i].offset] = true;
         return code_[i].offset;
       }
     }
@@ -176,7 +110,7 @@ class Planner {
   }
 
   void move_to_trampoline(const Instruction& one) {
-    const std::string_view bytes = bytes_of(one);
+    const std::string_view bytes = libc_.bytes_of(one);
     if (one.kind == Instruction::Kind::kBranch) {
       emit(std::string{'\x0f', static_cast<char>(0x80 | one.field)}, one.target);
     } else if (one.kind == Instruction::Kind::kRelative) {
@@ -198,13 +132,29 @@ class Planner {
     trampolines_ += tail;
   }
 
-  const std::string_view image_;
-  std::vector<Instruction> code_;
-  std::vector<bool> is_target_;
+  Disassembly libc_;
+  const std::vector<Instruction>& code_ = libc_.code;
   std::vector<Patch> patches_;
   std::vector<Relocation> relocations_;
   std::string trampolines_ = std::string(kEntryPointerBytes, '\0');
 };
+
+// The start of its code, and of each function in its table for unwinding.
+std::vector<uint32_t> function_starts(const LibcImage& libc) {
+  // The version, and the encodings that every linker uses. An address and a count follow.
+  constexpr std::string_view kHead = "\x01\x1b\x03\x3b";
+  std::vector<uint32_t> starts{static_cast<uint32_t>(libc.text.data() - libc.base)};
+  if (libc.unwind_table == nullptr || std::string_view(libc.unwind_table, kHead.size()) != kHead)
+    return starts;
+  const auto* words = reinterpret_cast<const int32_t*>(libc.unwind_table);
+  for (int32_t i = 0; i < words[2]; ++i) {
+    const char* function = libc.unwind_table + words[3 + 2 * i];
+    // The entry of a return from a signal begins a byte early, inside the instruction before.
+    const bool is_aligned = reinterpret_cast<uintptr_t>(function) % 16 == 0;
+    if (is_aligned && function > libc.text.data()) starts.push_back(function - libc.base);
+  }
+  return starts;
+}
 
 }  // namespace
 
@@ -222,7 +172,7 @@ std::optional<std::string> plan_libc_patches(std::string_view token) {
   }
   PlanHeader header{.build_id = libc->build_id};
   token.copy(header.token.data(), header.token.size());
-  return Planner(image, text_start).plan(header);
+  return Planner(Disassembly(image, function_starts(*libc))).plan(header);
 }
 
 }  // namespace bigdir::preload
