@@ -113,7 +113,7 @@ void on_signal(int signal, siginfo_t* info, void* untyped) {
 
 }  // namespace
 
-bool find_restorer(std::span<const char> libc_text) {
+bool find_restorer(std::span<const char> libc_code) {
   Action before{};
   Action seen{};
   const struct sigaction by_default{};
@@ -121,7 +121,7 @@ bool find_restorer(std::span<const char> libc_text) {
   __sigaction(SIGSYS, &by_default, nullptr);
   set_action(SIGSYS, &before, &seen);
   libc_restorer = seen.restorer;
-  return libc_restorer >= libc_text.data() && libc_restorer < libc_text.data() + libc_text.size();
+  return libc_restorer >= libc_code.data() && libc_restorer < libc_code.data() + libc_code.size();
 }
 
 void start_signals(void (*on_trap)(ucontext_t& context)) {

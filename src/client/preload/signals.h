@@ -12,7 +12,7 @@
 namespace bigdir::preload {
 
 // Learns how libc returns from a handler, which is the only way that does not trap.
-bool find_restorer(std::span<const char> libc_text);
+bool find_restorer(std::span<const char> libc_code);
 // Takes over SIGSEGV, SIGBUS and SIGSYS, and the handlers that are set already. `on_trap` gets each
 // system call that is made from outside libc.
 void start_signals(void (*on_trap)(ucontext_t& context));
