@@ -32,7 +32,7 @@ class Launching : public MountTest {};
 
 TEST_F(Launching, TheCommandInheritsEverything) {
   put_file("show", R"(grep -E '^Sig(Blk|Ign)' /proc/self/status; ls /proc/self/fd
-                      ulimit -Sa; env | grep -v ^_=)");
+                      ulimit -Sa; env | grep -Ev '^(_|LD_PRELOAD|BIGDIR_RUN|ASAN_OPTIONS)=' | sort)");
   for (const std::string before : {"exec ",
                                    "ulimit -Sn 99; exec 7<show <&- env "
                                    "--ignore-signal=CHLD,XFSZ,HUP --block-signal=USR1 "}) {
