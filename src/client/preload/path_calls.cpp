@@ -197,7 +197,7 @@ const bypass::Stat* cached_stat(const Target& target, uint64_t epoch, PathKey ke
   if (target.path.empty()) return target.from->stat_epoch == epoch ? &target.from->stat : nullptr;
   const bypass::Stat* found = find_stat(key, epoch);
   if (follows && (found == nullptr || S_ISLNK(found->mode))) {
-    found = find_stat(key.with({"", 1}), epoch);
+    found = find_stat(key.followed(), epoch);
   }
   return found;
 }
@@ -231,8 +231,7 @@ Outcome stat_target(Exchange& exchange, int flags, void* buffer, StoreStat store
     connection.data();  // The contents that came with the open are older.
   } else if (reply.is_cacheable && !reply.is_in_kernel) {
     note_stat_miss(epoch);
-    remember_stat(follows ? key.with({"", 1}) : key, epoch,
-                  result == 0 ? reply.stat : bypass::Stat{});
+    remember_stat(follows ? key.followed() : key, epoch, result == 0 ? reply.stat : bypass::Stat{});
   }
   return result == 0 ? store_as(buffer, reply.stat, connection.mount()) : result;
 }

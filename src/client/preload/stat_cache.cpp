@@ -46,6 +46,9 @@ PathKey PathKey::with(std::string_view more) const {
   return key;
 }
 
+// No path has this byte.
+PathKey PathKey::followed() const { return mix(*this, 0); }
+
 const bypass::Stat* find_stat(PathKey key, uint64_t epoch) {
   if (slots == nullptr) return nullptr;
   const Slot* pair = pair_for(key);

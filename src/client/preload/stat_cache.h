@@ -13,6 +13,8 @@ struct PathKey {
 
   static PathKey of_directory(const Connection& connection, uint64_t ino);
   PathKey with(std::string_view more) const;
+  // For what a symbolic link at this path leads to.
+  PathKey followed() const;
   friend bool operator==(const PathKey&, const PathKey&) = default;
 };
 
