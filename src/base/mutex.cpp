@@ -1,17 +1,8 @@
 #include "base/mutex.h"
 
+#include "base/relax_core.h"
+
 namespace bigdir {
-namespace {
-
-void relax_core() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("isb");
-#endif
-}
-
-}  // namespace
 
 bool spin_until(absl::FunctionRef<bool()> is_done) {
   constexpr std::chrono::microseconds kSpin(10);

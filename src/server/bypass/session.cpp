@@ -6,6 +6,7 @@
 
 #include "base/interrupt.h"
 #include "base/prefetch.h"
+#include "base/relax_core.h"
 #include "base/thread.h"
 
 namespace bigdir::bypass {
@@ -22,12 +23,6 @@ constexpr int kPollsPerClockRead = 64;
 constexpr std::chrono::milliseconds kAuditGap{10};
 
 void wake(std::atomic<uint32_t>& word) { ::syscall(SYS_futex, &word, FUTEX_WAKE, 1); }
-
-void relax_core() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#endif
-}
 
 }  // namespace
 
