@@ -171,8 +171,9 @@ Status Committer::mark_closed(bool closed) {
   const Lock lock(mutex_);
   TRY(context_.check_healthy());
   superblock_.closed_cleanly = closed;
-  // A closed volume must have no older superblock to fall back to.
-  return write_superblock(/*twice=*/closed);
+  // A closed volume must have no older superblock to fall back to, nor may an upgraded one.
+  const bool upgrades = std::exchange(superblock_.version, kFormatVersion) != kFormatVersion;
+  return write_superblock(/*twice=*/closed || upgrades);
 }
 
 void Committer::report(Stats& stats) const {

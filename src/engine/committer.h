@@ -39,6 +39,7 @@ class Committer {
   Result<CheckpointInput> freeze_for_checkpoint(bool seal_segments);
   // Makes the checkpoint durable, and drops the log that it includes.
   Status commit_checkpoint(const Checkpoint& checkpoint, uint64_t log_end);
+  // The first call upgrades a volume of an earlier format.
   Status mark_closed(bool closed);
 
   // Since the last checkpoint began.

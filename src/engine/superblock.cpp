@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/hash.h"
+#include "engine/tagged_fields.h"
 
 namespace bigdir {
 namespace {
@@ -10,11 +13,27 @@ namespace {
 // No real counter reaches this, and one below it cannot overflow.
 constexpr uint64_t kCounterLimit = uint64_t{1} << 62;
 
+enum SuperblockTag : uint8_t { kUuidTag = 1, kTimelineTag = 2, kCountersTag = 3 };
+
+void decode_superblock_field(uint64_t tag, Decoder& in, Superblock& superblock) {
+  if (tag == kUuidTag) superblock.uuid = {in.fixed(8), in.fixed(8)};
+  if (tag == kTimelineTag) superblock.timeline = Timeline{in.number()};
+  if (tag != kCountersTag) return;
+  for (uint64_t& counter : std::span(superblock.counters).subspan(kFormatOneCounters))
+    counter = in.number();
+}
+
+// The third counter of format 1 is random and never changes, so all copies of a volume agree on
+// this.
+Uuid format_one_uuid(const Counters& counters) {
+  return {keyed_hash("uuid 0", counters[2]), keyed_hash("uuid 1", counters[2])};
+}
+
 }  // namespace
 
 std::string encode_superblock(const Superblock& superblock) {
   Encoder<kMaxSuperblockBytes> out;
-  out.fixed(superblock.version, 4);
+  out.fixed(std::max(superblock.version, kFormatVersion), 4);
   out.fixed(superblock.required_features, 8);
   out.fixed(superblock.writer_features, 8);
   out.byte(superblock.closed_cleanly ? 1 : 0);
@@ -27,7 +46,12 @@ std::string encode_superblock(const Superblock& superblock) {
   out.number(superblock.log.first);
   out.number(superblock.log.end);
   encode(out, superblock.log.last);
-  for (const uint64_t counter : superblock.counters) out.number(counter);
+  const std::span counters(superblock.counters);
+  for (const uint64_t counter : counters.first(kFormatOneCounters)) out.number(counter);
+  encode_field(out, kUuidTag,
+               {reinterpret_cast<const char*>(superblock.uuid.data()), sizeof superblock.uuid});
+  encode_numbers(out, kTimelineTag, std::array{raw(superblock.timeline)});
+  encode_numbers(out, kCountersTag, counters.subspan(kFormatOneCounters));
   out.fixed(checksum(out.view()), 8);
   return std::string(out.view());
 }
@@ -63,9 +87,12 @@ Result<Superblock> decode_superblock(std::string_view bytes) {
   superblock.log.first = in.number();
   superblock.log.end = in.number();
   superblock.log.last = decode_pointer(in);
-  for (uint64_t& counter : superblock.counters) counter = in.number();
+  for (uint64_t& counter : std::span(superblock.counters).first(kFormatOneCounters))
+    counter = in.number();
+  if (superblock.version == 1) superblock.uuid = format_one_uuid(superblock.counters);
+  decode_fields(
+      in, [&](uint64_t tag, Decoder& value) { decode_superblock_field(tag, value, superblock); });
   superblock.checkpoint.object_limit = superblock.counters[0];
-  // Whatever follows belongs to features that a reader need not know.
   if (!in.ok() || superblock.version == 0 || superblock.next_serial == 0 ||
       superblock.log.first > superblock.log.end ||
       (superblock.next_serial | superblock.log.end | raw(superblock.checkpoint.generation) |

@@ -7,7 +7,8 @@
 
 namespace bigdir {
 
-inline constexpr uint32_t kFormatVersion = 1;
+// The one that is written. Earlier ones are read too.
+inline constexpr uint32_t kFormatVersion = 2;
 
 // A reader must know every required feature; a writer must know the others too.
 inline constexpr uint64_t kFeatureZstd = 1;
@@ -15,7 +16,14 @@ inline constexpr uint64_t kKnownRequiredFeatures = kFeatureZstd;
 inline constexpr uint64_t kKnownWriterFeatures = 0;
 
 // Numbers that the layer above keeps with each commit. The first is above the object of every key.
-using Counters = std::array<uint64_t, 4>;
+using Counters = std::array<uint64_t, 8>;
+// Format 1 has only so many, and the others read as zero.
+inline constexpr size_t kFormatOneCounters = 4;
+
+// A volume's identity, which its copies share.
+using Uuid = std::array<uint64_t, 2>;
+// Names a history. It is zero at first, and random after each rollback.
+enum class Timeline : uint64_t {};
 
 // Counts checkpoints.
 enum class Generation : uint64_t {};
@@ -33,7 +41,7 @@ struct Checkpoint {
 
 // The one record that is ever replaced. Everything else is reached from it.
 struct Superblock {
-  uint32_t version = kFormatVersion;
+  uint32_t version = kFormatVersion;  // As it was read.
   uint64_t required_features = 0;
   uint64_t writer_features = 0;
   bool closed_cleanly = true;
@@ -42,6 +50,8 @@ struct Superblock {
   Checkpoint checkpoint;
   LogSpan log;
   Counters counters{};
+  Uuid uuid{};
+  Timeline timeline{};
 
   Codec codec() const {
     return (required_features & kFeatureZstd) != 0 ? Codec::kZstd : Codec::kNone;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/tagged_fields.h"
 #include "engine/usage_table.h"
 
 // The usage table's records, as they are stored.
@@ -34,14 +35,20 @@ inline Segment decode_segment(Decoder& in) {
           .unneeded_since = in.number<int64_t>()};
 }
 
+enum SnapshotTag : uint8_t { kSnapshotName = 1, kSnapshotTimeline = 2, kSnapshotCounters = 3 };
+
 inline std::string encode_snapshot(const Snapshot& snapshot) {
-  Encoder<7 * kMaxNumberBytes + kMaxPointerBytes + kMaxSnapshotNameBytes> out;
+  Encoder<kMaxSuperblockBytes> out;
   out.signed_number(snapshot.created.seconds);
   out.number(snapshot.created.nanoseconds);
   encode(out, snapshot.checkpoint.tree);
   out.number(snapshot.checkpoint.tree_bytes);
-  for (const uint64_t counter : snapshot.counters) out.number(counter);
-  out.bytes(snapshot.name);
+  const std::span counters(snapshot.counters);
+  for (const uint64_t counter : counters.first(kFormatOneCounters)) out.number(counter);
+  out.byte(0);  // Format 1 has the name here.
+  encode_field(out, kSnapshotName, snapshot.name);
+  encode_numbers(out, kSnapshotTimeline, std::array{raw(snapshot.timeline)});
+  encode_numbers(out, kSnapshotCounters, counters.subspan(kFormatOneCounters));
   return std::string(out.view());
 }
 
@@ -49,8 +56,19 @@ inline Snapshot decode_snapshot(Generation generation, Decoder& in) {
   Snapshot snapshot;
   snapshot.created = {in.signed_number(), in.number<uint32_t>()};
   snapshot.checkpoint = {generation, decode_pointer(in), in.number()};
-  for (uint64_t& counter : snapshot.counters) counter = in.number();
-  snapshot.name = in.rest();
+  const std::span counters(snapshot.counters);
+  for (uint64_t& counter : counters.first(kFormatOneCounters)) counter = in.number();
+  if (Decoder ahead = in; ahead.byte() != 0) {
+    snapshot.name = in.rest();
+  } else {
+    in.byte();
+  }
+  decode_fields(in, [&](uint64_t tag, Decoder& value) {
+    if (tag == kSnapshotName) snapshot.name = value.rest();
+    if (tag == kSnapshotTimeline) snapshot.timeline = Timeline{value.number()};
+    if (tag != kSnapshotCounters) return;
+    for (uint64_t& counter : counters.subspan(kFormatOneCounters)) counter = value.number();
+  });
   if (snapshot.name.size() > kMaxSnapshotNameBytes) in.fail();
   return snapshot;
 }

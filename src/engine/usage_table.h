@@ -40,6 +40,7 @@ struct Snapshot {
   Time created;
   Checkpoint checkpoint;  // Without a usage table.
   Counters counters{};
+  Timeline timeline{};
 };
 
 // The segments in use and the snapshots, as of a checkpoint. One thread at a time.

@@ -178,6 +178,7 @@ Status create_volume(Backend& backend, const NewVolume& what, Environment& envir
                         .cap_bytes = what.cap_bytes};
   superblock.counters[kNextIno] = raw(kRootIno);
   superblock.counters[kHashKey] = environment.random();
+  superblock.uuid = {environment.random(), environment.random()};
   backend.format(segment_bytes);
   return backend.named(backend.write_superblock(encode_superblock(superblock)));
 }

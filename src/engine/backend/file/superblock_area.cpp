@@ -15,6 +15,13 @@ constexpr uint64_t kCopies = 2;
 constexpr uint64_t kRecordBytes = kCopies * kSectorBytes;
 constexpr uint64_t kAreaBytes = 2 * kRecordBytes;
 static_assert(kAreaBytes <= kMinSegmentBytes);
+// The smallest segments leave no room for far copies.
+constexpr uint64_t kMinSegmentWithFarCopies = 2 * kMinSegmentBytes;
+
+// The far copies are the last two sectors before the first slot.
+uint64_t far_copy_offset(uint64_t segment_bytes, uint64_t sequence) {
+  return segment_bytes - (2 - sequence % 2) * kSectorBytes;
+}
 
 std::optional<SuperblockRecord> decode_superblock_record(std::string_view sector) {
   Decoder in(sector);
@@ -28,9 +35,20 @@ std::optional<SuperblockRecord> decode_superblock_record(std::string_view sector
   return is_segment_size(record.segment_bytes) ? std::optional(record) : std::nullopt;
 }
 
-}  // namespace
+// The newer of the two.
+std::optional<SuperblockRecord> read_far_copies(Disk& disk, uint64_t segment_bytes) {
+  std::optional<SuperblockRecord> newest;
+  for (uint64_t parity = 0; parity < 2 && segment_bytes >= kMinSegmentWithFarCopies; ++parity) {
+    std::string sector(kSectorBytes, '\0');
+    if (!disk.read(far_copy_offset(segment_bytes, parity), sector).ok()) continue;
+    std::optional<SuperblockRecord> record = decode_superblock_record(sector);
+    if (!record || record->segment_bytes != segment_bytes) continue;
+    if (!newest || record->sequence > newest->sequence) newest = std::move(record);
+  }
+  return newest;
+}
 
-Result<SuperblockRecord> read_superblock_record(Disk& disk) {
+Result<SuperblockRecord> read_near_copies(Disk& disk) {
   std::optional<SuperblockRecord> newest;
   std::optional<Error> unreadable;
   bool has_magic = false;
@@ -61,6 +79,29 @@ Result<SuperblockRecord> read_superblock_record(Disk& disk) {
   return Error(EINVAL, "not a bigdir volume");
 }
 
+}  // namespace
+
+Result<SuperblockRecord> read_superblock_record(Disk& disk) {
+  Result<SuperblockRecord> near = read_near_copies(disk);
+  if (near.ok()) {
+    if (near->damaged_copies == 0) return near;
+    std::optional<SuperblockRecord> far = read_far_copies(disk, near->segment_bytes);
+    if (!far || far->sequence <= near->sequence) return near;
+    far->damaged_copies = near->damaged_copies;
+    return *far;
+  }
+  // Smallest first, since beyond the true size lies the data of files, which may look like
+  // anything.
+  for (uint64_t size = kMinSegmentWithFarCopies; size <= kMaxSegmentBytes; size *= 2) {
+    if (std::optional<SuperblockRecord> far = read_far_copies(disk, size)) {
+      far->damaged_copies = kAreaBytes / kSectorBytes;
+      near = read_near_copies(disk);  // The host may only have been out of reach.
+      return near.ok() ? near : *far;
+    }
+  }
+  return near;
+}
+
 Status write_superblock_record(Disk& disk, const SuperblockRecord& record) {
   CHECK(record.superblock.size() <= kMaxSuperblockBytes);
   Encoder<kSectorBytes> out;
@@ -77,7 +118,12 @@ Status write_superblock_record(Disk& disk, const SuperblockRecord& record) {
   for (uint64_t offset = 0; offset < sectors.size(); offset += kSectorBytes) {
     out.view().copy(&sectors[offset], out.size());
   }
-  return disk.write(record.sequence % 2 * kRecordBytes, sectors);
+  TRY(disk.write(record.sequence % 2 * kRecordBytes, sectors));
+  if (record.segment_bytes < kMinSegmentWithFarCopies) return {};
+  const Status far = disk.write(far_copy_offset(record.segment_bytes, record.sequence),
+                                std::string_view(sectors).substr(0, kSectorBytes));
+  // Its first write needs space, and a volume on a full host must still mount.
+  return is_lack_of_space(far.code()) ? Status() : far;
 }
 
 }  // namespace bigdir

@@ -18,7 +18,8 @@ struct SuperblockRecord {
 Result<SuperblockRecord> read_superblock_record(Disk& disk);
 
 // Writes two copies, over those of the record before the last. A torn write thus leaves the last
-// record whole, and damage to one copy cannot pass for a torn write. It does not sync.
+// record whole, and damage to one copy cannot pass for a torn write. A third copy lies far from
+// them. It does not sync.
 Status write_superblock_record(Disk& disk, const SuperblockRecord& record);
 
 }  // namespace bigdir
