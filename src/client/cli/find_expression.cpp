@@ -1,6 +1,8 @@
 #include "client/cli/find_expression.h"
 
 #include <fmt/core.h>
+#include <grp.h>
+#include <pwd.h>
 
 #include <cmath>
 
@@ -11,6 +13,8 @@ namespace {
 
 using ops::FileTest;
 
+constexpr size_t kMaxOutputs = 62;  // Each takes a bit of ops::Actions.
+constexpr size_t kMaxNesting = 200;
 constexpr double kMinuteSeconds = 60;
 constexpr double kDaySeconds = 24 * 60 * 60;
 
@@ -72,29 +76,83 @@ Result<FileTest> age_test(std::string_view text, double unit_seconds, Time now) 
   return FileTest{.after = ago(oldest), .until = ago(oldest - 1)};
 }
 
+// A name, or else a number.
+Result<FileTest> owner_test(bool is_user, const std::string& owner) {
+  std::optional<uint32_t> id = parse_number<uint32_t>(owner);
+  if (is_user) {
+    if (const passwd* found = ::getpwnam(owner.c_str())) id = found->pw_uid;
+  } else if (const group* found = ::getgrnam(owner.c_str())) {
+    id = found->gr_gid;
+  }
+  if (!id) return Error(EINVAL);
+  return is_user ? FileTest{.uid = id} : FileTest{.gid = id};
+}
+
+// Compiles by recursive descent. A part's exits are aimed once it is known what follows it.
 class ExpressionParser {
  public:
   ExpressionParser(std::span<const std::string> words, Time now, MtimeOf mtime_of)
       : words_(words), now_(now), mtime_of_(mtime_of) {}
 
   Result<FindExpression> run() {
-    while (!words_.empty()) {
-      const std::string& word = next();
-      if (word == "!" || word == "-not") {
-        negates_ = !negates_;
-      } else if (negates_ || !TRY(take_setting(word))) {
-        TRY(take_test(word));
-      }
+    if (words_.size() >= ops::Query::kMaxSteps) return Error(EINVAL, "the expression is too long");
+    Exits whole = words_.empty() ? Exits() : TRY(alternatives());
+    if (!words_.empty()) return Error(EINVAL, "')' has no '('");
+    if (result_.outputs.empty() && !result_.query.deletes) {
+      aim_at_next_step(whole.when_true);
+      TRY(add_output({}));
     }
-    if (negates_) return Error(EINVAL, "a test must follow '!'");
-    return result_;
+    return std::move(result_);
   }
 
  private:
+  struct Jump {
+    size_t step;
+    uint32_t ops::Step::* field;
+  };
+
+  // The jumps that leave a part of the expression. One that is never aimed ends the expression.
+  struct Exits {
+    std::vector<Jump> when_true;
+    std::vector<Jump> when_false;
+  };
+
+  void aim_at_next_step(std::vector<Jump>& jumps) {
+    std::vector<ops::Step>& steps = result_.query.steps;
+    for (const Jump& jump : std::exchange(jumps, {})) steps[jump.step].*jump.field = steps.size();
+  }
+
+  static void merge(Exits& into, const Exits& more) {
+    into.when_true.insert(into.when_true.end(), more.when_true.begin(), more.when_true.end());
+    into.when_false.insert(into.when_false.end(), more.when_false.begin(), more.when_false.end());
+  }
+
+  Exits add_step(FileTest test, ops::Actions actions = 0) {
+    const size_t index = result_.query.steps.size();
+    result_.query.steps.push_back({std::move(test), actions});
+    return {{{index, &ops::Step::if_true}}, {{index, &ops::Step::if_false}}};
+  }
+
+  Result<Exits> add_output(FindOutput output) {
+    if (result_.outputs.size() == kMaxOutputs) return Error(EINVAL, "too many actions print");
+    result_.outputs.push_back(std::move(output));
+    return add_step({}, ops::kSend << (result_.outputs.size() - 1));
+  }
+
+  bool next_is(std::initializer_list<std::string_view> choices) const {
+    return !words_.empty() && std::ranges::count(choices, words_.front()) > 0;
+  }
+
+  bool take(std::initializer_list<std::string_view> choices) {
+    if (!next_is(choices)) return false;
+    next();
+    return true;
+  }
+
   const std::string& next() {
-    const std::string& word = words_.front();
+    last_ = &words_.front();
     words_ = words_.subspan(1);
-    return word;
+    return *last_;
   }
 
   Result<std::string> value_of(std::string_view word) {
@@ -106,53 +164,104 @@ class ExpressionParser {
     return {EINVAL, fmt::format("{} cannot take '{}'; see 'bigdir find --help'", word, value)};
   }
 
-  // Takes an option or an action. False if the word is neither.
-  Result<bool> take_setting(const std::string& word) {
+  Result<Exits> alternatives() {
+    const bool followed_delete = follows_delete_;
+    Exits whole = TRY(conjunction());
+    while (take({"-o", "-or"})) {
+      follows_delete_ = followed_delete;
+      aim_at_next_step(whole.when_false);
+      merge(whole, TRY(conjunction()));
+    }
+    return whole;
+  }
+
+  Result<Exits> conjunction() {
+    Exits whole = TRY(term());
+    while (!words_.empty() && !next_is({"-o", "-or", ")"})) {
+      take({"-a", "-and"});
+      aim_at_next_step(whole.when_true);
+      merge(whole, TRY(term()));
+    }
+    return whole;
+  }
+
+  Result<Exits> term() {
+    bool negates = false;
+    while (take({"!", "-not"})) negates = !negates;
+    if (last_ != nullptr && (words_.empty() || next_is({"-o", "-or", "-a", "-and", ")"}))) {
+      return Error(EINVAL, fmt::format("a test must follow '{}'", *last_));
+    }
+    Exits exits = TRY(take({"("}) ? group() : primary(next()));
+    if (negates) std::swap(exits.when_true, exits.when_false);
+    return exits;
+  }
+
+  Result<Exits> group() {
+    if (++nesting_ > kMaxNesting) return Error(EINVAL, "parentheses nest too deeply");
+    Exits inner = TRY(alternatives());
+    if (!take({")"})) return Error(EINVAL, "'(' has no ')'");
+    --nesting_;
+    return inner;
+  }
+
+  Result<Exits> primary(const std::string& word) {
+    if (word == "-print" || word == "-print0") {
+      return add_output({.ending = word == "-print" ? '\n' : '\0'});
+    }
+    if (word == "-printf") return add_output({TRY(FindFormat::parse(TRY(value_of(word))))});
+    if (word == "-prune") return add_step({}, ops::kPrune);
+    if (word == "-delete") {
+      result_.query.deletes = follows_delete_ = true;
+      return add_step({}, ops::kDelete);
+    }
     if (word == "-maxdepth" || word == "-mindepth") {
       const std::string value = TRY(value_of(word));
       const std::optional<uint32_t> depth = parse_number<uint32_t>(value);
       if (!depth) return bad_value(word, value);
       (word == "-maxdepth" ? result_.query.max_depth : result_.query.min_depth) = *depth;
-    } else if (word == "-print" || word == "-print0") {
-      result_.ending = word == "-print" ? '\n' : '\0';
-    } else if (word == "-delete") {
-      result_.query.deletes = true;
-    } else if (word == "--json") {
-      result_.json = true;
-    } else {
-      return word == "-a" || word == "-and";
+      return add_step({});
     }
-    return true;
+    if (word == "--json") {
+      result_.json = true;
+      return add_step({});
+    }
+    FileTest test = TRY(test_named(word));
+    // find(1) would delete every file first.
+    if (follows_delete_) return Error(EINVAL, fmt::format("{} must come before -delete", word));
+    return add_step(std::move(test));
   }
 
-  Status take_test(const std::string& word) {
-    constexpr std::string_view kTests[] = {"-name",  "-iname", "-type", "-size",
-                                           "-mtime", "-mmin",  "-newer"};
+  Result<FileTest> test_named(const std::string& word) {
+    if (word == "-true") return FileTest();
+    if (word == "-false") return FileTest{.types = 0};
+    if (word == "-empty") return FileTest{.must_be_empty = true};
+    constexpr std::string_view kTests[] = {"-name",  "-iname", "-path", "-ipath", "-type",
+                                           "-size",  "-mtime", "-mmin", "-ctime", "-cmin",
+                                           "-newer", "-user",  "-group"};
     if (std::ranges::find(kTests, word) == std::end(kTests)) {
       return Error(EINVAL, fmt::format("'{}' is not a test; see 'bigdir find --help'", word));
     }
-    // find(1) would act on every file first.
-    if (result_.query.deletes || result_.ending) {
-      return Error(EINVAL, fmt::format("{} must come before -print and -delete", word));
-    }
     const std::string value = TRY(value_of(word));
-    Result<FileTest> test = FileTest{.name_pattern = value, .ignores_case = word == "-iname"};
+    Result<FileTest> test = FileTest{
+        .pattern = value, .matches_path = word.ends_with("path"), .ignores_case = word[1] == 'i'};
     if (word == "-type") test = type_test(value);
     if (word == "-size") test = size_test(value);
-    if (word == "-mtime") test = age_test(value, kDaySeconds, now_);
-    if (word == "-mmin") test = age_test(value, kMinuteSeconds, now_);
+    if (word.ends_with("time")) test = age_test(value, kDaySeconds, now_);
+    if (word.ends_with("min")) test = age_test(value, kMinuteSeconds, now_);
     if (word == "-newer") test = FileTest{.after = TRY(mtime_of_(value))};
+    if (word == "-user" || word == "-group") test = owner_test(word == "-user", value);
     if (!test.ok()) return bad_value(word, value);
-    test->negated = std::exchange(negates_, false);
-    result_.query.tests.push_back(test.take());
-    return {};
+    test->by_ctime = word[1] == 'c';
+    return test;
   }
 
   std::span<const std::string> words_;
   const Time now_;
   const MtimeOf mtime_of_;
   FindExpression result_;
-  bool negates_ = false;
+  const std::string* last_ = nullptr;
+  size_t nesting_ = 0;
+  bool follows_delete_ = false;
 };
 
 }  // namespace

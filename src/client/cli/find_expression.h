@@ -4,13 +4,20 @@
 
 #include <span>
 
+#include "client/cli/find_format.h"
 #include "ops/bulk/query.h"
 
 namespace bigdir::cli {
 
+// -printf, or else -print or -print0.
+struct FindOutput {
+  std::optional<FindFormat> format;
+  char ending = '\n';
+};
+
 struct FindExpression {
   ops::Query query;
-  std::optional<char> ending;  // The terminator of -print or -print0, if one was given.
+  std::vector<FindOutput> outputs;  // The one at index N is due for the action `kSend << N`.
   bool json = false;
 };
 

@@ -1,10 +1,7 @@
 #include <fmt/core.h>
-#include <grp.h>
-#include <pwd.h>
 #include <sys/sysmacros.h>
 
 #include <ctime>
-#include <map>
 
 #include "client/cli/job.h"
 #include "client/cli/json.h"
@@ -19,27 +16,13 @@ class LongFormat {
   std::string columns(const Attr& attr) {
     const bool is_device = S_ISCHR(attr.mode) || S_ISBLK(attr.mode);
     return fmt::format("{} {:>3} {:<8} {:<8} {:>10} {} ", mode_text(attr.mode), attr.links,
-                       user(attr.uid), group(attr.gid),
+                       owners_.user(attr.uid), owners_.group(attr.gid),
                        is_device ? fmt::format("{}, {}", major(attr.device), minor(attr.device))
                                  : std::to_string(attr.size),
                        date(attr.mtime.seconds));
   }
 
  private:
-  const std::string& user(uint32_t uid) {
-    std::string& name = users_[uid];
-    if (!name.empty()) return name;
-    const passwd* found = ::getpwuid(uid);
-    return name = found != nullptr ? found->pw_name : std::to_string(uid);
-  }
-
-  const std::string& group(uint32_t gid) {
-    std::string& name = groups_[gid];
-    if (!name.empty()) return name;
-    const struct group* found = ::getgrgid(gid);
-    return name = found != nullptr ? found->gr_name : std::to_string(gid);
-  }
-
   const std::string& date(time_t seconds) {
     if (std::exchange(last_seconds_, seconds) == seconds && !last_date_.empty()) return last_date_;
     tm parts{};
@@ -48,8 +31,7 @@ class LongFormat {
                                     parts.tm_mon + 1, parts.tm_mday, parts.tm_hour, parts.tm_min);
   }
 
-  std::map<uint32_t, std::string> users_;
-  std::map<uint32_t, std::string> groups_;
+  OwnerNames owners_;
   time_t last_seconds_ = 0;
   std::string last_date_;
 };

@@ -13,14 +13,6 @@
 namespace bigdir::cli {
 namespace {
 
-// Each file that a program has open in a mounted directory is open in the server too.
-void raise_descriptor_limit() {
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 // Each malloc arena retains freed memory, and glibc makes up to eight for each core.
 void limit_arenas(uint64_t memory_bytes) {
   ::mallopt(M_ARENA_MAX, static_cast<int>(std::clamp<uint64_t>(memory_bytes / (64 * kMiB), 1, 16)));
@@ -51,6 +43,13 @@ Status open_and_serve(const MountPlan& plan, absl::FunctionRef<Result<MountEndin
 }
 
 }  // namespace
+
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
 
 Result<MountPlan> plan_mount(const MountRequest& request) {
   const std::string mountpoint = TRY(server::check_mountpoint(request.mountpoint));

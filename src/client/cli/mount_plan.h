@@ -40,4 +40,8 @@ struct MountEnding {
 Status serve_mount(const MountPlan& plan, absl::FunctionRef<Result<MountEnding>()> on_open,
                    absl::FunctionRef<void()> on_ready);
 
+// Each file that a program has open in a mounted directory is open in the server too, and a walk
+// there keeps many directories open.
+void raise_descriptor_limit();
+
 }  // namespace bigdir::cli

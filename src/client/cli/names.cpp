@@ -2,6 +2,8 @@
 
 #include <absl/strings/str_replace.h>
 #include <fmt/core.h>
+#include <grp.h>
+#include <pwd.h>
 
 #include "base/text.h"
 #include "client/cli/json.h"
@@ -66,13 +68,18 @@ std::string mode_text(uint32_t mode) {
   return text;
 }
 
-std::string join_path(std::string_view place, std::string_view path) {
-  std::string whole;
-  whole.reserve(place.size() + 1 + path.size());
-  whole += place;
-  if (!path.empty() && !place.empty() && !place.ends_with('/')) whole += '/';
-  whole += path;
-  return whole;
+const std::string& OwnerNames::user(uint32_t uid) {
+  std::string& name = users_[uid];
+  if (!name.empty()) return name;
+  const passwd* found = ::getpwuid(uid);
+  return name = found != nullptr ? found->pw_name : std::to_string(uid);
+}
+
+const std::string& OwnerNames::group(uint32_t gid) {
+  std::string& name = groups_[gid];
+  if (!name.empty()) return name;
+  const struct group* found = ::getgrgid(gid);
+  return name = found != nullptr ? found->gr_name : std::to_string(gid);
 }
 
 }  // namespace bigdir::cli

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -15,7 +16,17 @@ std::string shell_quoted(std::string_view name);
 std::string member_json(std::string_view path, const ops::Member& member);
 // "drwxr-xr-x".
 std::string mode_text(uint32_t mode);
-// "PLACE/PATH". Either may be empty.
-std::string join_path(std::string_view place, std::string_view path);
+using ops::join_path;
+
+// Remembers the names of users and groups. One that has none is shown as its number.
+class OwnerNames {
+ public:
+  const std::string& user(uint32_t uid);
+  const std::string& group(uint32_t gid);
+
+ private:
+  std::map<uint32_t, std::string> users_;
+  std::map<uint32_t, std::string> groups_;
+};
 
 }  // namespace bigdir::cli

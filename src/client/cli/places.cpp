@@ -2,8 +2,10 @@
 
 #include "client/cli/interruption.h"
 #include "client/cli/mount_options.h"
+#include "client/cli/mount_plan.h"
 #include "client/cli/verb.h"
 #include "fs/name.h"
+#include "ops/archive/host_place.h"
 #include "server/control/remote_place.h"
 #include "server/mountpoint.h"
 
@@ -63,6 +65,12 @@ Result<OpenPlace> open_in_mount(const std::string& text, LastLink last_link, Pla
   if (use == PlaceUse::kChange && is_directory) TRY(check_no_mount_below(whole));
   const std::string rest =
       whole.lexically_relative(anchor).native() + (text.ends_with('/') ? "/" : "");
+  // Only in a mounted directory does the kernel leave permissions to the server.
+  if (use == PlaceUse::kWarm || !mount.option("default_permissions")) {
+    raise_descriptor_limit();
+    const auto sent = use == PlaceUse::kWarm ? ops::Sent::kHeaders : ops::Sent::kAll;
+    return OpenPlace{ops::host_place(anchor, rest, sent), name, whole};
+  }
   return OpenPlace{ops::remote_place(mount, anchor, rest), name, whole,
                    mount.source.starts_with('/') ? ops::HostId::at(mount.source) : ops::HostId()};
 }
@@ -115,7 +123,7 @@ Result<OpenPlace> Places::open_in_volume(const VolumePath& where, LastLink last_
   if (volume_ == nullptr || source.location != location_) {
     TRY(close());
     SourceOptions options = TRY(parse_mount_options(source, option_lists_)).source;
-    options.read_only |= use_ == PlaceUse::kRead;
+    options.read_only |= use_ != PlaceUse::kChange;
     volume_ = TRY(open_volume_source(source, options)).fs;
     location_ = source.location;
   }

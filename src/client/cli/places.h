@@ -28,7 +28,11 @@ struct OpenPlace {
   bool is_mounted() const { return !mounted_at.empty(); }
 };
 
-enum class PlaceUse : bool { kRead, kChange };
+enum class PlaceUse : uint8_t {
+  kRead,
+  kChange,
+  kWarm,  // In any mount, walks go through the kernel. They read contents, but send none.
+};
 
 // Fails unless `name` is a volume that exists. A bucket is not checked.
 Result<Source> existing_volume(const std::string& name);

@@ -84,6 +84,7 @@ Status umount_verb(Invocation& call);
 Status run_verb(Invocation& call);
 Status stats_verb(Invocation& call);
 Status forget_verb(Invocation& call);
+Status warm_verb(Invocation& call);
 Status import_verb(Invocation& call);
 Status export_verb(Invocation& call);
 Status ls_verb(Invocation& call);
@@ -106,6 +107,7 @@ inline constexpr Verb kVerbs[] = {
     {"run", run_verb, "Run a command, with mounts of its own", kLauncherExitCodes},
     {"stats", stats_verb, "Show a mount's operations, latencies, caches and space"},
     {"forget", forget_verb, "Drop what a mounted directory has cached"},
+    {"warm", warm_verb, "Fetch a whole tree into the caches, ahead of its use"},
     {"import", import_verb, "Copy a directory or an archive into a volume or a mount"},
     {"export", export_verb, "Copy a tree out to a directory or an archive"},
     {"ls", ls_verb, "List a directory, or count its entries"},

@@ -1,11 +1,13 @@
 #include "ops/archive/host_file.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <linux/limits.h>
 #include <sys/xattr.h>
 
 #include "base/text.h"
 #include "fs/local_filesystem.h"
+#include "fs/name.h"
 
 namespace bigdir::ops {
 namespace {
@@ -23,7 +25,8 @@ Attr attr_of_host(const struct stat& status) {
           .size = static_cast<uint64_t>(status.st_size),
           .blocks = static_cast<uint64_t>(status.st_blocks),
           .atime = time_of(status.st_atim),
-          .mtime = time_of(status.st_mtim)};
+          .mtime = time_of(status.st_mtim),
+          .ctime = time_of(status.st_ctim)};
 }
 
 // From `fd` if it is valid, and otherwise from `path`.
@@ -72,26 +75,36 @@ Extent next_host_extent(int fd, uint64_t offset, uint64_t size) {
 
 }  // namespace
 
-Status HostMember::load(int dir, const std::string& name) {
+Status HostMember::stat(int dir, const std::string& name) {
   struct stat status{};
   if (::fstatat(dir, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) return Error(errno);
+  id = HostId::of(status);
+  attr = attr_of_host(status);
+  return {};
+}
+
+Status HostMember::load_target(int dir, const std::string& name) {
+  if (!S_ISLNK(attr.mode)) return {};
+  std::array<char, PATH_MAX> buffer;
+  const ssize_t size = ::readlinkat(dir, name.c_str(), buffer.data(), buffer.size());
+  if (size < 0) return Error(errno);
+  target.assign(buffer.data(), size);
+  return {};
+}
+
+Status HostMember::load(int dir, const std::string& name) {
   UniqueFd file;
-  if (S_ISREG(status.st_mode)) {
+  if (S_ISREG(attr.mode)) {
     // The file may have been replaced since the stat.
     constexpr int kFlags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
     file = UniqueFd(::openat(dir, name.c_str(), kFlags));
+    struct stat status{};
     if (!file.valid() || ::fstat(file.get(), &status) != 0) return Error(errno);
+    id = HostId::of(status);
+    attr = attr_of_host(status);
   }
-  id = HostId::of(status);
-  attr = attr_of_host(status);
   TRY(load_host_xattrs(file, file.valid() ? "" : path_at(dir, name), xattrs));
-
-  if (S_ISLNK(attr.mode)) {
-    target.resize(PATH_MAX);
-    const ssize_t size = ::readlinkat(dir, name.c_str(), target.data(), target.size());
-    if (size < 0) return Error(errno);
-    target.resize(size);
-  }
+  TRY(load_target(dir, name));
   if (!S_ISREG(attr.mode)) return {};
   if (attr.size > kSmallFileBytes || (attr.size > kPageBytes && attr.blocks * 512 < attr.size)) {
     to_stream = std::move(file);
@@ -101,19 +114,36 @@ Status HostMember::load(int dir, const std::string& name) {
   return read_host_bytes(file.get(), 0, contents);
 }
 
-Status HostMember::send(std::string_view link_to, MemberSink& sink, Problems& problems) const {
-  if (!link_to.empty()) return sink.add({.path = path, .attr = attr, .link_to = link_to});
-  TRY(sink.add({.path = path,
-                .attr = attr,
-                .target = target,
-                .xattrs = xattrs,
-                .contents = contents,
-                .streamed = to_stream.valid()}));
+void HostMember::find_extents() {
+  if (!to_stream.valid() || attr.blocks * 512 >= attr.size) return;
+  extents.emplace();
+  for (uint64_t offset = 0; offset < attr.size;) {
+    const Extent data = next_host_extent(to_stream.get(), offset, attr.size);
+    if (data.length > 0) extents->push_back(data);
+    offset = data.offset + data.length;
+  }
+}
+
+Status HostMember::send(Member member, MemberSink& sink, Problems& problems) const {
+  if (!member.link_to.empty()) {
+    member.target = {};
+    return sink.add(member);
+  }
+  member.xattrs = xattrs;
+  member.contents = contents;
+  member.streamed = to_stream.valid();
+  if (extents) member.extents = *extents;
+  TRY(sink.add(member));
   if (!to_stream.valid()) return {};
 
+  size_t extents_sent = 0;
+  const auto next_extent = [&](uint64_t offset) {
+    if (!extents) return next_host_extent(to_stream.get(), offset, attr.size);
+    return extents_sent < extents->size() ? (*extents)[extents_sent++] : Extent{attr.size, 0};
+  };
   std::string buffer(std::min(attr.size, 512 * kKiB), '\0');
   for (Extent rest; rest.offset < attr.size;) {
-    if (rest.length == 0) rest = next_host_extent(to_stream.get(), rest.offset, attr.size);
+    if (rest.length == 0) rest = next_extent(rest.offset);
     const size_t size = std::min<uint64_t>(rest.length, buffer.size());
     const Status read =
         read_host_bytes(to_stream.get(), rest.offset, std::span(buffer).first(size));
@@ -125,6 +155,30 @@ Status HostMember::send(std::string_view link_to, MemberSink& sink, Problems& pr
     rest = {rest.offset + size, rest.length - size};
   }
   return sink.end_contents(attr.size);
+}
+
+Result<std::vector<HostEntry>> next_host_entries(int dir) {
+  alignas(dirent64) std::array<char, 4 * kKiB> buffer;
+  std::vector<HostEntry> entries;
+  while (entries.empty()) {
+    const ssize_t size = TEMP_FAILURE_RETRY(::getdents64(dir, buffer.data(), buffer.size()));
+    if (size < 0) return Error(errno);
+    if (size == 0) break;
+    for (ssize_t at = 0; at < size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(&buffer[at]);
+      const char* name = &buffer[at + offsetof(dirent64, d_name)];
+      const auto mode = static_cast<uint32_t>(DTTOIF(entry->d_type));
+      if (!is_dots(name)) entries.push_back({name, {.ino = Ino{entry->d_ino}, .mode = mode}});
+      at += entry->d_reclen;
+    }
+  }
+  return entries;
+}
+
+Result<UniqueFd> open_host_directory(int dir, const std::string& name) {
+  UniqueFd fd(::openat(dir, name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  if (!fd.valid()) return Error(errno);
+  return fd;
 }
 
 }  // namespace bigdir::ops

@@ -17,11 +17,31 @@ struct HostMember {
   std::vector<Xattr> xattrs;
   std::string contents;
   UniqueFd to_stream;
+  std::optional<std::vector<Extent>> extents;
 
-  // Reads the entry `name` of an open directory.
+  // These read the entry `name` of an open directory. Call `stat` first.
+  Status stat(int dir, const std::string& name);
+  Status load_target(int dir, const std::string& name);
+  // The target, the extended attributes and the contents.
   Status load(int dir, const std::string& name);
-  // An error in reading it goes to `problems`.
-  Status send(std::string_view link_to, MemberSink& sink, Problems& problems) const;
+  // After `load`, for a sink that must know of holes before the contents.
+  void find_extents();
+
+  // Without contents or extended attributes.
+  Member header() const { return {.path = path, .attr = attr, .target = target}; }
+  // Sends `member`, which is its header, and the rest unless that is a hard link. An error in
+  // reading it goes to `problems`.
+  Status send(Member member, MemberSink& sink, Problems& problems) const;
 };
+
+struct HostEntry {
+  std::string name;
+  Attr attr;  // The inode number, and the type unless the listing leaves it out.
+};
+
+// The next entries of an open directory, without "." and "..". None only at its end.
+Result<std::vector<HostEntry>> next_host_entries(int dir);
+// Follows no symbolic link.
+Result<UniqueFd> open_host_directory(int dir, const std::string& name);
 
 }  // namespace bigdir::ops

@@ -1,12 +1,7 @@
-#include <dirent.h>
-#include <fcntl.h>
-
 #include <algorithm>
-#include <array>
 
 #include "base/mutex.h"
 #include "base/thread_pool.h"
-#include "fs/name.h"
 #include "ops/archive/host_file.h"
 #include "ops/archive/host_tree.h"
 #include "ops/bulk/hard_links.h"
@@ -16,7 +11,6 @@ namespace {
 
 // Readers mostly wait for a disk or a network, so this is a queue depth, not a count of cores.
 constexpr size_t kHostReaders = 16;
-constexpr size_t kDirentBatchBytes = 4 * kKiB;
 constexpr size_t kLoadedBytesPerSend = 256 * kKiB;
 
 // A directory that has entries left to read. It is opened only when a reader dequeues it.
@@ -24,7 +18,7 @@ struct HostDirectory {
   std::string path;
   std::shared_ptr<UniqueFd> fd;  // Its parent's, until it is opened.
   std::string unopened_name;
-  std::vector<std::string> names;  // Its next batch, if that has been read ahead.
+  std::vector<HostEntry> names;  // Its next batch, if that has been read ahead.
 };
 
 class HostTreeReader {
@@ -34,6 +28,7 @@ class HostTreeReader {
 
   Status run(UniqueFd top) {
     std::vector<HostMember> first(1);
+    TRY(first[0].stat(top.get(), "."));
     TRY(first[0].load(top.get(), "."));
     TRY(send(first));
     add_work({.fd = std::make_shared<UniqueFd>(std::move(top))});
@@ -75,7 +70,7 @@ class HostTreeReader {
 
   Status read_batch(HostDirectory& directory) {
     if (directory.names.empty()) read_names(directory);
-    const std::vector<std::string> names = std::exchange(directory.names, {});
+    const std::vector<HostEntry> names = std::exchange(directory.names, {});
     // Read one batch ahead, so that an exhausted directory is not kept open in the queue.
     if (!names.empty()) read_names(directory);
     if (!directory.names.empty()) add_work(directory);
@@ -83,10 +78,10 @@ class HostTreeReader {
     std::vector<HostMember> loaded;
     std::vector<HostDirectory> found;
     size_t loaded_bytes = 0;
-    for (const std::string& name : names) {
-      if (is_dots(name)) continue;
-      HostMember member{.path = directory.path.empty() ? name : directory.path + '/' + name};
-      const Status status = member.load(directory.fd->get(), name);
+    for (const auto& [name, listed] : names) {
+      HostMember member{.path = join_path(directory.path, name)};
+      Status status = member.stat(directory.fd->get(), name);
+      if (status.ok()) status = member.load(directory.fd->get(), name);
       if (!status.ok()) report(member.path, status.error());
       if (!status.ok() || std::ranges::count(excluded_, member.id) > 0) continue;
       if (member.attr.is_directory()) found.push_back({member.path, directory.fd, name});
@@ -102,27 +97,17 @@ class HostTreeReader {
   }
 
   void read_names(HostDirectory& directory) {
-    Result<std::vector<std::string>> names = next_names(directory);
+    Result<std::vector<HostEntry>> names = next_names(directory);
     if (!names.ok()) return report(directory.path, names.error());
     directory.names = names.take();
   }
 
-  static Result<std::vector<std::string>> next_names(HostDirectory& directory) {
-    if (!directory.unopened_name.empty()) {
-      UniqueFd fd(::openat(directory.fd->get(), std::exchange(directory.unopened_name, {}).c_str(),
-                           O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-      if (!fd.valid()) return Error(errno);
-      directory.fd = std::make_shared<UniqueFd>(std::move(fd));
+  static Result<std::vector<HostEntry>> next_names(HostDirectory& directory) {
+    if (const std::string name = std::exchange(directory.unopened_name, {}); !name.empty()) {
+      directory.fd =
+          std::make_shared<UniqueFd>(TRY(open_host_directory(directory.fd->get(), name)));
     }
-    alignas(dirent64) std::array<char, kDirentBatchBytes> buffer;
-    const ssize_t size =
-        TEMP_FAILURE_RETRY(::getdents64(directory.fd->get(), buffer.data(), buffer.size()));
-    if (size < 0) return Error(errno);
-    std::vector<std::string> names;
-    for (ssize_t at = 0; at < size; at += reinterpret_cast<dirent64*>(&buffer[at])->d_reclen) {
-      names.emplace_back(&buffer[at + offsetof(dirent64, d_name)]);
-    }
-    return names;
+    return next_host_entries(directory.fd->get());
   }
 
   // Empties `members`.
@@ -130,8 +115,11 @@ class HostTreeReader {
     const Lock lock(sink_mutex_);
     TRY(sink_.poll());
     for (const HostMember& member : std::exchange(members, {})) {
-      TRY(member.send(hard_links_.earlier_name(member.id.device, member.attr, member.path), sink_,
-                      problems_));
+      const std::string link_to =
+          hard_links_.earlier_name(member.id.device, member.attr, member.path);
+      Member header = member.header();
+      header.link_to = link_to;
+      TRY(member.send(header, sink_, problems_));
     }
     return {};
   }

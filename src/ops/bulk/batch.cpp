@@ -36,6 +36,7 @@ Status replay_member(Decoder& in, MemberSink& sink) {
                 .contents = take_text(in),
                 .streamed = in.number() != 0,
                 .depth = in.number<uint32_t>(),
+                .actions = in.number(),
                 .entries = in.number()};
   const bool is_sparse = in.number() != 0;
   std::vector<Xattr> xattrs;
@@ -86,8 +87,8 @@ Status BatchWriter::add(const Member& member) {
               attr.blocks);
   for (const Time time : {attr.atime, attr.mtime, attr.ctime}) put_time(batch_, time);
   for (const auto text : {member.target, member.link_to, member.contents}) put_text(batch_, text);
-  put_numbers(batch_, member.streamed, member.depth, member.entries, member.extents.has_value(),
-              member.xattrs.size());
+  put_numbers(batch_, member.streamed, member.depth, member.actions, member.entries,
+              member.extents.has_value(), member.xattrs.size());
   for (const Xattr& xattr : member.xattrs) {
     put_text(batch_, xattr.name);
     put_text(batch_, xattr.value);

@@ -18,11 +18,10 @@ class LocalPlace final : public Place {
     return TRY(Importer::start(paths_, path_, umask, problems));
   }
 
-  Result<Freed> remove(Reach reach, CheckCancelled check_cancelled) override {
+  Result<Freed> remove(Reach reach, CheckCancelled check_cancelled,
+                       Problems& /*problems*/) override {
     const Located place = TRY(paths_.find(path_, LastLink::kName));
-    if (place.name.empty()) {
-      return Error(EINVAL, "a root, '.' or '..' cannot be removed; 'find -delete' empties it");
-    }
+    if (place.name.empty()) return unremovable_place();
     if (reach == Reach::kOne && place.attr->is_directory()) return Error(EISDIR);
     return paths_.fs().remove(paths_.caller(), place.dir, place.name,
                               {.reach = reach, .check_cancelled = check_cancelled});

@@ -21,6 +21,23 @@ struct Extent {
 // As a count of entries: the caller may not list the directory.
 inline constexpr uint64_t kUnknownEntries = UINT64_MAX;
 
+// What a query has decided for a file, as bits. A walk sends it if any but kPrune is set. Those
+// from kSend up mean what the maker of the query likes.
+using Actions = uint64_t;
+inline constexpr Actions kPrune = 1;
+inline constexpr Actions kDelete = 2;
+inline constexpr Actions kSend = 4;
+
+// Either part may be empty.
+inline std::string join_path(std::string_view directory, std::string_view path) {
+  std::string whole;
+  whole.reserve(directory.size() + 1 + path.size());
+  whole += directory;
+  if (!path.empty() && !directory.empty() && !directory.ends_with('/')) whole += '/';
+  whole += path;
+  return whole;
+}
+
 // One file of a tree, of any type. Valid only during the call that receives it.
 struct Member {
   std::string_view path;  // From the top of the tree, for which it is empty.
@@ -35,7 +52,8 @@ struct Member {
 
   // Only walks set these.
   uint32_t depth = 0;
-  uint64_t entries = 0;                            // Of the top, if it is a directory.
+  Actions actions = 0;
+  uint64_t entries = 0;  // Of a directory that is the top, if the walk goes no deeper.
   std::optional<std::span<const Extent>> extents;  // Where a sparse file has data.
 };
 

@@ -29,8 +29,13 @@ class Place {
   virtual Status walk(const Query& query, MemberSink& sink, Problems& problems) = 0;
   // This and `problems` must outlive the result.
   virtual Result<std::unique_ptr<Import>> begin_import(uint32_t umask, Problems& problems) = 0;
-  virtual Result<Freed> remove(Reach reach, CheckCancelled check_cancelled) = 0;
+  // Only a mounted directory can lose part of a tree. `problems` hears of what stays.
+  virtual Result<Freed> remove(Reach reach, CheckCancelled check_cancelled, Problems& problems) = 0;
 };
+
+inline Error unremovable_place() {
+  return {EINVAL, "a root, '.' or '..' cannot be removed; 'find -delete' empties it"};
+}
 
 // Changes by `walk` and `remove` are left for the caller to sync.
 std::unique_ptr<Place> local_place(const Paths& paths, std::string path, LastLink last_link);

@@ -19,15 +19,14 @@ class Walker {
       : fs_(paths.fs()),
         caller_(paths.caller()),
         query_(query),
-        needs_attributes_(query.wanted > Wanted::kNames ||
-                          std::ranges::any_of(query.tests, &FileTest::needs_attributes)),
+        needs_attributes_(query.needs_attributes()),
         sink_(sink),
         problems_(problems),
         loader_(paths, query.wanted, sink, problems) {}
 
   Status run(const Located& top) {
     top_ = &top;
-    TRY(visit(query_.top_name, *top.attr, std::nullopt));
+    TRY(visit(*top.attr, std::nullopt));
     while (!levels_.empty()) TRY(advance(levels_.back()));
     return {};
   }
@@ -37,7 +36,6 @@ class Walker {
   struct Level {
     Attr attr;
     size_t path_size = 0;
-    bool passed = false;
     std::unique_ptr<Listing> listing;
     EntryChunk chunk;
     size_t next = 0;
@@ -60,9 +58,8 @@ class Walker {
     // A removed directory's listing ends without an error, and a partial copy must not look
     // complete.
     if (listed.ok() && query_.wanted >= Wanted::kContents) TRY(check_not_removed(attr.ino));
-    const bool is_due = level.passed && query_.deletes;
     levels_.pop_back();
-    return is_due ? act(attr, std::nullopt) : Status();
+    return query_.deletes ? act(actions_for(attr), attr, std::nullopt) : Status();
   }
 
   Status check_not_removed(Ino dir) {
@@ -73,19 +70,17 @@ class Walker {
         path_, is_gone ? Error(ENOENT, "it was removed as it was read") : entries.error());
   }
 
-  // Moves on to the level's next entry, and returns its name.
-  std::string_view enter_next(Level& level) {
+  void enter_next(Level& level) {
     const std::string_view name = level.chunk.name(level.chunk[level.next++]);
     path_.resize(level.path_size);
     if (!path_.empty()) path_ += '/';
     path_ += name;
-    return name;
   }
 
   Status visit_next(Level& level) {
     const EntryChunk::Item& item = level.chunk[level.next];
-    const std::string_view name = enter_next(level);
-    if (item.has_attr || !needs_attributes_) return visit(name, item.attr, std::nullopt);
+    enter_next(level);
+    if (item.has_attr || !needs_attributes_) return visit(item.attr, std::nullopt);
     TRY(check_interrupt());
     problems_.report(path_, Error(EIO));
     return {};
@@ -100,9 +95,11 @@ class Walker {
     }
     fs_.read_files(caller_, reads_, contents_);
     for (const FileRead& read : reads_) {
-      const std::string_view name = enter_next(level);
+      enter_next(level);
       if (read.outcome.ok()) {
-        TRY(visit(name, read.attr, read.contents));
+        TRY(visit(read.attr, read.contents));
+      } else if (query_.excluded.match(path_, level.chunk[level.next - 1].attr.is_directory())) {
+        continue;
       } else if (read.outcome.is(Error::kNoInode)) {
         problems_.report(path_, Error(ENOENT, "it was removed before it could be read"));
       } else {
@@ -112,20 +109,24 @@ class Walker {
     return {};
   }
 
-  bool passes(std::string_view name, const Attr& attr) const {
-    return std::ranges::all_of(query_.tests,
-                               [&](const FileTest& test) { return test.passes(name, attr); });
+  Actions actions_for(const Attr& attr) const {
+    const auto has_no_entries = [&] {
+      const Result<uint64_t> entries = fs_.count_entries(caller_, attr.ino);
+      return entries.ok() && *entries == 0;
+    };
+    return query_.actions_for({path_, levels_.size(), attr, has_no_entries});
   }
 
-  Status visit(std::string_view name, const Attr& attr, std::optional<std::string_view> contents) {
-    const bool passed = levels_.size() >= query_.min_depth && passes(name, attr);
-    const bool descends = attr.is_directory() && levels_.size() < query_.max_depth;
-    if (passed && !(descends && query_.deletes)) TRY(act(attr, contents));
+  Status visit(const Attr& attr, std::optional<std::string_view> contents) {
+    const Actions actions = actions_for(attr);
+    const bool descends =
+        attr.is_directory() && levels_.size() < query_.max_depth && (actions & kPrune) == 0;
+    if (!(descends && query_.deletes)) TRY(act(actions, attr, contents));
     if (!descends) return {};
 
     Result<std::unique_ptr<Listing>> listing = open_listing(attr.ino);
     if (!listing.ok()) return problems_.skip(path_, listing.error());
-    levels_.push_back({attr, path_.size(), passed, listing.take()});
+    levels_.push_back({attr, path_.size(), listing.take()});
     return {};
   }
 
@@ -135,9 +136,13 @@ class Walker {
     return fs_.open_dir(caller_, dir);
   }
 
-  Status act(const Attr& attr, std::optional<std::string_view> contents) {
-    if (query_.deletes && !TRY(remove_current(attr))) return {};
-    Member member{.path = path_, .attr = attr, .depth = static_cast<uint32_t>(levels_.size())};
+  Status act(Actions actions, const Attr& attr, std::optional<std::string_view> contents) {
+    if ((actions & ~kPrune) == 0) return {};
+    if ((actions & kDelete) != 0 && !TRY(remove_current(attr))) return {};
+    Member member{.path = path_,
+                  .attr = attr,
+                  .depth = static_cast<uint32_t>(levels_.size()),
+                  .actions = actions};
     if (levels_.empty() && attr.is_directory() && !query_.deletes) {
       const Result<uint64_t> entries = fs_.count_entries(caller_, attr.ino);
       member.entries = entries.code() == EACCES ? kUnknownEntries : TRY(entries);
@@ -151,8 +156,7 @@ class Walker {
     if (name.empty()) return false;  // A root stays, as "." does with find(1).
     // It may have been rewritten or replaced since it was listed. A directory has been emptied.
     const auto still_matches = [&](const Attr& now) {
-      return now.ino == seen.ino &&
-             (now.is_directory() || passes(levels_.empty() ? query_.top_name : name, now));
+      return now.ino == seen.ino && (now.is_directory() || (actions_for(now) & kDelete) != 0);
     };
     const Result<Freed> removed =
         fs_.remove(caller_, dir, name, {.only_if = std::ref(still_matches)});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "base/codec.h"
 #include "base/environment.h"
@@ -21,6 +22,11 @@ inline void put_text(std::string& out, std::string_view text) {
   out += text;
 }
 
+inline void put_texts(std::string& out, const std::vector<std::string>& texts) {
+  put_numbers(out, texts.size());
+  for (const std::string& text : texts) put_text(out, text);
+}
+
 inline void put_time(std::string& out, Time time) {
   put_numbers(out, time.seconds, time.nanoseconds);
 }
@@ -31,6 +37,14 @@ inline void put_error(std::string& out, const Error& error) {
 }
 
 inline std::string_view take_text(Decoder& in) { return in.bytes(in.number()); }
+
+inline std::vector<std::string> take_texts(Decoder& in) {
+  std::vector<std::string> texts;
+  for (uint64_t left = in.number<uint16_t>(); left > 0 && in.ok(); --left) {
+    texts.emplace_back(take_text(in));
+  }
+  return texts;
+}
 
 inline Time take_time(Decoder& in) {
   const Time time{static_cast<int64_t>(in.number()), in.number<uint32_t>()};

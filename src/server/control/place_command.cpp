@@ -67,7 +67,7 @@ class PlaceCall final : private Problems {
     if (!request.done()) return malformed_message();
     if (read_only_) return Error(EROFS);
     const Freed freed = TRY(place_.remove(
-        reach, [&] { return call_.cancelled() ? Error(Error::kCancelled) : Status(); }));
+        reach, [&] { return call_.cancelled() ? Error(Error::kCancelled) : Status(); }, *this));
     std::string data;
     // It is too late to cancel. Consume the message, or it would interrupt the sync.
     if (call_.cancelled()) TRY(call_.socket.receive(data, kMaxClientMessageBytes));
@@ -115,9 +115,8 @@ Status serve_place(const ControlCall& call, LocalFilesystem* fs, std::string_vie
                    const KernelCacheHooks& kernel) {
   std::string data;
   TRY(call.socket.receive(data, kMaxClientMessageBytes));
-  if (fs == nullptr) {
-    return Error(ENOTSUP, "it is in a mounted directory, where the usual tools do this");
-  }
+  // There a client makes the system calls itself.
+  if (fs == nullptr) return Error(ENOTSUP, "it is in a mounted directory");
   const Anchor anchor = TRY(identify_anchor(std::move(call.descriptor), device));
   Decoder request(data);
   const PlaceOperation operation = take_enum(request, PlaceOperation::kRemove);

@@ -92,7 +92,8 @@ class RemotePlace final : public Place {
     return import;
   }
 
-  Result<Freed> remove(Reach reach, CheckCancelled check_cancelled) override {
+  Result<Freed> remove(Reach reach, CheckCancelled check_cancelled,
+                       Problems& /*problems*/) override {
     std::string data;
     put_numbers(data, reach);
     const ControlClient server = TRY(request(PlaceOperation::kRemove, data));

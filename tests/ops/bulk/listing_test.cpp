@@ -55,7 +55,7 @@ TEST_P(EveryPlace, FindExpiresACache) {
             "c/mixed\nc/mixed/new\nc/old\n");
   EXPECT_THAT(refusal("bigdir find $P/c -name mixed -delete"), HasSubstr("not empty"));
   EXPECT_THAT(refusal("bigdir find $P/c -delete -name x"), HasSubstr("must come before"));
-  EXPECT_THAT(refusal("bigdir find $P/c -name x -o -delete"), HasSubstr("'-o' is not a test"));
+  EXPECT_THAT(refusal("bigdir find $P/c -name x -xor -delete"), HasSubstr("'-xor' is not a test"));
   EXPECT_THAT(refusal("bigdir find $P/c -size 1x -delete"), HasSubstr("cannot take '1x'"));
   EXPECT_EQ(sh("bigdir find $P/ -delete; bigdir ls --count $P/"), "0\n");
 }

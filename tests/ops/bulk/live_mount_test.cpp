@@ -58,12 +58,6 @@ TEST_F(InALiveMount, NothingIsCopiedIntoItself) {
   EXPECT_THAT(refusal("bigdir export mnt mnt/out"), HasSubstr("lies within"));
 }
 
-TEST_F(InALiveMount, AMountedDirectoryIsLeftToTheUsualTools) {
-  sh("mkdir d");
-  mount("d");
-  EXPECT_THAT(refusal("bigdir ls mnt"), HasSubstr("the usual tools"));
-}
-
 TEST_F(InALiveMount, OtherMountsAreRespected) {
   REQUIRE_ROOT();
   mount("mem:");
