@@ -17,7 +17,13 @@ function(bigdir_configure target)
     $<$<CXX_COMPILER_ID:Clang>:-Wthread-safety -Wno-thread-safety-precise>
     # g++ 12 reports these inside the standard library, for correct code.
     $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized>
+    # It joins two fields that were just stored into one load, which stalls the processor.
+    $<$<CXX_COMPILER_ID:GNU>:-fno-tree-slp-vectorize>
     $<$<BOOL:${BIGDIR_WERROR}>:-Werror>)
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND NOT CMAKE_CXX_FLAGS MATCHES "-march=|-mtune=")
+    # The generic tuning clears a struct with a string instruction, which is slow to start.
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-mtune=skylake>)
+  endif()
 endfunction()
 
 # bigdir_layer(DIRECTORY [PARTS SUBDIRECTORY...] [USES LAYER...] [LIBRARIES TARGET...])

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -18,6 +19,14 @@ inline constexpr size_t kMaxNumberBytes = (64 + 6) / 7;  // The longest varint.
 
 // How many bytes `value` needs as a fixed-width integer.
 constexpr size_t width_of(uint64_t value) { return (std::bit_width(value) + 7) / 8; }
+
+// Returns the end of the copy.
+inline char* copy_bytes(std::string_view bytes, char* to) {
+  size_t size = bytes.size();
+  // If g++ knows a bound, it uses a string instruction that is slow to start, and not memcpy.
+  asm("" : "+r"(size));
+  return std::copy_n(bytes.data(), size, to);
+}
 
 // Builds a short record on the stack. Going past the capacity is a bug.
 template <size_t Capacity>
@@ -50,7 +59,8 @@ class Encoder {
 
   void bytes(std::string_view value) {
     CHECK(size_ + value.size() <= Capacity);
-    size_ += value.copy(&buffer_[size_], value.size());
+    copy_bytes(value, &buffer_[size_]);
+    size_ += value.size();
   }
 
   size_t size() const { return size_; }
@@ -73,19 +83,17 @@ class Decoder {
   }
 
   template <class T = uint64_t>
-  T number() {
-    if (!input_.empty() && static_cast<uint8_t>(input_[0]) < 0x80) return static_cast<T>(byte());
+  [[gnu::always_inline]] T number() {
     uint64_t value = 0;
-    for (size_t i = 0; i < input_.size() && i < kMaxNumberBytes; ++i) {
-      const auto next = static_cast<uint8_t>(input_[i]);
-      value |= uint64_t{next & 0x7fU} << (7 * i);
-      if (next >= 0x80) continue;
-      if (value > std::numeric_limits<T>::max()) break;
-      input_.remove_prefix(i + 1);
+    if (!input_.empty() && static_cast<uint8_t>(input_[0]) < 0x80) {
+      value = static_cast<uint8_t>(input_[0]);
+      input_.remove_prefix(1);
       return static_cast<T>(value);
     }
-    fail();
-    return 0;
+    const size_t length = parse_number(input_, value);
+    if (length == 0 || value > std::numeric_limits<T>::max()) return fail(), 0;
+    input_.remove_prefix(length);
+    return static_cast<T>(value);
   }
 
   int64_t signed_number() {
@@ -128,6 +136,27 @@ class Decoder {
   bool done() const { return ok_ && input_.empty(); }
 
  private:
+  // Returns its length, or zero.
+  static size_t parse_number(std::string_view input, uint64_t& value) {
+    if (uint64_t word = 0; input.size() >= sizeof word) {
+      // Without a branch for each byte: cut the word after the last, and close up the gaps.
+      std::memcpy(&word, input.data(), sizeof word);
+      if (const uint64_t ends = ~word & 0x8080808080808080; ends != 0) {
+        word &= (ends ^ (ends - 1)) & 0x7f7f7f7f7f7f7f7f;
+        word = (word & 0x007f007f007f007f) | (word & 0x7f007f007f007f00) >> 1;
+        word = (word & 0x00003fff00003fff) | (word & 0x3fff00003fff0000) >> 2;
+        value = (word & 0x000000000fffffff) | (word & 0x0fffffff00000000) >> 4;
+        return std::countr_zero(ends) / 8 + 1;
+      }
+    }
+    for (size_t i = 0; i < input.size() && i < kMaxNumberBytes; ++i) {
+      const auto next = static_cast<uint8_t>(input[i]);
+      value |= uint64_t{next & 0x7fU} << (7 * i);
+      if (next < 0x80) return i + 1;
+    }
+    return 0;
+  }
+
   std::string_view input_;
   bool ok_ = true;
 };

@@ -1,16 +1,11 @@
 #include "engine/arena.h"
 
-#include <absl/base/config.h>
 #include <sys/mman.h>
 
 #include <new>
 #include <utility>
 
 #include "base/check.h"
-
-#ifdef ABSL_HAVE_ADDRESS_SANITIZER
-#include <sanitizer/asan_interface.h>
-#endif
 
 namespace bigdir {
 
@@ -65,9 +60,6 @@ void* RecyclingArena::do_allocate(size_t size, size_t alignment) {
 }
 
 void RecyclingArena::do_deallocate(void* block, size_t size, size_t /*alignment*/) {
-#ifdef ABSL_HAVE_ADDRESS_SANITIZER
-  ASAN_UNPOISON_MEMORY_REGION(block, size);  // A B-tree poisons the unused slots of its nodes.
-#endif
   FreeBlock*& first = free_by_grains_[divide_up(size, kGrainBytes)];
   first = new (block) FreeBlock{first};
 }

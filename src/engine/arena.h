@@ -69,7 +69,7 @@ class RecyclingArena final : public std::pmr::memory_resource {
 
  private:
   static constexpr size_t kGrainBytes = 16;
-  static constexpr size_t kMaxBytes = kKiB;
+  static constexpr size_t kMaxBytes = 2 * kKiB;
 
   struct FreeBlock {
     FreeBlock* next;

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <absl/container/btree_map.h>
-
 #include <span>
 
 #include "engine/arena.h"
+#include "engine/btree/key_map.h"
 #include "engine/key_space.h"
 
 namespace bigdir {
@@ -22,26 +21,25 @@ class DirtyPages {
     std::string_view bytes() const { return {data, size}; }
   };
 
-  explicit DirtyPages(ChunkPool& pool) : arena_(pool) {}
+  explicit DirtyPages(ChunkPool& pool) : arena_(pool), map_leaves_(pool), pages_(&map_leaves_) {}
 
-  const absl::btree_map<Key, Page>& pages() const { return pages_; }
+  const KeyMap<Page>& pages() const { return pages_; }
   // Erased pages count until the commit.
   uint64_t memory_bytes() const { return arena_.bytes() + pages_.size() * kBytesPerPage; }
 
   // Makes the page `old`, with `bytes` laid over it at `offset` and zeros in any gap.
   std::span<char> write(Key key, std::string_view old, size_t offset, std::string_view bytes);
-  void keep_uncompressed(Key key) { pages_.at(key).may_compress = false; }
+  void keep_uncompressed(Key key) { pages_.find(key)->may_compress = false; }
   void erase(Key key) { pages_.erase(key); }
-  void erase(KeyRange range) {
-    pages_.erase(pages_.lower_bound(range.begin), pages_.lower_bound(range.end));
-  }
+  void erase(KeyRange range) { pages_.erase(range); }
 
  private:
   // The map's share here; on disk, the block's header and its record in the log.
   static constexpr uint64_t kBytesPerPage = 80;
 
   Arena arena_;
-  absl::btree_map<Key, Page> pages_;
+  RecyclingArena map_leaves_;
+  KeyMap<Page> pages_;
 };
 
 }  // namespace bigdir

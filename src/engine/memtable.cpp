@@ -18,11 +18,11 @@ void Memtable::put(const LogRecord& record, Logged logged) {
   const auto [change, is_first] = changes_.emplace(record.key);
   const uint32_t epoch = logged == Logged::kYes ? epoch_ : 0;
   // A commit is atomic, so its log needs only the last value of a key.
-  const bool reusable =
-      change->state == KeyChange::State::kValue && change->epoch == epoch && change->size == size;
+  const bool reusable = !is_first && change->state == KeyChange::State::kValue &&
+                        change->epoch == epoch && change->size == size;
   if (!reusable)
     change->data = logged == Logged::kYes ? add_to_log(record) : unlogged_.allocate(size);
-  record.value.copy(change->data, size);
+  copy_bytes(record.value, change->data);
   change->size = size;
   change->state = KeyChange::State::kValue;
   change->epoch = epoch;
@@ -31,8 +31,7 @@ void Memtable::put(const LogRecord& record, Logged logged) {
 
 char* Memtable::add_to_log(const LogRecord& record) {
   const auto header = record.header();
-  char* start = log_.allocate(header.size() + record.value.size());
-  return start + header.view().copy(start, header.size());
+  return copy_bytes(header.view(), log_.allocate(header.size() + record.value.size()));
 }
 
 std::vector<std::string_view> Memtable::take_log() {

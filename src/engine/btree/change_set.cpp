@@ -27,42 +27,27 @@ void ChangeSet::Cursor::skip_exhausted_maps() {
 
 ChangeSet::ChangeSet(std::pmr::memory_resource* memory)
     : maps_{Map(memory), Map(memory), Map(memory), Map(memory),
-            Map(memory), Map(memory), Map(memory), Map(memory)} {}
+            Map(memory), Map(memory), Map(memory), Map(memory)},
+      holes_(memory) {}
 
 const ChangeSet& ChangeSet::none() {
   static NoDestructor<ChangeSet> empty;
   return *empty;
 }
 
-const KeyChange* ChangeSet::find(Key key) const {
-  const Map& map = maps_[map_index(key)];
-  if (map.empty()) return nullptr;
-  // A directory that is being filled is older than its files, so it tends to be the first.
-  if (!(map.begin()->first < key))
-    return map.begin()->first == key ? &map.begin()->second : nullptr;
-  const auto found = map.find(key);
-  return found == map.end() ? nullptr : &found->second;
-}
-
-KeyChange* ChangeSet::find(Key key) {
-  return const_cast<KeyChange*>(std::as_const(*this).find(key));
-}
-
 std::pair<KeyChange*, bool> ChangeSet::emplace(Key key, Spacing spacing) {
-  Map& map = maps_[map_index(key)];
-  if (!map.empty() && map.begin()->first == key) return {&map.begin()->second, false};
-  const size_t size_before = map.size();
-  const auto at = map.try_emplace(map.end(), key);
-  if (map.size() == size_before) return {&at->second, false};
+  const auto [change, is_new, before] = maps_[map_index(key)].emplace(key);
+  if (!is_new) return {&change, false};
   ++size_;
-  if (at == map.begin() || !continues_cluster(std::prev(at)->first, key, spacing)) ++clusters_;
-  return {&at->second, true};
+  if (before == nullptr || !continues_cluster(before->first, key, spacing)) ++clusters_;
+  return {&change, true};
 }
 
 void ChangeSet::erase(Key key) {
   KeyChange* change = emplace(key).first;
   if (change->is_new) {
-    size_ -= maps_[map_index(key)].erase(key);
+    maps_[map_index(key)].erase(key);
+    --size_;
   } else {
     *change = {};
   }
@@ -73,40 +58,39 @@ void ChangeSet::erase(KeyRange range) {
   for (size_t i = map_index(range.begin); i <= map_index(range.end); ++i) {
     Map& map = maps_[i];
     size_ -= map.size();
-    map.erase(map.lower_bound(range.begin), map.lower_bound(range.end));
+    map.erase(range);
     size_ += map.size();
   }
 
-  auto hole = holes_.upper_bound(range.begin);
-  if (hole != holes_.begin() && !(std::prev(hole)->second < range.begin)) --hole;
-  if (hole == holes_.end() || range.end < hole->first) ++clusters_;
-  while (hole != holes_.end() && !(range.end < hole->first)) {
-    range = {std::min(range.begin, hole->first), std::max(range.end, hole->second)};
-    hole = holes_.erase(hole);
+  bool joins_any = false;
+  for (auto hole = holes_.lower_bound(range.begin);
+       hole != holes_.end() && !(range.end < hole->second); ++hole) {
+    range = {std::min(range.begin, hole->second), std::max(range.end, hole->first)};
+    joins_any = true;
   }
-  holes_.emplace_hint(hole, range.begin, range.end);
+  if (joins_any) {
+    holes_.erase(range);
+  } else {
+    ++clusters_;
+  }
+  holes_.emplace(range.end).value = range.begin;
 }
 
 std::optional<Key> ChangeSet::end_of_hole_at(Key key) const {
-  const auto after = holes_.upper_bound(key);
-  if (after == holes_.begin() || !(key < std::prev(after)->second)) return std::nullopt;
-  return std::prev(after)->second;
+  const auto hole = holes_.upper_bound(key);
+  if (hole == holes_.end() || key < hole->second) return std::nullopt;
+  return hole->first;
 }
 
 Key ChangeSet::next_hole(Key key) const {
-  const auto after = holes_.upper_bound(key);
-  return after == holes_.end() ? kEndKey : after->first;
+  auto hole = holes_.upper_bound(key);
+  if (hole != holes_.end() && !(key < hole->second)) ++hole;
+  return hole == holes_.end() ? kEndKey : hole->second;
 }
 
 bool ChangeSet::hides_any(KeyRange range) const {
-  const auto after = holes_.lower_bound(range.end);
-  return after != holes_.begin() && range.begin < std::prev(after)->second;
-}
-
-uint64_t ChangeSet::memory_bytes() const {
-  // With the slack of the maps' nodes.
-  constexpr uint64_t kBytesPerChange = 48;
-  return size() * kBytesPerChange;
+  const auto hole = holes_.upper_bound(range.begin);
+  return hole != holes_.end() && hole->second < range.end;
 }
 
 }  // namespace bigdir

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <absl/container/btree_map.h>
-
 #include <array>
 #include <memory_resource>
 #include <optional>
 #include <string_view>
 
-#include "engine/segment/key.h"
+#include "engine/btree/key_map.h"
 
 namespace bigdir {
 
@@ -35,9 +33,9 @@ enum class Spacing : bool { kClose, kApart };
 
 // Sorted changes that lie over a tree, or over older changes.
 class ChangeSet {
-  using Map = absl::btree_map<Key, KeyChange, std::less<Key>,
-                              std::pmr::polymorphic_allocator<std::pair<const Key, KeyChange>>>;
+  using Map = KeyMap<KeyChange>;
   static constexpr size_t kKinds = 8;
+  static constexpr uint64_t kBytesPerChange = 48;  // With the slack of the maps' leaves.
 
  public:
   // Walks the changed keys in order. Any change to the set ends its use.
@@ -49,8 +47,8 @@ class ChangeSet {
     Key key() const { return key_; }
     const KeyChange& change() const { return at_->second; }
     void next() {
-      ++at_;
-      skip_exhausted_maps();
+      if (++at_ == map_->end()) return skip_exhausted_maps();
+      key_ = at_->first;
     }
 
    private:
@@ -58,7 +56,7 @@ class ChangeSet {
 
     const ChangeSet* set_;
     const Map* map_;
-    Map::const_iterator at_;
+    Map::Iterator at_;
     Key key_;
   };
 
@@ -66,8 +64,8 @@ class ChangeSet {
   explicit ChangeSet(std::pmr::memory_resource* memory);
   static const ChangeSet& none();
 
-  const KeyChange* find(Key key) const;
-  KeyChange* find(Key key);
+  const KeyChange* find(Key key) const { return maps_[map_index(key)].find(key); }
+  KeyChange* find(Key key) { return maps_[map_index(key)].find(key); }
   // The change for `key`, and whether there was none until now.
   std::pair<KeyChange*, bool> emplace(Key key, Spacing spacing = Spacing::kClose);
   void erase(Key key);
@@ -83,7 +81,7 @@ class ChangeSet {
 
   bool empty() const { return size_ == 0 && holes_.empty(); }
   uint64_t size() const { return size_ + holes_.size(); }
-  uint64_t memory_bytes() const;
+  uint64_t memory_bytes() const { return size() * kBytesPerChange; }
   // How many clusters of adjacent keys the changes form, each of which is likely to touch a leaf.
   uint64_t clusters() const { return clusters_; }
 
@@ -94,8 +92,8 @@ class ChangeSet {
 
   // A map for each kind of record, since new keys mostly come last among their kind.
   std::array<Map, kKinds> maps_;
-  // Erased ranges, begin to end, apart from each other. Changes within them are newer.
-  absl::btree_map<Key, Key> holes_;
+  // Erased ranges, from end to begin, apart from each other. Changes within them are newer.
+  KeyMap<Key> holes_;
   uint64_t size_ = 0;
   uint64_t clusters_ = 0;
 };

@@ -25,6 +25,8 @@ class MergeCursor {
     for (;;) {
       const Key changed = newer_.key() < older_.key() ? newer_.key() : older_.key();
       if (!(changed < end_) && !(in_tree_ < end_)) return {};
+      // A change replaces whatever the tree has there, so a dense run of them needs no leaf.
+      if (changed == in_tree_ && index_ == leaf_size_) in_tree_ = changed.successor();
       if (changed < in_tree_) {
         const bool is_newer = changed == newer_.key();
         const KeyChange& change = is_newer ? newer_.change() : older_.change();
@@ -37,17 +39,10 @@ class MergeCursor {
       } else if (skip_erased_range()) {
         continue;
       } else if (index_ == leaf_size_) {
-        const Key key = in_tree_;
-        const Leaf leaf = TRY(leaf_for(key));
+        const Leaf leaf = TRY(leaf_for(in_tree_));
         enter(leaf);
-        if (!leaf.damage) continue;
-        if (key == changed) {
-          in_tree_ = key.successor();  // The change replaces what was lost.
-        } else if (damage != nullptr) {
-          *damage = *leaf.damage;
-        } else {
-          return *leaf.damage;
-        }
+        if (leaf.damage && damage == nullptr) return *leaf.damage;
+        if (leaf.damage) *damage = *leaf.damage;
       } else if (changed == in_tree_) {
         move_in_leaf(index_ + 1);
       } else if (!TRY(scan_leaf(std::min(changed, end_), visit))) {

@@ -38,9 +38,16 @@ void encode_column(std::span<const Item> items, Field field, std::string& out) {
 }  // namespace
 
 Result<NodeRef> Node::parse(std::string_view payload) {
-  auto node = std::make_shared<Node>();
-  if (!node->decode(payload)) return damaged("tree node");
-  return node;
+  // The bytes follow the node, since each further page of memory is a miss in the TLB.
+  static_assert(std::is_trivially_destructible_v<Node> && alignof(Node) <= kWordBytes);
+  const size_t words = divide_up(sizeof(Node) + payload.size(), kWordBytes) + 1;
+  auto memory = std::make_shared_for_overwrite<uint64_t[]>(words);
+  Node* const node = new (memory.get()) Node;
+  char* const bytes = reinterpret_cast<char*>(node + 1);
+  std::memset(copy_bytes(payload, bytes), 0, kWordBytes);
+  node->memory_bytes_ = words * kWordBytes;
+  if (!node->decode({bytes, payload.size()})) return damaged("tree node");
+  return NodeRef(std::move(memory), node);
 }
 
 Node::Column Node::decode_column(Decoder& in) const {
@@ -54,9 +61,7 @@ Node::Column Node::decode_column(Decoder& in) const {
 }
 
 bool Node::decode(std::string_view payload) {
-  bytes_.reserve(payload.size() + kWordBytes);
-  bytes_.append(payload).append(kWordBytes, '\0');
-  Decoder in(std::string_view(bytes_).substr(0, payload.size()));
+  Decoder in(payload);
   level_ = in.byte();
   size_ = in.number<uint16_t>();
   ids_ = decode_column(in);
@@ -66,10 +71,18 @@ bool Node::decode(std::string_view payload) {
   values_ = values.data();
   if (!in.ok() || size_ == 0 || level_ > kMaxTreeLevel) return false;
 
-  bool sound = ends_.at(0) <= kMaxValueBytes && ends_.at(size_ - 1) == values.size();
+  // Copies, which the compiler can keep in registers.
+  const Column ids = ids_;
+  const Column offsets = offsets_;
+  const Column ends = ends_;
+  Key before = key(0);
+  uint64_t end = ends.at(0);
+  bool sound = end <= kMaxValueBytes && ends.at(size_ - 1) == values.size();
   for (size_t i = 1; i < size_; ++i) {
-    sound &= key(i - 1) < key(i);
-    sound &= ends_.at(i) - ends_.at(i - 1) <= kMaxValueBytes;
+    const Key next{ids.at(i), offsets.at(i)};
+    sound &= std::exchange(before, next) < next;
+    sound &= ends.at(i) - end <= kMaxValueBytes;
+    end = ends.at(i);
   }
   first_ = key(0);
   last_ = key(size_ - 1);
@@ -98,7 +111,7 @@ size_t Node::search(Key wanted) const {
 
 void NodeBuilder::add(Key key, std::string_view value) {
   values_.append(value);
-  items_.push_back({key, values_.size()});
+  items_.emplace_back() = {key, values_.size()};
 }
 
 size_t NodeBuilder::weight(size_t count) const {

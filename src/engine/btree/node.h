@@ -26,7 +26,7 @@ class Node {
 
   uint8_t level() const { return level_; }
   size_t size() const { return size_; }
-  size_t memory_bytes() const { return sizeof(Node) + bytes_.capacity(); }
+  size_t memory_bytes() const { return memory_bytes_; }
 
   Key key(size_t index) const { return {ids_.at(index), offsets_.at(index)}; }
   // These two touch none of the stored bytes.
@@ -73,7 +73,7 @@ class Node {
   Column ids_;
   Column offsets_;
   Column ends_;
-  std::string bytes_;
+  size_t memory_bytes_ = 0;
 };
 
 // Collects items in order, and makes nodes of them.

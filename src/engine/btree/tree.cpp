@@ -4,8 +4,14 @@
 
 #include <algorithm>
 
+#include "base/lifetime.h"
+
 namespace bigdir {
 namespace {
+
+struct NodeBuffer {
+  std::string bytes;
+};
 
 size_t child_index(const Node& node, Key key) {
   const size_t index = node.lower_bound(key);
@@ -58,8 +64,8 @@ Error LossMark::error() const {
 }
 
 Result<NodeRef> read_node(Backend& backend, const Pointer& pointer, BlockKind kind) {
-  std::string buffer;
-  return Node::parse(TRY(read_block(backend, pointer, kind, buffer)).payload);
+  ThreadScratch<NodeBuffer> buffer;
+  return Node::parse(TRY(read_block(backend, pointer, kind, buffer->bytes)).payload);
 }
 
 KeyRange Subtree::child_range(size_t index) const {

@@ -2,7 +2,7 @@
 
 namespace bigdir {
 
-const DirIndex* IndexCache::find(Ino dir) const {
+const DirIndex* IndexCache::search(Ino dir) const {
   const auto found = places_.find(dir);
   return found == places_.end() ? nullptr : found->second->get();
 }
@@ -27,6 +27,7 @@ DirIndex& IndexCache::add(Ino dir, Manifest manifest) {
 
 void IndexCache::drop(DirIndex& index) {
   index.dropped = true;
+  last_changed_ = nullptr;
   bytes_ -= index.counted_bytes;
   ring_.erase(places_.extract(index.dir).mapped());
 }
@@ -94,7 +95,7 @@ Filters IndexCache::make_filters(const Run& run, DirIndex& index) {
 
 uint64_t IndexCache::summary_bytes(const DirIndex& index) const {
   // With fewer, the runs are few and their filters fit in the processor's cache.
-  constexpr uint64_t kMinTables = 16;
+  constexpr uint64_t kMinTables = 4;
   const uint64_t names = std::min(index.stored_names(), index.entries);
   if (names < kMinTables * limits_.max_table_names) return 0;
   // The new run's filters come first, and may take the old summary's memory.

@@ -37,8 +37,12 @@ class IndexCache {
   void report(Stats& stats) const;
 
   // Null if it is not in memory.
-  const DirIndex* find(Ino dir) const;
-  DirIndex* find(Ino dir) { return const_cast<DirIndex*>(std::as_const(*this).find(dir)); }
+  const DirIndex* find(Ino dir) const {
+    return last_changed_ != nullptr && last_changed_->dir == dir ? last_changed_ : search(dir);
+  }
+  DirIndex* find(Ino dir) {
+    return last_changed_ = const_cast<DirIndex*>(std::as_const(*this).find(dir));
+  }
   static void note_use(const DirIndex& index);
   DirIndex& add(Ino dir, Manifest manifest);
   void drop(DirIndex& index);
@@ -69,6 +73,7 @@ class IndexCache {
   bool is_blocked = false;  // The last run could not be stored, say for lack of space.
 
  private:
+  const DirIndex* search(Ino dir) const;
   uint64_t bytes_for_tables() const;
   uint64_t spare_bytes() const;
   void seal_if_worth_storing(DirIndex& index);
@@ -77,6 +82,7 @@ class IndexCache {
   const std::function<void()> on_queued_;
   std::list<IndexRef> ring_;  // The front is looked at next.
   absl::flat_hash_map<Ino, std::list<IndexRef>::iterator> places_;
+  DirIndex* last_changed_ = nullptr;
   std::deque<IndexRef> queue_;
   uint64_t bytes_ = 0;
   uint64_t evictions_ = 0;
