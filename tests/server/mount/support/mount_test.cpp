@@ -8,10 +8,13 @@
 #include <ranges>
 
 #include "server/control/client.h"
+#include "server/mount/support/under_run.h"
 #include "server/mountpoint.h"
 
 namespace bigdir::test {
 namespace {
+
+constexpr char kUnderRunVariable[] = "BIGDIR_TEST_IS_UNDER_RUN";
 
 // Mounts then vanish with the test, however it ends.
 bool enter_mount_namespace() {
@@ -28,6 +31,8 @@ bool enter_mount_namespace() {
 }
 
 bool has_own_mount_namespace() {
+  // It was entered before the restart, since a process that does so loses the bypass.
+  if (is_under_run()) return std::getenv(kUnderRunVariable) == std::string_view("in a namespace");
   static const bool entered = enter_mount_namespace();
   return entered;
 }
@@ -46,6 +51,19 @@ std::unique_ptr<Process> start_server(const std::string& arguments, const std::s
 }
 
 }  // namespace
+
+void restart_under_run(std::span<char* const> command) {
+  ::setenv(kUnderRunVariable, has_own_mount_namespace() ? "in a namespace" : "yes", 1);
+  ::setenv("BIGDIR_RUN_EAGER", "1", 1);
+  std::vector<const char*> words{BIGDIR_PROGRAM, "run", "--"};
+  words.insert(words.end(), command.begin(), command.end());
+  words.push_back(nullptr);
+  ::execv(BIGDIR_PROGRAM, const_cast<char**>(words.data()));
+  std::perror(BIGDIR_PROGRAM);
+  std::exit(1);
+}
+
+bool is_under_run() { return std::getenv(kUnderRunVariable) != nullptr; }
 
 std::string sh(const std::string& script, const char* file, int line) {
   const Ran ran = Process(script).wait();
