@@ -5,6 +5,7 @@ project(bigdir VERSION 0.1.0 LANGUAGES CXX
 option(BIGDIR_PROGRAM "Build the program, not only the library" ${PROJECT_IS_TOP_LEVEL})
 option(BIGDIR_PYTHON "Build the Python module" OFF)
 option(BIGDIR_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(BIGDIR_PRECOMPILE "Precompile the common system headers" OFF)
 option(BIGDIR_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -18,6 +19,7 @@ cmake_path(RELATIVE_PATH BIGDIR_PRELOAD_DIR BASE_DIRECTORY ${CMAKE_INSTALL_BINDI
 
 include(cmake/Dependencies.cmake)
 include(cmake/Layer.cmake)
+include(cmake/Precompile.cmake)
 
 add_subdirectory(src)
 if(BIGDIR_PYTHON)

@@ -63,6 +63,7 @@ function(bigdir_layer directory)
 
   add_library(bigdir_${name} STATIC ${files} ${CMAKE_CURRENT_BINARY_DIR}/${name}.checked)
   bigdir_configure(bigdir_${name})
+  bigdir_use_precompiled(bigdir_${name} layer_headers)
   set_target_properties(bigdir_${name} PROPERTIES
     LINKER_LANGUAGE CXX BIGDIR_RANK ${rank} BIGDIR_VISIBLE "${visible}")
   target_include_directories(bigdir_${name} PUBLIC $<BUILD_INTERFACE:${bigdir_SOURCE_DIR}/src>)

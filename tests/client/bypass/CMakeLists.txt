@@ -20,6 +20,8 @@ endif()
 
 bigdir_tests(bypass bigdir_mount_support bigdir_operations)
 target_compile_definitions(bypass_tests PRIVATE BYPASS_PROGRAMS="${programs}")
+bigdir_label(bypass sweep two_thousand_short_processes)
+bigdir_label(bypass twin "[_/]Memory$")
 
 file(GLOB scenarios CONFIGURE_DEPENDS cases/*.cpp)
 bigdir_bypass_program(cases SOURCES ${scenarios} FLAGS -pthread)

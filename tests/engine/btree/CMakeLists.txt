@@ -1,1 +1,1 @@
-bigdir_tests(btree bigdir_btree)
+bigdir_tests(btree ONE_THREAD bigdir_btree)

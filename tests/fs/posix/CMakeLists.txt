@@ -1,1 +1,1 @@
-bigdir_tests(posix bigdir_conformance bigdir_ram bigdir_posix)
+bigdir_tests(posix ONE_THREAD bigdir_conformance bigdir_ram bigdir_posix)

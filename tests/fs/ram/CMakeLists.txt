@@ -1,1 +1,3 @@
 bigdir_tests(ram bigdir_conformance bigdir_ram bigdir_posix)
+bigdir_label(ram twin CollidingNames/AnyFilesystem)
+bigdir_label(ram one_thread CollidingNames MemorySpace RandomOperationsAgree)

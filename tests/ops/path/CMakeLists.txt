@@ -1,1 +1,1 @@
-bigdir_tests(path bigdir_path bigdir_ram bigdir_posix)
+bigdir_tests(path ONE_THREAD bigdir_path bigdir_ram bigdir_posix)

@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <thread>
@@ -65,10 +66,12 @@ Ran Process::wait(std::chrono::seconds limit) {
 }
 
 bool eventually(const std::function<bool()>& condition, std::chrono::seconds limit) {
-  const auto deadline = std::chrono::steady_clock::now() + limit;
+  using std::chrono::milliseconds;
+  const auto start = std::chrono::steady_clock::now();
   while (!condition()) {
-    if (std::chrono::steady_clock::now() > deadline) return false;
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    const auto waited = duration_cast<milliseconds>(std::chrono::steady_clock::now() - start);
+    if (waited > limit) return false;
+    std::this_thread::sleep_for(std::clamp(waited / 32, milliseconds(2), milliseconds(20)));
   }
   return true;
 }

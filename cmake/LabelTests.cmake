@@ -1,0 +1,12 @@
+# Read by CTest, once it has asked a program for its tests. See bigdir_label in tests/CMakeLists.txt.
+function(bigdir_label_tests tests label)
+  foreach(pattern IN LISTS ARGN)
+    set(matches ${${tests}})
+    list(FILTER matches INCLUDE REGEX "${pattern}")
+    if(matches)
+      set_tests_properties(${matches} PROPERTIES LABELS ${label})
+    elseif(${tests})
+      message(WARNING "The label ${label} is for ${pattern}, but no test has such a name")
+    endif()
+  endforeach()
+endfunction()
