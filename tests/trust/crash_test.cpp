@@ -1,4 +1,5 @@
 #include "support/expect.h"
+#include "support/sanitizer.h"
 #include "trust/harness/campaigns.h"
 
 namespace bigdir::test {
@@ -12,7 +13,8 @@ TEST(Crash, LeavesAPrefixOfEveryWorkloadOfUpToTwoSteps) {
 
 TEST(Crash, LeavesAPrefixOfWorkloadsOfThreeSteps) {
   // The soak runs them all.
-  for (uint64_t number = short_script_count(2); number < short_script_count(3); number += 47) {
+  constexpr uint64_t kStep = kSanitized ? 241 : 47;
+  for (uint64_t number = short_script_count(2); number < short_script_count(3); number += kStep) {
     EXPECT_GT(must(run_trial(short_trial(number)))["crashes"], 0);
   }
 }

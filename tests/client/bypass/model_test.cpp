@@ -10,20 +10,13 @@
 #include "fs/conformance/operations/generator.h"
 #include "fs/posix/posix.h"
 #include "fs/ram/memory_store.h"
+#include "support/sanitizer.h"
 
 namespace bigdir::test {
 namespace {
 
-// `executor` is built as the tests are, and a sanitizer's runtime may rule out the bypass.
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr bool kSanitized = true;
-#elif defined(__has_feature)
-constexpr bool kSanitized = __has_feature(address_sanitizer) || __has_feature(thread_sanitizer);
-#else
-constexpr bool kSanitized = false;
-#endif
-
-// Has a process under `bigdir run` make the system calls.
+// Has a process under `bigdir run` make the system calls. It is built as the tests are, and a
+// sanitizer's runtime may rule out the bypass.
 class BypassingExecutor final : public Executor {
  public:
   explicit BypassingExecutor(const std::string& root) {

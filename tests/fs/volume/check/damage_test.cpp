@@ -8,6 +8,7 @@
 #include "fs/ram/memory_store.h"
 #include "fs/volume/records.h"
 #include "fs/volume/rig/volume_test.h"
+#include "support/sanitizer.h"
 
 namespace bigdir::test {
 namespace {
@@ -235,11 +236,7 @@ TEST_F(Damage, ToNamesLeavesTheOthersListedAndEndsTheListingWithAnError) {
 }
 
 // The sanitizers take twenty times as long, and are after something else.
-#if defined(ABSL_HAVE_ADDRESS_SANITIZER) || defined(ABSL_HAVE_THREAD_SANITIZER)
-constexpr int kFlips = 100;
-#else
-constexpr int kFlips = 1000;
-#endif
+constexpr int kFlips = kSanitized ? 100 : 1000;
 
 TEST_F(Damage, OfAThousandBytesInTurnIsAlwaysNoticedAndNeverGivesAWrongAnswer) {
   std::mt19937_64 random(1);
