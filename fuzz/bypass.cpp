@@ -20,7 +20,8 @@ constexpr std::string_view kSecret = "the secret";
 struct Message {
   Request request;
   uint8_t closes;
-  std::array<char, 31> data;
+  uint8_t is_posted;
+  std::array<char, 30> data;
 };
 
 struct NoKernel final : NegativeEntries {
@@ -45,6 +46,10 @@ void serve_messages(bypass::Mount& mount, Ino anchor, std::string_view input) {
   bypass::Executor executor(mount, {.uid = 1, .gid = 1}, surroundings, *channel);
   for (Message message; input.size() >= sizeof message; input.remove_prefix(sizeof message)) {
     std::memcpy(&message, input.data(), sizeof message);
+    if (message.is_posted != 0) {
+      channel->posts[channel->posted++ % bypass::kMaxPosts] = {message.request, message.closes};
+      continue;
+    }
     channel->request = message.request;
     std::ranges::copy(message.data, channel->data.begin());
     if (message.closes != 0) {
@@ -73,7 +78,10 @@ void run_bypass(std::string_view input) {
   bypass::Mount mount{.fs = *fs,
                       .negative_entries = no_kernel,
                       .in_kernel = [](Ino /*ino*/) { return bypass::InKernel::kNothing; },
-                      .is_synchronous = [] { return false; }};
+                      .is_synchronous = [] { return false; },
+                      .expire_other_caches = [](const bypass::Channel& /*own*/) {},
+                      .invalidate = [](const Change& /*change*/) {},
+                      .on_loss = [](uint64_t /*bytes*/, const Error& /*cause*/) { CHECK(false); }};
   serve_messages(mount, anchor, input);
 
   for (const Attr& secret : secrets) CHECK(fs->get_attr(secret.ino).take() == secret);
@@ -84,10 +92,11 @@ void run_bypass(std::string_view input) {
 
 // Each kind of request on each kind of name, with a file of the user's own open.
 Seeds bypass_seeds() {
-  const auto encode = [](Request request, std::string_view path, std::string_view second = "") {
+  const auto encode = [](Request request, std::string_view path, std::string_view second = "",
+                         bool is_posted = false) {
     request.path_bytes = path.size();
     request.second_path_bytes = second.size();
-    Message message{request};
+    Message message{.request = request, .is_posted = is_posted};
     (std::string(path) += second).copy(message.data.data(), message.data.size());
     return std::string(reinterpret_cast<const char*>(&message), sizeof message);
   };
@@ -97,8 +106,10 @@ Seeds bypass_seeds() {
     seed += encode({.op = Op::kOpen, .other = 1, .flags = O_RDWR | O_CREAT, .mode = 0644}, "own");
     for (uint8_t op = raw(Op::kOpen); op <= raw(Op::kHandOver); ++op) {
       const bypass::HandleId other = Op{op} == Op::kOpen ? 2 : 0;
-      seed += encode({.op = Op{op}, .handle = path.empty() ? 1U : 0U, .other = other, .length = 64},
-                     path, "user.new");
+      const Request request{
+          .op = Op{op}, .handle = path.empty() ? 1U : 0U, .other = other, .length = 64};
+      seed += encode(request, path, "user.new");
+      if (path.empty()) seed += encode(request, "", "", /*is_posted=*/true);
     }
   }
   return seeds;

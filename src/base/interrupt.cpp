@@ -14,6 +14,10 @@ InterruptScope::InterruptScope(std::function<Status()> check)
 
 InterruptScope::~InterruptScope() { innermost_scope = outer_; }
 
+UninterruptibleScope::UninterruptibleScope() : outer_(std::exchange(innermost_scope, nullptr)) {}
+
+UninterruptibleScope::~UninterruptibleScope() { innermost_scope = outer_; }
+
 Status check_interrupt() {
   for (const InterruptScope* scope = innermost_scope; scope != nullptr; scope = scope->outer_) {
     TRY(scope->check_());

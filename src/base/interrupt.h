@@ -27,6 +27,18 @@ class InterruptScope {
   InterruptScope* outer_;
 };
 
+// While one exists, the scopes outside it count for nothing. It is for work on another's behalf.
+class UninterruptibleScope {
+ public:
+  UninterruptibleScope();
+  ~UninterruptibleScope();
+  UninterruptibleScope(const UninterruptibleScope&) = delete;
+  UninterruptibleScope& operator=(const UninterruptibleScope&) = delete;
+
+ private:
+  InterruptScope* outer_;
+};
+
 // The first error of this thread's scopes, innermost first.
 Status check_interrupt();
 

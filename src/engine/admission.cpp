@@ -34,6 +34,15 @@ Status Admission::admit(kv::WriteTransaction& tx, uint64_t bytes, Intent intent)
   return {};
 }
 
+bool Admission::has_room(const State& state, uint64_t bytes) const {
+  const uint64_t to_grow =
+      pending_write_bytes(state, context_.settings) + scheduler_.space_reserve().grow_bytes();
+  return !state.failure && context_.backend.traits().appends &&
+         state.dirty_bytes() + bytes <= scheduler_.dirty_limit_bytes() * 3 / 4 &&
+         state.memtable_bytes() <= context_.settings.memtable_bytes * 3 / 4 &&
+         available_for(Intent::kGrow) >= to_grow + bytes;
+}
+
 Status Admission::admit_to_memory(kv::WriteTransaction& tx, uint64_t bytes) {
   const State& state = tx.state();
   const uint64_t memtable_bytes = state.memtable_bytes();

@@ -21,6 +21,9 @@ class Admission {
         scheduler_(scheduler) {}
 
   Status admit(kv::WriteTransaction& tx, uint64_t bytes, Intent intent) REQUIRES(context_.mutex);
+  // Whether `bytes` of changes would be admitted with no more than a short pause. In a bucket even
+  // a small change may have to wait, for the page that it is part of.
+  bool has_room(const State& state, uint64_t bytes) const;
   void report(Stats& stats) const REQUIRES(context_.mutex);
 
  private:

@@ -25,6 +25,9 @@ class Writer {
     context_.mutex.assume_held();
     return admission_.admit(tx, bytes, intent);
   }
+  bool has_room(const kv::ReadTransaction& tx, uint64_t bytes) const {
+    return admission_.has_room(tx.state(), bytes);
+  }
   Status sync() { return committer_.await_commit(); }
   // Does what is due, for an engine without threads.
   void run_background_work() { scheduler_.run_background_work(); }

@@ -54,6 +54,7 @@ struct Caller {
   bool counts_lookups = true;
   Client client = Client::kDirect;
   const NegativeEntries* negative_entries = nullptr;  // For kBypass.
+  std::optional<Time> called_at;                      // Of a change that is made afterwards.
 
   static constexpr Caller checked(uint32_t user = 0, uint32_t group = 0, uint32_t mask = 0) {
     return {.uid = user, .gid = group, .umask = mask, .is_checked = true};

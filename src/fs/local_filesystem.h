@@ -47,6 +47,10 @@ class LocalFilesystem : public Filesystem {
   // Writes at the end of the file, and returns its new size.
   virtual Result<uint64_t> append(const Caller& caller, Ino ino, std::string_view bytes) = 0;
 
+  // The attributes of a regular file without lookup counts, if writes of `bytes` in all would be
+  // accepted now and hardly wait. That stays so until someone else makes a change.
+  virtual Result<Attr> check_room(Ino ino, uint64_t bytes) = 0;
+
   // These two are for an inode that a Client::kBypass caller has pinned. It may have no name.
   virtual Result<Attr> look_up_pinned(Ino ino) = 0;
   virtual void unpin(Ino ino) = 0;

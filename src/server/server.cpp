@@ -107,10 +107,18 @@ class Server {
  private:
   enum class Stage : uint8_t { kServing, kClosing, kClosed };
 
+  // What programs under `bigdir run` have posted comes before any other work.
+  template <class Work>
+  std::invoke_result_t<Work> visit(Work work) {
+    if (!bypass_) return work();
+    const bypass::WriteBehind::Visit visiting = bypass_->visit();
+    return work();
+  }
+
   Status start_serving(const std::string& mountpoint) {
     dispatcher_ = std::make_unique<fuse::Dispatcher>(
         connection_->device(), context_->options.memory_bytes, spill_file_, context_->dirty_pages,
-        [this](std::span<char> request) { connection_->process(request); });
+        [this](std::span<char> request) { visit([&] { connection_->process(request); }); });
     if (context_->protocol_minor < fuse::kFirstProtocolThatAwaitsWrites) {
       context_->dirty_pages.wait_for_in_flight_writes(
           [this](Ino ino) { return dispatcher_->has_pages_for(ino); });
@@ -135,6 +143,11 @@ class Server {
     commands.push_back(ops::place_command(source_.local, device_,
                                           {write_back, [this] { context_->invalidator.flush(); }}));
     commands.back().max_running = max_running_verbs(context_->options.memory_bytes);
+    for (ControlCommand& command : commands) {
+      command.run = [this, run = std::move(command.run)](const ControlCall& call) {
+        return visit([&] { return run(call); });
+      };
+    }
     commands.push_back({.name = "await-close",
                         .run = [this](const ControlCall& call) { return await_close(call); },
                         .outlives_drain = true});

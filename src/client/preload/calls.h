@@ -14,7 +14,5 @@ Outcome try_descriptor_call(const Call& call);
 inline uint16_t process_umask = 0;
 // The last that a lone thread did with descriptors was to close one, so an open will find a number.
 inline bool has_free_number = false;
-// Threads share one channel, so one of several must not wait long on it.
-inline bool has_threads = false;
 
 }  // namespace bigdir::preload

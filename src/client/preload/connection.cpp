@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/prefetch.h"
 #include "client/preload/signals.h"
 
 namespace bigdir::preload {
@@ -17,6 +18,9 @@ constexpr timespec kLivenessGap{0, 100'000'000};
 // As through the mount, a caught SIGINT ends only a wait that has lasted half a second.
 constexpr int kGapsBeforeInterrupt = 5;
 
+// A line takes up to 300 ns from another core, but many can be on their way.
+constexpr int64_t kPrefetchedBytes = 2048;
+
 constexpr Reply kEnded{.is_declined = true, .reason = Fallback::kMounts};
 
 std::array<Connection, 8> connections;
@@ -29,6 +33,15 @@ size_t refusals = 0;
 
 bool is_same_mount(const Identity& a, const Identity& b) {
   return a.mount == b.mount && a.major == b.major && a.minor == b.minor;
+}
+
+// From the limit of the segment that Linux keeps for this, where the vDSO reads it too.
+uint32_t current_core() {
+  constexpr uint32_t kSelector = 15 * 8 + 3;
+  constexpr uint32_t kCoreBits = 0xfff;
+  uint32_t limit = kCoreBits;
+  asm volatile("lsl %1, %0" : "+r"(limit) : "r"(kSelector) : "cc");
+  return limit & kCoreBits;
 }
 
 long make_sealed_memory() {
@@ -86,7 +99,8 @@ long Connection::open(const Identity& directory, Place place) {
   mount_ = {.mount = directory.mount, .major = directory.major, .minor = directory.minor};
   serial_ = ++last_serial;
   requests_ = 0;
-  data_holds_ = kNothing;
+  data_holds_ = unconfirmed_ = kNothing;
+  lease_ = {};
   return 0;
 }
 
@@ -113,17 +127,45 @@ const Reply& Connection::call(const Request& request, Place place, void (*meanwh
   channel.request = request;
   channel.request.recheck = needs_recheck_;
   needs_recheck_ = false;
+  const uint32_t core = current_core();
+  channel.client_core.store(core, std::memory_order_relaxed);
   channel.requested = ++requests_;
   if (channel.server_sleeps != 0) sys(SYS_futex, &channel.requested, FUTEX_WAKE, 1);
   if (meanwhile != nullptr) meanwhile();
-  return await_answer(requests_, place) ? channel.reply : kEnded;
+  if (!await_answer(requests_, place, core)) return kEnded;
+  const int64_t bytes = std::min(channel.reply.result, kPrefetchedBytes);
+  for (int64_t at = 0; at < bytes && request.op != Op::kWrite; at += Channel::kLine)
+    prefetch_line(&channel.data[at]);
+  unconfirmed_ = kNothing;
+  if (channel.reply.lease != bypass::Lease::kNone) lease_.begin(channel.reply);
+  return channel.reply;
 }
 
-bool Connection::await_answer(uint32_t number, Place place) {
+bool Connection::finish_post(const Request& request) {
+  if (!lease_.post(*channel_, request)) return false;
+  ++posts_;
+  ++all_requests;
+  if (lease_.may_fail()) unconfirmed_ = request.handle;
+  if (lease_.has_a_batch() && channel_->server_sleeps != 0 &&
+      channel_->server_core != current_core()) {
+    sys(SYS_futex, &channel_->requested, FUTEX_WAKE, 1);
+  }
+  return true;
+}
+
+void Connection::confirm_posts(HandleId handle, Place place) {
+  if (handle == unconfirmed_) call({.op = Op::kRecheck}, place);
+}
+
+bool Connection::await_answer(uint32_t number, Place place, uint32_t own_core) {
   Channel& channel = *channel_;
-  if (channel.may_poll != 0) {
+  if (const uint32_t core = channel.server_core;
+      core != own_core && core != Channel::kNoCoreToSpare) {
     for (const uint64_t start = __builtin_ia32_rdtsc();
          __builtin_ia32_rdtsc() - start < kPollCycles; __builtin_ia32_pause()) {
+      // These then arrive together with the number, and not after it.
+      prefetch_line(&channel.reply.stat.seconds);
+      prefetch_line(&channel.epoch);
       if (channel.answered == number) return true;
     }
   }
@@ -148,6 +190,7 @@ bool Connection::await_answer(uint32_t number, Place place) {
 
 void Connection::close_handle(HandleId handle) {
   if (data_holds_ == handle) data_holds_ = kNothing;
+  lease_.end(handle);
   const uint32_t count = channel_->closed_count.load(std::memory_order_relaxed);
   channel_->closed[count % bypass::kMaxHandles].store(handle, std::memory_order_relaxed);
   channel_->closed_count.store(count + 1, std::memory_order_release);

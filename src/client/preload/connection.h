@@ -1,7 +1,6 @@
 #pragma once
 
-#include "client/preload/kernel.h"
-#include "server/bypass/protocol/channel.h"
+#include "client/preload/lease.h"
 
 namespace bigdir::preload {
 
@@ -33,7 +32,9 @@ class Connection {
   uint32_t serial() const { return serial_; }
   bool is_open() const { return channel_ != nullptr && channel_->has_ended == 0; }
   const Identity& mount() const { return mount_; }
-  uint64_t epoch() const { return channel_->epoch; }
+  // It rises with the server's, and with each post.
+  uint64_t epoch() const { return epoch_for(channel_->epoch); }
+  uint64_t epoch_for(uint64_t servers) const { return servers + posts_; }
 
   // For the next request's paths and bytes, and then the reply's.
   char* data() {
@@ -44,6 +45,24 @@ class Connection {
   // ended, the reply declines.
   const Reply& call(const Request& request, Place place, void (*meanwhile)() = nullptr);
   void close_handle(HandleId handle);
+
+  // Sends `request` without waiting, if a lease allows that. `fill` copies its bytes to a place,
+  // and returns whether it could.
+  template <class Fill>
+  bool post(const Request& request, Fill fill) {
+    char* room = lease_.room_for(*channel_, request);
+    return room != nullptr && fill(room) && finish_post(request);
+  }
+  std::optional<uint64_t> leased_size(HandleId handle) const {
+    return lease_.size_of(*channel_, handle);
+  }
+  // Waits for those posts on a file that could fail.
+  void confirm_posts(HandleId handle, Place place);
+  // Minus the errno with which a post on that file has failed, once. Otherwise 0.
+  long take_failure(uint64_t ino) {
+    return channel_->failure != 0 && channel_->failed_ino == ino ? -channel_->failure.exchange(0)
+                                                                 : 0;
+  }
 
   // The mount table may have changed, so the next answer must come from the server.
   void request_recheck() { needs_recheck_ = true; }
@@ -68,7 +87,8 @@ class Connection {
   // Minus the errno if it fails.
   long open(const Identity& directory, Place place);
   void close();
-  bool await_answer(uint32_t number, Place place);
+  bool await_answer(uint32_t number, Place place, uint32_t own_core);
+  bool finish_post(const Request& request);
 
   // All zero at first, so that the library's data needs no pages until it is used.
   bypass::Channel* channel_;
@@ -77,6 +97,9 @@ class Connection {
   uint32_t requests_;
   HandleId data_holds_;
   bool needs_recheck_;
+  Lease lease_;
+  uint64_t posts_;
+  HandleId unconfirmed_;
 };
 
 // How many requests this process has made.

@@ -11,6 +11,7 @@
 #include "client/preload/calls.h"
 #include "client/preload/listings.h"
 #include "client/preload/routes.h"
+#include "client/preload/spares.h"
 #include "client/preload/state_lock.h"
 
 namespace bigdir::preload {
@@ -31,6 +32,8 @@ class FileCall {
   Outcome run() {
     const auto& args = call_.args;
     uint64_t offset = args[3];
+    if (file_.is_only_a_place() && call_.number != SYS_dup && call_.number != SYS_fcntl)
+      return std::nullopt;
     switch (call_.number) {
         // clang-format off
       case SYS_read:      return read(call_.pointer(1), args[2], file_.offset);
@@ -100,28 +103,44 @@ class FileCall {
   Outcome write(const char* bytes, uint64_t size, uint64_t& offset) {
     // Nothing may come between the pieces of an append.
     if (!can(O_WRONLY, size, offset) || (appends() && size > kMaxDataBytes)) return std::nullopt;
+    if (const long failure = connection_.take_failure(file_.stat.ino)) return failure;
     return in_pieces(size, [&](uint64_t done, uint64_t length) {
-      return bigdir_copy(connection_.data(), bytes + done, length) ? write_data(length, offset)
-                                                                   : bad_pointer();
+      return write_piece(length, offset,
+                         [&](char* to) { return bigdir_copy(to, bytes + done, length); });
     });
   }
 
   Outcome gather(const iovec* parts, uint64_t count) {
-    uint64_t size = 0;
-    for (uint64_t i = 0; i < count; ++i) {
-      iovec part{};
-      if (count > UIO_MAXIOV || !load(part, &parts[i]) || part.iov_len > kMaxDataBytes - size ||
-          !bigdir_copy(connection_.data() + size, part.iov_base, part.iov_len)) {
-        return std::nullopt;
+    // Gives the size, and with a place copies `limit` bytes there.
+    const auto walk = [&](char* to, uint64_t limit) -> std::optional<uint64_t> {
+      uint64_t size = 0;
+      for (uint64_t i = 0; i < count; ++i) {
+        iovec part{};
+        if (count > UIO_MAXIOV || !load(part, &parts[i]) || part.iov_len > limit - size ||
+            (to != nullptr && !bigdir_copy(to + size, part.iov_base, part.iov_len))) {
+          return std::nullopt;
+        }
+        size += part.iov_len;
       }
-      size += part.iov_len;
-    }
-    return can(O_WRONLY, size, file_.offset) ? write_data(size, file_.offset) : Outcome();
+      return size;
+    };
+    const uint64_t size = walk(nullptr, kMaxDataBytes).value_or(0);
+    if (!can(O_WRONLY, size, file_.offset)) return std::nullopt;
+    if (const long failure = connection_.take_failure(file_.stat.ino)) return failure;
+    return write_piece(size, file_.offset, [&](char* to) { return walk(to, size) == size; });
   }
 
-  Outcome write_data(uint64_t length, uint64_t& offset) {
-    const Outcome count =
-        ask({.op = Op::kWrite, .flags = file_.flags, .offset = offset, .length = length});
+  template <class Fill>
+  Outcome write_piece(uint64_t length, uint64_t& offset, Fill fill) {
+    Request request{.op = Op::kWrite, .handle = file_.handle(), .offset = offset, .length = length};
+    const std::optional<uint64_t> start =
+        appends() ? connection_.leased_size(file_.handle()) : offset;
+    request.offset = start.value_or(offset);
+    if (start && connection_.post(request, fill)) return offset = *start + length, length;
+
+    if (!fill(connection_.data())) return bad_pointer();
+    request.flags = file_.flags;
+    const Outcome count = ask(request);
     if (count > 0) offset = reply_->offset;
     return count;
   }
@@ -143,9 +162,10 @@ class FileCall {
   Outcome seek(long distance, int whence) {
     uint64_t start = whence == SEEK_CUR ? file_.offset : 0;
     if (whence == SEEK_END && !file_.is_directory()) {
-      const bool is_fresh = has_fresh_stat();
-      if (!is_fresh && ask({.op = Op::kStat}) != 0) return std::nullopt;
-      start = is_fresh ? file_.stat.size : reply_->stat.size;
+      const auto size =
+          has_fresh_stat() ? file_.stat.size : connection_.leased_size(file_.handle());
+      if (!size && ask({.op = Op::kStat}) != 0) return std::nullopt;
+      start = size ? *size : reply_->stat.size;
     } else if (whence != SEEK_SET && whence != SEEK_CUR) {
       return std::nullopt;
     }
@@ -159,6 +179,7 @@ class FileCall {
 
   Outcome duplicate(int lowest, bool closes) {
     if (!has_threads) has_free_number = false;
+    close_spares();
     const long copy = sys(SYS_fcntl, fd_, F_DUPFD_CLOEXEC, lowest);
     if (copy >= kMaxDescriptors) return sys(SYS_close, copy), Outcome();
     if (copy >= 0) add_descriptor(static_cast<int>(copy), file_, closes);
@@ -179,7 +200,8 @@ class FileCall {
       case F_GETFL:
         return local(file_.flags);
       case F_SETFL:
-        if ((argument & (O_ASYNC | O_DIRECT | O_NOATIME)) != 0) return std::nullopt;
+        if ((argument & (O_ASYNC | O_DIRECT | O_NOATIME)) != 0 || file_.is_only_a_place())
+          return std::nullopt;
         file_.flags = (file_.flags & ~kSettable) | (argument & kSettable);
         return local(0);
       default:
@@ -193,7 +215,7 @@ class FileCall {
     if (command != FICLONE || !can(O_WRONLY, 1, 0) || appends()) return std::nullopt;
     // cp tries this first.
     const File* source = file_at(call_.fd(2));
-    if (source != nullptr && !source->is_directory() && (source->flags & O_ACCMODE) != O_WRONLY) {
+    if (source != nullptr && source->is_regular() && (source->flags & O_ACCMODE) != O_WRONLY) {
       return local(source->connection->mount().minor == connection_.mount().minor ? -EOPNOTSUPP
                                                                                   : -EXDEV);
     }
@@ -225,7 +247,7 @@ Outcome copy_range(const Call& call) {
   File* from = file_at(call.fd(0));
   File* to = file_at(call.fd(2));
   const auto is_regular_for = [](const File* file, int not_for) {
-    return file != nullptr && file->is_connected() && !file->is_directory() &&
+    return file != nullptr && file->is_connected() && file->is_regular() &&
            (file->flags & O_ACCMODE) != not_for;
   };
   if (call.args[1] != 0 || call.args[3] != 0 || call.args[4] == 0 || call.fd(5) != 0 ||
@@ -263,6 +285,22 @@ Outcome continue_listing(const Call& call) {
   return bytes;
 }
 
+long close_file(int fd, File& file) {
+  long failure = 0;
+  if (file.is_connected()) {
+    file.connection->count_local_call();
+    file.connection->confirm_posts(file.handle(), {fd, ""});
+    failure = file.connection->take_failure(file.stat.ino);
+  }
+  const uint32_t anchor = file.anchor;
+  forget_descriptor(fd);
+  if (!has_threads && is_held_open(anchor) && keep_as_spare(fd, anchor)) return failure;
+  if (!has_threads) has_free_number = true;
+  note_closed(fd);
+  sys(SYS_close, fd);
+  return failure;
+}
+
 }  // namespace
 
 Outcome try_descriptor_call(const Call& call) {
@@ -274,12 +312,8 @@ Outcome try_descriptor_call(const Call& call) {
   const StateLock lock;
   File* file = file_at(fd);
   if (file == nullptr) return std::nullopt;
-  if (call.number != SYS_close)
-    return file->is_connected() ? FileCall(call, *file).run() : Outcome();
-  if (file->is_connected()) file->connection->count_local_call();
-  forget_descriptor(fd);
-  if (!has_threads) has_free_number = true;
-  return sys(SYS_close, fd);
+  if (call.number == SYS_close) return close_file(fd, *file);
+  return file->is_connected() ? FileCall(call, *file).run() : Outcome();
 }
 
 }  // namespace bigdir::preload

@@ -6,6 +6,7 @@
 
 #include "client/preload/plan/syscall_table.h"
 #include "client/preload/routes.h"
+#include "client/preload/spares.h"
 #include "client/preload/state_lock.h"
 
 namespace bigdir::preload {
@@ -71,8 +72,17 @@ void forget_number(int fd) {
   forget_descriptor(fd);
 }
 
+// It makes no descriptor, names just one, and leaves the directories that are held open.
+bool cannot_meet_spares(const Call& call) {
+  const long number = call.number;
+  return (number == SYS_read || number == SYS_write || number == SYS_pread64 ||
+          number == SYS_pwrite64 || number == SYS_lseek) &&
+         !is_spare(call.fd(0));
+}
+
 Outcome close_range(const Call& call) {
   const StateLock lock;
+  note_closed(0);
   if (call.args[2] != 0) realize_all();
   const long result = bigdir_syscall(&call);
   if (result != 0 || (call.args[2] & CLOSE_RANGE_CLOEXEC) != 0) return result;
@@ -85,12 +95,14 @@ Outcome close_range(const Call& call) {
 
 Outcome prepare_for_kernel(const Call& call) {
   note_kernel_call();
+  if (has_spares() && !cannot_meet_spares(call)) (StateLock(), close_spares());
   if (has_placeholders()) {
     if (const Outcome failed = realize_arguments(call)) return failed;
   }
   const auto is_known = [](int fd) { return is_placeholder(fd) || base_of(fd) != Base::kUnknown; };
   switch (call.number) {
     case SYS_close:
+      note_closed(call.fd(0));
       if (is_known(call.fd(0))) (StateLock(), forget_number(call.fd(0)));
       return std::nullopt;
     case SYS_close_range:
@@ -117,6 +129,7 @@ Outcome prepare_for_kernel(const Call& call) {
 void leave_bypass(Leave how) {
   const StateLock lock;
   if (how == Leave::kForGood) stop_finding_routes();
+  close_spares();
   realize_all();
   forget_descriptors(0, kMaxDescriptors);
   forget_routes();

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "client/preload/spares.h"
+
 namespace bigdir::preload {
 namespace {
 
@@ -122,6 +124,7 @@ void forget_descriptors(unsigned first, unsigned last) {
 long realize(int fd) {
   File* file = file_at(fd);
   if (file == nullptr) return 0;
+  close_spares();
   long real = open_through_mount(*file, fd);
   if (rlimit limit{}; real == -EMFILE && sys(SYS_getrlimit, RLIMIT_NOFILE, &limit) == 0) {
     // It needs one more number, for a moment.

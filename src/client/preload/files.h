@@ -13,6 +13,7 @@ inline constexpr int kMaxDescriptors = 16384;
 struct File {
   Connection* connection;
   uint32_t serial;  // The connection's, when it was opened.
+  uint32_t anchor;  // Numbers the anchors, and is the same for all that is reached from one.
   uint32_t descriptors;
   int flags;  // As F_GETFL gives them.
   uint64_t offset;
@@ -29,6 +30,9 @@ struct File {
   HandleId handle() const;
   bool is_connected() const { return connection->serial() == serial && connection->is_open(); }
   bool is_directory() const { return S_ISDIR(stat.mode); }
+  bool is_only_a_place() const { return (flags & O_PATH) != 0; }
+  // And open for more than that.
+  bool is_regular() const { return !is_directory() && !is_only_a_place(); }
   // For the paths that start here.
   PathKey key(uint64_t epoch) const {
     return epoch == path_epoch ? path : PathKey::of_directory(*connection, stat.ino);

@@ -10,6 +10,7 @@
 #include "client/preload/patcher.h"
 #include "client/preload/plan/patch_plan.h"
 #include "client/preload/routes.h"
+#include "client/preload/spares.h"
 #include "client/preload/state_lock.h"
 
 namespace bigdir::preload {
@@ -76,6 +77,8 @@ bool is_clone(const Call& call) {
 
 // Returns whether the new task is a thread, which needs nothing realized.
 bool prepare_for_clone(const Call& call) {
+  if (has_spares()) (StateLock(), close_spares());
+  note_closed(0);
   uint64_t flags = call.number == SYS_vfork ? CLONE_VM | CLONE_VFORK : 0;
   if (call.number == SYS_clone) flags = call.args[0];
   if (call.number == SYS_clone3) load(flags, call.pointer(0));

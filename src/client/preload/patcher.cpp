@@ -21,6 +21,19 @@ long protect(std::span<char> memory, int protection) {
   return sys(SYS_mprotect, memory.data() - skipped, memory.size() + skipped, protection);
 }
 
+// Each page that is patched must be copied, and one call for several costs less than their faults.
+void copy_pages(std::span<const Patch> patches) {
+  constexpr int kPopulateWrite = 23;  // An advice that Linux has from 5.14 on.
+  for (size_t i = 0; i < patches.size();) {
+    const size_t first = patches[i].site / kPageSize;
+    size_t end = first + 1;
+    for (; i < patches.size() && patches[i].site / kPageSize <= end; ++i) {
+      end = patches[i].site / kPageSize + 1;
+    }
+    sys(SYS_madvise, libc.base + first * kPageSize, (end - first) * kPageSize, kPopulateWrite);
+  }
+}
+
 void add_to_int32(char* bytes, int64_t amount) {
   int32_t value = 0;
   std::memcpy(&value, bytes, sizeof value);
@@ -72,6 +85,7 @@ bool apply_plan() {
       protect(libc.text, PROT_READ | PROT_WRITE | PROT_EXEC) != 0) {
     return false;
   }
+  copy_pages(patches);
   for (const Patch& patch : patches) {
     char* place = libc.base + patch.jump;
     std::array<char, 5> jump{'\xe9'};

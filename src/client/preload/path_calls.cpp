@@ -10,6 +10,7 @@
 #include "client/preload/listings.h"
 #include "client/preload/plan/syscall_table.h"
 #include "client/preload/routes.h"
+#include "client/preload/spares.h"
 #include "client/preload/state_lock.h"
 
 namespace bigdir::preload {
@@ -19,6 +20,8 @@ constexpr int kLargeFile = 0100000;  // The kernel's O_LARGEFILE, which it alway
 constexpr int kFlagsOfOpenAlone = O_CREAT | O_EXCL | O_TRUNC | O_NOCTTY | O_CLOEXEC;
 constexpr int kOpenFlags =
     kFlagsOfOpenAlone | O_ACCMODE | O_APPEND | O_NONBLOCK | O_NOFOLLOW | O_DIRECTORY | kLargeFile;
+// With O_PATH, the kernel ignores the others.
+constexpr int kPlaceFlags = O_PATH | O_NOFOLLOW | O_DIRECTORY | O_CLOEXEC;
 constexpr unsigned kStatxFields = STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID;
 
 // When file after file turns out to be in the kernel's cache, asking the server first only costs
@@ -43,6 +46,7 @@ constinit thread_local Backoff backoff;
 struct Name {
   int dir;
   const char* path;
+  bool may_be_a_place = false;  // Most calls refuse a descriptor that was opened with O_PATH.
 
   static Name from_cwd(const Call& call, size_t index) { return {AT_FDCWD, call.pointer(index)}; }
   static Name at(const Call& call, size_t index) {
@@ -115,7 +119,8 @@ Outcome with_target(Name name, Work work, bool is_urgent = false) {
   std::optional<Target> target;
   if (!is_open_file) {
     target = find_target(name.dir, name.path);
-  } else if (File* file = file_at(name.dir); file != nullptr && file->is_connected()) {
+  } else if (File* file = file_at(name.dir); file != nullptr && file->is_connected() &&
+                                             (name.may_be_a_place || !file->is_only_a_place())) {
     target = {file, {name.dir, ""}, ""};
   }
   if (!target) return std::nullopt;
@@ -127,12 +132,45 @@ Outcome ask(Name name, const Request& request) {
   return with_target(name, [&](Exchange& exchange) { return exchange.ask(request); });
 }
 
+Outcome change_attributes(Name name, Request request) {
+  return with_target(name, [&](Exchange& exchange) -> Outcome {
+    request.handle = exchange.target.from->handle();
+    const auto no_bytes = [](char* /*room*/) { return true; };
+    if (exchange.target.path.empty() && exchange.connection.post(request, no_bytes)) return 0;
+    return exchange.ask(request);
+  });
+}
+
+Outcome change_mode(Name name, long mode) {
+  return change_attributes(name, {.op = Op::kChmod, .mode = static_cast<uint32_t>(mode)});
+}
+
+// Unless the kernel has fchmodat2, this is how libc changes a mode without following a link.
+Name descriptor_or_path(const char* path) {
+  constexpr std::string_view kPrefix = "/proc/self/fd/";
+  std::array<char, kPrefix.size() + 8> text;
+  const long length = has_placeholders() && path != nullptr
+                          ? bigdir_copy_string(text.data(), path, text.size())
+                          : 0;
+  const std::string_view whole(text.data(), std::max(length, 0L));
+  if (whole.size() <= kPrefix.size() || whole.size() == text.size() ||
+      !whole.starts_with(kPrefix) || whole[kPrefix.size()] == '0') {
+    return {AT_FDCWD, path};
+  }
+  int fd = 0;
+  for (const char digit : after(whole, kPrefix.size())) {
+    if (digit < '0' || digit > '9') return {AT_FDCWD, path};
+    fd = 10 * fd + digit - '0';
+  }
+  return {fd, nullptr, /*may_be_a_place=*/true};
+}
+
 // For the calls that take AT_EMPTY_PATH. A path that is null is the kernel's to judge.
 Name named_at(const Call& call, long flags) {
   char first = '/';
   if (call.args[1] == 0) return {-1, nullptr};
   if ((flags & AT_EMPTY_PATH) != 0) load(first, call.pointer(1));
-  return first == '\0' ? Name::opened(call) : Name::at(call, 0);
+  return first == '\0' ? Name{call.fd(0), nullptr, /*may_be_a_place=*/true} : Name::at(call, 0);
 }
 
 // Made while the server works on the open.
@@ -142,18 +180,22 @@ long placeholder = 0;
 void make_placeholder() {
   placeholder = sys(SYS_open_tree, placeholder_source.dir, placeholder_source.path,
                     AT_EMPTY_PATH | O_CLOEXEC);
+  if (placeholder >= 0) note_allocated(static_cast<int>(placeholder));
 }
 
 Outcome open_target(Exchange& exchange, int flags, uint32_t mode) {
-  const bool is_plain = (flags & ~kOpenFlags) == 0 && (flags & O_ACCMODE) != O_ACCMODE &&
+  if ((flags & O_PATH) != 0) flags &= kPlaceFlags;
+  const bool is_plain = (flags & ~(kOpenFlags | O_PATH)) == 0 && (flags & O_ACCMODE) != O_ACCMODE &&
                         (flags & (O_CREAT | O_DIRECTORY)) != (O_CREAT | O_DIRECTORY);
   File* file = is_plain ? File::allocate(exchange.connection) : nullptr;
   if (file == nullptr) return exchange.give_up(Fallback::kCall);
 
   // As in the kernel, nothing may be made or truncated without a number for it.
-  const bool overlaps = !has_threads && std::exchange(has_free_number, false);
+  file->anchor = exchange.target.from->anchor;
+  placeholder = take_spare(file->anchor);
+  const bool overlaps = placeholder < 0 && !has_threads && std::exchange(has_free_number, false);
   placeholder_source = exchange.target.anchor;
-  if (!overlaps) make_placeholder();
+  if (placeholder < 0 && !overlaps) make_placeholder();
   const auto has_number = [] { return placeholder >= 0 && placeholder < kMaxDescriptors; };
   const uint64_t epoch = exchange.connection.epoch();
   const Outcome bytes =
@@ -163,22 +205,21 @@ Outcome open_target(Exchange& exchange, int flags, uint32_t mode) {
           : std::nullopt;
   const bool was_opened = bytes >= 0;
   if (!was_opened || !has_number()) {
-    if (placeholder >= 0) sys(SYS_close, placeholder);
+    if (placeholder >= 0) (note_closed(static_cast<int>(placeholder)), sys(SYS_close, placeholder));
     file->release(was_opened);
     return was_opened ? (placeholder < 0 ? placeholder : -EMFILE) : bytes;
   }
 
   const Reply& reply = *exchange.reply;
-  file->flags = (flags & ~kFlagsOfOpenAlone) | kLargeFile;
+  file->flags = (flags & ~kFlagsOfOpenAlone) | ((flags & O_PATH) != 0 ? 0 : kLargeFile);
   file->stat = reply.stat;
   // The open's own change may have moved the epoch, so the server says which one the reply is of.
-  file->stat_epoch = reply.is_cacheable ? reply.offset : 0;
+  file->stat_epoch = reply.is_cacheable ? exchange.connection.epoch_for(reply.offset) : 0;
   if (reply.is_cacheable && file->is_directory()) {
     file->path = exchange.target.from->key(epoch).with(exchange.target.path).with("/");
     file->path_epoch = epoch;
   }
-  const bool has_contents =
-      !file->is_directory() && static_cast<uint64_t>(*bytes) == reply.stat.size;
+  const bool has_contents = file->is_regular() && static_cast<uint64_t>(*bytes) == reply.stat.size;
   if (has_contents) exchange.connection.note_contents(file->handle());
   add_descriptor(static_cast<int>(placeholder), *file, (flags & O_CLOEXEC) != 0);
   return placeholder;
@@ -285,15 +326,15 @@ Outcome set_times(const Call& call) {
   if ((flags & ~AT_SYMLINK_NOFOLLOW) != 0 || (call.args[1] == 0 && flags != 0)) return std::nullopt;
   Request request{.op = Op::kSetTimes, .flags = flags, .times = {{{0, UTIME_NOW}, {0, UTIME_NOW}}}};
   if (call.args[2] != 0 && !load(request.times, call.pointer(2))) return std::nullopt;
-  return ask(Name::at(call, 0), request);
+  return change_attributes(Name::at(call, 0), request);
 }
 
 Outcome change_owner(Name name, long uid, long gid, int flags) {
   if ((flags & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH)) != 0) return std::nullopt;
-  return ask(name, {.op = Op::kChown,
-                    .flags = flags,
-                    .uid = static_cast<uint32_t>(uid),
-                    .gid = static_cast<uint32_t>(gid)});
+  return change_attributes(name, {.op = Op::kChown,
+                                  .flags = flags,
+                                  .uid = static_cast<uint32_t>(uid),
+                                  .gid = static_cast<uint32_t>(gid)});
 }
 
 // The twelve calls come in threes: by path, by path without following a link, and by descriptor.
@@ -334,7 +375,7 @@ Outcome try_path_call(const Call& call) {
     case SYS_creat:      return open_file(cwd(0), O_WRONLY | O_CREAT | O_TRUNC, args[1]);
     case SYS_stat:       return stat_file(cwd(0), 0, call.pointer(1));
     case SYS_lstat:      return stat_file(cwd(0), AT_SYMLINK_NOFOLLOW, call.pointer(1));
-    case SYS_fstat:      return stat_file(Name::opened(call), 0, call.pointer(1));
+    case SYS_fstat:      return stat_file({call.fd(0), nullptr, /*may_be_a_place=*/true}, 0, call.pointer(1));
     case SYS_newfstatat: return stat_file(named_at(call, args[3]), call.fd(3), call.pointer(2));
     case SYS_statx:
       if ((static_cast<unsigned>(args[3]) & ~kStatxFields) != 0) return std::nullopt;
@@ -344,9 +385,10 @@ Outcome try_path_call(const Call& call) {
     case SYS_faccessat2: return with_mode(Op::kAccess, at(0), args[2], call.fd(3));
     case SYS_mkdir:      return with_mode(Op::kMakeDirectory, cwd(0), args[1]);
     case SYS_mkdirat:    return with_mode(Op::kMakeDirectory, at(0), args[2]);
-    case SYS_chmod:      return with_mode(Op::kChmod, cwd(0), args[1]);
-    case SYS_fchmod:     return with_mode(Op::kChmod, Name::opened(call), args[1]);
-    case SYS_fchmodat:   return with_mode(Op::kChmod, at(0), args[2]);
+    case SYS_chmod:      return change_mode(descriptor_or_path(call.pointer(0)), args[1]);
+    case SYS_fchmod:     return change_mode(Name::opened(call), args[1]);
+    case SYS_fchmodat:   return change_mode(at(0), args[2]);
+    case kSysFchmodat2:  return call.fd(3) == AT_SYMLINK_NOFOLLOW ? with_mode(Op::kChmod, at(0), args[2], call.fd(3)) : Outcome();
     case SYS_unlink:     return with_mode(Op::kUnlink, cwd(0), 0);
     case SYS_rmdir:      return with_mode(Op::kUnlink, cwd(0), 0, AT_REMOVEDIR);
     case SYS_unlinkat:   return with_mode(Op::kUnlink, at(0), 0, call.fd(2));

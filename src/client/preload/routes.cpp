@@ -6,6 +6,8 @@
 #include <cstring>
 #include <utility>
 
+#include "client/preload/spares.h"
+
 namespace bigdir::preload {
 namespace {
 
@@ -33,6 +35,7 @@ struct Route {
 
 std::array<Route, 16> routes;
 size_t next_victim = 0;
+uint32_t anchors_ever = 0;
 std::atomic<bool> has_routes = false;
 std::atomic<bool> is_cwd_known = false;
 std::array<std::array<char, PATH_MAX>, 2> paths;
@@ -88,6 +91,7 @@ File* open_anchor(const Identity& identity, Place place) {
   const bool was_opened = !reply.is_declined && reply.result == 0;
   if (!was_opened || reply.stat.ino != identity.ino) return anchor->release(was_opened), nullptr;
   anchor->stat = reply.stat;
+  anchor->anchor = ++anchors_ever;
   if (identity.is_mount_root) connection->note_root(identity.ino);
   return anchor;
 }
@@ -158,7 +162,7 @@ std::optional<Target> find_target(int dir, const char* program_path, bool is_sec
     if (std::exchange(was_in_kernel, false)) ++era;
     return Target{directory, {dir, ""}, path};
   }
-  if (dir != AT_FDCWD && (dir < 0 || dir >= kMaxDescriptors)) return std::nullopt;
+  if (dir != AT_FDCWD && (dir < 0 || dir >= kMaxDescriptors || is_spare(dir))) return std::nullopt;
   Route* route = known_route(dir, path);
   if (route == nullptr && !is_stopped && (wants_sample || is_new_base(dir, path))) {
     route = discover_route(dir, buffer, length);
@@ -175,6 +179,12 @@ std::optional<Target> find_target(int dir, const char* program_path, bool is_sec
 File* anchor_of(int dir) {
   const Route* route = known_route(dir, ".");
   return route != nullptr ? route->anchor : nullptr;
+}
+
+bool is_held_open(uint32_t anchor) {
+  return std::ranges::any_of(routes, [&](const Route& route) {
+    return route.anchor != nullptr && route.anchor->anchor == anchor && route.length == 0;
+  });
 }
 
 void note_kernel_call() { was_in_kernel = true; }

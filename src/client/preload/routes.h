@@ -24,6 +24,9 @@ bool may_have_route(int dir, const char* path, bool is_urgent);
 std::optional<Target> find_target(int dir, const char* path, bool is_second = false);
 // The anchor for a directory that the kernel has open, if there is one.
 File* anchor_of(int dir);
+// Whether that File::anchor is the working directory or one that the kernel has open, so that its
+// mount is busy anyway.
+bool is_held_open(uint32_t anchor);
 
 // This thread has made a call that the kernel answered, and may have heard of a change to the
 // mounts or to what lies above them. It needs no lock.

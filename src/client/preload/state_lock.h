@@ -8,12 +8,16 @@
 
 namespace bigdir::preload {
 
+// Threads share one channel, so one of several must not wait long on it.
+inline bool has_threads = false;
+
 // Guards the connections, routes, files and caches of the process. Signals wait for it.
 class StateLock {
  public:
   enum class Wait : bool { kBriefly, kUntilFree };
 
   explicit StateLock(Wait wait = Wait::kUntilFree) {
+    if (!has_threads) return;
     // Long enough for a few other threads to be answered from the server's memory.
     constexpr int kPolls = 500;
     for (int polls = 0; polls < kPolls; ++polls, __builtin_ia32_pause()) {
@@ -26,7 +30,7 @@ class StateLock {
     }
   }
   ~StateLock() {
-    if (is_held_ && word_.exchange(kFree) == kAwaited)
+    if (has_threads && is_held_ && word_.exchange(kFree) == kAwaited)
       sys(SYS_futex, &word_, FUTEX_WAKE_PRIVATE, 1);
   }
   StateLock(const StateLock&) = delete;

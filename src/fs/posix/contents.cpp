@@ -75,6 +75,14 @@ Result<uint64_t> PosixFilesystem::append(const Caller& caller, Ino ino, std::str
   return end;
 }
 
+Result<Attr> PosixFilesystem::check_room(Ino ino, uint64_t bytes) {
+  return store().view([&](ReadTransaction& tx) -> Result<Attr> {
+    if (state_.references.contains(ino)) return Error(Error::kKernelOnly);
+    if (!tx.has_room(bytes)) return Error(EAGAIN);
+    return TRY(regular_file(tx, ino)).attr;
+  });
+}
+
 Status PosixFilesystem::change_contents(const Caller& caller, Ino ino, Demand demand,
                                         WriteMode mode,
                                         absl::FunctionRef<Status(Mutator&, Inode&)> change) {

@@ -74,6 +74,7 @@ class PosixFilesystem final : public LocalFilesystem {
   Result<size_t> write(const Caller& caller, Ino ino, uint64_t offset, std::string_view bytes,
                        WriteMode mode) override;
   Result<uint64_t> append(const Caller& caller, Ino ino, std::string_view bytes) override;
+  Result<Attr> check_room(Ino ino, uint64_t bytes) override;
   Result<uint64_t> seek(Ino ino, uint64_t offset, Seek what) override;
 
   // bulk_reads.cpp, allocation.cpp and copying.cpp

@@ -91,6 +91,8 @@ class ReadTransaction {
   virtual Result<uint64_t> seek(const Inode& file, uint64_t offset, Seek what) = 0;
   // The lowest orphan beyond `after`, or kNoIno.
   virtual Result<Ino> next_orphan(Ino after) = 0;
+  // Whether `bytes` of changes would now be admitted, with no wait for a network or a commit.
+  virtual bool has_room(uint64_t /*bytes*/) { return false; }
 
  protected:
   ~ReadTransaction() = default;

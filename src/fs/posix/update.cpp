@@ -5,6 +5,7 @@
 namespace bigdir::posix {
 
 Time Editor::now() {
+  if (!now_) now_ = update_.caller_.called_at;
   if (!now_) now_ = update_.state_.environment.now();
   return *now_;
 }

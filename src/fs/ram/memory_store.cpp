@@ -71,6 +71,8 @@ class Contents final : public WriteTransaction, private Mutator {
     return next == orphans_.end() ? kNoIno : *next;
   }
 
+  bool has_room(uint64_t bytes) override { return bytes + kNameReserveBytes <= free_bytes(); }
+
   Result<Mutator*> admit(Demand demand) override {
     if (!demand.frees_space && !demand.in_place) TRY(reserve_space(demand.bytes + kBytesPerFile));
     return static_cast<Mutator*>(this);

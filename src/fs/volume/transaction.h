@@ -30,6 +30,9 @@ class VolumeTransaction final : public WriteTransaction, private Mutator {
     return pages_.seek(*reader_, file, offset, what);
   }
   Result<Ino> next_orphan(Ino after) override;
+  bool has_room(uint64_t bytes) override {
+    return engine_.writer() != nullptr && engine_.writer()->has_room(*reader_, bytes);
+  }
   Result<Mutator*> admit(Demand demand) override;
 
   Status write(Inode& file, uint64_t offset, std::string_view bytes) override;

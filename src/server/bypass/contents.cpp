@@ -55,7 +55,7 @@ Executor::Count Executor::copy(const Handle& file) {
 }
 
 Executor::Count Executor::list(Handle& dir) {
-  if (dir.listing == nullptr || (dir.access == O_PATH && dir.listed_to != request_.offset)) {
+  if (dir.listing == nullptr || (dir.is_anchor && dir.listed_to != request_.offset)) {
     dir.listing = TRY(fs_.open_dir(caller_, dir.ino));
   }
   const bool with_stats = request_.flags != 0 && reply_.is_cacheable;
@@ -99,7 +99,7 @@ Executor::Count Executor::list(Handle& dir) {
 }
 
 Executor::Count Executor::hand_over(Handle& file) {
-  if (file.access == O_PATH) return Error(EBADF);
+  if (file.is_anchor) return Error(EBADF);
   const Attr attr = TRY(fs_.get_attr(file.ino));
   // A directory has one place in the kernel's tree, and would move to the made-up one for
   // everybody.
@@ -107,8 +107,8 @@ Executor::Count Executor::hand_over(Handle& file) {
   // The anchor may also be in a mount that is covered just where the file is.
   if (has_covered_mounts_ && rules_for(file).resolves_paths) return Error(EXDEV);
   if (file.handover.empty()) {
-    const bool may_create =
-        !file.is_directory && (attr.uid == caller_.uid || file.access == O_RDWR);
+    const bool may_create = !file.is_directory && file.access != O_PATH &&
+                            (attr.uid == caller_.uid || file.access == O_RDWR);
     file.handover = mount_.handovers.add({file.anchor, file.ino, may_create, caller_.uid});
   }
   return reply_with(file.handover);

@@ -20,6 +20,11 @@ bool is_final(const Error& error) {
          (error.is(Error::kPosix) && (code == ENOENT || code == EEXIST || code == ENODATA));
 }
 
+bool only_looks(Op op) {
+  return op == Op::kRecheck || op == Op::kStat || op == Op::kAccess || op == Op::kReadLink ||
+         op == Op::kGetXattr || op == Op::kListXattrs || op == Op::kRead || op == Op::kList;
+}
+
 }  // namespace
 
 Executor::Executor(Mount& mount, const Caller& caller, Surroundings& surroundings, Channel& channel)
@@ -40,15 +45,19 @@ Executor::~Executor() {
 }
 
 void Executor::serve() {
-  take_closed();
+  catch_up();
+  const WriteBehind::Visit visit(mount_.write_behind, &channel_);
   std::memcpy(&request_, &channel_.request, sizeof request_);
   std::atomic_signal_fence(std::memory_order_seq_cst);  // Nothing may be read from there again.
   reply_ = {.is_cacheable = mount_.traits.cache_policy == CachePolicy::kUntilInvalidated};
   if (request_.recheck != 0) recheck_mounts();
+  if (!only_looks(request_.op)) mount_.write_behind.end(channel_);
 
   const Count count = dispatch();
+  if (may_change_paths()) directories_.clear();
   if (count.ok()) {
     reply_.result = static_cast<int64_t>(*count);
+    if (const Handle* file = changed_file()) offer_lease(*file);
   } else if (!reply_.is_declined && is_final(count.error())) {
     reply_.result = -count.code();
   } else if (!reply_.is_declined) {
@@ -60,6 +69,41 @@ void Executor::serve() {
     mount_.calls.tally();
   }
   channel_.reply = reply_;
+}
+
+bool Executor::may_change_paths() const {
+  const Op op = request_.op;
+  if (op == Op::kRename || (op == Op::kUnlink && request_.flags != 0)) return true;
+  const bool is_on_open_file =
+      path_.empty() && request_.handle < handles_.size() && !handles_[request_.handle].is_directory;
+  return !is_on_open_file &&
+         (op == Op::kChmod || op == Op::kChown || op == Op::kSetXattr || op == Op::kRemoveXattr);
+}
+
+const Executor::Handle* Executor::changed_file() const {
+  const Op op = request_.op;
+  const bool is_on_open_file =
+      path_.empty() && (op == Op::kWrite || op == Op::kTruncate || op == Op::kChmod ||
+                        op == Op::kChown || op == Op::kSetTimes || op == Op::kSetXattr);
+  if (op != Op::kOpen && op != Op::kCopy && !is_on_open_file) return nullptr;
+  const Handle& file = handles_[is_on_open_file ? request_.handle : request_.other];
+  return file.access == O_WRONLY || file.access == O_RDWR ? &file : nullptr;
+}
+
+void Executor::offer_lease(const Handle& file) {
+  const auto decide = [&](const Attr& attr) {
+    if (!caller_.can(CAP_CHOWN)) {
+      return caller_.owns(attr) && mount_.has_ids_of(attr) ? Lease::kModeAndTimes : Lease::kWrites;
+    }
+    return caller_.can(CAP_FOWNER) && mount_.groups.is_complete() ? Lease::kOwner : Lease::kWrites;
+  };
+  const auto terms = mount_.write_behind.grant(channel_, caller_, file.ino, decide);
+  if (!terms) return;
+  // They must ask again, which ends the lease, before they can know anything of the file.
+  mount_.expire_other_caches(channel_);
+  reply_.lease = terms->lease;
+  reply_.leased = leased_ = &file - handles_.data();
+  reply_.leased_size = terms->size;
 }
 
 Error Executor::decline(Fallback reason) {
@@ -118,6 +162,10 @@ Executor::Count Executor::dispatch() {
       // The kernel must write its dirty pages first.
       if (mount_.in_kernel(from.ino) == InKernel::kPages) return decline(Fallback::kCached);
       TRY(fs_.sync(from.ino));
+      // The kernel would not give it again.
+      if (const Status posts = mount_.write_behind.take_failure(from.ino); !posts.ok()) {
+        return static_cast<uint64_t>(-posts.code());
+      }
       return 0;
     default:
       return Error(EINVAL);
@@ -127,6 +175,7 @@ Executor::Count Executor::dispatch() {
 void Executor::recheck_mounts() {
   const std::optional<std::vector<MountEntry>> table = surroundings_.new_mount_table();
   if (!table) return;
+  mount_.write_behind.end(channel_);
   ++channel_.epoch;
   rules_.clear();
   has_covered_mounts_ = false;
@@ -164,7 +213,8 @@ Result<Executor::Handle*> Executor::unused_handle(HandleId id) {
   return &handles_[id];
 }
 
-void Executor::take_closed() {
+void Executor::catch_up() {
+  mount_.write_behind.catch_up(channel_);
   const uint32_t end = channel_.closed_count;
   for (uint32_t left = std::min(end - closed_count_, kMaxHandles); left > 0; --left) {
     const HandleId id = channel_.closed[(end - left) % kMaxHandles].load(std::memory_order_relaxed);
@@ -176,9 +226,10 @@ void Executor::take_closed() {
 void Executor::close(Handle& handle) {
   const Ino ino = std::exchange(handle.ino, kNoIno);
   if (ino == kNoIno) return;
+  if (&handle - handles_.data() == leased_) mount_.write_behind.end(channel_);
   handle.listing.reset();
   if (!handle.handover.empty()) mount_.handovers.remove(std::exchange(handle.handover, {}));
-  if (handle.access == O_PATH) return;
+  if (std::exchange(handle.is_anchor, false)) return;
   --open_files_;
   fs_.unpin(ino);
 }
@@ -192,6 +243,7 @@ Executor::Count Executor::add_anchor() {
             .anchor = found.ino,
             .mount = found.mount,
             .access = O_PATH,
+            .is_anchor = true,
             .is_directory = true};
   return 0;
 }

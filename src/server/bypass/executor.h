@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "server/bypass/directory_cache.h"
 #include "server/bypass/mount.h"
 
 namespace bigdir::bypass {
@@ -26,8 +27,11 @@ class Executor {
 
   // Answers the request in the channel.
   void serve();
-  // Closes the handles that the client has given up.
-  void take_closed();
+  // Makes what the client has posted, and closes the handles that it has given up.
+  void catch_up();
+  bool is_behind() const {
+    return channel_.closed_count != closed_count_ || mount_.write_behind.is_behind(channel_);
+  }
   void recheck_mounts();
   bool has_open_files() const { return open_files_ > 0; }
 
@@ -36,7 +40,8 @@ class Executor {
     Ino ino = kNoIno;  // Pinned, unless it is an anchor.
     Ino anchor = kNoIno;
     uint64_t mount = 0;
-    int access = 0;  // O_RDONLY, O_WRONLY or O_RDWR, or O_PATH for an anchor.
+    int access = 0;  // O_RDONLY, O_WRONLY, O_RDWR or O_PATH.
+    bool is_anchor = false;
     bool is_directory = false;
     std::string path;  // From the anchor, when it was opened.
     std::string handover;
@@ -65,6 +70,11 @@ class Executor {
   Result<Handle*> handle(HandleId id);
   Result<Handle*> unused_handle(HandleId id);
   void close(Handle& handle);
+  // Whether the request at hand may move or remove a directory, or change who may search it.
+  bool may_change_paths() const;
+  // The open file on which the request at hand suggests that more changes will follow.
+  const Handle* changed_file() const;
+  void offer_lease(const Handle& file);
   MountRules rules_for(const Handle& handle) const;
   Status check_writable(const Handle& handle);
   Stat stat_for(const Attr& attr) const;
@@ -72,6 +82,8 @@ class Executor {
   Count reply_with(std::string_view bytes);
 
   // resolution.cpp
+  // `path` is empty or ends with a slash.
+  Result<Ino> directory_at(const Handle& from, std::string_view path, int& links);
   Result<Leaf> parent_of(const Handle& from, std::string_view path);
   // With `pins`, the result is pinned.
   Result<Attr> find(const Handle& from, bool follows, bool pins = false);
@@ -106,9 +118,12 @@ class Executor {
   Caller caller_;  // It takes no pins.
   std::vector<Handle> handles_;
   size_t open_files_ = 0;
+  HandleId leased_ = kMaxHandles;  // Unless that lease has ended.
   uint32_t closed_count_ = 0;
   absl::flat_hash_map<uint64_t, MountRules> rules_;
   bool has_covered_mounts_ = false;
+  DirectoryCache directories_;
+  uint64_t updates_by_others_ = 0;  // When that was last known to be true.
 
   // The request at hand, copied out of the channel.
   Request request_{};

@@ -34,7 +34,12 @@ std::string Handovers::add(const Offer& offer) {
 
 void Handovers::remove(const std::string& name) {
   const Lock lock(mutex_);
-  if (const auto entry = directories_.extract(name)) offers_.erase(entry.mapped());
+  const auto entry = directories_.extract(name);
+  if (!entry) return;
+  // The kernel keeps even expired names, and with them the space of a file that has no other.
+  invalidate_({Change::Kind::kEntry, entry.mapped(), kNameToOpen});
+  invalidate_({Change::Kind::kEntry, entry.mapped(), kNameToCreate});
+  invalidate_({Change::Kind::kEntry, offers_.extract(entry.mapped()).mapped().anchor, name});
 }
 
 std::optional<Attr> Handovers::made_up_attr(Ino ino) const {

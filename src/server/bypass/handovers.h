@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -23,7 +24,11 @@ class Handovers {
     uint32_t uid;  // The client's.
   };
 
-  explicit Handovers(LocalFilesystem& fs) : fs_(fs) {}
+  // Tells the kernel, some time later.
+  using Invalidate = std::function<void(const Change&)>;
+
+  Handovers(LocalFilesystem& fs, Invalidate invalidate)
+      : fs_(fs), invalidate_(std::move(invalidate)) {}
 
   // Returns the secret name.
   std::string add(const Offer& offer);
@@ -35,6 +40,7 @@ class Handovers {
 
  private:
   LocalFilesystem& fs_;
+  const Invalidate invalidate_;
   mutable Mutex mutex_;
   uint64_t count_ GUARDED_BY(mutex_) = 0;
   absl::flat_hash_map<std::string, Ino> directories_ GUARDED_BY(mutex_);

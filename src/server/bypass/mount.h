@@ -9,6 +9,8 @@
 #include "base/sharded_counter.h"
 #include "server/bypass/handovers.h"
 #include "server/bypass/peer.h"
+#include "server/bypass/update_count.h"
+#include "server/bypass/write_behind.h"
 
 namespace bigdir::bypass {
 
@@ -28,6 +30,10 @@ struct Mount {
   // Whether the kernel, or the FUSE adapter, makes changes durable before they return.
   const std::function<bool()> is_synchronous;
   const std::function<bool()> is_oversubscribed;
+  // Ends the life of all that the other clients have cached.
+  const std::function<void(const Channel&)> expire_other_caches;
+  const Handovers::Invalidate invalidate;
+  const WriteBehind::OnLoss on_loss;
   const Traits traits = fs.traits();
   std::string device;  // As in the mount table. Set before the first session.
 
@@ -36,8 +42,10 @@ struct Mount {
   // Whether a security module gives files attributes of its own.
   const bool has_labels =
       ::access("/sys/fs/selinux/enforce", F_OK) == 0 || ::access("/sys/fs/smackfs/load", F_OK) == 0;
-  Handovers handovers{fs};
+  Handovers handovers{fs, invalidate};
+  WriteBehind write_behind{fs, on_loss};
 
+  UpdateCount updates;
   ShardedCounter calls;
   std::array<std::atomic<uint64_t>, kFallbackNames.size()> fallbacks{};
 };

@@ -4,33 +4,23 @@
 
 #include <cstdio>
 
+#include "server/bypass/attr_change.h"
 #include "server/bypass/executor.h"
 
 namespace bigdir::bypass {
 namespace {
 
-constexpr uint32_t kUnchangedId = UINT32_MAX;
 // All of a session's together are then no larger than its channel.
 constexpr size_t kMaxRememberedPathBytes = kMaxDataBytes / kMaxHandles;
-
-Result<std::optional<Time>> time_of(Timestamp time) {
-  if (time.nanoseconds == UTIME_OMIT) return std::nullopt;
-  if (time.nanoseconds == UTIME_NOW) return kTimeNow;
-  // The kernel clamps the extremes.
-  if (time.nanoseconds < 0 || time.nanoseconds >= 1'000'000'000 || time.seconds == INT64_MAX ||
-      time.seconds == INT64_MIN) {
-    return Error(EINVAL);
-  }
-  return Time{time.seconds, static_cast<uint32_t>(time.nanoseconds)};
-}
 
 }  // namespace
 
 Executor::Count Executor::open(const Handle& from) {
   const int flags = request_.flags;
-  const int access = flags & O_ACCMODE;
-  if (access == O_ACCMODE) return Error(EINVAL);
-  if (access != O_RDONLY || (flags & O_TRUNC) != 0) TRY(check_writable(from));
+  const int access = flags & (O_ACCMODE | O_PATH);
+  const bool changes = (flags & (O_ACCMODE | O_TRUNC | O_CREAT)) != 0;
+  if (access == O_ACCMODE || ((flags & O_PATH) != 0 && changes)) return Error(EINVAL);
+  if ((flags & (O_ACCMODE | O_TRUNC)) != 0) TRY(check_writable(from));
   uint64_t epoch = channel_.epoch;
 
   Result<Attr> opened = Error(EEXIST);
@@ -62,15 +52,15 @@ Executor::Count Executor::open(const Handle& from) {
     handle.path = "..";
   }
   // Its rights are those of the open.
-  if (handle.is_directory) {
+  if (handle.is_directory && access != O_PATH) {
     Result<std::unique_ptr<Listing>> listing = fs_.open_dir(caller_, attr.ino);
     if (listing.ok()) handle.listing = listing.take();
   }
   ++open_files_;
   reply_.stat = stat_for(attr);
   reply_.offset = epoch;
-  if (is_new || attr.is_directory() || access == O_WRONLY || !reply_.is_cacheable ||
-      attr.size == 0 || attr.size > kMaxContentsBytes) {
+  if (is_new || attr.is_directory() || access == O_WRONLY || access == O_PATH ||
+      !reply_.is_cacheable || attr.size == 0 || attr.size > kMaxContentsBytes) {
     return 0;
   }
   // It is the read that reports an error.
@@ -88,12 +78,17 @@ Result<Attr> Executor::open_existing(const Handle& from) {
       reply_.is_in_kernel = mount_.in_kernel(attr.ino) != InKernel::kNothing;
       if (reply_.is_in_kernel) return decline(Fallback::kCached);
       const bool only_reads = (flags & (O_ACCMODE | O_TRUNC)) == O_RDONLY;
-      if (only_reads && attr.size > kMaxContentsBytes) return decline(Fallback::kLargeFile);
+      if (only_reads && (flags & O_PATH) == 0 && attr.size > kMaxContentsBytes)
+        return decline(Fallback::kLargeFile);
       if (!only_reads && !mount_.has_ids_of(attr)) return Error(EACCES);
     }
     // fs.protected_regular may forbid it.
     if ((flags & O_CREAT) != 0 && (attr.is_directory() || attr.uid != caller_.uid)) {
       return decline(Fallback::kSpecialFile);
+    }
+    if ((flags & O_PATH) != 0) {
+      if ((flags & O_DIRECTORY) != 0 && !attr.is_directory()) return Error(ENOTDIR);
+      return attr;
     }
     TRY(fs_.open(caller_, attr.ino, flags & (O_ACCMODE | O_TRUNC | O_DIRECTORY)));
     return (flags & O_TRUNC) != 0 ? fs_.get_attr(attr.ino) : attr;
@@ -168,21 +163,14 @@ Executor::Count Executor::unlink(const Handle& from) {
 }
 
 Executor::Count Executor::change_attributes(const Handle& from) {
-  AttrChange change;
-  if (request_.op == Op::kChmod) {
-    change.mode = request_.mode & ALLPERMS;
-  } else if (request_.op == Op::kChown) {
-    if (request_.uid != kUnchangedId) change.uid = request_.uid;
-    if (request_.gid != kUnchangedId) change.gid = request_.gid;
-    if ((change.uid && !mount_.users.contains(*change.uid)) ||
-        (change.gid && !mount_.groups.contains(*change.gid))) {
-      return Error(EINVAL);
-    }
-  } else {
-    change.atime = TRY(time_of(request_.times[0]));
-    change.mtime = TRY(time_of(request_.times[1]));
-    if (!change.atime && !change.mtime) return decline(Fallback::kCall);
+  if (!std::ranges::all_of(request_.times, &Timestamp::is_ordinary)) return Error(EINVAL);
+  const AttrChange change = attr_change_of(request_);
+  if ((change.uid && !mount_.users.contains(*change.uid)) ||
+      (change.gid && !mount_.groups.contains(*change.gid))) {
+    return Error(EINVAL);
   }
+  if (request_.op == Op::kSetTimes && !change.atime && !change.mtime)
+    return decline(Fallback::kCall);
   TRY(fs_.set_attr(caller_, TRY(find_to_change(from)).ino, change));
   return 0;
 }

@@ -58,11 +58,23 @@ Result<Attr> Executor::walk(Ino dir, std::string_view path, bool follows, bool p
   }
 }
 
+Result<Ino> Executor::directory_at(const Handle& from, std::string_view path, int& links) {
+  if (path.empty() || path == "./") return from.ino;
+  const uint64_t updates = mount_.updates.by_other_threads();
+  if (std::exchange(updates_by_others_, updates) != updates) directories_.clear();
+  if (const Ino known = directories_.find(from.ino, path); known != kNoIno) return known;
+  const Ino found = TRY(walk(from.ino, path, /*follows=*/true, /*pins=*/false, links)).ino;
+  if (links == 0 && reply_.is_cacheable) directories_.add(from.ino, path, found);
+  return found;
+}
+
 Result<Attr> Executor::find(const Handle& from, bool follows, bool pins) {
   if (path_.empty() && !pins) return fs_.get_attr(from.ino);
   if (!rules_for(from).resolves_paths) return decline(Fallback::kMounts);
   int links = 0;
-  return walk(from.ino, path_, follows, pins, links);
+  const size_t start = path_.ends_with('/') ? 0 : path_.rfind('/') + 1;
+  const Ino dir = TRY(directory_at(from, path_.substr(0, start), links));
+  return walk(dir, path_.substr(start), follows, pins, links);
 }
 
 Result<Attr> Executor::find_to_change(const Handle& from) {
@@ -78,11 +90,8 @@ Result<Executor::Leaf> Executor::parent_of(const Handle& from, std::string_view 
   const size_t start = path.rfind('/') + 1;
   Leaf leaf{from.ino, path.substr(start)};
   if (leaf.name.empty() || is_dots(leaf.name)) return decline(Fallback::kPath);
-  const std::string_view above = path.substr(0, start);
   int links = 0;
-  if (!above.empty() && above != "./") {
-    leaf.dir = TRY(walk(from.ino, above, /*follows=*/true, /*pins=*/false, links)).ino;
-  }
+  leaf.dir = TRY(directory_at(from, path.substr(0, start), links));
   if (mount_.users.is_complete() && mount_.groups.is_complete()) return leaf;
   const Result<Attr> occupant = fs_.lookup(caller_, leaf.dir, leaf.name);
   if (!mount_.has_ids_of(TRY(fs_.get_attr(leaf.dir))) ||

@@ -10,7 +10,7 @@ namespace {
 
 // Each has a channel, a thread and the paths of its open files. Every change visits them all.
 size_t max_sessions(uint64_t memory_bytes) {
-  return std::clamp<uint64_t>(memory_bytes / 16 / (2 * sizeof(Channel)), 8, 256);
+  return std::clamp<uint64_t>(memory_bytes / 16 / (sizeof(Channel) + kMaxDataBytes), 8, 256);
 }
 
 // Forgetting one costs only another notification.
@@ -29,7 +29,13 @@ Service::Service(LocalFilesystem& fs, fuse::Context& context)
              .negative_entries = context.invalidator.negative_entries(),
              .in_kernel = [&context](Ino ino) { return kernel_state(context, ino); },
              .is_synchronous = [&context] { return context.dirsync.load(); },
-             .is_oversubscribed = fuse::oversubscription_probe()},
+             .is_oversubscribed = fuse::oversubscription_probe(),
+             .expire_other_caches = [this](const Channel& own) { raise_epochs(&own); },
+             .invalidate =
+                 [&context](const Change& change) { context.invalidator.invalidate(change); },
+             .on_loss = [&context](
+                            uint64_t bytes,
+                            const Error& cause) { context.dirty_pages.note_loss(bytes, cause); }},
       max_sessions_(max_sessions(context.options.memory_bytes)) {}
 
 void Service::start(std::string device) {
@@ -93,8 +99,16 @@ void Service::retire(Sessions::iterator session) {
 
 void Service::on_update() {
   if (!is_active()) return;
+  mount_.updates.add();
+  raise_epochs();
+}
+
+void Service::raise_epochs(const Channel* except) {
+  if (active_sessions_ <= (except == nullptr ? 0 : 1)) return;
   const SharedLock lock(mutex_);
-  for (const Session& session : sessions_) session.raise_epoch();
+  for (const Session& session : sessions_) {
+    if (&session.channel() != except) ++session.channel().epoch;
+  }
 }
 
 void Service::on_change(const ChangeEvent& event) {
@@ -120,7 +134,8 @@ void Service::report(Stats& stats) {
   for (Session& session : sessions_) session.collect_counts();
   stats["bypass.clients"] = sessions_.size();
   stats["bypass.connections"] = sessions_ever_;
-  stats["bypass.calls"] = mount_.calls.sum();
+  stats["bypass.calls"] = mount_.calls.sum() + mount_.write_behind.posts();
+  stats["bypass.posted"] = mount_.write_behind.posts();
   stats["bypass.fallbacks"] = 0;
   for (size_t i = 0; i < kFallbackNames.size(); ++i) {
     const uint64_t count = mount_.fallbacks[i];

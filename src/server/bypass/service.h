@@ -21,11 +21,14 @@ class Service final : public fuse::BypassHooks, public ChangeSubscriber {
   // Ends every session, and refuses new ones.
   void stop();
   void report(Stats& stats);
+  // Hold one while serving the kernel or a verb.
+  WriteBehind::Visit visit() { return WriteBehind::Visit(mount_.write_behind); }
 
   Status control(pid_t thread, uint32_t command, std::string_view argument) override;
   bool is_active() const override { return active_sessions_ > 0; }
   void note_directory_read(Ino dir) override;
   void note_first_pages() override { on_update(); }
+  Status take_write_failure(Ino ino) override { return mount_.write_behind.take_failure(ino); }
   std::optional<Result<Attr>> hand_over(Ino dir, std::string_view name, bool creates) override {
     return mount_.handovers.resolve(dir, name, creates);
   }
@@ -41,6 +44,8 @@ class Service final : public fuse::BypassHooks, public ChangeSubscriber {
 
   Status add_session(std::unique_ptr<Peer> peer, Peer::Memory channel);
   void retire(Sessions::iterator session);
+  // Ends the life of all that the clients have cached.
+  void raise_epochs(const Channel* except = nullptr);
 
   fuse::Context& context_;
   Mount mount_;

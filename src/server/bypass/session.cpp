@@ -1,6 +1,7 @@
 #include "server/bypass/session.h"
 
 #include <linux/futex.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -12,7 +13,7 @@
 namespace bigdir::bypass {
 namespace {
 
-// How late a close, or the death of a client, may be noticed.
+// How late a post, a close, or the death of a client, may be noticed.
 constexpr timespec kLongestSleep{0, 100'000'000};
 // A client that has nothing open connects again when it needs to.
 constexpr int kIdleSleeps = 20;
@@ -22,6 +23,20 @@ constexpr int kPollsPerClockRead = 64;
 // that.
 constexpr std::chrono::milliseconds kAuditGap{10};
 
+// Looking for an idle core costs as much as a request.
+constexpr uint32_t kRequestsPerLook = 16;
+
+// Two threads that take turns are one load to the scheduler, so it may leave them on one core.
+void leave_core(int core) {
+  cpu_set_t allowed;
+  if (::sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (::sched_setaffinity(0, sizeof others, &others) == 0) {
+    ::sched_setaffinity(0, sizeof allowed, &allowed);
+  }
+}
+
 void wake(std::atomic<uint32_t>& word) { ::syscall(SYS_futex, &word, FUTEX_WAKE, 1); }
 
 }  // namespace
@@ -29,6 +44,7 @@ void wake(std::atomic<uint32_t>& word) { ::syscall(SYS_futex, &word, FUTEX_WAKE,
 Session::Session(Mount& mount, std::unique_ptr<Peer> peer, Peer::Memory channel)
     : mount_(mount), peer_(std::move(peer)), channel_(std::move(channel)) {
   channel_->epoch = 1;
+  channel_->server_core = announced_core_;
 }
 
 Session::~Session() {
@@ -40,7 +56,7 @@ void Session::start(std::function<void()> on_end) {
   thread_ = start_thread("bigdir-bypass", [this, on_end = std::move(on_end)] {
     serve();
     channel_->has_ended = 1;
-    raise_epoch();
+    ++channel_->epoch;
     wake(channel_->answered);
     collect_counts();
     on_end();
@@ -53,56 +69,76 @@ void Session::stop() {
 }
 
 void Session::serve() {
-  const InterruptScope scope([this] {
+  const InterruptScope scope([this]() -> Status {
+    if (is_stopping_) return Error(ENOTCONN, "it is being unmounted");
     const bool gives_up = is_over() || channel_->is_interrupted != 0 || peer_->has_ended();
     return gives_up ? Error(Error::kInterrupted) : Status();
   });
   Executor executor(mount_, peer_->caller(), *this, *channel_);
-  Duration next_audit = Environment::system().uptime() + kAuditGap;
-  for (uint32_t answered = 0;;) {
-    now_ = Environment::system().uptime();
-    if (!poll_for_request(executor, answered) && !await_request(executor, answered)) return;
-    // These are in the client's cache, and their misses can overlap.
-    prefetch_line(&channel_->request.times);
-    prefetch_line(channel_->data.data());
-    answered = channel_->requested;
-    if (is_over()) return;
-    if (now_ > next_audit) {
-      if (!peer_->has_same_rights()) return;
-      executor.recheck_mounts();
-      next_audit = now_ + kAuditGap;
+  next_audit_ = Environment::system().uptime() + kAuditGap;
+  while ((has_work(executor) || poll_for_work(executor) || await_work(executor)) && !is_over()) {
+    if (const uint32_t requested = channel_->requested; requested == answered_) {
+      executor.catch_up();
+    } else if (!answer(executor, requested)) {
+      return;
     }
-    executor.serve();
-    channel_->answered = answered;
-    if (channel_->client_sleeps != 0) wake(channel_->answered);
+    now_ = Environment::system().uptime();
   }
 }
 
-bool Session::poll_for_request(Executor& executor, uint32_t answered) {
+bool Session::answer(Executor& executor, uint32_t requested) {
+  if (now_ > next_audit_) {
+    if (!peer_->has_same_rights()) return false;
+    executor.recheck_mounts();
+    next_audit_ = now_ + kAuditGap;
+  }
+  if (requested % kRequestsPerLook == 0 && shares_core() && fuse::has_idle_core()) {
+    leave_core(::sched_getcpu());
+  }
+  executor.serve();
+  announce_core();
+  channel_->answered = answered_ = requested;
+  if (channel_->client_sleeps != 0) wake(channel_->answered);
+  return true;
+}
+
+bool Session::shares_core() const {
+  return channel_->client_core == static_cast<uint32_t>(::sched_getcpu());
+}
+
+void Session::announce_core() {
+  const uint32_t core = may_poll_ ? ::sched_getcpu() : Channel::kNoCoreToSpare;
+  if (std::exchange(announced_core_, core) != core) channel_->server_core = core;
+}
+
+bool Session::poll_for_work(const Executor& executor) {
+  // The client could not run meanwhile.
+  if (shares_core()) return false;
   const Duration allowance = spinner_.allowance(now_);
-  const uint32_t may_poll = allowance > Duration::zero() ? 1 : 0;
-  if (std::exchange(may_poll_, may_poll) != may_poll) channel_->may_poll = may_poll;
-  if (may_poll == 0) return false;
+  may_poll_ = allowance > Duration::zero();
+  if (!may_poll_) return false;
   for (const Duration end = now_ + allowance; now_ < end; now_ = Environment::system().uptime()) {
     for (int polls = 0; polls < kPollsPerClockRead; ++polls, relax_core()) {
-      if (channel_->requested != answered) return spinner_.found_request(), true;
-      executor.take_closed();
+      // The rest of a request then arrives together with its number, and not after it.
+      prefetch_line(&channel_->request.times);
+      prefetch_line(channel_->data.data());
+      if (has_work(executor)) return spinner_.found_request(), true;
     }
   }
   spinner_.found_nothing();
   return false;
 }
 
-bool Session::await_request(Executor& executor, uint32_t answered) {
+bool Session::await_work(Executor& executor) {
   channel_->server_sleeps = 1;
-  for (int idle_sleeps = 0; channel_->requested == answered;) {
+  for (int idle_sleeps = 0; !has_work(executor);) {
     if (is_over() || idle_sleeps == kIdleSleeps) return false;
-    if (::syscall(SYS_futex, &channel_->requested, FUTEX_WAIT, answered, &kLongestSleep) == 0 ||
+    if (::syscall(SYS_futex, &channel_->requested, FUTEX_WAIT, answered_, &kLongestSleep) == 0 ||
         errno != ETIMEDOUT) {
       continue;
     }
     if (peer_->has_ended()) return false;
-    executor.take_closed();
+    mount_.write_behind.end(*channel_);
     if (!executor.has_open_files()) ++idle_sleeps;
   }
   channel_->server_sleeps = 0;

@@ -17,8 +17,7 @@ class Session final : private Executor::Surroundings {
   // The thread calls `on_end` last.
   void start(std::function<void()> on_end);
   void stop();
-  // Ends the life of all that the client has cached. Any thread may call.
-  void raise_epoch() const { ++channel_->epoch; }
+  Channel& channel() const { return *channel_; }
   // Adds the client's own counts since the last call to the mount's. Any thread may call.
   void collect_counts();
 
@@ -27,11 +26,18 @@ class Session final : private Executor::Surroundings {
   std::optional<std::vector<MountEntry>> new_mount_table() override;
 
   void serve();
-  bool is_over() const { return is_stopping_ || channel_->has_ended != 0; }
-  // False if none came while there was a core to spare.
-  bool poll_for_request(Executor& executor, uint32_t answered);
   // False if the session is over.
-  bool await_request(Executor& executor, uint32_t answered);
+  bool answer(Executor& executor, uint32_t requested);
+  bool is_over() const { return is_stopping_ || channel_->has_ended != 0; }
+  bool has_work(const Executor& executor) const {
+    return channel_->requested != answered_ || executor.is_behind();
+  }
+  bool shares_core() const;
+  void announce_core();
+  // False if none came while there was a core to spare.
+  bool poll_for_work(const Executor& executor);
+  // False if the session is over.
+  bool await_work(Executor& executor);
 
   Mount& mount_;
   const std::unique_ptr<Peer> peer_;
@@ -42,8 +48,11 @@ class Session final : private Executor::Surroundings {
 
   // The thread's own.
   fuse::Spinner spinner_{mount_.is_oversubscribed};
-  uint32_t may_poll_ = 0;
+  uint32_t answered_ = 0;
+  bool may_poll_ = false;
+  uint32_t announced_core_ = Channel::kNoCoreToSpare;
   Duration now_{};
+  Duration next_audit_{};
   std::thread thread_;
 };
 

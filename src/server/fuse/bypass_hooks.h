@@ -23,6 +23,9 @@ class BypassHooks {
   // The kernel is about to get its first pages of a file, which a mapping could make dirty.
   virtual void note_first_pages() = 0;
 
+  // For fsync. Fails, once, if a write to this file has failed after its call had returned.
+  virtual Status take_write_failure(Ino ino) = 0;
+
   // A lookup or a create that may be part of a handover. If so, the result has a lookup count.
   virtual std::optional<Result<Attr>> hand_over(Ino dir, std::string_view name, bool creates) = 0;
   // For the directories that `hand_over` makes up.

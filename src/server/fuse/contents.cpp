@@ -121,6 +121,7 @@ Status on_fallocate(Request& request, fuse_ino_t ino, int mode, off_t offset, of
 }
 
 Status on_fsync(Request& request, fuse_ino_t ino, int data_only, fuse_file_info* info) {
+  if (request.context.bypass != nullptr) TRY(request.context.bypass->take_write_failure(Ino{ino}));
   return File(request, ino, info).sync(data_only != 0);
 }
 

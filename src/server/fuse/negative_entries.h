@@ -22,27 +22,32 @@ class RecentNegativeEntries final : public NegativeEntries {
  public:
   // Call before the reply. Returns the time.
   Duration add(Ino dir, std::string_view name) {
-    return slot(dir, name) = Environment::system().uptime();
+    const Duration now = Environment::system().uptime();
+    slot(dir, name) = now;
+    return any_ = now;
   }
   Duration sent_at(Ino dir, std::string_view name) const { return slot(dir, name); }
 
   bool may_contain(Ino dir, std::string_view name) const override {
-    std::atomic<Duration>& sent = slot(dir, name);
-    Duration then = sent;
-    if (then == Duration::zero()) return false;
-    // Clearing it spares later callers the clock.
-    return Environment::system().uptime() < then + kShortEntryLife ||
-           !sent.compare_exchange_strong(then, Duration::zero());
+    return is_recent(any_) && is_recent(slot(dir, name));
   }
 
  private:
   // Several times as many as the kernel can look up within one timeout.
   static constexpr size_t kSlots = 1 << 16;
 
+  static bool is_recent(std::atomic<Duration>& sent) {
+    Duration then = sent;
+    if (then == Duration::zero()) return false;
+    // Clearing it spares later callers the clock.
+    return Environment::system().uptime() < then + kShortEntryLife ||
+           !sent.compare_exchange_strong(then, Duration::zero());
+  }
   std::atomic<Duration>& slot(Ino dir, std::string_view name) const {
     return slots_[absl::HashOf(dir, name) % kSlots];
   }
 
+  mutable std::atomic<Duration> any_{};  // Spares most callers a cache miss.
   mutable std::vector<std::atomic<Duration>> slots_ = std::vector<std::atomic<Duration>>(kSlots);
 };
 

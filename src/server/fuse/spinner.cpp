@@ -45,6 +45,11 @@ void Spinner::found_nothing() {
   misses_ = std::min(misses_ + 1, kMaxMisses);
 }
 
+bool has_idle_core() {
+  static const long cores = sysconf(_SC_NPROCESSORS_ONLN);
+  return runnable_tasks().value_or(cores) < cores;
+}
+
 std::function<bool()> oversubscription_probe() {
   // With one core to share, the caller cannot run while we poll.
   if (usable_cores() < 2) return [] { return true; };

@@ -31,6 +31,8 @@ class Spinner {
   unsigned polls_to_skip_ = 0;
 };
 
+// Whether fewer tasks want to run right now than there are cores.
+bool has_idle_core();
 // The probe that a Spinner should use on this machine.
 std::function<bool()> oversubscription_probe();
 

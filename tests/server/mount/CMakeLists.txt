@@ -6,7 +6,6 @@ bigdir_label(mount twin "/Memory$")
 if(BIGDIR_BYPASS AND NOT CMAKE_CXX_FLAGS_RELEASE MATCHES sanitize)
   # These count the kernel's requests, or wait for them.
   set(of_the_kernel RoundTrips.* DirtyPages.UnpackedFilesStayCached* SlowStore.CtrlCEndsAWait*)
-  set(known_differences *AnUnlinkedFileLivesUntilItIsClosed* *AStopSignalEndsTheMountWhileRequests*)
-  string(JOIN : left_out ${of_the_kernel} ${known_differences})
+  string(JOIN : left_out ${of_the_kernel})
   bigdir_discover_tests(mount_under_run mount_tests EXTRA_ARGS --under-run TEST_FILTER -${left_out})
 endif()

@@ -2,6 +2,7 @@
 
 #include <linux/ioctl.h>
 #include <linux/limits.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <atomic>
@@ -13,7 +14,7 @@
 namespace bigdir::bypass {
 
 // Raise it with any change to this file.
-inline constexpr uint32_t kProtocolVersion = 1;
+inline constexpr uint32_t kProtocolVersion = 2;
 
 // An ioctl on any directory of a mount. The kernel vouches for the thread that sends it.
 struct Hello {
@@ -83,6 +84,13 @@ inline constexpr std::array<std::string_view, 8> kFallbackNames{
 struct Timestamp {
   int64_t seconds;
   int64_t nanoseconds;  // Or UTIME_NOW or UTIME_OMIT, in a request.
+
+  // The kernel refuses or clamps the others.
+  bool is_ordinary() const {
+    return nanoseconds == UTIME_NOW || nanoseconds == UTIME_OMIT ||
+           (nanoseconds >= 0 && nanoseconds < 1'000'000'000 && seconds != INT64_MAX &&
+            seconds != INT64_MIN);
+  }
 };
 
 struct Stat {
@@ -119,12 +127,48 @@ struct Request {
   std::array<Timestamp, 2> times;
 };
 
+// A lease lets a client *post* requests on one open file, which means not to wait for them. Each
+// kind includes those before it. See write_behind.h.
+enum class Lease : uint8_t { kNone, kWrites, kModeAndTimes, kOwner };
+
+inline constexpr uint32_t kMaxPosts = 64;
+inline constexpr uint32_t kMaxPostedBytes = 256 * 1024;
+inline constexpr uint64_t kMaxPostedOffset = uint64_t{1} << 48;
+// A bit of `Channel::posted`.
+inline constexpr uint32_t kLeaseHasEnded = 1U << 31;
+
+struct alignas(64) Post {
+  Request request;  // A write has the next bytes of `Channel::posted_data`.
+  uint64_t cycles;  // The time stamp counter, when the program made the call.
+};
+
+// Whether a request cannot be refused under `lease`, and so may be posted.
+inline bool covers(Lease lease, const Request& request) {
+  const auto& [atime, mtime] = request.times;
+  switch (request.op) {
+    case Op::kWrite:
+      return lease >= Lease::kWrites && request.offset <= kMaxPostedOffset && request.length > 0;
+    case Op::kChmod:
+      return lease >= Lease::kModeAndTimes;
+    case Op::kSetTimes:
+      return lease >= Lease::kModeAndTimes && atime.is_ordinary() && mtime.is_ordinary() &&
+             (atime.nanoseconds != UTIME_OMIT || mtime.nanoseconds != UTIME_OMIT);
+    case Op::kChown:
+      return lease >= Lease::kOwner;
+    default:
+      return false;
+  }
+}
+
 struct Reply {
   int64_t result;    // A count of bytes in `data`, or minus an errno.
   bool is_declined;  // Nothing was done, and the call must go through the mount.
   Fallback reason;
   bool is_cacheable;  // It stays true until `Channel::epoch` moves.
   bool is_in_kernel;  // The kernel could have answered from its cache.
+  Lease lease;        // A new one, on the file `leased`, which has `leased_size`.
+  uint16_t leased;
+  uint64_t leased_size;
   uint64_t offset;
   Stat stat;
 };
@@ -132,12 +176,17 @@ struct Reply {
 // One request at a time. Each side polls for a while, then sleeps on the other's counter.
 struct Channel {
   static constexpr size_t kLine = 64;
+  static constexpr uint32_t kNoCoreToSpare = UINT32_MAX;
 
   // Written by the client.
   alignas(kLine) std::atomic<uint32_t> requested;
   std::atomic<uint32_t> closed_count;
+  // How many of `posts` there are. The client adds one by compare-and-swap, so that it either comes
+  // before the server sets kLeaseHasEnded, or fails.
+  std::atomic<uint32_t> posted;
   std::atomic<uint32_t> client_sleeps;
   std::atomic<uint32_t> is_interrupted;
+  std::atomic<uint32_t> client_core;
   Request request;
   // A ring of handles that were closed. The server takes them before the next request.
   alignas(kLine) std::array<std::atomic<uint16_t>, kMaxHandles> closed;
@@ -148,14 +197,19 @@ struct Channel {
   // Written by the server.
   alignas(kLine) std::atomic<uint32_t> answered;
   std::atomic<uint32_t> server_sleeps;
-  std::atomic<uint32_t> may_poll;  // Whether there is a core to spare.
+  std::atomic<uint32_t> server_core;  // Or kNoCoreToSpare.
   Reply reply;
   alignas(kLine) std::atomic<uint64_t> epoch;  // Rises with every change to the filesystem.
 
   // Either side sets it, for good. A request that the server has not answered by then was not done.
   alignas(kLine) std::atomic<uint32_t> has_ended;
+  // The errno of a post that failed, and its file. The client clears it when it tells the program.
+  std::atomic<int32_t> failure;
+  std::atomic<uint64_t> failed_ino;
 
   alignas(kLine) std::array<char, 2 * PATH_MAX + kMaxDataBytes> data;
+  std::array<Post, kMaxPosts> posts;
+  std::array<char, kMaxPostedBytes> posted_data;
 };
 
 // The head of a record of getdents64. Its name follows, ended by a zero and padded to eight bytes.
