@@ -1,10 +1,11 @@
 #include "base/hash.h"
 
+#include <xxhash.h>
+
 // Where the library has it, this chooses the widest vector instructions that the processor has.
 #if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
 #include <xxh_x86dispatch.h>
-#else
-#include <xxhash.h>
+#undef XXH3_64bits_withSeed  // Names are too short to gain.
 #endif
 
 namespace bigdir {

@@ -85,7 +85,7 @@ Status ReadTransaction::fetch(const Pointer& pointer, BlockKind kind) {
   const Status status = [&]() -> Status {
     if (kind == BlockKind::kNode) {
       block.node = TRY(read_node(context_.backend, pointer, kind));
-      context_.cache.insert(pointer, block.node);
+      context_.cache.offer(pointer, block.node, continues_scan_);
       return {};
     }
     std::string buffer;

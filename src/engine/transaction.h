@@ -31,7 +31,7 @@ class ReadTransaction {
   using Visitor = absl::FunctionRef<Result<bool>(Key, std::string_view value)>;
   using DeferredIo = std::function<Status()>;
 
-  Result<std::optional<std::string_view>> get(Key key);
+  Result<std::optional<std::string_view>> get(Key key, bool* is_dirty_page = nullptr);
   // For pages, only the keys mean anything. If there is a place for `damage`, the scan puts that
   // there and goes on with the records that can be read.
   Status scan(KeyRange range, Visitor visit, Status* damage = nullptr);
@@ -94,6 +94,7 @@ class ReadTransaction {
   EngineContext& context_;
   LockMode mode_;  // Changes only between attempts.
   bool wants_exclusive_ = false;
+  bool continues_scan_ = false;  // The last leaf that it sought follows the one before.
   // These two last for one attempt. Many attempts need only the memtables.
   std::optional<NodeCache::Reader> cache_;
   struct {

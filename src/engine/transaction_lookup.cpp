@@ -37,6 +37,7 @@ Result<Leaf> ReadTransaction::leaf_for(Key key) {
     // A scan passes a leaf many times over, which must not count as reuse.
     if (const Node* cached = cache().peek(hint.leaf)) return Leaf{borrowed(cached), hint.range};
   }
+  continues_scan_ = key == hint.range.end;
   Result<Leaf> leaf = find_leaf(
       checkpoint.tree, key,
       [this](const Pointer& pointer) -> Result<NodeRef> { return borrowed(TRY(node(pointer))); });
@@ -46,31 +47,34 @@ Result<Leaf> ReadTransaction::leaf_for(Key key) {
   return leaf;
 }
 
-Result<std::optional<ReadTransaction::Found>> ReadTransaction::find(Key key) {
+Result<std::optional<std::string_view>> ReadTransaction::get(Key key, bool* is_dirty_page) {
   for (const Memtable* layer : {state_.active.get(), state_.frozen.get()}) {
-    if (layer == nullptr) break;
+    if (layer == nullptr || layer->changes().empty()) continue;
     if (const KeyChange* change = layer->changes().find(key)) {
       if (change->state == KeyChange::State::kErased) return std::nullopt;
-      return Found{change->bytes(), change->state == KeyChange::State::kDirtyPage};
+      if (is_dirty_page != nullptr) *is_dirty_page = change->state == KeyChange::State::kDirtyPage;
+      return change->bytes();
     }
     if (layer->changes().hidden_until(key)) return std::nullopt;
   }
   if (last_found_.node == nullptr || !last_found_.range.contains(key)) {
-    const Leaf stretch = TRY(leaf_for(key));
-    if (stretch.node == nullptr && stretch.damage) return *stretch.damage;
-    if (stretch.node == nullptr) return std::nullopt;
-    last_found_ = {stretch.node.get(), stretch.range};
+    const Result<Leaf> stretch = leaf_for(key);
+    if (!stretch.ok()) return stretch.error();
+    if (stretch->node == nullptr && stretch->damage) return *stretch->damage;
+    if (stretch->node == nullptr) return std::nullopt;
+    last_found_ = {stretch->node.get(), stretch->range};
   }
   const Node* leaf = last_found_.node;
   const size_t index = leaf->lower_bound(key);
   if (index == leaf->size() || leaf->key(index) != key) return std::nullopt;
-  return Found{leaf->value(index), false};
+  return leaf->value(index);
 }
 
-Result<std::optional<std::string_view>> ReadTransaction::get(Key key) {
-  const std::optional<Found> found = TRY(find(key));
-  if (!found) return std::nullopt;
-  return found->bytes;
+Result<std::optional<ReadTransaction::Found>> ReadTransaction::find(Key key) {
+  bool is_dirty_page = false;
+  const std::optional<std::string_view> bytes = TRY(get(key, &is_dirty_page));
+  if (!bytes) return std::nullopt;
+  return Found{*bytes, is_dirty_page};
 }
 
 template <class Visit>

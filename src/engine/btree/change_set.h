@@ -49,6 +49,7 @@ class ChangeSet {
     void next() {
       if (++at_ == map_->end()) return skip_exhausted_maps();
       key_ = at_->first;
+      __builtin_prefetch(&*at_ + 8);
     }
 
    private:

@@ -134,9 +134,14 @@ class KeyMap {
       const uint64_t guess = key.id == least.id ? key.offset - least.offset : key.id - least.id;
       if (has_at(guess, key)) return guess;
       if (size == 0 || items[size - 1].first < key) return size;
-      size_t index = 0;
-      for (size_t count = size; count > 1; count -= count / 2)
-        index += count / 2 * static_cast<size_t>(items[index + count / 2 - 1].first < key);
+      // Two rounds of loads that do not wait for each other beat the six of a binary search.
+      constexpr size_t kStep = 8;
+      size_t first = 0;
+      for (size_t i = kStep - 1; i < size; i += kStep)
+        first += kStep * static_cast<size_t>(items[i].first < key);
+      size_t index = first;
+      for (size_t i = first; i < std::min(first + kStep - 1, size); ++i)
+        index += static_cast<size_t>(items[i].first < key);
       return index;
     }
 

@@ -71,42 +71,50 @@ bool Node::decode(std::string_view payload) {
   values_ = values.data();
   if (!in.ok() || size_ == 0 || level_ > kMaxTreeLevel) return false;
 
-  // Copies, which the compiler can keep in registers.
-  const Column ids = ids_;
-  const Column offsets = offsets_;
-  const Column ends = ends_;
+  uint64_t end = 0;
+  for (size_t i = 0; i < size_; ++i) {
+    if (ends_.at(i) - end > kMaxValueBytes) return false;
+    end = ends_.at(i);
+  }
   Key before = key(0);
-  uint64_t end = ends.at(0);
-  bool sound = end <= kMaxValueBytes && ends.at(size_ - 1) == values.size();
   for (size_t i = 1; i < size_; ++i) {
-    const Key next{ids.at(i), offsets.at(i)};
-    sound &= std::exchange(before, next) < next;
-    sound &= ends.at(i) - end <= kMaxValueBytes;
-    end = ends.at(i);
+    if (!(before < key(i))) return false;
+    before = key(i);
   }
   first_ = key(0);
   last_ = key(size_ - 1);
   mean_value_bytes_ = values.size() * 256 / size_;
-  return sound && last_ < kEndKey;
+  return end == values.size() && last_ < kEndKey;
 }
 
 // Inode numbers, positions and pages are consecutive, so a key's distance from the first is most
-// often its index. Then the key, its bounds and its value are fetched from memory all at once.
+// often its index, or else in proportion to it. So the key, its bounds and its value can be fetched
+// from memory all at once.
 size_t Node::lower_bound(Key wanted) const {
-  const uint64_t guess =
-      wanted.id == first_.id ? wanted.offset - first_.offset : wanted.id - first_.id;
-  if (guess >= size_) return search(wanted);
+  if (!(first_ < wanted)) return 0;
+  if (last_ < wanted) return size_;
+  const bool is_one_object = first_.id == last_.id;
+  const uint64_t span = is_one_object ? last_.offset - first_.offset : last_.id - first_.id;
+  uint64_t guess = is_one_object ? wanted.offset - first_.offset : wanted.id - first_.id;
+  if (span + 1 != size_) {
+    guess =
+        static_cast<uint64_t>(static_cast<double>(guess) / static_cast<double>(span) * (size_ - 1));
+  }
   prefetch_line(ends_.data + guess * ends_.width);
   prefetch_line(values_ + guess * mean_value_bytes_ / 256);
-  return key(guess) == wanted ? guess : search(wanted);
+  if (key(guess) == wanted) return guess;
+
+  constexpr size_t kNear = 4;
+  const size_t low = guess - std::min<size_t>(guess, kNear);
+  const size_t high = std::min<size_t>(guess + kNear, size_ - 1);
+  if (!(key(low) < wanted)) return search(wanted, 0, low);
+  return key(high) < wanted ? search(wanted, high, size_ - 1) : search(wanted, low, high);
 }
 
-size_t Node::search(Key wanted) const {
-  size_t first = 0;
-  for (size_t count = size_; count > 1; count -= count / 2) {
-    first += key(first + count / 2 - 1) < wanted ? count / 2 : 0;
-  }
-  return first + (key(first) < wanted ? 1 : 0);
+size_t Node::search(Key wanted, size_t below, size_t not_below) const {
+  for (size_t count = not_below - below; count > 1; count -= count / 2)
+    below += count / 2 * static_cast<size_t>(key(below + count / 2) < wanted);
+  return below + 1;
 }
 
 void NodeBuilder::add(Key key, std::string_view value) {

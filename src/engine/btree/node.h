@@ -62,7 +62,8 @@ class Node {
 
   Column decode_column(Decoder& in) const;
   bool decode(std::string_view payload);
-  size_t search(Key wanted) const;
+  // The lower bound, given the indexes of a key that is below `wanted` and of one that is not.
+  size_t search(Key wanted, size_t below, size_t not_below) const;
 
   uint8_t level_ = 0;
   uint16_t size_ = 0;

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <list>
+#include <vector>
 
 #include "base/shared_mutex.h"
 #include "base/stats.h"
@@ -30,11 +31,16 @@ class NodeCache {
     const SharedLock lock_;
   };
 
-  explicit NodeCache(uint64_t capacity_bytes) : capacity_bytes_(capacity_bytes) {}
+  explicit NodeCache(uint64_t capacity_bytes);
 
   // Null if it is not here.
   NodeRef find(const Pointer& pointer);
   void insert(const Pointer& pointer, NodeRef node);
+  // For a node that was read. Among far more leaves than fit, most are not needed again in time. So
+  // a full cache only lets a leaf visit, and gives its memory to the next while the processor still
+  // has it cached. So it is with the leaves of a long scan, for which fresh memory would cost more
+  // than reading them. A leaf stays if it is used during its visit, or comes again soon.
+  void offer(const Pointer& pointer, NodeRef node, bool continues_scan = false);
   void erase(const Pointer& pointer);
   void report(Stats& stats);
 
@@ -50,8 +56,8 @@ class NodeCache {
   struct Resident {
     NodeRef node;
     std::list<Id>::iterator place;
+    Queue* queue = nullptr;
     mutable uint8_t uses = 0;  // Readers raise it atomically.
-    bool is_main = false;
 
     uint64_t bytes() const;
   };
@@ -59,14 +65,22 @@ class NodeCache {
 
   static Id id_of(const Pointer& pointer) { return {pointer.segment.serial, pointer.offset}; }
   const Resident* use(const Pointer& pointer) REQUIRES_SHARED(mutex_);
-  void evict_or_promote_one() REQUIRES(mutex_);
+  uint64_t bytes() const REQUIRES(mutex_) {
+    return visitors_.bytes + probation_.bytes + main_.bytes;
+  }
+  void add(Id id, NodeRef node, Queue& queue) REQUIRES(mutex_);
+  // Also notes this visit.
+  bool has_visited(Id id) REQUIRES(mutex_);
+  void evict_or_promote_oldest(Queue& queue) REQUIRES(mutex_);
   void remove(Residents::iterator at) REQUIRES(mutex_);
 
   const uint64_t capacity_bytes_;
   SharedMutex mutex_;
   Residents residents_ GUARDED_BY(mutex_);
+  Queue visitors_ GUARDED_BY(mutex_);
   Queue probation_ GUARDED_BY(mutex_);
   Queue main_ GUARDED_BY(mutex_);
+  std::vector<uint16_t> past_visitors_ GUARDED_BY(mutex_);  // Fingerprints, direct-mapped.
   ShardedCounter hits_;
   ShardedCounter misses_;
 };

@@ -43,8 +43,10 @@ Status VolumeTransaction::retry_in_past(const Status& outcome, kv::Body body) {
 
 Result<Inode> VolumeTransaction::stored_inode(Ino ino) {
   if (raw(ino) >= kInoLimit) return Error(Error::kNoInode);
-  const std::optional<std::string_view> value = TRY(reader_->get(inode_key(ino)));
-  if (value) return decode_inode(ino, *value);
+  // Not TRY, whose copy would stall. See Result.
+  const Result<std::optional<std::string_view>> value = reader_->get(inode_key(ino));
+  if (!value.ok()) return value.error();
+  if (*value) return decode_inode(ino, **value);
   missing_ = ino;
   return Error(Error::kNoInode);
 }
@@ -65,7 +67,8 @@ Status VolumeTransaction::list(const Inode& dir, Position after, Stamp horizon,
   TRY(reader_->scan(
       {entry_key(dir.ino(), first_beyond(after)), entry_key(dir.ino(), end)},
       [&](Key key, std::string_view value) -> Result<bool> {
-        return visit(TRY(decode_entry(key, value)));
+        const Result<Entry> entry = decode_entry(key, value);
+        return entry.ok() ? visit(*entry) : entry.error();
       },
       &damage));
   return damage.ok() ? damage : unless_entries_are_whole(*reader_, dir, damage.error());

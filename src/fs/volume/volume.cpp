@@ -43,7 +43,7 @@ EngineSettings engine_settings(const VolumeOptions& options) {
 IndexLimits index_limits(const VolumeOptions& options, bool can_store) {
   const uint64_t budget = dirhash_bytes(options);
   const VolumeTuning& tuning = options.tuning;
-  // A table takes up to 24 bytes a name, and several must fit.
+  // A table takes up to 26 bytes a name, and several must fit.
   const uint64_t table_names =
       std::clamp(std::bit_floor(budget / 128), tuning.min_run_names, tuning.max_table_names);
   return {budget,    tuning.min_run_names,      table_names,

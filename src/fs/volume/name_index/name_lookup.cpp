@@ -51,12 +51,11 @@ struct RunMatches : std::vector<IndexRecord> {};
 
 NameIndex::Found NameIndex::find(kv::ReadTransaction& tx, const Inode& dir, std::string_view name,
                                  ScanCursors& cursors) {
+  if (!limits_.verify) return look_up(tx, dir, name, cursors);
   const std::optional<Entry> found = TRY(look_up(tx, dir, name, cursors));
-  if (limits_.verify) {
-    const std::optional<Entry> scanned = TRY(scan(tx, dir, name, kFirstNamePosition, cursors));
-    CHECK(found.has_value() == scanned.has_value() &&
-          (!found || found->position == scanned->position));
-  }
+  const std::optional<Entry> scanned = TRY(scan(tx, dir, name, kFirstNamePosition, cursors));
+  CHECK(found.has_value() == scanned.has_value() &&
+        (!found || found->position == scanned->position));
   return found;
 }
 
@@ -78,9 +77,11 @@ NameIndex::Found NameIndex::look_up(kv::ReadTransaction& tx, const Inode& dir,
   indexed_lookups_.tally();
   IndexCache::note_use(*index);
   const NameHash wanted = hash(name);
-  const std::optional<Entry> found = TRY(find_indexed(tx, *index, name, wanted));
-  RecentLookup::in(*index).note(wanted, found);
-  if (found || index->indexed_to >= end_position(dir)) return found;
+  Found found = find_indexed(tx, *index, name, wanted);
+  if (!found.ok()) return found;
+  RecentLookup::in(*index).note(wanted, *found);
+  if (*found) return found;
+  if (index->indexed_to >= end_position(dir)) return std::nullopt;
   return scan(tx, dir, name, index->indexed_to, cursors);
 }
 

@@ -15,9 +15,17 @@ void NameTable::reserve(uint64_t names) {
 }
 
 void NameTable::resize(uint64_t slots) {
+  place_newest();
+  filter_ = std::vector<uint64_t>(slots / kSlotsPerWord);
   for (const uint64_t slot : std::exchange(slots_, std::vector<uint64_t>(slots))) {
-    if (slot != 0) place(slot);
+    if (slot == 0) continue;
+    place(slot);
+    add_to_filter(hash_of(slot));
   }
+}
+
+void NameTable::place_newest() {
+  if (newest_ != 0) place(std::exchange(newest_, 0));
 }
 
 void NameTable::place(uint64_t slot) {
@@ -29,11 +37,15 @@ void NameTable::place(uint64_t slot) {
 void NameTable::insert(IndexRecord record) {
   if (size_ == 0) base_ = raw(record.position) - 1;
   reserve(++size_);
-  place(raw(record.hash) << kPositionBits | (raw(record.position) - base_));
+  place_newest();
+  newest_ = raw(record.hash) << kPositionBits | (raw(record.position) - base_);
+  add_to_filter(record.hash);
+  prefetch_line(&slots_[home(record.hash)]);
 }
 
 void NameTable::erase(IndexRecord record) {
   if (size_ == 0) return;
+  place_newest();
   size_t gap = home(record.hash);
   for (; slots_[gap] == 0 || position_of(slots_[gap]) != record.position; gap = after(gap)) {
     if (slots_[gap] == 0) return;
@@ -53,13 +65,15 @@ std::vector<IndexRecord> NameTable::sorted() const {
   std::vector<IndexRecord> records;
   records.reserve(size_);
   // Slots are nearly in order already, so each record moves only a step or two.
-  for (const uint64_t slot : slots_) {
-    if (slot == 0) continue;
+  const auto add = [&](uint64_t slot) {
+    if (slot == 0) return;
     records.push_back({hash_of(slot), position_of(slot)});
     for (size_t i = records.size() - 1; i > 0 && records[i] < records[i - 1]; --i) {
       std::swap(records[i], records[i - 1]);
     }
-  }
+  };
+  for (const uint64_t slot : slots_) add(slot);
+  add(newest_);
   return records;
 }
 

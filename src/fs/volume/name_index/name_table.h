@@ -22,6 +22,12 @@ inline uint64_t scale(NameHash hash, uint64_t count) {
   return __uint128_t{raw(hash)} * count >> kNameHashBits;
 }
 
+// For a Bloom filter whose word is chosen by the leading bits of a hash: three bits in that word.
+inline uint64_t filter_bits(NameHash hash) {
+  const auto bit = [&](int shift) { return uint64_t{1} << (raw(hash) >> shift & 63); };
+  return bit(0) | bit(6) | bit(12);
+}
+
 struct IndexRecord {
   NameHash hash{};
   Position position{};
@@ -31,6 +37,9 @@ struct IndexRecord {
 
 // An open-addressing table from hash to position, for one stretch of a directory's positions.
 // It holds no names, so every match must be checked against the entry.
+//
+// A large one outgrows the processor's cache, and a create should not wait for that. So a small
+// Bloom filter answers most failed lookups, and a name takes its slot only when the next comes.
 class NameTable {
  public:
   // Whether `position` is near enough to the others to be stored.
@@ -38,8 +47,8 @@ class NameTable {
     return size_ == 0 || raw(position) - base_ <= kPositionMask;
   }
   uint64_t size() const { return size_; }
-  uint64_t memory_bytes() const { return slots_.size() * sizeof(uint64_t); }
-  static uint64_t memory_bytes_for(uint64_t names) { return slots_for(names) * sizeof(uint64_t); }
+  uint64_t memory_bytes() const { return bytes_of(slots_.size()); }
+  static uint64_t memory_bytes_for(uint64_t names) { return bytes_of(slots_for(names)); }
 
   void reserve(uint64_t names);
   // Positions must rise.
@@ -48,12 +57,13 @@ class NameTable {
   std::vector<IndexRecord> sorted() const;
 
   void prefetch(NameHash hash) const {
-    if (!slots_.empty()) prefetch_line(&slots_[home(hash)]);
+    if (!slots_.empty()) prefetch_line(&filter_[home(hash) / kSlotsPerWord]);
   }
 
   template <class Positions>
   void find(NameHash hash, Positions& matches) const {
-    if (slots_.empty()) return;
+    if (slots_.empty() || (filter_bits(hash) & ~filter_[home(hash) / kSlotsPerWord]) != 0) return;
+    if (newest_ != 0 && hash_of(newest_) == hash) matches.push_back(position_of(newest_));
     for (size_t i = home(hash); slots_[i] != 0; i = after(i)) {
       if (hash_of(slots_[i]) == hash) matches.push_back(position_of(slots_[i]));
     }
@@ -63,16 +73,24 @@ class NameTable {
   // A slot is the hash, then the position's distance from `base_`, which is never zero.
   static constexpr int kPositionBits = 64 - kNameHashBits;
   static constexpr uint64_t kPositionMask = (uint64_t{1} << kPositionBits) - 1;
+  static constexpr uint64_t kSlotsPerWord = 16;  // Of the filter.
 
   static uint64_t slots_for(uint64_t names);
+  static uint64_t bytes_of(uint64_t slots) {
+    return (slots + slots / kSlotsPerWord) * sizeof(uint64_t);
+  }
   static NameHash hash_of(uint64_t slot) { return NameHash{slot >> kPositionBits}; }
   Position position_of(uint64_t slot) const { return Position{base_ + (slot & kPositionMask)}; }
   size_t home(NameHash hash) const { return raw(hash) * slots_.size() >> kNameHashBits; }
   size_t after(size_t index) const { return (index + 1) & (slots_.size() - 1); }
+  void add_to_filter(NameHash hash) { filter_[home(hash) / kSlotsPerWord] |= filter_bits(hash); }
   void place(uint64_t slot);
+  void place_newest();
   void resize(uint64_t slots);
 
   std::vector<uint64_t> slots_;
+  std::vector<uint64_t> filter_;  // Erased names stay in it until the table is resized.
+  uint64_t newest_ = 0;           // A slot that is yet to be placed, or zero.
   uint64_t size_ = 0;
   uint64_t base_ = 0;
 };

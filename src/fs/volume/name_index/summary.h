@@ -23,19 +23,15 @@ class Summary {
 
   void add(NameHash hash) {
     const std::atomic_ref word(word_of(hash));
-    word.store(word.load(std::memory_order_relaxed) | bits_of(hash), std::memory_order_relaxed);
+    word.store(word.load(std::memory_order_relaxed) | filter_bits(hash), std::memory_order_relaxed);
   }
   bool may_hold(NameHash hash) const {
-    return (bits_of(hash) & ~std::atomic_ref(word_of(hash)).load(std::memory_order_relaxed)) == 0;
+    return (filter_bits(hash) & ~std::atomic_ref(word_of(hash)).load(std::memory_order_relaxed)) ==
+           0;
   }
 
  private:
-  // The leading bits of a hash choose the word, and the trailing ones choose three bits in it.
   uint64_t& word_of(NameHash hash) const { return words_[scale(hash, size_)]; }
-  static uint64_t bits_of(NameHash hash) {
-    const auto bit = [&](int shift) { return uint64_t{1} << (raw(hash) >> shift & 63); };
-    return bit(0) | bit(6) | bit(12);
-  }
 
   const uint64_t size_;
   const LargeArray<uint64_t> words_;
