@@ -19,7 +19,7 @@ struct File {
   uint64_t offset;
   bypass::Stat stat;
   uint64_t stat_epoch;  // Zero if `stat` may be out of date.
-  PathKey path;         // With a slash at its end, and true only in `path_epoch`.
+  PathKey path;         // A directory's, and true only in `path_epoch`.
   uint64_t path_epoch;
 
   // Null if there are too many.

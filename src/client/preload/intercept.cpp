@@ -8,7 +8,6 @@
 #include "client/preload/exec.h"
 #include "client/preload/fallback.h"
 #include "client/preload/patcher.h"
-#include "client/preload/plan/patch_plan.h"
 #include "client/preload/routes.h"
 #include "client/preload/spares.h"
 #include "client/preload/state_lock.h"
@@ -222,11 +221,12 @@ bool can_start() {
 // Only glibc passes these arguments.
 [[gnu::constructor]] void start(int /*argc*/, char** /*argv*/, char** environment) {
   if (!is_glibc()) return;
-  libc_text = load_plan(find_variable(environment, kPlanVariable));
+  const Patcher patcher(find_variable(environment, kPlanVariable));
+  libc_text = patcher.libc_text();
   if (libc_text.empty() || !can_start()) return;
   bool* const flag = map_memory<bool>();
   if (flag == nullptr || sys(SYS_madvise, flag, 1, MADV_WIPEONFORK) != 0 || !watch_thread() ||
-      !find_restorer(libc_text) || !apply_plan()) {
+      !find_restorer(libc_text) || !patcher.apply()) {
     return;
   }
   start_signals(on_trap);

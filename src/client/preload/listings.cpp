@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/prefetch.h"
+
 namespace bigdir::preload {
 namespace {
 
@@ -11,12 +13,23 @@ uint64_t stats_since_batch = 0;
 // Returns how many entries there are. `stats` is null, or has one for each.
 uint64_t take_in(std::string_view records, const bypass::Stat* stats, PathKey dir, uint64_t epoch) {
   uint64_t entries = 0;
-  for (; !records.empty(); ++entries) {
-    const auto* record = reinterpret_cast<const bypass::Dirent*>(records.data());
-    if (stats != nullptr && stats[entries].ino != 0) {
-      remember_stat(dir.with(records.data() + sizeof *record), epoch, stats[entries]);
+  while (!records.empty()) {
+    // A few at a time, so that their cache misses overlap.
+    std::array<PathKey, 16> keys;
+    size_t count = 0;
+    for (; count < keys.size() && !records.empty(); ++count) {
+      const auto* record = reinterpret_cast<const bypass::Dirent*>(records.data());
+      if (stats != nullptr) {
+        prefetch_stat(keys[count] = dir.with(records.data() + sizeof *record));
+        prefetch_line(&stats[entries + count].ino);
+        prefetch_line(&stats[entries + count].seconds);
+      }
+      records.remove_prefix(record->bytes);
     }
-    records.remove_prefix(record->bytes);
+    for (size_t i = 0; i < count && stats != nullptr; ++i) {
+      if (stats[entries + i].ino != 0) remember_stat(keys[i], epoch, stats[entries + i]);
+    }
+    entries += count;
   }
   return entries;
 }

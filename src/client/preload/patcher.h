@@ -3,14 +3,31 @@
 #include <span>
 #include <string_view>
 
+#include "client/preload/plan/libc_image.h"
+#include "client/preload/plan/patch_plan.h"
+
 namespace bigdir::preload {
 
 bool is_glibc();
 
-// Reads the plan that `variable` leads to. Returns libc's code, or nothing if the plan is not for
-// it. From then on `sys` makes its calls from there.
-std::span<char> load_plan(std::string_view variable);
-// Redirects libc's system calls to `bigdir_intercept`, all or none. There must be no other thread.
-bool apply_plan();
+// Makes libc's system calls enter this library, by the plan that `bigdir run` has made.
+class Patcher {
+ public:
+  // `variable` is the value of kPlanVariable.
+  explicit Patcher(std::string_view variable);
+  ~Patcher();
+  Patcher(const Patcher&) = delete;
+  Patcher& operator=(const Patcher&) = delete;
+
+  // Empty unless the plan is for this libc.
+  std::span<char> libc_text() const { return libc_.text; }
+  // The process must have one thread.
+  bool apply() const;
+
+ private:
+  long file_ = -1;
+  LibcImage libc_;
+  Plan plan_;
+};
 
 }  // namespace bigdir::preload

@@ -216,7 +216,7 @@ Outcome open_target(Exchange& exchange, int flags, uint32_t mode) {
   // The open's own change may have moved the epoch, so the server says which one the reply is of.
   file->stat_epoch = reply.is_cacheable ? exchange.connection.epoch_for(reply.offset) : 0;
   if (reply.is_cacheable && file->is_directory()) {
-    file->path = exchange.target.from->key(epoch).with(exchange.target.path).with("/");
+    file->path = exchange.target.from->key(epoch).with(exchange.target.path);
     file->path_epoch = epoch;
   }
   const bool has_contents = file->is_regular() && static_cast<uint64_t>(*bytes) == reply.stat.size;

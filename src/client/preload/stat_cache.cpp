@@ -2,6 +2,10 @@
 
 #include <sys/random.h>
 
+#include <utility>
+
+#include "base/prefetch.h"
+
 namespace bigdir::preload {
 namespace {
 
@@ -31,7 +35,7 @@ PathKey mix(PathKey key, uint64_t input) {
 }
 
 // A key may lie in either slot of a pair.
-Slot* pair_for(PathKey key) { return &slots[key.first % slots_in_use & ~size_t{1}]; }
+Slot* pair_for(PathKey key) { return &slots[key.first & (slots_in_use - 2)]; }
 
 }  // namespace
 
@@ -40,14 +44,25 @@ PathKey PathKey::of_directory(const Connection& connection, uint64_t ino) {
   return mix(mix(seed, connection.serial()), ino);
 }
 
-PathKey PathKey::with(std::string_view more) const {
+PathKey PathKey::with(std::string_view path) const {
+  constexpr uint64_t kEndOfName = '/';
   PathKey key = *this;
-  for (const char byte : more) key = mix(key, static_cast<unsigned char>(byte));
-  return key;
+  uint64_t word = 0;
+  for (const char byte : path) {
+    word = word << 8 | static_cast<unsigned char>(byte);
+    if (byte == '/' || word >> 56 != 0) key = mix(key, std::exchange(word, 0));
+  }
+  return mix(key, word << 8 | kEndOfName);
 }
 
-// No path has this byte.
+// No path gives this word.
 PathKey PathKey::followed() const { return mix(*this, 0); }
+
+void prefetch_stat(PathKey key) {
+  if (slots == nullptr) return;
+  const auto* pair = reinterpret_cast<const char*>(pair_for(key));
+  for (size_t at = 0; at < 2 * sizeof(Slot); at += alignof(Slot)) prefetch_line(pair + at);
+}
 
 const bypass::Stat* find_stat(PathKey key, uint64_t epoch) {
   if (slots == nullptr) return nullptr;

@@ -12,7 +12,8 @@ struct PathKey {
   uint64_t second;
 
   static PathKey of_directory(const Connection& connection, uint64_t ino);
-  PathKey with(std::string_view more) const;
+  // Going on from this directory. `with("a").with("b")` is `with("a/b")`.
+  PathKey with(std::string_view path) const;
   // For what a symbolic link at this path leads to.
   PathKey followed() const;
   friend bool operator==(const PathKey&, const PathKey&) = default;
@@ -20,6 +21,7 @@ struct PathKey {
 
 // A Stat without a number says that the name is missing.
 const bypass::Stat* find_stat(PathKey key, uint64_t epoch);
+void prefetch_stat(PathKey key);
 void remember_stat(PathKey key, uint64_t epoch, const bypass::Stat& stat);
 // Call it when a stat had to be asked for. The cache grows while that keeps happening in one epoch.
 void note_stat_miss(uint64_t epoch);

@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstring>
 #include <fstream>
 #include <vector>
@@ -20,37 +21,53 @@ constexpr uint32_t kJumpBytes = 5;
 constexpr uint32_t kShortJumpBytes = 2;
 constexpr uint32_t kShortJumpReach = 120;
 
+// A profiler finds no symbols in a part, so malloc and memcpy should be in none. But each part
+// costs every process a call.
+constexpr uint32_t kLargestGapInPart = 16 * Plan::kPageBytes;
+
+// Puts a jump to a trampoline over the instructions before each `syscall`. The trampoline runs
+// those, and enters the library with the address after the `syscall` in rcx.
 class Planner {
  public:
-  explicit Planner(Disassembly libc) : libc_(std::move(libc)) {}
+  explicit Planner(Disassembly libc) : libc_(std::move(libc)), patched_(libc_.image) {}
 
-  std::optional<std::string> plan(PlanHeader header) {
+  std::optional<std::string> write(Plan plan) {
     for (size_t i = 1; i + 1 < code_.size(); ++i) {
       if (code_[i].kind != Instruction::Kind::kSyscall) continue;
-      if (libc_.bytes_of(code_[i + 1]) == "\xc3") header.gadget = code_[i].offset;
+      if (libc_.bytes_of(code_[i + 1]) == "\xc3") plan.gadget = code_[i].offset;
       const std::optional<long> number = number_of(i);
       if (!(number && is_irrelevant(*number)) && !redirect(i)) return std::nullopt;
     }
-    header.patches = patches_.size();
-    header.relocations = relocations_.size();
-    header.code_bytes = trampolines_.size();
-    std::string file;
-    append(file, std::span(&header, 1));
-    append(file, std::span(patches_));
-    append(file, std::span(relocations_));
-    file += trampolines_;
-    if (header.gadget == 0 || trampolines_.size() > PlanHeader::kMaxCodeBytes ||
-        file.size() > PlanHeader::kMaxFileBytes) {
+    const std::vector<Plan::Part> parts = patched_parts();
+    if (plan.gadget == 0 || trampolines_.size() > Plan::kTrampolineBytes ||
+        parts.size() > plan.parts.size()) {
       return std::nullopt;
     }
-    file.resize(PlanHeader::kMaxFileBytes);
+    std::ranges::copy(parts, plan.parts.begin());
+    std::string file(bytes_of(plan));
+    file.resize(Plan::kPageBytes);
+    file += trampolines_;
+    file.resize(Plan::kPageBytes + Plan::kTrampolineBytes);
+    for (const auto [offset, bytes] : parts) file.append(patched_, offset, bytes);
     return file;
   }
 
  private:
   template <class T>
-  static void append(std::string& to, std::span<T> items) {
-    to.append(reinterpret_cast<const char*>(items.data()), items.size_bytes());
+  static std::string_view bytes_of(const T& value) {
+    return {reinterpret_cast<const char*>(&value), sizeof value};
+  }
+
+  std::vector<Plan::Part> patched_parts() const {
+    constexpr uint32_t kPage = Plan::kPageBytes;
+    std::vector<Plan::Part> parts;
+    for (uint32_t page = 0, end = 0; page < patched_.size(); page += kPage) {
+      if (patched_.compare(page, kPage, libc_.image.substr(page, kPage)) == 0) continue;
+      if (parts.empty() || page - end > kLargestGapInPart) parts.push_back({page});
+      end = page + kPage;
+      parts.back().bytes = end - parts.back().offset;
+    }
+    return parts;
   }
 
   std::optional<long> number_of(size_t syscall) const {
@@ -101,11 +118,16 @@ class Planner {
     const size_t first = *run;
     const std::optional<uint32_t> jump = roomy ? code_[first].offset : take_padding(first);
     if (!jump) return false;
-    patches_.push_back({code_[first].offset, *jump, static_cast<uint32_t>(trampolines_.size())});
+    const uint32_t distance = Plan::kTrampolines + trampolines_.size() - (*jump + kJumpBytes);
+    patched_.replace(*jump, kJumpBytes, std::string("\xe9").append(bytes_of(distance)));
+    // A site that is too short for that has a short jump to it.
+    if (const uint32_t site = code_[first].offset; site != *jump) {
+      patched_[site] = '\xeb';
+      patched_[site + 1] = static_cast<char>(*jump - (site + kShortJumpBytes));
+    }
     for (size_t i = first; i < syscall; ++i) move_to_trampoline(code_[i]);
     emit("\x48\x8d\x0d", code_[syscall].end());  // lea TARGET(%rip), %rcx
-    emit("\xff\x25", 0);                         // jmp *ENTRY(%rip)
-    relocations_.pop_back();                     // The entry pointer moves with the trampolines.
+    emit("\xff\x25", Plan::kEntryPointer);       // jmp *ENTRY(%rip)
     return true;
   }
 
@@ -126,17 +148,15 @@ class Planner {
   // An instruction that has the distance to `target` between `head` and `tail`.
   void emit(std::string_view head, uint32_t target, std::string_view tail = {}) {
     trampolines_ += head;
-    relocations_.push_back(trampolines_.size());
-    const uint32_t distance = target - (trampolines_.size() + sizeof distance + tail.size());
-    append(trampolines_, std::span(&distance, 1));
-    trampolines_ += tail;
+    const uint32_t distance =
+        target - (Plan::kTrampolines + trampolines_.size() + sizeof distance + tail.size());
+    trampolines_.append(bytes_of(distance)).append(tail);
   }
 
   Disassembly libc_;
   const std::vector<Instruction>& code_ = libc_.code;
-  std::vector<Patch> patches_;
-  std::vector<Relocation> relocations_;
-  std::string trampolines_ = std::string(kEntryPointerBytes, '\0');
+  std::string patched_;
+  std::string trampolines_;
 };
 
 // The start of its code, and of each function in its table for unwinding.
@@ -170,9 +190,9 @@ std::optional<std::string> plan_libc_patches(std::string_view token) {
       image.find(build_id) == std::string::npos || libc->text_file_offset != text_start) {
     return std::nullopt;
   }
-  PlanHeader header{.build_id = libc->build_id};
-  token.copy(header.token.data(), header.token.size());
-  return Planner(Disassembly(image, function_starts(*libc))).plan(header);
+  Plan plan{.build_id = libc->build_id};
+  token.copy(plan.token.data(), plan.token.size());
+  return Planner(Disassembly(image, function_starts(*libc))).write(plan);
 }
 
 }  // namespace bigdir::preload

@@ -11,34 +11,28 @@ namespace bigdir::preload {
 // Its value is the plan's token, and then its path.
 inline constexpr std::string_view kPlanVariable = "BIGDIR_RUN";
 
-// The file is a PlanHeader, its patches, its relocations and the trampolines' code.
-struct PlanHeader {
-  static constexpr size_t kMaxCodeBytes = 16 * 1024;
-  static constexpr size_t kMaxFileBytes = 32 * 1024;
+// The file has a Plan, the trampolines, and patched copies of the parts of libc, each on a page
+// boundary. A process maps them, which costs much less than to copy the pages and patch them
+// itself.
+struct Plan {
+  static constexpr size_t kPageBytes = 4096;
+  static constexpr size_t kTrampolineBytes = 4 * kPageBytes;
+  // From libc's base, as are all offsets. It is as far as a jump reaches, where nothing else is
+  // yet.
+  static constexpr int32_t kTrampolines = INT32_MIN + (16 << 20);
+  // The address at which they enter the library is here.
+  static constexpr int32_t kEntryPointer = kTrampolines - static_cast<int32_t>(kPageBytes);
+
+  struct Part {
+    uint32_t offset;
+    uint32_t bytes;
+  };
 
   // The path is under /proc, and may be another process's by now.
   std::array<char, 32> token;
   std::array<char, 32> build_id;  // Padded with zeros.
-  uint32_t patches;
-  uint32_t relocations;
-  uint32_t code_bytes;
-  uint32_t gadget;  // A `syscall` that is followed by `ret`. All offsets are from libc's base.
+  uint32_t gadget;                // A `syscall` that is followed by `ret`.
+  std::array<Part, 16> parts;     // The unused ones have no bytes.
 };
-
-// Puts a jump to a trampoline over the instructions before a `syscall`. The trampoline runs those,
-// and enters the library with the address after the `syscall` in rcx.
-struct Patch {
-  uint32_t site;
-  // Where the jump is. If the site is too short for it, it is in padding, and a short jump leads
-  // on.
-  uint32_t jump;
-  uint32_t trampoline;
-};
-
-// Four bytes of a trampoline, which hold a distance as if the trampolines were at libc's base.
-using Relocation = uint32_t;
-
-// The trampolines begin with the address at which they enter the library.
-inline constexpr size_t kEntryPointerBytes = 8;
 
 }  // namespace bigdir::preload

@@ -34,7 +34,7 @@ constexpr bool is_irrelevant(long number) {
     case SYS_sched_rr_get_interval: case SYS_kill: case SYS_tkill: case SYS_tgkill: case SYS_pause:
     case SYS_rt_sigreturn: case SYS_rt_sigpending: case SYS_rt_sigsuspend: case SYS_rt_sigtimedwait:
     case SYS_rt_sigqueueinfo: case SYS_rt_tgsigqueueinfo: case SYS_sigaltstack: case SYS_exit:
-    case SYS_arch_prctl:
+    case SYS_arch_prctl: case SYS_settimeofday: case SYS_clock_settime:
       // clang-format on
       return true;
     default:
