@@ -56,6 +56,7 @@ void serve_messages(bypass::Mount& mount, Ino anchor, std::string_view input) {
       channel->closed[channel->closed_count++ % bypass::kMaxHandles] = message.closes - 1;
     }
     executor.serve();
+    executor.read_ahead();
     CHECK(!std::string_view(channel->data.data(), kPageBytes).starts_with(kSecret));
   }
 }

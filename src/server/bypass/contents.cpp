@@ -1,16 +1,8 @@
-// The requests on what an open file or directory holds.
-
-#include <cstring>
+// The requests on what an open file holds.
 
 #include "server/bypass/executor.h"
 
 namespace bigdir::bypass {
-namespace {
-
-// The client's cache of attributes is several times as large.
-constexpr size_t kMaxEntriesWithStats = 1024;
-
-}  // namespace
 
 Status Executor::check_file(const Handle& file, int access) {
   if (file.is_directory || (file.access != access && file.access != O_RDWR)) return Error(EBADF);
@@ -52,50 +44,6 @@ Executor::Count Executor::copy(const Handle& file) {
   TRY(check_file(to, O_WRONLY));
   return fs_.copy_range(caller_, file.ino, to.ino,
                         {request_.offset, request_.other_offset, request_.length});
-}
-
-Executor::Count Executor::list(Handle& dir) {
-  if (dir.listing == nullptr || (dir.is_anchor && dir.listed_to != request_.offset)) {
-    dir.listing = TRY(fs_.open_dir(caller_, dir.ino));
-  }
-  const bool with_stats = request_.flags != 0 && reply_.is_cacheable;
-  // The entries of a mount inside this one would have the attributes of what it covers.
-  const bool may_stat =
-      with_stats && rules_for(dir).resolves_paths && fs_.access(caller_, dir.ino, X_OK).ok();
-  const size_t room = std::min<uint64_t>(
-      request_.length, kMaxDataBytes - (with_stats ? kMaxEntriesWithStats * sizeof(Stat) : 0));
-  std::vector<Stat> stats;
-  size_t used = 0;
-  bool is_full = false;
-  reply_.offset = request_.offset;
-  const auto add = [&](const ListedEntry& entry) {
-    const Dirent head{raw(entry.ino), raw(entry.position),
-                      static_cast<uint16_t>(round_up(sizeof head + entry.name.size() + 1, 8)),
-                      raw(entry.type)};
-    is_full = head.bytes > room - used || stats.size() == kMaxEntriesWithStats;
-    if (is_full) return false;
-    char* record = &channel_.data[used];
-    std::memset(record + head.bytes - 8, 0, 8);
-    std::memcpy(record, &head, sizeof head);
-    std::memcpy(record + sizeof head, entry.name.data(), entry.name.size());
-    used += head.bytes;
-    reply_.offset = head.position;
-    // A file without blocks may have dirty pages in the kernel. See `stat`.
-    const bool is_sure =
-        entry.attr != nullptr &&
-        (entry.attr->blocks > 0 || entry.attr->size == 0 || !S_ISREG(entry.attr->mode));
-    if (with_stats) stats.push_back(is_sure ? stat_for(*entry.attr) : Stat{});
-    return true;
-  };
-  const Status listed = dir.listing->read(Position{request_.offset},
-                                          may_stat ? Detail::kAttributes : Detail::kNames, add);
-  if (used == 0) TRY(is_full ? Error(EINVAL) : listed);
-  // The kernel gives ENOENT for a directory that has been removed.
-  if (used == 0 && TRY(fs_.get_attr(dir.ino)).links == 0) return Error(ENOENT);
-  dir.listed_to = reply_.offset;
-  std::ranges::copy(std::as_bytes(std::span(stats)),
-                    reinterpret_cast<std::byte*>(&channel_.data[used]));
-  return used;
 }
 
 Executor::Count Executor::hand_over(Handle& file) {

@@ -177,6 +177,7 @@ void Executor::recheck_mounts() {
   if (!table) return;
   mount_.write_behind.end(channel_);
   ++channel_.epoch;
+  batch_.is_unsent = false;
   rules_.clear();
   has_covered_mounts_ = false;
   for (const MountEntry& mount : *table) {
@@ -227,7 +228,7 @@ void Executor::close(Handle& handle) {
   const Ino ino = std::exchange(handle.ino, kNoIno);
   if (ino == kNoIno) return;
   if (&handle - handles_.data() == leased_) mount_.write_behind.end(channel_);
-  handle.listing.reset();
+  if (std::exchange(handle.listing, nullptr) != nullptr) batch_.is_unsent = false;
   if (!handle.handover.empty()) mount_.handovers.remove(std::exchange(handle.handover, {}));
   if (std::exchange(handle.is_anchor, false)) return;
   --open_files_;

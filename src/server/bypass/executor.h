@@ -27,6 +27,8 @@ class Executor {
 
   // Answers the request in the channel.
   void serve();
+  // After an answer: prepares the next one, if that is easy to foresee.
+  void read_ahead();
   // Makes what the client has posted, and closes the handles that it has given up.
   void catch_up();
   bool is_behind() const {
@@ -60,6 +62,24 @@ class Executor {
   struct Leaf {
     Ino dir;
     std::string_view name;
+  };
+
+  struct BatchRequest {
+    HandleId dir;
+    uint64_t after;
+    uint64_t room;
+    bool with_stats;
+    uint64_t updates;  // The answer holds while their count is this.
+    friend bool operator==(const BatchRequest&, const BatchRequest&) = default;
+  };
+  // Part of a listing.
+  struct Batch {
+    BatchRequest request{};
+    bool is_unsent = false;
+    bool is_full = false;
+    uint64_t end = 0;
+    std::string records;
+    std::vector<Stat> stats;
   };
 
   using Count = Result<uint64_t>;
@@ -108,8 +128,11 @@ class Executor {
   Count write(const Handle& file);
   Count truncate(const Handle& file);
   Count copy(const Handle& file);
-  Count list(Handle& dir);
   Count hand_over(Handle& file);
+
+  // listings.cpp
+  Count list(Handle& dir);
+  Status read_batch(const BatchRequest& wanted);
 
   Mount& mount_;
   LocalFilesystem& fs_;
@@ -124,6 +147,8 @@ class Executor {
   bool has_covered_mounts_ = false;
   DirectoryCache directories_;
   uint64_t updates_by_others_ = 0;  // When that was last known to be true.
+  Batch batch_;
+  std::optional<BatchRequest> next_batch_;
 
   // The request at hand, copied out of the channel.
   Request request_{};

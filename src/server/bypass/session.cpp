@@ -99,6 +99,7 @@ bool Session::answer(Executor& executor, uint32_t requested) {
   announce_core();
   channel_->answered = answered_ = requested;
   if (channel_->client_sleeps != 0) wake(channel_->answered);
+  executor.read_ahead();
   return true;
 }
 

@@ -12,6 +12,7 @@ class UpdateCount {
     ++own_;
     ++all_;
   }
+  uint64_t by_all() const { return all_; }
   // For a thread that changes only one filesystem.
   uint64_t by_other_threads() const { return all_ - own_; }
 
