@@ -16,7 +16,14 @@ from results import Results, Target
 FILE_BYTES = 1000
 BATCH = 256
 BUDGET_MIB = 128
-TARGETS = {"import": 10, "export": 10, "find -size": 20, "du": 20, "rm -r": 500}
+TARGETS = {
+    "import": 10,
+    "export": 10,
+    "find -size": 20,
+    "du": 20,
+    "rm -r": 500,
+    "import --update": 2,
+}
 
 
 class Bench:
@@ -25,7 +32,7 @@ class Bench:
         self.files = files
         self.with_ext4 = ext4
         self.results = results
-        (home / "ext4").mkdir(parents=True, exist_ok=True)
+        home.mkdir(parents=True, exist_ok=True)
         os.chdir(home)
         os.environ["PATH"] = f"{bigdir.parent}:{os.environ['PATH']}"
         if not Path("all.tar").exists():
@@ -43,21 +50,24 @@ class Bench:
         results.expect(Target("import's peak MiB", peak, at_most=BUDGET_MIB))
 
     @contextmanager
-    def ext4(self) -> Iterator[None]:
-        device = run("losetup", "--find", "--show", "--direct-io=on", "ext4.img").strip()
+    def ext4(self, name: str = "ext4") -> Iterator[None]:
+        Path(name).mkdir(exist_ok=True)
+        device = run("losetup", "--find", "--show", "--direct-io=on", f"{name}.img").strip()
         try:
-            run("mount", "-o", "noatime", device, "ext4")
+            run("mount", "-o", "noatime", device, name)
             try:
                 yield
             finally:
-                run("umount", "ext4")
+                run("umount", name)
         finally:
             run("losetup", "--detach", device)
 
     def time_cold(self, row: str, column: str, script: str) -> None:
         """The programs are in memory, and the data is not."""
         drop_caches()
-        shell("bigdir --version; for tool in tar find du rm sync cat; do $tool --version; done")
+        shell(
+            "bigdir --version; for tool in tar find du rm sync cat rsync; do $tool --version; done"
+        )
         began = time.perf_counter()
         shell(script)
         self.results.add(f"{row}, s", column, time.perf_counter() - began)
@@ -73,12 +83,16 @@ def shell(script: str) -> str:
     return run("bash", "-e", "-o", "pipefail", "-c", script)
 
 
+def make_ext4(image: str, files: int) -> None:
+    inodes = files + files // 4
+    shell(f"rm -f {image}; truncate -s {inodes * 6 + 2**20}K {image}")
+    shell(f"mkfs.ext4 -q -N {inodes} -E lazy_itable_init=0,lazy_journal_init=0 {image}")
+
+
 def import_tar(bench: Bench) -> None:
     shell("rm -f v.bigdir; bigdir create v.bigdir")
     if bench.with_ext4:
-        inodes = bench.files + bench.files // 4
-        shell(f"rm -f ext4.img; truncate -s {inodes * 6 + 2**20}K ext4.img")
-        shell(f"mkfs.ext4 -q -N {inodes} -E lazy_itable_init=0,lazy_journal_init=0 ext4.img")
+        make_ext4("ext4.img", bench.files)
     bench.compare(
         "import",
         "bigdir import all.tar v.bigdir:/d",
@@ -100,6 +114,23 @@ def search(bench: Bench) -> None:
     if bench.with_ext4:
         shell("export LC_ALL=C; cmp <(cut -d/ -f3 ours | sort) <(cut -d/ -f3 theirs | sort)")
     bench.compare("du", "bigdir du -s v.bigdir:/d", "du -s ext4/d")
+
+
+def update(bench: Bench) -> None:
+    """Both sides read one source, which has an ext4 of its own."""
+    if not Path("source.img").exists():
+        make_ext4("source.img", bench.files)
+        with bench.ext4("source"):
+            shell("mkdir source/d; tar -C source/d -xf all.tar")
+    ours = "bigdir import --update source/d v.bigdir:/d"
+    theirs = "rsync -a source/d/ ext4/d"
+    with bench.ext4("source"):
+        # Inode numbers are never reused, so a file that is copied again gets another.
+        numbers = "bigdir find v.bigdir:/d -printf '%i\\n' | cksum"
+        before = shell(numbers)
+        bench.compare("import --update", ours, f"{theirs}; sync -f ext4")
+        if shell(numbers) != before:
+            raise RuntimeError("import --update copied files that had not changed")
 
 
 def read_from_python(bench: Bench) -> None:
@@ -206,6 +237,7 @@ STEPS = {
     "import": import_tar,
     "export": export_tar,
     "search": search,
+    "update": update,
     "python": read_from_python,
     "remove": remove,
     "remove-more": remove_more,

@@ -73,8 +73,8 @@ class AtomicFile {
 class Exporter {
  public:
   Exporter(Job& job, const std::string& place, const std::string& destination,
-           const OpenPlace& from)
-      : job_(job), place_(place), destination_(destination), from_(from) {}
+           const OpenPlace& from, const ops::Exclusions& excluded)
+      : job_(job), place_(place), destination_(destination), from_(from), excluded_(excluded) {}
 
   Status run() {
     job_.set_subject(place_);
@@ -136,7 +136,10 @@ class Exporter {
     // An export has nothing to commit, so Ctrl-C needs no grace period.
     const InterruptScope at_once(Interruption::check);
     TRY(ops::relay(
-        [&](ops::MemberSink& sink) { return send_place(job_, place_, *from_.place, wanted, sink); },
+        [&](ops::MemberSink& sink) {
+          return send_place(job_, place_, *from_.place, {.wanted = wanted, .excluded = excluded_},
+                            sink);
+        },
         [&](std::string_view batch) -> Status {
           TRY(Interruption::check());
           return with_name(output_name_, replay(batch, writer, job_));
@@ -148,6 +151,7 @@ class Exporter {
   const std::string& place_;
   const std::string& destination_;
   const OpenPlace& from_;
+  const ops::Exclusions& excluded_;
   const std::string output_name_ = destination_ == "-" ? "standard output" : destination_;
   bool has_padded_file_ = false;
 };
@@ -155,12 +159,14 @@ class Exporter {
 }  // namespace
 
 Status export_verb(Invocation& call) {
-  std::string place;
-  std::string destination;
+  Transfer transfer;
+  std::string& place = transfer.source;
+  std::string& destination = transfer.destination;
   TRY(call.parse(
       {.parameters = {{"PLACE", &place, kPlaceHelp},
                       {"DEST", &destination,
                        "A directory, an archive, VOLUME:/path, or - for a tar on standard output"},
+                      exclude_option(transfer.rules.excluded),
                       call.volume_options()},
        .notes = "DEST is an archive if it ends in .tar, .tar.gz, .tgz, .tar.bz2, .tar.xz,\n"
                 ".tar.zst, .zip or .cpio. Members are named relative to PLACE.",
@@ -169,11 +175,11 @@ Status export_verb(Invocation& call) {
     if (ops::ArchiveFormat::named(volume->path)) {
       return Error(EINVAL, destination + ": an archive cannot be written into a VOLUME");
     }
-    return copy_between_places(call, place, destination, Copied::kAnything);
+    return copy_between_places(call, transfer);
   }
   return Job::run(call, PlaceUse::kRead, [&](Job& job) -> Status {
     const OpenPlace from = TRY(job.places().open(place, LastLink::kFollow));
-    return Exporter(job, place, destination, from).run();
+    return Exporter(job, place, destination, from, transfer.rules.excluded).run();
   });
 }
 

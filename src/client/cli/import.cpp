@@ -4,6 +4,7 @@
 
 #include "client/cli/job.h"
 #include "client/cli/transfer.h"
+#include "ops/archive/host_place.h"
 #include "ops/archive/host_tree.h"
 
 namespace bigdir::cli {
@@ -38,11 +39,32 @@ class HostTreeCounter {
   std::jthread thread_;
 };
 
-// Copies a directory or an archive of the host into a place.
+// Leaves out the members of an archive that are excluded.
+class ExcludingSink final : public ops::ForwardingSink {
+ public:
+  ExcludingSink(ops::MemberSink& next, const ops::Exclusions& excluded)
+      : ForwardingSink(next), excluded_(excluded) {}
+
+  Status add(const ops::Member& member) override {
+    skips_ = excluded_.cover(member.path, member.attr.is_directory());
+    return skips_ ? Status() : ForwardingSink::add(member);
+  }
+  Status write(uint64_t offset, std::string_view bytes) override {
+    return skips_ ? Status() : ForwardingSink::write(offset, bytes);
+  }
+  Status end_contents(std::optional<uint64_t> size) override {
+    return skips_ ? Status() : ForwardingSink::end_contents(size);
+  }
+
+ private:
+  const ops::Exclusions& excluded_;
+  bool skips_ = false;
+};
+
+// Copies a directory, an archive or a file of the host into a place.
 class HostImport {
  public:
-  HostImport(const std::string& source, const std::string& place)
-      : source_(source), place_(place) {}
+  HostImport(const Transfer& transfer, bool unpacks) : transfer_(transfer), unpacks_(unpacks) {}
 
   Status run(Job& job) {
     UniqueFd input(source_ == "-" ? ::dup(STDIN_FILENO)
@@ -50,29 +72,54 @@ class HostImport {
     struct stat status{};
     if (!input.valid() || ::fstat(input.get(), &status) != 0) return Error::from_errno(source_);
     if (::isatty(input.get()) != 0) return Error(EINVAL, input_name_ + ": it is a terminal");
+    // Standard input, also as /dev/stdin, has no name to give to a copy.
+    const bool is_file = S_ISREG(status.st_mode) && source_ != "-" && source_ != "/dev/stdin";
+    if (!unpacks_ && !is_file) return Error(EINVAL, input_name_ + ": --no-unpack takes a file");
 
+    if (transfer_.creates) TRY(job.places().create_volume(place_));
     const OpenPlace target = TRY(job.places().open(place_, LastLink::kFollow));
     const auto id = ops::HostId::of(status);
     if (id == target.volume_file || id == ops::HostId::at(target.mounted_at)) {
       return Error(EINVAL, input_name_ + ": it cannot be imported into itself");
     }
+    std::error_code error;
+    const std::filesystem::path real = std::filesystem::canonical(source_, error);
+    if (rules_.deletes && target.is_mounted() &&
+        real.native().starts_with(target.mounted_at.native() + '/')) {
+      return deletes_its_source(transfer_);
+    }
     job.set_subject(input_name_);
-    return S_ISDIR(status.st_mode) ? import_directory(job, std::move(input), target)
-                                   : import_archive(job, input.get(), status.st_size, target);
+    if (S_ISDIR(status.st_mode)) return import_directory(job, std::move(input), target);
+
+    const std::string name(split_last_name(source_).second);
+    if (!is_file || (unpacks_ && ops::is_archive(name, input.get()))) {
+      return import_archive(job, input.get(), status.st_size, target);
+    }
+    if (error) return Error(error.value()).within(source_);
+    return copy_one_file(
+        job, transfer_,
+        {ops::host_place(real.parent_path(), real.filename(), ops::Sent::kAll), name});
   }
 
  private:
   Status import_directory(Job& job, UniqueFd directory, const OpenPlace& target) const {
-    PlaceImport importer(job, place_, *target.place, umask_);
+    PlaceImport importer(job, place_, *target.place, rules_);
     TRY(importer.begin());
-    const std::vector excluded{target.volume_file, ops::HostId::at(target.mounted_at)};
+    ops::HostFilter filter{{target.volume_file, ops::HostId::at(target.mounted_at)},
+                           rules_.excluded};
+    if (rules_.updates) {
+      filter.find_unchanged = [&](auto members) { return importer.find_unchanged(members); };
+    }
+    // How much of the tree will be left out is not known.
+    const bool takes_all = !rules_.updates && rules_.excluded.patterns.empty();
     std::optional<HostTreeCounter> counter;
-    if (job.progress().is_visible()) counter.emplace(source_);
+    if (job.progress().is_visible() && takes_all) counter.emplace(source_);
     return importer.with_tally(importer.run([&](ops::MemberSink& sink) {
-      ProgressSink counted(sink, job.progress(),
-                           [&](const ops::Tally& done) { return counter->fraction(done); });
+      ProgressSink counted(sink, job.progress(), [&](const ops::Tally& done) {
+        return counter ? counter->fraction(done) : std::nullopt;
+      });
       return with_name(input_name_,
-                       ops::read_host_tree(std::move(directory), excluded, counted, job));
+                       ops::read_host_tree(std::move(directory), filter, counted, job));
     }));
   }
 
@@ -82,14 +129,16 @@ class HostImport {
     // In an empty directory that nobody else can write to, one pass is enough: everything there
     // afterwards came from the archive, and can be removed if the checksum fails.
     const bool can_roll_back = !target.is_mounted() && (!before.ok() || before->entries == 0);
-    ops::ArchiveRead reading{.umask = umask_, .verifies_first = !can_roll_back};
+    ops::ArchiveRead reading{.umask = rules_.umask, .verifies_first = !can_roll_back};
 
-    PlaceImport importer(job, place_, *target.place, umask_);
+    PlaceImport importer(job, place_, *target.place, rules_);
     const Status outcome = importer.run([&](ops::MemberSink& sink) {
-      ProgressSink counted(sink, job.progress(), [&](const ops::Tally&) -> std::optional<double> {
-        if (size == 0) return std::nullopt;
-        return fraction_of({.bytes = reading.bytes_read}, {.bytes = size * reading.passes});
-      });
+      ExcludingSink included(sink, rules_.excluded);
+      ProgressSink counted(
+          included, job.progress(), [&](const ops::Tally&) -> std::optional<double> {
+            if (size == 0) return std::nullopt;
+            return fraction_of({.bytes = reading.bytes_read}, {.bytes = size * reading.passes});
+          });
       return with_name(input_name_, ops::read_archive(fd, reading, counted, job));
     });
     if (!reading.sent_corrupt_data || !can_roll_back) return importer.with_tally(outcome);
@@ -107,30 +156,37 @@ class HostImport {
     return emptied.code() == ENOENT ? Status() : emptied;
   }
 
-  const std::string& source_;
-  const std::string& place_;
+  const Transfer& transfer_;
+  const bool unpacks_;
+  const std::string& source_ = transfer_.source;
+  const std::string& place_ = transfer_.destination;
+  const ops::ImportRules& rules_ = transfer_.rules;
   const std::string input_name_ = source_ == "-" ? "standard input" : source_;
-  const uint32_t umask_ = current_umask();
 };
 
 }  // namespace
 
 Status import_verb(Invocation& call) {
-  std::string source;
-  std::string place;
+  Transfer transfer{.may_rename = true};
+  bool keeps_packed = false;
   TRY(call.parse(
-      {.parameters = {{"SOURCE", &source,
-                       "A directory, an archive, VOLUME:/path, or - for standard input"},
-                      {"PLACE", &place, kPlaceHelp},
+      {.parameters = {{"SOURCE", &transfer.source,
+                       "A directory, an archive, a file, VOLUME:/path, or - for standard input"},
+                      {"PLACE", &transfer.destination, kPlaceHelp},
+                      {"--create", &transfer.creates, "Make the volume if it is missing"},
+                      {"--update", &transfer.rules.updates, "Skip files whose size and time agree"},
+                      {"--delete", &transfer.rules.deletes, "Remove from PLACE what SOURCE lacks"},
+                      exclude_option(transfer.rules.excluded),
+                      {"--no-unpack", &keeps_packed, "Copy a file as it is, even an archive"},
                       call.volume_options()},
        .notes = "Takes tar, zip and cpio, compressed or not. Links, holes, owners, times and\n"
                 "extended attributes are kept. PLACE is made if it is missing, and files of the\n"
-                "same names are replaced, so running it again completes an import that stopped.",
+                "same names are replaced, so running it again completes an import that stopped.\n"
+                "Any other file is copied as by cp(1).",
        .example = "bigdir import images.tar.zst data.bigdir:/images"}));
-  if (VolumePath::parse(source))
-    return copy_between_places(call, source, place, Copied::kDirectory);
+  if (VolumePath::parse(transfer.source)) return copy_between_places(call, transfer);
   return Job::run(call, PlaceUse::kChange,
-                  [&](Job& job) { return HostImport(source, place).run(job); });
+                  [&](Job& job) { return HostImport(transfer, !keeps_packed).run(job); });
 }
 
 }  // namespace bigdir::cli

@@ -133,6 +133,15 @@ Result<OpenPlace> Places::open_in_volume(const VolumePath& where, LastLink last_
                    source.in_bucket() ? ops::HostId() : ops::HostId::at(source.location)};
 }
 
+Status Places::create_volume(const std::string& text) const {
+  const std::optional<VolumePath> where = VolumePath::parse(text);
+  if (!where) return Error(EINVAL, text + ": --create takes VOLUME:/path");
+  const Source source = TRY(parse_source(where->volume));
+  if (source.kind != SourceKind::kVolume) return Error(EINVAL, where->volume + ": not a volume");
+  const SourceOptions options = TRY(parse_mount_options(source, option_lists_)).source;
+  return TRY(source_exists(source, options)) ? Status() : create_source(source, options);
+}
+
 // Whoever can open a volume can do anything to its bytes, so no permissions apply.
 Paths Places::paths() const { return {*volume_, kRootIno, Caller::checked(), Escape::kStayAtRoot}; }
 

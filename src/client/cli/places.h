@@ -47,6 +47,8 @@ class Places {
   // Valid until the next call. Errors name the place, or its volume.
   Result<OpenPlace> open(const std::string& text, LastLink last_link);
   Result<OpenPlace> open_in_volume(const VolumePath& where, LastLink last_link);
+  // Makes the volume of `text`, unless it exists.
+  Status create_volume(const std::string& text) const;
   // Whether `inner` is or would be at or below `outer`, in the volume that was opened last.
   Result<bool> lies_within(std::string_view inner, std::string_view outer) const;
   // Makes every change to a volume durable.

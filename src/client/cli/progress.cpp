@@ -69,19 +69,19 @@ void Progress::clear() {
 Status ProgressSink::add(const ops::Member& member) {
   ++tally_.files;
   tally_.bytes += member.contents.size();
-  return next_.add(member);
+  return ForwardingSink::add(member);
 }
 
 Status ProgressSink::write(uint64_t offset, std::string_view bytes) {
   tally_.bytes += bytes.size();
   TRY(poll());
-  return next_.write(offset, bytes);
+  return ForwardingSink::write(offset, bytes);
 }
 
 Status ProgressSink::poll() {
   TRY(Interruption::check());
   if (progress_.is_visible()) progress_.show(tally_, fraction_ ? fraction_(tally_) : std::nullopt);
-  return next_.poll();
+  return ForwardingSink::poll();
 }
 
 }  // namespace bigdir::cli

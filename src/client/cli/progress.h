@@ -40,20 +40,18 @@ class Progress {
 };
 
 // Forwards a stream to `next`, shows its progress, and ends it at Ctrl-C.
-class ProgressSink final : public ops::MemberSink {
+class ProgressSink final : public ops::ForwardingSink {
  public:
   using Fraction = std::function<std::optional<double>(const ops::Tally&)>;
 
   ProgressSink(ops::MemberSink& next, Progress& progress, Fraction fraction)
-      : next_(next), progress_(progress), fraction_(std::move(fraction)) {}
+      : ForwardingSink(next), progress_(progress), fraction_(std::move(fraction)) {}
 
   Status add(const ops::Member& member) override;
   Status write(uint64_t offset, std::string_view bytes) override;
-  Status end_contents(std::optional<uint64_t> size) override { return next_.end_contents(size); }
   Status poll() override;
 
  private:
-  ops::MemberSink& next_;
   Progress& progress_;
   const Fraction fraction_;
   ops::Tally tally_;

@@ -4,32 +4,36 @@
 #include <sys/stat.h>
 
 #include "client/cli/mount_options.h"
+#include "fs/name.h"
 #include "ops/bulk/relay.h"
 
 namespace bigdir::cli {
 namespace {
 
-// Names the top if it is not a directory, so that it is created inside the destination.
-class TopNamer final : public ops::MemberSink {
+// Gives a name to the one member of a stream, so that it is created inside the destination.
+class TopNamer final : public ops::ForwardingSink {
  public:
-  TopNamer(ops::MemberSink& next, std::string_view name) : next_(next), name_(name) {}
+  TopNamer(ops::MemberSink& next, std::string_view name) : ForwardingSink(next), name_(name) {}
 
   Status add(const ops::Member& member) override {
-    if (!member.path.empty() || member.attr.is_directory()) return next_.add(member);
     ops::Member file = member;
     file.path = name_;
-    return next_.add(file);
+    return ForwardingSink::add(file);
   }
-  Status write(uint64_t offset, std::string_view bytes) override {
-    return next_.write(offset, bytes);
-  }
-  Status end_contents(std::optional<uint64_t> size) override { return next_.end_contents(size); }
-  Status poll() override { return next_.poll(); }
 
  private:
-  ops::MemberSink& next_;
   const std::string_view name_;
 };
+
+// The last name of a place, if that is to be the name of a file.
+Result<std::optional<std::string>> new_file_name(Places& places, const std::string& text) {
+  const std::optional<VolumePath> in_volume = VolumePath::parse(text);
+  const std::string name(split_last_name(in_volume ? in_volume->path : text).second);
+  if (name.empty() || is_dots(name)) return std::nullopt;
+  const Result<PlaceStat> found = stat_place(*TRY(places.open(text, LastLink::kFollow)).place);
+  if (!found.ok() && found.code() != ENOENT) return found.error().within(text);
+  return found.ok() && found->attr.is_directory() ? std::nullopt : std::optional(name);
+}
 
 bool is_same_volume(const std::optional<VolumePath>& a, const std::optional<VolumePath>& b) {
   std::error_code ignored;
@@ -56,7 +60,11 @@ Result<PlaceStat> stat_place(ops::Place& place) {
   return top;
 }
 
-Status send_place(Job& job, const std::string& name, ops::Place& place, ops::Wanted wanted,
+Parameter exclude_option(ops::Exclusions& excluded) {
+  return {"--exclude", &excluded.patterns, "Leave out what matches, as rsync does", "PATTERN"};
+}
+
+Status send_place(Job& job, const std::string& name, ops::Place& place, const ops::Query& query,
                   ops::MemberSink& sink) {
   ops::Tally whole;
   if (job.progress().is_visible()) {
@@ -66,45 +74,100 @@ Status send_place(Job& job, const std::string& name, ops::Place& place, ops::Wan
       whole.bytes += std::min(member.attr.size, member.attr.blocks * 512);
       return {};
     });
-    TRY(with_name(name, place.walk({.wanted = ops::Wanted::kAttributes}, counter, ignored)));
+    TRY(with_name(name, place.walk({.wanted = ops::Wanted::kAttributes, .excluded = query.excluded},
+                                   counter, ignored)));
   }
   ProgressSink counted(sink, job.progress(),
                        [&](const ops::Tally& done) { return fraction_of(done, whole); });
-  return with_name(name, place.walk({.wanted = wanted}, counted, job));
+  return with_name(name, place.walk(query, counted, job));
 }
 
 Status PlaceImport::begin() {
+  const Lock lock(mutex_);
   if (import_ != nullptr) return {};
-  import_ = TRY(with_name(name_, place_.begin_import(umask_, job_)));
+  import_ = TRY(with_name(name_, place_.begin_import(rules_, job_)));
   return {};
+}
+
+Result<std::vector<bool>> PlaceImport::find_unchanged(std::span<const ops::Member> members) {
+  TRY(begin());
+  const InterruptScope at_once(Interruption::check);
+  std::vector<bool> answers;
+  ops::BatchWriter writer([&](std::string& batch) -> Status {
+    const Lock lock(mutex_);
+    const std::vector<bool> more = TRY(with_name(name_, import_->find_unchanged(batch)));
+    answers.insert(answers.end(), more.begin(), more.end());
+    return {};
+  });
+  for (const ops::Member& member : members) TRY(writer.add(member));
+  TRY(writer.flush());
+  if (answers.size() != members.size()) return Error(EPROTO).within(name_);
+  return answers;
 }
 
 Status PlaceImport::run(absl::FunctionRef<Status(ops::MemberSink&)> produce) {
   Status outcome = ops::relay(produce, [&](std::string_view batch) -> Status {
     if (batch.empty()) return {};
     TRY(begin());
+    const Lock lock(mutex_);
     return with_name(name_, import_->take(batch));
   });
   if (outcome.ok()) TRY(begin());
+  const Lock lock(mutex_);
   if (import_ == nullptr) return outcome;
-  const Status finished = with_name(name_, import_->finish());
-  is_stored_ = finished.ok();
+  const bool is_whole = outcome.ok() && !job_.has_failed();
+  if (rules_.deletes && is_whole) job_.set_subject(name_);
+  const Status finished =
+      with_name(name_, import_->finish(is_whole ? ops::Stream::kWhole : ops::Stream::kPartial));
+  if (finished.ok()) stored_ = import_->tally();
+  if (rules_.deletes && outcome.ok() && !is_whole) {
+    job_.warn("--delete is skipped, since not everything was imported");
+  }
   return outcome.ok() ? finished : outcome;
 }
 
 Status PlaceImport::with_tally(const Status& outcome) const {
-  if (outcome.ok() || !is_stored_) return outcome;
+  if (outcome.ok() || !stored_) return outcome;
   // EPIPE would be mistaken for a closed standard output, which ends a job silently.
-  return Error(outcome.code() == EPIPE ? EIO : outcome.code(),
-               fmt::format("{}; imported so far: {}", outcome.error().message(),
-                           format_tally(import_->tally())));
+  return Error(
+      outcome.code() == EPIPE ? EIO : outcome.code(),
+      fmt::format("{}; imported so far: {}", outcome.error().message(), format_tally(*stored_)));
 }
 
-Status copy_between_places(Invocation& call, const std::string& source,
-                           const std::string& destination, Copied copied) {
+Status copy_one_file(Job& job, const Transfer& transfer, const OpenPlace& from) {
+  const std::string& source = transfer.source;
+  if (transfer.rules.deletes)
+    return Error(EINVAL, source + ": --delete takes a tree, not one file");
+  if (transfer.rules.excluded.match(from.top_name, /*is_directory=*/false)) return {};
+  const Attr attr = TRY(with_name(source, stat_place(*from.place))).attr;
+  std::string directory = transfer.destination;
+  std::optional<std::string> name;
+  if (transfer.may_rename) name = TRY(new_file_name(job.places(), directory));
+  if (name) directory.resize(directory.size() - name->size());
+  if (!name) name = from.top_name;
+  if (directory.empty()) directory = ".";
+
+  const OpenPlace to = TRY(job.places().open(directory, LastLink::kFollow));
+  job.set_subject(source);
+  PlaceImport importer(job, transfer.destination, *to.place, transfer.rules);
+  const ops::Member header{.path = *name, .attr = attr};
+  const bool is_unchanged = transfer.rules.updates && TRY(importer.find_unchanged({&header, 1}))[0];
+  return importer.with_tally(importer.run([&](ops::MemberSink& sink) {
+    TopNamer namer(sink, *name);
+    if (is_unchanged) return Status();
+    return send_place(job, source, *from.place, {.wanted = ops::Wanted::kContents}, namer);
+  }));
+}
+
+Error deletes_its_source(const Transfer& transfer) {
+  return {EINVAL, transfer.source + ": it lies within the place, so --delete would remove it"};
+}
+
+Status copy_between_places(Invocation& call, const Transfer& transfer) {
+  const std::string& source = transfer.source;
+  const std::string& destination = transfer.destination;
   const std::optional<VolumePath> from_volume = VolumePath::parse(source);
   const std::optional<VolumePath> to_volume = VolumePath::parse(destination);
-  const uint32_t umask = current_umask();
   // A volume that is being written cannot be opened a second time, except at a snapshot.
   bool shares_volume = is_same_volume(from_volume, to_volume);
   std::vector<std::string> reading_options;
@@ -118,28 +181,33 @@ Status copy_between_places(Invocation& call, const std::string& source,
   return Job::run(call, PlaceUse::kChange, [&](Job& job) -> Status {
     Places reading(PlaceUse::kRead, reading_options);
     Places& writing = job.places();
+    if (transfer.creates) {
+      if (from_volume) TRY(existing_volume(from_volume->volume));
+      TRY(writing.create_volume(destination));
+    }
     const OpenPlace to = TRY(writing.open(destination, LastLink::kFollow));
     const OpenPlace from =
         TRY(shares_volume
                 ? writing.open_in_volume({to_volume->volume, from_volume->path}, LastLink::kFollow)
                 : reading.open(source, LastLink::kFollow));
     const Attr top = TRY(with_name(source, stat_place(*from.place))).attr;
-    if (!top.is_directory() && copied == Copied::kDirectory) {
-      return Error(EINVAL, source +
-                               ": not a directory; export copies a file, and 'bigdir cat FILE | "
-                               "bigdir import - PLACE' unpacks one");
-    }
+    if (!top.is_directory()) return copy_one_file(job, transfer, from);
     if (shares_volume &&
         TRY(with_name(destination, writing.lies_within(to_volume->path, from_volume->path)))) {
       return Error(EINVAL, destination + ": it lies within what is to be copied");
     }
+    if (shares_volume && transfer.rules.deletes) {
+      const Result<bool> is_within = writing.lies_within(from_volume->path, to_volume->path);
+      if (is_within.code() != ENOENT && TRY(with_name(destination, is_within))) {
+        return deletes_its_source(transfer);
+      }
+    }
 
     job.set_subject(source);
-    PlaceImport importer(job, destination, *to.place, umask);
-    return importer.with_tally(importer.run([&](ops::MemberSink& sink) {
-      TopNamer namer(sink, from.top_name);
-      return send_place(job, source, *from.place, ops::Wanted::kHardLinks, namer);
-    }));
+    PlaceImport importer(job, destination, *to.place, transfer.rules);
+    const ops::Query query{.wanted = ops::Wanted::kHardLinks, .excluded = transfer.rules.excluded};
+    return importer.with_tally(importer.run(
+        [&](ops::MemberSink& sink) { return send_place(job, source, *from.place, query, sink); }));
   });
 }
 

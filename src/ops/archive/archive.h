@@ -19,11 +19,16 @@ struct ArchiveRead {
   uint32_t passes = 1;
   // Members were sent before the compressed stream proved to be corrupt or truncated.
   bool sent_corrupt_data = false;
+  bool has_unknown_format = false;
 };
 
 // Streams the members of a tar, zip or cpio archive, detecting format and compression. A member
 // that fails its own checksum is reported and skipped. A truncated or corrupt archive is an error.
 Status read_archive(int fd, ArchiveRead& reading, MemberSink& sink, Problems& problems);
+
+// Whether a regular file is meant as an archive, by its name or by its start. It may be damaged.
+// Leaves the file's offset at 0.
+bool is_archive(std::string_view name, int fd);
 
 // A sink whose output is complete only after `finish`.
 class TreeWriter : public MemberSink {

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <array>
+
 #include "ops/archive/decompression.h"
 #include "ops/archive/format_readers.h"
 
@@ -21,8 +23,11 @@ bool starts_as(std::string_view head, int (*support)(archive*)) {
 // A zip is recognised by its last record. Any bytes may precede its first member.
 Status read_as_zip(ArchiveInput& input, const Decompression& layers, bool starts_as_zip,
                    ArchiveRead& reading, MemberSink& sink, Problems& problems) {
-  const Error unknown(EBADMSG, "not a whole tar, zip or cpio archive");
-  if (!starts_as_zip && (layers.is_needed() || !input.is_file())) return unknown;
+  const auto unknown = [&] {
+    reading.has_unknown_format = true;
+    return Error(EBADMSG, "not a whole tar, zip or cpio archive");
+  };
+  if (!starts_as_zip && (layers.is_needed() || !input.is_file())) return unknown();
   if (layers.is_needed()) input.read_once();
   const SeekableArchive file =
       TRY(layers.is_needed() ? spool("", layers.plain()) : input.make_seekable());
@@ -30,7 +35,7 @@ Status read_as_zip(ArchiveInput& input, const Decompression& layers, bool starts
   if (TRY(read_zip(file, reading, sink, problems))) return {};
   return starts_as_zip
              ? Error(Error::kDamage, "the archive is truncated: it has no central directory")
-             : unknown;
+             : unknown();
 }
 
 // Leaves the file's offset at the start of the archive.
@@ -43,6 +48,21 @@ Status verify_compression(const SeekableArchive& file, ArchiveRead& reading, Mem
 }
 
 }  // namespace
+
+bool is_archive(std::string_view name, int fd) {
+  const auto has_part = [&](std::string_view part) { return name.find(part) != name.npos; };
+  if (ArchiveFormat::named(name) || has_part(".tar.") || has_part(".cpio.")) return true;
+  // Zeros, with which many a disk image begins, would pass for a tar without members.
+  std::array<char, kTarBlockBytes> head{};
+  if (::pread(fd, head.data(), head.size(), 0) >= 0 && head == decltype(head){}) return false;
+
+  ArchiveRead reading{.verifies_first = false};
+  VisitingSink first_member([](const Member&) { return Status(Error(Error::kCancelled)); });
+  NoProblems ignored;
+  (void)read_archive(fd, reading, first_member, ignored);
+  ::lseek(fd, 0, SEEK_SET);
+  return !reading.has_unknown_format;
+}
 
 Status read_archive(int fd, ArchiveRead& reading, MemberSink& sink, Problems& problems) {
   ArchiveInput input(fd, sink, reading.bytes_read);

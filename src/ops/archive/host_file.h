@@ -18,6 +18,7 @@ struct HostMember {
   std::string contents;
   UniqueFd to_stream;
   std::optional<std::vector<Extent>> extents;
+  bool is_unchanged = false;  // The destination has it, so it is not loaded.
 
   // These read the entry `name` of an open directory. Call `stat` first.
   Status stat(int dir, const std::string& name);

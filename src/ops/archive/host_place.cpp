@@ -30,7 +30,7 @@ class HostPlace final : public Place {
     return walk_host_tree(TRY(find()).anchor, name_, query, sent_, sink, problems);
   }
 
-  Result<std::unique_ptr<Import>> begin_import(uint32_t /*umask*/,
+  Result<std::unique_ptr<Import>> begin_import(const ImportRules& /*rules*/,
                                                Problems& /*problems*/) override {
     return Error(ENOTSUP, "it is in a mounted directory, which cp, tar and rsync write to");
   }

@@ -5,6 +5,7 @@
 #include "ops/archive/host_file.h"
 #include "ops/archive/host_tree.h"
 #include "ops/bulk/hard_links.h"
+#include "ops/path/paths.h"
 
 namespace bigdir::ops {
 namespace {
@@ -23,8 +24,8 @@ struct HostDirectory {
 
 class HostTreeReader {
  public:
-  HostTreeReader(std::vector<HostId> excluded, MemberSink& sink, Problems& problems)
-      : excluded_(std::move(excluded)), sink_(sink), problems_(problems) {}
+  HostTreeReader(const HostFilter& filter, MemberSink& sink, Problems& problems)
+      : filter_(filter), sink_(sink), problems_(problems) {}
 
   Status run(UniqueFd top) {
     std::vector<HostMember> first(1);
@@ -75,15 +76,21 @@ class HostTreeReader {
     if (!names.empty()) read_names(directory);
     if (!directory.names.empty()) add_work(directory);
 
+    std::vector<HostMember> members = stat_entries(directory, names);
+    if (filter_.find_unchanged && !members.empty()) TRY(mark_unchanged(members));
+
     std::vector<HostMember> loaded;
     std::vector<HostDirectory> found;
     size_t loaded_bytes = 0;
-    for (const auto& [name, listed] : names) {
-      HostMember member{.path = join_path(directory.path, name)};
-      Status status = member.stat(directory.fd->get(), name);
-      if (status.ok()) status = member.load(directory.fd->get(), name);
-      if (!status.ok()) report(member.path, status.error());
-      if (!status.ok() || std::ranges::count(excluded_, member.id) > 0) continue;
+    for (HostMember& member : members) {
+      // One that has several links may be the first name of another.
+      if (member.is_unchanged && member.attr.links < 2) continue;
+      const std::string name(split_last_name(member.path).second);
+      const Status status = member.is_unchanged ? Status() : member.load(directory.fd->get(), name);
+      if (!status.ok()) {
+        report(member.path, status.error());
+        continue;
+      }
       if (member.attr.is_directory()) found.push_back({member.path, directory.fd, name});
       loaded_bytes += member.to_stream.valid() ? kLoadedBytesPerSend : member.contents.size();
       loaded.push_back(std::move(member));
@@ -93,6 +100,32 @@ class HostTreeReader {
     }
     TRY(send(loaded));
     for (HostDirectory& subdirectory : found) add_work(std::move(subdirectory));
+    return {};
+  }
+
+  std::vector<HostMember> stat_entries(const HostDirectory& directory,
+                                       const std::vector<HostEntry>& entries) {
+    std::vector<HostMember> members;
+    members.reserve(entries.size());
+    for (const HostEntry& entry : entries) {
+      HostMember member{.path = join_path(directory.path, entry.name), .attr = entry.attr};
+      const Status status = member.stat(directory.fd->get(), entry.name);
+      if (filter_.excluded.match(member.path, member.attr.is_directory())) continue;
+      if (!status.ok()) {
+        report(member.path, status.error());
+      } else if (std::ranges::count(filter_.destination, member.id) == 0) {
+        members.push_back(std::move(member));
+      }
+    }
+    return members;
+  }
+
+  Status mark_unchanged(std::vector<HostMember>& members) const {
+    std::vector<Member> headers;
+    headers.reserve(members.size());
+    for (const HostMember& member : members) headers.push_back(member.header());
+    const std::vector<bool> answers = TRY(filter_.find_unchanged(headers));
+    for (size_t i = 0; i < members.size(); ++i) members[i].is_unchanged = answers[i];
     return {};
   }
 
@@ -117,6 +150,7 @@ class HostTreeReader {
     for (const HostMember& member : std::exchange(members, {})) {
       const std::string link_to =
           hard_links_.earlier_name(member.id.device, member.attr, member.path);
+      if (member.is_unchanged && link_to.empty()) continue;
       Member header = member.header();
       header.link_to = link_to;
       TRY(member.send(header, sink_, problems_));
@@ -129,7 +163,7 @@ class HostTreeReader {
     problems_.report(path, error);
   }
 
-  const std::vector<HostId> excluded_;
+  const HostFilter& filter_;
 
   Mutex sink_mutex_;
   MemberSink& sink_ GUARDED_BY(sink_mutex_);
@@ -145,9 +179,9 @@ class HostTreeReader {
 
 }  // namespace
 
-Status read_host_tree(UniqueFd top, std::vector<HostId> excluded, MemberSink& sink,
+Status read_host_tree(UniqueFd top, const HostFilter& filter, MemberSink& sink,
                       Problems& problems) {
-  return HostTreeReader(std::move(excluded), sink, problems).run(std::move(top));
+  return HostTreeReader(filter, sink, problems).run(std::move(top));
 }
 
 }  // namespace bigdir::ops

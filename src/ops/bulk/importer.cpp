@@ -1,5 +1,6 @@
 #include "ops/bulk/importer.h"
 
+#include "base/text.h"
 #include "ops/bulk/acl_rules.h"
 
 namespace bigdir::ops {
@@ -23,26 +24,28 @@ Result<std::string_view> checked_member_path(std::string_view path) {
 
 }  // namespace
 
-Importer::Importer(const Paths& paths, Problems& problems)
+Importer::Importer(const Paths& paths, ImportRules rules, Problems& problems)
     : paths_(paths),
+      rules_(std::move(rules)),
       fs_(paths.fs()),
       caller_(paths_.caller()),
       as_owner_(caller_),
       problems_(problems) {
+  if (rules_.updates || rules_.deletes) kept_.emplace();
   as_owner_.overrides_own_modes = true;
   // `copy_of` clears every set-id bit but the one that a directory inherits, which must stay.
   if (!caller_.is_root()) as_owner_.capabilities = capability_bit(CAP_FSETID);
 }
 
 Result<std::unique_ptr<Importer>> Importer::start(const Paths& paths, std::string_view place,
-                                                  uint32_t umask, Problems& problems) {
+                                                  const ImportRules& rules, Problems& problems) {
   LocalFilesystem& fs = paths.fs();
   if (fs.traits().read_only) return Error(EROFS);
   Caller caller = paths.caller();
-  caller.umask = umask;
+  caller.umask = rules.umask;
   const Attr top = TRY(paths.make_directories(
       place, [&](const Destination& to) { return fs.make(caller, to, kPlainDirectory); }));
-  return std::make_unique<Importer>(Paths(fs, top.ino, caller, Escape::kRefuse), problems);
+  return std::make_unique<Importer>(Paths(fs, top.ino, caller, Escape::kRefuse), rules, problems);
 }
 
 Status Importer::add(const Member& member) {
@@ -66,14 +69,39 @@ Status Importer::end_contents(std::optional<uint64_t> size) {
   return outcome;
 }
 
-Status Importer::finish() {
+Result<std::vector<bool>> Importer::find_unchanged(std::string_view batch) {
+  std::vector<bool> answers;
+  std::optional<std::string> parent_path;
+  Result<Ino> parent = Error(ENOENT);
+  const auto is_unchanged = [&](const Member& member) -> Result<bool> {
+    const auto [path, name] = split_last_name(TRY(checked_member_path(member.path)));
+    if (parent_path != path) parent = existing_directory(parent_path.emplace(path));
+    return keep_if_unchanged(caller_, TRY(parent), name, member.attr);
+  };
+  VisitingSink sink([&](const Member& member) -> Status {
+    const Result<bool> answer = is_unchanged(member);
+    if (answer.gave_up()) return answer.error();
+    answers.push_back(answer.ok() && *answer);
+    return {};
+  });
+  TRY(replay(batch, sink, problems_));
+  return answers;
+}
+
+Status Importer::finish(Stream stream) {
   streamed_.reset();
   for (const auto& [path, link_to] : std::exchange(deferred_links_, {})) {
     TRY(check_interrupt());
     TRY(problems_.tolerate(
         path, place_hard_link({.path = path, .link_to = link_to}, /*may_defer=*/false)));
   }
-  return fs_.sync(paths_.root());
+  Status swept;
+  if (rules_.deletes && stream == Stream::kWhole) {
+    const Paths as_owner(fs_, paths_.root(), as_owner_, Escape::kRefuse);
+    swept = kept_->remove_rest(as_owner, rules_.excluded, problems_);
+  }
+  TRY(fs_.sync(paths_.root()));
+  return swept;
 }
 
 Status Importer::place(const Member& member) {
@@ -83,6 +111,7 @@ Status Importer::place(const Member& member) {
   if (!member.link_to.empty()) return place_hard_link(member, /*may_defer=*/true);
   const Destination to = TRY(destination_of(member.path));
   if (S_ISDIR(mode)) return place_directory(member, to);
+  if (TRY(keep_if_unchanged(caller_in(to), to.dir, to.name, member.attr))) return {};
 
   const NewInode file = copy_of(member);
   if (member.streamed) {
@@ -103,6 +132,7 @@ Status Importer::place(const Member& member) {
 Status Importer::place_directory(const Member& member, const Destination& to) {
   const Result<Attr> existing = fs_.lookup(caller_in(to), to.dir, to.name);
   if (existing.ok() && existing->is_directory()) {
+    if (kept_) kept_->keep_inode(existing->ino);
     TRY(describe_directory(member, *existing));
   } else {
     const Ino ino = TRY(make(to, copy_of(member))).ino;
@@ -123,7 +153,8 @@ Status Importer::describe_directory(const Member& member, const Attr& existing) 
   } else {
     change.mode = (*change.mode & ~S_ISGID) | (existing.mode & S_ISGID);
   }
-  TRY(fs_.set_attr(as_owner_, existing.ino, change));
+  const bool is_unchanged = rules_.updates && agrees(member.attr, existing);
+  if (!is_unchanged) TRY(fs_.set_attr(as_owner_, existing.ino, change));
   described_.insert(existing.ino);
   if (ancestors_.back().ino == existing.ino) ancestors_.clear();
   return set_xattrs(member.path, existing.ino, member.xattrs);
@@ -131,10 +162,13 @@ Status Importer::describe_directory(const Member& member, const Attr& existing) 
 
 Status Importer::place_hard_link(const Member& member, bool may_defer) {
   const Destination to = TRY(destination_of(member.path));
+  if (kept_) kept_->keep_name(to.dir, to.name);
   const Result<Located> first =
       paths_.find(TRY(checked_member_path(member.link_to)), LastLink::kName);
   // A file from before this import may yet be replaced by it.
-  const bool is_ours = first.ok() && first->attr->ino >= first_made_;
+  const bool is_ours =
+      first.ok() && (first->attr->ino >= first_made_ ||
+                     (kept_ && kept_->contains(first->dir, first->name, first->attr->ino)));
   if (!is_ours && may_defer) {
     deferred_link_bytes_ += sizeof deferred_links_[0] + member.path.size() + member.link_to.size();
     if (deferred_link_bytes_ > kMaxDeferredLinkBytes && !caller_.is_root()) {
@@ -144,6 +178,10 @@ Status Importer::place_hard_link(const Member& member, bool may_defer) {
     return {};
   }
   if (!first.ok()) return first.error().within("its hard link to " + std::string(member.link_to));
+  if (rules_.updates) {
+    const Result<Attr> existing = fs_.lookup(caller_in(to), to.dir, to.name);
+    if (existing.ok() && existing->ino == first->attr->ino) return {};
+  }
   if (!caller_.owns(*first->attr)) return Error(EPERM);
   TRY(create_name(to, [&] { return fs_.link(caller_in(to), first->attr->ino, to); }));
   ++tally_.files;
@@ -157,7 +195,7 @@ Status Importer::complete(StreamedFile& file, uint64_t size) {
   TRY(set_xattrs(file.path, ino, file.xattrs));
   const Destination to = TRY(destination_of(file.path));
   TRY(create_name(to, [&] { return fs_.link(caller_in(to), ino, to); }));
-  first_made_ = std::min(first_made_, ino);
+  note_made(ino);
   ++tally_.files;
   tally_.bytes += size;
   return {};
@@ -179,6 +217,32 @@ Status Importer::set_xattrs(std::string_view path, Ino ino, std::span<const Xatt
     if (!set.ok()) problems_.report(path, set.error().within("attribute " + xattrs[i].name));
   }
   return {};
+}
+
+bool Importer::agrees(const Attr& wanted, const Attr& existing) const {
+  if (wanted.mtime != existing.mtime) return false;
+  if (!caller_.is_root()) return ((wanted.mode ^ existing.mode) & ~kSetIdBits) == 0;
+  return wanted.mode == existing.mode && wanted.uid == existing.uid && wanted.gid == existing.gid;
+}
+
+Result<bool> Importer::keep_if_unchanged(const Caller& caller, Ino dir, std::string_view name,
+                                         const Attr& wanted) {
+  if (!rules_.updates || !S_ISREG(wanted.mode)) return false;
+  const Result<Attr> existing = fs_.lookup(caller, dir, name);
+  if (existing.gave_up()) return existing.error();
+  if (!existing.ok() || existing->size != wanted.size || !agrees(wanted, *existing)) return false;
+  kept_->keep(dir, name, *existing);
+  return true;
+}
+
+Result<Ino> Importer::existing_directory(std::string_view path) const {
+  Ino dir = paths_.root();
+  for (const std::string_view name : split(path, '/')) {
+    const Attr found = TRY(fs_.lookup(caller_, dir, name));
+    if (!found.is_directory()) return Error(ENOTDIR);
+    dir = found.ino;
+  }
+  return dir;
 }
 
 Result<Destination> Importer::destination_of(std::string_view path) {
@@ -224,6 +288,7 @@ Result<Attr> Importer::descend(std::string_view path) {
   };
   Result<Attr> found =
       lookup_or_make(fs_, here.described ? as_owner_ : caller_, here.ino, name, make_missing);
+  if (found.ok() && kept_) kept_->keep(here.ino, name, *found);
   if (!found.ok() || found->is_directory()) return found;
   followed_link_ = true;
   return paths_.make_directories(path, make_missing);
@@ -233,15 +298,21 @@ Result<Attr> Importer::create_name(const Destination& to, absl::FunctionRef<Resu
   Result<Attr> placed = take();
   if (placed.code() != EISDIR || to.name == ".") return placed;
   const Time mtime = TRY(fs_.get_attr(to.dir)).mtime;
-  TRY(fs_.rmdir(caller_in(to), to.dir, to.name));
+  const bool takes_tree = rules_.deletes && rules_.excluded.patterns.empty();
+  TRY(fs_.remove(caller_in(to), to.dir, to.name, {takes_tree ? Reach::kTree : Reach::kOne}));
   if (to.keeps_directory_mtime) TRY(fs_.set_attr(as_owner_, to.dir, {.mtime = mtime}));
   return take();
 }
 
 Result<Attr> Importer::make(const Destination& to, const NewInode& what) {
   Result<Attr> made = fs_.make(caller_in(to), to, what);
-  if (made.ok()) first_made_ = std::min(first_made_, made->ino);
+  if (made.ok()) note_made(made->ino);
   return made;
+}
+
+void Importer::note_made(Ino ino) {
+  first_made_ = std::min(first_made_, ino);
+  if (kept_) kept_->keep_inode(ino);
 }
 
 NewInode Importer::copy_of(const Member& member) const {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ops/bulk/batch.h"
+#include "ops/bulk/kept_files.h"
 #include "ops/bulk/place.h"
 #include "ops/path/inode_ref.h"
 #include "ops/path/paths.h"
@@ -18,19 +19,19 @@ namespace bigdir::ops {
 // cannot create devices.
 class Importer final : public MemberSink, public Import {
  public:
-  // Makes the directory `place`, and its parents, if they are missing. `umask` applies to every
-  // directory that the stream does not describe.
+  // Makes the directory `place`, and its parents, if they are missing.
   static Result<std::unique_ptr<Importer>> start(const Paths& paths, std::string_view place,
-                                                 uint32_t umask, Problems& problems);
-  Importer(const Paths& paths, Problems& problems);
+                                                 const ImportRules& rules, Problems& problems);
+  Importer(const Paths& paths, ImportRules rules, Problems& problems);
 
   Status add(const Member& member) override;
   Status write(uint64_t offset, std::string_view bytes) override;
   Status end_contents(std::optional<uint64_t> size) override;
 
   Status take(std::string_view batch) override { return replay(batch, *this, problems_); }
-  // Makes the deferred hard links, and syncs.
-  Status finish() override;
+  Result<std::vector<bool>> find_unchanged(std::string_view batch) override;
+  // Makes the deferred hard links, deletes, and syncs.
+  Status finish(Stream stream) override;
   Tally tally() const override { return tally_; }
 
  private:
@@ -58,13 +59,22 @@ class Importer final : public MemberSink, public Import {
   Status complete(StreamedFile& file, uint64_t size);
   Status set_xattrs(std::string_view path, Ino ino, std::span<const Xattr> xattrs);
 
+  bool agrees(const Attr& wanted, const Attr& existing) const;
+  // Whether the name has the regular file `wanted` already. If so, it is kept.
+  Result<bool> keep_if_unchanged(const Caller& caller, Ino dir, std::string_view name,
+                                 const Attr& wanted);
+  // Makes nothing, and follows no symbolic link, since the stream may be about to replace it.
+  Result<Ino> existing_directory(std::string_view path) const;
+
   Result<Destination> destination_of(std::string_view path);
   // These two take the path of a directory, with its last slash, and make what is missing of it.
   Status resolve_parent(std::string_view path);
   Result<Attr> descend(std::string_view path);
-  // Runs a call that creates a name. If an empty directory has it, removes that and retries.
+  // Runs a call that creates a name. If a directory has it that is empty or is to be deleted,
+  // removes that and retries.
   Result<Attr> create_name(const Destination& to, absl::FunctionRef<Result<Attr>()> take);
   Result<Attr> make(const Destination& to, const NewInode& what);
+  void note_made(Ino ino);
   // Only a described directory keeps its mtime.
   const Caller& caller_in(const Destination& to) const {
     return to.keeps_directory_mtime ? as_owner_ : caller_;
@@ -72,6 +82,7 @@ class Importer final : public MemberSink, public Import {
   NewInode copy_of(const Member& member) const;
 
   const Paths paths_;
+  const ImportRules rules_;
   LocalFilesystem& fs_;
   const Caller& caller_;
   Caller as_owner_;  // For the files and directories that it has made or described.
@@ -87,6 +98,7 @@ class Importer final : public MemberSink, public Import {
   std::optional<StreamedFile> streamed_;
   std::vector<std::pair<std::string, std::string>> deferred_links_;
   uint64_t deferred_link_bytes_ = 0;
+  std::optional<KeptFiles> kept_;  // If it updates or deletes.
   Ino first_made_{UINT64_MAX};
   bool reported_noxattr_ = false;
   Tally tally_;

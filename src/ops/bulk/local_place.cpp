@@ -14,8 +14,9 @@ class LocalPlace final : public Place {
     return ops::walk(paths_, TRY(paths_.find(path_, last_link_)), query, sink, problems);
   }
 
-  Result<std::unique_ptr<Import>> begin_import(uint32_t umask, Problems& problems) override {
-    return TRY(Importer::start(paths_, path_, umask, problems));
+  Result<std::unique_ptr<Import>> begin_import(const ImportRules& rules,
+                                               Problems& problems) override {
+    return TRY(Importer::start(paths_, path_, rules, problems));
   }
 
   Result<Freed> remove(Reach reach, CheckCancelled check_cancelled,

@@ -71,6 +71,34 @@ class MemberSink {
   virtual Status poll() { return {}; }
 };
 
+// Passes on to `next` whatever is not overridden.
+class ForwardingSink : public MemberSink {
+ public:
+  explicit ForwardingSink(MemberSink& next) : next_(next) {}
+
+  Status add(const Member& member) override { return next_.add(member); }
+  Status write(uint64_t offset, std::string_view bytes) override {
+    return next_.write(offset, bytes);
+  }
+  Status end_contents(std::optional<uint64_t> size) override { return next_.end_contents(size); }
+  Status poll() override { return next_.poll(); }
+
+ private:
+  MemberSink& next_;
+};
+
+// Calls a function for each member.
+template <class Visit>
+class VisitingSink final : public MemberSink {
+ public:
+  explicit VisitingSink(Visit visit) : visit_(std::move(visit)) {}
+
+  Status add(const Member& member) override { return visit_(member); }
+
+ private:
+  Visit visit_;
+};
+
 // Receives per-member errors, which do not end the stream.
 class Problems {
  public:

@@ -52,14 +52,17 @@ class PlaceCall final : private Problems {
   }
 
   Status import(Decoder& request) {
-    const auto umask = request.number<uint32_t>();
+    const ImportRules rules{.umask = request.number<uint32_t>(),
+                            .updates = request.number() != 0,
+                            .deletes = request.number() != 0,
+                            .excluded = {take_texts(request)}};
     if (!request.done()) return malformed_message();
     if (read_only_) return Error(EROFS);
-    const std::unique_ptr<Import> import = TRY(place_.begin_import(umask, *this));
-    const Status taken = take_batches(*import);
-    const Status finished = import->finish();
+    const std::unique_ptr<Import> import = TRY(place_.begin_import(rules, *this));
+    const Result<Stream> taken = take_batches(*import);
+    const Status finished = import->finish(taken.ok() ? *taken : Stream::kPartial);
     TRY(answer(*import, /*continues=*/false));
-    return taken.ok() ? finished : taken;
+    return taken.ok() ? finished : taken.error();
   }
 
   Status remove(Decoder& request) {
@@ -87,12 +90,21 @@ class PlaceCall final : private Problems {
     return call_.socket.send(data);
   }
 
-  Status take_batches(Import& import) {
-    for (std::string batch;;) {
+  Result<Stream> take_batches(Import& import) {
+    for (std::string data;;) {
       TRY(answer(import, /*continues=*/true));
-      if (!TRY(call_.socket.receive(batch, kMaxClientMessageBytes))) break;
-      if (batch.empty()) return {};
-      TRY(import.take(batch));
+      if (!TRY(call_.socket.receive(data, kMaxClientMessageBytes))) break;
+      Decoder in(data);
+      const ImportStep step = take_enum(in, ImportStep::kFinishWhole);
+      if (!in.ok()) break;
+      if (step == ImportStep::kFinishPartial) return Stream::kPartial;
+      if (step == ImportStep::kFinishWhole) return Stream::kWhole;
+      if (step == ImportStep::kTake) {
+        TRY(import.take(in.rest()));
+      } else {
+        const std::vector<bool> answers = TRY(import.find_unchanged(in.rest()));
+        unchanged_.assign(answers.begin(), answers.end());
+      }
     }
     return malformed_message();
   }
@@ -100,6 +112,7 @@ class PlaceCall final : private Problems {
   Status answer(const Import& import, bool continues) {
     std::string data;
     put_numbers(data, import.tally().files, import.tally().bytes, continues);
+    put_text(data, std::exchange(unchanged_, {}));
     return reply(data + std::exchange(problems_, {}));
   }
 
@@ -109,6 +122,7 @@ class PlaceCall final : private Problems {
   Place& place_;
   const bool read_only_;
   std::string problems_;
+  std::string unchanged_;
 };
 
 Status serve_place(const ControlCall& call, LocalFilesystem* fs, std::string_view device,

@@ -27,22 +27,30 @@ class RemoteImport final : public Import {
       : server_(std::move(server)), problems_(problems) {}
 
   Status take(std::string_view batch) override {
-    return batch.empty() ? Status() : exchange(batch);
+    return batch.empty() ? Status() : exchange(ImportStep::kTake, batch);
+  }
+
+  Result<std::vector<bool>> find_unchanged(std::string_view batch) override {
+    TRY(exchange(ImportStep::kFindUnchanged, batch));
+    return std::vector<bool>(unchanged_.begin(), unchanged_.end());
   }
 
   // After an interrupted wait, it is unknown what the server has stored.
-  Status finish() override { return ended_ ? abandoned_ : exchange(""); }
+  Status finish(Stream stream) override {
+    if (ended_) return last_.is(Error::kInterrupted) ? last_ : Status();
+    const bool is_whole = stream == Stream::kWhole;
+    return exchange(is_whole ? ImportStep::kFinishWhole : ImportStep::kFinishPartial, "");
+  }
 
   Tally tally() const override { return tally_; }
 
   Status receive_answer() {
     ended_ = true;
-    const Result<bool> answered = await_data(server_, data_);
-    if (answered.is(Error::kInterrupted)) abandoned_ = answered.error();
-    if (!TRY(answered)) return malformed_message();
+    if (!TRY(await_data(server_, data_))) return malformed_message();
     Decoder in(data_);
     tally_ = {in.number(), in.number()};
     const bool continues = in.number() != 0;
+    unchanged_ = take_text(in);
     NoMembers none;
     TRY(replay(in.rest(), none, problems_));
     ended_ = !continues;
@@ -51,17 +59,21 @@ class RemoteImport final : public Import {
   }
 
  private:
-  Status exchange(std::string_view data) {
-    TRY(server_.socket().send(data));
-    return receive_answer();
+  Status exchange(ImportStep step, std::string_view batch) {
+    if (ended_) return last_;
+    data_.clear();
+    put_numbers(data_, step);
+    TRY(server_.socket().send(data_.append(batch)));
+    return last_ = receive_answer();
   }
 
   const ControlClient server_;
   Problems& problems_;
   std::string data_;
   Tally tally_;
+  std::string unchanged_;
   bool ended_ = false;
-  Status abandoned_;
+  Status last_;
 };
 
 class RemotePlace final : public Place {
@@ -83,9 +95,11 @@ class RemotePlace final : public Place {
     }
   }
 
-  Result<std::unique_ptr<Import>> begin_import(uint32_t umask, Problems& problems) override {
+  Result<std::unique_ptr<Import>> begin_import(const ImportRules& rules,
+                                               Problems& problems) override {
     std::string data;
-    put_numbers(data, umask);
+    put_numbers(data, rules.umask, rules.updates, rules.deletes);
+    put_texts(data, rules.excluded.patterns);
     auto import =
         std::make_unique<RemoteImport>(TRY(request(PlaceOperation::kImport, data)), problems);
     TRY(import->receive_answer());

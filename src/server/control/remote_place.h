@@ -16,9 +16,10 @@
 //   "place", with the descriptor     ->
 //   the operation, path and details  ->
 //   kWalk                            <-  batches
-//   kImport: a batch                 ->
-//                                    <-  the tally, whether it goes on, and a batch of problems
-//            no bytes                ->  ends it; this and the request are answered likewise
+//   kImport: an ImportStep, a batch  ->
+//                                    <-  the tally, whether it goes on, a byte for each member that
+//                                        was asked about, and a batch of problems. The request is
+//                                        answered likewise.
 //   kRemove                          <-  how it was freed; any message before that cancels it
 //
 // The server ends with the command's status, which may come in place of any message.
@@ -26,6 +27,7 @@ namespace bigdir::ops {
 
 inline constexpr const char* kPlaceCommand = "place";
 enum class PlaceOperation : uint8_t { kWalk, kImport, kRemove };
+enum class ImportStep : uint8_t { kTake, kFindUnchanged, kFinishPartial, kFinishWhole };
 
 // `path` starts at the directory `anchor`, which lies in `mount`.
 std::unique_ptr<Place> remote_place(MountEntry mount, std::string anchor, std::string path);

@@ -106,9 +106,10 @@ TEST_P(EveryPlace, CtrlCKeepsWhatCameIn) {
 }
 
 TEST_P(EveryPlace, BadInputIsNamed) {
-  sh("seq 1000 >text; mkdir d; touch d/file; bigdir import d $P/");
-  EXPECT_THAT(refusal("bigdir import text $P/"), HasSubstr("text: not a whole tar, zip or cpio"));
-  EXPECT_THAT(refusal("bigdir import d/file $P/"), HasSubstr("file: it is empty"));
+  sh("seq 1000 >text.tar; mkdir d; touch d/file; bigdir import d $P/");
+  EXPECT_THAT(refusal("bigdir import text.tar $P/"),
+              HasSubstr("text.tar: not a whole tar, zip or cpio"));
+  EXPECT_THAT(refusal("bigdir import - $P/ <d/file"), HasSubstr("input: it is empty"));
   EXPECT_THAT(refusal("bigdir import missing $P/"), HasSubstr("missing: No such file"));
   EXPECT_THAT(refusal("bigdir import d $P/file/x"), HasSubstr("Not a directory"));
   EXPECT_THAT(refusal("bigdir import d other.bigdir:/"), HasSubstr("no such volume"));

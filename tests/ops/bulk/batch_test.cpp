@@ -38,9 +38,11 @@ TEST(Batches, ThatAreMangledHarmNothingOutsideThePlace) {
   for (int round = 0; round < 3000; ++round) {
     std::string batch = sound;
     for (int i = 0; i < 3; ++i) batch[random() % batch.size()] = "./l\0\1\x7f\xff"[random() % 7];
-    const auto importer = must(ops::Importer::start(paths, std::to_string(round), 0, problems));
+    const ops::ImportRules rules{.updates = round % 2 == 0, .deletes = round % 3 == 0};
+    const auto importer = must(ops::Importer::start(paths, std::to_string(round), rules, problems));
+    (void)importer->find_unchanged(batch);
     refused += replay(batch, *importer, problems).code() == EPROTO ? 1 : 0;
-    must(importer->finish());
+    must(importer->finish(ops::Stream::kWhole));
     ASSERT_EQ(must(fs->count_entries({}, kRootIno)), round + 1);
   }
   EXPECT_GT(refused, 0);

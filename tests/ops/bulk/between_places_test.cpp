@@ -9,7 +9,6 @@ TEST_P(EveryPlace, IsCopiedToAndFromAVolume) {
     bigdir import other:/b $P/c; bigdir export $P/c out; ! test -e other:)sh");
   EXPECT_EQ(describe_tree("out"), describe_tree("tree"));
   EXPECT_EQ(sh("bigdir export $P/a/a/small other:/one; bigdir cat other:/one/small"), "small\n");
-  EXPECT_THAT(refusal("bigdir import other:/one/small $P/x"), HasSubstr("not a directory"));
   EXPECT_THAT(refusal("bigdir import other:/missing $P/x"), HasSubstr("missing: No such file"));
   EXPECT_THAT(refusal("bigdir export $P/a none:/b"), HasSubstr("no such volume"));
   EXPECT_THAT(refusal("bigdir export $P/a other:/b.tar"), HasSubstr("an archive cannot"));
