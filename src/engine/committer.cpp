@@ -123,6 +123,7 @@ Status Committer::write(Epoch& epoch) {
   log_blocks_ += superblock_.log.end - end_before;
   written_bytes_ += round_up(epoch.bytes, kSectorBytes);
   ++commits_;
+  committed_at_ = context_.environment.uptime();
   return {};
 }
 
@@ -178,6 +179,9 @@ Status Committer::mark_closed(bool closed) {
 
 void Committer::report(Stats& stats) const {
   stats["commit.count"] = commits_;
+  const Duration last = committed_at_;
+  stats["commit.since_last_us"] =
+      (context_.environment.uptime() - last) / std::chrono::microseconds(1);
   stats["commit.bytes_per_second"] = bytes_per_second_;
 }
 

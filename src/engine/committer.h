@@ -88,6 +88,7 @@ class Committer {
   std::atomic<uint64_t> written_bytes_ = 0;
   std::atomic<uint64_t> bytes_per_second_ = 100 * kMiB;
   std::atomic<uint64_t> commits_ = 0;
+  std::atomic<Duration> committed_at_ = context_.environment.uptime();
   JobQueue jobs_;
 };
 

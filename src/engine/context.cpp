@@ -41,6 +41,7 @@ Error EngineContext::report_unreadable(const Pointer& pointer, const Error& erro
     if (reported_.size() == kRemembered) reported_.clear();
     is_news = reported_.insert(pointer.checksum).second;
   }
+  if (is_news && error.is(Error::kDamage)) ++damaged_blocks;
   if (is_news) log_line(fmt::format("{}: {}", backend.name(), error.message()));
   // Any other code would be taken for a fact about the caller's file.
   const bool is_about_storage = error.is(Error::kStale, Error::kTimedOut) || error.code() == EIO;

@@ -95,6 +95,8 @@ class EngineContext {
   ChunkPool chunks;
   NodeCache cache;
 
+  std::atomic<uint64_t> damaged_blocks = 0;  // That were reported.
+
   // Unique within the process, so that thread-local hints can name their engine.
   const uint64_t id = unique_id();
 

@@ -52,6 +52,8 @@ void Engine::report(Stats& stats) {
   if (follower_) follower_->report(stats);
   const Lock lock(context_.mutex);
   const State& state = context_.state;
+  stats["backend.damaged_blocks"] = context_.damaged_blocks;
+  stats["commit.failed"] = state.failure ? 1 : 0;
   stats["dirty.bytes"] = state.dirty_bytes();
   stats["memtable.bytes"] =
       state.memtable_bytes() + (state.frozen ? state.frozen->memory_bytes() : 0);
