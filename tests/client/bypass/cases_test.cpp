@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <fstream>
 #include <sstream>
 
 #include "client/bypass/bypass_test.h"
@@ -69,6 +70,36 @@ TEST_P(Ending, IsTheSame) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, Ending, testing::ValuesIn(listed_cases("--endings")),
+                         [](const auto& test) { return test.param; });
+
+using NoRoom = BypassTest;
+
+TEST_F(NoRoom, AFullFilesystemAcceptsNoWriteThatItCannotKeep) {
+  mount("-o size=4M mem:");
+  EXPECT_EQ(sh("cd mnt; " + kBypassing + kCases + "fill_a_file"), "refused: ENOSPC\n");
+  EXPECT_GT(bypassed_calls(), 1000U);
+}
+
+class LostWrite : public BypassTest, public testing::WithParamInterface<std::string> {};
+
+// On a busy machine the lease may run out first, and then the write itself fails.
+TEST_P(LostWrite, IsReported) {
+  mount("--create data.bigdir");
+  sh("{ echo marked bytes; head -c 64K /dev/urandom; } >mnt/damaged");
+  unmount();
+  const size_t offset = must(read_text_file("data.bigdir")).find("marked bytes");
+  ASSERT_NE(offset, std::string::npos);
+  std::fstream("data.bigdir").seekp(static_cast<std::streamoff>(offset)).put('M');
+
+  Mounted damaged("data.bigdir", "mnt");
+  const std::string said = sh("cd mnt; " + kBypassing + kCases + GetParam());
+  EXPECT_NE(said.find("EIO"), std::string::npos) << said;
+  EXPECT_EQ(Process("bigdir umount mnt").wait().code, said.starts_with("write") ? 0 : 1) << said;
+}
+
+INSTANTIATE_TEST_SUITE_P(, LostWrite,
+                         testing::Values("sync_a_lost_write", "close_after_a_lost_write",
+                                         "sync_a_lost_write_in_a_child"),
                          [](const auto& test) { return test.param; });
 
 class OtherUser : public BypassTest {
