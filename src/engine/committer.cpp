@@ -137,6 +137,10 @@ Status Committer::write_superblock(bool twice) {
 }
 
 void Committer::publish(const Epoch& epoch) {
+  for (auto pointer = epoch.pointers.begin(); const auto& [key, dirty] : epoch.pages->pages()) {
+    if (dirty.is_patched) context_.page_cache.insert(key, *pointer, dirty.bytes());
+    ++pointer;
+  }
   auto page = epoch.pages->pages().begin();
   for (size_t i = 0; i < epoch.pointers.size();) {
     const Lock lock(context_.mutex);

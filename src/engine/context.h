@@ -12,6 +12,7 @@
 #include "engine/btree/tree.h"
 #include "engine/dirty_pages.h"
 #include "engine/memtable.h"
+#include "engine/page_cache.h"
 #include "engine/superblock.h"
 
 namespace bigdir {
@@ -93,6 +94,7 @@ class EngineContext {
   const EngineSettings settings;
   Environment& environment;
   ChunkPool chunks;
+  PageCache page_cache;
   NodeCache cache;
 
   std::atomic<uint64_t> damaged_blocks = 0;  // That were reported.

@@ -10,6 +10,7 @@ std::span<char> DirtyPages::write(Key key, std::string_view old, size_t offset,
   const size_t size = std::max(old.size(), offset + bytes.size());
   CHECK(size <= kMaxPageBytes);
   Page& page = pages_.emplace(key).value;
+  if (page.data == nullptr) page.is_patched = !old.empty() && !bytes.empty();
   if (page.data == nullptr || page.capacity < size) {
     // Most small files are written once. A page that grows once will grow again. No two pages may
     // share an address, since the memtable knows them by it.

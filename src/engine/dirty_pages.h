@@ -17,6 +17,7 @@ class DirtyPages {
     uint16_t size = 0;
     uint16_t capacity = 0;
     bool may_compress = true;
+    bool is_patched = false;  // It has new bytes, and some from an earlier commit.
 
     std::string_view bytes() const { return {data, size}; }
   };

@@ -48,6 +48,7 @@ Status Engine::close() {
 void Engine::report(Stats& stats) {
   backend_->report(stats);
   context_.cache.report(stats);
+  context_.page_cache.report(stats);
   if (!read_only()) writer_->report(stats);
   if (follower_) follower_->report(stats);
   const Lock lock(context_.mutex);

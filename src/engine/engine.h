@@ -44,6 +44,8 @@ class Engine {
   Follower* follower() { return follower_.get(); }
   bool read_only() const { return writer_ == nullptr; }
   Result<Space> space() { return writer_ ? writer_->space() : Space{stored_bytes_, 0}; }
+  // Lets it cache pages in memory that the caller has no use for at present.
+  void lend_memory(uint64_t bytes) { context_.page_cache.set_capacity(bytes); }
   void report(Stats& stats);
 
  private:

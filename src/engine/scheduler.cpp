@@ -146,6 +146,7 @@ Result<NextRun> Scheduler::maintain() {
   TRY(slots_.trim(wanted_bytes, resting ? 0 : kSpareSegments * segment_bytes));
   if (!resting) return NextRun(worked ? 0s : 1s);
   context_.chunks.trim();
+  context_.page_cache.clear();
   return pending.any_in_grace ? NextRun(traits_.grace / 4) : std::nullopt;
 }
 

@@ -122,6 +122,10 @@ Result<std::optional<std::string_view>> ReadTransaction::page(Key key) {
   if (found->is_dirty_page) return found->bytes;
   const Pointer pointer = TRY(parse_pointer(found->bytes));
   const Fetched* block = fetched(pointer);
+  const auto keep = [&](std::string_view bytes) {
+    block = &fetched_.emplace_back(Fetched{.pointer = pointer, .page = std::string(bytes)});
+  };
+  if (block == nullptr) context_.page_cache.find(key, pointer, keep);
   if (block == nullptr)
     return restart([this, pointer] { return fetch(pointer, BlockKind::kPage); });
   if (block->error) return *block->error;

@@ -102,10 +102,12 @@ Status ReadTransaction::read(Key first, size_t skip, std::span<char> into) {
         into.subspan(start, std::min(kMaxPageBytes - page_skip, into.size() - start));
     fill_hole_to(start);
     filled = start + part.size();
+    const auto copy = [&](std::string_view bytes) { copy_page(bytes, page_skip, part); };
     if (is_dirty) {
-      copy_page(value, page_skip, part);
-    } else {
-      page_reads_.push_back({TRY(parse_pointer(value)), page_skip, part});
+      copy(value);
+    } else if (const Pointer pointer = TRY(parse_pointer(value));
+               !context_.page_cache.find(key, pointer, copy)) {
+      page_reads_.push_back({pointer, page_skip, part});
     }
     return true;
   };

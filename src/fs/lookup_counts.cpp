@@ -1,10 +1,16 @@
 #include "fs/lookup_counts.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace bigdir {
 
 void LookupCounts::add(Ino ino) {
+  if (!newest_) {
+    newest_ = ino;
+    return;
+  }
+  ino = std::exchange(*newest_, ino);
   uint8_t& counted = groups_[raw(ino) / kGroupSize][raw(ino) % kGroupSize];
   if (counted == 0) ++inodes_;
   if (counted == kFullCount) {
@@ -15,6 +21,10 @@ void LookupCounts::add(Ino ino) {
 }
 
 void LookupCounts::release(Ino ino, uint64_t count) {
+  if (count > 0 && newest_ == ino) {
+    newest_.reset();
+    if (--count == 0) return;
+  }
   const auto group = groups_.find(raw(ino) / kGroupSize);
   if (group == groups_.end()) return;
   uint8_t& counted = group->second[raw(ino) % kGroupSize];
@@ -31,7 +41,7 @@ void LookupCounts::release(Ino ino, uint64_t count) {
   if (group->second == Group{}) groups_.erase(group);
 }
 
-bool LookupCounts::contains(Ino ino) const {
+bool LookupCounts::is_in_groups(Ino ino) const {
   const auto group = groups_.find(raw(ino) / kGroupSize);
   return group != groups_.end() && group->second[raw(ino) % kGroupSize] != 0;
 }

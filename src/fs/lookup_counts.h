@@ -4,6 +4,7 @@
 
 #include <array>
 #include <memory_resource>
+#include <optional>
 
 #include "fs/types.h"
 
@@ -16,9 +17,9 @@ class LookupCounts {
   void add(Ino ino);
   // Releases as many of `count` references as there are.
   void release(Ino ino, uint64_t count);
-  bool contains(Ino ino) const;
+  bool contains(Ino ino) const { return newest_ == ino || is_in_groups(ino); }
 
-  uint64_t inodes() const { return inodes_; }
+  uint64_t inodes() const { return inodes_ + (newest_ && !is_in_groups(*newest_) ? 1 : 0); }
   uint64_t bytes() const { return memory_.bytes; }
 
  private:
@@ -46,6 +47,10 @@ class LookupCounts {
   static constexpr uint8_t kFullCount = 255;
   using Group = std::array<uint8_t, kGroupSize>;
 
+  bool is_in_groups(Ino ino) const;
+
+  // One reference that is not in the maps yet, since many are released before the next is added.
+  std::optional<Ino> newest_;
   CountingResource memory_;
   Map<uint64_t, Group> groups_{&memory_};
   Map<Ino, uint64_t> excess_{&memory_};  // Counts beyond kFullCount.

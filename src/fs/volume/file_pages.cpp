@@ -73,9 +73,11 @@ Status FilePages::write(kv::WriteTransaction& tx, Inode& file, uint64_t offset,
     const std::string_view old = page == first  ? old_first
                                  : page == last ? old_last
                                                 : std::string_view();
-    tx.write_page(page_key(file.ino(), page), old, part.begin,
-                  bytes.substr(page * kPageBytes + part.begin - offset, part.end - part.begin),
-                  spacing_of(file));
+    const std::string_view piece =
+        bytes.substr(page * kPageBytes + part.begin - offset, part.end - part.begin);
+    // A database writes a whole record, which may straddle pages, to change a few of its bytes.
+    if (part.end <= old.size() && old.substr(part.begin, piece.size()) == piece) continue;
+    tx.write_page(page_key(file.ino(), page), old, part.begin, piece, spacing_of(file));
   }
   file.attr.blocks += (last + 1 - first - existing) * kBlocksPerPage;
   file.attr.size = std::max(file.attr.size, end);

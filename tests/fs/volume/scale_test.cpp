@@ -86,6 +86,37 @@ TEST_F(ScaleTest, TheHostGetsItsSpaceBackOnceTheVolumeIsIdle) {
             std::string(16'000, 'x'));
 }
 
+TEST_F(ScaleTest, ARecordThatIsChangedAgainIsNotReadBack) {
+  mount();
+  const Ino file = make(kRootIno, "database");
+  std::string contents(200 * kPageBytes, 'a');
+  const auto change_record = [&](uint64_t page, size_t at, char to) {
+    const uint64_t start = page * kPageBytes + 100;
+    EXPECT_EQ(must(read_file(fs(), file, start, kPageBytes)), contents.substr(start, kPageBytes));
+    contents[start + at] = to;
+    must(fs().write({}, file, start, contents.substr(start, kPageBytes)));
+    must(fs().sync(file));
+  };
+  must(fs().write({}, file, 0, contents));
+  must(fs().sync(file));
+  change_record(1, 0, 'b');
+  EXPECT_LT(stat("cache.page_bytes"), 2 * kPageBytes) << "its second page is as it was";
+  change_record(1, kPageBytes - 1, 'c');
+  EXPECT_EQ(cost("backend.reads", [&] { change_record(1, 5, 'd'); }), 0U);
+
+  // The cached page is now out of date.
+  must(fs().write({}, file, kPageBytes, contents.replace(kPageBytes, 1, "e").substr(kPageBytes)));
+  must(fs().sync(file));
+  EXPECT_EQ(must(read_file(fs(), file, 0, contents.size())), contents);
+
+  for (uint64_t page = 0; page < 199; ++page) change_record(page, 7, 'f');
+  EXPECT_LE(stat("cache.page_bytes"), *options_.dirhash_max_bytes);
+  rest();
+  EXPECT_EQ(stat("cache.page_bytes"), 0U);
+  remount();
+  EXPECT_EQ(must(read_file(fs(), file, 0, contents.size())), contents);
+}
+
 TEST_F(ScaleTest, PagesDirtiedInAnyOrderAreReadBackInOneRequest) {
   mount();
   const std::array files{make(kRootIno, "a"), make(kRootIno, "b")};

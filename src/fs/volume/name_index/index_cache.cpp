@@ -28,7 +28,7 @@ DirIndex& IndexCache::add(Ino dir, Manifest manifest) {
 void IndexCache::drop(DirIndex& index) {
   index.dropped = true;
   last_changed_ = nullptr;
-  bytes_ -= index.counted_bytes;
+  count(-static_cast<int64_t>(index.counted_bytes));
   ring_.erase(places_.extract(index.dir).mapped());
 }
 
@@ -45,7 +45,12 @@ void IndexCache::reset(DirIndex& index) {
 
 void IndexCache::recount(DirIndex& index) {
   const uint64_t now = index.memory_bytes();
-  bytes_ += now - std::exchange(index.counted_bytes, now);
+  count(static_cast<int64_t>(now - std::exchange(index.counted_bytes, now)));
+}
+
+void IndexCache::count(int64_t bytes) {
+  bytes_ += bytes;
+  on_spare_(spare_bytes());
 }
 
 bool IndexCache::evict_for(uint64_t bytes, const DirIndex* keep, uint64_t effort) {

@@ -30,8 +30,12 @@ struct IndexLimits {
 // pass over many directories does not push out those in steady use.
 class IndexCache {
  public:
-  IndexCache(const IndexLimits& limits, std::function<void()> on_queued)
-      : limits_(limits), on_queued_(std::move(on_queued)) {}
+  // `on_spare` is told how much of the budget is unused, whenever that changes.
+  IndexCache(const IndexLimits& limits, std::function<void()> on_queued,
+             std::function<void(uint64_t)> on_spare)
+      : limits_(limits), on_queued_(std::move(on_queued)), on_spare_(std::move(on_spare)) {
+    on_spare_(spare_bytes());
+  }
 
   const IndexLimits& limits() const { return limits_; }
   void report(Stats& stats) const;
@@ -59,7 +63,7 @@ class IndexCache {
   // memory.
   uint64_t summary_bytes(const DirIndex& index) const;
   // Memory that belongs to no index yet.
-  void count_extra(int64_t bytes) { bytes_ += bytes; }
+  void count_extra(int64_t bytes) { count(bytes); }
 
   void queue(DirIndex& index);
   // Seals and queues every tail that is worth storing.
@@ -74,12 +78,14 @@ class IndexCache {
 
  private:
   const DirIndex* search(Ino dir) const;
+  void count(int64_t bytes);
   uint64_t bytes_for_tables() const;
   uint64_t spare_bytes() const;
   void seal_if_worth_storing(DirIndex& index);
 
   const IndexLimits limits_;
   const std::function<void()> on_queued_;
+  const std::function<void(uint64_t)> on_spare_;
   std::list<IndexRef> ring_;  // The front is looked at next.
   absl::flat_hash_map<Ino, std::list<IndexRef>::iterator> places_;
   DirIndex* last_changed_ = nullptr;

@@ -58,7 +58,9 @@ bool extend(IndexCache& cache, DirIndex& index, IndexRecord record) {
 NameIndex::NameIndex(Engine& engine, const IndexLimits& limits, uint64_t hash_key)
     : hash_key_(hash_key),
       limits_(limits),
-      cache_(limits, [this] { indexer_.wake(); }),
+      cache_(
+          limits, [this] { indexer_.wake(); },
+          [&engine](uint64_t spare) { engine.lend_memory(spare); }),
       indexer_(engine, cache_) {}
 
 Result<const DirIndex*> NameIndex::prepare(kv::WriteTransaction& tx, const Inode& dir) {
