@@ -1,9 +1,10 @@
 """The filesystems that are compared, each freshly made for one workload."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from machine import drop_caches, run
@@ -24,6 +25,7 @@ class Site:
 
     bigdir: Path
     scratch: Path
+    seconds_mounted: dict[str, float] = field(default_factory=dict)
 
     def program(self, name: str) -> Path:
         return self.bigdir.parent / "bench" / "bin" / name
@@ -101,6 +103,7 @@ def mounted(
     mount = Mount(site, peer, options, cgroup)
     mount.point.mkdir(exist_ok=True)
     drop_caches()
+    start = time.monotonic()
     try:
         mount.attach()
         mount.directory.mkdir(exist_ok=True)
@@ -109,3 +112,4 @@ def mounted(
         if os.path.ismount(mount.point):
             mount.detach()
         mount.image.unlink(missing_ok=True)
+        site.seconds_mounted[peer] = site.seconds_mounted.get(peer, 0) + time.monotonic() - start
