@@ -14,6 +14,7 @@ namespace bigdir::fuse {
 
 // Minor versions of the protocol. docs/internals/fuse.md says what each kernel does.
 inline constexpr unsigned kFirstProtocolThatExpires = 38;
+inline constexpr unsigned kFirstProtocolThatDropsOverwrittenPages = 39;
 inline constexpr unsigned kFirstProtocolThatAwaitsWrites = 44;
 inline constexpr unsigned kFirstProtocolThatPrunes = 45;
 

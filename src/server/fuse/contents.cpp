@@ -28,14 +28,28 @@ Result<size_t> write_clearing_set_id(Request& request, const File& file, uint64_
   return (flags & O_APPEND) != 0 ? file.append(offset, bytes) : file.write(offset, bytes);
 }
 
-Result<size_t> write_for_caller(Request& request, const File& file, uint64_t offset,
-                                std::string_view bytes, int flags) {
+Result<size_t> write_directly(Request& request, const File& file, uint64_t offset,
+                              std::string_view bytes, int flags) {
+  TRY(clear_capabilities_for_direct_write(request, file.ino()));
+  return request.context.direct_writes.run({file.ino(), offset, bytes}, [&] {
+    return write_clearing_set_id(request, file, offset, bytes, flags);
+  });
+}
+
+Result<size_t> write_through(Request& request, const File& file, uint64_t offset,
+                             std::string_view bytes, int flags) {
   // The kernel caches only the whole pages of a write.
   if (bytes.size() >= kPageBytes) {
     const bool is_write_only = (flags & O_ACCMODE) == O_WRONLY;
     request.context.note_pages(file.ino(), is_write_only ? request.thread() : 0);
   }
-  const size_t count = TRY(write_clearing_set_id(request, file, offset, bytes, flags));
+  return write_clearing_set_id(request, file, offset, bytes, flags);
+}
+
+Result<size_t> write_for_caller(Request& request, const File& file, uint64_t offset,
+                                std::string_view bytes, int flags) {
+  const auto write = file.is_direct() ? write_directly : write_through;
+  const size_t count = TRY(write(request, file, offset, bytes, flags));
   // The kernel may send no FSYNC after a direct write, even with O_DSYNC.
   if ((flags & O_DSYNC) != 0 && ((flags & O_DIRECT) != 0 || file.bypasses_page_cache())) {
     Dispatcher::ignore_caught_signals();
@@ -73,6 +87,9 @@ Result<size_t> write_dirty_pages(Context& context, const File& file, uint64_t of
 // The kernel marks its pages clean whatever count is returned, so a short write would lose data.
 Result<size_t> write_all_dirty_pages(Context& context, const File& file, uint64_t offset,
                                      std::string_view bytes) {
+  const std::optional<std::string> merged =
+      context.direct_writes.overlay({file.ino(), offset, bytes});
+  if (merged) bytes = *merged;
   for (size_t done = 0; done < bytes.size();) {
     Result<size_t> count = write_dirty_pages(context, file, offset + done, bytes.substr(done));
     if (count.ok() && *count == 0) count = Error(EIO);

@@ -4,6 +4,7 @@
 
 #include "fs/filesystem.h"
 #include "server/fuse/bypass_hooks.h"
+#include "server/fuse/direct_writes.h"
 #include "server/fuse/file_versions.h"
 #include "server/fuse/handles.h"
 #include "server/fuse/kernel_dirty_pages.h"
@@ -74,13 +75,15 @@ struct Context {
   KernelInodes kernel_inodes;
   CacheInvalidator invalidator{kernel_inodes};
   KernelDirtyPages dirty_pages{invalidator};
+  DirectWrites direct_writes{kernel_inodes, dirty_pages};
   FileVersions versions;
   ListingAdvisor advisor;
   RequestLatencies latencies;
   Handles<OpenDirectory> directories;
   Handles<OpenFile> files;
-  std::atomic<uint64_t> lost_capabilities = 0;  // See set_id.cpp.
-  std::atomic<bool> dirsync;                    // A remount can change it.
+  std::atomic<uint64_t> lost_capabilities = 0;     // See set_id.cpp.
+  std::atomic<bool> has_set_capabilities = false;  // Of any file. Likewise.
+  std::atomic<bool> dirsync;                       // A remount can change it.
   std::atomic<bool> ending = false;
   std::atomic<bool> writeback_abandoned = false;  // Storage was failing as the mount ended.
 };

@@ -4,15 +4,24 @@
 
 namespace bigdir::fuse {
 
+// The handle of a file that has no OpenFile, and is written around the kernel's cache.
+inline constexpr uint64_t kDirectHandle = 1;
+
 // The file that a data request is about. A filesystem that opens files is called through the
 // request's handle. Any other is called by inode, so it needs no OPEN and no allocation.
 class File {
  public:
   File(Request& request, fuse_ino_t ino, const fuse_file_info* info)
-      : fs_(request.fs), ino_(Ino{ino}), open_(Handles<OpenFile>::get(info->fh)) {}
+      : fs_(request.fs),
+        ino_(Ino{ino}),
+        is_direct_(info->fh == kDirectHandle),
+        open_(is_direct_ ? nullptr : Handles<OpenFile>::get(info->fh)) {}
 
   Ino ino() const { return ino_; }
-  bool bypasses_page_cache() const { return open_ && open_->page_policy() == PagePolicy::kBypass; }
+  bool is_direct() const { return is_direct_; }
+  bool bypasses_page_cache() const {
+    return is_direct_ || (open_ && open_->page_policy() == PagePolicy::kBypass);
+  }
 
   Result<size_t> read(uint64_t offset, std::span<char> into) const {
     return open_ ? open_->read(offset, into) : fs_.read(ino_, offset, into);
@@ -40,6 +49,7 @@ class File {
  private:
   Filesystem& fs_;
   const Ino ino_;
+  const bool is_direct_;
   OpenFile* const open_;
 };
 

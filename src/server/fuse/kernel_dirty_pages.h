@@ -22,7 +22,7 @@ class KernelDirtyPages {
   }
 
   // Waits for the kernel to write a range, by default the whole file. It drops clean pages too.
-  // In a READ, a WRITE or a truncation it would deadlock on that request's page locks.
+  // In a READ, a cached WRITE or a truncation it would deadlock on that request's page locks.
   void write_back(Ino ino, uint64_t offset = 0, uint64_t length = 0);
   // The same for every file. syncfs would only start the writes.
   void write_back_all(const KernelInodes& inodes);

@@ -15,9 +15,8 @@ Status reply_new_name(Request& request, fuse_ino_t dir, const char* name, const 
 
 Status make(Request& request, fuse_ino_t dir, const char* name, const NewInode& what) {
   const Result<Attr> made = request.fs.make(request.caller(), {Ino{dir}, name}, what);
-  // The kernel's negative entry was out of date. After ESTALE it looks again, as O_CREAT needs.
-  if (made.code() == EEXIST && request.context.bypass != nullptr) return Error(Error::kStale);
-  return reply_new_name(request, dir, name, TRY(made));
+  if (!made.ok()) return request.refusal_of_new_name(made.error());
+  return reply_new_name(request, dir, name, *made);
 }
 
 // Unlike ENOENT, this is cached by the kernel. The bypass leaves such a name to the kernel to fill.
@@ -38,20 +37,13 @@ Status reply_negative_entry(Request& request, Ino dir, std::string_view name) {
   return request.reply(fuse_reply_entry, &entry);
 }
 
-std::optional<Result<Attr>> handed_over(Request& request, Ino dir, std::string_view name,
-                                        bool creates) {
-  const Context& context = request.context;
-  return context.has_bypass_clients() ? context.bypass->hand_over(dir, name, creates)
-                                      : std::nullopt;
-}
-
 Status on_lookup(Request& request, fuse_ino_t dir, const char* bytes) {
   const std::string_view name = bytes;
   // The kernel looks up "." and ".." only to resolve a file handle, and the path to it.
   if (name == ".") return request.reply_entry(TRY(request.fs.lookup_number(Ino{dir})));
   if (name == "..")
     return request.reply_entry(TRY(request.fs.lookup(kKernelCaller, Ino{dir}, name)));
-  if (const auto file = handed_over(request, Ino{dir}, name, /*creates=*/false)) {
+  if (const auto file = request.handed_over(Ino{dir}, name, /*creates=*/false)) {
     return request.reply_entry(TRY(*file));
   }
   Result<Attr> found = request.fs.lookup(kKernelCaller, Ino{dir}, name);
@@ -82,11 +74,7 @@ Status on_forget(Request& request, fuse_ino_t ino, uint64_t lookups) {
   return on_batch_forget(request, 1, &item);
 }
 
-// Where CREATE gets ENOSYS this makes regular files too, which then cost no RELEASE.
 Status on_mknod(Request& request, fuse_ino_t dir, const char* name, mode_t mode, dev_t device) {
-  if (const auto file = handed_over(request, Ino{dir}, name, /*creates=*/true)) {
-    return request.reply_entry(TRY(*file));
-  }
   mode = TRY(clear_set_gid_for_new_file(request, Ino{dir}, mode));
   return make(request, dir, name, {.mode = mode, .device = device});
 }

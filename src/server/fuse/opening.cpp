@@ -1,6 +1,7 @@
 #include <fcntl.h>
 
 #include "server/fuse/dirsync.h"
+#include "server/fuse/file.h"
 #include "server/fuse/operations.h"
 #include "server/fuse/request.h"
 #include "server/fuse/set_id.h"
@@ -28,13 +29,31 @@ Status on_open(Request& request, fuse_ino_t ino, fuse_file_info* info) {
 // See RawRequest.
 bool is_unnamed(const fuse_file_info& info) { return (info.flags & O_TMPFILE) == O_TMPFILE; }
 
+// A descriptor that can only write cannot be mapped, so it needs no cache. Its writes then save the
+// GETXATTR for capabilities, and a copy.
+bool writes_directly(const Context& context, const fuse_file_info& info) {
+  return (info.flags & O_ACCMODE) == O_WRONLY && !is_unnamed(info) && !context.traits.opens_files &&
+         !context.has_writeback_cache() &&
+         context.protocol_minor >= kFirstProtocolThatDropsOverwrittenPages;
+}
+
 Status on_create(Request& request, fuse_ino_t dir, const char* name, mode_t mode,
                  fuse_file_info* info) {
+  if (const auto file = request.handed_over(Ino{dir}, name, /*creates=*/true)) {
+    set_handle(request, nullptr, *info);
+    return request.reply_entry(TRY(*file), info);
+  }
   mode = TRY(clear_set_gid_for_new_file(request, Ino{dir}, mode));
-  CreatedFile created =
-      TRY(request.fs.create(request.caller(), {Ino{dir}, name}, {mode}, info->flags));
+  Result<CreatedFile> made =
+      request.fs.create(request.caller(), {Ino{dir}, name}, {mode}, info->flags);
+  if (!made.ok()) return request.refusal_of_new_name(made.error());
+  CreatedFile created = made.take();
   if (!is_unnamed(*info)) TRY(sync_new_name(request, {Ino{dir}, name, created.attr.ino}));
   set_handle(request, std::move(created.file), *info);
+  if (writes_directly(request.context, *info)) {
+    info->direct_io = 1;
+    info->fh = kDirectHandle;
+  }
   if (!request.reply_entry(created.attr, info).ok()) request.context.files.remove(info->fh);
   return {};
 }
@@ -48,28 +67,21 @@ Status on_release(Request& request, fuse_ino_t /*ino*/, fuse_file_info* info) {
   return {};
 }
 
-// With no handler, libfuse would accept each OPEN, and the kernel would keep sending them.
+// With no handler, libfuse would accept each OPEN, and the kernel would keep sending them. After
+// this it sends no RELEASE either, not even for a CREATE.
 void decline_open(fuse_req_t request, fuse_ino_t /*ino*/, fuse_file_info* /*info*/) {
-  fuse_reply_err(request, ENOSYS);
-}
-
-// The kernel then makes named files with MKNOD, which costs no RELEASE.
-void create_only_unnamed(fuse_req_t request, fuse_ino_t dir, const char* name, mode_t mode,
-                         fuse_file_info* info) {
-  if (is_unnamed(*info)) return handle<on_create>(request, dir, name, mode, info);
   fuse_reply_err(request, ENOSYS);
 }
 
 }  // namespace
 
 void add_open_operations(fuse_lowlevel_ops& operations, const Traits& traits) {
+  operations.create = handle<on_create>;
   if (!traits.opens_files) {
     operations.open = decline_open;
-    operations.create = create_only_unnamed;
     return;
   }
   operations.open = handle<on_open>;
-  operations.create = handle<on_create>;
   operations.flush = handle<on_flush>;
   operations.release = handle<on_release>;
 }

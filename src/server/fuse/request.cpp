@@ -44,6 +44,17 @@ Caller Request::caller() const {
           .client = Client::kKernel};
 }
 
+std::optional<Result<Attr>> Request::handed_over(Ino dir, std::string_view name,
+                                                 bool creates) const {
+  return context.has_bypass_clients() ? context.bypass->hand_over(dir, name, creates)
+                                      : std::nullopt;
+}
+
+Error Request::refusal_of_new_name(const Error& cause) const {
+  // The kernel's negative entry was out of date. After ESTALE it looks again, as O_CREAT needs.
+  return cause.code() == EEXIST && context.bypass != nullptr ? Error(Error::kStale) : cause;
+}
+
 Status Request::reply_entry(const Attr& attr, const fuse_file_info* opened) {
   const fuse_entry_param entry = entry_of(context, attr);
   if (context.has_stale_pages(attr)) context.invalidator.invalidate_pages(attr.ino);

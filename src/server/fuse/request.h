@@ -30,6 +30,11 @@ class Request {
   // False only if it has no file open with O_SYNC or O_DSYNC.
   bool may_have_synchronous_file() const;
 
+  // As BypassHooks::hand_over.
+  std::optional<Result<Attr>> handed_over(Ino dir, std::string_view name, bool creates) const;
+  // What to tell the kernel when a name that it took to be free could not be made.
+  Error refusal_of_new_name(const Error& cause) const;
+
   // Replies through one of libfuse's fuse_reply_* functions. Fails if the kernel rejects the reply.
   template <class Function, class... Args>
   Status reply(Function function, Args... args) {

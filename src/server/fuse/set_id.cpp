@@ -56,6 +56,15 @@ Status clear_set_id_for_write(Request& request, Ino ino) {
   return set_mode_and_invalidate(request, attr, mode_without_set_id(request, attr));
 }
 
+Status clear_capabilities_for_direct_write(Request& request, Ino ino) {
+  // The file is new, so only a request can have given it any.
+  if (!request.context.has_set_capabilities) return {};
+  const Result<std::string> found = request.fs.get_xattr(kKernelCaller, ino, kCapabilityXattr);
+  if (found.code() == ENODATA) return {};
+  TRY(found);
+  return request.fs.remove_xattr(kKernelCaller, ino, kCapabilityXattr);
+}
+
 Status clear_set_id_for_range(Request& request, Ino ino) {
   if (is_left_to_source(request)) return {};
   const Attr attr = TRY(request.fs.get_attr(ino));

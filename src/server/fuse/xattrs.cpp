@@ -40,6 +40,7 @@ Status on_setxattr(Request& request, fuse_ino_t ino, const char* name, const cha
   if (std::string_view(name) == "system.posix_acl_access") {
     TRY(clear_set_gid_for_acl(request, Ino{ino}));
   }
+  if (name == kCapabilityXattr) request.context.has_set_capabilities = true;
   return request.fs.set_xattr(kKernelCaller, Ino{ino}, name, {value, size}, mode);
 }
 

@@ -105,7 +105,8 @@ TEST_P(DirtyPagesOn, AFileThatIsStillOpenShowsAllItsBytes) {
 
 TEST_P(DirtyPagesOn, ATimeThatIsSetOutlastsEarlierBytes) {
   // The pages come from a fault, from another's write, and from our own.
-  sh("head -c 8K /dev/zero >mnt/theirs");
+  sh("head -c 8K /dev/zero 1<>mnt/theirs");
+  put_file("mnt/ours", "");
   put_file("mnt/ours", std::string(8 * kKiB, 'o'));
   status_of("mnt/ours");
   for (const std::string path : {"mnt/new", "mnt/theirs", "mnt/ours"}) {
@@ -156,10 +157,21 @@ TEST_F(DirtyPages, BufferedWritesKeepTheirTime) {
   EXPECT_EQ((std::vector{mtime_of("mnt/0"), mtime_of("mnt/1"), mtime_of("mnt/2")}), times);
 }
 
-TEST_F(DirtyPages, UnpackedFilesStayCachedAndHolesHaveNoBlocks) {
+TEST_F(DirtyPages, AMappingAndADirectWriterShareAPage) {
   mount("mem:");
-  sh("head -c 64K /dev/urandom >a && tar cf a.tar a && tar -b 256 -xf a.tar -C mnt && cp -p a "
-     "mnt/b");
+  const UniqueFd direct = open_file("mnt/a", O_WRONLY | O_CREAT);
+  MappedFile file("mnt/a", 4);
+  file.fill(0, 1);
+  ASSERT_EQ(::pwrite(direct.get(), "1", 1, 1), 1);
+  file.fill(2, 1);
+  ASSERT_EQ(::pwrite(direct.get(), "34", 2, 3), 2);
+  EXPECT_EQ(sh("cat mnt/a"), "x1x34");
+}
+
+TEST_F(DirtyPages, OverwrittenFilesStayCachedAndHolesHaveNoBlocks) {
+  mount("mem:");
+  sh("head -c 64K /dev/urandom >a && touch mnt/{a,b} && tar cf a.tar a && "
+     "tar --overwrite -b 256 -xf a.tar -C mnt && cp -p a mnt/b");
   const UniqueFd file = open_file("mnt/a", O_RDONLY);
   EXPECT_EQ(::lseek(file.get(), 0, SEEK_HOLE), 64 * kKiB);
   sh("cmp mnt/a a && cmp mnt/b a");
@@ -207,6 +219,17 @@ TEST_F(DirtyPages, TheyDoNotWaitForEverForSpace) {
       EXPECT_EQ(errno_of(::fsync(file.fd())), ENOSPC);
     }
     EXPECT_THAT(refusal("bigdir umount mnt"), testing::HasSubstr("not stored: No space left"));
+  }
+}
+
+TEST_F(DirtyPages, ASyncedWriteToANewFileIsDurableWhenItReturns) {
+  for (const auto& [options, flags] : {std::pair("defaults", O_DSYNC), {"sync", 0}}) {
+    const std::string volume = std::string(options) + ".bigdir";
+    Mounted killed("--create -o " + std::string(options) + " " + volume, "mnt");
+    EXPECT_EQ(::write(open_file("mnt/a", O_WRONLY | O_CREAT | flags).get(), "N", 1), 1);
+    killed.server().signal(SIGKILL);
+    killed.server().wait();
+    EXPECT_EQ(sh("bigdir umount mnt && bigdir cat " + volume + ":/a"), "N");
   }
 }
 

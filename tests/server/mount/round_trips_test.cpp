@@ -43,16 +43,26 @@ class RoundTrips : public MountTest {
   }
 };
 
+TEST_F(RoundTrips, ANewFileTakesThree) {
+  mount("mem:");
+  if (mounted().stats()["kernel.protocol_minor"] < 39) SKIP_BECAUSE("no direct writes here");
+  EXPECT_EQ(cost_of("echo x >mnt/a$i"), "create 1, lookup 1, release 1, write 1, ");
+  sh(": <mnt/a1");
+  EXPECT_EQ(cost_of("echo x >mnt/b$i"), "create 1, lookup 1, write 1, ");
+}
+
 TEST_F(RoundTrips, AFileIsAskedForItsCapabilitiesOnceUntilItsAttributesAreSentAgain) {
   mount("mem:");
-  EXPECT_EQ(cost_of("echo x >mnt/$i"), "getxattr 1, lookup 1, mknod 1, write 1, ");
+  sh("touch mnt/old && : <mnt/old");
+  EXPECT_EQ(cost_of("echo x 1<>mnt/$i"), "create 1, getxattr 1, lookup 1, write 1, ");
   EXPECT_EQ(cost_of("echo y 1<>mnt/$i"), "write 1, ");
   EXPECT_EQ(cost_of("echo z >mnt/$i"), "getxattr 1, setattr 1, write 1, ");
 }
 
 TEST_F(RoundTrips, WithoutExtendedAttributesNothingIsAskedFor) {
   mount("-o noxattr mem:");
-  EXPECT_EQ(cost_of("echo x >mnt/$i"), "lookup 1, mknod 1, write 1, ");
+  sh("touch mnt/old && : <mnt/old");
+  EXPECT_EQ(cost_of("echo x 1<>mnt/$i"), "create 1, lookup 1, write 1, ");
   EXPECT_EQ(cost_of("echo z >mnt/$i"), "setattr 1, write 1, ");
 }
 
@@ -77,7 +87,7 @@ TEST_F(RoundTrips, ACopyThatMustBeDurableIsSynced) {
     const uint64_t before = mounted().stats()["op.fsync.count"];
     EXPECT_EQ(
         ::copy_file_range(open_file("mnt/a", O_RDONLY).get(), nullptr,
-                          open_file("mnt/b", O_WRONLY | O_CREAT | flags).get(), nullptr, kMiB, 0),
+                          open_file("mnt/b", O_RDWR | O_CREAT | flags).get(), nullptr, kMiB, 0),
         100'000);
     EXPECT_GT(mounted().stats()["op.fsync.count"], before) << options;
     unmount();

@@ -97,9 +97,9 @@ int acting_as(const Actor& actor, Action action) {
 
 // The file has been written before, so the kernel remembers that it had nothing to lose.
 std::string outcome_of(const std::string& dir, const Actor& actor, const Deed& deed, mode_t mode,
-                       bool capable) {
+                       bool capable, int access = O_RDWR) {
   const std::string path = dir + "/file";
-  const UniqueFd file = open_file(path, O_RDWR | O_CREAT | O_EXCL);
+  const UniqueFd file = open_file(path, access | O_CREAT | O_EXCL);
   const vfs_cap_data capabilities{VFS_CAP_REVISION_2, {{CAP_TO_MASK(CAP_NET_RAW), 0}}};
   CHECK(::fchown(file.get(), kOwnerId, kGroupId) == 0 && ::ftruncate(file.get(), kFileBytes) == 0 &&
         ::write(file.get(), "bytes", 5) == 5 && ::fchmod(file.get(), mode) == 0);
@@ -162,6 +162,16 @@ TEST_P(SetId, ChangesClearWhatTheyClearOnTheHost) {
                   [&](const char* dir) { return outcome_of(dir, actor, deed, mode, capable); });
         }
       }
+    }
+  });
+}
+
+TEST_P(SetId, SoDoesAWriteThatGoesAroundTheCache) {
+  expect_no_difference([](const Actor& actor) {
+    for (const mode_t mode : {0777, 04777, 02777, 02767, 06767}) {
+      compare(fmt::format("by {}, from {:o}", actor.name, mode), [&](const char* dir) {
+        return outcome_of(dir, actor, kDeeds[0], mode, /*capable=*/true, O_WRONLY);
+      });
     }
   });
 }
