@@ -5,11 +5,14 @@
 #include <spawn.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <sys/wait.h>
 
 #include <array>
 
+#include "base/text.h"
+#include "server/control/client.h"
 #include "server/fuse/stderr_capture.h"
 
 namespace bigdir::server {
@@ -22,6 +25,15 @@ Status check_device() {
                            ? "run 'modprobe fuse', or pass the device to this container"
                            : "it should have mode 0666";
   return Error(error.code(), fmt::format("{} ({})", error.message(), advice));
+}
+
+Status check_passed(int descriptor) {
+  constexpr unsigned kMiscMajor = 10;
+  constexpr unsigned kFuseMinor = 229;
+  struct stat status{};
+  if (::fstat(descriptor, &status) != 0) return Error(errno);
+  if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(kMiscMajor, kFuseMinor)) return {};
+  return Error(EINVAL, "not a descriptor of /dev/fuse");
 }
 
 Error busy() { return {EBUSY, "busy: a program still has a file or its directory in it"}; }
@@ -43,7 +55,29 @@ Status unmount_with_helper(const std::string& mountpoint, IfBusy if_busy) {
 
 }  // namespace
 
+std::optional<int> passed_descriptor(std::string_view mountpoint) {
+  constexpr std::string_view kPrefix = "/dev/fd/";
+  if (!mountpoint.starts_with(kPrefix)) return std::nullopt;
+  return parse_number<int>(mountpoint.substr(kPrefix.size()));
+}
+
+std::string device_of_passed(int descriptor) {
+  constexpr unsigned kMinorBits = 20;  // The kernel's own encoding, not that of dev_t.
+  const Result<uint64_t> number =
+      read_proc_field(fmt::format("/proc/self/fdinfo/{}", descriptor), "fuse_connection");
+  if (!number.ok()) return "";
+  return fmt::format("{}:{}", *number >> kMinorBits, *number % (1U << kMinorBits));
+}
+
+bool is_bigdir(const MountEntry& mount) {
+  return mount.type == kMountType || (mount.type == "fuse" && ControlClient::connect(mount).ok());
+}
+
 Result<std::string> check_mountpoint(const std::string& path) {
+  if (const std::optional<int> descriptor = passed_descriptor(path)) {
+    const Status usable = check_passed(*descriptor);
+    return usable.ok() ? Result<std::string>(path) : usable.error().within(path);
+  }
   const MountedPath place = TRY(find_mount(path));
   if (place.is_mountpoint() && place.mount.type.starts_with("fuse") && is_dead(place.path)) {
     const char* remedy = place.mount.type == kMountType ? "bigdir umount" : "fusermount3 -u";
@@ -62,7 +96,7 @@ Result<std::string> check_mountpoint(const std::string& path) {
 
 Result<MountedPath> find_bigdir_mount(const std::string& path) {
   MountedPath place = TRY(find_mount(path));
-  if (place.mount.type != kMountType) return Error(EINVAL, path + ": not a bigdir mount");
+  if (!is_bigdir(place.mount)) return Error(EINVAL, path + ": not a bigdir mount");
   return place;
 }
 

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "server/bypass/service.h"
 #include "server/commands.h"
+#include "server/control/call_back.h"
 #include "server/control/remote_place.h"
 #include "server/fuse/connection.h"
 #include "server/fuse/dispatcher.h"
@@ -59,6 +60,7 @@ class Server {
         spill_file_(kSpillDirectory),
         context_(std::make_unique<fuse::Context>(*source.fs, options)) {
     if (source.local != nullptr) context_->bypass = &bypass_.emplace(*source.local, *context_);
+    context_->on_ioctl = [this](const fuse::Ioctl& call) { return call_verb_back(call); };
   }
 
   Status start(const std::string& mountpoint) {
@@ -67,7 +69,7 @@ class Server {
     // Without a server, any use of the mount would hang.
     if (!started.ok()) connection_.reset();
     if (started.ok()) started = start_serving(mountpoint);
-    if (!started.ok()) (void)unmount(mountpoint, IfBusy::kDetach);
+    if (!started.ok() && !is_passed()) (void)unmount(mountpoint, IfBusy::kDetach);
     return started;
   }
 
@@ -83,7 +85,7 @@ class Server {
     control_->drain();
     if (bypass_) bypass_->stop();
     // Once the connection has ended, our device number may be another mount's.
-    if (connection_->connected()) remove_mounts(device_, IfBusy::kDetach);
+    if (connection_->connected() && !is_passed()) remove_mounts(device_, IfBusy::kDetach);
     // Programs may still have files open or mapped.
     if (connection_->connected()) write_back_all();
   }
@@ -115,6 +117,8 @@ class Server {
     return work();
   }
 
+  bool is_passed() const { return context_->options.is_passed; }
+
   Status start_serving(const std::string& mountpoint) {
     dispatcher_ = std::make_unique<fuse::Dispatcher>(
         connection_->device(), context_->options.memory_bytes, spill_file_, context_->dirty_pages,
@@ -129,7 +133,8 @@ class Server {
     loop_ = TRY(fuse::RequestLoop::start(connection_->device(), [this](fuse::Buffer request) {
       dispatcher_->dispatch(std::move(request));
     }));
-    device_ = TRY(find_bigdir_mount(mountpoint)).mount.device;
+    device_ = is_passed() ? device_of_passed(connection_->device())
+                          : TRY(find_bigdir_mount(mountpoint)).mount.device;
     raise_read_ahead(device_);
     if (bypass_) bypass_->start(device_);
     std::vector<ControlCommand> commands =
@@ -140,7 +145,9 @@ class Server {
     const auto write_back = [this] {
       if (context_->has_writeback_cache()) write_back_all();
     };
-    commands.push_back(ops::place_command(source_.local, device_,
+    const fuse::Options& options = context_->options;
+    commands.push_back(ops::place_command(source_.local,
+                                          {device_, options.root, options.replaces_owners()},
                                           {write_back, [this] { context_->invalidator.flush(); }}));
     commands.back().max_running = max_running_verbs(context_->options.memory_bytes);
     for (ControlCommand& command : commands) {
@@ -153,7 +160,15 @@ class Server {
                         .outlives_drain = true});
     UniqueFd listener = TRY(ControlSocket::listen(device_));
     control_ = std::make_unique<ControlServer>(std::move(listener), std::move(commands),
-                                               context_->options.allow_other);
+                                               options.allow_other);
+    takes_verbs_ = true;
+    return {};
+  }
+
+  Status call_verb_back(const fuse::Ioctl& call) {
+    if (call.command != kCallBackCommand) return Error(ENOTTY);
+    if (!takes_verbs_) return Error(ECONNREFUSED);
+    control_->add_client(TRY(call_back(call.thread, call.user, call.argument)));
     return {};
   }
 
@@ -175,8 +190,9 @@ class Server {
       Stats stats;
       context_->latencies.report(stats);
       if (bypass_) bypass_->report(stats);
-      if (quiet.expired(count_uses(stats) + stats["bypass.calls"]))
-        remove_mounts(device_, IfBusy::kFail);
+      if (!quiet.expired(count_uses(stats) + stats["bypass.calls"])) continue;
+      if (is_passed()) return;  // It is not ours to unmount.
+      remove_mounts(device_, IfBusy::kFail);
     }
   }
 
@@ -205,6 +221,7 @@ class Server {
   const FilesystemParts& source_;
   fuse::SpillFile spill_file_;  // Made before mounting, so that it cannot lie in this mount.
   std::string device_;
+  std::atomic<bool> takes_verbs_ = false;
 
   Mutex mutex_;
   Condition stage_changed_;

@@ -14,6 +14,7 @@ constexpr const char* kMountNotes =
   memory=SIZE         the server's caches and tables (by default an eighth of the RAM)
   noxattr             no extended attributes or ACLs, which saves round trips
   allow_other         let other users in, as the modes permit
+  uid=N, gid=N        show every file as this user's, or this group's
   writeback           let the kernel gather small writes
   linger=SECONDS      the longest that it goes on serving after SIGTERM (25)
   quiet=SECONDS       it ends sooner, once it has been unused for this long (5)
@@ -55,9 +56,11 @@ Status mount_verb(Invocation& call) {
   bool foreground = false;
   TRY(call.parse(
       {.parameters =
-           {{"SOURCE", &request.source, "mem:, a volume file, s3://BUCKET/PREFIX, or a directory"},
-            {"MOUNTPOINT", &request.mountpoint, "An existing directory"},
-            {"--create", &request.create, "Make the volume if it does not exist"},
+           {{"SOURCE", &request.source,
+             "mem:, a volume file, s3://BUCKET/PREFIX, VOLUME:/path, or a directory"},
+            {"MOUNTPOINT", &request.mountpoint,
+             "An existing directory, or /dev/fd/N from a container runtime"},
+            {"--create", &request.create, "Make the volume, and the path in it, if need be"},
             {"-f,--foreground", &foreground, "Stay until it is unmounted"},
             {"-o,--options", &request.option_lists, "Mount options, with commas between", "LIST"}},
        .notes = kMountNotes,
@@ -71,7 +74,10 @@ Status mount_verb(Invocation& call) {
     return serve_mount(plan, [&] { return end_at_signal(plan.options); }, on_ready);
   };
   if (foreground) return service([] {});
-  TRY(Daemon::start(service));
+  std::vector<int> kept;
+  if (const auto descriptor = server::passed_descriptor(plan.mountpoint))
+    kept.push_back(*descriptor);
+  TRY(Daemon::start(service, kept));
   return {};
 }
 

@@ -75,6 +75,19 @@ Result<Duration> seconds_in(std::string_view option, std::string_view name) {
                fmt::format("option '{}' needs a number of seconds, such as 30 or 0.5", name));
 }
 
+// The value of uid= or gid=.
+Result<uint32_t> id_in(std::string_view option, std::string_view name, SourceKind kind) {
+  if (kind == SourceKind::kDirectory) {
+    return Error(EINVAL, fmt::format("option '{}' is refused for a directory, whose own "
+                                     "filesystem decides who may do what",
+                                     name));
+  }
+  const auto id = parse_number<uint32_t>(option.substr(std::min(name.size() + 1, option.size())));
+  if (id && *id != UINT32_MAX) return *id;
+  return Error(EINVAL,
+               fmt::format("option '{}' needs a number, such as that of 'id -{}'", name, name[0]));
+}
+
 Status apply_mount_option(MountOptions& options, SourceKind kind, const std::string& option) {
   const bool is_directory = kind == SourceKind::kDirectory;
   const std::string name = option.substr(0, option.find('='));
@@ -92,6 +105,8 @@ Status apply_mount_option(MountOptions& options, SourceKind kind, const std::str
                    "overwrite changes that were made elsewhere");
     }
     options.fuse.writeback = true;
+  } else if (name == "uid" || name == "gid") {
+    (name == "uid" ? options.fuse.uid : options.fuse.gid) = TRY(id_in(option, name, kind));
   } else if (name == "linger") {
     options.linger = TRY(seconds_in(option, name));
   } else if (name == "quiet") {

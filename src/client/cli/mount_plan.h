@@ -21,9 +21,11 @@ struct MountRequest {
 // A mount that has passed every check that can be made before its source is opened.
 struct MountPlan {
   Source source;
-  std::string mountpoint;  // Absolute, without symbolic links.
+  std::string mountpoint;  // Absolute, without symbolic links; or /dev/fd/N.
   MountOptions options;
   bool is_new = false;  // The volume was made for this mount.
+  std::string part;     // The path of the directory in the volume to mount. Empty for all of it.
+  bool makes_part = false;
 };
 
 // Also makes the volume, if that is asked for and it does not exist.

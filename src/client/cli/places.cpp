@@ -59,7 +59,7 @@ Result<OpenPlace> open_in_mount(const std::string& text, LastLink last_link, Pla
   }
   TRY(Interruption::check());
   const MountEntry mount = TRY(find_mount(anchor)).mount;
-  if (mount.type != server::kMountType) {
+  if (!server::is_bigdir(mount)) {
     return Error(EINVAL, "neither VOLUME:/path nor a path in a bigdir mount");
   }
   if (use == PlaceUse::kChange && is_directory) TRY(check_no_mount_below(whole));

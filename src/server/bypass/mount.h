@@ -35,7 +35,8 @@ struct Mount {
   const Handovers::Invalidate invalidate;
   const WriteBehind::OnLoss on_loss;
   const Traits traits = fs.traits();
-  std::string device;  // As in the mount table. Set before the first session.
+  std::string device;   // As in the mount table. Set before the first session.
+  Ino root = kRootIno;  // The directory that is mounted. Likewise.
 
   const IdMap users{"/proc/self/uid_map"};
   const IdMap groups{"/proc/self/gid_map"};

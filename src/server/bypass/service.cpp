@@ -41,8 +41,9 @@ Service::Service(LocalFilesystem& fs, fuse::Context& context)
 void Service::start(std::string device) {
   const Lock lock(mutex_);
   mount_.device = std::move(device);
-  // With the writeback cache, the kernel owns sizes and times.
-  is_open_ = !context_.has_writeback_cache();
+  mount_.root = context_.options.root;
+  // With the writeback cache, the kernel owns sizes and times. Only it goes by replaced owners.
+  is_open_ = !context_.has_writeback_cache() && !context_.options.replaces_owners();
 }
 
 void Service::stop() {

@@ -158,7 +158,10 @@ void Session::collect_counts() {
 }
 
 Result<Peer::Directory> Session::directory_at(int fd) {
-  return peer_->directory_at(fd, mount_.device);
+  Peer::Directory found = TRY(peer_->directory_at(fd, mount_.device));
+  // The kernel gives its root this number until it has asked for the attributes.
+  if (found.ino == kRootIno) found.ino = mount_.root;
+  return found;
 }
 
 std::optional<std::vector<MountEntry>> Session::new_mount_table() {

@@ -1,6 +1,7 @@
 #include "server/control/client.h"
 
 #include "base/text.h"
+#include "server/control/call_back.h"
 
 namespace bigdir {
 
@@ -8,7 +9,11 @@ Result<ControlClient> ControlClient::connect(const MountEntry& mount) {
   constexpr std::chrono::seconds kAdmissionTimeout{20};
   const auto owner = parse_number<uid_t>(mount.option("user_id").value_or(""));
   if (!owner) return Error(EINVAL, "not a FUSE mount");
-  ControlSocket socket = TRY(ControlSocket::connect(mount.device, *owner));
+  Result<ControlSocket> found = ControlSocket::connect(mount.device, *owner);
+  if (found.code() == ECONNREFUSED) {
+    if (Result<ControlSocket> caller = await_call_back(mount); caller.ok()) found = caller.take();
+  }
+  ControlSocket socket = TRY(std::move(found));
   if (!socket.ready(kAdmissionTimeout))
     return Error(Error::kTimedOut, "its server does not answer");
   TRY(socket.receive_status());

@@ -19,18 +19,20 @@ struct Anchor {
 };
 
 // Closes the descriptor, which would keep the mount busy.
-Result<Anchor> identify_anchor(UniqueFd descriptor, std::string_view device) {
+Result<Anchor> identify_anchor(UniqueFd descriptor, const ServedMount& served) {
   // DONT_SYNC: it may belong to another filesystem, which could hang.
   struct statx status{};
   if (::statx(descriptor.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO | STATX_TYPE,
               &status) != 0 ||
-      fmt::format("{}:{}", status.stx_dev_major, status.stx_dev_minor) != device ||
+      fmt::format("{}:{}", status.stx_dev_major, status.stx_dev_minor) != served.device ||
       !S_ISDIR(status.stx_mode)) {
     return Error(EXDEV, "not a directory of this mount");
   }
   struct statvfs mount{};
   if (::fstatvfs(descriptor.get(), &mount) != 0) return Error(errno);
-  return Anchor{Ino{status.stx_ino}, (mount.f_flag & ST_RDONLY) != 0};
+  // The kernel gives its root this number until it has asked for the attributes.
+  const Ino dir{status.stx_ino};
+  return Anchor{dir == kRootIno ? served.root : dir, (mount.f_flag & ST_RDONLY) != 0};
 }
 
 class PlaceCall final : private Problems {
@@ -125,20 +127,23 @@ class PlaceCall final : private Problems {
   std::string unchanged_;
 };
 
-Status serve_place(const ControlCall& call, LocalFilesystem* fs, std::string_view device,
+Status serve_place(const ControlCall& call, LocalFilesystem* fs, const ServedMount& mount,
                    const KernelCacheHooks& kernel) {
   std::string data;
   TRY(call.socket.receive(data, kMaxClientMessageBytes));
   // There a client makes the system calls itself.
   if (fs == nullptr) return Error(ENOTSUP, "it is in a mounted directory");
-  const Anchor anchor = TRY(identify_anchor(std::move(call.descriptor), device));
+  const Anchor anchor = TRY(identify_anchor(std::move(call.descriptor), mount));
   Decoder request(data);
   const PlaceOperation operation = take_enum(request, PlaceOperation::kRemove);
   const std::string path(take_text(request));
   if (!request.ok()) return malformed_message();
 
   const Peer& peer = call.peer;
-  const Caller caller{.uid = peer.uid, .gid = peer.gid, .groups = peer.groups};
+  Caller caller{.uid = peer.uid, .gid = peer.gid, .groups = peer.groups};
+  if (mount.replaces_owners && !caller.is_root()) {
+    caller.capabilities = capability_bit(CAP_DAC_OVERRIDE) | capability_bit(CAP_FOWNER);
+  }
   const Paths paths(*fs, anchor.dir, caller, Escape::kRefuse);
   const std::unique_ptr<Place> place = local_place(paths, path, LastLink::kKeep);
   PlaceCall work(call, *fs, kernel, *place, anchor.read_only);
@@ -148,13 +153,14 @@ Status serve_place(const ControlCall& call, LocalFilesystem* fs, std::string_vie
 
 }  // namespace
 
-ControlCommand place_command(LocalFilesystem* fs, std::string device, KernelCacheHooks kernel) {
-  auto run = [fs, device = std::move(device), kernel = std::move(kernel)](const ControlCall& call) {
-    Status served = serve_place(call, fs, device, kernel);
+ControlCommand place_command(LocalFilesystem* fs, ServedMount mount, KernelCacheHooks kernel) {
+  const bool open_to_others = !mount.replaces_owners;
+  auto run = [fs, mount = std::move(mount), kernel = std::move(kernel)](const ControlCall& call) {
+    Status served = serve_place(call, fs, mount, kernel);
     if (!served.ok()) kernel.flush();
     return served;
   };
-  return {.name = kPlaceCommand, .run = std::move(run), .open_to_others = true};
+  return {.name = kPlaceCommand, .run = std::move(run), .open_to_others = open_to_others};
 }
 
 }  // namespace bigdir::ops

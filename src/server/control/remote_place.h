@@ -38,7 +38,14 @@ struct KernelCacheHooks {
   std::function<void()> flush;       // Before each reply: waits until the kernel shows all changes.
 };
 
-// The server's side. `device` is that of its mount, as "MAJOR:MINOR". `fs` is null for a directory.
-ControlCommand place_command(LocalFilesystem* fs, std::string device, KernelCacheHooks kernel);
+struct ServedMount {
+  std::string device;  // As "MAJOR:MINOR".
+  Ino root = kRootIno;
+  // The stored owners then say nothing about rights, so it serves only who may open the source.
+  bool replaces_owners = false;
+};
+
+// The server's side. `fs` is null for a directory.
+ControlCommand place_command(LocalFilesystem* fs, ServedMount mount, KernelCacheHooks kernel);
 
 }  // namespace bigdir::ops

@@ -49,7 +49,10 @@ void ControlServer::accept() {
   UniqueFd fd(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
   // When descriptors run out the listener stays readable. Sleep, or the caller would spin.
   if (!fd.valid()) return std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  ControlSocket socket(std::move(fd));
+  add_client(ControlSocket(std::move(fd)));
+}
+
+void ControlServer::add_client(ControlSocket socket) {
   Result<Peer> peer = socket.peer();
   if (!peer.ok()) return;
   const bool trusted = peer->uid == 0 || peer->uid == ::geteuid();

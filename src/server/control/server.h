@@ -49,6 +49,8 @@ class ControlServer {
   // Call `accept` whenever this is readable.
   int listener() const { return listener_.get(); }
   void accept();
+  // Serves one that was reached in another way. Any thread may call.
+  void add_client(ControlSocket socket);
   // Stops listening, cancels the commands that are running, waits for them and refuses new ones.
   void drain();
 

@@ -84,9 +84,14 @@ Status on_statfs(Request& request, fuse_ino_t /*ino*/) {
 Status on_ioctl(Request& request, fuse_ino_t /*ino*/, unsigned command, void* /*address*/,
                 fuse_file_info* /*file*/, unsigned flags, const void* in, size_t in_bytes,
                 size_t /*out_bytes*/) {
-  BypassHooks* bypass = request.context.bypass;
-  if (bypass == nullptr || (flags & FUSE_IOCTL_DIR) == 0) return Error(ENOTTY);
-  TRY(bypass->control(request.thread(), command, {static_cast<const char*>(in), in_bytes}));
+  if ((flags & FUSE_IOCTL_DIR) == 0) return Error(ENOTTY);
+  const Context& context = request.context;
+  const std::string_view argument(static_cast<const char*>(in), in_bytes);
+  Status outcome = context.on_ioctl({request.thread(), request.caller().uid, command, argument});
+  if (outcome.code() == ENOTTY && context.bypass != nullptr) {
+    outcome = context.bypass->control(request.thread(), command, argument);
+  }
+  TRY(outcome);
   return request.reply(fuse_reply_ioctl, 0, nullptr, 0);
 }
 

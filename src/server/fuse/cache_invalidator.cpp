@@ -34,12 +34,19 @@ bool notify(int device, int code, Body body, std::span<const std::byte> tail = {
   return ::writev(device, parts.data(), parts.size()) >= 0;
 }
 
-// A negative offset leaves the pages alone.
-void notify_inode(int device, Ino ino, int64_t offset = -1, int64_t length = 0) {
-  notify(device, FUSE_NOTIFY_INVAL_INODE, fuse_notify_inval_inode_out{raw(ino), offset, length});
+}  // namespace
+
+// The two roots trade numbers, so the filesystem's gets one that the kernel does not know.
+uint64_t CacheInvalidator::node_of(Ino ino) const {
+  if (ino == root_) return FUSE_ROOT_ID;
+  return raw(ino == kRootIno ? root_ : ino);
 }
 
-}  // namespace
+// A negative offset leaves the pages alone.
+void CacheInvalidator::notify_inode(Ino ino, int64_t offset, int64_t length) const {
+  notify(device_, FUSE_NOTIFY_INVAL_INODE,
+         fuse_notify_inval_inode_out{node_of(ino), offset, length});
+}
 
 void CacheInvalidator::start(int device, unsigned protocol_minor) {
   device_ = device;
@@ -69,7 +76,7 @@ void CacheInvalidator::on_change(const ChangeEvent& event) {
 
 void CacheInvalidator::invalidate(const Change& change) {
   if (change.kind == Change::Kind::kAttributes) {
-    notify_inode(device_, change.ino);
+    notify_inode(change.ino);
   } else if (change.kind == Change::Kind::kContents && !RawRequest::may_block_pages()) {
     invalidate_pages(change.ino);
   } else if (change.kind == Change::Kind::kEntryStale && !can_expire_) {
@@ -83,7 +90,7 @@ bool CacheInvalidator::invalidate_pages(Ino ino, uint64_t offset, uint64_t lengt
   const std::shared_lock gate(pages_gate_);
   if (!running_) return false;
   const BlockingScope blocking;
-  notify_inode(device_, ino, static_cast<int64_t>(offset), static_cast<int64_t>(length));
+  notify_inode(ino, static_cast<int64_t>(offset), static_cast<int64_t>(length));
   return true;
 }
 
@@ -134,7 +141,7 @@ void CacheInvalidator::send_batch(std::span<const QueuedChange> batch) {
       invalidate_pages(ino);
       continue;
     }
-    const fuse_notify_inval_entry_out body{raw(ino), static_cast<uint32_t>(name.size()),
+    const fuse_notify_inval_entry_out body{node_of(ino), static_cast<uint32_t>(name.size()),
                                            kind == Change::Kind::kEntryStale ? kExpireOnly : 0};
     if (!notify(device_, FUSE_NOTIFY_INVAL_ENTRY, body,
                 std::as_bytes(std::span(name.c_str(), name.size() + 1)))) {
@@ -142,7 +149,7 @@ void CacheInvalidator::send_batch(std::span<const QueuedChange> batch) {
     }
     // The whole batch has been applied already, so one notification covers a run in one directory.
     if (kind == Change::Kind::kEntry && std::exchange(changed_dir, ino) != ino) {
-      notify_inode(device_, ino);
+      notify_inode(ino);
     }
   }
 }

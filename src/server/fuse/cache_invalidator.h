@@ -25,7 +25,9 @@ inline constexpr unsigned kFirstProtocolThatPrunes = 45;
 // `stop` returns, and entries are invalidated by a thread that no handler waits for.
 class CacheInvalidator final : public ChangeSubscriber {
  public:
-  explicit CacheInvalidator(KernelInodes& inodes) : inodes_(inodes) {}
+  // `root` is the directory that is mounted.
+  explicit CacheInvalidator(KernelInodes& inodes, Ino root = kRootIno)
+      : inodes_(inodes), root_(root) {}
   ~CacheInvalidator() { stop(); }
 
   // Call before requests are served.
@@ -53,6 +55,8 @@ class CacheInvalidator final : public ChangeSubscriber {
     std::string name;
   };
 
+  uint64_t node_of(Ino ino) const;
+  void notify_inode(Ino ino, int64_t offset = -1, int64_t length = 0) const;
   void enqueue(const Change& change);
   void send_queued();
   void send_batch(std::span<const QueuedChange> batch);
@@ -60,6 +64,7 @@ class CacheInvalidator final : public ChangeSubscriber {
   void prune();
 
   KernelInodes& inodes_;
+  const Ino root_;
   int device_ = -1;
   bool can_expire_ = false;
   std::atomic<bool> running_ = false;

@@ -68,6 +68,16 @@ bool replace_with_broken_pipe(int fd) {
   return ::dup3(write_end.get(), fd, O_CLOEXEC) == fd;
 }
 
+Error served_before() { return {EBUSY, "its mount has had a server already; mount it anew"}; }
+
+// Mounting queues INIT.
+Status check_awaits_server(int device) {
+  pollfd state{.fd = device, .events = POLLIN};
+  if (::poll(&state, 1, 0) <= 0) return served_before();
+  if ((state.revents & POLLERR) != 0) return Error(EINVAL, "nothing is mounted with it");
+  return {};
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Connection>> Connection::mount(Context& context,
@@ -90,12 +100,16 @@ Result<std::unique_ptr<Connection>> Connection::mount(Context& context,
 }
 
 Status Connection::handshake() {
+  if (context_.options.is_passed) TRY(check_awaits_server(device()));
   StderrCapture capture;
   const fuse_custom_io io{.writev = write_reply, .read = read_device};
   if (const int code = fuse_session_custom_io(session_, &io, device())) return Error(-code);
   const auto buffer = std::make_unique_for_overwrite<char[]>(kRequestBufferBytes);
   const ssize_t size = read_device(device(), buffer.get(), kRequestBufferBytes, nullptr);
   if (size < 0) return Error::from_errno("/dev/fuse");
+  if (reinterpret_cast<const fuse_in_header*>(buffer.get())->opcode != FUSE_INIT) {
+    return served_before();
+  }
   const auto* offer = reinterpret_cast<const fuse_init_in*>(&buffer[sizeof(fuse_in_header)]);
   context_.flags_for_init_reply = offer->flags & kFlagsBeyondLibfuse;
   process({buffer.get(), static_cast<size_t>(size)});
@@ -123,7 +137,7 @@ void Connection::process(std::span<char> request) {
   Environment& clock = Environment::system();
   const Duration start = clock.uptime();
   const uint32_t opcode = reinterpret_cast<const fuse_in_header*>(request.data())->opcode;
-  const RawRequest raw_request(request);
+  const RawRequest raw_request(request, context_.options.root);
   const fuse_buf buffer{.size = request.size(), .mem = request.data()};
   fuse_session_process_buf(session_, &buffer);
   context_.latencies.record(opcode, clock.uptime() - start);

@@ -13,7 +13,7 @@ namespace bigdir::fuse {
 // A connection to the kernel. Destroying it fails every request from then on, but does not unmount.
 class Connection {
  public:
-  // `context` must outlive the result.
+  // `context` must outlive the result. With Options::is_passed, `mountpoint` is /dev/fd/N.
   static Result<std::unique_ptr<Connection>> mount(Context& context, const std::string& mountpoint);
   ~Connection();
   Connection(const Connection&) = delete;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 
 #include "fs/filesystem.h"
 #include "server/fuse/bypass_hooks.h"
@@ -21,6 +22,13 @@ struct OpenDirectory {
   uint64_t bare_run = 0;  // Entries listed without attributes, in a row.
 };
 
+struct Ioctl {
+  pid_t thread;
+  uid_t user;
+  uint32_t command;
+  std::string_view argument;
+};
+
 // What all the requests of one mount share.
 struct Context {
   Context(Filesystem& filesystem, Options mount_options)
@@ -34,6 +42,12 @@ struct Context {
   void account_lookups(std::span<const Ino> inos, bool accepted) {
     if (accepted) return kernel_inodes.add_lookups(inos);
     for (const Ino ino : inos) fs.forget(ino, 1);
+  }
+
+  Attr with_shown_owner(Attr attr) const {
+    attr.uid = options.uid.value_or(attr.uid);
+    attr.gid = options.gid.value_or(attr.gid);
+    return attr;
   }
 
   bool has_stale_pages(const Attr& attr) {
@@ -69,11 +83,13 @@ struct Context {
 
   // Set while mounting, before there is a second thread.
   BypassHooks* bypass = nullptr;  // Only for a LocalFilesystem.
+  // Answers an ioctl on a directory, or gives ENOTTY to leave it to the bypass.
+  std::function<Status(const Ioctl&)> on_ioctl;
   unsigned protocol_minor = 0;
   uint32_t flags_for_init_reply = 0;  // Those that libfuse omits. Cleared once sent.
 
   KernelInodes kernel_inodes;
-  CacheInvalidator invalidator{kernel_inodes};
+  CacheInvalidator invalidator{kernel_inodes, options.root};
   KernelDirtyPages dirty_pages{invalidator};
   DirectWrites direct_writes{kernel_inodes, dirty_pages};
   FileVersions versions;

@@ -15,13 +15,16 @@ constexpr unsigned kMaxBackgroundRequests = 256;
 uint32_t wanted_features(const Context& context) {
   // A default ACL overrides the umask, so the kernel must not apply it first.
   uint32_t wanted = FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_PARALLEL_DIROPS |
-                    FUSE_CAP_EXPORT_SUPPORT | FUSE_CAP_DONT_MASK;
+                    FUSE_CAP_IOCTL_DIR | FUSE_CAP_DONT_MASK;
+  // A file handle could name a file outside a part.
+  if (context.options.root == kRootIno) wanted |= FUSE_CAP_EXPORT_SUPPORT;
   const CachePolicy policy = context.traits.cache_policy;
   if (policy == CachePolicy::kCloseToOpen) {
     return wanted | FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_POSIX_LOCKS | FUSE_CAP_FLOCK_LOCKS;
   }
-  wanted |= FUSE_CAP_READDIRPLUS | FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_IOCTL_DIR;
-  if (context.traits.xattrs) wanted |= FUSE_CAP_POSIX_ACL;
+  wanted |= FUSE_CAP_READDIRPLUS | FUSE_CAP_CACHE_SYMLINKS;
+  // This also makes the kernel check permissions, whether or not whoever mounted asked for that.
+  if (context.traits.xattrs || context.options.is_passed) wanted |= FUSE_CAP_POSIX_ACL;
   // The kernel takes a file's size from the server only without the writeback cache.
   if (policy == CachePolicy::kRevalidate) return wanted | FUSE_CAP_AUTO_INVAL_DATA;
   if (context.options.writeback) wanted |= FUSE_CAP_WRITEBACK_CACHE;

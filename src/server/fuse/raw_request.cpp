@@ -15,8 +15,12 @@ Body& current_body() {
 
 }  // namespace
 
-RawRequest::RawRequest(std::span<char> bytes) {
+RawRequest::RawRequest(std::span<char> bytes, Ino root) {
   current_header = reinterpret_cast<fuse_in_header*>(bytes.data());
+  const auto renumber = [root](uint64_t& node) { node = node == FUSE_ROOT_ID ? raw(root) : node; };
+  renumber(current_header->nodeid);
+  if (current_header->opcode == FUSE_RENAME) renumber(current_body<fuse_rename_in>().newdir);
+  if (current_header->opcode == FUSE_RENAME2) renumber(current_body<fuse_rename2_in>().newdir);
   if (current_header->opcode == FUSE_TMPFILE) {
     current_header->opcode = FUSE_CREATE;
     current_body<fuse_create_in>().flags |= O_TMPFILE;  // overlayfs leaves it out.

@@ -2,14 +2,17 @@
 
 #include <span>
 
+#include "fs/types.h"
+
 namespace bigdir::fuse {
 
 // The bytes of the request that this thread is serving, for what libfuse 3.14 does not pass on.
 // The same path is used with later releases.
 class RawRequest {
  public:
-  // Also turns a TMPFILE into a CREATE with O_TMPFILE, which is laid out and answered alike.
-  explicit RawRequest(std::span<char> bytes);
+  // Also turns a TMPFILE into a CREATE with O_TMPFILE, which is laid out and answered alike, and
+  // the kernel's number for the root of the mount into `root`.
+  RawRequest(std::span<char> bytes, Ino root);
   ~RawRequest();
   RawRequest(const RawRequest&) = delete;
   RawRequest& operator=(const RawRequest&) = delete;

@@ -15,7 +15,7 @@ double timeout_of(const Attr& attr) {
 }  // namespace
 
 fuse_entry_param entry_of(const Context& context, const Attr& attr) {
-  fuse_entry_param entry{.ino = raw(attr.ino), .attr = stat_of(attr)};
+  fuse_entry_param entry{.ino = raw(attr.ino), .attr = stat_of(context.with_shown_owner(attr))};
   // The kernel makes the root by itself, with generation 0.
   entry.generation = attr.ino == kRootIno ? 0 : context.traits.generation;
   entry.attr.st_blksize = mounted_block_size(attr);

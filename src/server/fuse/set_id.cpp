@@ -7,6 +7,10 @@
 namespace bigdir::fuse {
 namespace {
 
+Result<Attr> shown_attr(Request& request, Ino ino) {
+  return request.context.with_shown_owner(TRY(request.fs.get_attr(ino)));
+}
+
 bool keeps_set_id(const Request& request) { return request.has_capability(CAP_FSETID); }
 
 // A mounted directory clears the bits by the server's privileges, which exceed the caller's only
@@ -51,7 +55,7 @@ bool empty_change_clears(Request& request, const Attr& attr) {
 
 Status clear_set_id_for_write(Request& request, Ino ino) {
   if (!RawRequest::clears_set_id() || is_left_to_source(request)) return {};
-  const Attr attr = TRY(request.fs.get_attr(ino));
+  const Attr attr = TRY(shown_attr(request, ino));
   if (!has_set_id(attr)) return {};
   return set_mode_and_invalidate(request, attr, mode_without_set_id(request, attr));
 }
@@ -67,7 +71,7 @@ Status clear_capabilities_for_direct_write(Request& request, Ino ino) {
 
 Status clear_set_id_for_range(Request& request, Ino ino) {
   if (is_left_to_source(request)) return {};
-  const Attr attr = TRY(request.fs.get_attr(ino));
+  const Attr attr = TRY(shown_attr(request, ino));
   if (!has_set_id(attr) || keeps_set_id(request)) return {};
   return set_mode_and_invalidate(request, attr, mode_without_set_id(request, attr));
 }
@@ -77,7 +81,7 @@ Status clear_set_id_for_change(Request& request, Ino ino, AttrChange& change) {
   const bool is_empty =
       !change.uid && !change.gid && !change.size && !change.atime && !change.mtime;
   if ((!is_empty && !RawRequest::clears_set_id()) || is_left_to_source(request)) return {};
-  const Attr attr = TRY(request.fs.get_attr(ino));
+  const Attr attr = TRY(shown_attr(request, ino));
   if (has_set_id(attr) && (!is_empty || empty_change_clears(request, attr))) {
     change.mode = mode_without_set_id(request, attr);
   }
@@ -88,14 +92,14 @@ Status clear_set_id_for_change(Request& request, Ino ino, AttrChange& change) {
 Result<mode_t> clear_set_gid_for_new_file(Request& request, Ino dir, mode_t mode) {
   constexpr uint32_t kRunsAsGroup = S_ISGID | S_IXGRP;
   if ((mode & kRunsAsGroup) != kRunsAsGroup || is_left_to_source(request)) return mode;
-  const Attr parent = TRY(request.fs.get_attr(dir));
+  const Attr parent = TRY(shown_attr(request, dir));
   if ((parent.mode & S_ISGID) == 0) return mode;
   return caller_for(request, parent).may_set_gid(parent.gid) ? mode : mode & ~S_ISGID;
 }
 
 Status clear_set_gid_for_acl(Request& request, Ino ino) {
   if (is_left_to_source(request)) return {};
-  const Attr attr = TRY(request.fs.get_attr(ino));
+  const Attr attr = TRY(shown_attr(request, ino));
   if ((attr.mode & S_ISGID) == 0 || caller_for(request, attr).may_set_gid(attr.gid)) return {};
   return set_mode_and_invalidate(request, attr, attr.mode & ALLPERMS & ~S_ISGID);
 }
