@@ -31,6 +31,7 @@ For a volume in a bucket:
   grace=SECONDS       how long the writer leaves dead data for readers (900)
 For a directory:
   stale=SECONDS       how late a change made elsewhere may show (30)
+  nocto               let stale= cover the bytes that an open gives too
   timeout=SECONDS     how long to wait for the source (30)
   threads=N           requests to the source at one time (16)
   noahead             fetch nothing before it is asked for)";

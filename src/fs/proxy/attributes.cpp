@@ -140,9 +140,9 @@ Result<std::string> ProxyFilesystem::read_link(Ino ino) {
     const Lock lock(proxy.mutex);
     CachedInode& inode = *TRY(proxy.find(ino));
     if (!S_ISLNK(inode.attr.mode)) return Error(EINVAL);
-    proxy.prefetcher.on_read_link();
     const std::shared_ptr<const Contents> target = proxy.cache.fresh_contents(inode);
     proxy.counters.contents.count(target != nullptr);
+    proxy.prefetcher.on_read_link(inode, target == nullptr);
     if (target) {
       proxy.counters.prefetches_used += std::exchange(inode.file_state->prefetched, false);
       return target->bytes;

@@ -10,6 +10,9 @@ namespace {
 constexpr Duration kKernelSlack = std::chrono::milliseconds(25);
 // FAT's granularity. Two changes within it may leave the same timestamps.
 constexpr Duration kCoarsestTimestamp = std::chrono::seconds(2);
+// How far the source's clock may be behind ours.
+constexpr Duration kClockSkew = std::chrono::seconds(3);
+constexpr Duration kCloseToOpenDelay = std::chrono::seconds(1);
 
 bool same_version(const Attr& a, const Attr& b) {
   return a.size == b.size && a.mtime == b.mtime && a.ctime == b.ctime && a.mode == b.mode;
@@ -20,6 +23,7 @@ bool same_version(const Attr& a, const Attr& b) {
 Cache::Cache(const ProxyOptions& options, Environment& environment, ChangeFeed& changes)
     : inodes(options.memory_bytes, changes),
       stale_(options.stale),
+      open_stale_(options.close_to_open ? std::min(stale_, kCloseToOpenDelay) : stale_),
       environment_(environment),
       changes_(changes),
       stamps_(kStamps) {}
@@ -49,7 +53,7 @@ bool Cache::is_absent(const CachedInode& directory, std::string_view name) const
 
 std::shared_ptr<const Contents> Cache::fresh_contents(const CachedInode& inode) const {
   if (!inode.file_state || !inode.file_state->contents ||
-      now() >= inode.file_state->contents->expires)
+      now() >= inode.file_state->contents->opens_until)
     return nullptr;
   return inode.file_state->contents;
 }
@@ -75,13 +79,40 @@ Attr Cache::reply(const CachedInode& inode, Duration name_expires) const {
   return attr;
 }
 
-bool Cache::keeps_pages(CachedInode& inode, bool writes, Duration expires) {
+// Equal attributes prove that bytes are unchanged only if those were read after the source's clock
+// had moved on from the file's times. Whole seconds mark a source such as SFTP, which has no ctime
+// either and so can hide a change for good.
+Duration Cache::reusable_until(const CachedInode& inode, Duration read_at) const {
+  const Time changed = std::max(inode.attr.mtime, inode.attr.ctime);
+  const auto margin =
+      std::chrono::ceil<std::chrono::seconds>(now() - read_at + kCoarsestTimestamp + kClockSkew);
+  const bool settled = changed.seconds < environment_.now().seconds - margin.count() ||
+                       read_at >= inode.version_seen + kCoarsestTimestamp;
+  if (!settled) return read_at + open_stale_;
+  return inode.attr.ctime.nanoseconds == 0 ? read_at + stale_ : Duration::max();
+}
+
+void Cache::record_page_drop(CachedInode& inode, Duration expires, Duration reusable_until) {
   FileState& state = *inode.file_state;
-  if (!writes && state.pages_version == inode.version && now() < state.pages_expire) return true;
   state.pages_version = inode.version;
   state.pages_expire = expires;
+  state.pages_reusable_until = reusable_until;
   state.pages_dropped = now();
   state.pages_trusted = false;
+}
+
+bool Cache::keeps_pages(CachedInode& inode, const Handle& handle) {
+  FileState& state = *inode.file_state;
+  const Duration expires = handle.contents ? handle.contents->expires : now() + stale_;
+  if (!handle.writes() && state.pages_version == inode.version &&
+      now() < state.pages_reusable_until) {
+    state.pages_expire =
+        std::min(expires, std::max(state.pages_expire, state.pages_reusable_until));
+    return true;
+  }
+  record_page_drop(
+      inode, expires,
+      handle.contents ? handle.contents->reusable_until : reusable_until(inode, now()));
   return false;
 }
 
@@ -95,7 +126,7 @@ Duration Cache::pages_deadline(const CachedInode& inode) {
 bool Cache::expire_pages(CachedInode& inode) {
   if (now() < pages_deadline(inode)) return false;
   const bool unchanged_since_drop = inode.file_state->pages_version == inode.version;
-  keeps_pages(inode, true, now() + stale_);
+  record_page_drop(inode, now() + stale_, {});
   inode.file_state->pages_trusted = unchanged_since_drop;
   return true;
 }
@@ -166,7 +197,10 @@ CachedInode& Cache::inode_for(CachedInode& directory, std::string_view name,
     return inode;
   }
   CachedInode* const linked = find_hard_link(found);
-  return linked != nullptr ? *linked : inodes.add(found);
+  if (linked != nullptr) return *linked;
+  CachedInode& added = inodes.add(found);
+  added.version_seen = now();
+  return added;
 }
 
 CachedInode& Cache::store_name(CachedInode& directory, std::string_view name,
@@ -211,10 +245,14 @@ void Cache::apply_directory_mode(CachedInode& directory, uint32_t mode) {
 }
 
 void Cache::store_attributes(CachedInode& inode, const SourceAttr& found, FetchStart since) {
-  if (inode.expires > since.expires) return;
+  if (inode.expires > since.expires) {
+    if (!same_version(inode.attr, found)) bump_version(inode);
+    return;
+  }
   if (inode.dir_state) apply_directory_mode(inode, found.mode);
   if (!same_version(inode.attr, found)) {
     bump_version(inode);
+    inode.changed_elsewhere = inode.lookup_count > 0;
     // In particular, a new mode must not be shown with a stale ACL.
     if (!inode.has_writers() || inode.attr.mode != found.mode) drop_xattrs(inode);
     // A new mtime with a stale listing would mislead programs that cache both, as git does.
@@ -234,8 +272,28 @@ void Cache::store_attributes(CachedInode& inode, const SourceAttr& found, FetchS
 
 void Cache::store_contents(CachedInode& inode, std::string bytes, FetchStart since) {
   if (!unchanged(stamp_index(inode), since) || now() >= since.expires) return;
+  const Contents* const old = inode.file_state ? inode.file_state->contents.get() : nullptr;
+  if (old != nullptr && old->bytes != bytes) bump_version(inode);
+  const Duration read_at = since.expires - stale_;
   inodes.cache_contents(
-      inode, std::make_shared<const Contents>(std::move(bytes), since.expires, inode.version));
+      inode, std::make_shared<Contents>(
+                 std::move(bytes), inode.version, reusable_until(inode, read_at), since.expires,
+                 S_ISLNK(inode.attr.mode) ? since.expires : read_at + open_stale_));
+}
+
+std::shared_ptr<const Contents> Cache::revalidate_contents(CachedInode& inode, FetchStart since) {
+  const std::shared_ptr<Contents> contents = inode.ensure_file_state().contents;
+  if (!contents || !is_fresh(inode) || !unchanged(stamp_index(inode), since) ||
+      now() >= contents->reusable_until) {
+    return nullptr;
+  }
+  const auto renew = [&](Duration& deadline, Duration renewed) {
+    deadline = std::max(deadline, std::min(renewed, contents->reusable_until));
+  };
+  renew(contents->expires, since.expires);
+  renew(contents->opens_until, since.expires - stale_ + open_stale_);
+  inodes.cache_contents(inode, contents);
+  return contents;
 }
 
 void Cache::store_xattr(CachedInode& inode, std::string_view name,

@@ -24,6 +24,7 @@ class Cache {
   // The name's inode, if both are fresh. It may be a negative entry.
   CachedInode* fresh_child(const CachedInode& directory, std::string_view name) const;
   bool is_absent(const CachedInode& directory, std::string_view name) const;
+  // What an open, or a readlink, may use without asking the source.
   std::shared_ptr<const Contents> fresh_contents(const CachedInode& inode) const;
   // A value, ENODATA or EOPNOTSUPP.
   std::optional<Result<std::string>> fresh_xattr(const CachedInode& inode,
@@ -34,8 +35,8 @@ class Cache {
   Attr reply(const CachedInode& inode, Duration name_expires = Duration::max()) const;
 
   // Whether the kernel may keep its page cache of a file that is being opened. If not, this records
-  // the drop, and that the pages read from here on are valid until `expires`.
-  bool keeps_pages(CachedInode& inode, bool writes, Duration expires);
+  // the drop.
+  bool keeps_pages(CachedInode& inode, const Handle& handle);
   // True if an open file's pages must be invalidated. The kernel notices only a new size or mtime.
   bool expire_pages(CachedInode& inode);
 
@@ -50,6 +51,9 @@ class Cache {
   void store_negative(CachedInode& directory, std::string_view name, FetchStart since);
   void store_attributes(CachedInode& inode, const SourceAttr& found, FetchStart since);
   void store_contents(CachedInode& inode, std::string bytes, FetchStart since);
+  // For a file that was just opened on the source, and whose attributes were then stored. Null if
+  // its bytes must be read again.
+  std::shared_ptr<const Contents> revalidate_contents(CachedInode& inode, FetchStart since);
   void store_xattr(CachedInode& inode, std::string_view name, const Result<std::string>& answer,
                    FetchStart since);
 
@@ -70,6 +74,7 @@ class Cache {
 
   // For when the source's answer, or a failed change, shows that the cache may be wrong.
   void invalidate_name(CachedInode& directory, std::string_view name);
+  void invalidate_listings(CachedInode& directory);
   void invalidate_path(CachedInode& inode);
   // Returns the inodes whose attributes or pages the kernel may have cached.
   std::vector<Ino> invalidate_subtree(CachedInode& top);
@@ -92,15 +97,17 @@ class Cache {
   void expire(CachedInode& inode);
   void drop_xattrs(CachedInode& inode);
   void drop_other_spellings(CachedInode& inode, CachedInode& directory, std::string_view name);
+  Duration reusable_until(const CachedInode& inode, Duration read_at) const;
+  void record_page_drop(CachedInode& inode, Duration expires, Duration reusable_until);
   static Duration pages_deadline(const CachedInode& inode);
   void apply_directory_mode(CachedInode& directory, uint32_t mode);
   void link_removed(CachedInode& inode);
   void put_in_scans(CachedInode& directory, std::string_view name, const CachedInode& inode,
                     bool existed);
-  void invalidate_listings(CachedInode& directory);
   void bump_version(CachedInode& inode);
 
   const Duration stale_;
+  const Duration open_stale_;  // How old the bytes may be that an open gives.
   Environment& environment_;
   ChangeFeed& changes_;
   uint64_t tick_ = 0;

@@ -16,6 +16,7 @@ void for_each_scan(CachedInode& directory, absl::FunctionRef<void(DirScan&)> vis
 
 void Cache::bump_version(CachedInode& inode) {
   ++inode.version;
+  inode.version_seen = now();
   inodes.drop_contents(inode);
 }
 

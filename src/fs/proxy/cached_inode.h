@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "fs/proxy/dir_scan.h"
+#include "fs/proxy/locked_ranges.h"
 #include "fs/proxy/xattr_cache.h"
 
 namespace bigdir::proxy {
@@ -22,11 +23,13 @@ struct FetchStart {
   Duration expires{};
 };
 
-// All the bytes of a small file.
+// All the bytes of a small file. Only they and the version may be read without the lock.
 struct Contents {
   std::string bytes;
-  Duration expires{};
   uint32_t version = 0;
+  Duration reusable_until{};  // While the attributes stay the same.
+  Duration expires{};         // For a file that is open.
+  Duration opens_until{};     // A later open must ask the source.
 };
 
 // An open file. One that was opened on cached contents has no `file` until it needs one.
@@ -50,20 +53,26 @@ struct Handle {
 struct Locker {
   std::shared_ptr<SourceFile> file;
   const Handle* opened_through = nullptr;
+  LockedRanges held;
 };
 
 // Allocated only for files and symbolic links that were opened or read.
 struct FileState {
   std::vector<Handle*> handles;
   absl::flat_hash_map<LockOwner, Locker> lockers;
-  std::shared_ptr<const Contents> contents;  // Or the target of a link.
+  std::shared_ptr<Contents> contents;  // Or the target of a link.
   std::list<CachedInode*>::iterator contents_lru_position;
   Duration pages_expire{};  // These describe the kernel's page cache.
   Duration pages_dropped{};
+  Duration pages_reusable_until{};
   uint32_t pages_version = 0;
+  uint32_t locks_taken = 0;  // The pages are valid only if they were dropped after the last.
+  uint32_t locks_before_drop = 0;
   uint32_t writers = 0;
   uint64_t opened_tick = 0;
+  Ino opened_next = kNoIno;    // The file that was opened after this one, the last time.
   bool pages_trusted = false;  // Any change since the drop would show in the attributes.
+  bool requested = false;      // A prefetch was submitted, and has not succeeded.
   bool loading = false;
   bool prefetched = false;
 };
@@ -90,8 +99,7 @@ struct DirState {
   uint32_t openers = 0;
   bool parent_unsearchable = false;
 
-  std::string last_looked_up;
-  uint64_t last_lookup = 0;  // Its sequence number among all lookups.
+  uint32_t misses = 0;  // Lookups that a listing would have answered.
 };
 
 // One inode of the source or, with a mode of zero, a negative entry: a name that does not exist.
@@ -119,16 +127,18 @@ struct CachedInode {
 
   SourceAttr attr;
   Duration expires{};
+  Duration version_seen{};             // When these attributes first showed.
   absl::InlinedVector<Name, 1> names;  // The one confirmed last comes last.
   std::unique_ptr<DirState> dir_state;
   std::unique_ptr<FileState> file_state;
   std::unique_ptr<Xattrs> xattrs;
   std::list<CachedInode>::iterator lru_position;
-  uint64_t lookup_count = 0;      // The kernel's, plus one for each request and handle.
-  uint32_t version = 0;           // Rises whenever the bytes may have changed.
-  uint8_t granted = 0;            // Bits of access(2), as fresh as the attributes.
-  bool prefetched = false;        // Until a caller uses it.
-  bool from_readdirplus = false;  // Likewise.
+  uint64_t lookup_count = 0;       // The kernel's, plus one for each request and handle.
+  uint32_t version = 0;            // Rises whenever the bytes may have changed.
+  uint8_t granted = 0;             // Bits of access(2), as fresh as the attributes.
+  bool prefetched = false;         // Until a caller uses it.
+  bool from_readdirplus = false;   // Likewise.
+  bool changed_elsewhere = false;  // The kernel may still have the old size.
   bool removed_here = false;
   bool unevictable = false;  // In use when eviction reached it.
   bool releasing = false;    // The kernel has been asked to forget it.

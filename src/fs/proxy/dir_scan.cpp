@@ -9,8 +9,7 @@ namespace bigdir::proxy {
 namespace {
 
 // find, du and rm sort this many entries at a time. Others sort them all.
-constexpr uint64_t kRankedByIno = 100'000;
-constexpr uint64_t kRankedByName = 2'000'000;
+constexpr uint64_t kSortedByIno = 100'000;
 
 constexpr int64_t kSpellingBytes = 24;
 
@@ -79,10 +78,10 @@ void DirScan::append(Entry entry) {
 
 void DirScan::set_type(Ordinal ordinal, FileType type) {
   if (type == FileType::kDirectory && (*this)[ordinal].type != type) {
-    std::vector<Ordinal>& listed = subdirectories_[raw(Order::kListed)];
-    const auto location = std::ranges::lower_bound(listed, ordinal);
-    if (location == listed.end() || *location != ordinal) listed.insert(location, ordinal);
+    const auto at = std::ranges::lower_bound(subdirectories_, ordinal);
+    if (at == subdirectories_.end() || *at != ordinal) subdirectories_.insert(at, ordinal);
   }
+  links_ += type == FileType::kSymlink && (*this)[ordinal].type != type;
   (*this)[ordinal].type = type;
 }
 
@@ -98,7 +97,13 @@ void DirScan::extend(std::vector<SourceEntry> batch) {
       append({.name = std::move(entry.name), .ino = entry.ino, .type = entry.type});
     }
   }
-  if (complete_) changed_before_listed_ = {};
+  if (!complete_) return;
+  changed_before_listed_ = {};
+  for (const Group group : {Group::kAll, Group::kDirectories}) {
+    for (std::vector<Ordinal>& sorted : sorted_[raw(group)]) {
+      if (sorted.size() < size(group)) unsort(sorted);
+    }
+  }
 }
 
 void DirScan::put(std::string_view name, Ino ino, FileType type, bool existed) {
@@ -151,65 +156,62 @@ void DirScan::trim(Ordinal limit, uint64_t bytes) {
   if (first_ == old_first) return;
   charge(-kSpellingBytes * std::ssize(std::exchange(unfolded_, {})));
   changed_before_listed_ = {};
-  for (std::vector<Ordinal>& list : subdirectories_) {
-    std::erase_if(list, [&](Ordinal ordinal) { return ordinal < first_; });
+  const auto is_trimmed = [&](Ordinal ordinal) { return ordinal < first_; };
+  std::erase_if(subdirectories_, is_trimmed);
+  for (auto& by_key : sorted_) {
+    for (std::vector<Ordinal>& sorted : by_key) {
+      charge(-static_cast<int64_t>(sizeof(Ordinal) * std::erase_if(sorted, is_trimmed)));
+    }
   }
 }
 
-bool DirScan::precedes(Order order, Ordinal a, Ordinal b) const {
-  if (order == Order::kByName) return (*this)[a].name < (*this)[b].name;
-  if (order == Order::kByIno && (*this)[a].ino != (*this)[b].ino) {
-    return (*this)[a].ino < (*this)[b].ino;
-  }
-  return a < b;
+bool DirScan::precedes(SortKey key, Ordinal a, Ordinal b) const {
+  if (key == SortKey::kName) return std::tie((*this)[a].name, a) < std::tie((*this)[b].name, b);
+  if (key == SortKey::kListed || a / kSortedByIno != b / kSortedByIno) return a < b;
+  return std::pair((*this)[a].ino, a) < std::pair((*this)[b].ino, b);
 }
 
-void DirScan::rank_around(Order order, Ordinal ordinal) {
-  Ranking& ranking = rankings_[raw(order)];
-  const uint64_t run_length = order == Order::kByIno ? kRankedByIno : kRankedByName;
-  const Ordinal start = ordinal - ordinal % run_length;
-  const Ordinal from = std::max(first_, start);
-  const uint64_t count = std::min(end(), start + run_length) - from;
-  charge(static_cast<int64_t>(2 * sizeof(uint32_t) * (count - ranking.offset_by_rank.size())));
-  ranking = {from, std::vector<uint32_t>(count), std::vector<uint32_t>(count)};
-  std::iota(ranking.offset_by_rank.begin(), ranking.offset_by_rank.end(), 0);
-  std::ranges::sort(ranking.offset_by_rank,
-                    [&](uint32_t a, uint32_t b) { return precedes(order, from + a, from + b); });
-  for (uint32_t rank = 0; rank < count; ++rank) {
-    ranking.rank_by_offset[ranking.offset_by_rank[rank]] = rank;
-  }
+uint64_t DirScan::size(Group group) const {
+  return group == Group::kAll ? entries_.size() : subdirectories_.size();
 }
 
-std::optional<uint64_t> DirScan::rank_of(Order order, Ordinal ordinal) const {
-  if (order == Order::kListed) return ordinal;
-  const Ranking& ranking = rankings_[raw(order)];
-  if (ordinal < ranking.from || ordinal - ranking.from >= ranking.rank_by_offset.size()) {
-    return std::nullopt;
-  }
-  return ranking.rank_by_offset[ordinal - ranking.from];
+void DirScan::unsort(std::vector<Ordinal>& sorted) {
+  charge(-static_cast<int64_t>(sizeof(Ordinal) * std::exchange(sorted, {}).size()));
 }
 
-std::optional<Ordinal> DirScan::at_rank(Order order, uint64_t rank) {
-  Ordinal ordinal = rank;
-  if (order != Order::kListed) {
-    const Ranking& ranking = rankings_[raw(order)];
-    if (ranking.offset_by_rank.empty()) rank_around(order, first_);
-    if (rank >= ranking.offset_by_rank.size()) return std::nullopt;
-    ordinal = ranking.from + ranking.offset_by_rank[rank];
-  }
-  if (ordinal < first_ || ordinal >= end()) return std::nullopt;
-  return ordinal;
+// Sorting after every few additions would cost more than prefetching gains.
+bool DirScan::is_sorted(Group group, SortKey key) const {
+  if (key == SortKey::kListed) return true;
+  const size_t sorted = sorted_[raw(group)][key == SortKey::kName].size();
+  return size(group) <= sorted + sorted / 16;
 }
 
-std::span<const Ordinal> DirScan::subdirectories(Order order) {
-  std::vector<Ordinal>& sorted = subdirectories_[raw(order)];
-  const std::vector<Ordinal>& listed = subdirectories_[raw(Order::kListed)];
-  // Sorting after every few additions would cost more than prefetching gains.
-  if (listed.size() > sorted.size() + sorted.size() / 16) {
-    sorted = listed;
-    std::ranges::sort(sorted, [&](Ordinal a, Ordinal b) { return precedes(order, a, b); });
+DirScan::Sequence DirScan::sequence(Group group, Order order) {
+  if (order.key == SortKey::kListed) {
+    return {*this, group == Group::kAll ? nullptr : &subdirectories_, order};
   }
-  return sorted;
+  std::vector<Ordinal>& sorted = sorted_[raw(group)][order.key == SortKey::kName];
+  if (!is_sorted(group, order.key)) {
+    unsort(sorted);
+    if (group == Group::kAll) {
+      sorted.resize(entries_.size());
+      std::iota(sorted.begin(), sorted.end(), first_);
+    } else {
+      sorted = subdirectories_;
+    }
+    charge(static_cast<int64_t>(sizeof(Ordinal) * sorted.size()));
+    std::ranges::sort(sorted, [&](Ordinal a, Ordinal b) { return precedes(order.key, a, b); });
+  }
+  return {*this, &sorted, order};
+}
+
+std::optional<size_t> DirScan::Sequence::rank_of(Ordinal ordinal) const {
+  if (ordinal < scan_->first_) return std::nullopt;
+  if (sorted_ == nullptr) return turned(ordinal - scan_->first_);
+  const auto at = std::ranges::lower_bound(
+      *sorted_, ordinal, [&](Ordinal a, Ordinal b) { return scan_->precedes(order_.key, a, b); });
+  if (at == sorted_->end() || *at != ordinal) return std::nullopt;
+  return turned(at - sorted_->begin());
 }
 
 }  // namespace bigdir::proxy

@@ -13,6 +13,9 @@
 
 namespace bigdir::proxy {
 
+// A listing with no more entries has all its attributes taken in one go.
+inline constexpr uint64_t kFewEntries = 64;
+
 // A cached listing: one readdir pass over a directory of the source, kept up to date with the
 // changes made through this mount. Entries are only ever added at the end, so an ordinal keeps its
 // meaning for as long as the scan lives. Guarded by ProxyState::mutex.
@@ -23,9 +26,31 @@ class DirScan {
     Ino ino = kNoIno;
     uint32_t added_at = 0;  // Its number among additions, or zero if it predates the scan.
     FileType type = kUnknownType;
-    bool removed = false;
-    bool may_be_listed = false;  // Added by this mount; the source may still list it.
-    bool prefetched = false;     // Its own listing has been requested for a walk.
+    bool removed : 1 = false;
+    bool may_be_listed : 1 = false;  // Added by this mount; the source may still list it.
+    uint8_t used = 0;                // These two have a bit for each Use.
+    uint8_t guessed = 0;
+  };
+
+  // A group's entries in an order. Valid until the scan next changes. Some may have been removed,
+  // and the latest may be missing.
+  class Sequence {
+   public:
+    size_t size() const { return sorted_ != nullptr ? sorted_->size() : scan_->entries_.size(); }
+    Ordinal operator[](size_t rank) const {
+      return sorted_ != nullptr ? (*sorted_)[turned(rank)] : scan_->first_ + turned(rank);
+    }
+    std::optional<size_t> rank_of(Ordinal ordinal) const;
+
+   private:
+    friend class DirScan;
+    Sequence(const DirScan& scan, const std::vector<Ordinal>* sorted, Order order)
+        : scan_(&scan), sorted_(sorted), order_(order) {}
+    size_t turned(size_t rank) const { return order_.reversed ? size() - 1 - rank : rank; }
+
+    const DirScan* scan_;
+    const std::vector<Ordinal>* sorted_;  // Null for all entries as listed.
+    Order order_;
   };
 
   // Adds its size to `total_bytes` while it lives.
@@ -47,6 +72,8 @@ class DirScan {
   bool fully_cached() const { return complete_ && first_ == 0; }
   // A change through this mount may have hit an entry under another spelling.
   bool ambiguous() const { return ambiguous_; }
+  bool is_empty() const { return removed_ == end(); }
+  bool has_attributes_soon() const { return stats_under_way > 0 && end() <= kFewEntries; }
   bool mostly_removed() const;
   uint32_t additions() const { return additions_; }
   uint64_t bytes() const { return bytes_; }
@@ -59,14 +86,12 @@ class DirScan {
   // Drops entries before `limit`, oldest first, until the scan is down to `bytes`.
   void trim(Ordinal limit, uint64_t bytes);
 
-  // An entry's rank is its index in an order. A sorted order covers only the range of entries that
-  // the last `rank_around` sorted.
-  void rank_around(Order order, Ordinal ordinal);
-  std::optional<uint64_t> rank_of(Order order, Ordinal ordinal) const;
-  std::optional<Ordinal> at_rank(Order order, uint64_t rank);
-  bool precedes(Order order, Ordinal a, Ordinal b) const;
-  // Valid until the scan next changes. Some may be gone.
-  std::span<const Ordinal> subdirectories(Order order);
+  // These two count removed entries too.
+  uint64_t size(Group group) const;
+  uint64_t links() const { return links_; }
+  // Whether `sequence` can give that order without a sort.
+  bool is_sorted(Group group, SortKey key) const;
+  Sequence sequence(Group group, Order order);
 
   // How the scan is being filled and used.
   std::shared_ptr<SourceDirectory> stream;
@@ -77,7 +102,9 @@ class DirScan {
   uint32_t readers = 0;
   bool filling = false;
   bool prefetched = false;
-  std::array<AccessPattern, kPrefetchKinds.size()> patterns;
+  bool visited = false;          // Callers have listed it, or look up name after name in it.
+  uint32_t stats_under_way = 0;  // Batches whose attributes are being taken, at little cost.
+  std::array<Trail, kUses> trails;
 
  private:
   // Hashes and compares ordinals as the names that they stand for.
@@ -90,12 +117,8 @@ class DirScan {
     const DirScan* scan;
   };
 
-  struct Ranking {
-    Ordinal from = 0;
-    std::vector<uint32_t> offset_by_rank;
-    std::vector<uint32_t> rank_by_offset;
-  };
-
+  bool precedes(SortKey key, Ordinal a, Ordinal b) const;
+  void unsort(std::vector<Ordinal>& sorted);
   void append(Entry entry);
   void count_spelling(std::string_view name, int change);
   void note_unlisted_change(std::string_view name);
@@ -110,10 +133,11 @@ class DirScan {
   // These two are by the checksums of folded names. The first counts entries that folding changes.
   absl::flat_hash_map<uint64_t, uint32_t> unfolded_;
   absl::flat_hash_set<uint64_t> changed_before_listed_;
-  std::array<Ranking, kOrders.size()> rankings_;
-  std::array<std::vector<Ordinal>, kOrders.size()> subdirectories_;
+  std::vector<Ordinal> subdirectories_;
+  std::array<std::array<std::vector<Ordinal>, 2>, kGroups> sorted_;  // By number, and by name.
   Ordinal first_ = 0;
   uint64_t removed_ = 0;
+  uint64_t links_ = 0;
   uint32_t additions_ = 0;
   bool complete_ = false;
   bool ambiguous_ = false;

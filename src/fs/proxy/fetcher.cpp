@@ -1,15 +1,18 @@
 #include "fs/proxy/fetcher.h"
 
+#include "base/wait.h"
 #include "fs/proxy/name_folding.h"
 
 namespace bigdir::proxy {
 namespace {
 
-// Enough for the largest read-ahead window.
-constexpr size_t kMaxQueuedPrefetches = kStatsPerThread * ProxyOptions::kMaxThreads;
+constexpr size_t kMaxQueuedPrefetches = 8192;
+// Each holds a descriptor, here and perhaps on a server that allows 1,024.
+constexpr size_t kMaxStreamsToClose = 512;
 // A slower stat went to the server: a client answers from its own cache in microseconds.
 constexpr Duration kRoundTrip = std::chrono::microseconds(100);
 constexpr size_t kReaddirplusBatch = 128;
+constexpr Duration kLongestTurn = std::chrono::milliseconds(100);
 
 // A request to the source that holds no path lock.
 struct Fetch {
@@ -61,6 +64,9 @@ Result<SourceAttr> prefetch_attributes(ProxyState& proxy, const PrefetchTask& ta
     return known->attr;
   }
   ++proxy.counters.prefetches;
+  if (const auto* old = InodeTable::child(proxy.inode(task.directory), task.name)) {
+    old->inode->prefetched = false;
+  }
   const auto found = proxy.unlocked([&] { return proxy.source->stat(fetch->location); });
   CachedInode* const inode = store_fetched(proxy, *fetch, found);
   if (inode == nullptr) return Error(Error::kCancelled);
@@ -101,36 +107,47 @@ void prefetch_xattrs(ProxyState& proxy, const PrefetchTask& task, const SourceAt
   }
 }
 
-void prefetch_contents(ProxyState& proxy, const PrefetchTask& task, const Attr& file) {
-  std::optional<Fetch> fetch;
-  {
-    const Lock lock(proxy.mutex);
-    fetch = start_fetch(proxy, task.directory, task.name);
-    CachedInode* const inode = proxy.cache.inodes.find(file.ino);
-    if (!fetch || inode == nullptr || file.size > proxy.prefetcher.max_contents_bytes()) return;
-    FileState& state = inode->ensure_file_state();
-    if (state.loading || state.opened_tick > task.tick || proxy.cache.fresh_contents(*inode))
-      return;
-    state.loading = true;
-    proxy.cache.inodes.retain(*inode);
-    ++proxy.counters.prefetches;
-  }
-  const Result<std::shared_ptr<SourceFile>> opened = proxy.source->open(fetch->location, O_RDONLY);
-  const Result<SourceAttr> found = opened.ok() ? (*opened)->stat() : opened.error();
-  const bool fits = found.ok() && S_ISREG(found->mode) && found->size <= file.size;
+// Reads the file, unless its attributes show that the cached bytes are still right.
+bool load_contents(ProxyState& proxy, const Fetch& fetch, CachedInode& inode, SourceFile& file)
+    REQUIRES(proxy.mutex) {
+  const bool has_bytes = inode.file_state->contents != nullptr;
+  const Result<SourceAttr> found = proxy.unlocked([&] { return file.stat(has_bytes); });
+  if (store_fetched(proxy, fetch, found) != &inode) return false;
+  if (proxy.cache.revalidate_contents(inode, fetch.since)) return true;
+  if (found->size > proxy.prefetcher.max_contents_bytes()) return false;
+  const uint32_t version = inode.version;
   // One byte more, to notice a file that is longer than its size says.
-  Result<std::string> bytes = fits ? (*opened)->read(0, found->size + 1) : Error(EFBIG);
-
-  const Lock lock(proxy.mutex);
-  CachedInode& inode = proxy.inode(file.ino);
-  if (bytes.ok() && bytes->size() == found->size && store_fetched(proxy, *fetch, found) == &inode &&
-      proxy.cache.is_fresh(inode) && inode.attr.size == found->size &&
-      inode.attr.mtime == found->mtime) {
-    proxy.cache.store_contents(inode, bytes.take(), fetch->since);
-    inode.file_state->prefetched = true;
+  Result<std::string> bytes = proxy.unlocked([&] { return file.read(0, found->size + 1); });
+  if (!bytes.ok() || bytes->size() != inode.attr.size || inode.version != version ||
+      validate(proxy, fetch) == nullptr || !proxy.cache.is_fresh(inode)) {
+    return false;
   }
-  inode.file_state->loading = false;
-  proxy.cache.inodes.release(inode, 1);
+  proxy.cache.store_contents(inode, bytes.take(), fetch.since);
+  return true;
+}
+
+void prefetch_contents(ProxyState& proxy, const PrefetchTask& task, const Attr& file) {
+  const Lock lock(proxy.mutex);
+  const std::optional<Fetch> fetch = start_fetch(proxy, task.directory, task.name);
+  CachedInode* const inode = proxy.cache.inodes.find(file.ino);
+  if (!fetch || inode == nullptr || file.size > proxy.prefetcher.max_contents_bytes() ||
+      validate(proxy, *fetch) == nullptr) {
+    return;
+  }
+  FileState& state = inode->ensure_file_state();
+  if (state.loading || state.opened_tick > task.tick || proxy.cache.fresh_contents(*inode)) return;
+  state.loading = true;
+  state.prefetched = false;
+  proxy.cache.inodes.retain(*inode);
+  ++proxy.counters.prefetches;
+  auto opened = proxy.unlocked([&] { return proxy.source->open(fetch->location, O_RDONLY); });
+  if (opened.ok()) {
+    state.prefetched = load_contents(proxy, *fetch, *inode, **opened);
+    state.requested &= !state.prefetched;
+    proxy.unlocked([&] { return *opened = nullptr; });
+  }
+  state.loading = false;
+  proxy.cache.inodes.release(*inode, 1);
   proxy.progress.notify_all();
 }
 
@@ -138,23 +155,24 @@ std::vector<std::string> readdirplus_names(ProxyState& proxy, const CachedInode&
                                            const DirScan& scan, Ordinal from)
     REQUIRES(proxy.mutex) {
   std::vector<std::string> names;
-  const uint64_t allowed = from < scan.end() ? proxy.prefetcher.readdirplus_quota(from) : 0;
-  for (Ordinal ordinal = from; ordinal < scan.end() && names.size() < allowed; ++ordinal) {
+  for (Ordinal ordinal = from; ordinal < scan.end(); ++ordinal) {
     const DirScan::Entry& entry = scan[ordinal];
-    if (entry.type != kUnknownType && proxy.cache.fresh_child(directory, entry.name) == nullptr) {
+    if (entry.type != kUnknownType && !entry.removed &&
+        proxy.cache.fresh_child(directory, entry.name) == nullptr) {
       names.push_back(entry.name);
     }
   }
+  if (!names.empty()) names.resize(proxy.prefetcher.readdirplus_quota(from, names.size()));
   return names;
 }
 
 void take_readdirplus(ProxyState& proxy, Ino ino, SourceDirectory& stream,
-                      const std::vector<std::string>& names) REQUIRES(proxy.mutex) {
-  if (names.empty()) return;
+                      const std::vector<std::string>& names, bool is_patient)
+    REQUIRES(proxy.mutex) {
   size_t taken = 0;
   size_t slow = 0;
   // Some slow calls are allowed, since a preempted thread looks slow too.
-  const auto is_cheap = [&] { return slow < 3 + taken / 16; };
+  const auto is_cheap = [&] { return is_patient || slow < 3 + taken / 16; };
   while (taken < names.size() && is_cheap()) {
     const std::optional<Fetch> fetch = start_fetch(proxy, ino, "");
     if (!fetch) return;
@@ -175,8 +193,22 @@ void take_readdirplus(ProxyState& proxy, Ino ino, SourceDirectory& stream,
     }
     proxy.counters.prefetches += found.size();
     proxy.cache.inodes.shrink();
+    proxy.progress.notify_all();
   }
-  proxy.prefetcher.on_readdirplus(taken, 2 * slow > taken);
+  proxy.prefetcher.on_readdirplus(names.size() - taken, taken, slow);
+}
+
+// Side by side, such batches would all end late, and the link would be idle until then.
+void take_readdirplus_in_turn(ProxyState& proxy, Ino ino, SourceDirectory& stream,
+                              const std::vector<std::string>& names) REQUIRES(proxy.mutex) {
+  const uint64_t turn = proxy.turns_begun++;
+  const auto has_come = [&] {
+    proxy.mutex.assume_held();
+    return proxy.turns_ended >= turn;
+  };
+  (void)wait_until(proxy.progress, proxy.mutex, has_come, kLongestTurn);
+  take_readdirplus(proxy, ino, stream, names, true);
+  proxy.turns_ended = std::max(proxy.turns_ended, turn + 1);
 }
 
 // Another thread reads the next batch while this one takes the attributes that came with it.
@@ -196,18 +228,35 @@ void read_batch(ProxyState& proxy, Ino ino, const std::shared_ptr<DirScan>& scan
   }
   const Ordinal from = scan->end();
   scan->extend(batch.take());
-  if (scan->complete()) scan->stream = nullptr;
+  if (scan->complete()) {
+    scan->stream = nullptr;
+    if (!proxy.prefetcher.is_idle()) proxy.streams_to_close.push_back(stream);
+    if (proxy.streams_to_close.size() > kMaxStreamsToClose) proxy.streams_to_close.pop_front();
+  }
   CachedInode* const directory = proxy.cache.inodes.find(ino);
   if (directory == nullptr || proxy.stopping) return;
   start_filling(proxy, ino, scan);
   if (scan->readers == 0 && !wants_more(*scan)) proxy.cache.inodes.park_scan(*directory, scan);
   const std::vector<std::string> names = readdirplus_names(proxy, *directory, *scan, from);
+  const bool is_patient = names.size() <= kFewEntries && proxy.prefetcher.trusts_readdirplus();
+  for (size_t i = 0; is_patient && i < names.size(); ++i) {
+    (*scan)[*scan->find(names[i])].guessed |= 1U << raw(Use::kAttributes);
+  }
+  scan->stats_under_way += !names.empty();
   proxy.prefetcher.on_scan_grew(*directory, *scan, from);
   proxy.cache.inodes.shrink();
-  take_readdirplus(proxy, ino, *stream, names);
+  if (names.empty()) return;
+  if (is_patient) {
+    take_readdirplus_in_turn(proxy, ino, *stream, names);
+  } else {
+    take_readdirplus(proxy, ino, *stream, names, false);
+  }
+  --scan->stats_under_way;
+  proxy.prefetcher.look_again();
+  proxy.progress.notify_all();
 }
 
-void prefetch_listing(ProxyState& proxy, Ino ino, Ordinal fill_limit) {
+void prefetch_listing(ProxyState& proxy, Ino ino, bool is_for_lookups) {
   const Lock lock(proxy.mutex);
   const std::optional<Fetch> fetch = start_fetch(proxy, ino, "");
   if (!fetch) return;
@@ -224,7 +273,8 @@ void prefetch_listing(ProxyState& proxy, Ino ino, Ordinal fill_limit) {
   const std::shared_ptr<DirScan> scan = proxy.cache.inodes.add_scan(directory);
   proxy.cache.begin_scan(directory, scan);
   scan->prefetched = true;
-  scan->fill_limit = std::min(fill_limit, proxy.prefetcher.max_entries_ahead());
+  scan->visited = is_for_lookups;
+  scan->fill_limit = proxy.prefetcher.max_entries_ahead();
   auto stream = proxy.unlocked([&] { return open_stream(proxy, fetch->location); });
   if (stream.ok() && validate(proxy, *fetch) != nullptr) {
     scan->stream = stream.take();
@@ -236,37 +286,33 @@ void prefetch_listing(ProxyState& proxy, Ino ino, Ordinal fill_limit) {
 }
 
 void run_prefetch(ProxyState& proxy, const PrefetchTask& task) {
-  if (task.action == PrefetchTask::kFirstEntries) return prefetch_listing(proxy, task.directory, 0);
+  if (task.name.empty()) return prefetch_listing(proxy, task.directory, true);
   const Result<SourceAttr> attr = prefetch_attributes(proxy, task);
   if (!attr.ok()) return;
-  if (task.action == PrefetchTask::kTarget && S_ISLNK(attr->mode))
-    prefetch_target(proxy, task, *attr);
-  if (task.action == PrefetchTask::kContents && S_ISREG(attr->mode))
-    prefetch_contents(proxy, task, *attr);
-  if (task.action == PrefetchTask::kXattrs && attr->mode != 0) prefetch_xattrs(proxy, task, *attr);
-  if (task.action == PrefetchTask::kListing && S_ISDIR(attr->mode)) {
-    prefetch_listing(proxy, attr->ino, std::numeric_limits<Ordinal>::max());
-  }
-  if (task.action == PrefetchTask::kType && S_ISDIR(attr->mode)) {
-    const Lock lock(proxy.mutex);
-    proxy.prefetcher.on_directory_found();
-  }
+  if (task.use == Use::kTarget && S_ISLNK(attr->mode)) prefetch_target(proxy, task, *attr);
+  if (task.use == Use::kContents && S_ISREG(attr->mode)) prefetch_contents(proxy, task, *attr);
+  if (task.use == Use::kXattrs && attr->mode != 0) prefetch_xattrs(proxy, task, *attr);
+  if (task.use == Use::kListing && S_ISDIR(attr->mode)) prefetch_listing(proxy, attr->ino, false);
 }
 
 }  // namespace
 
-void submit_prefetch(ProxyState& proxy, PrefetchTask task) {
-  if (proxy.stopping || proxy.prefetch_pool.unfinished() >= kMaxQueuedPrefetches) return;
+bool submit_prefetch(ProxyState& proxy, PrefetchTask task) {
+  if (proxy.stopping || proxy.prefetch_pool.unfinished() >= kMaxQueuedPrefetches) return false;
   task.tick = proxy.cache.begin_fetch().tick;
   // Listings go first, since nothing below a directory can be prefetched without its listing.
-  const bool lists =
-      task.action == PrefetchTask::kListing || task.action == PrefetchTask::kFirstEntries;
+  const ThreadPool::Priority priority =
+      task.use == Use::kListing ? ThreadPool::kMedium : ThreadPool::kLow;
   ThreadPool::Task job = [&proxy, task = std::move(task)] {
     run_prefetch(proxy, task);
     const Lock lock(proxy.mutex);
     proxy.cache.inodes.shrink();
+    proxy.prefetcher.on_task_done(task);
+    if (!proxy.prefetcher.is_idle() || proxy.streams_to_close.empty()) return;
+    proxy.request_pool.submit([streams = std::exchange(proxy.streams_to_close, {})] {});
   };
-  proxy.prefetch_pool.submit(std::move(job), lists ? ThreadPool::kMedium : ThreadPool::kLow);
+  proxy.prefetch_pool.submit(std::move(job), priority);
+  return true;
 }
 
 void start_filling(ProxyState& proxy, Ino directory, const std::shared_ptr<DirScan>& scan) {

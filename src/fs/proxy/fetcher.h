@@ -7,7 +7,8 @@
 
 namespace bigdir::proxy {
 
-void submit_prefetch(ProxyState& proxy, PrefetchTask task) REQUIRES(proxy.mutex);
+// As Prefetcher::Submit.
+bool submit_prefetch(ProxyState& proxy, PrefetchTask task) REQUIRES(proxy.mutex);
 // Reads the scan up to its `fill_limit`, in the background.
 void start_filling(ProxyState& proxy, Ino directory, const std::shared_ptr<DirScan>& scan)
     REQUIRES(proxy.mutex);

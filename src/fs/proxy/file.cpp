@@ -2,6 +2,7 @@
 #include "fs/proxy/fetcher.h"
 #include "fs/proxy/pins.h"
 #include "fs/proxy/proxy_filesystem.h"
+#include "fs/proxy/stream_ahead.h"
 
 namespace bigdir::proxy {
 namespace {
@@ -16,10 +17,17 @@ Result<std::shared_ptr<SourceFile>> open_on_source(ProxyState& proxy, Ino ino,
                                                    const Request& request, int flags,
                                                    bool by_name) {
   const Location& location = request.locations[0];
-  std::shared_ptr<SourceFile> file = TRY(location.file && !(by_name && location.has_path())
-                                             ? location.file->reopen(flags)
-                                             : proxy.source->open(location, flags & ~O_TRUNC));
-  const SourceAttr found = TRY(file->stat());
+  bool may_reuse_bytes = false;
+  {
+    const Lock lock(proxy.mutex);
+    const FileState& state = proxy.inode(ino).ensure_file_state();
+    may_reuse_bytes = (flags & O_ACCMODE) == O_RDONLY &&
+                      (state.contents || proxy.cache.now() < state.pages_reusable_until);
+  }
+  std::shared_ptr<SourceFile> file =
+      TRY(location.file && !(by_name && location.has_path()) ? location.file->reopen(flags)
+                                                             : proxy.source->open(location, flags));
+  const SourceAttr found = TRY(file->stat(may_reuse_bytes));
   const Lock lock(proxy.mutex);
   CachedInode& inode = proxy.inode(ino);
   if (!Cache::is_same_file(inode, found)) return Error(Error::kStale);
@@ -31,10 +39,7 @@ PagePolicy choose_page_policy(ProxyState& proxy, CachedInode& inode, const Handl
     REQUIRES(proxy.mutex) {
   // The kernel would cache appended bytes at its own idea of the size, and split them at pages.
   if (handle.writes() && (handle.flags & O_APPEND) != 0) return PagePolicy::kBypass;
-  const Duration expires =
-      handle.contents ? handle.contents->expires : proxy.cache.begin_fetch().expires;
-  return proxy.cache.keeps_pages(inode, handle.writes(), expires) ? PagePolicy::kKeep
-                                                                  : PagePolicy::kDrop;
+  return proxy.cache.keeps_pages(inode, handle) ? PagePolicy::kKeep : PagePolicy::kDrop;
 }
 
 // A file that is open for writing cannot be executed, and RELEASE arrives only after close(2) has
@@ -59,7 +64,7 @@ void downgrade_after_close(ProxyState& proxy, Ino ino, Handle& handle, SourceFil
 
 class ProxyFile final : public OpenFile {
  public:
-  ProxyFile(ProxyState& proxy, CachedInode& inode, Handle handle)
+  ProxyFile(ProxyState& proxy, CachedInode& inode, Handle handle, FetchStart opened)
       : proxy_(proxy), ino_(inode.ino()), handle_(std::make_shared<Handle>(std::move(handle))) {
     proxy.mutex.assume_held();
     proxy.cache.inodes.retain(inode);
@@ -68,9 +73,16 @@ class ProxyFile final : public OpenFile {
     state.writers += handle_->writes();
     page_policy_ = choose_page_policy(proxy, inode, *handle_);
     if (!handle_->file) pin_later(proxy, inode);
+    if (handle_->writes() || (handle_->flags & O_DIRECT) != 0) return;
+    if (inode.attr.size <= proxy.prefetcher.max_contents_bytes()) {
+      if (!handle_->contents) whole_file_ = {opened, inode.version, inode.attr.size};
+    } else if (proxy.options.read_ahead) {
+      stream_ = std::make_shared<StreamAhead>(proxy.request_pool);
+    }
   }
 
   ~ProxyFile() override {
+    if (stream_) stream_->stop();
     const Lock lock(proxy_.mutex);
     CachedInode& inode = proxy_.inode(ino_);
     FileState& state = *inode.file_state;
@@ -104,6 +116,12 @@ class ProxyFile final : public OpenFile {
     if (const Contents* const contents = TRY(contents_to_read())) {
       const std::string& bytes = contents->bytes;
       return bytes.copy(into.data(), into.size(), std::min<uint64_t>(offset, bytes.size()));
+    }
+    if (whole_file_ && offset == 0)
+      return TRY(read_and_cache(into.size())).copy(into.data(), into.size());
+    if (stream_) {
+      const Lock lock(proxy_.mutex);
+      stream_->on_read(handle_->file, offset, into.size(), proxy_.inode(ino_).attr.size);
     }
     const auto work = [offset, length = into.size()](SourceFile& file) {
       return file.read(offset, length);
@@ -175,10 +193,19 @@ class ProxyFile final : public OpenFile {
 
   Status lock_range(LockOwner owner, const RangeLock& lock, KeepWaiting keep_waiting) override {
     if (lock.type == LockType::kNone && !has_locker(owner)) return {};
-    return acquire(lock.type, keep_waiting,
-                   [locker = locker_of(owner), lock](SourceFile& /*file*/) -> Status {
-                     return TRY(locker())->lock_range(lock);
-                   });
+    TRY(acquire(keep_waiting, [locker = locker_of(owner), lock](SourceFile& /*file*/) -> Status {
+      return TRY(locker())->lock_range(lock);
+    }));
+    bool is_first = true;
+    {
+      const Lock guard(proxy_.mutex);
+      for (auto& [holder, locker] : proxy_.inode(ino_).file_state->lockers) {
+        is_first &= locker.held.empty();
+        if (holder == owner) locker.held.apply(lock);
+      }
+    }
+    if (lock.type != LockType::kNone) drop_cached_bytes(is_first);
+    return {};
   }
 
   Status lock_file(LockType type, KeepWaiting keep_waiting) override {
@@ -187,11 +214,34 @@ class ProxyFile final : public OpenFile {
       if (type == LockType::kNone && !handle_->flocked) return {};
       handle_->flocked = true;
     }
-    return acquire(type, keep_waiting, [type](SourceFile& file) { return file.lock_file(type); });
+    TRY(acquire(keep_waiting, [type](SourceFile& file) { return file.lock_file(type); }));
+    if (type != LockType::kNone) drop_cached_bytes(true);
+    return {};
   }
 
  private:
   using LockerSource = std::function<Result<std::shared_ptr<SourceFile>>()>;
+
+  // What a small file was like when it was opened.
+  struct WholeFile {
+    FetchStart opened;
+    uint32_t version;
+    uint64_t bytes;
+  };
+
+  // Reads all of a small file, or `length` bytes if that is more.
+  Result<std::string> read_and_cache(size_t length) {
+    return use([&proxy = proxy_, ino = ino_, whole = *whole_file_,
+                length](SourceFile& file) -> Result<std::string> {
+      std::string bytes = TRY(file.read(0, std::max<uint64_t>(length, whole.bytes + 1)));
+      const Lock lock(proxy.mutex);
+      CachedInode& inode = proxy.inode(ino);
+      if (bytes.size() == whole.bytes && inode.version == whole.version && !inode.has_writers()) {
+        proxy.cache.store_contents(inode, bytes, whole.opened);
+      }
+      return bytes;
+    });
+  }
 
   // Null if the read must go to the source.
   Result<const Contents*> contents_to_read() {
@@ -281,6 +331,14 @@ class ProxyFile final : public OpenFile {
         own = handle->file;
       }
       if (!own) return Error(EBADF);
+      const auto uses_own = [&](const auto& entry) { return entry.second.file == own; };
+      if (proxy.options.read_only || (handle->flags & O_ACCMODE) == O_RDWR) {
+        const Lock lock(proxy.mutex);
+        auto& lockers = proxy.inode(ino).file_state->lockers;
+        if (handle->file == own && std::ranges::none_of(lockers, uses_own)) {
+          return lockers.try_emplace(owner, Locker{own, handle.get()}).first->second.file;
+        }
+      }
       // Read-write, since the owner may later lock through another handle.
       auto file = proxy.options.read_only ? Error(EROFS) : own->reopen(O_RDWR);
       if (!file.ok()) file = own->reopen(handle->flags & O_ACCMODE);
@@ -289,7 +347,6 @@ class ProxyFile final : public OpenFile {
       auto& lockers = proxy.inode(ino).file_state->lockers;
       if (!handle->file) return Error(EBADF);
       // The file's mode may forbid another open. One owner can still use the handle's own.
-      const auto uses_own = [&](const auto& entry) { return entry.second.file == own; };
       if (!file.ok() && std::ranges::any_of(lockers, uses_own)) return Error(ENOLCK);
       return lockers.try_emplace(owner, Locker{file.ok() ? *file : own, handle.get()})
           .first->second.file;
@@ -297,8 +354,7 @@ class ProxyFile final : public OpenFile {
   }
 
   // Polls, since a blocking lock call on the source could not be interrupted.
-  Status acquire(LockType type, KeepWaiting keep_waiting,
-                 const std::function<Status(SourceFile&)>& attempt) {
+  Status acquire(KeepWaiting keep_waiting, const std::function<Status(SourceFile&)>& attempt) {
     const BlockingScope blocking;
     Status status = use(attempt, Timeout::kExtendable);
     for (Duration pause = kFirstLockPause; status.code() == EAGAIN && keep_waiting();
@@ -306,14 +362,20 @@ class ProxyFile final : public OpenFile {
       proxy_.environment.sleep(pause);
       status = use(attempt, Timeout::kExtendable);
     }
-    if (!status.ok() || type == LockType::kNone) return status;
-    // Whoever takes a lock expects to see what its last holder wrote.
+    return status;
+  }
+
+  // Whoever takes a lock expects to see what its last holder wrote. But dropping pages writes back
+  // the mapped ones, through which programs such as SQLite share memory, locking it at every step.
+  // So unless `at_once`, that waits for the check of attributes before the next read.
+  void drop_cached_bytes(bool at_once) {
     {
       const Lock lock(proxy_.mutex);
-      proxy_.cache.modified(proxy_.inode(ino_));
+      CachedInode& inode = proxy_.inode(ino_);
+      proxy_.cache.written(inode);
+      inode.file_state->locks_taken += !at_once;
     }
-    proxy_.changes.raise({Change::Kind::kContents, ino_});
-    return {};
+    proxy_.changes.raise({at_once ? Change::Kind::kContents : Change::Kind::kAttributes, ino_});
   }
 
   ProxyState& proxy_;
@@ -321,6 +383,8 @@ class ProxyFile final : public OpenFile {
   // Its flags and contents are constant. The inode table reaches the rest, under the proxy's lock.
   const std::shared_ptr<Handle> handle_;
   PagePolicy page_policy_;
+  std::optional<WholeFile> whole_file_;
+  std::shared_ptr<StreamAhead> stream_;
 };
 
 // Null if the contents are not cached.
@@ -337,10 +401,34 @@ Result<std::unique_ptr<OpenFile>> open_from_cache(ProxyState& proxy, CachedInode
   proxy.counters.contents.count(contents != nullptr);
   proxy.counters.prefetches_used += std::exchange(state.prefetched, false) && contents;
   std::unique_ptr<OpenFile> file;
-  if (contents) file = std::make_unique<ProxyFile>(proxy, inode, Handle{flags, nullptr, contents});
+  if (contents) {
+    file =
+        std::make_unique<ProxyFile>(proxy, inode, Handle{flags, nullptr, contents}, FetchStart());
+  }
   proxy.cache.inodes.release(inode, 1);
   if (!file && !waited.ok()) return waited.error();
   return file;
+}
+
+Result<std::unique_ptr<OpenFile>> open_for_caller(ProxyState& proxy, Ino ino, Request& request,
+                                                  int flags) {
+  const bool truncates = (flags & O_TRUNC) != 0;
+  auto opened = open_on_source(proxy, ino, request, flags, true);
+  if (truncates) {
+    const Lock lock(proxy.mutex);
+    proxy.cache.modified(proxy.inode(ino));
+  }
+  std::shared_ptr<SourceFile> file = TRY(std::move(opened));
+  request.locations[0].file = file;
+  Handle handle{flags & ~O_TRUNC, std::move(file)};
+  // Readers must see what is written, even if the file then loses its name.
+  if (handle.writes() || truncates) pin_if_open(proxy, ino, request.locations[0]);
+  const Lock lock(proxy.mutex);
+  CachedInode& inode = proxy.inode(ino);
+  if (!handle.writes() && (flags & O_DIRECT) == 0) {
+    handle.contents = proxy.cache.revalidate_contents(inode, request.since);
+  }
+  return std::make_unique<ProxyFile>(proxy, inode, std::move(handle), request.since);
 }
 
 }  // namespace
@@ -352,39 +440,37 @@ Result<std::unique_ptr<OpenFile>> ProxyFilesystem::open(const Caller& /*caller*/
   const bool writes = (flags & (O_ACCMODE | O_TRUNC)) != O_RDONLY;
   if (writes && proxy.options.read_only) return Error(EROFS);
   bool has_aliases = false;
+  std::unique_ptr<OpenFile> file;
   {
     const Lock lock(proxy.mutex);
     CachedInode& inode = *TRY(proxy.find(ino));
     if (!S_ISREG(inode.attr.mode)) return Error(inode.dir_state ? EISDIR : EINVAL);
     has_aliases = inode.names.size() > 1;
-    if (!writes && (flags & O_DIRECT) == 0) {
-      if (auto file = TRY(open_from_cache(proxy, inode, flags))) return file;
-    }
+    if (!writes && (flags & O_DIRECT) == 0) file = TRY(open_from_cache(proxy, inode, flags));
   }
-  auto opened = proxy.execute(
-      {{Operand::kInode, ino}}, [=, &proxy](Request& request) -> Result<std::unique_ptr<OpenFile>> {
-        // The kernel does not say which of the inode's names the caller used.
-        if (writes && has_aliases) TRY(confirm_names(proxy, ino));
-        auto file = TRY(open_on_source(proxy, ino, request, flags, true));
-        request.locations[0].file = file;
-        // Readers must see what is written, even if the file then loses its name.
-        if (writes) pin_if_open(proxy, ino, request.locations[0]);
-        if ((flags & O_TRUNC) != 0) {
-          TRY(change_inode(proxy, ino, request, [&](const Location& location) {
-            return proxy.source->set_attr(location, {.size = 0});
-          }));
-        }
-        const Lock lock(proxy.mutex);
-        return adopt_file(proxy, proxy.inode(ino), flags, std::move(file));
-      });
-  // Otherwise SEEK_END would use the size that the kernel has cached.
-  if (writes) proxy.changes.raise({Change::Kind::kAttributes, ino});
-  return opened;
+  if (!file) {
+    const auto work = [=, &proxy](Request& request) -> Result<std::unique_ptr<OpenFile>> {
+      // The kernel does not say which of the inode's names the caller used.
+      if (writes && has_aliases) TRY(confirm_names(proxy, ino));
+      return open_for_caller(proxy, ino, request, flags);
+    };
+    file = TRY(proxy.execute({{Operand::kInode, ino}}, work,
+                             (flags & O_TRUNC) != 0 ? Timeout::kExtendable : Timeout::kFixed));
+  }
+  bool has_changed = false;
+  {
+    const Lock lock(proxy.mutex);
+    has_changed = std::exchange(proxy.inode(ino).changed_elsewhere, false);
+  }
+  // Otherwise reads and SEEK_END would use the size that the kernel has cached.
+  if (writes || has_changed) proxy.changes.raise({Change::Kind::kAttributes, ino});
+  return file;
 }
 
 std::unique_ptr<OpenFile> adopt_file(ProxyState& proxy, CachedInode& inode, int flags,
                                      std::shared_ptr<SourceFile> file) {
-  return std::make_unique<ProxyFile>(proxy, inode, Handle{flags, std::move(file)});
+  return std::make_unique<ProxyFile>(proxy, inode, Handle{flags & ~O_TRUNC, std::move(file)},
+                                     FetchStart());
 }
 
 }  // namespace bigdir::proxy

@@ -317,7 +317,7 @@ void InodeTable::trim_scan(DirScan& scan, Ordinal position) {
   scan.trim(position, over_budget ? 0 : budget_ / 2);
 }
 
-void InodeTable::cache_contents(CachedInode& inode, std::shared_ptr<const Contents> contents) {
+void InodeTable::cache_contents(CachedInode& inode, std::shared_ptr<Contents> contents) {
   drop_contents(inode);
   FileState& state = inode.ensure_file_state();
   contents_bytes_ += bytes_of(*contents);

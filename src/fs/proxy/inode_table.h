@@ -64,7 +64,7 @@ class InodeTable {
   // Drops entries before `position` if the scan exceeds its share of the budget.
   void trim_scan(DirScan& scan, Ordinal position);
 
-  void cache_contents(CachedInode& inode, std::shared_ptr<const Contents> contents);
+  void cache_contents(CachedInode& inode, std::shared_ptr<Contents> contents);
   void drop_contents(CachedInode& inode);
   void change_xattrs(CachedInode& inode, absl::FunctionRef<void(Xattrs&)> change);
   void drop_xattrs(CachedInode& inode);

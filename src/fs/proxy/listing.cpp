@@ -140,7 +140,8 @@ class ScanListing final : public Listing {
     proxy_.counters.listings.count(shared != nullptr);
     proxy_.counters.prefetches_used += prefetched && shared;
     TRY(follow(shared));
-    proxy_.prefetcher.on_list(directory(), scan_, prefetched && !shared && !previous->failure);
+    scan_->visited = true;
+    proxy_.prefetcher.on_list(directory(), !shared);
     return {};
   }
 
@@ -189,6 +190,9 @@ class ScanListing final : public Listing {
     if (detail == Detail::kNames && entry.type != kUnknownType) {
       return sink(listed) ? Outcome::kTaken : Outcome::kRefused;
     }
+    if (detail == Detail::kLookups && entry.type != kUnknownType) {
+      return offer_if_ready(entry, listed, sink);
+    }
 
     // `entry` stays valid without the lock: only a scan's sole reader trims it.
     const Result<Attr> attr = proxy_.unlocked([&] { return proxy_.lookup(ino_, entry.name); });
@@ -204,6 +208,32 @@ class ScanListing final : public Listing {
       proxy_.cache.inodes.release(proxy_.inode(attr->ino), 1);
     }
     return taken ? Outcome::kTaken : Outcome::kRefused;
+  }
+
+  // The kernel only guesses that its caller wants attributes, so they must cost no round trip.
+  Result<Outcome> offer_if_ready(const DirScan::Entry& entry, ListedEntry listed, EntrySink sink)
+      REQUIRES(proxy_.mutex) {
+    CachedInode* known = nullptr;
+    TRY(proxy_.await([&] {
+      proxy_.mutex.assume_held();
+      known = proxy_.cache.fresh_child(directory(), entry.name);
+      return known != nullptr || scan_->stats_under_way == 0;
+    }));
+    // An open file's pages would have to be checked.
+    if (known == nullptr || !known->exists() || (known->file_state && known->is_open())) {
+      return sink(listed) ? Outcome::kTaken : Outcome::kRefused;
+    }
+    const Attr attr = proxy_.reply_from_cache(directory(), entry.name, *known);
+    listed.ino = attr.shown_ino();
+    listed.type = attr.type();
+    listed.attr = &attr;
+    if (!sink(listed)) {
+      proxy_.cache.inodes.release(*known, 1);
+      return Outcome::kRefused;
+    }
+    proxy_.counters.attributes.count(true);
+    proxy_.prefetcher.on_listed_attributes(directory(), entry);
+    return Outcome::kTaken;
   }
 
   ProxyState& proxy_;

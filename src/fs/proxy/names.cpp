@@ -14,6 +14,19 @@ Result<T> invalidate_on_error(ProxyState& proxy, Ino dir, std::string_view name,
   return result;
 }
 
+// git tries to remove a directory after each of its files. That says nothing against the listing of
+// the directory above, nor against its own if that has entries.
+Error note_not_empty(ProxyState& proxy, Ino dir, std::string_view name) {
+  const Lock lock(proxy.mutex);
+  const DirState::Dentry* child = InodeTable::child(proxy.inode(dir), name);
+  if (child == nullptr || !child->inode->dir_state) {
+    proxy.cache.invalidate_name(proxy.inode(dir), name);
+  } else if (const auto scan = proxy.cache.fresh_scan(*child->inode); scan && scan->is_empty()) {
+    proxy.cache.invalidate_listings(*child->inode);
+  }
+  return Error(ENOTEMPTY);
+}
+
 // The request's first operand is the name.
 Result<Attr> finish_making(ProxyState& proxy, Request& request, Ino dir, std::string_view name,
                            Status made) {
@@ -49,7 +62,13 @@ CreatedFile reply_with_file(ProxyState& proxy, Request& request, CachedInode& in
   // Saves the first write a round trip. An empty file has no use for capabilities.
   if (inode.attr.size == 0) proxy.cache.assume_no_capability(inode);
   std::unique_ptr<OpenFile> opened = adopt_file(proxy, inode, flags, std::move(file));
-  return {proxy.reply_and_retain(request, inode, request.since.expires), std::move(opened)};
+  Attr attr = proxy.reply_and_retain(request, inode, request.since.expires);
+  // Otherwise the rename that often follows would cost a lookup. The first write ends the
+  // attributes' lifetime in the kernel, but not the name's.
+  constexpr Duration kNewNameLifetime = std::chrono::seconds(1);
+  if (inode.attr.size == 0)
+    attr.lifetime.left = std::min(kNewNameLifetime, proxy.options.stale / 2);
+  return {attr, std::move(opened)};
 }
 
 }  // namespace
@@ -126,6 +145,7 @@ Status ProxyFilesystem::remove_name(Ino dir, std::string_view name, bool directo
                          const NamePin pin(proxy, dir, name);
                          const Status removed =
                              proxy.source->remove(request.locations[0], directory);
+                         if (removed.code() == ENOTEMPTY) return note_not_empty(proxy, dir, name);
                          TRY(invalidate_on_error(proxy, dir, name, removed));
                          const Lock lock(proxy.mutex);
                          proxy.cache.removed(proxy.inode(dir), name, request.since);

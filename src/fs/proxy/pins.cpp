@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/wait.h"
+
 namespace bigdir::proxy {
 namespace {
 
@@ -9,6 +11,7 @@ namespace {
 constexpr size_t kMaxPinsForClosedDirectories = 1024;
 // Long enough that a tree walk closes most files first, which then cost no request.
 constexpr Duration kPinDelay = std::chrono::milliseconds(100);
+constexpr Duration kLongestPrefetch = std::chrono::milliseconds(250);
 
 bool lacks_pin(const CachedInode& inode) {
   if (inode.dir_state) return inode.is_open() && !inode.dir_state->pin && inode.ino() != kRootIno;
@@ -38,7 +41,7 @@ bool pin_one_handle(ProxyState& proxy, Ino ino, const Location& location) {
     flags = unpinned_handle()->flags;
   }
   Result<std::shared_ptr<SourceFile>> opened =
-      location.file ? location.file->reopen(flags) : proxy.source->open(location, flags & ~O_TRUNC);
+      location.file ? location.file->reopen(flags) : proxy.source->open(location, flags);
   if (!opened.ok() || (!location.file && !location.inode_id->may_be((*opened)->id()))) return false;
   const Lock lock(proxy.mutex);
   if (Handle* const handle = unpinned_handle(); handle != nullptr && handle->flags == flags)
@@ -110,6 +113,9 @@ NamePin::NamePin(ProxyState& proxy, Ino dir, std::string_view name) : proxy_(pro
     ino_ = inode.ino();
     proxy.cache.inodes.retain(inode);
     if (inode.dir_state) ++inode.dir_state->openers;
+    // NFS and FUSE would keep a file that a prefetch has open, under a hidden name.
+    const auto is_closed = [&] { return !inode.file_state || !inode.file_state->loading; };
+    (void)wait_until(proxy.progress, proxy.mutex, is_closed, kLongestPrefetch);
     location = proxy.cache.inodes.locate(inode);
   }
   if (location) pin_if_open(proxy, ino_, *location);

@@ -1,16 +1,29 @@
 #include "fs/proxy/prefetcher.h"
 
+#include <bit>
+#include <numeric>
+
+#include "base/hash.h"
+
 namespace bigdir::proxy {
 namespace {
 
-constexpr size_t kMaxWalks = 4;
-constexpr size_t kHitsToDetectPattern = 4;
-// An access at most this many entries after the last can still be sequential.
-constexpr uint64_t kMaxStride = 64;
-constexpr uint64_t kEntriesCheapToSort = 256;
-constexpr uint32_t kAscentsWorthASort = 6;
+// How far guesses reach, for each prefetch thread.
+constexpr size_t kListingsPerThread = 32;
+constexpr size_t kStatsPerThread = 32;
+constexpr size_t kContentsPerThread = 16;
+constexpr size_t kRenewalsPerThread = 4;
+
+// A listing is worth one lookup for each of these in the directory's size.
+constexpr uint64_t kDirectoryBytesPerMiss = 16 * kKiB;
 constexpr size_t kMaxXattrQueries = 12;
 constexpr uint64_t kMaxXattrQueryAge = 256;
+// Callers who open more kinds of file than this want them all.
+constexpr int kMaxSuffixes = 3;
+
+uint64_t suffix_bit(std::string_view name) {
+  return uint64_t{1} << checksum(name.substr(std::min(name.rfind('.'), name.size()))) % 64;
+}
 
 }  // namespace
 
@@ -19,43 +32,165 @@ constexpr uint64_t kMaxXattrQueryAge = 256;
 Prefetcher::Prefetcher(const ProxyOptions& options, Cache& cache, Submit submit)
     : reads_ahead_(options.read_ahead),
       enabled_(options.read_ahead && options.stale > Duration::zero()),
-      memory_bytes_(options.memory_bytes),
-      max_entries_ahead_(std::min<uint64_t>(16384, memory_bytes_ / 2048)),
-      max_contents_bytes_(std::min(128 * kKiB, memory_bytes_ / 128)),
+      threads_(options.threads),
+      max_entries_ahead_(std::min<uint64_t>(16384, options.memory_bytes / 2048)),
+      max_contents_bytes_(std::min(128 * kKiB, options.memory_bytes / 128)),
       max_unused_readdirplus_(
-          std::min<uint64_t>(128 * 1024, memory_bytes_ / 3 / InodeTable::kInodeBytes)),
-      max_directories_(kListingsPerThread * options.threads),
-      max_windows_{
-          std::min<size_t>(kStatsPerThread * options.threads, max_unused_readdirplus_ / 4),
-          std::min<size_t>(kContentsPerThread * options.threads,
-                           memory_bytes_ / 8 / max_contents_bytes_),
-          std::min<size_t>(kStatsPerThread * options.threads, max_unused_readdirplus_ / 4)},
+          std::min<uint64_t>(128 * 1024, options.memory_bytes / 3 / InodeTable::kInodeBytes)),
       cache_(cache),
       submit_(std::move(submit)),
-      walks_(kMaxWalks) {}
+      predictors_{
+          make_predictor(Use::kListing, std::min(kListingsPerThread * threads_,
+                                                 options.memory_bytes / (64 * kKiB))),
+          make_predictor(Use::kAttributes,
+                         std::min(kStatsPerThread * threads_, max_unused_readdirplus_ / 4)),
+          make_predictor(Use::kContents, std::min(kContentsPerThread * threads_,
+                                                  options.memory_bytes / 8 / max_contents_bytes_)),
+          make_predictor(Use::kXattrs,
+                         std::min(kStatsPerThread * threads_, max_unused_readdirplus_ / 4)),
+          make_predictor(Use::kTarget,
+                         std::min(kStatsPerThread * threads_, max_unused_readdirplus_ / 4))},
+      reopening_(kContentsPerThread * threads_) {}
 
-void Prefetcher::on_lookup(CachedInode& directory, std::string_view name) {
-  if (!enabled_) return;
-  watch_name_order(directory, name);
-  const std::shared_ptr<DirScan> scan = directory.dir_state->latest_scan.lock();
-  const std::optional<Ordinal> ordinal = scan ? scan->find(name) : std::nullopt;
-  if (!ordinal) return;
-  if ((*scan)[*ordinal].type != FileType::kDirectory) unused_readdirplus_ = 0;
-  const DirState::Dentry* child = InodeTable::child(directory, name);
-  const bool expired_unused =
-      child != nullptr && child->inode->prefetched && !cache_.is_fresh(*child->inode);
-  record_access(PrefetchKind::kAttributes, directory, *scan, *ordinal, expired_unused);
+Predictor Prefetcher::make_predictor(Use use, size_t reach) {
+  return {use, reach, std::min(reach, kRenewalsPerThread * threads_), cache_,
+          [this, use](const CachedInode& directory, const DirScan::Entry& entry) {
+            return assess(use, directory, entry);
+          }};
 }
 
-void Prefetcher::on_read_link() { target_credit_ = kMaxStride; }
+Predictor::Need Prefetcher::assess(Use use, const CachedInode& directory,
+                                   const DirScan::Entry& entry) const {
+  if (use == Use::kContents && std::popcount(suffixes_opened_) <= kMaxSuffixes &&
+      (suffixes_opened_ & suffix_bit(entry.name)) == 0) {
+    return Need::kUnlikely;
+  }
+  const DirState::Dentry* child = InodeTable::child(directory, entry.name);
+  if (child == nullptr || !child->inode->exists()) return Need::kMissing;
+  const CachedInode& inode = *child->inode;
+  if (inode.has_writers()) return Need::kNothing;
+  const auto lacking = [](bool was_guessed) {
+    return was_guessed ? Need::kLapsed : Need::kMissing;
+  };
+  if (use == Use::kListing) {
+    if (!inode.dir_state || cache_.fresh_scan(inode)) return Need::kNothing;
+    const std::shared_ptr<DirScan> old = inode.dir_state->latest_scan.lock();
+    return lacking(old && old->prefetched && !old->failure);
+  }
+  if (use == Use::kAttributes || use == Use::kXattrs) {
+    if (cache_.fresh_child(directory, entry.name) == nullptr) return lacking(inode.prefetched);
+    return use == Use::kAttributes || missing_xattrs(inode).empty() ? Need::kNothing
+                                                                    : Need::kMissing;
+  }
+  if (inode.attr.size > max_contents_bytes_ || cache_.fresh_contents(inode)) return Need::kNothing;
+  if (!inode.file_state || !inode.file_state->contents) return Need::kMissing;
+  if (inode.file_state->loading) return Need::kNothing;
+  return inode.file_state->prefetched ? Need::kLapsed : Need::kOld;
+}
+
+void Prefetcher::record(Use use, CachedInode& inode, bool missed, uint32_t evidence) {
+  if (!enabled_ || inode.names.empty()) return;
+  predictor(use).record(*inode.names.back().parent, inode.names.back().text, missed, evidence);
+  fill_threads();
+}
+
+void Prefetcher::on_lookup(CachedInode& directory, std::string_view name, bool missed) {
+  const std::shared_ptr<DirScan> scan = directory.dir_state->latest_scan.lock();
+  if (!enabled_ || !scan) return;
+  const std::optional<Ordinal> ordinal = scan->find(name);
+  Predictor& attributes = predictor(Use::kAttributes);
+  if (ordinal && (*scan)[*ordinal].type == FileType::kDirectory) {
+    // It may be a mere step of a path.
+    if (!attributes.has_guessed((*scan)[*ordinal]) && !(missed && scan->visited)) return;
+  } else {
+    if (ordinal) unused_readdirplus_ = 0;
+    if (attributes.pays() && !std::exchange(scan->visited, true)) {
+      note_lookups_in(directory);
+    }
+  }
+  if (ordinal) attributes.record(directory, name, missed);
+  fill_threads();
+}
+
+void Prefetcher::on_listed_attributes(CachedInode& directory, const DirScan::Entry& entry) {
+  if (!predictor(Use::kAttributes).has_guessed(entry)) return;
+  predictor(Use::kAttributes).record(directory, entry.name, false);
+  fill_threads();
+}
+
+// git, compilers and programs that create files look up names that they have not listed. One
+// listing answers all of those, and the failed ones too.
+void Prefetcher::on_file_fetched(CachedInode& directory, std::string_view name) {
+  if (!enabled_) return;
+  const std::shared_ptr<DirScan> scan = directory.dir_state->latest_scan.lock();
+  if (!scan || !scan->find(name)) predictor(Use::kAttributes).record(directory, name, true);
+  if (wants_attributes()) consider_listing(directory, 1);
+  fill_threads();
+}
+
+void Prefetcher::consider_listing(CachedInode& directory, uint32_t min_misses) {
+  DirState& state = *directory.dir_state;
+  if (++state.misses < min_misses + directory.attr.size / kDirectoryBytesPerMiss ||
+      cache_.fresh_scan(directory)) {
+    return;
+  }
+  // A new scan would end before the old one, which still tells what comes next.
+  const std::shared_ptr<DirScan> old = state.latest_scan.lock();
+  if (old && (old->end() > max_entries_ahead_ || (old->failure && cache_.now() < old->expires))) {
+    return;
+  }
+  state.misses = 0;
+  submit({Use::kListing, directory.ino()});
+  note_lookups_in(directory);
+}
+
+// That is as good as a listing by the caller, and is a use of the directory above.
+void Prefetcher::note_lookups_in(CachedInode& directory) {
+  if (directory.names.empty()) return;
+  record(Use::kListing, directory, false, Payoff::kConvincing / 2);
+  consider_listing(*directory.names.back().parent, 2);
+}
+
+void Prefetcher::on_read_link(CachedInode& link, bool missed) {
+  record(Use::kTarget, link, missed);
+}
 
 void Prefetcher::on_open(CachedInode& file) {
-  record_file_access(
-      PrefetchKind::kContents, file,
-      file.file_state && file.file_state->prefetched && !cache_.fresh_contents(file));
+  if (!enabled_ || file.ino() == last_opened_) return;
+  FileState& state = file.ensure_file_state();
+  state.requested = false;
+  if (!predictor(Use::kContents).pays()) suffixes_opened_ = 0;
+  if (!file.names.empty()) suffixes_opened_ |= suffix_bit(file.names.back().text);
+  const CachedInode* const previous = cache_.inodes.find(std::exchange(last_opened_, file.ino()));
+  const bool as_before = previous != nullptr &&
+                         std::exchange(previous->file_state->opened_next, file.ino()) == file.ino();
+  reopening_.record(as_before ? Payoff::kConvincing / 2 : 0, cache_.now());
+  may_reopen_more_ = true;
+  if (as_before) return fill_threads();
+  // Bytes that only need revalidating are no sign that the caller has started over.
+  const bool missed = !cache_.fresh_contents(file) && !state.loading &&
+                      (state.contents ? state.prefetched : file.attr.size <= max_contents_bytes_);
+  record(Use::kContents, file, missed);
 }
 
-void Prefetcher::on_get_xattr(CachedInode& inode, std::string_view name) {
+std::optional<PrefetchTask> Prefetcher::next_reopened() {
+  if (reopening_.credit() == 0 || !may_reopen_more_) return std::nullopt;
+  const CachedInode* file = cache_.inodes.find(last_opened_);
+  for (size_t step = 0; file != nullptr && step < kRenewalsPerThread * threads_; ++step) {
+    file = cache_.inodes.find(file->file_state->opened_next);
+    if (file == nullptr || file->names.empty() || file->has_writers() ||
+        file->attr.size > max_contents_bytes_ || file->file_state->loading ||
+        cache_.fresh_contents(*file) || std::exchange(file->file_state->requested, true)) {
+      continue;
+    }
+    reopening_.spend();
+    return PrefetchTask{Use::kContents, file->names.back().parent->ino(), file->names.back().text};
+  }
+  may_reopen_more_ = false;
+  return std::nullopt;
+}
+
+void Prefetcher::on_get_xattr(CachedInode& inode, std::string_view name, bool missed) {
   if (inode.has_writers()) return;
   const FileType type = inode.attr.type();
   std::erase_if(xattr_queries_, [&](const XattrQuery& query) {
@@ -64,8 +199,8 @@ void Prefetcher::on_get_xattr(CachedInode& inode, std::string_view name) {
   });
   if (xattr_queries_.size() == kMaxXattrQueries) xattr_queries_.erase(xattr_queries_.begin());
   xattr_queries_.push_back({type, std::string(name), ++xattrs_asked_});
-  record_file_access(PrefetchKind::kXattrs, inode,
-                     inode.xattrs && inode.xattrs->prefetched && !cache_.is_fresh(inode));
+  // A second question about one file is not a second pass.
+  record(Use::kXattrs, inode, missed && !(inode.xattrs && inode.xattrs->has_any(cache_.now())));
 }
 
 std::vector<std::string> Prefetcher::missing_xattrs(const CachedInode& inode) const {
@@ -78,223 +213,59 @@ std::vector<std::string> Prefetcher::missing_xattrs(const CachedInode& inode) co
   return names;
 }
 
-void Prefetcher::record_file_access(PrefetchKind kind, CachedInode& file, bool expired_unused) {
-  if (!enabled_ || file.names.empty()) return;
-  const CachedInode::Name& name = file.names.back();
-  const std::shared_ptr<DirScan> scan = name.parent->dir_state->latest_scan.lock();
-  if (const std::optional<Ordinal> ordinal = scan ? scan->find(name.text) : std::nullopt) {
-    record_access(kind, *name.parent, *scan, *ordinal, expired_unused);
-  }
-}
-
-// git and rsync look up sorted names that they have not listed here. One batch of a listing then
-// saves many lookups.
-void Prefetcher::watch_name_order(CachedInode& directory, std::string_view name) {
-  constexpr uint32_t kThreshold = 12;
-  constexpr uint32_t kCostOfListing = 3;
-  DirState& state = *directory.dir_state;
-  ++lookups_;
-  if (state.last_lookup != 0 && name != state.last_looked_up) {
-    const bool ascends = name > state.last_looked_up && lookups_ - state.last_lookup <= kMaxStride;
-    name_order_credit_ =
-        ascends ? std::min<uint32_t>(name_order_credit_ + 1, kMaxStride) : name_order_credit_ / 2;
-  }
-  state.last_looked_up = name;
-  state.last_lookup = lookups_;
-  if (name_order_credit_ >= kThreshold && state.latest_scan.expired() &&
-      cache_.fresh_child(directory, name) == nullptr) {
-    name_order_credit_ -= kCostOfListing;
-    submit_({PrefetchTask::kFirstEntries, directory.ino()});
-  }
-}
-
-void Prefetcher::record_access(PrefetchKind kind, CachedInode& directory, DirScan& scan,
-                               Ordinal ordinal, bool expired_unused) {
-  AccessPattern& pattern = scan.patterns[raw(kind)];
-  if (pattern.last == ordinal) return;
-  // Every walk looks up its subdirectories, which predicts nothing about its files.
-  const auto walk =
-      scan[ordinal].type == FileType::kDirectory ? walks_.end() : walk_through(directory.ino());
-  ReadaheadWindow& window = walk != walks_.end() ? walk->use(kind) : pattern.window;
-  const std::optional<Order> order = detect_order(kind, directory, scan, window.order, ordinal);
-  const bool turned_back = !order || (pattern.last && *pattern.last >= scan.first() &&
-                                      scan.precedes(*order, ordinal, *pattern.last));
-  pattern.last = ordinal;
-  if (turned_back || expired_unused) pattern.prefetched_ranks = 0;
-  if (!order) return window.miss();
-  window.order = *order;
-  if (expired_unused) {
-    window.miss();
-  } else {
-    window.hit(kHitsToDetectPattern, max_windows_[raw(kind)]);
-  }
-  if (window.size() > 0) random_listings_ = 0;
-  const uint64_t next = *scan.rank_of(*order, ordinal) + 1;
-  prefetch_ranks(kind, directory, scan, *order, next, next + window.size());
-}
-
-std::optional<Order> Prefetcher::detect_order(PrefetchKind kind, CachedInode& directory,
-                                              DirScan& scan, Order likely, Ordinal ordinal) {
-  AccessPattern& pattern = scan.patterns[raw(kind)];
-  for (const Order order : kOrders) {
-    const bool ascends = pattern.last && *pattern.last >= scan.first() &&
-                         scan.precedes(order, *pattern.last, ordinal);
-    pattern.ascents[raw(order)] = ascends ? pattern.ascents[raw(order)] + 1 : 0;
-  }
-  if (comes_next(kind, directory, scan, likely, ordinal)) return likely;
-  for (const Order order : kOrders) {
-    if (order != likely && comes_next(kind, directory, scan, order, ordinal)) return order;
-  }
-  return std::nullopt;
-}
-
-bool Prefetcher::comes_next(PrefetchKind kind, CachedInode& directory, DirScan& scan, Order order,
-                            Ordinal ordinal) {
-  AccessPattern& pattern = scan.patterns[raw(kind)];
-  if (!scan.rank_of(order, ordinal)) {
-    // Each sort of a large directory needs twice the evidence of the one before in that order.
-    if (scan.end() > kEntriesCheapToSort) {
-      uint32_t& ascents = pattern.ascents[raw(order)];
-      uint32_t& sorts = pattern.sorts[raw(order)];
-      if (ascents < kAscentsWorthASort << std::min(sorts, 12U)) return false;
-      ascents = 0;
-      ++sorts;
-    }
-    scan.rank_around(order, ordinal);
-    if (pattern.prefetched_order == order) pattern.prefetched_ranks = 0;
-  }
-  const uint64_t to = *scan.rank_of(order, ordinal);
-  const std::optional<uint64_t> last =
-      pattern.last ? scan.rank_of(order, *pattern.last) : std::nullopt;
-  const uint64_t from = last && *last < to ? *last + 1 : 0;
-  if (to - from > kMaxStride) return false;
-
-  uint64_t skipped = 0;
-  for (uint64_t rank = from; rank < to; ++rank) {
-    const std::optional<Ordinal> between = scan.at_rank(order, rank);
-    skipped += between && is_skipped(kind, directory, scan[*between]);
-  }
-  return skipped <= (from == 0 ? 0 : 1);
-}
-
-// An entry that the caller did not need to ask about does not count as skipped.
-bool Prefetcher::is_skipped(PrefetchKind kind, const CachedInode& directory,
-                            const DirScan::Entry& entry) const {
-  if (entry.removed) return false;
-  if (kind == PrefetchKind::kAttributes)
-    return cache_.fresh_child(directory, entry.name) == nullptr;
-  return entry.type == FileType::kRegular;
-}
-
-void Prefetcher::prefetch_ranks(PrefetchKind kind, CachedInode& directory, DirScan& scan,
-                                Order order, uint64_t from, uint64_t to) {
-  AccessPattern& pattern = scan.patterns[raw(kind)];
-  if (std::exchange(pattern.prefetched_order, order) != order) pattern.prefetched_ranks = 0;
-  for (uint64_t rank = std::max(from, pattern.prefetched_ranks); rank < to; ++rank) {
-    const std::optional<Ordinal> ordinal = scan.at_rank(order, rank);
-    if (!ordinal) return;
-    pattern.prefetched_ranks = rank + 1;
-    if (const std::optional<PrefetchTask::Action> action =
-            missing(kind, directory, scan[*ordinal])) {
-      submit_({*action, directory.ino(), scan[*ordinal].name});
-    }
-  }
-}
-
-std::optional<PrefetchTask::Action> Prefetcher::missing(PrefetchKind kind,
-                                                        const CachedInode& directory,
-                                                        const DirScan::Entry& entry) {
-  if (entry.removed) return std::nullopt;
-  const CachedInode* inode = cache_.fresh_child(directory, entry.name);
-  if (kind == PrefetchKind::kXattrs) {
-    const bool lacks = inode == nullptr || !missing_xattrs(*inode).empty();
-    return lacks ? std::optional(PrefetchTask::kXattrs) : std::nullopt;
-  }
-  const bool has_contents = inode != nullptr && cache_.fresh_contents(*inode);
-  if (kind == PrefetchKind::kContents) {
-    const bool may_fit = (entry.type == FileType::kRegular || entry.type == kUnknownType) &&
-                         (inode == nullptr || inode->attr.size <= max_contents_bytes_);
-    return may_fit && !has_contents ? std::optional(PrefetchTask::kContents) : std::nullopt;
-  }
-  if (entry.type == FileType::kSymlink && target_credit_ > 0 && !has_contents) {
-    --target_credit_;
-    return PrefetchTask::kTarget;
-  }
-  return inode == nullptr ? std::optional(PrefetchTask::kAttributes) : std::nullopt;
-}
-
-std::list<WalkPredictor>::iterator Prefetcher::walk_through(Ino directory) {
-  return std::ranges::find_if(walks_,
-                              [&](const WalkPredictor& w) { return w.passes_through(directory); });
-}
-
-void Prefetcher::on_list(CachedInode& directory, const std::shared_ptr<DirScan>& scan,
-                         bool expired_unused) {
-  if (!enabled_) return;
-  auto walk =
-      directory.names.empty() ? walks_.end() : walk_through(directory.names.back().parent->ino());
-  if (walk != walks_.end()) {
-    walk->enter(directory, scan, expired_unused, max_directories_);
-  } else {
-    walk = walk_through(directory.ino());
-    if (walk == walks_.end()) --walk;
-    walk->start(directory, scan);
-  }
-  random_listings_ = walk->directories_ahead() > 0 ? 0 : random_listings_ + 1;
-  walks_.splice(walks_.begin(), walks_, walk);
-  prefetch_walk(*walk);
+void Prefetcher::on_list(CachedInode& directory, bool missed) {
+  record(Use::kListing, directory, missed);
+  random_listings_ = predictor(Use::kListing).pays() ? 0 : random_listings_ + 1;
 }
 
 void Prefetcher::on_scan_grew(CachedInode& directory, DirScan& scan, Ordinal from) {
   for (Ordinal ordinal = from; reads_ahead_ && ordinal < scan.end(); ++ordinal) {
     if (scan[ordinal].type == kUnknownType) {
-      submit_({PrefetchTask::kType, directory.ino(), scan[ordinal].name});
+      submit({Use::kAttributes, directory.ino(), scan[ordinal].name, true});
     }
   }
-  if (!enabled_) return;
-  if (scan.complete()) typical_scan_bytes_ = (3 * typical_scan_bytes_ + scan.bytes()) / 4;
-  on_directory_found();
+  for (Predictor& each : predictors_) each.on_scan_grew(scan);
+  fill_threads();
 }
 
-void Prefetcher::on_directory_found() {
-  for (WalkPredictor& walk : walks_) prefetch_walk(walk);
+void Prefetcher::on_task_done(const PrefetchTask& task) {
+  size_t& running = running_[raw(task.use)];
+  running -= std::min<size_t>(running, 1);
+  task.finds_type ? look_again() : fill_threads();
 }
 
-// Prefetches the listings of the next directories, and the first files of those that are listed.
-void Prefetcher::prefetch_walk(WalkPredictor& walk) {
-  size_t directories = walk.directories_ahead();
-  if (directories == 0) return;
-  uint64_t scan_bytes = 0;
-  std::array<uint64_t, kPrefetchKinds.size()> files{};
-  for (const PrefetchKind kind : kPrefetchKinds) files[raw(kind)] = walk.window(kind).size();
+void Prefetcher::look_again() {
+  for (Predictor& each : predictors_) each.look_again();
+  fill_threads();
+}
 
-  const auto prefetch_first_files = [&](CachedInode& directory, DirScan& scan) {
-    for (const PrefetchKind kind : kPrefetchKinds) {
-      const Order order = walk.window(kind).order;
-      uint64_t& left = files[raw(kind)];
-      if (!scan.patterns[raw(kind)].last && (scan.complete() || order == Order::kListed)) {
-        prefetch_ranks(kind, directory, scan, order, 0, left);
-      }
-      left -= std::min(left, scan.end());
-    }
-  };
+size_t Prefetcher::running() const { return std::reduce(running_.begin(), running_.end()); }
 
-  CachedInode* const here = cache_.inodes.find(walk.position());
-  if (const auto scan = here != nullptr ? here->dir_state->latest_scan.lock() : nullptr) {
-    prefetch_first_files(*here, *scan);
+bool Prefetcher::submit(PrefetchTask task) {
+  const Use use = task.use;
+  const bool submitted = submit_(std::move(task));
+  running_[raw(use)] += submitted;
+  return submitted;
+}
+
+std::optional<PrefetchTask> Prefetcher::next_guess(Use use) {
+  if (auto task = use == Use::kContents ? next_reopened() : std::nullopt) return task;
+  std::optional<Predictor::Guess> guess = predictor(use).next();
+  if (!guess) return std::nullopt;
+  return PrefetchTask{use, guess->directory, std::move(guess->name)};
+}
+
+// A guess is chosen only when a thread is free for it, so none waits in a queue while callers move
+// on. The thread goes to the Use that has the fewest.
+void Prefetcher::fill_threads() {
+  constexpr size_t kExhausted = SIZE_MAX;
+  std::array<size_t, kUses> threads = running_;
+  while (enabled_ && running() < threads_) {
+    size_t* const fewest = std::ranges::min_element(threads);
+    if (*fewest == kExhausted) return;
+    std::optional<PrefetchTask> task = next_guess(static_cast<Use>(fewest - threads.data()));
+    *fewest = task && submit(*std::move(task)) ? *fewest + 1 : kExhausted;
   }
-  walk.for_each_upcoming(cache_.inodes, [&](const WalkPredictor::Upcoming& next, bool& enough) {
-    std::shared_ptr<DirScan> scan =
-        next.inode != nullptr ? cache_.fresh_scan(*next.inode) : nullptr;
-    if (scan) {
-      prefetch_first_files(*next.inode, *scan);
-    } else if (!std::exchange(next.entry.prefetched, true)) {
-      submit_({PrefetchTask::kListing, next.parent.ino(), next.entry.name});
-    }
-    scan_bytes += scan && scan->complete() ? scan->bytes() : typical_scan_bytes_;
-    enough = --directories == 0 || scan_bytes > memory_bytes_ / 4;
-    return scan;
-  });
 }
 
 uint64_t Prefetcher::entries_ahead(Ordinal position) const {
@@ -303,21 +274,27 @@ uint64_t Prefetcher::entries_ahead(Ordinal position) const {
   return std::min(max_entries_ahead_, kAtFirst + 4 * std::min(position, max_entries_ahead_));
 }
 
-uint64_t Prefetcher::readdirplus_quota(Ordinal from) {
+uint64_t Prefetcher::readdirplus_quota(Ordinal from, uint64_t wanted) {
   // A caller that lists random directories uses no attributes. One that reads on in a large
   // directory may, but only after the source's client has dropped them, so fetch those anyway.
   constexpr uint64_t kMaxRandomListings = 4;
-  if (!enabled_ || (from == 0 && random_listings_ > kMaxRandomListings)) return 0;
-  if (readdirplus_backoff_ > 0) {
+  const bool is_random = from == 0 && random_listings_ > kMaxRandomListings;
+  if (!enabled_ || (is_random && !wants_attributes())) return 0;
+  if (readdirplus_backoff_ > 0 && !trusts_readdirplus()) {
     --readdirplus_backoff_;
     return 0;
   }
-  return max_unused_readdirplus_ - std::min(max_unused_readdirplus_, unused_readdirplus_);
+  const uint64_t quota = std::min(wanted, max_unused_readdirplus_ - unused_readdirplus_);
+  unused_readdirplus_ += quota;
+  return quota;
 }
 
-void Prefetcher::on_readdirplus(uint64_t taken, bool was_slow) {
+void Prefetcher::on_readdirplus(uint64_t left_out, uint64_t taken, uint64_t slow) {
   constexpr uint32_t kMaxBackoff = 1024;
-  unused_readdirplus_ += taken;
+  constexpr uint32_t kBatchesTrusted = 16;
+  const bool was_slow = 2 * slow > taken;
+  readdirplus_trust_ = slow < taken ? kBatchesTrusted : std::max(readdirplus_trust_, 1U) - 1;
+  unused_readdirplus_ -= std::min(unused_readdirplus_, left_out);
   last_readdirplus_backoff_ = was_slow ? std::min(4 * last_readdirplus_backoff_, kMaxBackoff) : 1;
   readdirplus_backoff_ = was_slow ? last_readdirplus_backoff_ : 0;
 }

@@ -18,6 +18,7 @@ struct ProxyOptions {
   uint64_t memory_bytes = 256 * kMiB;
   unsigned threads = 16;
   bool read_ahead = true;
+  bool close_to_open = true;
   bool read_only = false;
   bool xattrs = true;
 };

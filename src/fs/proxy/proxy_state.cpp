@@ -40,7 +40,7 @@ ProxyState::ProxyState(const ProxyOptions& settings, std::unique_ptr<SourceFs> c
       prefetcher(options, cache,
                  [this](PrefetchTask task) {
                    mutex.assume_held();
-                   submit_prefetch(*this, std::move(task));
+                   return submit_prefetch(*this, std::move(task));
                  }),
       request_pool("bigdir-source", kMaxRequestThreads),
       prefetch_pool("bigdir-prefetch", options.threads),
@@ -50,6 +50,8 @@ ProxyState::ProxyState(const ProxyOptions& settings, std::unique_ptr<SourceFs> c
     const Lock lock(mutex);
     path_locks.revoke_detached();
     cache.source_moved();
+    prefetcher.abandon_running();
+    streams_to_close.clear();
     for (ThreadPool* const pool : {&request_pool, &prefetch_pool, &probe_pool_})
       pool->abandon_running();
     progress.notify_all();
@@ -199,35 +201,59 @@ Error ProxyState::handle_failed_wait(Error why) {
 }
 
 void ProxyState::check_pages(Ino ino) {
-  {
-    const Lock lock(mutex);
-    CachedInode* const known = cache.inodes.find(ino);
-    if (known == nullptr || !cache.expire_pages(*known)) return;
-  }
+  const Lock lock(mutex);
+  CachedInode* known = cache.inodes.find(ino);
+  if (known == nullptr || !known->file_state) return;
+  const uint32_t locks = known->file_state->locks_taken;
+  if (!cache.expire_pages(*known) && known->file_state->locks_before_drop == locks) return;
+  mutex.unlock();
   changes.raise({Change::Kind::kContents, ino});
+  mutex.lock();
+  // Only now, since another reader must not go ahead of the drop.
+  known = cache.inodes.find(ino);
+  if (known != nullptr) known->file_state->locks_before_drop = locks;
+}
+
+// A small directory's attributes come sooner with its listing than by a request of the caller's.
+Status ProxyState::await_readdirplus(const CachedInode& directory, std::string_view name) {
+  const std::shared_ptr<DirScan> scan = directory.dir_state->latest_scan.lock();
+  if (!scan || !scan->has_attributes_soon() || !scan->find(name) ||
+      cache.fresh_child(directory, name) != nullptr) {
+    return {};
+  }
+  return await([&] { return scan->stats_under_way == 0; });
 }
 
 Result<Attr> ProxyState::lookup(Ino dir, std::string_view name) {
   {
     const Lock lock(mutex);
-    CachedInode& directory = *TRY(find_directory(dir, name));
-    prefetcher.on_lookup(directory, name);
+    TRY(await_readdirplus(*TRY(find_directory(dir, name)), name));
+    CachedInode& directory = *TRY(find(dir));
     CachedInode* const known = cache.fresh_child(directory, name);
     const bool absent = known != nullptr ? !known->exists() : cache.is_absent(directory, name);
     counters.attributes.count(absent || known != nullptr);
+    prefetcher.on_lookup(directory, name, !absent && known == nullptr);
     if (absent) return Error(ENOENT);
-    if (known != nullptr) {
-      counters.prefetches_used += known->prefetched || known->from_readdirplus;
-      known->prefetched = known->from_readdirplus = false;
-      const Duration name_expires = cache.inodes.set_name(directory, name, *known).expires;
-      cache.inodes.retain(*known);
-      return cache.reply(*known, name_expires);
-    }
+    if (known != nullptr) return reply_from_cache(directory, name, *known);
   }
   return execute({{Operand::kName, dir, name}},
                  [this, dir, name = std::string(name)](Request& request) {
-                   return fetch_name(request, 0, dir, name);
+                   Result<Attr> found = fetch_name(request, 0, dir, name);
+                   if (found.ok() ? !found->is_directory() : found.code() == ENOENT) {
+                     const Lock lock(mutex);
+                     prefetcher.on_file_fetched(inode(dir), name);
+                   }
+                   return found;
                  });
+}
+
+Attr ProxyState::reply_from_cache(CachedInode& directory, std::string_view name,
+                                  CachedInode& known) {
+  counters.prefetches_used += known.prefetched || known.from_readdirplus;
+  known.prefetched = known.from_readdirplus = false;
+  const Duration name_expires = cache.inodes.set_name(directory, name, known).expires;
+  cache.inodes.retain(known);
+  return cache.reply(known, name_expires);
 }
 
 Result<Attr> ProxyState::fetch_name(Request& request, size_t operand, Ino dir,
@@ -282,6 +308,7 @@ bool ProxyState::stop() {
       prefetch_pool.wait_until_idle(kStopTimeout) && pin_pool.wait_until_idle(kStopTimeout);
   {
     const Lock lock(mutex);
+    streams_to_close.clear();
     cache.inodes.drop_all_scans();
     cache.inodes.unpin_all();
   }

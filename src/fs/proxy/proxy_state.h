@@ -99,6 +99,9 @@ class ProxyState {
   Status await(absl::FunctionRef<bool()> done) REQUIRES(mutex);
 
   Result<Attr> lookup(Ino dir, std::string_view name) EXCLUDES(mutex);
+  // The reply to a lookup of a fresh name, which raises the caller's lookup count.
+  Attr reply_from_cache(CachedInode& directory, std::string_view name, CachedInode& known)
+      REQUIRES(mutex);
   // Call before replying with attributes, since that reply revalidates the kernel's pages.
   void check_pages(Ino ino) EXCLUDES(mutex);
   // Looks up on the source a name that the request has locked, as `reply_and_retain` replies.
@@ -133,6 +136,11 @@ class ProxyState {
   bool stopping GUARDED_BY(mutex) = false;
   Condition stop_requested;
   std::deque<std::pair<Duration, Ino>> pin_queue GUARDED_BY(mutex);  // With when each is due.
+  // Directories that were read to their end. A close can cost a round trip, so prefetches go first.
+  std::deque<std::shared_ptr<SourceDirectory>> streams_to_close GUARDED_BY(mutex);
+  // Batches of attributes that are taken one after another.
+  uint64_t turns_begun GUARDED_BY(mutex) = 0;
+  uint64_t turns_ended GUARDED_BY(mutex) = 0;
 
   // Separate, so that a caller's request never queues behind prefetches.
   ThreadPool request_pool;
@@ -149,6 +157,7 @@ class ProxyState {
   Status begin_request(std::initializer_list<Operand> operands, PendingRequest& pending)
       REQUIRES(mutex);
   void perform(PendingRequest& pending) EXCLUDES(mutex);
+  Status await_readdirplus(const CachedInode& directory, std::string_view name) REQUIRES(mutex);
   Status probe_source(absl::FunctionRef<bool()> done) REQUIRES(mutex);
   Error handle_failed_wait(Error why) REQUIRES(mutex);
 

@@ -1,4 +1,5 @@
 #include <dirent.h>
+#include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/uio.h>
 
@@ -31,14 +32,17 @@ SourceFile::SourceFile(SourceFs& source, std::string path, UniqueFd fd, int flag
 
 FileId SourceFile::id() const { return source_.ids_.of(fd_.get()); }
 
-Result<SourceAttr> SourceFile::stat() {
+Result<SourceAttr> SourceFile::stat(bool revalidate) {
+  // An open refreshes the attributes on NFS and SMB, but not on FUSE.
+  const int flags = revalidate && source_.type_ == FUSE_SUPER_MAGIC ? AT_STATX_FORCE_SYNC : 0;
   SourceAttr attr;
-  TRY(source_.send(SourceCall::kStat, path_, [&] { return source_.stat_at(fd_.get(), "", attr); }));
+  TRY(source_.send(SourceCall::kStat, path_,
+                   [&] { return source_.stat_at(fd_.get(), "", attr, flags); }));
   return attr;
 }
 
 Result<std::shared_ptr<SourceFile>> SourceFile::reopen(int flags) {
-  flags &= O_ACCMODE | O_APPEND | O_SYNC;
+  flags &= O_ACCMODE | O_APPEND | O_SYNC | O_TRUNC;
   int fd = -1;
   TRY(source_.send(SourceCall::kOpen, path_, [&] {
     return fd = ::open(path_of_descriptor(fd_.get()).c_str(), flags | O_CLOEXEC);
@@ -59,6 +63,11 @@ Result<std::string> SourceFile::read(uint64_t offset, size_t length) {
   }));
   bytes.resize(filled);
   return bytes;
+}
+
+Status SourceFile::will_need(uint64_t offset, uint64_t length) {
+  return source_.send(SourceCall::kAdvise, path_,
+                      [&] { return readahead(fd_.get(), static_cast<off64_t>(offset), length); });
 }
 
 // With O_APPEND still set, Linux would ignore an offset.

@@ -181,9 +181,9 @@ int64_t SourceFs::at_inode(const Location& location, InodeCall call) {
   });
 }
 
-int64_t SourceFs::stat_at(int directory, const char* name, SourceAttr& attr) {
+int64_t SourceFs::stat_at(int directory, const char* name, SourceAttr& attr, int flags) {
   struct statx info{};
-  if (statx(directory, name, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_NO_AUTOMOUNT,
+  if (statx(directory, name, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_NO_AUTOMOUNT | flags,
             STATX_BASIC_STATS, &info) != 0) {
     return -1;
   }
@@ -290,6 +290,10 @@ Result<std::shared_ptr<SourceFile>> SourceFs::open(const Location& location, int
   UniqueFd fd;
   TRY(send_for_name(SourceCall::kOpen, location, [&](int directory, const char* name) -> int64_t {
     const bool creates = (flags & O_CREAT) != 0;
+    if (!creates && (flags & O_TRUNC) != 0 &&
+        at_entry(directory, name, location, [](int /*fd*/) { return 0; }) < 0) {
+      return -1;
+    }
     const uint32_t permissions = creates ? mode_under_umask(directory, mode & ALLPERMS, umask) : 0;
     // The name may be a FIFO's by now. So block only to wait for a lease.
     int opened = openat(directory, name, flags | O_NONBLOCK, permissions);

@@ -33,11 +33,14 @@ class SourceFile {
   int descriptor() const { return fd_.get(); }
 
   FileId id() const;
-  Result<SourceAttr> stat();
+  // With `revalidate`, they are as new as the open, even where the kernel has older ones.
+  Result<SourceAttr> stat(bool revalidate = false);
   // A second description of the same file, with locks of its own.
   Result<std::shared_ptr<SourceFile>> reopen(int flags);
   // Short only at the end of the file.
   Result<std::string> read(uint64_t offset, size_t length);
+  // Has the source's client start to read these bytes.
+  Status will_need(uint64_t offset, uint64_t length);
   // Without an offset, appends.
   Result<size_t> write(std::optional<uint64_t> offset, std::string_view bytes);
   Result<uint64_t> copy_range(SourceFile& to, const CopyRange& range);
@@ -120,7 +123,7 @@ class SourceFs {
   Status remove(const Location& location, bool directory);
   Status rename(const Location& from, const Location& to, RenameMode mode, bool whiteout);
 
-  // Opens whatever has the name now.
+  // Opens whatever has the name now. O_TRUNC first checks that this is the expected inode.
   Result<std::shared_ptr<SourceFile>> open(const Location& location, int flags, uint32_t mode = 0,
                                            uint32_t umask = 0);
   Result<std::shared_ptr<SourceFile>> open_unnamed(const Location& directory, int flags,
@@ -153,7 +156,7 @@ class SourceFs {
   int64_t at_name(const Location& location, NameCall call);
   int64_t at_inode(const Location& location, InodeCall call);
   int64_t at_entry(int directory, const char* name, const Location& location, InodeCall call);
-  int64_t stat_at(int directory, const char* name, SourceAttr& attr);
+  int64_t stat_at(int directory, const char* name, SourceAttr& attr, int flags = 0);
   bool is_expected(int fd, const std::optional<FileId>& expected);
   std::shared_ptr<const UniqueFd> root() const EXCLUDES(mutex_);
 

@@ -28,6 +28,7 @@ enum class SourceCall : uint8_t {
   kOpen,
   kOpenPath,
   kRead,
+  kAdvise,
   kWrite,
   kFlush,
   kSync,

@@ -17,6 +17,10 @@ std::optional<Result<std::string>> Xattrs::find(std::string_view name, Duration 
   return answer->value ? Result<std::string>(*answer->value) : Error(ENODATA);
 }
 
+bool Xattrs::has_any(Duration now) const {
+  return std::ranges::any_of(answers_, [&](const Answer& answer) { return now < answer.expires; });
+}
+
 void Xattrs::put(std::string_view name, const Result<std::string>& answer, Duration expires) {
   std::erase_if(answers_, [&](const Answer& old) { return old.name == name; });
   if (answer.ok() ? answer->size() > kMaxValueBytesKept : answer.code() != ENODATA) return;

@@ -20,6 +20,7 @@ class Xattrs {
  public:
   // A value, or ENODATA.
   std::optional<Result<std::string>> find(std::string_view name, Duration now) const;
+  bool has_any(Duration now) const;
   // Ignores failures and large values, and keeps only the latest few.
   void put(std::string_view name, const Result<std::string>& answer, Duration expires);
   void keep_only_negatives();

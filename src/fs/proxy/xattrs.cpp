@@ -27,7 +27,7 @@ Result<std::string> read_xattr(ProxyState& proxy, Ino ino, std::string_view name
     std::optional<Result<std::string>> known = proxy.cache.fresh_xattr(inode, name);
     proxy.counters.xattrs.count(known.has_value());
     if (known && known->code() == EOPNOTSUPP) return *known;
-    proxy.prefetcher.on_get_xattr(inode, name);
+    proxy.prefetcher.on_get_xattr(inode, name, !known);
     if (known) {
       proxy.counters.prefetches_used += std::exchange(inode.xattrs->prefetched, false);
       return *std::move(known);

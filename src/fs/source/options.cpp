@@ -91,6 +91,8 @@ constexpr OptionRule kOptionRules[] = {
     {"timeout", kForVolumes | kForDirectories, set_seconds<&SourceOptions::timeout, false>},
     {"threads", kForDirectories, set_threads},
     {"noahead", kForDirectories, set_switch<&SourceOptions::read_ahead, false>},
+    {"cto", kForDirectories, set_switch<&SourceOptions::close_to_open, true>},
+    {"nocto", kForDirectories, set_switch<&SourceOptions::close_to_open, false>},
 };
 
 }  // namespace

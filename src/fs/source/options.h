@@ -37,6 +37,7 @@ struct SourceOptions {
   std::optional<Duration> timeout;
   std::optional<unsigned> threads;
   bool read_ahead = true;
+  bool close_to_open = true;
 };
 
 // Applies one option, written NAME or NAME=VALUE. Refuses one that is unknown, has a bad value, or

@@ -45,6 +45,7 @@ Result<std::unique_ptr<Filesystem>> open_directory_source(const Source& source,
                                       .memory_bytes = memory_budget(options, usable_memory_bytes()),
                                       .threads = options.threads.value_or(defaults.threads),
                                       .read_ahead = options.read_ahead,
+                                      .close_to_open = options.close_to_open,
                                       .read_only = options.read_only,
                                       .xattrs = options.xattrs});
 }

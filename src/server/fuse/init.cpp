@@ -20,7 +20,8 @@ uint32_t wanted_features(const Context& context) {
   if (context.options.root == kRootIno) wanted |= FUSE_CAP_EXPORT_SUPPORT;
   const CachePolicy policy = context.traits.cache_policy;
   if (policy == CachePolicy::kCloseToOpen) {
-    return wanted | FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_POSIX_LOCKS | FUSE_CAP_FLOCK_LOCKS;
+    return wanted | FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_POSIX_LOCKS | FUSE_CAP_FLOCK_LOCKS |
+           FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_READDIRPLUS;
   }
   wanted |= FUSE_CAP_READDIRPLUS | FUSE_CAP_CACHE_SYMLINKS;
   // This also makes the kernel check permissions, whether or not whoever mounted asked for that.

@@ -127,7 +127,7 @@ Status on_readdirplus(Request& request, fuse_ino_t dir, size_t size, off_t offse
     opened.bare_run += dirents.entries();
   }
   dirents.send();
-  if (with_attributes && dirents.entries() == kMaxFullRun) {
+  if (with_attributes && dirents.entries() == kMaxFullRun && !request.context.traits.opens_files) {
     (void)read_ahead(request.fs, Ino{dir}, dirents.last());
   }
   return {};

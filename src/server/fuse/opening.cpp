@@ -21,6 +21,7 @@ void set_handle(Request& request, std::unique_ptr<OpenFile> file, fuse_file_info
 }
 
 Status on_open(Request& request, fuse_ino_t ino, fuse_file_info* info) {
+  if ((info->flags & O_TRUNC) != 0) TRY(clear_set_id_for_range(request, Ino{ino}));
   set_handle(request, TRY(request.fs.open(kKernelCaller, Ino{ino}, info->flags)), *info);
   if (!request.reply(fuse_reply_open, info).ok()) request.context.files.remove(info->fh);
   return {};

@@ -84,11 +84,11 @@ TEST_F(Coherence, ASlowPrefetchDoesNotUndoALaterChange) {
     for (const Mutation& change : {unlink, move, replace, write}) {
       put_files(".", 12);
       mount();
-      const Names names = start_reading(3);
+      const Names names = start_reading(2);
       const std::string& name = names[7];
       faults_.block(FaultInjector::only(slow, name), FaultInjector::When::kAfterCall, 1);
-      must(stat(names[3]));
-      if (slow == SourceCall::kRead) read(names[3]);
+      must(stat(names[2]));
+      if (slow == SourceCall::kRead) read(names[2]);
       ASSERT_TRUE(faults_.await_blocked(1));
       change(name);
       faults_.heal();
@@ -133,6 +133,7 @@ TEST_F(Coherence, ASlowListingDoesNotUndoLaterChanges) {
 
 TEST_F(Coherence, OtherMachinesChangesShowOnceStaleHasPassed) {
   put_files(".", 12);
+  options_.close_to_open = false;
   mount();
   const Names names = start_reading(12);
   put_file("new", "");
@@ -149,6 +150,41 @@ TEST_F(Coherence, OtherMachinesChangesShowOnceStaleHasPassed) {
   EXPECT_EQ(read(names[10]), "rewritten");
   EXPECT_EQ(stat(names[11]).code(), ENOENT);
   EXPECT_THAT(list(""), Not(Contains(names[11])));
+}
+
+TEST_F(Coherence, AnOpenGivesBytesThatAreAtMostASecondOld) {
+  put_files(".", 12);
+  mount();
+  const Names names = start_reading(6);
+  for (const int index : {0, 10}) put_file(names[index], "rewritten");
+  clock_.sleep(1s);
+  for (const int index : {0, 10}) EXPECT_EQ(read(names[index]), "rewritten");
+}
+
+TEST_F(Coherence, BytesThatWereReadStayReadWhileTheirAttributesStay) {
+  put_file("file", "bytes");
+  mount();
+  must(stat("file"));
+  clock_.sleep(2s);
+  read("file");
+  faults_.reset_counts();
+  EXPECT_EQ(read("file"), "bytes");
+  EXPECT_EQ(faults_.count(), 0);
+  expire();
+  EXPECT_EQ(read("file"), "bytes");
+  EXPECT_EQ(faults_.count(SourceCall::kOpen), 1);
+  EXPECT_EQ(faults_.count(SourceCall::kRead), 0);
+}
+
+// A second change in the same tick of the source's clock would leave the same attributes.
+TEST_F(Coherence, BytesThatWereReadJustAfterAChangeAreReadAgain) {
+  put_file("file", "bytes");
+  mount();
+  for (const int reads : {1, 2, 2}) {
+    EXPECT_EQ(read("file"), "bytes");
+    EXPECT_EQ(faults_.count(SourceCall::kRead), reads);
+    clock_.sleep(2s);
+  }
 }
 
 TEST_F(Coherence, ANameThatIsListedCanBeLookedUpThoughItWasAbsentBefore) {

@@ -213,6 +213,45 @@ TEST_F(Files, RangeLocksAreHeldOnTheSourceUntilTheirOwnerCloses) {
   EXPECT_TRUE(can_lock_on_source("file"));
 }
 
+TEST_F(Files, TruncatingAndLockingCostOneRequestEach) {
+  put_file("file", "old");
+  mount();
+  const std::unique_ptr<OpenFile> file = open("file", O_RDWR | O_TRUNC);
+  must(file->lock_range(kFirstOwner, kTenBytes, never_wait));
+  EXPECT_EQ(on_source("file"), "");
+  EXPECT_EQ(faults_.count(SourceCall::kOpen), 1);
+  EXPECT_EQ(faults_.count(SourceCall::kChange), 0);
+  EXPECT_EQ(faults_.count(SourceCall::kLock), 1);
+}
+
+TEST_F(Files, TruncatingSparesAFileThatTookTheName) {
+  put_file("file", "old");
+  put_file("new", "new");
+  mount();
+  const Ino old = ino("file");
+  std::filesystem::rename("new", "file");
+  EXPECT_EQ(fs().open({}, old, O_WRONLY | O_TRUNC).code(), ESTALE);
+  EXPECT_EQ(on_source("file"), "new");
+}
+
+TEST_F(Files, AFirstLockDropsPagesAtOnceAndAFurtherOneBeforeTheNextRead) {
+  put_file("file", "");
+  mount();
+  fs().subscribe(&changes_);
+  const std::unique_ptr<OpenFile> file = open("file", O_RDWR);
+  const auto drops_at = [&](LockType type, uint64_t start, uint64_t length) {
+    must(file->lock_range(kFirstOwner, {type, start, length}, never_wait));
+    return std::exchange(changes_.contents, {}).size();
+  };
+  EXPECT_EQ(drops_at(LockType::kShared, 0, 10), 1);
+  EXPECT_EQ(drops_at(LockType::kNone, 0, 9), 0);
+  EXPECT_EQ(drops_at(LockType::kExclusive, 20, 1), 0);
+  must(fs().get_attr(ino("file")));
+  EXPECT_EQ(std::exchange(changes_.contents, {}).size(), 1);
+  EXPECT_EQ(drops_at(LockType::kNone, 0, 0), 0);
+  EXPECT_EQ(drops_at(LockType::kShared, 0, 10), 1);
+}
+
 TEST_F(Files, LocksEndWithTheHandleThatTookThem) {
   put_file("file", "");
   mount();

@@ -1,8 +1,10 @@
 // A miss is a round trip that the caller waits for. Prefetches finish after each of its steps, as
 // if the source could take any number of requests at once, so the counts do not depend on timing.
 
+#include <fmt/core.h>
 #include <sys/stat.h>
 
+#include <deque>
 #include <map>
 #include <random>
 
@@ -139,6 +141,110 @@ TEST_F(Prefetching, SmallFilesAreReadAheadOfAnArchiverAcrossDirectories) {
   EXPECT_LE(counter("contents.misses"), 6);
   EXPECT_EQ(faults_.count(SourceCall::kOpen), 216);
   EXPECT_GE(counter("contents.hit_percent"), 97);
+}
+
+TEST_F(Prefetching, AWalkIsServedInAnyOrder) {
+  put_tree();
+  std::mt19937 chance(1);
+  const std::map<std::string, std::function<void(Names&)>> arrangements{
+      {"sorted", [](Names& names) { std::ranges::sort(names); }},
+      {"reversed", [](Names& names) { std::ranges::sort(names, std::greater()); }},
+      {"shuffled", [&](Names& names) { std::shuffle(names.begin(), names.end(), chance); }}};
+  for (const auto& [order, arrange] : arrangements) {
+    for (const bool breadth_first : {false, true}) {
+      mount();
+      for (std::deque<std::string> pending{"top"}; !pending.empty(); wait_until_idle()) {
+        const std::string path = pending.front();
+        pending.pop_front();
+        if (!std::filesystem::is_directory(path)) {
+          do_read_(path);
+          continue;
+        }
+        Names names = list(path);
+        arrange(names);
+        for (std::string& name : names) name.insert(0, path + "/");
+        pending.insert(breadth_first ? pending.end() : pending.begin(), names.begin(), names.end());
+      }
+      SCOPED_TRACE(order + (breadth_first ? ", breadth first" : ""));
+      EXPECT_LE(counter("listings.misses"), 8);
+      EXPECT_LE(counter("contents.misses"), 12);
+      EXPECT_LE(faults_.count(SourceCall::kRead), 216);
+    }
+  }
+}
+
+TEST_F(Prefetching, SeveralThreadsAreServedInOneLargeDirectory) {
+  put_files("d", 1200);
+  mount();
+  list("d");
+  for (int step = 0; step < 400; ++step) {
+    visit_each("d", {file_name(step % 4 * 300 + step / 4)}, do_stat_);
+  }
+  EXPECT_LE(counter("attributes.misses"), 30);
+}
+
+TEST_F(Prefetching, AWalkThatStopsAtADepthWastesLittle) {
+  for (int number = 0; number < 900; ++number) {
+    std::filesystem::create_directories(fmt::format("top/{}/{}", number / 30, number % 30));
+  }
+  mount();
+  visit_each("top", list("top"), [&](const std::string& path) { list(path); });
+  EXPECT_LE(counter("listings.misses"), 3);
+  EXPECT_LE(faults_.count(SourceCall::kOpenDirectory), 64 + 4 * 31);
+}
+
+TEST_F(Prefetching, FilesThatAreOpenedAgainInTheSameOrderAreRevalidatedAhead) {
+  Names paths;
+  for (int number = 0; number < 50; ++number) {
+    paths.push_back(std::to_string(number * 7 % 50) + "/file");
+    put_file("top/" + paths.back(), "top/" + paths.back());
+  }
+  mount();
+  visit_each("top", paths, do_stat_);
+  clock_.sleep(5s);
+  visit_each("top", paths, do_read_);
+  clock_.sleep(5s);
+  const uint64_t misses = counter("contents.misses");
+  faults_.reset_counts();
+  visit_each("top", paths, do_read_);
+  EXPECT_LE(counter("contents.misses") - misses, 3);
+  EXPECT_EQ(faults_.count(SourceCall::kRead), 0);
+}
+
+TEST_F(Prefetching, ASearchAlongAPathIsAnsweredFromListings) {
+  for (const char* directory : {"a", "b", "c"}) put_files(directory, 5);
+  mount();
+  for (int number = 0; number < 100; ++number) {
+    for (const char* directory : {"a", "b", "c"}) {
+      EXPECT_EQ(stat(fmt::format("{}/{}.h", directory, number)).code(), ENOENT);
+      wait_until_idle();
+    }
+  }
+  EXPECT_LE(counter("attributes.misses"), 3 + 8);
+}
+
+TEST_F(Prefetching, AListingAloneTakesOnlySoManyAttributes) {
+  put_files("d", 3000);
+  faults_.set_round_trip(0s);
+  options_.memory_bytes = 2 * kMiB;
+  mount();
+  list("d");
+  wait_until_idle();
+  EXPECT_GT(counter("guesses.made"), 0);
+  EXPECT_LE(counter("guesses.made"), options_.memory_bytes / 3 / proxy::InodeTable::kInodeBytes);
+}
+
+TEST_F(Prefetching, ALargeFileIsRequestedAheadOfAReaderWhoGoesInOrder) {
+  put_file("file", "");
+  std::filesystem::resize_file("file", 64 * kMiB);
+  mount();
+  std::string bytes(128 * kKiB, '\0');
+  for (const uint64_t stride : {3 * kMiB, 128 * kKiB}) {
+    const std::unique_ptr<OpenFile> file = open("file", O_RDONLY);
+    for (uint64_t step = 1; step <= 8; ++step) must(file->read(step * stride, bytes));
+    wait_until_idle();
+    EXPECT_EQ(faults_.count(SourceCall::kAdvise) > 16, stride == bytes.size());
+  }
 }
 
 TEST_F(Prefetching, LargeFilesAreNotReadAhead) {

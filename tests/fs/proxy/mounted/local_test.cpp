@@ -54,6 +54,13 @@ TEST_F(OverLocal, SetIdBitsGoWhenTheyWouldOnTheSource) {
   expect_as_on_source(script, plain_);
 }
 
+TEST_F(OverLocal, AListingBringsTheKernelItsAttributes) {
+  sh("mount -t tmpfs none source; cd source; seq 3000 | xargs touch");
+  mount("source");
+  sh("ls -l mnt");
+  EXPECT_GT(mounted().stats().at("listing.names_with_attributes"), 2000);
+}
+
 TEST_F(OverLocal, FallocateReservesOrFails) {
   sh("mount -t tmpfs -o size=4m none source");
   mount("source");

@@ -66,6 +66,14 @@ TEST_F(OverSshfs, WalksPrintWhatTheyPrintOnSshfsAndFindTheirWayPrepared) {
   EXPECT_GT(mounted().stats().at("contents.hits"), 0);
 }
 
+// sshfs keeps attributes for 20 s, and the kernel ours for 30.
+TEST_F(OverSshfs, AnOpenShowsWhatTheServerHadASecondAgo) {
+  sh("touch -d '1 hour ago' remote/a/x/*");
+  mount("sshfs");
+  sh("cat mnt/a/x/*; cd remote/a/x; echo more >>1; echo REMOTE/a/x2 >2; echo new >new; mv new 3");
+  EXPECT_EQ(sh("sleep 1; cat mnt/a/x/[123]"), "remote/a/x1\nmore\nREMOTE/a/x2\nnew\n");
+}
+
 // sshfs keeps locks to itself.
 TEST_F(OverSshfs, AVolumeOnItHasOneWriterWhoIsFencedOnceReplaced) {
   Mounted first("--create sshfs/v", "first");
