@@ -1,5 +1,3 @@
-set(BIGDIR_UNITY_BATCH 16 CACHE STRING "How many source files are compiled together")
-
 # Settings that every target of the project shares.
 function(bigdir_configure target)
   set_target_properties(${target} PROPERTIES
@@ -9,7 +7,7 @@ function(bigdir_configure target)
     # Parsing headers is most of the cost of building and of linting, so files share that work.
     # Names in anonymous namespaces must therefore be unique within a directory.
     UNITY_BUILD ON
-    UNITY_BUILD_BATCH_SIZE ${BIGDIR_UNITY_BATCH})
+    UNITY_BUILD_BATCH_SIZE 16)
   target_compile_definitions(${target} PRIVATE _FILE_OFFSET_BITS=64)
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wshadow -Wno-missing-field-initializers -fno-semantic-interposition
