@@ -160,20 +160,25 @@ void fuzz_volume(std::string_view input) {
 
   VolumeOptions options = test::tiny_options();
   options.tuning.cache_bytes = kMiB;
+  const bool rolls_back = input.size() % 3 == 2;
+  if (auto backend = disk->open_backend(OpenMode::kWrite, environment); backend.ok() && rolls_back)
+    (void)roll_back_volume(backend.take(), options, test::kSampleSnapshot, environment);
   const Result<test::OpenVolume> open = test::open_sim_volume(*disk, options, environment);
   if (!open.ok()) return;
+  (void)open->volume->engine().writer()->mend();
   (void)open->fs->reclaim([](uint64_t /*files*/) { return Status(); });
   Rummage(*open->fs).directory(kRootIno);
+  (void)open->volume->engine().writer()->create_snapshot("later");
   (void)open->volume->engine().writer()->delete_snapshot(test::kSampleSnapshot);
   environment.sleep(10s);
   open->volume->run_background_work();
   (void)open->volume->engine().writer()->compact([](uint64_t /*moved_bytes*/) { return true; });
   const Status closed = open->fs->close();
-  // What passes the check must be fit for use.
-  if (was_sound) CHECK(closed.ok() && test::verify_sim_volume(*disk).ok());
+  // What passes the check must be fit for use. It does not go through a snapshot's records.
+  if (was_sound && !rolls_back) CHECK(closed.ok() && test::verify_sim_volume(*disk).ok());
 }
 
-Seeds volume_seeds() { return {"0abc", "1abc"}; }
+Seeds volume_seeds() { return {"0abc", "1abc", "1abc-"}; }
 
 }  // namespace
 

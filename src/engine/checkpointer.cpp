@@ -9,12 +9,12 @@ namespace bigdir {
 
 class Checkpointer::TreeWriter final : public MergeHost {
  public:
-  TreeWriter(EngineContext& context, Backend& backend, UsageTable& usage_table, Stream& stream,
+  TreeWriter(EngineContext& context, Backend& backend, UsageTable& usage_table, Mirror streams,
              Checkpoint& next)
       : context_(context),
         backend_(backend),
         usage_table_(usage_table),
-        stream_(stream),
+        streams_(streams),
         next_(next) {}
 
   Result<NodeRef> read(const Pointer& node) override {
@@ -29,7 +29,7 @@ class Checkpointer::TreeWriter final : public MergeHost {
   }
 
   Result<Pointer> write(Key first, std::string_view payload) override {
-    const Pointer node = TRY(stream_.append({BlockKind::kNode, first, payload}));
+    const Pointer node = TRY(streams_.append(node_block(first, payload)));
     TRY(usage_table_.add(node, next_.generation));
     next_.tree_bytes += node.length;
     // What was just changed is likely to be wanted again.
@@ -63,19 +63,20 @@ class Checkpointer::TreeWriter final : public MergeHost {
   EngineContext& context_;
   Backend& backend_;
   UsageTable& usage_table_;
-  Stream& stream_;
+  const Mirror streams_;
   Checkpoint& next_;
   std::vector<Pointer> superseded_;
 };
 
 Checkpointer::Checkpointer(EngineContext& context, RetryingBackend& backend, SlotPool& slots,
-                           Committer& committer, UsageTable usage_table, Codec codec)
+                           Committer& committer, UsageTable usage_table)
     : context_(context),
       backend_(backend),
       slots_(slots),
       committer_(committer),
       usage_table_(std::move(usage_table)),
-      nodes_(backend, slots, codec),
+      nodes_(backend, slots, context.settings.node_codec),
+      twin_nodes_(backend, slots, Codec::kNone),
       jobs_(backend, context.environment) {
   const Lock lock(mutex);
   count_needed_bytes();
@@ -91,6 +92,39 @@ bool Checkpointer::is_open(SegmentId segment) const {
   return std::ranges::count(open_, segment) > 0;
 }
 
+Checkpointer::Hold Checkpointer::hold() {
+  std::erase_if(holds_, [](const auto& held) { return held.expired(); });
+  auto serial = std::make_shared<const uint64_t>(slots_.next_serial());
+  holds_.push_back(serial);
+  return serial;
+}
+
+uint64_t Checkpointer::held_below() const {
+  uint64_t limit = 0;
+  for (const auto& held : holds_) {
+    if (const auto serial = held.lock()) limit = std::max(limit, *serial);
+  }
+  return limit;
+}
+
+Mirror Checkpointer::node_streams() {
+  return {nodes_, context_.settings.metadata_copies > 1 ? &twin_nodes_ : nullptr};
+}
+
+Status Checkpointer::replace_trees(const CheckpointPlan& plan, Checkpoint& next) {
+  if (plan.has_twinned_all) next.has_single_nodes = false;
+  if (context_.settings.metadata_copies == 1) next.has_single_nodes = true;
+  if (plan.rollback) {
+    next.tree = plan.rollback->state.checkpoint.tree;
+    next.tree_bytes = plan.rollback->state.checkpoint.tree_bytes;
+    next.has_single_nodes = true;
+    usage_table_.set_live_bytes(plan.rollback->live_bytes, next.generation);
+  }
+  if (!plan.relocation) return {};
+  TRY(relocate(backend_, node_streams(), *plan.relocation, usage_table_, next));
+  return node_streams().flush();  // The merge reads what was moved.
+}
+
 Status Checkpointer::checkpoint(CheckpointPlan plan) {
   const BlockingScope blocking;
   const Status status = run(plan);
@@ -103,27 +137,33 @@ Status Checkpointer::run(CheckpointPlan& plan) {
   Checkpoint next = context_.peek(&State::checkpoint);
   next.generation = Generation{raw(next.generation) + 1};
 
+  TRY(replace_trees(plan, next));
+
   std::ranges::sort(plan.touched);
   std::ranges::sort(plan.touched_in_usage_table);
-  TreeWriter writer(context_, backend_, usage_table_, nodes_, next);
+  TreeWriter writer(context_, backend_, usage_table_, node_streams(), next);
   next.tree = TRY(merge_tree(next.tree, input.memtable->changes(), plan.touched,
                              context_.settings.node_bytes, writer));
   next.object_limit = input.counters[0];
 
   const Time now = context_.environment.now();
-  if (plan.new_snapshot) usage_table_.add_snapshot({*plan.new_snapshot, now, next, input.counters});
+  if (plan.new_snapshot)
+    usage_table_.add_snapshot({*plan.new_snapshot, now, next, input.counters, input.timeline});
   if (plan.old_snapshot) usage_table_.remove_snapshot(*plan.old_snapshot);
-  open_ = {input.open, nodes_.open_segment()};
-  const std::vector<SegmentId> retired = usage_table_.retire(open_, now, backend_.traits().grace);
+  open_ = {input.open, nodes_.open_segment(), twin_nodes_.open_segment()};
+  const std::vector<SegmentId> retired =
+      usage_table_.retire(open_, held_below(), now, backend_.traits().grace);
   next.usage_table =
-      TRY(usage_table_.save(backend_, nodes_, next.usage_table, plan.touched_in_usage_table,
+      TRY(usage_table_.save(backend_, node_streams(), next.usage_table, plan.touched_in_usage_table,
                             context_.settings.node_bytes));
-  TRY(plan.seal_segments ? nodes_.seal() : nodes_.flush());
-  nodes_.take_written_segments();  // The usage table saw each node go by.
-  open_ = {input.open, nodes_.open_segment()};
+  TRY(plan.seal_segments ? node_streams().seal() : node_streams().flush());
+  // The usage table saw each node go by.
+  for (Stream* stream : {&nodes_, &twin_nodes_}) stream->take_written_segments();
+  open_ = {input.open, nodes_.open_segment(), twin_nodes_.open_segment()};
 
-  TRY(committer_.commit_checkpoint(next, input.log_end));
-  install(next);
+  const Snapshot* state = plan.rollback ? &plan.rollback->state : nullptr;
+  TRY(committer_.commit_checkpoint(next, input.log_end, state));
+  install(next, state);
   writer.evict_superseded();
   for (const SegmentId& segment : retired) slots_.free_segment(segment);
   count_needed_bytes();
@@ -139,10 +179,11 @@ Status Checkpointer::recount() {
   return {};
 }
 
-void Checkpointer::install(const Checkpoint& checkpoint) {
+void Checkpointer::install(const Checkpoint& checkpoint, const Snapshot* state) {
   std::unique_ptr<Memtable> merged;  // Freed after the lock is released.
   const Lock lock(context_.mutex);
   context_.state.checkpoint = checkpoint;
+  if (state != nullptr) context_.state.counters = state->counters;
   merged = std::move(context_.state.frozen);
 }
 
@@ -152,6 +193,7 @@ void Checkpointer::count_needed_bytes() {
     bytes += usage_table_.held_by_snapshot(segment) ? segment.length : segment.used_bytes();
   }
   needed_bytes_ = bytes;
+  context_.cache.leave_room(usage_table_.memory_bytes());
 }
 
 void Checkpointer::report(Stats& stats) const {

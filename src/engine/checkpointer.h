@@ -3,9 +3,15 @@
 #include <atomic>
 
 #include "engine/committer.h"
-#include "engine/usage_table.h"
+#include "engine/relocation.h"
 
 namespace bigdir {
+
+// A tree that takes the place of the present one, which has no changes over it.
+struct Rollback {
+  Snapshot state;
+  UsageTable::LiveBytes live_bytes;
+};
 
 // What a checkpoint does beyond merging the memtable.
 struct CheckpointPlan {
@@ -16,14 +22,20 @@ struct CheckpointPlan {
   bool seal_segments = false;
   std::optional<std::string> new_snapshot;
   std::optional<Generation> old_snapshot;
+  std::optional<Relocation> relocation;
+  std::optional<Rollback> rollback;
+  bool has_twinned_all = false;
 };
 
 // Merges the memtable into the tree, keeps the usage table, and frees the segments that nothing
 // needs. Callers go on working meanwhile: the merge reads only what no longer changes.
 class Checkpointer {
  public:
+  // While a copy of it exists, no segment is freed that was in use when it was made.
+  using Hold = std::shared_ptr<const void>;
+
   Checkpointer(EngineContext& context, RetryingBackend& backend, SlotPool& slots,
-               Committer& committer, UsageTable usage_table, Codec codec);
+               Committer& committer, UsageTable usage_table);
 
   // Held for the whole of a checkpoint, and by whoever reads the usage table. While it is held no
   // segment is freed. Taken before the committer's.
@@ -35,6 +47,10 @@ class Checkpointer {
   Status recount() REQUIRES(mutex);
   // Whether anything has changed since the last one.
   bool has_changes();
+
+  Hold hold() REQUIRES(mutex);
+  // The segments with lower serials are held. Zero if none is.
+  uint64_t held_below() const REQUIRES(mutex);
 
   // For work that takes `mutex`, if an interrupt or an outage must be able to end the wait.
   JobQueue& jobs() { return jobs_; }
@@ -51,7 +67,9 @@ class Checkpointer {
   class TreeWriter;
 
   Status run(CheckpointPlan& plan) REQUIRES(mutex);
-  void install(const Checkpoint& checkpoint);
+  Mirror node_streams() REQUIRES(mutex);
+  Status replace_trees(const CheckpointPlan& plan, Checkpoint& next) REQUIRES(mutex);
+  void install(const Checkpoint& checkpoint, const Snapshot* state);
   void count_needed_bytes() REQUIRES(mutex);
 
   EngineContext& context_;
@@ -60,7 +78,9 @@ class Checkpointer {
   Committer& committer_;
   UsageTable usage_table_ GUARDED_BY(mutex);
   Stream nodes_ GUARDED_BY(mutex);
-  std::array<std::optional<SegmentId>, 2> open_ GUARDED_BY(mutex);  // Of data and of nodes.
+  Stream twin_nodes_ GUARDED_BY(mutex);
+  std::array<std::optional<SegmentId>, 3> open_ GUARDED_BY(mutex);      // Of data, nodes and twins.
+  std::vector<std::weak_ptr<const uint64_t>> holds_ GUARDED_BY(mutex);  // Each has a serial.
   std::atomic<uint64_t> needed_bytes_ = 0;
   std::atomic<uint64_t> checkpoints_ = 0;
   JobQueue jobs_;

@@ -8,68 +8,60 @@
 namespace bigdir {
 namespace {
 
-constexpr size_t kMaxVictims = 256;
 constexpr uint64_t kPagesPerSpaceCheck = 32;
 
 }  // namespace
 
-std::vector<Cleaner::Victim> Cleaner::candidates(const Policy& policy) {
+std::vector<Victim> Cleaner::candidates(const Policy& policy) {
   const UsageTable& usage_table = checkpointer_.usage_table();
-  const uint64_t segment_bytes = context_.backend.segment_bytes();
-  const BackendTraits traits = context_.backend.traits();
+  const Duration grace = context_.backend.traits().grace;
   const Time now = context_.environment.now();
+  const uint64_t held_below = checkpointer_.held_below();
   std::vector<Victim> victims;
-  uint64_t gain = 0;
   for (const auto& [slot, segment] : usage_table.segments()) {
-    const SegmentId id{slot, segment.serial};
-    // A slot takes its full size. An object takes its length, plus a penalty against small ones.
-    const uint64_t footprint = traits.appends
-                                   ? segment_bytes
-                                   : std::min(segment_bytes, segment.length + segment_bytes / 32);
-    const bool is_in_grace =
-        segment.unneeded_since != 0 && !segment.is_past_grace(now, traits.grace);
-    const bool is_wasteful = segment.used_bytes() * 100 <= footprint * policy.max_live_percent ||
-                             (policy.takes_any_dead_block && segment.used_bytes() < segment.length);
-    if ((!is_wasteful && slot < policy.first_unwanted_slot) || segment.stuck ||
-        segment.serial >= policy.below_serial || is_in_grace || checkpointer_.is_open(id) ||
-        usage_table.held_by_snapshot(segment)) {
-      continue;
+    const Victim victim{{slot, segment.serial}, segment, segment.used_bytes()};
+    const bool is_in_grace = segment.unneeded_since != 0 && !segment.is_past_grace(now, grace);
+    if (policy.wants(victim, context_.backend) && !is_in_grace && segment.serial >= held_below &&
+        !checkpointer_.is_open(victim.id) && !usage_table.held_by_snapshot(segment)) {
+      victims.push_back(victim);
     }
-    victims.push_back({id, segment});
-    gain += footprint - segment.used_bytes();
   }
-  if (gain < policy.min_gain_bytes) return {};
-  std::ranges::sort(victims, {}, [](const Victim& victim) {
-    return std::pair(victim.segment.used_bytes(), victim.id.serial);
-  });
-  victims.resize(std::min(victims.size(), kMaxVictims));
-  return victims;
-}
-
-Result<bool> Cleaner::has_space_for(uint64_t bytes) {
-  const uint64_t needed = bytes + pending_write_bytes(context_);
-  TRY(slots_.reserve(needed));
-  return slots_.available_bytes() >= needed;
+  return policy.choose(std::move(victims), context_.backend);
 }
 
 Result<bool> Cleaner::clean(const Policy& policy) {
   TRY(context_.check_healthy());
+  const bool cleaned = TRY(clean_unshared(policy));
+  // Whoever waits for space gives up after a few rounds, so those must not all go to one kind.
+  const bool is_awaited = policy.min_gain_bytes == 0 && policy.below_serial > slots_.next_serial();
+  if (cleaned && !is_awaited) return true;
+  return TRY(repacker_.repack(policy)) || cleaned;
+}
+
+Result<bool> Cleaner::clean_unshared(const Policy& policy) {
   CheckpointPlan plan;
   std::vector<uint32_t> emptied;
   uint64_t moving = 0;
   uint64_t touched_bytes = 0;
+  absl::btree_set<Key> known;
   const uint64_t floor = SpaceReserve(context_, slots_).floor_bytes();
   Status status;
   for (const Victim& victim : candidates(policy)) {
     const uint64_t bytes = victim.segment.used_bytes();
     if (!emptied.empty() && moving + bytes > context_.settings.dirty_bytes / 2) break;
     // The first victim may use the floor, since it frees more than it takes and nothing else would.
-    if (!TRY(has_space_for(floor + touched_bytes + (emptied.empty() ? 0 : bytes))) && bytes > 0)
+    if (!TRY(has_space_for(floor + touched_bytes + (emptied.empty() ? 0 : bytes), context_,
+                           slots_)) &&
+        bytes > 0)
       break;
-    const size_t touched_before = plan.touched.size();
+    const ptrdiff_t touched_before = std::ssize(plan.touched);
     status = evacuate(victim, plan);
     if (!status.ok()) break;
-    touched_bytes += (plan.touched.size() - touched_before) * context_.settings.node_bytes;
+    // The twin of an earlier victim costs nothing more.
+    const size_t known_before = known.size();
+    known.insert(plan.touched.begin() + touched_before, plan.touched.end());
+    touched_bytes += std::min((known.size() - known_before) * context_.settings.node_bytes, bytes) *
+                     context_.settings.metadata_copies;
     moving += bytes;
     emptied.push_back(victim.id.slot);
   }
@@ -126,7 +118,8 @@ Status Cleaner::throttle_moves() {
   if (context_.peek(&State::open_page_bytes) >= context_.settings.dirty_bytes / 2)
     TRY(committer_.commit_now());
   // Scattered pages can cost far more in leaves than their segment holds.
-  return TRY(has_space_for(context_.backend.segment_bytes())) ? Status() : Error(ENOSPC);
+  return TRY(has_space_for(context_.backend.segment_bytes(), context_, slots_)) ? Status()
+                                                                                : Error(ENOSPC);
 }
 
 Result<bool> Cleaner::move_page(const ScannedBlock& found, SegmentId segment) {

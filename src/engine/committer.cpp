@@ -21,7 +21,8 @@ Committer::Committer(EngineContext& context, RetryingBackend& backend, SlotPool&
       slots_(slots),
       superblock_(superblock),
       data_(backend, slots, superblock.codec()),
-      long_logs_(backend, slots, Codec::kNone),
+      logs_(backend, slots, Codec::kNone),
+      twin_logs_(backend, slots, Codec::kNone),
       recovered_segments_(std::move(written_segments)),
       log_blocks_(superblock.log.blocks()),
       jobs_(backend, context.environment) {}
@@ -50,12 +51,17 @@ Result<CheckpointInput> Committer::freeze_for_checkpoint(bool seal_segments) {
   Epoch epoch = TRY(freeze(/*with_memtable=*/true));
   TRY(finish(epoch));
   // The checkpoint makes the whole log obsolete, so its segments can all go.
-  TRY(long_logs_.seal());
+  TRY(logs_.seal());
+  TRY(twin_logs_.seal());
   if (seal_segments) TRY(data_.seal());
 
-  CheckpointInput input{epoch.memtable, epoch.counters, superblock_.log.end,
-                        std::exchange(recovered_segments_, {}), data_.open_segment()};
-  for (Stream* stream : {&data_, &long_logs_}) {
+  CheckpointInput input{epoch.memtable,
+                        epoch.counters,
+                        superblock_.timeline,
+                        superblock_.log.end,
+                        std::exchange(recovered_segments_, {}),
+                        data_.open_segment()};
+  for (Stream* stream : {&data_, &logs_, &twin_logs_}) {
     std::ranges::copy(stream->take_written_segments(), std::back_inserter(input.written_segments));
   }
   log_blocks_ = 0;
@@ -113,10 +119,8 @@ Status Committer::write(Epoch& epoch) {
   uint64_t log_bytes = 0;
   for (const std::string_view part : epoch.log) log_bytes += part.size();
   const uint64_t end_before = superblock_.log.end;
-  TRY(append_log(superblock_.log, epoch.log, log_bytes < kLongLogBytes ? data_ : long_logs_,
-                 backend_.segment_bytes()));
-  TRY(data_.flush());
-  TRY(long_logs_.flush());
+  TRY(append_log(superblock_.log, epoch.log, streams_for_log(log_bytes), backend_.segment_bytes()));
+  for (Stream* stream : {&data_, &logs_, &twin_logs_}) TRY(stream->flush());
   superblock_.counters = epoch.counters;
   TRY(write_superblock());
 
@@ -125,6 +129,12 @@ Status Committer::write(Epoch& epoch) {
   ++commits_;
   committed_at_ = context_.environment.uptime();
   return {};
+}
+
+Mirror Committer::streams_for_log(uint64_t bytes) {
+  const bool twice = context_.settings.metadata_copies > 1;
+  if (bytes < kLongLogBytes) return {data_, twice ? &logs_ : nullptr};
+  return {logs_, twice ? &twin_logs_ : nullptr};
 }
 
 // A superblock may refer only to what is durable already.
@@ -162,14 +172,24 @@ void Committer::measure(uint64_t bytes, Duration took) {
       (3 * bytes_per_second_ + static_cast<uint64_t>(static_cast<double>(bytes) / seconds)) / 4 + 1;
 }
 
-Status Committer::commit_checkpoint(const Checkpoint& checkpoint, uint64_t log_end) {
+Status Committer::commit_checkpoint(const Checkpoint& checkpoint, uint64_t log_end,
+                                    const Snapshot* state) {
   const Lock lock(mutex_);
   TRY(context_.check_healthy());
+  if (state != nullptr) {
+    superblock_.counters = state->counters;
+    superblock_.timeline = state->timeline;
+  }
   superblock_.checkpoint = checkpoint;
   superblock_.log.first = log_end;
   // Damage makes a file fall back to the superblock before, whose slots are about to be reused.
   const Status written = write_superblock(/*twice=*/backend_.traits().appends);
   return written.ok() ? written : context_.fail(written.error());
+}
+
+Superblock Committer::superblock() {
+  const Lock lock(mutex_);
+  return superblock_;
 }
 
 Status Committer::mark_closed(bool closed) {

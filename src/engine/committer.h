@@ -4,7 +4,7 @@
 
 #include "engine/context.h"
 #include "engine/job_queue.h"
-#include "engine/segment/stream.h"
+#include "engine/usage_table.h"
 
 namespace bigdir {
 
@@ -12,6 +12,7 @@ namespace bigdir {
 struct CheckpointInput {
   const Memtable* memtable = nullptr;
   Counters counters{};
+  Timeline timeline{};
   uint64_t log_end = 0;
   std::vector<WrittenSegment> written_segments;  // Since the last checkpoint.
   std::optional<SegmentId> open;                 // Where later commits go on writing.
@@ -38,7 +39,11 @@ class Committer {
   // Commits, and freezes the memtable at that very point.
   Result<CheckpointInput> freeze_for_checkpoint(bool seal_segments);
   // Makes the checkpoint durable, and drops the log that it includes.
-  Status commit_checkpoint(const Checkpoint& checkpoint, uint64_t log_end);
+  // A rollback brings counters and a timeline of its own, as `state`.
+  Status commit_checkpoint(const Checkpoint& checkpoint, uint64_t log_end,
+                           const Snapshot* state = nullptr);
+  // The last that was written.
+  Superblock superblock();
   // The first call upgrades a volume of an earlier format.
   Status mark_closed(bool closed);
 
@@ -66,6 +71,7 @@ class Committer {
   Result<Epoch> freeze(bool with_memtable) REQUIRES(mutex_);
   Status finish(Epoch& epoch) REQUIRES(mutex_);
   Status write(Epoch& epoch) REQUIRES(mutex_);
+  Mirror streams_for_log(uint64_t bytes) REQUIRES(mutex_);
   Status write_superblock(bool twice = false) REQUIRES(mutex_);
   void publish(const Epoch& epoch);
   void measure(uint64_t bytes, Duration took);
@@ -78,7 +84,8 @@ class Committer {
   Mutex mutex_;
   Superblock superblock_ GUARDED_BY(mutex_);
   Stream data_ GUARDED_BY(mutex_);
-  Stream long_logs_ GUARDED_BY(mutex_);
+  Stream logs_ GUARDED_BY(mutex_);
+  Stream twin_logs_ GUARDED_BY(mutex_);
   std::vector<WrittenSegment> recovered_segments_ GUARDED_BY(mutex_);
   // The pages of a commit that failed, which are still being read.
   std::unique_ptr<DirtyPages> unwritten_ GUARDED_BY(mutex_);

@@ -50,7 +50,14 @@ Error EngineContext::report_unreadable(const Pointer& pointer, const Error& erro
 
 Result<NodeRef> EngineContext::node(const Pointer& pointer) {
   if (NodeRef cached = cache.find(pointer)) return cached;
-  return read_node(backend, pointer, BlockKind::kNode);
+  return stored_node(pointer);
+}
+
+Result<NodeRef> EngineContext::stored_node(const Pointer& pointer) {
+  std::string buffer;
+  const Block block = TRY(read_block(backend, pointer, BlockKind::kNode, buffer));
+  if (block.is_from_twin) weak_nodes.add({block.owner, pointer});
+  return Node::parse(block.payload);
 }
 
 }  // namespace bigdir

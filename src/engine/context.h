@@ -14,6 +14,7 @@
 #include "engine/memtable.h"
 #include "engine/page_cache.h"
 #include "engine/superblock.h"
+#include "engine/weak_nodes.h"
 
 namespace bigdir {
 
@@ -36,6 +37,9 @@ struct EngineSettings {
   // The most that one memtable holds. There are two during a checkpoint.
   uint64_t memtable_bytes = 16 * kMiB;
   uint64_t node_bytes = 8 * kKiB;
+  // How often nodes and the log are stored: once or twice.
+  uint64_t metadata_copies = 1;
+  Codec node_codec = Codec::kZstd;
   // Without threads, background work is done only by `run_background_work` and by callers that
   // cannot go on.
   bool threads = true;
@@ -82,6 +86,8 @@ class EngineContext {
   Error report_unreadable(const Pointer& pointer, const Error& error) EXCLUDES(mutex);
   // A node of the tree, from the cache or else the backend, without being cached.
   Result<NodeRef> node(const Pointer& pointer) EXCLUDES(mutex);
+  // The same, from the backend. One whose first copy is damaged joins the `weak_nodes`.
+  Result<NodeRef> stored_node(const Pointer& pointer) EXCLUDES(mutex);
 
   // Calls `read(state)` under the lock, and returns a copy of its result.
   template <class Read>
@@ -96,6 +102,9 @@ class EngineContext {
   ChunkPool chunks;
   PageCache page_cache;
   NodeCache cache;
+  WeakNodes weak_nodes;
+  // If set, a read that has failed calls this. It raises the generation if the tree has moved.
+  std::function<void()> find_moved_tree;
 
   std::atomic<uint64_t> damaged_blocks = 0;  // That were reported.
 

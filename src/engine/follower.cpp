@@ -94,6 +94,10 @@ Status Follower::refresh() {
   // A cache in front of the store might even give an older one.
   if (progress(superblock) <= progress(superblock_)) return {};
 
+  // Names and positions that were given up may come back, which no cache above expects.
+  if (superblock.timeline != superblock_.timeline)
+    return Error(Error::kStale, "the volume was rolled back; open it again");
+
   const bool same_start = superblock.log.first == superblock_.log.first;
   LogSpan unread = superblock.log;
   if (same_start) unread.first = log_end_;

@@ -16,6 +16,11 @@ static_assert(kMaxPageBytes <= kMaxPayloadBytes);
 
 constexpr bool is_page(Key key) { return key.kind() == kPageKind; }
 
+// Only the leaves of short records are worth compressing: pointers are mostly checksums.
+inline Block node_block(Key first, std::string_view payload) {
+  return {BlockKind::kNode, first, payload, payload.starts_with('\0') && !is_page(first)};
+}
+
 // The first range, at or after `from`, that can hold keys whose objects are below `object_limit`.
 constexpr KeyRange possible_keys(Key from, uint64_t object_limit) {
   object_limit = std::clamp<uint64_t>(object_limit, 1, Key::kMaxObject);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/blocking.h"
 #include "base/log.h"
 
 namespace bigdir {
@@ -38,8 +39,7 @@ Status list_segments(Backend& backend, Recovered& recovered) {
   }
   const uint64_t last_length = in_use.empty() ? 0 : in_use.rbegin()->second.length;
   if (last_length == 0 || !backend.traits().appends) return {};
-  char byte = 0;
-  return backend.read(recovered.segments.back(), last_length - 1, {&byte, 1});
+  return backend.read(recovered.segments.back(), last_length, {});
 }
 
 Status rebuild_usage_table(Backend& backend, Recovered& recovered, const Error& cause) {
@@ -55,6 +55,35 @@ Status rebuild_usage_table(Backend& backend, Recovered& recovered, const Error& 
   return {};
 }
 
+// The writer may move a snapshot's blocks at any time, and then frees their old segments.
+class SnapshotTracker {
+ public:
+  SnapshotTracker(EngineContext& context, Generation snapshot)
+      : context_(context), snapshot_(snapshot) {}
+
+  Status find_moved_tree() {
+    const BlockingScope blocking;
+    const Lock lock(mutex_);
+    const Superblock superblock = TRY(decode_superblock(TRY(context_.backend.read_superblock())));
+    if (superblock.checkpoint.generation <= seen_) return {};
+    const Recovered now = TRY(read_usage_table(context_.backend));
+    seen_ = now.superblock.checkpoint.generation;
+    const auto listed = now.usage_table.snapshots().find(snapshot_);
+    if (listed == now.usage_table.snapshots().end()) return {};
+    const Pointer& tree = listed->second.checkpoint.tree;
+    const Lock state_lock(context_.mutex);
+    Checkpoint& checkpoint = context_.state.checkpoint;
+    if (std::exchange(checkpoint.tree, tree) != tree) checkpoint.generation = seen_;
+    return {};
+  }
+
+ private:
+  EngineContext& context_;
+  const Generation snapshot_;
+  Mutex mutex_;  // Taken before the context's.
+  Generation seen_ GUARDED_BY(mutex_){};
+};
+
 // The writer may replace the usage table at any moment. It cannot delete a snapshot that is pinned,
 // so one that is still listed after being pinned stays.
 Result<Recovered> recover_snapshot(EngineContext& context) {
@@ -66,6 +95,10 @@ Result<Recovered> recover_snapshot(EngineContext& context) {
                         fmt::format("there is no snapshot named '{}'", context.settings.snapshot));
     if (snapshot == nullptr) return missing;
     if (pinned == snapshot->checkpoint.generation) {
+      // If that fails, so does the read that asked.
+      context.find_moved_tree = [tracker = std::make_shared<SnapshotTracker>(context, *pinned)] {
+        (void)tracker->find_moved_tree();
+      };
       const Lock lock(context.mutex);
       context.state.checkpoint = snapshot->checkpoint;
       context.state.counters = snapshot->counters;

@@ -17,12 +17,14 @@ constexpr uint64_t kSpareSegments = 64;
 }  // namespace
 
 Scheduler::Scheduler(EngineContext& context, SlotPool& slots, Committer& committer,
-                     Checkpointer& checkpointer, Cleaner& cleaner, uint64_t cap_bytes)
+                     Checkpointer& checkpointer, Cleaner& cleaner, Mender& mender,
+                     uint64_t cap_bytes)
     : context_(context),
       slots_(slots),
       committer_(committer),
       checkpointer_(checkpointer),
       cleaner_(cleaner),
+      mender_(mender),
       traits_(context.backend.traits()),
       cap_bytes_(cap_bytes),
       last_change_(context.environment.uptime()),
@@ -139,6 +141,8 @@ Result<NextRun> Scheduler::maintain() {
   } else {
     worked = TRY(cleaner_.clean(policy));
   }
+  // Beside a busy writer it takes a step each second.
+  worked |= TRY(mender_.mend_some()) && idle;
   if (worked) last_checkpoint_ = now;
 
   const uint64_t wanted_bytes = space_reserve().grow_bytes() + pending_write_bytes(context_);

@@ -2,6 +2,7 @@
 
 #include "base/worker.h"
 #include "engine/cleaner.h"
+#include "engine/mender.h"
 #include "engine/space_reserve.h"
 
 namespace bigdir {
@@ -11,7 +12,7 @@ namespace bigdir {
 class Scheduler {
  public:
   Scheduler(EngineContext& context, SlotPool& slots, Committer& committer,
-            Checkpointer& checkpointer, Cleaner& cleaner, uint64_t cap_bytes);
+            Checkpointer& checkpointer, Cleaner& cleaner, Mender& mender, uint64_t cap_bytes);
 
   void start();
   bool try_stop();
@@ -46,6 +47,7 @@ class Scheduler {
   Committer& committer_;
   Checkpointer& checkpointer_;
   Cleaner& cleaner_;
+  Mender& mender_;
   const BackendTraits traits_;
   const uint64_t cap_bytes_;
 

@@ -13,11 +13,17 @@ namespace {
 // No real counter reaches this, and one below it cannot overflow.
 constexpr uint64_t kCounterLimit = uint64_t{1} << 62;
 
-enum SuperblockTag : uint8_t { kUuidTag = 1, kTimelineTag = 2, kCountersTag = 3 };
+enum SuperblockTag : uint8_t {
+  kUuidTag = 1,
+  kTimelineTag = 2,
+  kCountersTag = 3,
+  kSingleNodesTag = 4
+};
 
 void decode_superblock_field(uint64_t tag, Decoder& in, Superblock& superblock) {
   if (tag == kUuidTag) superblock.uuid = {in.fixed(8), in.fixed(8)};
   if (tag == kTimelineTag) superblock.timeline = Timeline{in.number()};
+  if (tag == kSingleNodesTag) superblock.checkpoint.has_single_nodes = true;
   if (tag != kCountersTag) return;
   for (uint64_t& counter : std::span(superblock.counters).subspan(kFormatOneCounters))
     counter = in.number();
@@ -52,6 +58,7 @@ std::string encode_superblock(const Superblock& superblock) {
                {reinterpret_cast<const char*>(superblock.uuid.data()), sizeof superblock.uuid});
   encode_numbers(out, kTimelineTag, std::array{raw(superblock.timeline)});
   encode_numbers(out, kCountersTag, counters.subspan(kFormatOneCounters));
+  if (superblock.checkpoint.has_single_nodes) encode_field(out, kSingleNodesTag, {});
   out.fixed(checksum(out.view()), 8);
   return std::string(out.view());
 }
@@ -90,6 +97,7 @@ Result<Superblock> decode_superblock(std::string_view bytes) {
   for (uint64_t& counter : std::span(superblock.counters).first(kFormatOneCounters))
     counter = in.number();
   if (superblock.version == 1) superblock.uuid = format_one_uuid(superblock.counters);
+  superblock.checkpoint.has_single_nodes = superblock.version == 1;
   decode_fields(
       in, [&](uint64_t tag, Decoder& value) { decode_superblock_field(tag, value, superblock); });
   superblock.checkpoint.object_limit = superblock.counters[0];

@@ -37,6 +37,8 @@ struct Checkpoint {
   // Every key of the tree has a lower object, so damage has lost none from here on. It is not
   // stored.
   uint64_t object_limit = Key::kMaxObject;
+  // Whether some nodes of the tree may have no twin.
+  bool has_single_nodes = false;
 };
 
 // The one record that is ever replaced. Everything else is reached from it.

@@ -38,7 +38,7 @@ Status run(EngineContext& context, State& state, LockMode mode, Body body) {
     Pointer culprit;
     status = read_pages(context.backend, tx.page_reads_, culprit);
     if (status.ok()) return status;
-    if (!tx.is_overtaken()) return context.report_unreadable(culprit, status.error());
+    if (!tx.is_overtaken(status)) return context.report_unreadable(culprit, status.error());
   }
 }
 
@@ -70,7 +70,9 @@ Error ReadTransaction::restart(DeferredIo io) {
 }
 
 // Readers do not pin segments. If one is reused under a read, the checksum fails.
-bool ReadTransaction::is_overtaken() {
+bool ReadTransaction::is_overtaken(const Status& failure) {
+  if (context_.find_moved_tree && (failure.is(Error::kDamage) || failure.is(Error::kStale)))
+    context_.find_moved_tree();
   const SharedLock lock(context_.mutex);
   return context_.state.checkpoint.generation != generation_;
 }
@@ -84,7 +86,7 @@ Status ReadTransaction::fetch(const Pointer& pointer, BlockKind kind) {
   Fetched block{pointer};
   const Status status = [&]() -> Status {
     if (kind == BlockKind::kNode) {
-      block.node = TRY(read_node(context_.backend, pointer, kind));
+      block.node = TRY(context_.stored_node(pointer));
       context_.cache.offer(pointer, block.node, continues_scan_);
       return {};
     }
@@ -93,7 +95,7 @@ Status ReadTransaction::fetch(const Pointer& pointer, BlockKind kind) {
     return block.page.size() > kMaxPageBytes ? damaged("page: it is too long") : Status();
   }();
   if (!status.ok()) {
-    if (is_overtaken()) return {};
+    if (is_overtaken(status)) return {};
     // The body meets the error where it needs the block, and may be able to do without.
     block.error = context_.report_unreadable(pointer, status.error());
   }

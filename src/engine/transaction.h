@@ -89,7 +89,7 @@ class ReadTransaction {
   const Fetched* fetched(const Pointer& pointer) const;
   Status fetch(const Pointer& pointer, BlockKind kind);
   // Whether a checkpoint since the last attempt may have freed what that one pointed to.
-  bool is_overtaken();
+  bool is_overtaken(const Status& failure);
 
   EngineContext& context_;
   LockMode mode_;  // Changes only between attempts.

@@ -38,7 +38,13 @@ void collect_snapshots(std::string_view stored, SnapshotTable& found) {
     if ((*node)->key(i) != snapshot_key(generation)) continue;
     Decoder in((*node)->value(i));
     const Snapshot snapshot = decode_snapshot(generation, in);
-    if (in.done()) found.emplace(generation, snapshot);
+    if (!in.done()) continue;
+    // Its tree may have been moved, so the record with the newest root counts.
+    const auto age = [](const Snapshot& of) {
+      return std::pair(of.checkpoint.tree.segment.serial, of.checkpoint.tree.offset);
+    };
+    Snapshot& known = found.emplace(generation, snapshot).first->second;
+    if (age(known) < age(snapshot)) known = snapshot;
   }
 }
 
@@ -90,16 +96,13 @@ Status UsageTable::recount(Backend& backend, Checkpoint& checkpoint) {
                                TRY(counted.add(block, kFirstGeneration));
                                return true;
                              }));
+  LiveBytes live;
   for (const auto& [slot, found] : counted.segments_) {
+    live[slot] = found.live_bytes;
     Segment& segment = *TRY(note({{slot, found.serial}, found.length}));
     if (segment.born == Generation{}) segment.born = kFirstGeneration;
   }
-  for (auto& [slot, segment] : segments_) {
-    const uint32_t live_bytes = counted.segments_[slot].live_bytes;
-    if (std::exchange(segment.live_bytes, live_bytes) == live_bytes) continue;
-    if (live_bytes == 0) segment.died = Generation{raw(checkpoint.generation) + 1};
-    unsaved_.insert(segment_key(slot));
-  }
+  set_live_bytes(live, Generation{raw(checkpoint.generation) + 1});
   checkpoint.tree_bytes = tree_bytes;
   return {};
 }
@@ -143,10 +146,9 @@ Status UsageTable::recover_snapshots(Backend& backend, const Checkpoint& checkpo
 Status UsageTable::keep_for_snapshot(Backend& backend, const Checkpoint& kept, SeenNodes& seen) {
   return for_each_block_in_tree(
       backend, kept.tree, [&](BlockKind kind, const Pointer& block) -> Result<bool> {
-        Segment& segment = *TRY(note({block.segment, block.end()}));
-        if (segment.born == Generation{}) segment.born = kFirstGeneration;
-        segment.died = std::max(segment.died, Generation{raw(kept.generation) + 1});
-        return kind == BlockKind::kNode && seen.insert(block.checksum).second;
+        for (const Pointer& copy : Copies(block))
+          TRY(keep({copy.segment, copy.end()}, kFirstGeneration, kept.generation));
+        return kind == BlockKind::kNode && seen.emplace(block.segment.serial, block.offset).second;
       });
 }
 

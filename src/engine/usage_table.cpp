@@ -15,45 +15,55 @@ bool Segment::is_past_grace(Time now, Duration grace) const {
 
 class UsageTable::Writer final : public MergeHost {
  public:
-  Writer(UsageTable& usage_table, Backend& backend, Stream& stream)
-      : usage_table_(usage_table), backend_(backend), stream_(stream) {}
+  Writer(UsageTable& usage_table, Backend& backend, Mirror streams)
+      : usage_table_(usage_table), backend_(backend), streams_(streams) {}
 
   Result<NodeRef> read(const Pointer& node) override {
     return read_node(backend_, node, BlockKind::kUsageNode);
   }
 
   Result<Pointer> write(Key first, std::string_view payload) override {
-    const Pointer node = TRY(stream_.append({BlockKind::kUsageNode, first, payload}));
-    TRY(usage_table_.note({node.segment, node.end()}))->usage_table_bytes += node.length;
+    const Pointer node = TRY(streams_.append({BlockKind::kUsageNode, first, payload}));
+    TRY(usage_table_.add_own_node(node));
     return node;
   }
 
   Status drop_node(const Pointer& node) override {
-    TRY(usage_table_.holder_of(node))->usage_table_bytes -= node.length;
+    for (const Pointer& copy : Copies(node))
+      TRY(usage_table_.holder_of(copy))->usage_table_bytes -= copy.length;
     return {};
   }
 
  private:
   UsageTable& usage_table_;
   Backend& backend_;
-  Stream& stream_;
+  const Mirror streams_;
 };
 
 Status UsageTable::load(Backend& backend, const Pointer& root) {
   std::vector<Pointer> nodes;
-  const Status loaded = for_each_node(
-      root, [&](const Pointer& node) { return read_node(backend, node, BlockKind::kUsageNode); },
-      [&](const Subtree& subtree) -> Result<bool> {
-        nodes.push_back(subtree.pointer);
-        const Node& node = *subtree.node;
-        for (size_t i = 0; node.level() == 0 && i < node.size(); ++i)
-          TRY(load_record(node.key(i), node.value(i)));
-        return true;
-      });
-  for (const Pointer& node : nodes)
-    TRY(note({node.segment, node.end()}))->usage_table_bytes += node.length;
+  const auto read = [&](const Pointer& node) -> Result<NodeRef> {
+    std::string buffer;
+    const Block block = TRY(read_block(backend, node, BlockKind::kUsageNode, buffer));
+    if (block.is_from_twin) store_anew();
+    return Node::parse(block.payload);
+  };
+  const Status loaded = for_each_node(root, read, [&](const Subtree& subtree) -> Result<bool> {
+    nodes.push_back(subtree.pointer);
+    const Node& node = *subtree.node;
+    for (size_t i = 0; node.level() == 0 && i < node.size(); ++i)
+      TRY(load_record(node.key(i), node.value(i)));
+    return true;
+  });
+  for (const Pointer& node : nodes) TRY(add_own_node(node));
   TRY(loaded);
   return check_sizes(backend.segment_bytes());
+}
+
+Status UsageTable::add_own_node(const Pointer& node) {
+  for (const Pointer& copy : Copies(node))
+    TRY(note({copy.segment, copy.end()}))->usage_table_bytes += copy.length;
+  return {};
 }
 
 Status UsageTable::check_sizes(uint64_t segment_bytes) const {
@@ -76,10 +86,10 @@ Status UsageTable::load_record(Key key, std::string_view value) {
   return in.done() ? Status() : damaged("usage table record");
 }
 
-Result<Pointer> UsageTable::save(Backend& backend, Stream& stream, const Pointer& root,
+Result<Pointer> UsageTable::save(Backend& backend, Mirror streams, const Pointer& root,
                                  std::span<const Key> touched, size_t node_bytes) {
   if (std::exchange(is_stored_whole_, true)) {
-    Result<Pointer> saved = save_changes(backend, stream, root, touched, node_bytes);
+    Result<Pointer> saved = save_changes(backend, streams, root, touched, node_bytes);
     if (!saved.is(Error::kDamage)) return saved;
   }
   // All of it is in memory, so damage to the stored form costs only writing it anew.
@@ -88,10 +98,10 @@ Result<Pointer> UsageTable::save(Backend& backend, Stream& stream, const Pointer
     unsaved_.insert(segment_key(slot));
   }
   for (const auto& [generation, snapshot] : snapshots_) unsaved_.insert(snapshot_key(generation));
-  return save_changes(backend, stream, {}, {}, node_bytes);
+  return save_changes(backend, streams, {}, {}, node_bytes);
 }
 
-Result<Pointer> UsageTable::save_changes(Backend& backend, Stream& stream, const Pointer& root,
+Result<Pointer> UsageTable::save_changes(Backend& backend, Mirror streams, const Pointer& root,
                                          std::span<const Key> touched, size_t node_bytes) {
   ChangeSet changes;
   std::deque<std::string> values;
@@ -108,7 +118,7 @@ Result<Pointer> UsageTable::save_changes(Backend& backend, Stream& stream, const
         value.data(), static_cast<uint16_t>(value.size()),
         value.empty() ? KeyChange::State::kErased : KeyChange::State::kValue};
   }
-  Writer writer(*this, backend, stream);
+  Writer writer(*this, backend, streams);
   return merge_tree(root, changes, touched, node_bytes, writer);
 }
 
@@ -124,6 +134,14 @@ const Snapshot* UsageTable::find_snapshot(std::string_view name) const {
     if (snapshot.name == name) return &snapshot;
   }
   return nullptr;
+}
+
+std::vector<Pointer> UsageTable::trees(const Checkpoint& present) const {
+  std::vector<Pointer> roots;
+  roots.reserve(snapshots_.size() + 1);
+  for (const auto& [generation, snapshot] : snapshots_) roots.push_back(snapshot.checkpoint.tree);
+  roots.push_back(present.tree);
+  return roots;
 }
 
 bool UsageTable::held_by_snapshot(const Segment& segment) const {
@@ -154,6 +172,7 @@ Result<Segment*> UsageTable::holder_of(const Pointer& block) {
 }
 
 Status UsageTable::add(const Pointer& block, Generation now) {
+  if (block.has_twin()) TRY(add(block.second_copy(), now));
   Segment& segment = *TRY(note({block.segment, block.end()}));
   segment.live_bytes += block.length;
   if (segment.born == Generation{}) segment.born = now;
@@ -162,6 +181,7 @@ Status UsageTable::add(const Pointer& block, Generation now) {
 }
 
 Status UsageTable::drop(const Pointer& block, Generation now) {
+  if (block.has_twin()) TRY(drop(block.second_copy(), now));
   Segment& segment = *TRY(holder_of(block));
   if (segment.live_bytes < block.length)
     return damaged("usage table: a segment's count is too low");
@@ -169,6 +189,62 @@ Status UsageTable::drop(const Pointer& block, Generation now) {
   if (segment.live_bytes == 0) segment.died = now;
   unsaved_.insert(segment_key(block.segment.slot));
   return {};
+}
+
+Status UsageTable::keep(const WrittenSegment& written, Generation first, Generation last) {
+  Segment& segment = *TRY(note(written));
+  segment.born = segment.born == Generation{} ? first : std::min(segment.born, first);
+  segment.died = std::max(segment.died, Generation{raw(last) + 1});
+  unsaved_.insert(segment_key(written.segment.slot));
+  return {};
+}
+
+Status UsageTable::check_live_bytes(const LiveBytes& live) const {
+  for (const auto& [slot, bytes] : live) {
+    const auto found = segments_.find(slot);
+    if (found == segments_.end() || bytes < 0 ||
+        bytes + found->second.usage_table_bytes > found->second.length) {
+      return damaged("usage table: it does not fit the tree");
+    }
+  }
+  return {};
+}
+
+void UsageTable::set_live_bytes(const LiveBytes& live, Generation now) {
+  for (auto& [slot, segment] : segments_) {
+    const auto found = live.find(slot);
+    const auto live_bytes = static_cast<uint32_t>(found == live.end() ? 0 : found->second);
+    if (std::exchange(segment.live_bytes, live_bytes) == live_bytes) continue;
+    if (live_bytes == 0) segment.died = now;
+    unsaved_.insert(segment_key(slot));
+  }
+}
+
+void UsageTable::set_census(uint32_t slot, uint64_t bytes) {
+  Segment& segment = segments_.at(slot);
+  // More than that counts some block twice, so it would never come down to nothing.
+  if (bytes <= segment.length) segment.census_bytes = bytes;
+}
+
+void UsageTable::forget_census() {
+  for (auto& [slot, segment] : segments_) segment.census_bytes.reset();
+}
+
+void UsageTable::count_as_moved(const Pointer& block) {
+  for (const Pointer& copy : Copies(block)) {
+    const Result<Segment*> holder = holder_of(copy);
+    if (!holder.ok()) continue;
+    std::optional<uint32_t>& bytes = (*holder)->census_bytes;
+    bytes = bytes >= copy.length ? std::optional(*bytes - copy.length) : std::nullopt;
+  }
+}
+
+void UsageTable::end_repacking(SegmentId id, const Segment& before) {
+  const Result<Segment*> left = holder_of({id});
+  if (!left.ok() || !held_by_snapshot(**left)) return;
+  Segment& segment = **left;
+  segment.stuck = !segment.census_bytes || segment.census_bytes == before.census_bytes;
+  segment.census_bytes.reset();
 }
 
 void UsageTable::add_snapshot(const Snapshot& snapshot) {
@@ -181,15 +257,20 @@ void UsageTable::remove_snapshot(Generation generation) {
   unsaved_.insert(snapshot_key(generation));
 }
 
-std::vector<SegmentId> UsageTable::retire(std::span<const std::optional<SegmentId>> open, Time now,
-                                          Duration grace) {
+std::vector<SegmentId> UsageTable::retire(std::span<const std::optional<SegmentId>> open,
+                                          uint64_t held_below, Time now, Duration grace) {
   std::vector<SegmentId> retired;
   for (auto& [slot, segment] : segments_) {
     const SegmentId id{slot, segment.serial};
+    if (segment.census_bytes == 0 && segment.died != segment.born) {
+      segment.died = segment.born;
+      unsaved_.insert(segment_key(slot));
+    }
     if (segment.used_bytes() > 0 || held_by_snapshot(segment) || std::ranges::count(open, id) > 0) {
       continue;
     }
     if (segment.unneeded_since == 0) {
+      if (segment.serial < held_below) continue;
       segment.unneeded_since = std::max<int64_t>(now.seconds, 1);
       unsaved_.insert(segment_key(slot));
     }

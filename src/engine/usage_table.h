@@ -2,6 +2,7 @@
 
 #include <absl/container/btree_map.h>
 #include <absl/container/btree_set.h>
+#include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 #include <absl/functional/function_ref.h>
 
@@ -25,9 +26,11 @@ struct Segment {
   // When nothing needed it any more, in seconds since 1970, or zero. Its grace runs from here.
   int64_t unneeded_since = 0;
 
-  // These two are not stored.
+  // These three are not stored.
   uint32_t usage_table_bytes = 0;
   bool stuck = false;  // The cleaner could not empty it.
+  // If a census has counted it: all the trees together need no more of it than this.
+  std::optional<uint32_t> census_bytes;
 
   uint64_t used_bytes() const { return uint64_t{live_bytes} + usage_table_bytes; }
   bool is_past_grace(Time now, Duration grace) const;
@@ -48,7 +51,8 @@ struct Snapshot {
 // It is stored as a tree of its own. That tree cannot count its own nodes, so loading does.
 class UsageTable {
  public:
-  using Segments = absl::btree_map<uint32_t, Segment>;  // By slot.
+  using Segments = absl::btree_map<uint32_t, Segment>;       // By slot.
+  using LiveBytes = absl::flat_hash_map<uint32_t, int64_t>;  // By slot.
 
   // After damage it holds what could be read.
   Status load(Backend& backend, const Pointer& root);
@@ -59,14 +63,20 @@ class UsageTable {
   // Reconstructs the records that `load` could not read, from the trees themselves.
   Status rebuild(Backend& backend, Checkpoint& checkpoint);
   // Writes what has changed, and returns the new root. Nodes on the way to `touched` move too.
-  Result<Pointer> save(Backend& backend, Stream& stream, const Pointer& root,
+  Result<Pointer> save(Backend& backend, Mirror streams, const Pointer& root,
                        std::span<const Key> touched, size_t node_bytes);
+  // Has the next `save` replace every node.
+  void store_anew() { is_stored_whole_ = false; }
+  bool is_stored_whole() const { return is_stored_whole_; }
 
+  uint64_t memory_bytes() const { return segments_.size() * sizeof(Segments::value_type) * 5 / 4; }
   const Segments& segments() const { return segments_; }
   const std::map<Generation, Snapshot>& snapshots() const { return snapshots_; }
   // Oldest first.
   std::vector<Snapshot> list_snapshots() const;
   const Snapshot* find_snapshot(std::string_view name) const;
+  // The roots of the snapshots, oldest first, and then that of `present`.
+  std::vector<Pointer> trees(const Checkpoint& present) const;
   bool held_by_snapshot(const Segment& segment) const;
 
   // Records that a segment exists, and is at least so long.
@@ -74,25 +84,41 @@ class UsageTable {
   // The tree of generation `now` gains or loses a block.
   Status add(const Pointer& block, Generation now);
   Status drop(const Pointer& block, Generation now);
+  // The snapshots from `first` to `last` may refer to this segment.
+  Status keep(const WrittenSegment& written, Generation first, Generation last);
+  // For another tree that takes the place of the present one.
+  Status check_live_bytes(const LiveBytes& live) const;
+  void set_live_bytes(const LiveBytes& live, Generation now);
+
+  void set_census(uint32_t slot, uint64_t bytes);
+  void forget_census();
+  // No tree refers to this block any more, unless the census is forgotten before `retire`.
+  void count_as_moved(const Pointer& block);
+  // A segment that is still held is not picked again until the next census, or ever if it is as
+  // `before`.
+  void end_repacking(SegmentId id, const Segment& before);
+
   void mark_stuck(uint32_t slot) { segments_[slot].stuck = true; }
   void add_snapshot(const Snapshot& snapshot);
   void remove_snapshot(Generation generation);
 
   // Takes out, and returns, the segments that nothing has needed for `grace`, except the `open`.
-  std::vector<SegmentId> retire(std::span<const std::optional<SegmentId>> open, Time now,
-                                Duration grace);
+  // Those with a serial below `held_below` count as needed, if they were until now.
+  std::vector<SegmentId> retire(std::span<const std::optional<SegmentId>> open, uint64_t held_below,
+                                Time now, Duration grace);
 
  private:
   class Writer;
-  using SeenNodes = absl::flat_hash_set<uint64_t>;  // By checksum.
+  using SeenNodes = absl::flat_hash_set<std::pair<uint64_t, uint32_t>>;  // By serial and offset.
 
   Status load_record(Key key, std::string_view value);
-  Result<Pointer> save_changes(Backend& backend, Stream& stream, const Pointer& root,
+  Result<Pointer> save_changes(Backend& backend, Mirror streams, const Pointer& root,
                                std::span<const Key> touched, size_t node_bytes);
   // Call it for the newest snapshot first, so that nodes in `seen` can be skipped.
   Status keep_for_snapshot(Backend& backend, const Checkpoint& kept, SeenNodes& seen);
   Status recover_snapshots(Backend& backend, const Checkpoint& checkpoint);
   Status check_sizes(uint64_t segment_bytes) const;
+  Status add_own_node(const Pointer& node);
   Result<Segment*> holder_of(const Pointer& block);
 
   Segments segments_;

@@ -28,13 +28,14 @@ Writer::Writer(EngineContext& context, Recovered& recovered)
       backend_(context.backend, context.environment, [this] { (void)slots_.trim(0, 0); }),
       committer_(context, backend_, slots_, recovered.superblock,
                  std::move(recovered.log_segments)),
-      checkpointer_(context, backend_, slots_, committer_, std::move(recovered.usage_table),
-                    recovered.superblock.codec()),
+      checkpointer_(context, backend_, slots_, committer_, std::move(recovered.usage_table)),
       cleaner_(context, slots_, committer_, checkpointer_),
-      scheduler_(context, slots_, committer_, checkpointer_, cleaner_, cap_bytes_),
+      mender_(context, slots_, checkpointer_),
+      scheduler_(context, slots_, committer_, checkpointer_, cleaner_, mender_, cap_bytes_),
       admission_(context, slots_, committer_, checkpointer_, cleaner_, scheduler_) {}
 
 Writer::~Writer() {
+  context_.weak_nodes.watch(nullptr);
   const InterruptScope at_once([] { return Status(Error(Error::kCancelled)); });
   stop_threads();
 }
@@ -45,12 +46,14 @@ Status Writer::open(const Recovered& recovered) {
   TRY(committer_.mark_closed(false));
   if (!recovered.superblock.closed_cleanly)
     TRY(context_.backend.remove_all_but(recovered.segments));
-  if (!recovered.usage_table_is_whole) TRY(checkpoint());
+  if (const Lock lock(checkpointer_.mutex); !checkpointer_.usage_table().is_stored_whole())
+    TRY(checkpointer_.checkpoint());
   backend_.set_deadline(std::nullopt);
   if (!context_.settings.threads) return {};
   committer_.jobs().start("bigdir-sync");
   checkpointer_.jobs().start("bigdir-space");
   scheduler_.start();
+  context_.weak_nodes.watch([this] { scheduler_.wake(); });
   return {};
 }
 
@@ -70,7 +73,7 @@ Status Writer::checkpoint(bool seal_segments) {
   });
 }
 
-Status Writer::compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on) {
+Status Writer::compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on, bool recounts) {
   const uint64_t moved_before = cleaner_.moved_bytes();
   const auto clean = [&](Cleaner::Policy policy) -> Status {
     policy.below_serial = slots_.next_serial();
@@ -79,7 +82,8 @@ Status Writer::compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on) {
     }
     return {};
   };
-  TRY(checkpointer_.jobs().run([this] { return recount(); }));
+  TRY(recounts ? checkpointer_.jobs().run([this] { return recount(); })
+               : checkpoint(/*seal_segments=*/true));
   TRY(clean({.max_live_percent = 95, .takes_any_dead_block = true}));
   // Moving pages rewrites nodes, which leaves some dead space of its own for a second pass.
   TRY(clean({.max_live_percent = 75}));
@@ -128,6 +132,19 @@ Result<bool> Writer::clean_once(const Cleaner::Policy& policy) {
     return {};
   }));
   return *cleaned;
+}
+
+Result<HeldState> Writer::hold() {
+  const auto state = std::make_shared<HeldState>();
+  TRY(checkpointer_.jobs().run([this, state]() -> Status {
+    const Lock lock(checkpointer_.mutex);
+    if (checkpointer_.has_changes()) TRY(checkpointer_.checkpoint());
+    state->superblock = committer_.superblock();
+    state->hold = checkpointer_.hold();
+    return {};
+  }));
+  state->superblock.closed_cleanly = true;  // Nothing was under way in that state.
+  return std::move(*state);
 }
 
 void Writer::begin_closing() {
@@ -192,18 +209,19 @@ Status Writer::create_snapshot(const std::string& name) {
     if (checkpointer_.usage_table().find_snapshot(name) != nullptr) {
       return Error(EEXIST, fmt::format("there is already a snapshot named '{}'", name));
     }
-    // What is written next must not share a segment with the snapshot, or it could not be cleaned.
-    return checkpointer_.checkpoint({.seal_segments = true, .new_snapshot = name});
+    return checkpointer_.checkpoint({.new_snapshot = name});
   });
+}
+
+Result<const Snapshot*> Writer::snapshot_named(const std::string& name) {
+  if (const Snapshot* snapshot = checkpointer_.usage_table().find_snapshot(name)) return snapshot;
+  return Error(ENOENT, fmt::format("there is no snapshot named '{}'", name));
 }
 
 Status Writer::delete_snapshot(const std::string& name) {
   return checkpointer_.jobs().run([this, name]() -> Status {
     const Lock lock(checkpointer_.mutex);
-    const Snapshot* snapshot = checkpointer_.usage_table().find_snapshot(name);
-    if (snapshot == nullptr)
-      return Error(ENOENT, fmt::format("there is no snapshot named '{}'", name));
-    const Generation generation = snapshot->checkpoint.generation;
+    const Generation generation = TRY(snapshot_named(name))->checkpoint.generation;
     if (const Status pinned = context_.backend.pin(raw(generation), PinMode::kExclusive);
         !pinned.ok()) {
       return pinned.code() == EBUSY ? Error(EBUSY, fmt::format("snapshot '{}' is in use", name))
@@ -211,6 +229,7 @@ Status Writer::delete_snapshot(const std::string& name) {
     }
     // It needs no admission: SpaceReserve's floor covers it.
     TRY(checkpointer_.checkpoint({.old_snapshot = generation}));
+    cleaner_.expect_dead_blocks();
     scheduler_.wake();
     return context_.backend.pin(raw(generation), PinMode::kNone);
   });
@@ -255,6 +274,8 @@ void Writer::report(Stats& stats) {
   stats["space.segment_bytes"] = slots_.used_bytes();
   stats["space.reserved_bytes"] = slots_.available_bytes();
   stats["space.cleaned_bytes"] = cleaner_.moved_bytes();
+  stats["space.repacked_bytes"] = cleaner_.repacked_bytes();
+  stats["space.mended_nodes"] = mender_.mended_nodes();
   stats["dirty.limit_bytes"] = scheduler_.dirty_limit_bytes();
   const Lock lock(context_.mutex);
   admission_.report(stats);

@@ -12,6 +12,12 @@ struct Space {
   uint64_t free_bytes = 0;
 };
 
+// A committed state, whose blocks stay where they are for as long as this exists.
+struct HeldState {
+  Superblock superblock;
+  Checkpointer::Hold hold;
+};
+
 // The parts of the engine that a read-only volume does without. Any thread may call.
 class Writer {
  public:
@@ -33,8 +39,17 @@ class Writer {
   void run_background_work() { scheduler_.run_background_work(); }
   Status checkpoint(bool seal_segments = false);
   // Empties every segment that has dead space, for as long as `go_on` agrees. In a file, no dead
-  // byte is left but in segments that snapshots hold.
-  Status compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on);
+  // byte is left but in segments that snapshots hold, where moving would cost more than it frees.
+  // With `recounts`, it also frees the blocks that damage had lost track of.
+  Status compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on, bool recounts = true);
+  // Counts the live bytes anew, unless the tree has damage. Writers wait.
+  Status recount() EXCLUDES(checkpointer_.mutex);
+  // See Mender::mend_all.
+  Result<uint64_t> mend() { return mender_.mend_all(); }
+  // Has all that was done before the call.
+  Result<HeldState> hold();
+  // Call when a HeldState has gone.
+  void wake() { scheduler_.wake(); }
   // From now on an outage is waited out only for the backend's timeout.
   void begin_closing();
   // An error says which changes were not stored.
@@ -42,6 +57,9 @@ class Writer {
 
   Status create_snapshot(const std::string& name);
   Status delete_snapshot(const std::string& name);
+  // Makes that tree and its counters the present, on a new timeline. The first counter never goes
+  // back. It needs an engine without threads, over which nothing is cached.
+  Status roll_back(const std::string& name);
   std::vector<Snapshot> snapshots();
 
   // What is not yet written, and the reserve, count as used.
@@ -50,8 +68,8 @@ class Writer {
 
  private:
   void stop_threads();
+  Result<const Snapshot*> snapshot_named(const std::string& name) REQUIRES(checkpointer_.mutex);
   Status explain_failure(const Error& cause);
-  Status recount() EXCLUDES(checkpointer_.mutex);
   Status erase_unused_space() EXCLUDES(checkpointer_.mutex);
   Result<bool> clean_once(const Cleaner::Policy& policy);
   // Checkpoints if much was deleted, since only that counts the freed space.
@@ -67,6 +85,7 @@ class Writer {
   Committer committer_;
   Checkpointer checkpointer_;
   Cleaner cleaner_;
+  Mender mender_;
   Scheduler scheduler_;
   Admission admission_;
 };

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "fs/local_filesystem.h"
+#include "fs/maintenance.h"
 #include "fs/snapshots.h"
 
 namespace bigdir {
@@ -10,8 +11,9 @@ namespace bigdir {
 // An open source, as the parts that its kind has. Close `fs` before destroying it.
 struct FilesystemParts {
   std::unique_ptr<Filesystem> fs;
-  LocalFilesystem* local = nullptr;  // The same object, unless the source is a directory.
-  Snapshots* snapshots = nullptr;    // For a volume. Valid until `fs` is closed.
+  LocalFilesystem* local = nullptr;    // The same object, unless the source is a directory.
+  Snapshots* snapshots = nullptr;      // For a volume. Valid until `fs` is closed.
+  Maintenance* maintenance = nullptr;  // The same.
 };
 
 }  // namespace bigdir

@@ -13,6 +13,7 @@
 #include "server/fuse/connection.h"
 #include "server/fuse/dispatcher.h"
 #include "server/fuse/request_loop.h"
+#include "server/maintenance_commands.h"
 #include "server/mountpoint.h"
 
 namespace bigdir::server {
@@ -142,6 +143,7 @@ class Server {
           dispatcher_->report(stats);
           if (bypass_) bypass_->report(stats);
         });
+    std::ranges::move(maintenance_commands(source_), std::back_inserter(commands));
     const auto write_back = [this] {
       if (context_->has_writeback_cache()) write_back_all();
     };

@@ -26,8 +26,11 @@ TEST_F(Failure, ATruncatedCopyIsNamedAsSuch) {
   for (const Ending ending : {Ending::kClosed, Ending::kKilled}) {
     const std::string whole = must(make_sample_volume(ending))->contents();
     for (size_t size = 100; size < whole.find_last_not_of('\0'); size += 7001) {
-      const auto opened =
-          open_sim_volume(*SimDisk::holding(whole.substr(0, size)), options_, environment_);
+      const std::shared_ptr<SimDisk> part = SimDisk::holding(whole.substr(0, size));
+      // After a kill, the file may end with slots that were free.
+      if (ending == Ending::kKilled && size > whole.rfind("pipe") && verify_sim_volume(*part).ok())
+        break;
+      const auto opened = open_sim_volume(*part, options_, environment_);
       ASSERT_FALSE(opened.ok()) << size;
       EXPECT_THAT(opened.error().message(), HasSubstr("truncated"));
     }
@@ -67,7 +70,7 @@ TEST_F(Failure, LosingBothCopiesOfACheckpointsSuperblockCostsNothing) {
 
 TEST_F(Failure, DamageToTheLastLogBlockIsNotTakenForATornTail) {
   disk_ = must(make_sample_volume(Ending::kKilled));
-  disk_->flip_bit(disk_->contents().rfind("pipe"), 0);
+  for (int copy = 0; copy < 2; ++copy) disk_->flip_bit(disk_->contents().rfind("pipe"), 0);
   const Result<OpenVolume> opened = open_sim_volume(*disk_, options_, environment_);
   ASSERT_EQ(opened.code(), EIO);
   EXPECT_THAT(opened.error().message(), HasSubstr("bigdir salvage"));

@@ -26,7 +26,13 @@ class FullVolume : public VolumeTest,
     EXPECT_FALSE(log_.mentions("read-only"));
   }
 
-  static std::string name_of(size_t file) { return std::to_string(file) + std::string(200, 'n'); }
+  // Empty files get names that do not compress, or it would take very many to fill the volume.
+  std::string name_of(size_t file) const {
+    std::string name = noise(file, contents_.empty() ? 80 : 0);
+    for (char& c : name) c = static_cast<char>('0' + (c & 63));
+    name.resize(200, 'n');
+    return std::to_string(file) + name;
+  }
 
   // Adds files until there is no space, and returns how many it added. The last may be empty.
   size_t fill() {

@@ -48,6 +48,14 @@ TEST_F(SpaceOfAVolume, ACapBelowWhatIsStoredStopsGrowthButNotDeletes) {
   EXPECT_LE(open_.stat("space.segment_bytes"), kMinCapBytes);
 }
 
+TEST_F(SpaceOfAVolume, TheUsageTableTakesItsMemoryFromTheNodeCache) {
+  create_with_cap(0);
+  const uint64_t when_empty = open_.stat("cache.limit_bytes");
+  add_large_file("large", 20 * kSegmentBytes);
+  must(engine().writer()->checkpoint());
+  EXPECT_LT(open_.stat("cache.limit_bytes"), when_empty - 20 * sizeof(Segment));
+}
+
 TEST_F(SpaceOfAVolume, WhatADeleteFreesShowsAtOnce) {
   create_with_cap(kMinCapBytes);
   const uint64_t when_empty = free_bytes();

@@ -30,6 +30,20 @@ TEST(Crash, LeavesAPrefixOfLongWorkloadsThatReachEveryMechanism) {
   }
 }
 
+TEST(Crash, KeepsEverySnapshotWhileItsBlocksMove) {
+  Stats total;
+  for (uint64_t seed = 5; seed <= 6; ++seed) {
+    Trial trial = random_trial(seed, 60);
+    using enum Step::Kind;
+    for (size_t at = trial.script.size(); at > 40; at -= 40) {
+      trial.script.insert(trial.script.begin() + static_cast<ptrdiff_t>(at),
+                          {{kSnapshot}, {at % 3 == 0 ? kDropSnapshot : kMend}, {kCompact}});
+    }
+    add_counts(total, must(run_trial(trial)));
+  }
+  EXPECT_GT(total["space.repacked_bytes"], 0);
+}
+
 TEST(Crash, TheHarnessCatchesAMissingSync) {
   for (const Sabotage sabotage :
        {Sabotage::kSyncBeforeSuperblock, Sabotage::kSyncAfterSuperblock}) {

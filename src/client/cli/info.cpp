@@ -2,7 +2,7 @@
 
 #include "base/size.h"
 #include "client/cli/json.h"
-#include "client/cli/places.h"
+#include "client/cli/live_volume.h"
 #include "client/cli/verb.h"
 #include "fs/source/administration.h"
 
@@ -35,11 +35,12 @@ std::string summary_text(const VolumeSummary& volume) {
 Status info_verb(Invocation& call) {
   std::string volume;
   bool json = false;
-  TRY(call.parse({.parameters = {{"VOLUME", &volume, "A volume that is not mounted for writing"},
+  TRY(call.parse({.parameters = {{"VOLUME", &volume, kLiveVolumeHelp},
                                  {"--json", &json, "Print one JSON object"}},
-                  .notes = "For a mounted volume, see 'bigdir stats'.",
+                  .notes = "For the counters of a mount, see 'bigdir stats'.",
                   .example = "bigdir info data.bigdir"}));
-  const VolumeSummary summary = TRY(summarize_volume(TRY(existing_volume(volume))));
+  const LiveVolume found = TRY(find_volume(volume));
+  const VolumeSummary summary = TRY(summarize_volume(found.source, TRY(open_for_reading(found))));
   call.console.print(json ? summary_json(summary) : summary_text(summary));
   return {};
 }

@@ -2,10 +2,10 @@
 #include <fmt/core.h>
 
 #include <deque>
-#include <filesystem>
 
 #include "base/text.h"
 #include "client/cli/json.h"
+#include "client/cli/live_volume.h"
 #include "client/cli/verb.h"
 #include "fs/source/administration.h"
 #include "server/control/client.h"
@@ -15,23 +15,6 @@ namespace bigdir::cli {
 namespace {
 
 using SnapshotList = std::vector<SnapshotInfo>;
-
-// Where a server must do the work: `source` itself, or the writable mount of that file.
-std::optional<std::string> mountpoint_of(const Source& source) {
-  if (source.kind == SourceKind::kDirectory) return source.name;
-  const Result<std::vector<MountEntry>> table = read_mount_table();
-  // An s3:// address in the table may be that of another service.
-  if (source.kind != SourceKind::kVolume || source.in_bucket() || !table.ok()) return {};
-  for (const MountEntry& mount : *table) {
-    std::error_code ignored;
-    if (mount.type == server::kMountType && mount.option("rw") && mount.source.starts_with('/') &&
-        std::filesystem::equivalent(mount.source, source.location, ignored) &&
-        !server::is_dead(mount.mountpoint)) {
-      return mount.mountpoint;
-    }
-  }
-  return {};
-}
 
 Result<SnapshotList> snapshots_of(const Source& source) {
   if (source.kind != SourceKind::kDirectory) return list_snapshots(source);

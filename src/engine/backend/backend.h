@@ -106,6 +106,7 @@ class Backend {
 
   // Fills all of `into`, or fails. What was written can be read at once. The error is kDamage only
   // if the bytes are gone for good, and kStale if a writer elsewhere may have freed the segment.
+  // With nothing to fill, a file checks that it reaches so far.
   virtual Status read(SegmentId segment, uint64_t offset, std::span<char> into) = 0;
   // These bytes failed their checksum. Drops any cached copy, so that the next read fetches them.
   virtual void evict(SegmentId /*segment*/, uint64_t /*offset*/, uint64_t /*length*/) {}

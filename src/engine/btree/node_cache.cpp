@@ -10,7 +10,8 @@ constexpr uint64_t kUsualNodeBytes = 8 * kKiB;
 
 }  // namespace
 
-NodeCache::NodeCache(uint64_t capacity_bytes) : capacity_bytes_(capacity_bytes) {}
+NodeCache::NodeCache(uint64_t capacity_bytes)
+    : budget_bytes_(capacity_bytes), capacity_bytes_(capacity_bytes) {}
 
 uint64_t NodeCache::Resident::bytes() const {
   constexpr uint64_t kBookkeepingBytes = 160;
@@ -87,6 +88,11 @@ void NodeCache::add(Id id, NodeRef node, Queue& queue) {
 void NodeCache::erase(const Pointer& pointer) {
   const Lock lock(mutex_);
   if (const auto found = residents_.find(id_of(pointer)); found != residents_.end()) remove(found);
+}
+
+void NodeCache::leave_room(uint64_t bytes) {
+  const Lock lock(mutex_);
+  capacity_bytes_ = budget_bytes_ - std::min(bytes, budget_bytes_ / 4 * 3);
 }
 
 void NodeCache::evict_or_promote_oldest(Queue& queue) {

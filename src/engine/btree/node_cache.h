@@ -42,6 +42,8 @@ class NodeCache {
   // than reading them. A leaf stays if it is used during its visit, or comes again soon.
   void offer(const Pointer& pointer, NodeRef node, bool continues_scan = false);
   void erase(const Pointer& pointer);
+  // Leaves so much of its budget to something else, but keeps a quarter. It shrinks as nodes come.
+  void leave_room(uint64_t bytes);
   void report(Stats& stats);
 
  private:
@@ -74,8 +76,9 @@ class NodeCache {
   void evict_or_promote_oldest(Queue& queue) REQUIRES(mutex_);
   void remove(Residents::iterator at) REQUIRES(mutex_);
 
-  const uint64_t capacity_bytes_;
+  const uint64_t budget_bytes_;
   SharedMutex mutex_;
+  uint64_t capacity_bytes_ GUARDED_BY(mutex_);
   Residents residents_ GUARDED_BY(mutex_);
   Queue visitors_ GUARDED_BY(mutex_);
   Queue probation_ GUARDED_BY(mutex_);

@@ -117,7 +117,9 @@ Result<Leaf> find_leaf(const Pointer& root, Key key, NodeSource source) {
 Result<bool> leads_through(const Pointer& root, Key key, SegmentId segment, uint64_t offset,
                            NodeSource source) {
   const auto is_it = [&](const Pointer& pointer) {
-    return pointer.segment == segment && pointer.offset == offset;
+    return std::ranges::any_of(Copies(pointer), [&](const Pointer& copy) {
+      return copy.segment == segment && copy.offset == offset;
+    });
   };
   if (root.null() || is_it(root)) return !root.null();
   Subtree at{root, TRY(source(root)), {}};

@@ -13,6 +13,8 @@ namespace {
 
 constexpr int kCodecShift = 4;
 constexpr int kZstdLevel = 1;
+// Without entropy coding, which would make a lookup that misses the cache several times as slow.
+constexpr int kZstdLevelOfNodes = -1;
 
 struct StoredBlock {
   Block block;
@@ -32,10 +34,10 @@ struct Compressor {
   std::string buffer = std::string(kMaxPayloadBytes, '\0');
 
   // Empty unless it saves an eighth. Valid until the next call.
-  std::string_view compress(std::string_view bytes) {
+  std::string_view compress(std::string_view bytes, int level) {
     const size_t size =
         ZSTD_compressCCtx(context.get(), buffer.data(), bytes.size() - bytes.size() / 8,
-                          bytes.data(), bytes.size(), kZstdLevel);
+                          bytes.data(), bytes.size(), level);
     return {buffer.data(), ZSTD_isError(size) != 0 ? 0 : size};
   }
 };
@@ -72,7 +74,8 @@ void encode_block(const Block& block, Codec codec, std::string& out) {
   CHECK(block.payload.size() <= kMaxPayloadBytes);
   if (codec == Codec::kZstd && block.may_compress) {
     ThreadScratch<Compressor> zstd;
-    const std::string_view packed = zstd->compress(block.payload);
+    const std::string_view packed = zstd->compress(
+        block.payload, block.kind == BlockKind::kNode ? kZstdLevelOfNodes : kZstdLevel);
     if (!packed.empty()) return append_stored(block, Codec::kZstd, packed, out);
   }
   append_stored(block, Codec::kNone, block.payload, out);
@@ -100,8 +103,10 @@ Status check_pointer(const Backend& backend, const Pointer& pointer) {
   return {};
 }
 
-Result<Block> read_block(Backend& backend, const Pointer& pointer, BlockKind kind,
-                         std::string& buffer) {
+namespace {
+
+Result<Block> read_first_copy(Backend& backend, const Pointer& pointer, BlockKind kind,
+                              std::string& buffer) {
   TRY(check_pointer(backend, pointer));
   buffer.resize(pointer.length);
   TRY(backend.read(pointer.segment, pointer.offset, buffer));
@@ -119,6 +124,38 @@ Result<Block> read_block(Backend& backend, const Pointer& pointer, BlockKind kin
     block.payload = buffer;
   }
   return block;
+}
+
+}  // namespace
+
+Result<Block> read_block(Backend& backend, const Pointer& pointer, BlockKind kind,
+                         std::string& buffer) {
+  Result<Block> first = read_first_copy(backend, pointer, kind, buffer);
+  if (!first.is(Error::kDamage) || !pointer.has_twin()) return first;
+  Result<Block> second = read_first_copy(backend, pointer.second_copy(), kind, buffer);
+  if (second.ok()) second->is_from_twin = true;
+  return second.is(Error::kDamage) ? first : second;
+}
+
+Result<std::string> read_stored(Backend& backend, const Pointer& pointer) {
+  TRY(check_pointer(backend, pointer));
+  std::string stored(pointer.length, '\0');
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    TRY(backend.read(pointer.segment, pointer.offset, stored));
+    if (checksum_matches(stored, pointer.checksum)) return stored;
+    backend.evict(pointer.segment, pointer.offset, pointer.length);
+  }
+  return damaged_block(pointer, "wrong checksum");
+}
+
+Result<int> count_good_copies(Backend& backend, const Pointer& pointer) {
+  int good = 0;
+  for (const Pointer& copy : Copies(pointer)) {
+    const Result<std::string> stored = read_stored(backend, copy);
+    if (!stored.ok() && !stored.is(Error::kDamage)) return stored.error();
+    good += stored.ok() ? 1 : 0;
+  }
+  return good;
 }
 
 std::optional<ScannedBlock> block_at(std::string_view segment, uint64_t offset) {

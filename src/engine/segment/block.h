@@ -23,6 +23,7 @@ struct Block {
   Key owner;
   std::string_view payload;
   bool may_compress = true;
+  bool is_from_twin = false;  // It was read, and its first copy is damaged.
 };
 
 // Appends the stored form. `codec` is used only where it saves space.
@@ -32,9 +33,14 @@ void encode_block(const Block& block, Codec codec, std::string& out);
 Result<Block> decode_block(const Pointer& pointer, std::string_view stored, BlockKind kind,
                            std::string& scratch);
 
-// Reads and verifies a block. The payload lies in `buffer`.
+// Reads and verifies a block, or else its twin. The payload lies in `buffer`.
 Result<Block> read_block(Backend& backend, const Pointer& pointer, BlockKind kind,
                          std::string& buffer);
+
+// The verified bytes of a block's first copy, as they are stored.
+Result<std::string> read_stored(Backend& backend, const Pointer& pointer);
+// Reads each copy.
+Result<int> count_good_copies(Backend& backend, const Pointer& pointer);
 
 // Whether `pointer` could lead to a block, which bounds what reading it allocates.
 Status check_pointer(const Backend& backend, const Pointer& pointer);

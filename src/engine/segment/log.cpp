@@ -4,12 +4,12 @@
 
 namespace bigdir {
 
-Status append_log(LogSpan& log, std::span<const std::string_view> parts, Stream& stream,
+Status append_log(LogSpan& log, std::span<const std::string_view> parts, Mirror streams,
                   uint64_t segment_bytes) {
   const uint64_t block_bytes = std::min(kMaxPayloadBytes, segment_bytes / 8) - kMaxBlockHeaderBytes;
   std::string payload;
   const auto finish_block = [&]() -> Status {
-    log.last = TRY(stream.append({BlockKind::kLog, {0, log.end}, payload}));
+    log.last = TRY(streams.append({BlockKind::kLog, {0, log.end}, payload}));
     ++log.end;
     payload.clear();
     return {};
@@ -34,7 +34,8 @@ Result<LogContents> read_log(Backend& backend, const LogSpan& log) {
   std::string buffer;
   for (uint64_t end = log.end; end > log.first; --end) {
     const Block block = TRY(read_block(backend, pointer, BlockKind::kLog, buffer));
-    contents.written_segments.push_back({pointer.segment, pointer.end()});
+    for (const Pointer& copy : Copies(pointer))
+      contents.written_segments.push_back({copy.segment, copy.end()});
     Decoder in(block.payload);
     pointer = decode_pointer(in);
     total += pieces.emplace_back(in.rest()).size();

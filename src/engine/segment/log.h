@@ -25,7 +25,7 @@ struct LogSpan {
 };
 
 // Appends the concatenation of `parts`.
-Status append_log(LogSpan& log, std::span<const std::string_view> parts, Stream& stream,
+Status append_log(LogSpan& log, std::span<const std::string_view> parts, Mirror streams,
                   uint64_t segment_bytes);
 
 struct LogContents {

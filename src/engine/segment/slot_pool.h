@@ -33,6 +33,9 @@ class SlotPool {
   bool is_past_cap() const { return overdraft_slots_ > 0; }
   // Whether the cap keeps the available space from growing, whatever the host has.
   bool is_at_cap();
+  uint64_t bytes_below_cap() const {
+    return (cap_slots_ - std::min(cap_slots_, used_count_.load())) * segment_bytes_;
+  }
 
   // Raises the available space to `bytes`, or as far as the cap and the host allow.
   Status reserve(uint64_t bytes);

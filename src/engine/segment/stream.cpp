@@ -14,8 +14,22 @@ Stream::Stream(Backend& backend, SlotPool& slots, Codec codec)
     : backend_(backend), slots_(slots), codec_(codec) {}
 
 Result<Pointer> Stream::append(const Block& block) {
-  size_t start = buffer_.size();
+  // Small files and nodes are likely to be read soon. The log is not, nor is the middle of a file
+  // that is written sequentially, which the kernel's cache has anyway.
+  const bool continues_file =
+      block.kind == BlockKind::kPage && block.owner == last_owner_.at(last_owner_.offset + 1);
+  last_owner_ = block.owner;
+  const size_t start = buffer_.size();
   encode_block(block, codec_, buffer_);
+  return place(start, !continues_file && block.kind != BlockKind::kLog);
+}
+
+Result<Pointer> Stream::append_stored(std::string_view stored, bool is_wanted) {
+  buffer_.append(stored);
+  return place(buffer_.size() - stored.size(), is_wanted);
+}
+
+Result<Pointer> Stream::place(size_t start, bool is_wanted) {
   if (buffer_.size() - start > backend_.segment_bytes())
     return damaged("record: it is larger than a segment");
   if (!segment_ || written_ + buffer_.size() > backend_.segment_bytes()) {
@@ -26,13 +40,7 @@ Result<Pointer> Stream::append(const Block& block) {
     buffer_.append(stored);
     start = 0;
   }
-
-  // Small files and nodes are likely to be read soon. The log is not, nor is the middle of a file
-  // that is written sequentially, which the kernel's cache has anyway.
-  const bool continues_file =
-      block.kind == BlockKind::kPage && block.owner == last_owner_.at(last_owner_.offset + 1);
-  if (!continues_file && block.kind != BlockKind::kLog) ++wanted_blocks_;
-  last_owner_ = block.owner;
+  if (is_wanted) ++wanted_blocks_;
 
   const std::string_view stored = std::string_view(buffer_).substr(start);
   const Pointer pointer{*segment_, static_cast<uint32_t>(written_ + start),
@@ -71,6 +79,26 @@ Status Stream::write(uint64_t bytes) {
   written_ += bytes;
   slots_.consume(bytes);
   return {};
+}
+
+Result<Pointer> Mirror::append(const Block& block) const {
+  if (twins == nullptr) return first.append(block);
+  std::string stored;
+  encode_block(block, first.codec(), stored);
+  Pointer pointer = TRY(first.append_stored(stored, block.kind != BlockKind::kLog));
+  const Pointer twin = TRY(twins->append_stored(stored));
+  pointer.twin = {twin.segment.slot, twin.offset, twin.segment.serial};
+  return pointer;
+}
+
+Status Mirror::flush() const {
+  TRY(first.flush());
+  return twins == nullptr ? Status() : twins->flush();
+}
+
+Status Mirror::seal() const {
+  TRY(first.seal());
+  return twins == nullptr ? Status() : twins->seal();
 }
 
 }  // namespace bigdir

@@ -17,6 +17,9 @@ class Stream {
 
   // The block can be read after the next flush.
   Result<Pointer> append(const Block& block);
+  // The same for a block that is in its stored form already. `is_wanted` if it may be read soon.
+  Result<Pointer> append_stored(std::string_view stored, bool is_wanted = false);
+  Codec codec() const { return codec_; }
   // Hands everything to the backend, so that a sync makes it durable.
   Status flush();
   // Flushes, and leaves the rest of the present segment unused.
@@ -30,6 +33,8 @@ class Stream {
   }
 
  private:
+  // Finds a place for the block at the end of the buffer, from `start` on.
+  Result<Pointer> place(size_t start, bool is_wanted);
   Status write(uint64_t bytes);
   Status pad_and_write();
 
@@ -42,6 +47,16 @@ class Stream {
   Key last_owner_;
   uint64_t wanted_blocks_ = 0;  // In the buffer, and likely to be read soon.
   std::vector<WrittenSegment> written_segments_;
+};
+
+// Where metadata goes: to one stream, and once more to `twins` if there is one.
+struct Mirror {
+  Stream& first;
+  Stream* twins = nullptr;
+
+  Result<Pointer> append(const Block& block) const;
+  Status flush() const;
+  Status seal() const;
 };
 
 }  // namespace bigdir

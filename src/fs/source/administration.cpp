@@ -7,9 +7,8 @@
 
 namespace bigdir {
 
-Result<VolumeSummary> summarize_volume(const Source& source) {
+Result<VolumeSummary> summarize_volume(const Source& source, std::unique_ptr<Backend> opened) {
   const SourceOptions options{.read_only = true};
-  std::unique_ptr<Backend> opened = TRY(open_backend(source, options, OpenMode::kRead));
   Backend& backend = *opened;
   const std::unique_ptr<Volume> volume = TRY(
       open_volume(std::move(opened), TRY(volume_options(source, options)), Environment::system()));
@@ -33,6 +32,17 @@ Result<VolumeSummary> summarize_volume(const Source& source) {
   return summary;
 }
 
+Result<uint64_t> repair_volume(const Source& source) {
+  const std::unique_ptr<Volume> volume = TRY(open_volume_store(source, {}));
+  Result<uint64_t> mended = volume->maintenance().mend();
+  if (const Status counted = mended.ok() ? volume->engine().writer()->recount() : Status();
+      !counted.ok()) {
+    mended = counted.error();
+  }
+  TRY(volume->close());
+  return mended.ok() ? mended : mended.error().within(source.name);
+}
+
 Status compact_volume(const Source& source, const SourceOptions& options,
                       CompactProgress on_progress) {
   std::unique_ptr<Volume> volume = TRY(open_volume_store(source, options));
@@ -52,9 +62,8 @@ Status compact_volume(const Source& source, const SourceOptions& options,
   return outcome.ok() ? outcome : outcome.error().within(source.name);
 }
 
-Status copy_volume(const Source& from, const Source& to) {
-  const std::unique_ptr<Backend> original = TRY(open_backend(from, {}, OpenMode::kRead));
-  Status copied = copy_volume(*original, *TRY(create_backend(to, {})), Environment::system());
+Status copy_volume(Backend& from, const Source& to) {
+  Status copied = copy_volume(from, *TRY(create_backend(to, {})), Environment::system());
   if (!copied.ok()) remove_source(to);
   return copied;
 }

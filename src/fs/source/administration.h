@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/backend/backend.h"
 #include "fs/source/source.h"
 
 // Work on a whole volume that is not mounted for writing.
@@ -15,8 +16,12 @@ struct VolumeSummary {
   bool has_space_to_free = false;  // Removed files still count among the others.
 };
 
-// Opens it for reading only.
-Result<VolumeSummary> summarize_volume(const Source& source);
+// `opened` is that source, open for reading.
+Result<VolumeSummary> summarize_volume(const Source& source, std::unique_ptr<Backend> opened);
+
+// Renews the superblock, the usage table and each node that has one good copy. Returns how many
+// nodes that were. It frees nothing that anything leads to.
+Result<uint64_t> repair_volume(const Source& source);
 
 // Frees removed trees, and then packs the live data. An error from `on_progress` stops it.
 using CompactProgress = absl::FunctionRef<Status(uint64_t freed_files, uint64_t moved_bytes)>;
@@ -24,7 +29,7 @@ Status compact_volume(const Source& source, const SourceOptions& options,
                       CompactProgress on_progress);
 
 // Copies it with its snapshots to a new volume, of which a failure leaves nothing.
-Status copy_volume(const Source& from, const Source& to);
+Status copy_volume(Backend& from, const Source& to);
 
 // This one also works beside a writer.
 Result<std::vector<SnapshotInfo>> list_snapshots(const Source& source);

@@ -114,13 +114,16 @@ Result<FilesystemParts> open_source(const Source& source, const SourceOptions& o
   if (source.kind == SourceKind::kMemory)
     return local_parts(TRY(open_memory_source(options)), nullptr);
   OpenedVolume volume = TRY(open_volume_source(source, options));
-  return local_parts(std::move(volume.fs), &volume.snapshots);
+  FilesystemParts parts = local_parts(std::move(volume.fs), &volume.snapshots);
+  parts.maintenance = &volume.maintenance;
+  return parts;
 }
 
 Result<OpenedVolume> open_volume_source(const Source& source, const SourceOptions& options) {
   std::unique_ptr<Volume> store = TRY(open_volume_store(source, options));
   Snapshots& snapshots = store->snapshots();
-  return OpenedVolume{TRY(with_posix_rules(std::move(store), options)), snapshots};
+  Maintenance& maintenance = store->maintenance();
+  return OpenedVolume{TRY(with_posix_rules(std::move(store), options)), snapshots, maintenance};
 }
 
 }  // namespace bigdir

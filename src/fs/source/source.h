@@ -38,6 +38,7 @@ Result<FilesystemParts> open_source(const Source& source, const SourceOptions& o
 struct OpenedVolume {
   std::unique_ptr<LocalFilesystem> fs;
   Snapshots& snapshots;
+  Maintenance& maintenance;
 };
 Result<OpenedVolume> open_volume_source(const Source& source, const SourceOptions& options);
 

@@ -18,7 +18,7 @@ uint64_t dirhash_bytes(const VolumeOptions& options) {
 
 // Shares out `memory_bytes`. An eighth belongs to the layers above, and the node cache gets what is
 // left.
-EngineSettings engine_settings(const VolumeOptions& options) {
+EngineSettings engine_settings(const VolumeOptions& options, const BackendTraits& traits) {
   constexpr uint64_t kProgramBytes = 16 * kMiB;  // Code, stacks and buffers.
   const VolumeTuning& tuning = options.tuning;
   const uint64_t total = std::max(options.memory_bytes, kMinMemoryBytes);
@@ -37,6 +37,8 @@ EngineSettings engine_settings(const VolumeOptions& options) {
           .dirty_bytes = dirty,
           .memtable_bytes = memtable,
           .node_bytes = tuning.node_bytes,
+          .metadata_copies = traits.appends && tuning.mirrors_metadata ? 2U : 1U,
+          .node_codec = tuning.compresses_nodes ? Codec::kZstd : Codec::kNone,
           .threads = tuning.threads};
 }
 
@@ -60,7 +62,7 @@ bool suits_snapshot_name(char c) {
   return absl::ascii_isalnum(c) || std::string_view("._-+:@").find(c) != std::string_view::npos;
 }
 
-class EngineVolume final : public Volume, private Snapshots {
+class EngineVolume final : public Volume, private Snapshots, private Maintenance {
  public:
   EngineVolume(std::unique_ptr<Engine> engine, const VolumeOptions& options,
                const Counters& counters)
@@ -93,6 +95,7 @@ class EngineVolume final : public Volume, private Snapshots {
   bool read_only() const override { return read_only_; }
   bool follows() const override { return engine_->follower() != nullptr; }
   Snapshots& snapshots() override { return *this; }
+  Maintenance& maintenance() override { return *this; }
   bool holds_xattrs() const override { return holds_xattrs_; }
   uint32_t generation() const override { return generation_; }
   Engine& engine() override { return *engine_; }
@@ -156,6 +159,24 @@ class EngineVolume final : public Volume, private Snapshots {
   }
   Result<std::vector<SnapshotInfo>> list() override { return list_snapshots(engine_->backend()); }
 
+  Result<Writer*> writer() const {
+    if (!read_only_) return engine_->writer();
+    return Error(EROFS, "it is open only for reading");
+  }
+
+  Status hold(absl::FunctionRef<Status(std::string_view superblock)> use) override {
+    Writer& holder = *TRY(writer());
+    HeldState state = TRY(holder.hold());
+    Status used = use(encode_superblock(state.superblock));
+    state = {};
+    holder.wake();
+    return used;
+  }
+  Result<uint64_t> mend() override { return TRY(writer())->mend(); }
+  Status compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on) override {
+    return TRY(writer())->compact(go_on, /*recounts=*/false);
+  }
+
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<NameIndex> name_index_;
   const bool read_only_;
@@ -187,10 +208,22 @@ Result<std::unique_ptr<Volume>> open_volume(std::unique_ptr<Backend> backend,
                                             const VolumeOptions& options,
                                             Environment& environment) {
   TRY(check_cap(options.cap_bytes));
-  auto engine = TRY(Engine::open(std::move(backend), engine_settings(options), environment));
+  const EngineSettings settings = engine_settings(options, backend->traits());
+  auto engine = TRY(Engine::open(std::move(backend), settings, environment));
   const Counters counters = TRY(EngineVolume::read_counters(*engine));
   if (!has_sound_counters(counters)) return damaged("superblock").within(engine->name());
   return std::make_unique<EngineVolume>(std::move(engine), options, counters);
+}
+
+Status roll_back_volume(std::unique_ptr<Backend> backend, const VolumeOptions& options,
+                        const std::string& snapshot, Environment& environment) {
+  EngineSettings settings = engine_settings(options, backend->traits());
+  if (settings.read_only) return Error(EROFS);
+  settings.threads = false;
+  const auto engine = TRY(Engine::open(std::move(backend), settings, environment));
+  const Status rolled_back = engine->backend().named(engine->writer()->roll_back(snapshot));
+  const Status closed = engine->close();
+  return rolled_back.ok() ? closed : rolled_back;
 }
 
 Result<std::vector<SnapshotInfo>> list_snapshots(Backend& backend) {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "engine/backend/backend.h"
+#include "fs/maintenance.h"
 #include "fs/posix/store.h"
 #include "fs/snapshots.h"
 
@@ -28,6 +29,8 @@ struct NewVolume {
 // Lets tests reach every mechanism with little data.
 struct VolumeTuning {
   uint64_t node_bytes = 8 * kKiB;
+  bool compresses_nodes = true;
+  bool mirrors_metadata = true;  // In a file. A bucket replicates by itself.
   std::optional<uint64_t> memtable_bytes;
   std::optional<uint64_t> cache_bytes;
   // A directory's table becomes a stored run at `max` names, or at `min` if it must be dropped.
@@ -68,8 +71,9 @@ class Volume : public Store {
  public:
   // Does the background work that is due, for a volume without threads.
   virtual void run_background_work() = 0;
-  // These two are valid until `close`.
+  // These three are valid until `close`.
   virtual Snapshots& snapshots() = 0;
+  virtual Maintenance& maintenance() = 0;
   virtual Engine& engine() = 0;
 };
 
@@ -79,6 +83,10 @@ Status create_volume(Backend& backend, const NewVolume& what, Environment& envir
 // Recovers from a crash if there was one. Starts threads, unless it is read-only.
 Result<std::unique_ptr<Volume>> open_volume(std::unique_ptr<Backend> backend,
                                             const VolumeOptions& options, Environment& environment);
+
+// Makes a snapshot's state the present, atomically. The backend must be open for writing.
+Status roll_back_volume(std::unique_ptr<Backend> backend, const VolumeOptions& options,
+                        const std::string& snapshot, Environment& environment);
 
 // Safe beside a writer.
 Result<std::vector<SnapshotInfo>> list_snapshots(Backend& backend);

@@ -62,11 +62,21 @@ TEST_F(SnapshotVerb, MistakesAreNamed) {
       {"snapshot list mem:", "not a volume"},
       {"mount -o snapshot=two data.bigdir other", "no snapshot named 'two'"},
       {"mount -o grace=1 data.bigdir other", "does not apply to a volume in a file"},
-      {"copy data.bigdir copy.bigdir", "in use"},
       {"copy other copy.bigdir", "not a volume"}};
   for (const auto& [command, message] : mistakes) {
     EXPECT_THAT(refusal(std::string("bigdir ") + command), HasSubstr(message)) << command;
   }
+}
+
+TEST_F(SnapshotVerb, AMountedVolumeIsCheckedCopiedAndCompacted) {
+  mount("--create data.bigdir");
+  sh(R"(echo kept >mnt/kept; head -c 8M /dev/urandom >mnt/large; bigdir snapshot create mnt old
+        rm mnt/large; bigdir snapshot create mnt new; bigdir snapshot delete mnt old)");
+  EXPECT_THAT(sh("bigdir check mnt"), HasSubstr("no problems; 1 file"));
+  EXPECT_THAT(sh("bigdir info data.bigdir"), HasSubstr("snapshots    1"));
+  sh("bigdir compact mnt; bigdir copy mnt copy.bigdir; echo later >mnt/kept");
+  EXPECT_EQ(sh("bigdir check copy.bigdir >/dev/null; bigdir cat copy.bigdir:/kept"), "kept\n");
+  EXPECT_LT(std::stoi(sh("du -k copy.bigdir")), 1024);
 }
 
 }  // namespace

@@ -94,8 +94,9 @@ const Script& short_script_alphabet() {
 }  // namespace
 
 std::string describe(const Step& step) {
-  constexpr std::array kNames = {"",         "hold",          "tick",    "checkpoint", "compact",
-                                 "snapshot", "drop snapshot", "remount", "kill",       "power cut"};
+  constexpr std::array kNames = {"",        "hold", "tick",     "checkpoint",
+                                 "compact", "mend", "snapshot", "drop snapshot",
+                                 "remount", "kill", "power cut"};
   return step.kind == kOperation ? describe(step.operation) : kNames[raw(step.kind)];
 }
 

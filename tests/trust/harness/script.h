@@ -14,6 +14,7 @@ struct Step {
     kTick,  // A third of a second passes, and the background work that is due is done.
     kCheckpoint,
     kCompact,
+    kMend,
     kSnapshot,
     kDropSnapshot,  // The oldest.
     kRemount,

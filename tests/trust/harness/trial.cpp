@@ -87,6 +87,11 @@ class TrialRun {
       case kCompact:
         return make_durable(
             [&] { return engine.writer()->compact([](uint64_t) { return true; }); });
+      case kMend:
+        return make_durable([&]() -> Status {
+          TRY(engine.writer()->mend());
+          return {};
+        });
       case kSnapshot:
         return take_snapshot(engine);
       case kDropSnapshot:

@@ -9,14 +9,15 @@ Trial random_trial(uint64_t seed, size_t operations) {
   const auto one_in = [&](uint64_t odds) { return random() % odds == 0; };
   Trial trial{.seed = seed, .script = random_script(seed, operations), .interleave = !one_in(4)};
   trial.volume.compress = one_in(4);
-  if (one_in(4)) trial.volume.cap_bytes = (11 + random() % 8) * kMinSegmentBytes;
-  if (one_in(6)) trial.host_bytes = (11 + random() % 8) * kMinSegmentBytes;
+  if (one_in(4)) trial.volume.cap_bytes = (14 + random() % 8) * kMinSegmentBytes;
+  if (one_in(6)) trial.host_bytes = (14 + random() % 8) * kMinSegmentBytes;
   if (one_in(3)) trial.options.dirhash_max_bytes = random() % (16 * kKiB);
   VolumeTuning& tuning = trial.options.tuning;
   tuning.verify_lookups = one_in(2);
   if (one_in(3)) tuning.memtable_bytes = 4 * kKiB;
   if (one_in(3)) tuning.cache_bytes = one_in(2) ? 0 : kMiB;
   if (one_in(3)) tuning.node_bytes = 128 << random() % 5;
+  tuning.compresses_nodes = one_in(3);
   return trial;
 }
 

@@ -45,6 +45,21 @@ TEST_F(DamagedVolume, CheckExitsAsFsckDoes) {
   }
 }
 
+TEST_F(DamagedVolume, OneBadCopyIsReportedAndMendedWhetherItIsMountedOrNot) {
+  for (const std::string place : {"data.bigdir", "mnt"}) {
+    sh(R"sh(bigdir compact data.bigdir
+      for at in $(LC_ALL=C grep -aboP '\x15\xcd\x5b\x07' data.bigdir | cut -d: -f1 | tail -1); do
+        printf X | dd of=data.bigdir bs=1 seek=$at conv=notrunc status=none
+      done)sh");
+    if (place == "mnt") mount("data.bigdir");
+    const Ran found = ran("bigdir check " + place);
+    EXPECT_EQ(found.code, 4);
+    EXPECT_THAT(found.out, HasSubstr("nothing is lost"));
+    EXPECT_THAT(sh("bigdir check --repair " + place), HasSubstr("second good copy: 1"));
+    EXPECT_THAT(sh("bigdir check " + place), HasSubstr("no problems; 2002 files"));
+  }
+}
+
 TEST_F(DamagedVolume, CheckNamesThePathInTextAndInJson) {
   damage("marked bytes");
   const Ran text = ran("bigdir check data.bigdir");
@@ -95,11 +110,11 @@ TEST_F(DamagedVolume, TheVerbsRemoveWhatIsDamagedAndCopyRefusesIt) {
 
 TEST_F(DamagedVolume, ADirectoryThatHasLostNamesSaysSoAndCanBeRemoved) {
   sh("mkdir -p tree/{a,b,c}; for d in tree/*; do (cd $d; touch $(seq -f name-${d#*/}%g 2000)); "
-     "done");
+     "done; touch tree/b/name-b1000QZXJWK");
   // Which names share the damaged node depends on their order, and a host lists in any.
   sh("cd tree; find * | sort -V | tar -cf ../tree.tar --no-recursion -T -");
   sh("bigdir import tree.tar data.bigdir:/");
-  damage("name-b1000");
+  damage("QZXJWK");  // Compression leaves a part as it is only if it occurs nowhere else.
   mount("data.bigdir");
   const Ran listed = ran("ls -f mnt/b");
   EXPECT_THAT(listed.err, HasSubstr("Input/output error"));

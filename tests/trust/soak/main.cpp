@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "fs/volume/rig/sample.h"
 #include "trust/harness/campaigns.h"
+#include "trust/soak/sectors.h"
 
 namespace bigdir::test {
 namespace {
@@ -36,12 +37,14 @@ int soak(std::vector<std::string> arguments) {
   if (arguments == std::vector<std::string>{"short"}) {
     arguments.insert(arguments.end(), {"0", std::to_string(short_script_count(3))});
   }
-  const std::map<std::string_view, Result<Stats> (*)(uint64_t)> kinds = {
-      {"short", soak_short}, {"long", soak_long}, {"faults", soak_faults}};
+  const std::map<std::string_view, Result<Stats> (*)(uint64_t)> kinds = {{"short", soak_short},
+                                                                         {"long", soak_long},
+                                                                         {"faults", soak_faults},
+                                                                         {"sectors", soak_sector}};
   const auto number = [&](size_t i) { return parse_number<uint64_t>(arguments[i]); };
   if (arguments.size() != 3 || !kinds.contains(arguments[0]) || !number(1) || !number(2)) {
     fmt::print(stderr,
-               "usage: bigdir_soak short [FIRST COUNT] | long FIRST COUNT | faults FIRST COUNT | "
+               "usage: bigdir_soak short [FIRST COUNT] | long|faults|sectors FIRST COUNT | "
                "sample\n");
     return 2;
   }
@@ -55,7 +58,8 @@ int soak(std::vector<std::string> arguments) {
       fmt::print(stderr, "{} {}: {}\n", arguments[0], i, counts.error().message());
     }
   }
-  for (const char* name : {"crashes", "interleaved", "trials", "refused", "failures"}) {
+  for (const char* name :
+       {"crashes", "interleaved", "trials", "refused", "files_lost", "failures"}) {
     if (total[name] > 0) fmt::print("{} {}\n", name, total[name]);
   }
   return total["failures"] == 0 ? 0 : 1;

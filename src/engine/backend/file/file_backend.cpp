@@ -120,7 +120,10 @@ class FileBackend final : public Backend {
     reads_.tally();
     read_bytes_.tally(into.size());
     const uint64_t start = start_of(segment.slot) + offset;
-    if (TRY(read_or_diagnose(*disk_, start, into)) == into.size()) return {};
+    if (into.empty() ? TRY(disk_->size()) >= start
+                     : TRY(read_or_diagnose(*disk_, start, into)) == into.size()) {
+      return {};
+    }
     return Error(Error::kDamage,
                  fmt::format("the volume file is truncated: it has {} bytes and needs at least {}",
                              TRY(disk_->size()), start + into.size()));

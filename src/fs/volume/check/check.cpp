@@ -33,9 +33,7 @@ Result<Report> check_volume(Backend& stored, const Progress& progress) {
   add_notes(backend, recovered.superblock, report);
 
   View present = volume.present();
-  uint64_t inodes = present.counters()[kInodeCount];
-  for (const Snapshot& snapshot : snapshots) inodes += snapshot.counters[kInodeCount];
-  ProgressMeter meter(progress, inodes);
+  ProgressMeter meter(progress, present.counters()[kInodeCount]);
 
   const auto check_view = [&](View& view, View* sound) {
     Findings findings(report, view);
@@ -51,11 +49,20 @@ Result<Report> check_volume(Backend& stored, const Progress& progress) {
   report.files = counts.files;
   report.data_bytes = counts.data_bytes;
 
+  Findings findings(report, present);
+  check_usage_nodes(backend, recovered.superblock.checkpoint.usage_table, findings);
+
+  // A snapshot was once the present state, so its records are gone through only to name what is
+  // lost.
+  const auto has_lost_nothing = [&] { return report.problem_count == report.mendable_count; };
+  const bool are_sound =
+      has_lost_nothing() &&
+      check_snapshot_blocks(present, recovered.usage_table, findings, meter).ok();
   // Newest first, since each shares most with the one after it.
-  for (size_t i = snapshots.size(); i-- > 0;) {
+  for (size_t i = are_sound ? 0 : snapshots.size(); i-- > 0;) {
     View view = volume.of(snapshots[i]);
     View newer = i + 1 < snapshots.size() ? volume.of(snapshots[i + 1]) : present;
-    check_view(view, report.problem_count == 0 ? &newer : nullptr);
+    check_view(view, has_lost_nothing() ? &newer : nullptr);
   }
   TRY(backend.failure());
   return report;

@@ -21,6 +21,7 @@ struct Report {
   static constexpr size_t kMaxListed = 10'000;
 
   uint64_t problem_count = 0;
+  uint64_t mendable_count = 0;     // Of those: a bad copy that has a good twin.
   std::vector<Problem> problems;   // The first kMaxListed.
   std::vector<std::string> notes;  // Worth knowing, though nothing is wrong or lost.
 

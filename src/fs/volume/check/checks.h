@@ -12,6 +12,17 @@ namespace bigdir::check {
 void check_space(View& view, const UsageTable* usage_table, Findings& findings,
                  ProgressMeter& meter);
 
+// Whether the usage table keeps the block for the tree of that generation.
+bool is_covered(const UsageTable& usage_table, const Pointer& block, Generation generation);
+// As `read_block`. One bad copy out of two is a finding.
+Result<Block> read_both_copies(Backend& backend, const Pointer& pointer, BlockKind kind,
+                               std::string& buffer, Findings& findings);
+void check_usage_nodes(Backend& backend, const Pointer& root, Findings& findings);
+// Verifies, once, each block that snapshots have and the present tree has not. An error means that
+// one of them has lost something.
+Status check_snapshot_blocks(View& present, const UsageTable& usage_table, Findings& findings,
+                             ProgressMeter& meter);
+
 struct FileCounts {
   uint64_t directories = 0;
   uint64_t files = 0;

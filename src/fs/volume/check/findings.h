@@ -13,6 +13,10 @@ class Findings {
 
   void add(Ino ino, std::string message);
   void add(std::string message) { add(kNoIno, std::move(message)); }
+  void add_mendable(std::string message) {
+    ++report_.mendable_count;
+    add(std::move(message));
+  }
   void note(std::string message);
   // Gives the problems their paths. That takes a few scans of all entries, so it is done last.
   void name_paths();

@@ -32,7 +32,8 @@ class SpaceCheck {
 
  private:
   Result<NodeRef> read(const Pointer& pointer) {
-    const Block block = TRY(read_block(view_.backend(), pointer, BlockKind::kNode, buffer_));
+    const Block block =
+        TRY(read_both_copies(view_.backend(), pointer, BlockKind::kNode, buffer_, findings_));
     const NodeRef node = TRY(Node::parse(block.payload));
     if (block.owner != node->key(0)) return damaged("tree node: it belongs elsewhere");
     return node;
@@ -63,19 +64,11 @@ class SpaceCheck {
 
   void count(const Pointer& block) {
     if (usage_table_ == nullptr) return;
-    const auto found = usage_table_->segments().find(block.segment.slot);
-    if (found == usage_table_->segments().end() || !covers(found->second, block)) {
+    if (!is_covered(*usage_table_, block, view_.checkpoint().generation)) {
       ++strays_;
-    } else {
-      live_bytes_[block.segment.slot] += block.length;
+      return;
     }
-  }
-
-  bool covers(const Segment& segment, const Pointer& block) const {
-    const Generation generation = view_.checkpoint().generation;
-    return segment.serial == block.segment.serial && block.end() <= segment.length &&
-           segment.born != Generation{} && segment.born <= generation &&
-           (segment.live_bytes > 0 || generation < segment.died) && segment.unneeded_since == 0;
+    for (const Pointer& copy : Copies(block)) live_bytes_[copy.segment.slot] += copy.length;
   }
 
   void compare_segments() {

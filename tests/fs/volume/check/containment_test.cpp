@@ -1,4 +1,5 @@
-// Each sector of a volume goes bad in turn, and the volume is then used as before.
+// Each sector of a volume goes bad in turn, and the volume is then used as before. It has one
+// copy of its metadata, like a volume of format 1.
 
 #include <fmt/core.h>
 
@@ -20,6 +21,7 @@ class BadSector : public VolumeTest {
   static constexpr int kFilesInEach = 90;
 
   void SetUp() override {
+    options_.tuning.mirrors_metadata = false;
     options_.tuning.node_bytes = 2 * kKiB;
     options_.tuning.memtable_bytes = kMiB;
     options_.tuning.max_table_names = 32;

@@ -26,13 +26,15 @@ bool is_unreadable(const std::string& line) {
   return line.find(outcome(Error(EIO))) != std::string::npos;
 }
 
+// With one copy of the metadata, as in a bucket, or as if both were hit.
 class Damage : public VolumeTest {
  protected:
   void SetUp() override { use_sample(Ending::kClosed); }
 
   void use_sample(Ending ending) {
     options_.read_only = true;
-    disk_ = must(make_sample_volume(ending));
+    options_.tuning.mirrors_metadata = false;
+    disk_ = must(make_sample_volume(ending, /*compress=*/false, /*mirrors=*/false));
     mount();
     sound_ = tree_of(fs());
     unmount();

@@ -72,11 +72,12 @@ std::string noise(uint64_t seed, size_t length) {
   return bytes;
 }
 
-Result<std::shared_ptr<SimDisk>> make_sample_volume(Ending ending, bool compress) {
+Result<std::shared_ptr<SimDisk>> make_sample_volume(Ending ending, bool compress, bool mirrors) {
   FakeEnvironment environment;
   const std::shared_ptr<SimDisk> disk =
       TRY(make_sim_volume({.compress = compress, .segment_bytes = kMinSegmentBytes}, environment));
   VolumeOptions options = tiny_options();
+  options.tuning.mirrors_metadata = mirrors;
   options.tuning.memtable_bytes = kMiB;
   options.tuning.max_table_names = 16;
   options.tuning.min_run_names = 16;

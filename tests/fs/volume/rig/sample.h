@@ -23,6 +23,7 @@ enum class Ending : uint8_t {
 // A small volume with every kind of record, a tree of several levels, and a snapshot:
 //
 //   /data  /sparse  /tagged  /soft  /pipe  /device  /deep/er/linked = /linked  /many/file-N
-Result<std::shared_ptr<SimDisk>> make_sample_volume(Ending ending, bool compress = false);
+Result<std::shared_ptr<SimDisk>> make_sample_volume(Ending ending, bool compress = false,
+                                                    bool mirrors = true);
 
 }  // namespace bigdir::test

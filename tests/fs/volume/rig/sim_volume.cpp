@@ -10,6 +10,7 @@ VolumeOptions tiny_options() {
   return {.dirty_bytes = 64 * kKiB,
           .dirhash_min_bytes = 32,
           .tuning = {.node_bytes = 512,
+                     .compresses_nodes = false,  // So that tests can find records.
                      .memtable_bytes = 32 * kKiB,
                      .cache_bytes = 8 * kKiB,
                      .min_run_names = 2,
