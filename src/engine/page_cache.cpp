@@ -29,6 +29,7 @@ bool PageCache::search(Key key, const Pointer& pointer,
   const auto place = places_.find({key.id, key.offset});
   if (place == places_.end() || place->second->pointer != pointer) return false;
   ++hits_;
+  pages_.splice(pages_.end(), pages_, place->second);
   use(place->second->bytes);
   return true;
 }

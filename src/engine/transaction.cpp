@@ -128,8 +128,15 @@ Result<std::optional<std::string_view>> ReadTransaction::page(Key key) {
     block = &fetched_.emplace_back(Fetched{.pointer = pointer, .page = std::string(bytes)});
   };
   if (block == nullptr) context_.page_cache.find(key, pointer, keep);
-  if (block == nullptr)
-    return restart([this, pointer] { return fetch(pointer, BlockKind::kPage); });
+  if (block == nullptr) {
+    return restart([this, key, pointer]() -> Status {
+      TRY(fetch(pointer, BlockKind::kPage));
+      // If the write leaves it as it is, no commit will put it there.
+      if (const Fetched* read = fetched(pointer); read != nullptr && !read->error)
+        context_.page_cache.insert(key, pointer, read->page);
+      return {};
+    });
+  }
   if (block->error) return *block->error;
   return block->page;
 }

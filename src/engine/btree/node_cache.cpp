@@ -23,6 +23,10 @@ const NodeCache::Resident* NodeCache::use(const Pointer& pointer) {
   (found == residents_.end() ? misses_ : hits_).tally();
   if (found == residents_.end()) return nullptr;
   found->second.node->prefetch();
+  // Its further pages of memory then miss the TLB together with the first, and not after it.
+  const char* const start = reinterpret_cast<const char*>(found->second.node.get());
+  for (const size_t offset : {kUsualNodeBytes / 2, kUsualNodeBytes / 8 * 7})
+    prefetch_line(start + offset);
   // Once it is saturated nobody writes it, and its cache line stays shared.
   const std::atomic_ref uses(found->second.uses);
   const uint8_t before = uses.load(std::memory_order_relaxed);

@@ -99,10 +99,15 @@ TEST_F(ScaleTest, ARecordThatIsChangedAgainIsNotReadBack) {
   };
   must(fs().write({}, file, 0, contents));
   must(fs().sync(file));
-  change_record(1, 0, 'b');
-  EXPECT_LT(stat("cache.page_bytes"), 2 * kPageBytes) << "its second page is as it was";
-  change_record(1, kPageBytes - 1, 'c');
+  const uint64_t for_one_page = cost("backend.written_bytes", [&] { change_record(1, 0, 'b'); });
+  EXPECT_EQ(cost("backend.reads", [&] { change_record(1, kPageBytes - 1, 'c'); }), 0U);
   EXPECT_EQ(cost("backend.reads", [&] { change_record(1, 5, 'd'); }), 0U);
+  contents[3 * kPageBytes - 1] = contents[3 * kPageBytes] = 'x';
+  const auto change_two_pages = [&] {
+    must(fs().write({}, file, 3 * kPageBytes - 1, "xx"));
+    must(fs().sync(file));
+  };
+  EXPECT_GT(cost("backend.written_bytes", change_two_pages), for_one_page);
 
   // The cached page is now out of date.
   must(fs().write({}, file, kPageBytes, contents.replace(kPageBytes, 1, "e").substr(kPageBytes)));
