@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/interrupt.h"
+#include "base/lifetime.h"
 #include "base/log.h"
 
 namespace bigdir {
@@ -54,8 +55,11 @@ Result<NodeRef> EngineContext::node(const Pointer& pointer) {
 }
 
 Result<NodeRef> EngineContext::stored_node(const Pointer& pointer) {
-  std::string buffer;
-  const Block block = TRY(read_block(backend, pointer, BlockKind::kNode, buffer));
+  struct Buffer {
+    std::string bytes;
+  };
+  ThreadScratch<Buffer> buffer;
+  const Block block = TRY(read_block(backend, pointer, BlockKind::kNode, buffer->bytes));
   if (block.is_from_twin) weak_nodes.add({block.owner, pointer});
   return Node::parse(block.payload);
 }
