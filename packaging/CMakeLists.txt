@@ -21,6 +21,8 @@ install(PROGRAMS mount.bigdir TYPE SBIN RENAME mount.fuse.bigdir)
 install(FILES bigdir.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES bigdir.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
   RENAME bigdir)
+install(FILES _bigdir DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions)
+install(FILES bigdir.fish DESTINATION ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d)
 install(FILES ${bigdir_SOURCE_DIR}/LICENSE TYPE DOC RENAME copyright)
 install(FILES ${bigdir_SOURCE_DIR}/README.md TYPE DOC)
 install(DIRECTORY ${bigdir_SOURCE_DIR}/docs TYPE DOC)

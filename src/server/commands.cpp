@@ -4,10 +4,32 @@
 
 #include <algorithm>
 
+#include "base/interrupt.h"
 #include "base/machine.h"
 
 namespace bigdir::server {
 namespace {
+
+// A mounted directory asks its source, which may hang. Monitoring must not.
+Result<Usage> usage_without_hanging(Filesystem& fs) {
+  constexpr std::chrono::seconds kPatience{2};
+  const Duration deadline = Environment::system().uptime() + kPatience;
+  const InterruptScope scope([&] {
+    return Environment::system().uptime() < deadline ? Status() : Error(Error::kTimedOut);
+  });
+  return fs.usage();
+}
+
+// Sums up, in the same terms for every source, what its own figures say.
+void report_health(const Traits& traits, bool source_answers, Stats& stats) {
+  const auto is_set = [&](const char* name) { return stats.contains(name) && stats[name] != 0; };
+  const std::pair<const char*, bool> findings[] = {
+      {"health.read_only", traits.read_only || is_set("commit.failed")},
+      {"health.failed", is_set("commit.failed")},
+      {"health.outage", is_set("commit.outage_us") || !source_answers},
+      {"health.damaged", is_set("backend.damaged_blocks") || is_set("backend.damaged_roots")}};
+  for (const auto& [name, holds] : findings) stats[name] = holds ? 1 : 0;
+}
 
 Status send_stats(fuse::Context& context, const Reporter& report, const ControlCall& call) {
   Stats stats;
@@ -24,7 +46,9 @@ Status send_stats(fuse::Context& context, const Reporter& report, const ControlC
   stats["kernel.protocol_minor"] = context.protocol_minor;
   stats["kernel.open_directories"] = context.directories.size();
   if (context.traits.opens_files) stats["kernel.open_files"] = context.files.size();
-  if (const Result<Usage> usage = context.fs.usage(); usage.ok()) {
+  const Result<Usage> usage = usage_without_hanging(context.fs);
+  report_health(context.traits, usage.ok(), stats);
+  if (usage.ok()) {
     stats["space.total_bytes"] = usage->total_bytes;
     stats["space.free_bytes"] = usage->free_bytes;
     stats["space.used_inodes"] = usage->inodes - usage->free_inodes;

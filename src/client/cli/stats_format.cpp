@@ -48,6 +48,14 @@ std::string format_stats_json(const Stats& stats) {
   return json_indented(std::move(fields));
 }
 
+std::string format_rates(const Stats& rates) {
+  std::string text;
+  for (const auto& [name, rate] : rates) {
+    text += fmt::format("  {:<38} {:>13}/s\n", name, format_figure(name, rate));
+  }
+  return text;
+}
+
 std::string format_stats_text(const Stats& stats) {
   std::string text = format_operations(stats);
   std::string_view group;

@@ -10,5 +10,7 @@ namespace bigdir::cli {
 std::string format_stats_json(const Stats& stats);
 // A table of the operations, then the other figures by group, in the units that end their names.
 std::string format_stats_text(const Stats& stats);
+// A line for each figure, as an amount a second.
+std::string format_rates(const Stats& rates);
 
 }  // namespace bigdir::cli

@@ -83,6 +83,7 @@ Status mount_verb(Invocation& call);
 Status umount_verb(Invocation& call);
 Status run_verb(Invocation& call);
 Status stats_verb(Invocation& call);
+Status status_verb(Invocation& call);
 Status forget_verb(Invocation& call);
 Status warm_verb(Invocation& call);
 Status import_verb(Invocation& call);
@@ -105,6 +106,7 @@ inline constexpr Verb kVerbs[] = {
     {"mount", mount_verb, "Mount memory, a volume or an existing directory"},
     {"umount", umount_verb, "Unmount, and wait until everything is stored"},
     {"run", run_verb, "Run a command, with mounts of its own", kLauncherExitCodes},
+    {"status", status_verb, "List the mounts, with their sources and health"},
     {"stats", stats_verb, "Show a mount's operations, latencies, caches and space"},
     {"forget", forget_verb, "Drop what a mounted directory has cached"},
     {"warm", warm_verb, "Fetch a whole tree into the caches, ahead of its use"},

@@ -5,8 +5,7 @@
 
 namespace bigdir {
 
-Result<ControlClient> ControlClient::connect(const MountEntry& mount) {
-  constexpr std::chrono::seconds kAdmissionTimeout{20};
+Result<ControlClient> ControlClient::connect(const MountEntry& mount, Duration timeout) {
   const auto owner = parse_number<uid_t>(mount.option("user_id").value_or(""));
   if (!owner) return Error(EINVAL, "not a FUSE mount");
   Result<ControlSocket> found = ControlSocket::connect(mount.device, *owner);
@@ -14,8 +13,7 @@ Result<ControlClient> ControlClient::connect(const MountEntry& mount) {
     if (Result<ControlSocket> caller = await_call_back(mount); caller.ok()) found = caller.take();
   }
   ControlSocket socket = TRY(std::move(found));
-  if (!socket.ready(kAdmissionTimeout))
-    return Error(Error::kTimedOut, "its server does not answer");
+  if (!socket.ready(timeout)) return no_answer();
   TRY(socket.receive_status());
   return ControlClient(std::move(socket));
 }

@@ -16,7 +16,9 @@ class ControlClient {
   static void ignore_output(std::span<const std::string> /*words*/) {}
 
   // Returns once the server has admitted this user. ECONNREFUSED if no server listens.
-  static Result<ControlClient> connect(const MountEntry& mount);
+  static Result<ControlClient> connect(const MountEntry& mount,
+                                       Duration timeout = std::chrono::seconds(20));
+  static Error no_answer() { return Error(Error::kTimedOut, "its server does not answer"); }
 
   // Sends a command's name and arguments, passes on its output, and returns its status.
   Status call(const Words& command, OutputSink sink = ignore_output) const;
