@@ -216,6 +216,8 @@ class Filesystem {
   virtual void drop_cached(std::string_view /*path*/) {}
 
   virtual Result<Usage> usage() = 0;
+  // The same, within the quotas that apply there.
+  virtual Result<Usage> usage_at(Ino /*ino*/) { return usage(); }
   virtual void report(Stats& stats) = 0;
   // The last call. Drops every lookup count, makes everything durable and releases the source. For
   // a proxy it returns in bounded time even if the source hangs.

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "fs/filesystem.h"
+#include "fs/totals.h"
 
 namespace bigdir {
 
@@ -60,6 +61,17 @@ class LocalFilesystem : public Filesystem {
   // Sets many in one transaction, and keeps the others. Returns the outcome of each.
   virtual Result<std::vector<Status>> set_xattrs(const Caller& caller, Ino ino,
                                                  std::span<const Xattr> xattrs) = 0;
+
+  // A directory and all below it, at once. A file with several names counts under one of them.
+  // ENODATA if there are no totals, as in a volume of format 1.
+  virtual Result<Totals> totals(const Caller& caller, Ino dir) = 0;
+  // As du(1) counts: also the files that have only a further name there. Nothing if it takes a
+  // walk.
+  virtual Result<std::optional<Totals>> disk_usage(const Caller& caller, Ino dir) = 0;
+  // A change that leaves no limit deletes the quota.
+  virtual Status set_quota(const Caller& caller, Ino dir, const QuotaChange& change) = 0;
+  // Those at and below `top`, in order of path.
+  virtual Result<std::vector<QuotaReport>> list_quotas(const Caller& caller, Ino top) = 0;
 
   // Removes a file, an empty directory, or with kTree a directory and all below it. A tree goes
   // atomically, in a time that depends only on its directories. Its space is freed in the

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "engine/backend/s3/rig/bucket_disk.h"
 #include "fs/conformance/operations/files.h"
+#include "fs/conformance/operations/walked_totals.h"
 #include "fs/volume/rig/volume_test.h"
 #include "trust/harness/digest.h"
 
@@ -61,6 +62,16 @@ TEST_F(FormatOne, FindsNamesThroughItsStoredIndex) {
   mount();
   at("many/file-9");
   EXPECT_GT(open_.stat("dirhash.buckets_read"), 0);
+}
+
+TEST_F(FormatOne, GetsItsTotalsFromTheFirstWriter) {
+  options_.read_only = true;
+  mount();
+  EXPECT_EQ(must(fs().disk_usage({}, kRootIno)), std::nullopt);
+  options_.read_only = false;
+  mount();
+  EXPECT_EQ(must(first_wrong_totals(fs())), "");
+  EXPECT_EQ(must(fs().totals({}, kRootIno)).further_names, 1);
 }
 
 TEST_F(FormatOne, CanBeChanged) {

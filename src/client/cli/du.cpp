@@ -79,12 +79,13 @@ Status add_up(Job& job, const DuOptions& options, const std::string& text, ops::
     if (!attr.is_directory() && attr.links > 1 && !linked.insert(attr.ino).second) return {};
     const bool is_shown = member.depth == 0 || (member.depth <= options.max_depth &&
                                                 (attr.is_directory() || options.shows_files));
-    stack.push_back(
-        {is_shown ? join_path(text, member.path) : "", attr.blocks * 512, attr.size, 1});
+    stack.push_back({is_shown ? join_path(text, member.path) : "", attr.blocks * 512, attr.size,
+                     member.inodes});
     return {};
   });
   ProgressSink counted(sink, job.progress(), nullptr);
-  TRY(place.walk({.wanted = ops::Wanted::kAttributes}, counted, job));
+  TRY(place.walk({.wanted = ops::Wanted::kAttributes, .totals_depth = options.max_depth}, counted,
+                 job));
   return pop_to_depth(0);
 }
 

@@ -91,6 +91,7 @@ Status export_verb(Invocation& call);
 Status ls_verb(Invocation& call);
 Status cat_verb(Invocation& call);
 Status du_verb(Invocation& call);
+Status quota_verb(Invocation& call);
 Status find_verb(Invocation& call);
 Status rm_verb(Invocation& call);
 Status info_verb(Invocation& call);
@@ -115,6 +116,7 @@ inline constexpr Verb kVerbs[] = {
     {"ls", ls_verb, "List a directory, or count its entries"},
     {"cat", cat_verb, "Print the contents of files"},
     {"du", du_verb, "Add up the sizes of trees"},
+    {"quota", quota_verb, "Limit the space and the files below a directory"},
     {"find", find_verb, "Search trees, and print or delete what is found"},
     {"rm", rm_verb, "Remove files, or whole trees at once"},
     {"info", info_verb, "Describe a volume"},

@@ -30,7 +30,7 @@ Status PosixFilesystem::fallocate(const Caller& caller, Ino ino, int mode, uint6
   const uint64_t end = offset + length;
   if ((mode & FALLOC_FL_PUNCH_HOLE) != 0) {
     const Demand demand{.bytes = cut_page_bytes(offset) + cut_page_bytes(end), .frees_space = true};
-    return change_contents(caller, ino, demand, WriteMode::kPlain,
+    return change_contents(caller, ino, {}, demand, WriteMode::kPlain,
                            [&](Mutator& store, Inode& file) {
                              if (offset >= file.attr.size) return Status();
                              return store.punch(file, offset, std::min(end, file.attr.size));
@@ -44,17 +44,19 @@ Status PosixFilesystem::fallocate(const Caller& caller, Ino ino, int mode, uint6
   // What is sure to fail should not first fill the store.
   const uint64_t lacking = length - std::min(length, attr.blocks * S_BLKSIZE);
   if (lacking > kMaxAllocationBytes && !store().read_only() &&
-      lacking > TRY(store().usage()).free_bytes) {
-    return Error(ENOSPC);
+      lacking > TRY(usage_at(ino)).free_bytes) {
+    return Error(lacking > TRY(usage()).free_bytes ? ENOSPC : EDQUOT);
   }
 
   for (uint64_t stop = 0; offset < end; offset = stop) {
     TRY(check_interrupt());
     stop = std::min(end, offset - offset % kPageBytes + kMaxAllocationBytes);
     const Demand demand{.bytes = stop - offset + kPageBytes, .in_place = true};
-    TRY(change_contents(caller, ino, demand, WriteMode::kPlain, [&](Mutator& store, Inode& file) {
-      return store.allocate(file, offset, stop, (mode & FALLOC_FL_ZERO_RANGE) != 0);
-    }));
+    TRY(change_contents(caller, ino, {offset, stop - offset}, demand, WriteMode::kPlain,
+                        [&](Mutator& store, Inode& file) {
+                          return store.allocate(file, offset, stop,
+                                                (mode & FALLOC_FL_ZERO_RANGE) != 0);
+                        }));
   }
   return {};
 }

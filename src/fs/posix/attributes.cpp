@@ -66,13 +66,15 @@ Result<Attr> PosixFilesystem::set_attr(const Caller& caller, Ino ino, const Attr
     const bool shrinks = change.size && *change.size < inode.attr.size;
     const uint64_t bytes =
         (xattrs ? xattrs->size() : 0) + (shrinks ? cut_page_bytes(*change.size) : 0);
+    if (change.size && !state_.quotas.empty()) TRY(state_.quotas.check_write(tx, inode, 0, 0));
     Editor editor = TRY(update.admit({.bytes = bytes, .frees_space = shrinks, .in_place = true}));
 
+    const Totals before = weight_of(inode.attr);
     if (shrinks) TRY(editor.store.punch(inode, *change.size, inode.attr.size));
 
     apply_change(change, editor.now(), inode.attr);
     if (xattrs) editor.store.set_property(inode, Property::kXattrs, *xattrs);
-    editor.put(inode, change.size ? Change::Kind::kContents : Change::Kind::kAttributes);
+    change.size ? editor.put_contents(inode, before) : editor.put(inode);
     state_.tree_checks.note_change(inode);
     return inode.attr;
   });

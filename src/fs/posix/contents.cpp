@@ -59,14 +59,15 @@ Result<size_t> PosixFilesystem::write(const Caller& caller, Ino ino, uint64_t of
   }
   bytes = bytes.substr(0, kMaxFileBytes - offset);
   TRY(change_contents(
-      caller, ino, {.bytes = bytes.size(), .in_place = true}, mode,
+      caller, ino, {offset, bytes.size()}, {.bytes = bytes.size(), .in_place = true}, mode,
       [&](Mutator& store, Inode& file) { return store.write(file, offset, bytes); }));
   return bytes.size();
 }
 
 Result<uint64_t> PosixFilesystem::append(const Caller& caller, Ino ino, std::string_view bytes) {
   uint64_t end = 0;
-  TRY(change_contents(caller, ino, {.bytes = bytes.size(), .in_place = true}, WriteMode::kPlain,
+  TRY(change_contents(caller, ino, {std::nullopt, bytes.size()},
+                      {.bytes = bytes.size(), .in_place = true}, WriteMode::kPlain,
                       [&](Mutator& store, Inode& file) -> Status {
                         end = file.attr.size + bytes.size();
                         if (end > kMaxFileBytes) return Error(EFBIG);
@@ -78,12 +79,12 @@ Result<uint64_t> PosixFilesystem::append(const Caller& caller, Ino ino, std::str
 Result<Attr> PosixFilesystem::check_room(Ino ino, uint64_t bytes) {
   return store().view([&](ReadTransaction& tx) -> Result<Attr> {
     if (state_.references.contains(ino)) return Error(Error::kKernelOnly);
-    if (!tx.has_room(bytes)) return Error(EAGAIN);
+    if (!tx.has_room(bytes) || !state_.quotas.empty()) return Error(EAGAIN);
     return TRY(regular_file(tx, ino)).attr;
   });
 }
 
-Status PosixFilesystem::change_contents(const Caller& caller, Ino ino, Demand demand,
+Status PosixFilesystem::change_contents(const Caller& caller, Ino ino, Filled filled, Demand demand,
                                         WriteMode mode,
                                         absl::FunctionRef<Status(Mutator&, Inode&)> change) {
   Update update(state_, caller);
@@ -92,19 +93,24 @@ Status PosixFilesystem::change_contents(const Caller& caller, Ino ino, Demand de
     Inode file = TRY(regular_file(tx, ino));
     if (mode == WriteMode::kUnlessSetId && (file.attr.mode & kSetIdBits) != 0) return Error(EPERM);
     std::optional<std::string> xattrs;
-    if (!caller.is_checked) {
-      file.attr.mode = caller.mode_after_write(file.attr);
+    if (!caller.is_checked) file.attr.mode = caller.mode_after_write(file.attr);
+    if (!caller.is_checked && file.has_xattrs) {
       XattrSet set = TRY(XattrSet::load(tx, file));
       if (set.erase(kCapabilityXattr)) xattrs = TRY(set.encode());
     }
+    if (!state_.quotas.empty()) {
+      TRY(state_.quotas.check_write(tx, file, filled.offset.value_or(file.attr.size),
+                                    filled.length));
+    }
     Editor editor = TRY(update.admit(demand));
 
+    const Totals before = weight_of(file.attr);
     TRY(change(editor.store, file));
 
     if (xattrs) editor.store.set_property(file, Property::kXattrs, *xattrs);
     file.attr.ctime = editor.now();
     if (mode != WriteMode::kKeepMtime) file.attr.mtime = editor.now();
-    editor.put(file, Change::Kind::kContents);
+    editor.put_contents(file, before);
     return {};
   });
 }

@@ -81,7 +81,7 @@ Result<uint64_t> PosixFilesystem::copy_run(const Caller& caller, Ino from, Ino t
   }
   TRY(fallocate(caller, to, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, range.to_offset,
                 run.length));
-  TRY(change_contents(caller, to, {.in_place = true}, WriteMode::kPlain,
+  TRY(change_contents(caller, to, {}, {.in_place = true}, WriteMode::kPlain,
                       [&](Mutator&, Inode& file) {
                         file.attr.size = std::max(file.attr.size, range.to_offset + run.length);
                         return Status();

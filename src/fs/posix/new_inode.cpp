@@ -61,7 +61,8 @@ Status PendingInode::prepare(ReadTransaction& tx, const Caller& caller, const In
 
 Status PendingInode::inherit_acl(ReadTransaction& tx, const Inode& dir, uint32_t umask) {
   uint32_t& mode = inode.attr.mode;
-  std::optional<Acl> acl = TRY(TRY(XattrSet::load(tx, dir)).acl(kDefaultAclName));
+  std::optional<Acl> acl;
+  if (dir.has_xattrs) acl = TRY(TRY(XattrSet::load(tx, dir)).acl(kDefaultAclName));
   if (!acl) {
     mode &= ~(umask & ACCESSPERMS);
     return {};

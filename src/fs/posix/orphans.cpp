@@ -29,6 +29,11 @@ Status PosixFilesystem::reclaim_orphan(Ino ino) {
     Mutator& changes = *TRY(tx.admit({.frees_space = true}));
     changes.destroy(orphan);
     changes.remove_orphan(ino);
+    state_.quotas.release(ino);
+    if (orphan.attr.is_directory()) {
+      state_.ledger.forget(changes, ino);
+      state_.quotas.set(changes, ino, {});
+    }
     return {};
   });
   if (!reclaimed.ok()) {

@@ -1,5 +1,6 @@
 #include "fs/posix/posix.h"
 
+#include "base/log.h"
 #include "fs/posix/posix_filesystem.h"
 #include "fs/posix/rules.h"
 
@@ -30,7 +31,24 @@ PosixFilesystem::PosixFilesystem(std::unique_ptr<Store> opened, const PosixOptio
 Status PosixFilesystem::start() {
   const Status root = ensure_root();
   if (!root.ok()) return root.error().within("the root directory");
+  if (!traits_.read_only) TRY(ensure_totals());
   reclaim_all_orphans();
+  return {};
+}
+
+Status PosixFilesystem::ensure_totals() {
+  TRY(store().update([&](WriteTransaction& tx) -> Status {
+    const Status quotas = state_.quotas.load(tx);
+    TRY(ignoring_damage(quotas));
+    TRY(ignoring_damage(state_.ledger.load(tx)));
+    if (!quotas.ok()) log_line(quotas.error().within("quotas may have been lost").message());
+    return {};
+  }));
+  if (state_.ledger.is_counted()) return {};
+  const Status counted = recount(store(), state_.ledger);
+  // A full or damaged store must still open, so that files can be removed.
+  if (counted.code() != ENOSPC && !counted.is(Error::kDamage)) return counted;
+  log_line(counted.error().within("cannot count the files, so there are no totals").message());
   return {};
 }
 
@@ -51,6 +69,7 @@ Status PosixFilesystem::ensure_root() {
                           .mtime = now,
                           .ctime = now},
                  .parent = kRootIno});
+    state_.ledger.set_counted(changes, true);
     return true;
   }));
   if (!sound) return Error(EIO, "it is missing or damaged");
@@ -67,6 +86,8 @@ Status PosixFilesystem::close() {
   store().begin_closing();
   reclaimer_.stop();
   reclaim_all_orphans();
+  // Nothing is written to a volume that was only looked at.
+  if (state_.ledger.has_added()) state_.ledger.fold(store());
   return store().close();
 }
 

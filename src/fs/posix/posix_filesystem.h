@@ -94,8 +94,20 @@ class PosixFilesystem final : public LocalFilesystem {
   Result<std::vector<Status>> set_xattrs(const Caller& caller, Ino ino,
                                          std::span<const Xattr> xattrs) override;
 
+  // totals.cpp
+  Result<Totals> totals(const Caller& caller, Ino dir) override;
+  Result<std::optional<Totals>> disk_usage(const Caller& caller, Ino dir) override;
+  Status set_quota(const Caller& caller, Ino dir, const QuotaChange& change) override;
+  Result<std::vector<QuotaReport>> list_quotas(const Caller& caller, Ino top) override;
+  Result<Usage> usage_at(Ino ino) override;
+
  private:
   struct Removal;
+  // The range of a file that a change stores. Without an offset, it is appended.
+  struct Filled {
+    std::optional<uint64_t> offset;
+    uint64_t length = 0;
+  };
   // Returns whether it applied anything.
   using XattrChange = absl::FunctionRef<Result<bool>(ReadTransaction&, Inode&, XattrSet&)>;
 
@@ -106,6 +118,9 @@ class PosixFilesystem final : public LocalFilesystem {
   }
 
   Status ensure_root();
+  // Loads the ledger and the quotas, and counts a store that has no totals.
+  Status ensure_totals();
+  Result<std::string> totals_xattr(const Caller& caller, Ino ino, std::string_view figure);
   // A directory that has not been removed, alone or with a tree, and on which the caller has the
   // permissions in `mask`.
   Result<Inode> live_directory(ReadTransaction& tx, const Caller& caller, Ino ino, int mask = X_OK);
@@ -123,8 +138,8 @@ class PosixFilesystem final : public LocalFilesystem {
   void reclaim_all_orphans();
 
   // Runs `change` on a regular file, sets its times, and drops the privileges that a write takes.
-  Status change_contents(const Caller& caller, Ino ino, Demand demand, WriteMode mode,
-                         absl::FunctionRef<Status(Mutator&, Inode&)> change);
+  Status change_contents(const Caller& caller, Ino ino, Filled filled, Demand demand,
+                         WriteMode mode, absl::FunctionRef<Status(Mutator&, Inode&)> change);
   // Copies one run of data or one hole from the start of `range`, and returns its length.
   Result<uint64_t> copy_run(const Caller& caller, Ino from, Ino to, const CopyRange& range,
                             std::span<char> buffer);

@@ -27,6 +27,9 @@ struct Reclaimer::Slice {
     std::string name;
     Position position;
     Target target;
+    Standing standing;
+
+    Entry entry() const { return {name, position, target.inode.ino(), target.inode.attr.type()}; }
   };
 
   Inode dir;
@@ -177,14 +180,18 @@ Result<Reclaimer::Slice> Reclaimer::gather(ReadTransaction& tx, const Cursor& cu
 }
 
 Result<Editor> Reclaimer::remove(Update& update, Slice& slice) {
+  for (Slice::Victim& victim : slice.victims) {
+    TRY(update.read_standing(slice.dir.ino(), victim.entry(), victim.target.inode,
+                             victim.standing));
+  }
   Editor editor =
       TRY(update.admit({.bytes = slice.victims.size() * kRecordBytesPerFile, .frees_space = true}));
 
   const bool is_top = slice.dir.attr.links == 0;
-  for (auto& [name, position, target] : slice.victims) {
-    const Attr& attr = target.inode.attr;
-    editor.unlink(slice.dir, {name, position, attr.ino, attr.type()}, target);
-    if (attr.is_directory()) detached_.erase(attr.ino);
+  for (Slice::Victim& victim : slice.victims) {
+    const Entry entry = victim.entry();
+    editor.unlink(slice.dir, entry, victim.target, victim.standing);
+    if (entry.type == FileType::kDirectory) detached_.erase(entry.ino);
   }
   if (is_top) slice.dir.attr.links = 0;
   editor.put(slice.dir);

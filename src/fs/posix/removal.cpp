@@ -90,18 +90,21 @@ Result<bool> PosixFilesystem::advance(ReadTransaction& tx, Update& update, Remov
   } else if (TRY(has_entries(tx, child))) {
     return Error(ENOTEMPTY);
   }
+  Standing standing;
+  TRY(update.read_standing(dir.ino(), entry, child, standing));
   Editor editor = TRY(update.admit({.frees_space = true}));
 
   if (is_tree) {
     editor.remove_entry(dir, entry);
-    editor.detach(dir, child);
+    editor.detach(dir, entry, child, standing);
+    state_.quotas.start_over();
     child.attr.links = 0;
     editor.put(child);
     editor.store.add_orphan(child.ino());
     reclaimer_.note_detached(removal.tree_check->directories());
     removal.tree = child.ino();
   } else {
-    editor.unlink(dir, entry, target);
+    editor.unlink(dir, entry, target, standing);
   }
   editor.put(dir);
   return true;

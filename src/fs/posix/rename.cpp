@@ -15,11 +15,13 @@ struct RenameEnd {
   std::string_view name;
   std::optional<Entry> entry;
   Inode inode;  // What `entry` leads to.
+  Standing standing;
 
-  Status load(ReadTransaction& tx) {
+  Status load(ReadTransaction& tx, Update& update) {
     entry = TRY(find_entry(tx, dir, name));
-    if (entry) inode = TRY(inode_of(tx, dir.ino(), *entry));
-    return {};
+    if (!entry) return {};
+    inode = TRY(inode_of(tx, dir.ino(), *entry));
+    return update.read_standing(dir.ino(), *entry, inode, standing);
   }
   bool is_directory() const { return inode.attr.is_directory(); }
 };
@@ -59,8 +61,8 @@ Status check_rename(ReadTransaction& tx, const Caller& caller, const RenameEnd& 
 }
 
 void move_inode(Editor& editor, RenameEnd& from, RenameEnd& to) {
-  editor.detach(from.dir, from.inode);
-  editor.attach(to.dir, to.name, to.entry, from.inode);
+  editor.detach(from.dir, *from.entry, from.inode, from.standing);
+  editor.attach(to.dir, to.name, to.entry, from.inode, from.standing);
 }
 
 }  // namespace
@@ -80,9 +82,9 @@ Status PosixFilesystem::rename(const Caller& caller, const Rename& rename) {
 
     RenameEnd from{first_dir, rename.from_name};
     RenameEnd to{crosses ? second_dir : first_dir, rename.to_name};
-    TRY(from.load(tx));
+    TRY(from.load(tx, update));
     if (!from.entry) return Error(ENOENT);
-    TRY(to.load(tx));
+    TRY(to.load(tx, update));
     if (to.entry && !may_replace) return Error(EEXIST);
     if (!to.entry && exchange) return Error(ENOENT);
     if (from.inode.ino() == to.inode.ino()) return {};
@@ -93,6 +95,10 @@ Status PosixFilesystem::rename(const Caller& caller, const Rename& rename) {
     const bool replaces = to.entry && !exchange;
     std::optional<PendingInode> whiteout;
     if (rename.whiteout) TRY(whiteout.emplace(kWhiteout).prepare(tx, caller, from.dir));
+    if (!state_.quotas.empty()) {
+      TRY(state_.quotas.check_move(tx, from.dir.ino(), to.dir.ino()));
+      TRY(state_.quotas.check_room(tx, from.dir.ino(), 0, whiteout ? 1 : 0));
+    }
     Editor editor = TRY(update.admit(
         whiteout ? whiteout->demand() : Demand{.frees_space = replaces, .in_place = exchange}));
 
@@ -105,10 +111,7 @@ Status PosixFilesystem::rename(const Caller& caller, const Rename& rename) {
     } else {
       editor.remove_entry(from.dir, *from.entry);
     }
-    if (replaces) {
-      editor.detach(to.dir, to.inode);
-      editor.drop_link(to.inode);
-    }
+    if (replaces) editor.displace(to.dir, *to.entry, to.inode, to.standing);
     editor.put(first_dir);
     if (crosses) editor.put(second_dir);
     for (const RenameEnd* end : {&from, &to}) {

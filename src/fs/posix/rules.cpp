@@ -49,4 +49,27 @@ Result<Inode> climb_to(ReadTransaction& tx, Inode dir, Ino ancestor) {
   return dir;
 }
 
+Result<std::vector<Ino>> path_upwards(ReadTransaction& tx, Ino dir,
+                                      absl::FunctionRef<bool(Ino)> is_goal) {
+  std::vector<Ino> path{dir};
+  while (path.back() != kRootIno && !is_goal(path.back())) {
+    Result<Inode> found = tx.inode(path.back());
+    if (found.is(Error::kDamage, Error::kNoInode)) break;
+    const Inode inode = TRY(found);
+    // A cycle leads back to the middle of the path in the end.
+    if (inode.attr.links == 0 || inode.parent == path[path.size() / 2]) break;
+    path.push_back(inode.parent);
+  }
+  return path;
+}
+
+Result<Ino> next_removed_tree(ReadTransaction& tx, Ino after) {
+  while ((after = TRY(tx.next_orphan(after))) != kNoIno) {
+    Result<Inode> orphan = tx.inode(after);
+    if (orphan.is(Error::kDamage, Error::kNoInode)) continue;
+    if (TRY(orphan).entries > 0 && orphan->attr.links == 0) break;
+  }
+  return after;
+}
+
 }  // namespace bigdir::posix

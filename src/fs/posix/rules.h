@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "fs/filesystem.h"
 #include "fs/name.h"
@@ -30,6 +31,11 @@ Result<Inode> inode_named(ReadTransaction& tx, const Inode& dir, std::string_vie
 Result<Inode> inode_of(ReadTransaction& tx, Ino dir, const Entry& entry);
 // Follows parents from `dir` up to `ancestor`, the root or a removed directory, whichever is first.
 Result<Inode> climb_to(ReadTransaction& tx, Inode dir, Ino ancestor);
+// `dir` and its ancestors, up to the first that is a `goal`, the root, removed or lost.
+Result<std::vector<Ino>> path_upwards(ReadTransaction& tx, Ino dir,
+                                      absl::FunctionRef<bool(Ino)> is_goal);
+// The lowest orphan beyond `after` that still has entries, or kNoIno.
+Result<Ino> next_removed_tree(ReadTransaction& tx, Ino after);
 
 inline void mark_modified(Inode& inode, Time now) { inode.attr.mtime = inode.attr.ctime = now; }
 

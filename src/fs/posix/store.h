@@ -28,9 +28,10 @@ inline constexpr uint64_t kMaxPropertyBytes = 128 * kKiB;
 
 struct Inode {
   Attr attr;
-  // The directory that last gave it a name. Exact for directories and for files never linked twice.
-  // kNoIno for a file that has never had a name.
+  // Where its name is, or was last. Of several, this is the oldest, until that is removed. kNoIno
+  // for a file that has never had a name. In format 1 it may be wrong once a file has had two.
   Ino parent = kNoIno;
+  Position position{};      // A hint for finding that name, which a store need not keep.
   bool has_xattrs = false;  // Kept by set_property.
 
   // Directories only. The Mutator keeps `entries`, `next_stamp` and `attr.size`.
@@ -51,6 +52,21 @@ struct Entry {
 
 // Returns whether to go on. It may read through the transaction, but not change anything.
 using EntryVisitor = absl::FunctionRef<Result<bool>(const Entry&)>;
+
+// A note is a few bytes that a store keeps for the layer above: see notes.h.
+struct NoteKey {
+  Ino file = kNoIno;
+  uint64_t number = 0;
+
+  friend auto operator<=>(const NoteKey&, const NoteKey&) = default;
+};
+struct NoteRange {
+  NoteKey begin;
+  NoteKey end;
+};
+inline constexpr size_t kMaxNoteBytes = 50;
+// Like an EntryVisitor.
+using NoteVisitor = absl::FunctionRef<Result<bool>(NoteKey, std::string_view note)>;
 
 // The space that a change needs. One that frees space is admitted even when the store is full.
 struct Demand {
@@ -93,6 +109,8 @@ class ReadTransaction {
   virtual Result<Ino> next_orphan(Ino after) = 0;
   // Whether `bytes` of changes would now be admitted, with no wait for a network or a commit.
   virtual bool has_room(uint64_t /*bytes*/) { return false; }
+  // Visits them in order. It treats damage as `list` does.
+  virtual Status notes(NoteRange range, NoteVisitor visit) = 0;
 
  protected:
   ~ReadTransaction() = default;
@@ -128,13 +146,16 @@ class Mutator {
   // Records an inode that has no name, so that it can be reclaimed after a crash.
   virtual void add_orphan(Ino ino) = 0;
   virtual void remove_orphan(Ino ino) = 0;
+  // An empty one is erased.
+  virtual void put_note(NoteKey key, std::string_view note) = 0;
+  virtual void erase_notes(NoteRange range) = 0;
 
   // `find` has just reported the name absent.
-  void add_entry(Inode& dir, std::string_view name, Ino ino, FileType type) {
+  Position add_entry(Inode& dir, std::string_view name, Ino ino, FileType type) {
     const Stamp birth = std::exchange(dir.next_stamp, Stamp{raw(dir.next_stamp) + 1});
     ++dir.entries;
     dir.attr.size += name.size() + kEntryOverheadBytes;
-    insert_entry(dir, birth, name, ino, type);
+    return insert_entry(dir, birth, name, ino, type);
   }
   void remove_entry(Inode& dir, const Entry& entry) {
     --dir.entries;
@@ -142,8 +163,8 @@ class Mutator {
     erase_entry(dir, entry);
   }
   // The store's half of those two. `dir` is as it is after the change.
-  virtual void insert_entry(const Inode& dir, Stamp birth, std::string_view name, Ino ino,
-                            FileType type) = 0;
+  virtual Position insert_entry(const Inode& dir, Stamp birth, std::string_view name, Ino ino,
+                                FileType type) = 0;
   virtual void erase_entry(const Inode& dir, const Entry& entry) = 0;
 
  protected:

@@ -5,6 +5,7 @@
 
 #include "fs/change_event.h"
 #include "fs/posix/damage.h"
+#include "fs/posix/quotas.h"
 #include "fs/posix/references.h"
 #include "fs/posix/tree_check.h"
 
@@ -17,6 +18,16 @@ struct State {
   References references;
   TreeChecks tree_checks;
   ChangeFeed feed;
+  Ledger ledger;
+  Quotas quotas{ledger};
+};
+
+// How a name counts in the totals. It is read before that name is moved or removed.
+struct Standing {
+  bool is_further = false;  // Its file counts under another name.
+  bool is_lost = false;
+  Link heir;     // The further name that takes this one's place, if there is one.
+  Totals below;  // What a directory has folded.
 };
 
 class Update;
@@ -30,21 +41,27 @@ class Editor {
   Time now();
 
   void put(const Inode& inode, Change::Kind changed = Change::Kind::kAttributes);
+  // Puts a file whose contents have changed since it weighed `before`.
+  void put_contents(const Inode& file, const Totals& before);
   // Puts an inode that has just lost a name, or destroys it if nothing else leads to it.
   void drop_link(Inode& inode);
 
-  // These four leave it to the caller to `put` the directory.
+  // These leave it to the caller to `put` the directory.
   // Points `name` at `child`, and puts that. `old` is the name's entry, whose position is kept.
-  void attach(Inode& dir, std::string_view name, const std::optional<Entry>& old, Inode& child);
+  void attach(Inode& dir, std::string_view name, const std::optional<Entry>& old, Inode& child,
+              const Standing& standing = {});
   // Accounts for `child` leaving `dir`, but changes neither the entry nor the child's link count.
-  void detach(Inode& dir, Inode& child);
+  void detach(Inode& dir, const Entry& entry, Inode& child, const Standing& standing);
+  // The same for a name that the child loses for good, with its link.
+  void displace(Inode& dir, const Entry& entry, Inode& child, const Standing& standing);
   void remove_entry(Inode& dir, const Entry& entry);
   // Removes a name, and with it a link of what it leads to.
-  void unlink(Inode& dir, const Entry& entry, Target& target);
+  void unlink(Inode& dir, const Entry& entry, Target& target, const Standing& standing);
 
  private:
   friend Update;
   Editor(Update& update, Mutator& mutator) : store(mutator), update_(update) {}
+  void charge(Ino dir, const Totals& change);
 
   Update& update_;
   std::optional<Time> now_;
@@ -63,9 +80,11 @@ class Update {
   auto run(Body body) {
     auto result = state_.store->update([&](WriteTransaction& tx) {
       tx_ = &tx;
-      return body(static_cast<ReadTransaction&>(tx));
+      auto outcome = body(static_cast<ReadTransaction&>(tx));
+      if (admitted_ != nullptr) state_.ledger.save(*admitted_);
+      return outcome;
     });
-    if (std::exchange(is_admitted_, false)) raise_event();
+    if (std::exchange(admitted_, nullptr) != nullptr) finish();
     if (!result.ok() && is_hidden_by_erofs(result.error())) result = Error(EROFS);
     return result;
   }
@@ -76,10 +95,14 @@ class Update {
                                                                  : Status();
   }
   Status claim(Ino dir, std::string_view name, const std::optional<Entry>& entry) const;
+  // `inode` is what `entry` leads to.
+  Status read_standing(Ino dir, const Entry& entry, const Inode& inode, Standing& standing) {
+    const bool is_plain = inode.attr.links == 1 && state_.quotas.empty();
+    return is_plain ? Status() : read_notes(dir, entry, inode, standing);
+  }
   Result<Editor> admit(Demand demand) {
-    Mutator* mutator = TRY(tx_->admit(demand));
-    is_admitted_ = true;
-    return Editor(*this, *mutator);
+    admitted_ = TRY(tx_->admit(demand));
+    return Editor(*this, *admitted_);
   }
 
  private:
@@ -87,7 +110,8 @@ class Update {
   bool has_lookups(Ino ino) const { return ino == kRootIno || state_.references.contains(ino); }
   bool may_be_cached(Ino ino) const { return records_ && has_lookups(ino); }
   void record(Change change);
-  void raise_event();
+  Status read_notes(Ino dir, const Entry& entry, const Inode& inode, Standing& standing);
+  void finish();
   // Linux reports a read-only filesystem before a lack of permission.
   bool is_hidden_by_erofs(const Error& error) const;
 
@@ -95,7 +119,7 @@ class Update {
   const Caller& caller_;
   const bool records_;
   WriteTransaction* tx_ = nullptr;
-  bool is_admitted_ = false;
+  Mutator* admitted_ = nullptr;
   std::vector<Change> changes_;
   std::forward_list<std::string> names_;  // What `changes_` point to.
 };

@@ -61,6 +61,9 @@ Result<bool> change_xattr(ReadTransaction& tx, const Caller& caller, Inode& inod
 
 Result<std::string> PosixFilesystem::get_xattr(const Caller& caller, Ino ino,
                                                std::string_view name) {
+  if (name.starts_with(kTotalsXattrPrefix)) {
+    return totals_xattr(caller, ino, name.substr(kTotalsXattrPrefix.size()));
+  }
   if (!traits_.xattrs) return Error(EOPNOTSUPP);
   TRY(check_xattr_name(name));
   // `ls -l` asks each file for its label, until it gets EOPNOTSUPP.

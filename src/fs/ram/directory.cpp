@@ -92,7 +92,7 @@ Status Directory::list_subdirectories(Position after, EntryVisitor visit) const 
   return {};
 }
 
-void Directory::add(NameHasher& hasher, std::string_view name, Ino ino, FileType type) {
+Position Directory::add(NameHasher& hasher, std::string_view name, Ino ino, FileType type) {
   CHECK(name.size() <= kMaxNameBytes);
   char* slot = static_cast<char*>(heap().allocate(Record::bytes_for(name), alignof(Record)));
   auto* record = new (slot) Record{ino, next_stamp_, type, static_cast<uint8_t>(name.size())};
@@ -106,6 +106,7 @@ void Directory::add(NameHasher& hasher, std::string_view name, Ino ino, FileType
   }
   if (position != home) displaced_.insert({home, position});
   if (type == FileType::kDirectory) subdirectories_.insert(position);
+  return position;
 }
 
 void Directory::retarget(Position position, Ino ino, FileType type) {

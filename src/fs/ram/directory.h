@@ -45,7 +45,7 @@ class Directory {
   Status list_subdirectories(Position after, EntryVisitor visit) const;
 
   // The name must be absent.
-  void add(NameHasher& hasher, std::string_view name, Ino ino, FileType type);
+  Position add(NameHasher& hasher, std::string_view name, Ino ino, FileType type);
   void retarget(Position position, Ino ino, FileType type);
   void remove(const NameHasher& hasher, Position position);
 

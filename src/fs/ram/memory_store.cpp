@@ -72,6 +72,13 @@ class Contents final : public WriteTransaction, private Mutator {
   }
 
   bool has_room(uint64_t bytes) override { return bytes + kNameReserveBytes <= free_bytes(); }
+  Status notes(NoteRange range, NoteVisitor visit) override {
+    for (auto at = notes_.lower_bound(range.begin); at != notes_.end() && at->first < range.end;
+         ++at) {
+      if (!TRY(visit(at->first, {at->second.bytes.data(), at->second.size}))) break;
+    }
+    return {};
+  }
 
   Result<Mutator*> admit(Demand demand) override {
     if (!demand.frees_space && !demand.in_place) TRY(reserve_space(demand.bytes + kBytesPerFile));
@@ -126,9 +133,9 @@ class Contents final : public WriteTransaction, private Mutator {
     }
   }
 
-  void insert_entry(const Inode& dir, Stamp /*birth*/, std::string_view name, Ino ino,
-                    FileType type) override {
-    entries_of(dir).add(hasher_, name, ino, type);
+  Position insert_entry(const Inode& dir, Stamp /*birth*/, std::string_view name, Ino ino,
+                        FileType type) override {
+    return entries_of(dir).add(hasher_, name, ino, type);
   }
 
   void retarget_entry(const Inode& dir, const Entry& entry, Ino ino, FileType type) override {
@@ -141,6 +148,17 @@ class Contents final : public WriteTransaction, private Mutator {
 
   void add_orphan(Ino ino) override { orphans_.insert(ino); }
   void remove_orphan(Ino ino) override { orphans_.erase(ino); }
+
+  void put_note(NoteKey key, std::string_view note) override {
+    CHECK(note.size() <= kMaxNoteBytes);
+    if (note.empty()) return void(notes_.erase(key));
+    Note& kept = notes_[key];
+    kept.size = note.copy(kept.bytes.data(), kMaxNoteBytes);
+  }
+
+  void erase_notes(NoteRange range) override {
+    notes_.erase(notes_.lower_bound(range.begin), notes_.lower_bound(range.end));
+  }
 
   bool holds_xattrs() const { return holds_xattrs_; }
 
@@ -159,6 +177,11 @@ class Contents final : public WriteTransaction, private Mutator {
   }
 
  private:
+  struct Note {
+    std::array<char, kMaxNoteBytes> bytes;
+    uint8_t size;
+  };
+
   Directory& entries_of(const Inode& dir) const { return *inodes_.at(dir.ino()).directory; }
   const FileData& data_of(const Node& node) const {
     return node.data == nullptr ? no_data_ : *node.data;
@@ -191,6 +214,7 @@ class Contents final : public WriteTransaction, private Mutator {
   InodeTable inodes_{heap_};
   HeapMap<std::pair<Ino, Property>, std::span<char>> properties_{&heap_};
   HeapSet<Ino> orphans_{&heap_};
+  HeapMap<NoteKey, Note> notes_{&heap_};
   const FileData no_data_{&heap_};
   uint64_t next_ino_ = raw(kRootIno);
   bool holds_xattrs_ = false;

@@ -13,6 +13,7 @@ enum InodeFlag : uint8_t {
   kOwnMtime = 4,  // Otherwise it equals the ctime.
   kOwnAtime = 8,  // Otherwise it equals the mtime.
   kHasDevice = 16,
+  kHasPosition = 32,
 };
 
 bool is_file_type(FileType type) {
@@ -50,7 +51,7 @@ Encoder<16 * kMaxNumberBytes> encode_inode(const Inode& inode) {
   const uint8_t flags =
       (inode.has_xattrs ? kHasXattrs : 0) | (inode.holds_linked_file ? kHoldsLinkedFile : 0) |
       (attr.mtime != attr.ctime ? kOwnMtime : 0) | (attr.atime != attr.mtime ? kOwnAtime : 0) |
-      (attr.device != 0 ? kHasDevice : 0);
+      (attr.device != 0 ? kHasDevice : 0) | (inode.position != kListingStart ? kHasPosition : 0);
   Encoder<16 * kMaxNumberBytes> out;
   out.byte(flags);
   out.fixed(attr.mode, 2);
@@ -60,6 +61,7 @@ Encoder<16 * kMaxNumberBytes> encode_inode(const Inode& inode) {
   out.number(attr.size);
   out.number(attr.blocks);
   out.number(raw(inode.parent));
+  if ((flags & kHasPosition) != 0) out.number(raw(inode.position));
   encode_time(out, attr.ctime, {});
   if ((flags & kOwnMtime) != 0) encode_time(out, attr.mtime, attr.ctime);
   if ((flags & kOwnAtime) != 0) encode_time(out, attr.atime, attr.mtime);
@@ -88,6 +90,7 @@ Encoder<16 * kMaxNumberBytes> encode_inode(const Inode& inode) {
   attr.size = in.number<int64_t>();
   attr.blocks = in.number<int64_t>();
   inode.parent = Ino{in.number()};
+  if ((flags & kHasPosition) != 0) inode.position = Position{in.number()};
   attr.ctime = decode_time(in, {});
   attr.mtime = (flags & kOwnMtime) != 0 ? decode_time(in, attr.ctime) : attr.ctime;
   attr.atime = (flags & kOwnAtime) != 0 ? decode_time(in, attr.mtime) : attr.mtime;

@@ -8,6 +8,7 @@
 namespace bigdir {
 
 enum class RecordKind : uint8_t {
+  kNote = 0,
   kInode = 1,
   kEntry = 2,
   kSubdirectory = 3,  // Repeats, without a value, the keys of the entries that are directories.
@@ -30,6 +31,9 @@ constexpr Key entry_key(Ino dir, Position position) {
 }
 constexpr Key page_key(Ino file, uint64_t page) {
   return record_key(RecordKind::kPage, file, page);
+}
+constexpr Key note_record(NoteKey key) {
+  return record_key(RecordKind::kNote, key.file, key.number);
 }
 constexpr Key orphan_key(Ino ino) { return record_key(RecordKind::kOrphan, kNoIno, raw(ino)); }
 

@@ -130,6 +130,15 @@ Result<Ino> VolumeTransaction::next_orphan(Ino after) {
   return found;
 }
 
+Status VolumeTransaction::notes(NoteRange range, NoteVisitor visit) {
+  Status damage;
+  TRY(reader_->scan(
+      {note_record(range.begin), note_record(range.end)},
+      [&](Key key, std::string_view note) { return visit({Ino{key.object()}, key.offset}, note); },
+      &damage));
+  return damage;
+}
+
 Result<Mutator*> VolumeTransaction::admit(Demand demand) {
   in_place_ = demand.in_place;
   TRY(engine_.admit(*writer_, demand.bytes,
@@ -188,12 +197,13 @@ void VolumeTransaction::set_property(Inode& inode, Property which, std::string_v
   }
 }
 
-void VolumeTransaction::insert_entry(const Inode& dir, Stamp birth, std::string_view name, Ino ino,
-                                     FileType type) {
+Position VolumeTransaction::insert_entry(const Inode& dir, Stamp birth, std::string_view name,
+                                         Ino ino, FileType type) {
   const Position position{raw(birth)};
   writer_->insert(entry_key(dir.ino(), position), encode_entry(name, ino, type).view());
   if (type == FileType::kDirectory) writer_->insert(subdirectory_key(dir.ino(), position), {});
   name_index_.added(*writer_, dir, name, position);
+  return position;
 }
 
 void VolumeTransaction::retarget_entry(const Inode& dir, const Entry& entry, Ino ino,

@@ -33,6 +33,7 @@ class VolumeTransaction final : public WriteTransaction, private Mutator {
   bool has_room(uint64_t bytes) override {
     return engine_.writer() != nullptr && engine_.writer()->has_room(*reader_, bytes);
   }
+  Status notes(NoteRange range, NoteVisitor visit) override;
   Result<Mutator*> admit(Demand demand) override;
 
   Status write(Inode& file, uint64_t offset, std::string_view bytes) override;
@@ -47,12 +48,18 @@ class VolumeTransaction final : public WriteTransaction, private Mutator {
   }
   void destroy(const Inode& inode) override;
   void set_property(Inode& inode, Property which, std::string_view value) override;
-  void insert_entry(const Inode& dir, Stamp birth, std::string_view name, Ino ino,
-                    FileType type) override;
+  Position insert_entry(const Inode& dir, Stamp birth, std::string_view name, Ino ino,
+                        FileType type) override;
   void retarget_entry(const Inode& dir, const Entry& entry, Ino ino, FileType type) override;
   void erase_entry(const Inode& dir, const Entry& entry) override;
   void add_orphan(Ino ino) override { writer_->put(orphan_key(ino), {}); }
   void remove_orphan(Ino ino) override { writer_->erase(orphan_key(ino)); }
+  void put_note(NoteKey key, std::string_view note) override {
+    note.empty() ? writer_->erase(note_record(key)) : writer_->put(note_record(key), note);
+  }
+  void erase_notes(NoteRange range) override {
+    writer_->erase(KeyRange{note_record(range.begin), note_record(range.end)});
+  }
 
  private:
   // A follower reads a file that the writer has deleted, but is open here, as it last was.

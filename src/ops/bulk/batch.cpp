@@ -37,7 +37,8 @@ Status replay_member(Decoder& in, MemberSink& sink) {
                 .streamed = in.number() != 0,
                 .depth = in.number<uint32_t>(),
                 .actions = in.number(),
-                .entries = in.number()};
+                .entries = in.number(),
+                .inodes = in.number()};
   const bool is_sparse = in.number() != 0;
   std::vector<Xattr> xattrs;
   for (uint64_t left = in.number<uint16_t>(); left > 0 && in.ok(); --left) {
@@ -87,7 +88,7 @@ Status BatchWriter::add(const Member& member) {
               attr.blocks);
   for (const Time time : {attr.atime, attr.mtime, attr.ctime}) put_time(batch_, time);
   for (const auto text : {member.target, member.link_to, member.contents}) put_text(batch_, text);
-  put_numbers(batch_, member.streamed, member.depth, member.actions, member.entries,
+  put_numbers(batch_, member.streamed, member.depth, member.actions, member.entries, member.inodes,
               member.extents.has_value(), member.xattrs.size());
   for (const Xattr& xattr : member.xattrs) {
     put_text(batch_, xattr.name);

@@ -28,6 +28,14 @@ class LocalPlace final : public Place {
                               {.reach = reach, .check_cancelled = check_cancelled});
   }
 
+  Status set_quota(const QuotaChange& change) override {
+    return paths_.fs().set_quota(paths_.caller(), TRY(paths_.directory(path_)).ino, change);
+  }
+
+  Result<std::vector<QuotaReport>> list_quotas() override {
+    return paths_.fs().list_quotas(paths_.caller(), TRY(paths_.directory(path_)).ino);
+  }
+
  private:
   const Paths paths_;
   const std::string path_;

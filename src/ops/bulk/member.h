@@ -54,6 +54,7 @@ struct Member {
   uint32_t depth = 0;
   Actions actions = 0;
   uint64_t entries = 0;  // Of a directory that is the top, if the walk goes no deeper.
+  uint64_t inodes = 1;   // More for a directory whose size and blocks are those of its whole tree.
   std::optional<std::span<const Extent>> extents;  // Where a sparse file has data.
 };
 

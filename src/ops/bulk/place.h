@@ -45,13 +45,18 @@ class Place {
                                                        Problems& problems) = 0;
   // Only a mounted directory can lose part of a tree. `problems` hears of what stays.
   virtual Result<Freed> remove(Reach reach, CheckCancelled check_cancelled, Problems& problems) = 0;
+  virtual Status set_quota(const QuotaChange& /*change*/) { return no_quotas(); }
+  virtual Result<std::vector<QuotaReport>> list_quotas() { return no_quotas(); }
+
+ private:
+  static Error no_quotas() { return {ENOTSUP, "only a volume and mem: have quotas"}; }
 };
 
 inline Error unremovable_place() {
   return {EINVAL, "a root, '.' or '..' cannot be removed; 'find -delete' empties it"};
 }
 
-// Changes by `walk` and `remove` are left for the caller to sync.
+// Changes by `walk`, `remove` and `set_quota` are left for the caller to sync.
 std::unique_ptr<Place> local_place(const Paths& paths, std::string path, LastLink last_link);
 
 }  // namespace bigdir::ops

@@ -89,7 +89,7 @@ void Query::encode(std::string& out) const {
   put_texts(out, excluded.patterns);
   put_text(out, top_name);
   put_text(out, top_path);
-  put_numbers(out, deletes, steps.size());
+  put_numbers(out, deletes, totals_depth, steps.size());
   for (const Step& step : steps) {
     put_test(out, step.test);
     put_numbers(out, step.actions, step.if_true, step.if_false);
@@ -103,7 +103,8 @@ Query Query::decode(Decoder& in) {
               .excluded = {take_texts(in)},
               .top_name = std::string(take_text(in)),
               .top_path = std::string(take_text(in)),
-              .deletes = in.number() != 0};
+              .deletes = in.number() != 0,
+              .totals_depth = in.number<uint32_t>()};
   for (uint64_t left = in.number<uint16_t>(); left > 0 && in.ok(); --left) {
     Step step{take_test(in), in.number(), in.number<uint32_t>(), in.number<uint32_t>()};
     if (std::min(step.if_true, step.if_false) <= query.steps.size()) in.fail();

@@ -72,6 +72,8 @@ struct Query {
   std::string top_path;
   // Allows kDelete. A directory then comes after its entries, and is tested again at that time.
   bool deletes = false;
+  // A directory at this depth may come with its totals, in place of all that is below it.
+  uint32_t totals_depth = UINT32_MAX;
 
   bool needs_attributes() const;
   Actions actions_for(const Candidate& file) const;

@@ -121,6 +121,7 @@ class Walker {
     const Actions actions = actions_for(attr);
     const bool descends =
         attr.is_directory() && levels_.size() < query_.max_depth && (actions & kPrune) == 0;
+    if (descends && levels_.size() == query_.totals_depth && TRY(send_totals(attr))) return {};
     if (!(descends && query_.deletes)) TRY(act(actions, attr, contents));
     if (!descends) return {};
 
@@ -128,6 +129,27 @@ class Walker {
     if (!listing.ok()) return problems_.skip(path_, listing.error());
     levels_.push_back({attr, path_.size(), listing.take()});
     return {};
+  }
+
+  // False if the directory must be walked.
+  Result<bool> send_totals(const Attr& dir) {
+    if (!query_.excluded.patterns.empty() || !query_.steps.empty()) return false;
+    if (!levels_.empty()) {
+      // A file with names in two directories would count in both.
+      if (!top_totals_) top_totals_ = fs_.totals(caller_, top_->attr->ino);
+      if (!top_totals_->ok() || (*top_totals_)->further_names > 0) return false;
+    }
+    const Result<std::optional<Totals>> found = fs_.disk_usage(caller_, dir.ino);
+    if (found.gave_up()) return found.error();
+    if (!found.ok() || !*found) return false;
+    Member member{.path = path_,
+                  .attr = dir,
+                  .depth = static_cast<uint32_t>(levels_.size()),
+                  .inodes = (*found)->inodes()};
+    member.attr.size = (*found)->apparent_bytes;
+    member.attr.blocks = (*found)->blocks;
+    TRY(sink_.add(member));
+    return true;
   }
 
   Result<std::unique_ptr<Listing>> open_listing(Ino dir) {
@@ -174,6 +196,7 @@ class Walker {
   MemberLoader loader_;
 
   const Located* top_ = nullptr;
+  std::optional<Result<Totals>> top_totals_;
   std::deque<Level> levels_;
   std::string path_;
   std::vector<FileRead> reads_;

@@ -82,6 +82,29 @@ class PlaceCall final : private Problems {
     return reply(data);
   }
 
+  Status set_quota(Decoder& request) {
+    QuotaChange change;
+    for (std::optional<uint64_t>* limit : {&change.bytes, &change.inodes}) {
+      const bool is_given = request.number() != 0;
+      if (const uint64_t value = request.number(); is_given) *limit = value;
+    }
+    if (!request.done()) return malformed_message();
+    if (read_only_) return Error(EROFS);
+    TRY(place_.set_quota(change));
+    return fs_.sync(kRootIno);
+  }
+
+  Status list_quotas() {
+    kernel_.write_back();
+    for (const QuotaReport& one : TRY(place_.list_quotas())) {
+      std::string data;
+      put_text(data, one.path);
+      put_numbers(data, one.quota.bytes, one.quota.inodes, one.used_bytes, one.used_inodes);
+      TRY(call_.socket.send(data));
+    }
+    return {};
+  }
+
  private:
   void report(std::string_view path, const Error& error) override {
     append_problem(problems_, path, error);
@@ -135,7 +158,7 @@ Status serve_place(const ControlCall& call, LocalFilesystem* fs, const ServedMou
   if (fs == nullptr) return Error(ENOTSUP, "it is in a mounted directory");
   const Anchor anchor = TRY(identify_anchor(std::move(call.descriptor), mount));
   Decoder request(data);
-  const PlaceOperation operation = take_enum(request, PlaceOperation::kRemove);
+  const PlaceOperation operation = take_enum(request, PlaceOperation::kListQuotas);
   const std::string path(take_text(request));
   if (!request.ok()) return malformed_message();
 
@@ -148,6 +171,8 @@ Status serve_place(const ControlCall& call, LocalFilesystem* fs, const ServedMou
   const std::unique_ptr<Place> place = local_place(paths, path, LastLink::kKeep);
   PlaceCall work(call, *fs, kernel, *place, anchor.read_only);
   if (operation == PlaceOperation::kWalk) return work.walk(request);
+  if (operation == PlaceOperation::kSetQuota) return work.set_quota(request);
+  if (operation == PlaceOperation::kListQuotas) return work.list_quotas();
   return operation == PlaceOperation::kImport ? work.import(request) : work.remove(request);
 }
 

@@ -122,6 +122,27 @@ class RemotePlace final : public Place {
     return take_enum(in, Freed::kLater);
   }
 
+  Status set_quota(const QuotaChange& change) override {
+    std::string data;
+    for (const auto& limit : {change.bytes, change.inodes}) {
+      put_numbers(data, limit.has_value(), limit.value_or(0));
+    }
+    const ControlClient server = TRY(request(PlaceOperation::kSetQuota, data));
+    return TRY(await_data(server, data)) ? malformed_message() : Status();
+  }
+
+  Result<std::vector<QuotaReport>> list_quotas() override {
+    const ControlClient server = TRY(request(PlaceOperation::kListQuotas, ""));
+    std::vector<QuotaReport> reports;
+    for (std::string data; TRY(await_data(server, data));) {
+      Decoder in(data);
+      reports.push_back(
+          {std::string(take_text(in)), {in.number(), in.number()}, in.number(), in.number()});
+      if (!in.done()) return malformed_message();
+    }
+    return reports;
+  }
+
  private:
   Result<ControlClient> request(PlaceOperation operation, std::string_view details) const {
     const UniqueFd anchor(::open(anchor_.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));

@@ -21,13 +21,15 @@
 //                                        was asked about, and a batch of problems. The request is
 //                                        answered likewise.
 //   kRemove                          <-  how it was freed; any message before that cancels it
+//   kSetQuota                        <-  nothing
+//   kListQuotas                      <-  a message for each
 //
 // The server ends with the command's status, which may come in place of any message.
 namespace bigdir::ops {
 
 inline constexpr const char* kPlaceCommand = "place";
-enum class PlaceOperation : uint8_t { kWalk, kImport, kRemove };
 enum class ImportStep : uint8_t { kTake, kFindUnchanged, kFinishPartial, kFinishWhole };
+enum class PlaceOperation : uint8_t { kWalk, kImport, kRemove, kSetQuota, kListQuotas };
 
 // `path` starts at the directory `anchor`, which lies in `mount`.
 std::unique_ptr<Place> remote_place(MountEntry mount, std::string anchor, std::string path);

@@ -65,8 +65,8 @@ Status on_access(Request& request, fuse_ino_t ino, int mask) {
   return request.fs.access(kKernelCaller, Ino{ino}, mask);
 }
 
-Status on_statfs(Request& request, fuse_ino_t /*ino*/) {
-  const Usage usage = TRY(request.fs.usage());
+Status on_statfs(Request& request, fuse_ino_t ino) {
+  const Usage usage = TRY(request.fs.usage_at(Ino{ino}));
   struct statvfs figures{};
   // A mounted directory may count in smaller blocks.
   const uint64_t unit = request.context.traits.opens_files

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "fs/totals.h"
 #include "server/fuse/operations.h"
 #include "server/fuse/request.h"
 #include "server/fuse/set_id.h"
@@ -17,7 +18,11 @@ Status reply_sized(Request& request, std::string_view bytes, size_t capacity) {
 }
 
 Status on_getxattr(Request& request, fuse_ino_t ino, const char* name, size_t capacity) {
-  return reply_sized(request, TRY(request.fs.get_xattr(kKernelCaller, Ino{ino}, name)), capacity);
+  // The kernel has checked that the user may read the directory, but totals need more.
+  const Caller caller = std::string_view(name).starts_with(kTotalsXattrPrefix)
+                            ? Caller{.uid = request.caller().uid, .client = Client::kKernel}
+                            : kKernelCaller;
+  return reply_sized(request, TRY(request.fs.get_xattr(caller, Ino{ino}, name)), capacity);
 }
 
 Status on_listxattr(Request& request, fuse_ino_t ino, size_t capacity) {

@@ -55,6 +55,10 @@ class FickleTransaction final : public WriteTransaction, private Mutator {
     TRY(may_miss());
     return inner_.next_orphan(after);
   }
+  Status notes(NoteRange range, NoteVisitor visit) override {
+    TRY(may_miss());
+    return inner_.notes(range, visit);
+  }
   Result<Mutator*> admit(Demand demand) override {
     TRY(may_miss());
     if (faults_.read_only) return Error(EROFS);
@@ -85,9 +89,9 @@ class FickleTransaction final : public WriteTransaction, private Mutator {
   void set_property(Inode& inode, Property which, std::string_view value) override {
     changing(inode).set_property(inode, which, value);
   }
-  void insert_entry(const Inode& dir, Stamp birth, std::string_view name, Ino ino,
-                    FileType type) override {
-    changing(dir).insert_entry(dir, birth, name, ino, type);
+  Position insert_entry(const Inode& dir, Stamp birth, std::string_view name, Ino ino,
+                        FileType type) override {
+    return changing(dir).insert_entry(dir, birth, name, ino, type);
   }
   void retarget_entry(const Inode& dir, const Entry& entry, Ino ino, FileType type) override {
     changing().retarget_entry(dir, entry, ino, type);
@@ -97,6 +101,8 @@ class FickleTransaction final : public WriteTransaction, private Mutator {
   }
   void add_orphan(Ino ino) override { changing().add_orphan(ino); }
   void remove_orphan(Ino ino) override { changing().remove_orphan(ino); }
+  void put_note(NoteKey key, std::string_view note) override { changing().put_note(key, note); }
+  void erase_notes(NoteRange range) override { changing().erase_notes(range); }
 
  private:
   Status may_miss() {

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "fs/volume/check/name_index.h"
+#include "fs/volume/check/totals.h"
 
 namespace bigdir::check {
 namespace {
@@ -11,9 +12,9 @@ namespace {
 // Only so many of a directory's names are compared with each other.
 constexpr uint64_t kMaxNamesCompared = 1'000'000;
 
-// `dir` is null if its inode is lost.
-void check_target(View& view, const Inode* dir, const Entry& entry, LinkTally& links,
-                  Findings& findings) {
+// `dir` and `totals` are null if its inode is lost.
+void check_target(View& view, const Inode* dir, TotalsCheck* totals, const Entry& entry,
+                  LinkTally& links, Findings& findings) {
   const Result<Inode> target = view.inode(entry.ino);
   if (!target.ok()) {
     return findings.add(entry.ino, "its attributes are lost: " + target.error().message());
@@ -21,6 +22,7 @@ void check_target(View& view, const Inode* dir, const Entry& entry, LinkTally& l
   links.count_entry(entry.ino);
   if (target->attr.type() != entry.type) findings.add(entry.ino, "its entry has the wrong type");
   if (dir == nullptr) return;
+  totals->count_entry(entry, *target);
   if (target->attr.is_directory()) {
     if (target->parent != dir->ino()) findings.add(entry.ino, "it has the wrong parent");
   } else if (!dir->holds_linked_file && (target->attr.links > 1 || target->parent != dir->ino())) {
@@ -65,8 +67,9 @@ Inode climb(View& view, Inode inode, absl::FunctionRef<bool(const Inode& parent)
 
 void check_entries_alone(View& view, Ino dir, LinkTally& links, Findings& findings,
                          ProgressMeter& meter) {
-  for_each_entry(view, dir, findings, meter,
-                 [&](const Entry& entry) { check_target(view, nullptr, entry, links, findings); });
+  for_each_entry(view, dir, findings, meter, [&](const Entry& entry) {
+    check_target(view, nullptr, nullptr, entry, links, findings);
+  });
 }
 
 void check_directory(View& view, const Inode& dir, LinkTally& links, Findings& findings,
@@ -77,6 +80,7 @@ void check_directory(View& view, const Inode& dir, LinkTally& links, Findings& f
     index.emplace(view, dir, **manifest);
   }
 
+  TotalsCheck totals(view, dir, findings);
   View::Cursor marker = view.all_of(RecordKind::kSubdirectory, dir.ino());
   absl::flat_hash_set<uint64_t> name_hashes;
   bool markers_match = true;
@@ -92,7 +96,7 @@ void check_directory(View& view, const Inode& dir, LinkTally& links, Findings& f
     }
     bytes += entry.name.size() + kEntryOverheadBytes;
     if (index) index->count_entry(entry);
-    check_target(view, &dir, entry, links, findings);
+    check_target(view, &dir, &totals, entry, links, findings);
     if (entry.type != FileType::kDirectory) return;
     ++subdirectories;
     // Where the list is lost, the entries serve instead.
@@ -106,6 +110,7 @@ void check_directory(View& view, const Inode& dir, LinkTally& links, Findings& f
   if (entries != dir.entries) {
     return complain(fmt::format("{} entries can be read, of {}", entries, dir.entries));
   }
+  totals.finish();
   if (bytes != dir.attr.size) complain(fmt::format("its size should be {}", bytes));
   if (dir.attr.links != 0 && dir.attr.links != 2 + subdirectories) {
     complain(fmt::format("it has {} subdirectories, but {} links", subdirectories, dir.attr.links));

@@ -4,6 +4,7 @@
 
 #include "fs/posix/xattr_set.h"
 #include "fs/volume/check/stored_pages.h"
+#include "fs/volume/check/totals.h"
 
 namespace bigdir::check {
 namespace {
@@ -35,6 +36,7 @@ class FileCheck {
       check_owners(kind);
     }
     check_orphans();
+    check_notes(view_, findings_, meter_);
     check_whole();
     links_.report(findings_);
     return counts_;
@@ -151,9 +153,8 @@ class FileCheck {
       findings_.add(kRootIno, "the root directory is lost");
     }
     if (!has_sound_counters(counters)) findings_.add("the next inode number is out of range");
-    for (const KeyRange& unknown :
-         {KeyRange{{}, inode_key(kNoIno)}, KeyRange{Key::of(raw(RecordKind::kPage) + 1, 0, 0)}}) {
-      if (View::Cursor(view_, unknown).valid()) findings_.add("some records are of no known kind");
+    if (View::Cursor(view_, {Key::of(raw(RecordKind::kPage) + 1, 0, 0)}).valid()) {
+      findings_.add("some records are of no known kind");
     }
   }
 

@@ -2,6 +2,7 @@
 
 #include "engine/backend/file/file_backend.h"
 #include "fs/local_filesystem.h"
+#include "fs/posix/notes.h"
 #include "fs/posix/posix.h"
 #include "fs/ram/memory_store.h"
 #include "fs/volume/name_index/run.h"
@@ -114,6 +115,19 @@ TEST_F(Hostile, CheckFindsRecordsThatDisagree) {
   expect_problem("/deep: it has the name 'er' twice");
   put(Key::of(9, 1, 1), "?");
   expect_problem("of no known kind");
+}
+
+TEST_F(Hostile, CheckFindsWrongTotalsAndLinks) {
+  erase(note_record(posix::note_key(posix::NoteList::kFolded, at("many"))));
+  put(note_record(posix::note_key(posix::NoteList::kUnfolded, at("many"))),
+      posix::encode_unfolded({.files = 1}));
+  expect_problem("/many: its totals are wrong");
+  edit(at("data"), [](Inode& inode) { inode.position = Position{99}; });
+  expect_problem("/data: it does not know where its name is");
+  const posix::Link nowhere{kRootIno, Position{99}};
+  put(note_record(posix::further_name_key(at("data"), nowhere)),
+      posix::encode_link(nowhere).view());
+  expect_problem("/data: it lists a name that it does not have");
 }
 
 TEST_F(Hostile, CheckFindsAnIndexThatMissesAName) {
