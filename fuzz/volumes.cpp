@@ -10,6 +10,7 @@
 #include "fs/local_filesystem.h"
 #include "fs/posix/posix.h"
 #include "fs/ram/memory_store.h"
+#include "fs/volume/diff.h"
 #include "fs/volume/rig/sample.h"
 #include "fuzz/targets.h"
 #include "support/fake_environment.h"
@@ -160,6 +161,10 @@ void fuzz_volume(std::string_view input) {
 
   VolumeOptions options = test::tiny_options();
   options.tuning.cache_bytes = kMiB;
+  if (const auto backend = test::read_sim_backend(*disk); backend.ok()) {
+    (void)diff_volume(**backend, test::kSampleSnapshot, "", options, environment,
+                      [](const PathChange& /*change*/) { return Status(); });
+  }
   const bool rolls_back = input.size() % 3 == 2;
   if (auto backend = disk->open_backend(OpenMode::kWrite, environment); backend.ok() && rolls_back)
     (void)roll_back_volume(backend.take(), options, test::kSampleSnapshot, environment);
@@ -167,7 +172,10 @@ void fuzz_volume(std::string_view input) {
   if (!open.ok()) return;
   (void)open->volume->engine().writer()->mend();
   (void)open->fs->reclaim([](uint64_t /*files*/) { return Status(); });
+  (void)open->fs->set_quota({}, kRootIno, {.bytes = kGiB});
   Rummage(*open->fs).directory(kRootIno);
+  (void)open->fs->disk_usage({}, kRootIno);
+  (void)open->fs->list_quotas({}, kRootIno);
   (void)open->volume->engine().writer()->create_snapshot("later");
   (void)open->volume->engine().writer()->delete_snapshot(test::kSampleSnapshot);
   environment.sleep(10s);

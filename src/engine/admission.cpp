@@ -30,6 +30,7 @@ Status Admission::admit(kv::WriteTransaction& tx, uint64_t bytes, Intent intent)
   TRY(admit_to_memory(tx, bytes));
   if (intent == Intent::kUndecided) bytes = std::min(bytes, kMaxPageBytes);
   TRY(admit_to_disk(tx, bytes + bytes / kBytesPerOverheadByte + kTransactionBytes, intent));
+  if (byte_cap_ != 0) TRY(admit_to_byte_cap(tx, bytes, intent));
   scheduler_.expect_change(state);
   return {};
 }
@@ -110,6 +111,24 @@ Status Admission::admit_to_disk(kv::WriteTransaction& tx, uint64_t bytes, Intent
     TRY(checkpointer_.jobs().run([this, bytes, intent] { return reclaim_space(bytes, intent); }));
     ticket.may_use_reserve = true;
     return {};
+  });
+}
+
+Status Admission::admit_to_byte_cap(kv::WriteTransaction& tx, uint64_t bytes, Intent intent) {
+  const uint64_t used = checkpointer_.needed_bytes() + committer_.written_bytes() +
+                        pending_write_bytes(tx.state(), context_.settings) + bytes;
+  kv::WriteTransaction::Ticket& ticket = tx.ticket();
+  ticket.spare_bytes = std::min(ticket.spare_bytes, std::max(byte_cap_, used) - used);
+  if (used <= byte_cap_ || intent == Intent::kFree || intent == Intent::kUndecided) return {};
+  // An overwrite frees as much as it takes, unless a snapshot holds that.
+  if (intent == Intent::kReplace && used - bytes <= byte_cap_ + byte_cap_ / 8) return {};
+  if (std::exchange(ticket.may_use_reserve, true)) return Error(ENOSPC);
+  // Only a checkpoint counts what has been freed.
+  return tx.restart([this] {
+    return checkpointer_.jobs().run([this] {
+      const Lock checkpointing(checkpointer_.mutex);
+      return checkpointer_.has_changes() ? checkpointer_.checkpoint() : Status();
+    });
   });
 }
 

@@ -11,14 +11,16 @@ namespace bigdir {
 // or checkpoint that it waits for.
 class Admission {
  public:
+  // `byte_cap` limits what a bucket needs, whose segments are seldom full. Zero is no limit.
   Admission(EngineContext& context, SlotPool& slots, Committer& committer,
-            Checkpointer& checkpointer, Cleaner& cleaner, Scheduler& scheduler)
+            Checkpointer& checkpointer, Cleaner& cleaner, Scheduler& scheduler, uint64_t byte_cap)
       : context_(context),
         slots_(slots),
         committer_(committer),
         checkpointer_(checkpointer),
         cleaner_(cleaner),
-        scheduler_(scheduler) {}
+        scheduler_(scheduler),
+        byte_cap_(byte_cap) {}
 
   Status admit(kv::WriteTransaction& tx, uint64_t bytes, Intent intent) REQUIRES(context_.mutex);
   // Whether `bytes` of changes would be admitted with no more than a short pause. In a bucket even
@@ -29,6 +31,8 @@ class Admission {
  private:
   Status admit_to_memory(kv::WriteTransaction& tx, uint64_t bytes) REQUIRES(context_.mutex);
   Status admit_to_disk(kv::WriteTransaction& tx, uint64_t bytes, Intent intent)
+      REQUIRES(context_.mutex);
+  Status admit_to_byte_cap(kv::WriteTransaction& tx, uint64_t bytes, Intent intent)
       REQUIRES(context_.mutex);
   Status drain_memtable();
   // Frees enough space for a transaction of `bytes` and its reserve, or gives ENOSPC.
@@ -45,6 +49,7 @@ class Admission {
   Checkpointer& checkpointer_;
   Cleaner& cleaner_;
   Scheduler& scheduler_;
+  const uint64_t byte_cap_;
 
   WriteThrottle page_throttle_ GUARDED_BY(context_.mutex);
   WriteThrottle memtable_throttle_ GUARDED_BY(context_.mutex);

@@ -4,31 +4,23 @@
 
 #include <algorithm>
 
-#include "base/interrupt.h"
+#include "engine/displacement.h"
 #include "engine/page_reads.h"
-#include "engine/recovery.h"
 
 namespace bigdir {
 namespace {
 
 Status copy_segment(Backend& from, Backend& to, uint32_t slot, const Segment& segment) {
   const SegmentId id{slot, segment.serial};
-  std::string buffer;
-  for (uint64_t offset = 0; offset < segment.length; offset += buffer.size()) {
-    TRY(check_interrupt());
-    buffer.assign(std::min(segment.length - offset, kMiB), '\0');
-    // A writer may delete a segment that is in its grace period at any moment.
-    if (segment.unneeded_since == 0) TRY(from.named(from.read(id, offset, buffer)));
-    buffer.resize(round_up(buffer.size(), kSectorBytes));
-    TRY(to.named(to.write(id, offset, buffer)));
-  }
+  // A writer may delete a segment that is in its grace period at any moment.
+  if (segment.unneeded_since != 0) return end_file_with(to, slot, segment);
+  TRY(copy_sectors(from, to, id, 0, segment.length));
   return to.named(to.seal(id));
 }
 
 Status copy_segments(Backend& from, Backend& to, const UsageTable::Segments& segments) {
   absl::btree_multimap<uint64_t, uint32_t> slots;  // By serial, the order of a bucket's read-ahead.
   for (const auto& [slot, segment] : segments) {
-    // A file that ends before its last slot would pass for truncated.
     const bool ends_file = to.traits().appends && slot == segments.rbegin()->first;
     if (segment.unneeded_since == 0 || ends_file) slots.emplace(segment.serial, slot);
   }
@@ -37,7 +29,7 @@ Status copy_segments(Backend& from, Backend& to, const UsageTable::Segments& seg
 }
 
 // Reads every block that the superblock leads to, and what snapshots share with it only once.
-Status verify_blocks(Backend& backend, const Recovered& recovered, const ChangeSet& logged) {
+Status verify_blocks(Backend& backend, const Recovered& recovered, EngineContext& source) {
   constexpr size_t kPagesAtOnce = 1024;
   std::vector<PageRead> pages;
   const auto read_pending = [&] {
@@ -57,40 +49,67 @@ Status verify_blocks(Backend& backend, const Recovered& recovered, const ChangeS
   for (const Snapshot& snapshot : recovered.usage_table.list_snapshots()) {
     TRY(for_each_block_in_tree(backend, snapshot.checkpoint.tree, visit));
   }
-  for (ChangeSet::Cursor at(logged, Key::of(kPageKind, 0, 0)); is_page(at.key()); at.next()) {
-    if (at.change().state == KeyChange::State::kValue) {
-      TRY(visit(BlockKind::kPage, TRY(parse_pointer(at.change().bytes()))));
-    }
-  }
+  TRY(for_each_logged_page(source, [&](const Pointer& page) -> Status {
+    TRY(visit(BlockKind::kPage, page));
+    return {};
+  }));
   return read_pending();
 }
 
 }  // namespace
 
-Status copy_volume(Backend& from, Backend& to, Environment& environment) {
-  EngineContext context(from, {.read_only = true}, environment);
-  Recovered recovered = TRY(from.named(recover(context)));
+Result<Recovered> recover_to_copy(EngineContext& context) {
+  const Backend& backend = context.backend;
+  Recovered recovered = TRY(backend.named(recover(context)));
   if (!recovered.losses.empty())
-    return Error(Error::kDamage, recovered.losses.front()).within(from.name());
+    return Error(Error::kDamage, recovered.losses.front()).within(backend.name());
   if ((recovered.superblock.writer_features & ~kKnownWriterFeatures) != 0) {
     return Error(ENOTSUP, "this bigdir can read its newer format, but not copy it")
-        .within(from.name());
+        .within(backend.name());
   }
+  return recovered;
+}
 
-  const bool to_file = to.traits().appends;
-  // A cap counts each segment as full, and most of a bucket's are not.
-  if (!to_file) recovered.superblock.cap_bytes = 0;
+Status end_file_with(Backend& file, uint32_t slot, const Segment& segment) {
+  const uint64_t end = std::max(round_up(segment.length, kSectorBytes), kSectorBytes);
+  return file.named(
+      file.write({slot, segment.serial}, end - kSectorBytes, std::string(kSectorBytes, 0)));
+}
+
+Superblock superblock_for_copy(Superblock original, const Backend& from, const Backend& to,
+                               Environment& environment) {
+  // A file's cap counts each segment as full, and most of a bucket's are not.
+  if (from.traits().appends != to.traits().appends) original.cap_bytes = 0;
+  original.origin = original.revision();
+  original.branch = environment.random() | 1;
+  original.displacement = {};
+  return original;
+}
+
+Status for_each_logged_page(EngineContext& context,
+                            absl::FunctionRef<Status(const Pointer&)> visit) {
+  const ChangeSet& logged =
+      *context.peek([](const State& state) { return &state.active->changes(); });
+  for (ChangeSet::Cursor at(logged, Key::of(kPageKind, 0, 0)); is_page(at.key()); at.next()) {
+    if (at.change().state == KeyChange::State::kValue)
+      TRY(visit(TRY(parse_pointer(at.change().bytes()))));
+  }
+  return {};
+}
+
+Status copy_volume(Backend& from, Backend& to, Environment& environment) {
+  EngineContext context(from, {.read_only = true}, environment);
+  const Recovered recovered = TRY(recover_to_copy(context));
   to.format(from.segment_bytes());
   TRY(copy_segments(from, to, TRY(segments_in_use(recovered))));
 
   // Verify the copy, unless it is an upload of a file: uploads have checksums of their own, and the
   // file is quicker to read.
-  const ChangeSet& logged =
-      *context.peek([](const State& state) { return &state.active->changes(); });
-  const bool reads_original = from.traits().appends && !to_file;
-  const Status sound = verify_blocks(reads_original ? from : to, recovered, logged);
+  const bool reads_original = from.traits().appends && !to.traits().appends;
+  const Status sound = verify_blocks(reads_original ? from : to, recovered, context);
   TRY((reads_original || sound.is(Error::kDamage) ? from : to).named(sound));
-  return to.named(to.write_superblock(encode_superblock(recovered.superblock)));
+  return to.named(to.write_superblock(
+      encode_superblock(superblock_for_copy(recovered.superblock, from, to, environment))));
 }
 
 }  // namespace bigdir

@@ -17,13 +17,23 @@ enum SuperblockTag : uint8_t {
   kUuidTag = 1,
   kTimelineTag = 2,
   kCountersTag = 3,
-  kSingleNodesTag = 4
+  kSingleNodesTag = 4,
+  kOriginTag = 16,
+  kDisplacementTag = 17
 };
 
 void decode_superblock_field(uint64_t tag, Decoder& in, Superblock& superblock) {
   if (tag == kUuidTag) superblock.uuid = {in.fixed(8), in.fixed(8)};
   if (tag == kTimelineTag) superblock.timeline = Timeline{in.number()};
   if (tag == kSingleNodesTag) superblock.checkpoint.has_single_nodes = true;
+  if (tag == kOriginTag) {
+    superblock.branch = in.number();
+    superblock.origin = {in.number(), Generation{in.number()}, in.number()};
+  }
+  if (tag == kDisplacementTag) {
+    superblock.displacement = {in.number(), in.number<uint32_t>(), in.number<uint32_t>(),
+                               in.number<uint32_t>()};
+  }
   if (tag != kCountersTag) return;
   for (uint64_t& counter : std::span(superblock.counters).subspan(kFormatOneCounters))
     counter = in.number();
@@ -59,6 +69,16 @@ std::string encode_superblock(const Superblock& superblock) {
   encode_numbers(out, kTimelineTag, std::array{raw(superblock.timeline)});
   encode_numbers(out, kCountersTag, counters.subspan(kFormatOneCounters));
   if (superblock.checkpoint.has_single_nodes) encode_field(out, kSingleNodesTag, {});
+  if (const Revision& origin = superblock.origin; superblock.branch != 0) {
+    encode_numbers(
+        out, kOriginTag,
+        std::array{superblock.branch, origin.branch, raw(origin.generation), origin.log_end});
+  }
+  if (const Displacement& moved = superblock.displacement; moved != Displacement()) {
+    encode_numbers(out, kDisplacementTag,
+                   std::array<uint64_t, 4>{moved.first_serial, moved.first_slot, moved.end_slot,
+                                           moved.distance});
+  }
   out.fixed(checksum(out.view()), 8);
   return std::string(out.view());
 }

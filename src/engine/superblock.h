@@ -41,6 +41,34 @@ struct Checkpoint {
   bool has_single_nodes = false;
 };
 
+// A state of a volume, by which its copies tell what they have.
+struct Revision {
+  uint64_t branch = 0;
+  Generation generation{};
+  uint64_t log_end = 0;
+
+  bool leads_to(const Revision& later) const {
+    return branch == later.branch && generation <= later.generation && log_end <= later.log_end;
+  }
+  friend bool operator==(const Revision&, const Revision&) = default;
+};
+
+// While a copy is being updated, new segments in a range of slots lie further on in its file.
+struct Displacement {
+  uint64_t first_serial = 0;
+  uint32_t first_slot = 0;
+  uint32_t end_slot = 0;
+  uint32_t distance = 0;
+
+  bool applies_to(SegmentId id) const {
+    return id.serial >= first_serial && id.slot >= first_slot && id.slot < end_slot;
+  }
+  SegmentId place_of(SegmentId id) const {
+    return {applies_to(id) ? id.slot + distance : id.slot, id.serial};
+  }
+  friend bool operator==(const Displacement&, const Displacement&) = default;
+};
+
 // The one record that is ever replaced. Everything else is reached from it.
 struct Superblock {
   uint32_t version = kFormatVersion;  // As it was read.
@@ -54,7 +82,17 @@ struct Superblock {
   Counters counters{};
   Uuid uuid{};
   Timeline timeline{};
+  // A copy starts as `origin`. Any changes of its own are on `branch`, which is zero in an
+  // original.
+  uint64_t branch = 0;
+  Revision origin;
+  Displacement displacement;
 
+  Revision revision() const {
+    const bool is_as_copied =
+        checkpoint.generation == origin.generation && log.end == origin.log_end;
+    return is_as_copied ? origin : Revision{branch, checkpoint.generation, log.end};
+  }
   Codec codec() const {
     return (required_features & kFeatureZstd) != 0 ? Codec::kZstd : Codec::kNone;
   }

@@ -23,7 +23,7 @@ Writer::Writer(EngineContext& context, Recovered& recovered)
                                                  : recovered.superblock.cap_bytes),
       first_serial_(recovered.superblock.next_serial +
                     (recovered.superblock.closed_cleanly ? 0 : kSerialMargin)),
-      slots_(context.backend, cap_bytes_, first_serial_, recovered.segments),
+      slots_(context.backend, slot_cap_bytes(), first_serial_, recovered.segments),
       // A host that copies on write needs new space even for a reserved slot.
       backend_(context.backend, context.environment, [this] { (void)slots_.trim(0, 0); }),
       committer_(context, backend_, slots_, recovered.superblock,
@@ -31,8 +31,9 @@ Writer::Writer(EngineContext& context, Recovered& recovered)
       checkpointer_(context, backend_, slots_, committer_, std::move(recovered.usage_table)),
       cleaner_(context, slots_, committer_, checkpointer_),
       mender_(context, slots_, checkpointer_),
-      scheduler_(context, slots_, committer_, checkpointer_, cleaner_, mender_, cap_bytes_),
-      admission_(context, slots_, committer_, checkpointer_, cleaner_, scheduler_) {}
+      scheduler_(context, slots_, committer_, checkpointer_, cleaner_, mender_, slot_cap_bytes()),
+      admission_(context, slots_, committer_, checkpointer_, cleaner_, scheduler_,
+                 cap_bytes_ - slot_cap_bytes()) {}
 
 Writer::~Writer() {
   context_.weak_nodes.watch(nullptr);
@@ -262,8 +263,9 @@ Result<Space> Writer::space() {
   if (cap_bytes_ != 0) total = std::min(total, cap_bytes_);
   count_freed_space();
   const Lock lock(context_.mutex);
+  const uint64_t reserve = backend_.traits().appends ? scheduler_.space_reserve().grow_bytes() : 0;
   const uint64_t used = checkpointer_.needed_bytes() + committer_.written_bytes() +
-                        context_.state.dirty_bytes() + scheduler_.space_reserve().grow_bytes();
+                        context_.state.dirty_bytes() + reserve;
   return Space{total, total - std::min(total, used)};
 }
 

@@ -67,6 +67,8 @@ class Writer {
   void report(Stats& stats);
 
  private:
+  // Only a file's cap counts slots.
+  uint64_t slot_cap_bytes() const { return context_.backend.traits().appends ? cap_bytes_ : 0; }
   void stop_threads();
   Result<const Snapshot*> snapshot_named(const std::string& name) REQUIRES(checkpointer_.mutex);
   Status explain_failure(const Error& cause);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,8 @@ namespace bigdir {
 struct SnapshotInfo {
   std::string name;
   Time created;
+  // What no other snapshot has, nor the present. Unknown unless measured, or after damage.
+  std::optional<uint64_t> exclusive_bytes;
 };
 
 // The named, unchanging states of a filesystem. Any thread may call.
@@ -21,6 +24,8 @@ class Snapshots {
   virtual Status remove(const std::string& name) = 0;
   // Oldest first.
   virtual Result<std::vector<SnapshotInfo>> list() = 0;
+  // The same with their sizes, in a time that follows from how much they differ.
+  virtual Result<std::vector<SnapshotInfo>> measure() = 0;
 
  protected:
   ~Snapshots() = default;

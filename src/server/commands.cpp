@@ -72,9 +72,10 @@ Status manage_snapshots(Snapshots* snapshots, const ControlCall& call) {
   const std::span<const std::string> words = call.arguments;
   if (words.size() == 2 && words[0] == "create") return snapshots->create(words[1]);
   if (words.size() == 2 && words[0] == "delete") return snapshots->remove(words[1]);
-  if (words.size() != 1 || words[0] != "list") return Error(EINVAL);
-  for (const auto& [name, created] : TRY(snapshots->list())) {
-    TRY(call.output({name, std::to_string(created.seconds)}));
+  if (words.size() != 1 || (words[0] != "list" && words[0] != "measure")) return Error(EINVAL);
+  for (const auto& [name, created, bytes] :
+       TRY(words[0] == "list" ? snapshots->list() : snapshots->measure())) {
+    TRY(call.output({name, std::to_string(created.seconds), bytes ? std::to_string(*bytes) : ""}));
   }
   return {};
 }

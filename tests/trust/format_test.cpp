@@ -8,6 +8,7 @@
 #include "engine/backend/s3/rig/bucket_disk.h"
 #include "fs/conformance/operations/files.h"
 #include "fs/conformance/operations/walked_totals.h"
+#include "fs/volume/diff.h"
 #include "fs/volume/rig/volume_test.h"
 #include "trust/harness/digest.h"
 
@@ -68,6 +69,7 @@ TEST_F(FormatOne, GetsItsTotalsFromTheFirstWriter) {
   options_.read_only = true;
   mount();
   EXPECT_EQ(must(fs().disk_usage({}, kRootIno)), std::nullopt);
+  unmount();
   options_.read_only = false;
   mount();
   EXPECT_EQ(must(first_wrong_totals(fs())), "");
@@ -147,6 +149,22 @@ TEST_P(FirstRelease, IsReadWholeAndLeftUnchanged) {
   expect_whole(disk_);
   EXPECT_EQ(superblock().version, 1);
   EXPECT_EQ(superblock().closed_cleanly, GetParam() != "killed");
+}
+
+TEST_P(FirstRelease, ItsSnapshotCanBeComparedBeforeAndAfterTheUpgrade) {
+  if (!has_snapshot()) return;
+  const std::string name = must(list_snapshots(*must(read_sim_backend(*disk_)))).at(0).name;
+  for (const char* when : {"before", "after"}) {
+    std::set<std::string> lines;
+    must(diff_volume(*must(read_sim_backend(*disk_)), name, "", options_, environment_,
+                     [&](const PathChange& change) {
+                       lines.insert(static_cast<char>(change.kind) + std::string(change.path));
+                       return Status();
+                     }));
+    EXPECT_THAT(lines, testing::ElementsAre("-/many/1", "M/many/hard", "M/numbers")) << when;
+    mount();
+    unmount();
+  }
 }
 
 TEST_P(FirstRelease, IsUpgradedByAWriterThatMayCrashAtAnyPoint) {

@@ -56,6 +56,8 @@ std::string member_json(std::string_view path, const ops::Member& member) {
   return json_line(std::move(fields));
 }
 
+std::string_view type_word(FileType type) { return type_name(uint32_t{raw(type)} << 12).word; }
+
 std::string mode_text(uint32_t mode) {
   std::string text = "?rwxrwxrwx";
   text[0] = type_name(mode).letter;

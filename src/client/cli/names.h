@@ -14,6 +14,8 @@ std::string shell_quoted(std::string_view name);
 
 // A line of `ls --json` or `find --json`.
 std::string member_json(std::string_view path, const ops::Member& member);
+// The type in such a line: "file", "directory".
+std::string_view type_word(FileType type);
 // "drwxr-xr-x".
 std::string mode_text(uint32_t mode);
 using ops::join_path;

@@ -97,6 +97,7 @@ Status rm_verb(Invocation& call);
 Status info_verb(Invocation& call);
 Status compact_verb(Invocation& call);
 Status snapshot_verb(Invocation& call);
+Status diff_verb(Invocation& call);
 Status copy_verb(Invocation& call);
 Status check_verb(Invocation& call);
 Status salvage_verb(Invocation& call);
@@ -121,7 +122,8 @@ inline constexpr Verb kVerbs[] = {
     {"rm", rm_verb, "Remove files, or whole trees at once"},
     {"info", info_verb, "Describe a volume"},
     {"compact", compact_verb, "Give back all the space that a volume no longer needs"},
-    {"snapshot", snapshot_verb, "Create, delete or list the snapshots of a volume"},
+    {"snapshot", snapshot_verb, "Create, list, delete or roll back to the snapshots of a volume"},
+    {"diff", diff_verb, "List the paths that have changed since a snapshot"},
     {"copy", copy_verb, "Copy a whole volume, between files and buckets"},
     {"check", check_verb, "Verify all that a volume holds", kFsckExitCodes},
     {"salvage", salvage_verb, "Copy what can be read of a damaged volume to a new one",

@@ -37,7 +37,7 @@ Totals Ledger::take(Mutator& store, Ino dir) {
   save(store);
   const Totals change = found->second;
   unfolded_.erase(found);
-  open_dir_ = kNoIno;
+  open_ = nullptr;
   count_.store(unfolded_.size(), std::memory_order_relaxed);
   store.put_note(note_key(NoteList::kUnfolded, dir), {});
   return change;

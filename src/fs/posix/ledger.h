@@ -30,7 +30,7 @@ class Ledger {
 
   // The transaction must end with `save`.
   void add(Mutator& store, Ino dir, const Totals& change) {
-    if (dir != open_dir_) open(store, dir);
+    if (dir != open_dir_ || open_ == nullptr) open(store, dir);
     *open_ += change;
     is_saved_ = false;
   }

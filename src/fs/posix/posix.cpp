@@ -37,15 +37,16 @@ Status PosixFilesystem::start() {
 }
 
 Status PosixFilesystem::ensure_totals() {
-  TRY(store().update([&](WriteTransaction& tx) -> Status {
+  Status counted = store().update([&](WriteTransaction& tx) -> Status {
     const Status quotas = state_.quotas.load(tx);
     TRY(ignoring_damage(quotas));
     TRY(ignoring_damage(state_.ledger.load(tx)));
-    if (!quotas.ok()) log_line(quotas.error().within("quotas may have been lost").message());
+    if (quotas.ok()) return {};
+    state_.quotas.store_anew(*TRY(tx.admit({.frees_space = true})));
+    log_line(quotas.error().within("quotas may have been lost").message());
     return {};
-  }));
-  if (state_.ledger.is_counted()) return {};
-  const Status counted = recount(store(), state_.ledger);
+  });
+  if (counted.ok() && !state_.ledger.is_counted()) counted = recount(store(), state_.ledger);
   // A full or damaged store must still open, so that files can be removed.
   if (counted.code() != ENOSPC && !counted.is(Error::kDamage)) return counted;
   log_line(counted.error().within("cannot count the files, so there are no totals").message());

@@ -156,6 +156,12 @@ void Quotas::set(Mutator& store, Ino dir, const Quota& quota) {
   start_over();
 }
 
+void Quotas::store_anew(Mutator& store) const {
+  store.erase_notes({only(note_key(NoteList::kCounted)).end, all_in(NoteList::kQuota).end});
+  for (const auto& [dir, account] : accounts_)
+    store.put_note(note_key(NoteList::kQuota, dir), encode_quota(account.quota).view());
+}
+
 void Quotas::start_over() {
   by_directory_.clear();
   ++epoch_;

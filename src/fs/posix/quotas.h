@@ -49,6 +49,8 @@ class Quotas {
   void hold(const Attr& file, Ino dir);
   void release(Ino file);
   void set(Mutator& store, Ino dir, const Quota& quota);
+  // Stores those that could be loaded, in place of a list that is damaged.
+  void store_anew(Mutator& store) const;
   // A tree has been removed, or the quotas have changed.
   void start_over();
 

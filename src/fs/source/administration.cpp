@@ -4,6 +4,7 @@
 #include "engine/engine.h"
 #include "fs/posix/posix.h"
 #include "fs/source/volumes.h"
+#include "fs/volume/restore.h"
 
 namespace bigdir {
 
@@ -68,8 +69,20 @@ Status copy_volume(Backend& from, const Source& to) {
   return copied;
 }
 
-Result<std::vector<SnapshotInfo>> list_snapshots(const Source& source) {
-  auto list = list_snapshots(*TRY(open_backend(source, {}, OpenMode::kSnapshot)));
+Status update_copy(Backend& from, const Source& to) {
+  if (to.kind != SourceKind::kVolume || !TRY(source_exists(to, {}))) return copy_volume(from, to);
+  return update_copy(from, *TRY(open_backend(to, {}, OpenMode::kWrite)), Environment::system());
+}
+
+Status roll_back(const Source& source, const SourceOptions& options, const std::string& snapshot,
+                 std::string_view path) {
+  return roll_back_path(TRY(open_backend(source, options, OpenMode::kWrite)),
+                        TRY(volume_options(source, options)), snapshot, path,
+                        Environment::system());
+}
+
+Result<std::vector<SnapshotInfo>> measure_snapshots(const Source& source) {
+  auto list = measure_snapshots(*TRY(open_backend(source, {}, OpenMode::kSnapshot)));
   return list.ok() ? list : list.error().within(source.name);
 }
 

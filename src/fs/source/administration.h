@@ -31,8 +31,14 @@ Status compact_volume(const Source& source, const SourceOptions& options,
 // Copies it with its snapshots to a new volume, of which a failure leaves nothing.
 Status copy_volume(Backend& from, const Source& to);
 
+// Brings an earlier copy up to date, or makes the first.
+Status update_copy(Backend& from, const Source& to);
+
+// Makes `path` what it is in a snapshot, or the whole volume if it is empty.
+Status roll_back(const Source& source, const SourceOptions& options, const std::string& snapshot,
+                 std::string_view path);
 // This one also works beside a writer.
-Result<std::vector<SnapshotInfo>> list_snapshots(const Source& source);
+Result<std::vector<SnapshotInfo>> measure_snapshots(const Source& source);
 // Opens only the store, so it frees no orphans and needs no sound root directory.
 Status change_snapshots(const Source& source, absl::FunctionRef<Status(Snapshots&)> change);
 

@@ -6,7 +6,7 @@
 #include "base/size.h"
 #include "engine/backend/file/file_backend.h"
 #include "engine/backend/s3/bucket_backend.h"
-#include "engine/superblock.h"
+#include "engine/displacement.h"
 
 namespace bigdir {
 namespace {
@@ -30,7 +30,6 @@ Status check_options(const Source& source, const SourceOptions& options) {
     if (!options.grace) return {};
     return Error(EINVAL, "option 'grace' does not apply to a volume in a file");
   }
-  if (options.size_bytes) return Error(EINVAL, "a volume in a bucket cannot be given a size");
   if (options.memory_bytes.value_or(UINT64_MAX) < 2 * kMinMemoryBytes) {
     return Error(EINVAL, "option 'memory' must be at least " + format_size(2 * kMinMemoryBytes) +
                              " for a bucket");
@@ -66,11 +65,13 @@ Result<std::unique_ptr<Backend>> open_backend(const Source& source, const Source
   TRY(check_options(source, options));
   if (!source.in_bucket()) {
     const FileOptions defaults;
-    return open_file_backend(source.location, mode,
-                             {.cache = options.mounted ? HostCache::kNoStreams : HostCache::kAll,
-                              .timeout = options.timeout.value_or(defaults.timeout),
-                              .lease = options.lease.value_or(defaults.lease),
-                              .check_superblock = check_writable_superblock});
+    auto file =
+        TRY(open_file_backend(source.location, mode,
+                              {.cache = options.mounted ? HostCache::kNoStreams : HostCache::kAll,
+                               .timeout = options.timeout.value_or(defaults.timeout),
+                               .lease = options.lease.value_or(defaults.lease),
+                               .check_superblock = check_writable_superblock}));
+    return allow_for_displacement(std::move(file), mode, Environment::system());
   }
   Result<std::unique_ptr<Backend>> backend = open_bucket_backend(
       TRY(s3::connect(source.location)), mode, bucket_options(options), Environment::system());

@@ -25,6 +25,9 @@ inline constexpr uint64_t kPositionLimit = uint64_t{1} << 62;
 constexpr Key record_key(RecordKind kind, Ino ino, uint64_t offset = 0) {
   return Key::of(raw(kind), raw(ino) & Key::kMaxObject, offset);
 }
+constexpr KeyRange all_records(RecordKind kind) {
+  return {Key::of(raw(kind), 0, 0), Key::of(raw(kind) + 1, 0, 0)};
+}
 constexpr Key inode_key(Ino ino) { return record_key(RecordKind::kInode, ino); }
 constexpr Key entry_key(Ino dir, Position position) {
   return record_key(RecordKind::kEntry, dir, raw(position));

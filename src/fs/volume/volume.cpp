@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "base/hash.h"
+#include "engine/sharing.h"
 #include "fs/volume/transaction.h"
 
 namespace bigdir {
@@ -60,6 +61,15 @@ Status check_cap(uint64_t cap_bytes) {
 // These need no quoting in a shell, a list of mount options, or JSON.
 bool suits_snapshot_name(char c) {
   return absl::ascii_isalnum(c) || std::string_view("._-+:@").find(c) != std::string_view::npos;
+}
+
+std::vector<SnapshotInfo> describe_snapshots(const UsageTable& usage_table) {
+  std::vector<SnapshotInfo> list;
+  for (Snapshot& snapshot : usage_table.list_snapshots()) {
+    std::ranges::replace_if(snapshot.name, std::not_fn(suits_snapshot_name), '?');
+    list.push_back({std::move(snapshot.name), snapshot.created});
+  }
+  return list;
 }
 
 class EngineVolume final : public Volume, private Snapshots, private Maintenance {
@@ -158,6 +168,10 @@ class EngineVolume final : public Volume, private Snapshots, private Maintenance
     return TRY(snapshot_writer())->delete_snapshot(name);
   }
   Result<std::vector<SnapshotInfo>> list() override { return list_snapshots(engine_->backend()); }
+  Result<std::vector<SnapshotInfo>> measure() override {
+    const HeldState held = read_only_ ? HeldState() : TRY(engine_->writer()->hold());
+    return measure_snapshots(engine_->backend());
+  }
 
   Result<Writer*> writer() const {
     if (!read_only_) return engine_->writer();
@@ -192,7 +206,7 @@ Status create_volume(Backend& backend, const NewVolume& what, Environment& envir
     TRY(check_cap(what.cap_bytes));
     // A small volume needs small segments, or the few that are held in reserve would be most of it.
     segment_bytes = backend.traits().best_segment_bytes;
-    if (what.cap_bytes != 0)
+    if (what.cap_bytes != 0 && backend.traits().appends)
       segment_bytes = std::clamp(std::bit_floor(what.cap_bytes / 256), 128 * kKiB, segment_bytes);
   }
   Superblock superblock{.required_features = what.compress ? kFeatureZstd : 0,
@@ -227,12 +241,25 @@ Status roll_back_volume(std::unique_ptr<Backend> backend, const VolumeOptions& o
 }
 
 Result<std::vector<SnapshotInfo>> list_snapshots(Backend& backend) {
-  std::vector<SnapshotInfo> list;
-  for (Snapshot& snapshot : TRY(read_usage_table(backend)).usage_table.list_snapshots()) {
-    std::ranges::replace_if(snapshot.name, std::not_fn(suits_snapshot_name), '?');
-    list.push_back({std::move(snapshot.name), snapshot.created});
+  return describe_snapshots(TRY(read_usage_table(backend)).usage_table);
+}
+
+Result<std::vector<SnapshotInfo>> measure_snapshots(Backend& backend) {
+  // A writer may free the nodes as they are read.
+  for (int attempts = 3;;) {
+    const Recovered recovered = TRY(read_usage_table(backend));
+    std::vector<SnapshotInfo> list = describe_snapshots(recovered.usage_table);
+    if (list.empty()) return list;
+    Result<std::vector<uint64_t>> counted = count_exclusive_bytes(
+        backend, recovered.usage_table.trees(recovered.superblock.checkpoint));
+    if (counted.is(Error::kDamage, Error::kStale)) {
+      if (--attempts == 0) return list;
+      continue;
+    }
+    const std::vector<uint64_t> bytes = TRY(std::move(counted));
+    for (size_t i = 0; i < list.size(); ++i) list[i].exclusive_bytes = bytes[i];
+    return list;
   }
-  return list;
 }
 
 }  // namespace bigdir

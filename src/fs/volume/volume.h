@@ -90,5 +90,6 @@ Status roll_back_volume(std::unique_ptr<Backend> backend, const VolumeOptions& o
 
 // Safe beside a writer.
 Result<std::vector<SnapshotInfo>> list_snapshots(Backend& backend);
+Result<std::vector<SnapshotInfo>> measure_snapshots(Backend& backend);
 
 }  // namespace bigdir

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
+#include "base/units.h"
 #include "server/mount/support/mount_test.h"
 
 namespace bigdir::test {

@@ -35,7 +35,7 @@ TEST_F(SnapshotVerb, TakesAMountpointOrAVolumeMountedOrNot) {
   unmount();
   sh("bigdir snapshot create data.bigdir c; bigdir snapshot delete data.bigdir b");
   EXPECT_THAT(sh("bigdir snapshot list data.bigdir"),
-              MatchesRegex("a\t[0-9-]{10}T[0-9:]{8}Z\nc\t.*Z\n"));
+              MatchesRegex("a\t[0-9-]{10}T[0-9:]{8}Z\t.*B\nc\t.*Z\t0 B\n"));
   EXPECT_EQ(sh("bigdir snapshot list --json data.bigdir | python3 -c "
                "'import json, sys; print([s[\"name\"] for s in json.load(sys.stdin)])'"),
             "['a', 'c']\n");
@@ -50,6 +50,28 @@ TEST_F(SnapshotVerb, DeletingOneGivesItsSpaceBack) {
   EXPECT_LT(mebibytes(), 20);  // Some is held in reserve.
 }
 
+TEST_F(SnapshotVerb, ListsWhatEachAloneHoldsAndPrunesTheOldest) {
+  sh("head -c 3M /dev/urandom >mnt/file; bigdir snapshot create mnt a; rm mnt/file;"
+     "bigdir snapshot create mnt b; bigdir snapshot create mnt c");
+  EXPECT_EQ(sh("bigdir snapshot list mnt | head -1 | cut -f3 | cut -c1"), "3\n");
+  EXPECT_EQ(sh("bigdir snapshot prune mnt --keep 1"), "a\nb\n");
+  EXPECT_EQ(sh("bigdir snapshot prune mnt --keep 1; bigdir snapshot list mnt | cut -f1"), "c\n");
+}
+
+TEST_F(SnapshotVerb, ChangesAreListedBackedUpAndRolledBack) {
+  sh("mkdir mnt/dir; echo old | tee mnt/dir/file >mnt/other; bigdir snapshot create mnt then;"
+     "bigdir copy --update mnt backup.bigdir; echo new >mnt/dir/file; mv mnt/other mnt/$'a\\nb'");
+  const std::string changes = "R\t/other\t$'/a\\nb'\nM\t/dir/file\n";
+  EXPECT_EQ(sh("bigdir diff mnt then"), changes);
+  EXPECT_EQ(sh("bigdir copy --update mnt backup.bigdir; bigdir diff backup.bigdir then"), changes);
+  EXPECT_THAT(refusal("bigdir snapshot rollback mnt then"), HasSubstr("unmount it"));
+  unmount();
+  sh("bigdir snapshot rollback data.bigdir then /dir");
+  EXPECT_EQ(sh("bigdir cat data.bigdir:/dir/file data.bigdir:/$'a\\nb'"), "old\nold\n");
+  sh("bigdir snapshot rollback data.bigdir then; bigdir copy --update data.bigdir backup.bigdir");
+  EXPECT_EQ(sh("bigdir check backup.bigdir >/dev/null; bigdir diff --json backup.bigdir then"), "");
+}
+
 TEST_F(SnapshotVerb, MistakesAreNamed) {
   sh("bigdir snapshot create mnt one; mkdir other");
   const std::pair<const char*, const char*> mistakes[] = {
@@ -59,6 +81,8 @@ TEST_F(SnapshotVerb, MistakesAreNamed) {
       {"snapshot create mnt", "NAME is required"},
       {"snapshot delete mnt two", "no snapshot named 'two'"},
       {"snapshot undo mnt one", "unknown action 'undo'"},
+      {"snapshot prune mnt", "needs --keep"},
+      {"diff mnt two", "no snapshot named 'two'"},
       {"snapshot list mem:", "not a volume"},
       {"mount -o snapshot=two data.bigdir other", "no snapshot named 'two'"},
       {"mount -o grace=1 data.bigdir other", "does not apply to a volume in a file"},
@@ -69,7 +93,6 @@ TEST_F(SnapshotVerb, MistakesAreNamed) {
 }
 
 TEST_F(SnapshotVerb, AMountedVolumeIsCheckedCopiedAndCompacted) {
-  mount("--create data.bigdir");
   sh(R"(echo kept >mnt/kept; head -c 8M /dev/urandom >mnt/large; bigdir snapshot create mnt old
         rm mnt/large; bigdir snapshot create mnt new; bigdir snapshot delete mnt old)");
   EXPECT_THAT(sh("bigdir check mnt"), HasSubstr("no problems; 1 file"));

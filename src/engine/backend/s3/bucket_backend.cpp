@@ -213,13 +213,25 @@ class BucketBackend final : public Backend {
   Status send(uint64_t serial, const std::string& bytes) {
     const std::string name = segment_name(volume_id_, serial);
     const Result<Version> sent = client_->put(name, bytes, {}, client_->full_deadline());
-    if (sent.code() != EEXIST) {
-      TRY(sent);
-    } else if (TRY(client_->get(name, std::nullopt, client_->full_deadline())).bytes != bytes) {
-      return Error(EIO, name + " exists already, with other contents");
-    }
+    if (sent.code() == EEXIST) return extend(serial, bytes);
+    TRY(sent);
     if (bytes.size() <= kKeptAfterUploadBytes) cache_->add(serial, bytes);
     return {};
+  }
+
+  // The object may be these very bytes. In a copy of a file, it may be a segment that has grown.
+  Status extend(uint64_t serial, const std::string& bytes) {
+    const std::string name = segment_name(volume_id_, serial);
+    const Object found = TRY(client_->get(name, std::nullopt, client_->full_deadline()));
+    if (found.bytes.starts_with(bytes)) return {};
+    if (!bytes.starts_with(found.bytes))
+      return Error(EIO, name + " exists already, with other contents");
+    const Result<Version> sent = client_->put(name, bytes, found.version, client_->full_deadline());
+    cache_->evict({serial, 0}, bytes.size());
+    const bool had_arrived =
+        sent.code() == EEXIST &&
+        TRY(client_->get(name, std::nullopt, client_->full_deadline())).bytes == bytes;
+    return sent.ok() || had_arrived ? Status() : sent.error();
   }
 
   Status remove_folder(uint64_t volume_id) {
