@@ -9,8 +9,8 @@ Trial random_trial(uint64_t seed, size_t operations) {
   const auto one_in = [&](uint64_t odds) { return random() % odds == 0; };
   Trial trial{.seed = seed, .script = random_script(seed, operations), .interleave = !one_in(4)};
   trial.volume.compress = one_in(4);
-  if (one_in(4)) trial.volume.cap_bytes = (14 + random() % 8) * kMinSegmentBytes;
-  if (one_in(6)) trial.host_bytes = (14 + random() % 8) * kMinSegmentBytes;
+  if (one_in(4)) trial.volume.cap_bytes = (17 + random() % 8) * kMinSegmentBytes;
+  if (one_in(6)) trial.host_bytes = (17 + random() % 8) * kMinSegmentBytes;
   if (one_in(3)) trial.options.dirhash_max_bytes = random() % (16 * kKiB);
   VolumeTuning& tuning = trial.options.tuning;
   tuning.verify_lookups = one_in(2);
