@@ -1,7 +1,5 @@
 #include "client/preload/connection.h"
 
-#include <linux/futex.h>
-
 #include <algorithm>
 
 #include "base/prefetch.h"
@@ -120,7 +118,7 @@ void Connection::close_all() {
 
 void Connection::forget_all() { connections = {}; }
 
-const Reply& Connection::call(const Request& request, Place place, void (*meanwhile)()) {
+const Reply& Connection::call(const Request& request, void (*meanwhile)()) {
   Channel& channel = *channel_;
   data_holds_ = kNothing;
   ++all_requests;
@@ -132,7 +130,7 @@ const Reply& Connection::call(const Request& request, Place place, void (*meanwh
   channel.requested = ++requests_;
   if (channel.server_sleeps != 0) sys(SYS_futex, &channel.requested, FUTEX_WAKE, 1);
   if (meanwhile != nullptr) meanwhile();
-  if (!await_answer(requests_, place, core)) return kEnded;
+  if (!await_answer(requests_, core)) return kEnded;
   const int64_t bytes = std::min(channel.reply.result, kPrefetchedBytes);
   for (int64_t at = 0; at < bytes && request.op != Op::kWrite; at += Channel::kLine)
     prefetch_line(&channel.data[at]);
@@ -153,11 +151,11 @@ bool Connection::finish_post(const Request& request) {
   return true;
 }
 
-void Connection::confirm_posts(HandleId handle, Place place) {
-  if (handle == unconfirmed_) call({.op = Op::kRecheck}, place);
+void Connection::confirm_posts(HandleId handle) {
+  if (handle == unconfirmed_) call({.op = Op::kRecheck});
 }
 
-bool Connection::await_answer(uint32_t number, Place place, uint32_t own_core) {
+bool Connection::await_answer(uint32_t number, uint32_t own_core) {
   Channel& channel = *channel_;
   if (const uint32_t core = channel.server_core;
       core != own_core && core != Channel::kNoCoreToSpare) {
@@ -170,18 +168,15 @@ bool Connection::await_answer(uint32_t number, Place place, uint32_t own_core) {
     }
   }
   channel.client_sleeps = 1;
-  for (int gaps = 0; channel.answered != number && channel.has_ended == 0;) {
+  for (int gaps = 0; channel.answered != number && is_open();) {
     if (sys(SYS_futex, &channel.answered, FUTEX_WAIT, number - 1, &kLivenessGap) != -ETIMEDOUT) {
       continue;
     }
     if (++gaps >= kGapsBeforeInterrupt && SignalDeferral::has_termination()) {
       channel.is_interrupted = 1;
     }
-    // The kernel knows when a server has died.
-    struct statx status;
-    const long asked = sys(SYS_statx, place.dir, place.path, AT_EMPTY_PATH | AT_STATX_FORCE_SYNC,
-                           STATX_SIZE, &status);
-    if (asked == -ENOTCONN || asked == -ECONNABORTED) channel.has_ended = 1;
+    // It may have died before it could begin. The first request changes nothing.
+    if (channel.server_thread == 0) channel.has_ended = 1;
   }
   channel.client_sleeps = 0;
   channel.is_interrupted = 0;

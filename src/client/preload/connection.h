@@ -1,5 +1,7 @@
 #pragma once
 
+#include <linux/futex.h>
+
 #include "client/preload/lease.h"
 
 namespace bigdir::preload {
@@ -30,7 +32,10 @@ class Connection {
 
   // A connection that has ended is never used again, though its slot is.
   uint32_t serial() const { return serial_; }
-  bool is_open() const { return channel_ != nullptr && channel_->has_ended == 0; }
+  bool is_open() const {
+    return channel_ != nullptr && channel_->has_ended == 0 &&
+           (channel_->server_thread & FUTEX_OWNER_DIED) == 0;
+  }
   const Identity& mount() const { return mount_; }
   // It rises with the server's, and with each post.
   uint64_t epoch() const { return epoch_for(channel_->epoch); }
@@ -41,9 +46,8 @@ class Connection {
     data_holds_ = kNothing;
     return channel_->data.data();
   }
-  // `place` is in the mount, and is asked whether the server lives if that takes long. If it has
-  // ended, the reply declines.
-  const Reply& call(const Request& request, Place place, void (*meanwhile)() = nullptr);
+  // If the server has ended, the reply declines.
+  const Reply& call(const Request& request, void (*meanwhile)() = nullptr);
   void close_handle(HandleId handle);
 
   // Sends `request` without waiting, if a lease allows that. `fill` copies its bytes to a place,
@@ -57,7 +61,7 @@ class Connection {
     return lease_.size_of(*channel_, handle);
   }
   // Waits for those posts on a file that could fail.
-  void confirm_posts(HandleId handle, Place place);
+  void confirm_posts(HandleId handle);
   // Minus the errno with which a post on that file has failed, once. Otherwise 0.
   long take_failure(uint64_t ino) {
     return channel_->failure != 0 && channel_->failed_ino == ino ? -channel_->failure.exchange(0)
@@ -87,7 +91,7 @@ class Connection {
   // Minus the errno if it fails.
   long open(const Identity& directory, Place place);
   void close();
-  bool await_answer(uint32_t number, Place place, uint32_t own_core);
+  bool await_answer(uint32_t number, uint32_t own_core);
   bool finish_post(const Request& request);
 
   // All zero at first, so that the library's data needs no pages until it is used.

@@ -52,7 +52,7 @@ class FileCall {
         // clang-format on
       case SYS_getdents64:
         if (!file_.is_directory()) return std::nullopt;
-        return list_directory(file_, fd_, file_.offset, call_.pointer(1),
+        return list_directory(file_, file_.offset, call_.pointer(1),
                               static_cast<unsigned>(args[2]));
       default:
         return std::nullopt;
@@ -74,7 +74,7 @@ class FileCall {
   }
   Outcome ask(Request request) {
     request.handle = file_.handle();
-    reply_ = &connection_.call(request, {fd_, ""});
+    reply_ = &connection_.call(request);
     return reply_->is_declined ? Outcome() : reply_->result;
   }
   Outcome bad_pointer() {
@@ -262,8 +262,7 @@ Outcome copy_range(const Call& call) {
                             .other = to->handle(),
                             .offset = from->offset,
                             .length = std::min<uint64_t>(call.args[4], kMaxTransferBytes),
-                            .other_offset = to->offset},
-                           {call.fd(2), ""});
+                            .other_offset = to->offset});
   if (reply.is_declined) return std::nullopt;
   from->offset += std::max<int64_t>(reply.result, 0);
   to->offset += std::max<int64_t>(reply.result, 0);
@@ -280,7 +279,7 @@ Outcome continue_listing(const Call& call) {
   if (start <= 0) return std::nullopt;
   uint64_t offset = start;
   const Outcome bytes =
-      list_directory(*anchor, fd, offset, call.pointer(1), static_cast<unsigned>(call.args[2]));
+      list_directory(*anchor, offset, call.pointer(1), static_cast<unsigned>(call.args[2]));
   if (bytes > 0) sys(SYS_lseek, fd, offset, SEEK_SET);
   return bytes;
 }
@@ -289,7 +288,7 @@ long close_file(int fd, File& file) {
   long failure = 0;
   if (file.is_connected()) {
     file.connection->count_local_call();
-    file.connection->confirm_posts(file.handle(), {fd, ""});
+    file.connection->confirm_posts(file.handle());
     failure = file.connection->take_failure(file.stat.ino);
   }
   const uint32_t anchor = file.anchor;

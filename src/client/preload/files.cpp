@@ -49,7 +49,7 @@ long open_through_mount(const File& file, int anchor) {
   if (!file.is_connected()) return -ENOTCONN;
   Connection& connection = *file.connection;
   const auto ask = [&](Op op) {
-    const Reply& reply = connection.call({.op = op, .handle = file.handle()}, {anchor, ""});
+    const Reply& reply = connection.call({.op = op, .handle = file.handle()});
     const long length = reply.is_declined ? -ENOTCONN : reply.result;
     if (length >= 0) connection.data()[length] = '\0';
     return length;

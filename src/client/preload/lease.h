@@ -55,7 +55,7 @@ class Lease {
   bool may_fail() const { return !was_empty_; }
 
  private:
-  // About 5 ms, since a server that has died ends no lease.
+  // About 5 ms, since only a request has the server look at the mount table again.
   static constexpr uint64_t kLongestCycles = 1 << 24;
 
   bool is_on(bypass::HandleId handle) const {

@@ -38,7 +38,7 @@ uint64_t take_in(std::string_view records, const bypass::Stat* stats, PathKey di
 
 void note_stat_by_name() { ++stats_since_batch; }
 
-Outcome list_directory(File& directory, int fd, uint64_t& offset, char* buffer, size_t room) {
+Outcome list_directory(File& directory, uint64_t& offset, char* buffer, size_t room) {
   Connection& connection = *directory.connection;
   const bool wants_stats = 2 * stats_since_batch > last_batch_entries;
   const uint64_t epoch = connection.epoch();
@@ -46,8 +46,7 @@ Outcome list_directory(File& directory, int fd, uint64_t& offset, char* buffer, 
                                         .handle = directory.handle(),
                                         .flags = wants_stats ? 1 : 0,
                                         .offset = offset,
-                                        .length = room},
-                                       {fd, ""});
+                                        .length = room});
   if (reply.is_declined) return std::nullopt;
   if (reply.result <= 0) return reply.result;
   const std::string_view records(connection.data(), reply.result);

@@ -6,8 +6,8 @@
 // StateLock.
 namespace bigdir::preload {
 
-// Lists `directory`, which `fd` leads to, from `offset`, and moves that on.
-Outcome list_directory(File& directory, int fd, uint64_t& offset, char* buffer, size_t room);
+// Lists `directory` from `offset`, and moves that on.
+Outcome list_directory(File& directory, uint64_t& offset, char* buffer, size_t room);
 void note_stat_by_name();
 
 }  // namespace bigdir::preload

@@ -81,7 +81,7 @@ class Exchange {
     request.path_bytes = used_;
     request.second_path_bytes = second_bytes_;
     request.umask = process_umask;
-    reply = &connection.call(request, target.anchor, meanwhile);
+    reply = &connection.call(request, meanwhile);
     if (!target.path.empty()) backoff.note(reply->is_in_kernel);
     return reply->is_declined ? Outcome() : reply->result;
   }
@@ -255,7 +255,7 @@ Outcome stat_target(Exchange& exchange, int flags, void* buffer, StoreStat store
 
   const bypass::Stat* stat = cached_stat(target, epoch, key, follows);
   if (stat != nullptr && connection.needs_recheck() && !target.path.empty()) {
-    connection.call({.op = Op::kRecheck}, target.anchor);
+    connection.call({.op = Op::kRecheck});
     if (connection.epoch() != epoch) return std::nullopt;
   }
   if (stat != nullptr) {

@@ -86,7 +86,7 @@ File* open_anchor(const Identity& identity, Place place) {
   if (anchor == nullptr) return nullptr;
   const long fd = sys(SYS_open_tree, place.dir, place.path, AT_EMPTY_PATH | O_CLOEXEC);
   const Reply& reply = connection->call(
-      {.op = Op::kAnchor, .other = anchor->handle(), .flags = static_cast<int>(fd)}, place);
+      {.op = Op::kAnchor, .other = anchor->handle(), .flags = static_cast<int>(fd)});
   if (fd >= 0) sys(SYS_close, fd);
   const bool was_opened = !reply.is_declined && reply.result == 0;
   if (!was_opened || reply.stat.ino != identity.ino) return anchor->release(was_opened), nullptr;

@@ -9,6 +9,7 @@
 #include "base/prefetch.h"
 #include "base/relax_core.h"
 #include "base/thread.h"
+#include "server/bypass/sign_of_life.h"
 
 namespace bigdir::bypass {
 namespace {
@@ -54,6 +55,7 @@ Session::~Session() {
 
 void Session::start(std::function<void()> on_end) {
   thread_ = start_thread("bigdir-bypass", [this, on_end = std::move(on_end)] {
+    const SignOfLife alive(channel_->server_thread);
     serve();
     channel_->has_ended = 1;
     ++channel_->epoch;

@@ -203,6 +203,8 @@ struct Channel {
 
   // Either side sets it, for good. A request that the server has not answered by then was not done.
   alignas(kLine) std::atomic<uint32_t> has_ended;
+  // A robust futex, in which the kernel marks the server's death. Zero until the session has begun.
+  std::atomic<uint32_t> server_thread;
   // The errno of a post that failed, and its file. The client clears it when it tells the program.
   std::atomic<int32_t> failure;
   std::atomic<uint64_t> failed_ino;
