@@ -80,6 +80,13 @@ TEST_F(NoRoom, AFullFilesystemAcceptsNoWriteThatItCannotKeep) {
   EXPECT_GT(bypassed_calls(), 1000U);
 }
 
+TEST_P(BypassOnEveryStore, AQuotaAcceptsNoWriteThatItCannotKeep) {
+  mount_store();
+  sh("mkdir mnt/dir; bigdir quota set mnt/dir --size 2M");
+  EXPECT_EQ(sh("cd mnt/dir; " + kBypassing + kCases + "fill_a_file"), "refused: EDQUOT\n");
+  EXPECT_GT(bypassed_calls(), 500U);
+}
+
 class LostWrite : public BypassTest, public testing::WithParamInterface<std::string> {};
 
 // On a busy machine the lease may run out first, and then the write itself fails.
