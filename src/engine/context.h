@@ -64,6 +64,7 @@ struct State {
   // The time of the oldest change in the open epoch, and in the one that is being committed.
   std::optional<Time> open_since;
   std::optional<Time> committing_since;
+  bool is_closing = false;  // What changes then is housekeeping, which does not set those.
   // About how much file data the active memtable has deleted.
   uint64_t freed_bytes = 0;
   // Once set, nothing more is written.

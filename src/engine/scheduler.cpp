@@ -66,7 +66,7 @@ void Scheduler::expect_change(State& state) {
   if (!state.epoch_began) {
     const Duration now = context_.environment.uptime();
     state.epoch_began = now;
-    state.open_since = context_.environment.now();
+    if (!state.is_closing) state.open_since = context_.environment.now();
     commit_worker_.wake();
     // Otherwise it is awake already, watching for the volume to fall idle.
     if (now - std::exchange(last_change_, now) >= kIdleTime) checkpoint_worker_.wake();

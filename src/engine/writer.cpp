@@ -151,6 +151,8 @@ Result<HeldState> Writer::hold() {
 void Writer::begin_closing() {
   std::call_once(closing_, [this] {
     backend_.set_deadline(context_.environment.uptime() + backend_.traits().timeout);
+    const Lock lock(context_.mutex);
+    context_.state.is_closing = true;
   });
 }
 

@@ -8,6 +8,8 @@ namespace bigdir {
 class ForwardingBackend : public Backend {
  public:
   explicit ForwardingBackend(Backend& inner) : inner_(inner) {}
+  // It would be chosen over that one for a backend of this kind, and skip it.
+  ForwardingBackend(const ForwardingBackend&) = delete;
 
   BackendTraits traits() const override { return inner_.traits(); }
   const std::string& name() const override { return inner_.name(); }

@@ -133,6 +133,7 @@ void Service::note_directory_read(Ino dir) {
 void Service::report(Stats& stats) {
   const Lock lock(mutex_);
   for (Session& session : sessions_) session.collect_counts();
+  stats["server.served_requests"] += std::ranges::count_if(sessions_, &Session::has_request);
   stats["bypass.clients"] = sessions_.size();
   stats["bypass.connections"] = sessions_ever_;
   stats["bypass.calls"] = mount_.calls.sum() + mount_.write_behind.posts();

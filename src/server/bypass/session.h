@@ -18,6 +18,7 @@ class Session final : private Executor::Surroundings {
   void start(std::function<void()> on_end);
   void stop();
   Channel& channel() const { return *channel_; }
+  bool has_request() const { return channel_->requested != channel_->answered; }
   // Adds the client's own counts since the last call to the mount's. Any thread may call.
   void collect_counts();
 

@@ -46,14 +46,15 @@ void KernelDirtyPages::note_loss(uint64_t bytes, const Error& cause) {
   lost_bytes_ += bytes;
   if (first_cause_) return;
   first_cause_ = cause;
-  log_line(cause.within("cannot store pages from the kernel's cache").message());
+  log_line(cause.within("cannot store what a program has already written").message());
 }
 
 Status KernelDirtyPages::losses() const {
   const Lock lock(mutex_);
   if (!first_cause_) return {};
   return first_cause_->within(fmt::format(
-      "{} written through mappings or with -o writeback was not stored", format_size(lost_bytes_)));
+      "{} written through mappings, with -o writeback or under bigdir run was not stored",
+      format_size(lost_bytes_)));
 }
 
 }  // namespace bigdir::fuse

@@ -183,7 +183,7 @@ TEST_F(DirtyPages, UmountTellsOfThoseThatCouldNotBeStored) {
   Mounted small("-o size=1M mem:", "mnt");
   MappedFile("mnt/a", 4 * kMiB).fill(0, 4 * kMiB);
   EXPECT_THAT(refusal("bigdir umount mnt"),
-              testing::ContainsRegex("MiB written through mappings .* not stored: No space left"));
+              testing::ContainsRegex("MiB written through mappings.* not stored: No space left"));
   EXPECT_EQ(small.server().wait().code, 1);
 }
 

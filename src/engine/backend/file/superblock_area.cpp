@@ -120,10 +120,15 @@ Status write_superblock_record(Disk& disk, const SuperblockRecord& record) {
   }
   TRY(disk.write(record.sequence % 2 * kRecordBytes, sectors));
   if (record.segment_bytes < kMinSegmentWithFarCopies) return {};
-  const Status far = disk.write(far_copy_offset(record.segment_bytes, record.sequence),
-                                std::string_view(sectors).substr(0, kSectorBytes));
-  // Its first write needs space, and a volume on a full host must still mount.
-  return is_lack_of_space(far.code()) ? Status() : far;
+  const uint64_t far_offset = far_copy_offset(record.segment_bytes, record.sequence);
+  sectors.resize(kSectorBytes);
+  Status far = disk.write(far_offset, sectors);
+  if (!is_lack_of_space(far.code())) return far;
+  // Its first write needs space, and a volume on a full host must still mount. But a record that is
+  // there must not grow old, or a writer that found only that one would free all that came after.
+  sectors.assign(kSectorBytes, '\0');
+  TRY(disk.read(far_offset, sectors));
+  return decode_superblock_record(sectors) ? far : Status();
 }
 
 }  // namespace bigdir

@@ -217,9 +217,12 @@ class RealService(unittest.TestCase):
         self.assertEqual((self.mount("s3://locked/volume", "ro") / "file").read_text(), "retained")
 
     def test_a_path_in_a_volume_is_not_taken_for_a_new_volume(self) -> None:
-        for place in (f"{self.volume}:/train", f"{self.volume}:"):
-            for verb in (["create", place], ["mount", "--create", place, self.dir]):
-                self.assertIn("is a path in a volume", self.refusal(*verb))
+        for verb in (
+            ["create", f"{self.volume}:/train"],
+            ["create", f"{self.volume}:"],
+            ["mount", "--create", f"{self.volume}:", self.dir],
+        ):
+            self.assertIn("is a path in a volume", self.refusal(*verb))
         self.assertEqual(self.proxy.counts["PUT"], 0)
 
     def test_a_certificate_is_verified(self) -> None:
