@@ -274,7 +274,7 @@ TEST_F(SlowStore, AStopSignalGivesUpOnDirtyPagesAndSaysSo) {
   put_file("stop", "x");
   const Ran server = awkward.server().wait();
   EXPECT_EQ(server.code, EIO);
-  EXPECT_THAT(server.err, testing::HasSubstr("the kernel's cache: the store is away"));
+  EXPECT_THAT(server.err, testing::HasSubstr("has already written: the store is away"));
   EXPECT_NE(writer.wait().code, 0);
 }
 
