@@ -2,7 +2,7 @@ add_subdirectory(harness)
 add_subdirectory(mounts)
 bigdir_tests(trust bigdir_harness bigdir_fuzz_targets bigdir_s3_rig GTest::gmock)
 target_compile_definitions(trust_tests PRIVATE BIGDIR_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
-bigdir_label(trust sweep UpToTwoSteps LongWorkloads "FirstRelease.IsUpgraded.*(plain|compressed)")
+bigdir_label(trust sweep UpToTwoSteps LongWorkloads)
 bigdir_label(trust one_thread [.]Crash[.] FirstRelease FailingDisk Fuzzing)
 
 add_executable(bigdir_soak soak/main.cpp soak/sectors.cpp)

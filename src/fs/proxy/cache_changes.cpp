@@ -76,9 +76,9 @@ void Cache::invalidate_aliases(CachedInode& directory, std::string_view name) {
     if (other == nullptr) continue;
     CachedInode& inode = *other->inode;
     if (own != nullptr && own->inode != &inode && inode.attr.id.stable_number) continue;
-    other->expires = {};
+    if (inode.exists()) expire_name(alias);
+    other->expires = DirState::Dentry::kInDoubt;
     if (!inode.exists()) continue;
-    expire_name(alias);
     expire(inode);
     // The kernel's entry is invalidated asynchronously. Until then it must ask for attributes.
     const std::vector<Ino> referenced =

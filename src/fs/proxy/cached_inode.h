@@ -79,6 +79,10 @@ struct FileState {
 
 struct DirState {
   struct Dentry {
+    // In `expires`: another spelling has changed, which the source's own cache may not know yet. A
+    // guess could get its old answer and keep that, so only a caller asks again.
+    static constexpr Duration kInDoubt{-1};
+
     CachedInode* inode = nullptr;
     Duration expires{};
   };

@@ -63,10 +63,11 @@ Result<SourceAttr> prefetch_attributes(ProxyState& proxy, const PrefetchTask& ta
   if (const CachedInode* known = proxy.cache.fresh_child(proxy.inode(task.directory), task.name)) {
     return known->attr;
   }
-  ++proxy.counters.prefetches;
   if (const auto* old = InodeTable::child(proxy.inode(task.directory), task.name)) {
+    if (old->expires == DirState::Dentry::kInDoubt) return Error(Error::kCancelled);
     old->inode->prefetched = false;
   }
+  ++proxy.counters.prefetches;
   const auto found = proxy.unlocked([&] { return proxy.source->stat(fetch->location); });
   CachedInode* const inode = store_fetched(proxy, *fetch, found);
   if (inode == nullptr) return Error(Error::kCancelled);
