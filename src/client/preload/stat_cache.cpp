@@ -2,6 +2,7 @@
 
 #include <sys/random.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/prefetch.h"
@@ -23,6 +24,7 @@ Slot* slots = nullptr;
 size_t slots_in_use = kFewestSlots;
 uint64_t epoch_of_misses = 0;
 uint64_t misses = 0;
+uint64_t evictions = 0;
 PathKey seed{};
 
 uint64_t mix(uint64_t state, uint64_t input, uint64_t factor) {
@@ -34,8 +36,14 @@ PathKey mix(PathKey key, uint64_t input) {
   return {mix(key.first, input, 0x9e3779b97f4a7c15), mix(key.second, input, 0xd6e8feb86659fd93)};
 }
 
-// A key may lie in either slot of a pair.
-Slot* pair_for(PathKey key) { return &slots[key.first & (slots_in_use - 2)]; }
+Slot* pair_for(uint64_t hash) { return &slots[hash & (slots_in_use - 2)]; }
+
+// With two pairs to choose from, hardly any key lacks a place until the cache is half full.
+std::array<Slot*, 4> places_for(PathKey key) {
+  Slot* first = pair_for(key.first);
+  Slot* second = pair_for(key.second);
+  return {first, first + 1, second, second + 1};
+}
 
 }  // namespace
 
@@ -60,14 +68,13 @@ PathKey PathKey::followed() const { return mix(*this, 0); }
 
 void prefetch_stat(PathKey key) {
   if (slots == nullptr) return;
-  const auto* pair = reinterpret_cast<const char*>(pair_for(key));
+  const auto* pair = reinterpret_cast<const char*>(pair_for(key.first));
   for (size_t at = 0; at < 2 * sizeof(Slot); at += alignof(Slot)) prefetch_line(pair + at);
 }
 
 const bypass::Stat* find_stat(PathKey key, uint64_t epoch) {
   if (slots == nullptr) return nullptr;
-  const Slot* pair = pair_for(key);
-  for (const Slot* slot : {pair, pair + 1}) {
+  for (const Slot* slot : places_for(key)) {
     if (slot->key == key && slot->epoch == epoch) return &slot->stat;
   }
   return nullptr;
@@ -76,9 +83,9 @@ const bypass::Stat* find_stat(PathKey key, uint64_t epoch) {
 void remember_stat(PathKey key, uint64_t epoch, const bypass::Stat& stat) {
   if (slots == nullptr) slots = map_memory<Slot>(kMostSlots);
   if (slots == nullptr) return;
-  Slot* pair = pair_for(key);
-  if (pair[0].epoch == epoch) pair[1] = pair[0];
-  pair[0] = {key, epoch, stat};
+  const std::array<Slot*, 4> places = places_for(key);
+  const auto* free = std::ranges::find_if(places, [&](auto* slot) { return slot->epoch != epoch; });
+  *(free != places.end() ? *free : places[evictions++ % 2]) = {key, epoch, stat};
 }
 
 void note_stat_miss(uint64_t epoch) {
