@@ -38,7 +38,9 @@ class Prefetching : public SlowSource {
     std::filesystem::create_directory(directory);
     for (int rank = 0; const auto& [number, path] : by_number) {
       const int name = rank < agreeing ? rank : count - 1 - (rank - agreeing);
-      std::filesystem::rename(path, directory + "/" + file_name(name));
+      const std::string named = directory + "/" + file_name(name);
+      std::filesystem::rename(path, named);
+      put_file(named, named);
       ++rank;
     }
   }
@@ -322,7 +324,7 @@ TEST_F(Prefetching, PrefetchesAreFetchedSideBySideAndACallerDoesNotWaitBehindThe
 }
 
 TEST_F(Prefetching, RandomAccessInOneDirectoryCostsAtMostATenthMore) {
-  put_files("d", 1000);
+  put_files_numbered_by_name_up_to("d", 1000, 1000);
   const auto [with, without] = requests_with_and_without([&] {
     list("d");
     std::mt19937 chance(1);
@@ -376,7 +378,7 @@ TEST_F(Prefetching, AttributesThatComeWithListingsAreLeftUntilARandomCallerFinds
 }
 
 TEST_F(Prefetching, PrefetchesStopWhenTheCallerLeavesItsPattern) {
-  put_files("d", 1000);
+  put_files_numbered_by_name_up_to("d", 1000, 1000);
   mount();
   Names names = list("d");
   visit_each("d", {names.begin(), names.begin() + 50}, do_read_);
