@@ -295,8 +295,7 @@ long close_file(int fd, File& file) {
   forget_descriptor(fd);
   if (!has_threads && is_held_open(anchor) && keep_as_spare(fd, anchor)) return failure;
   if (!has_threads) has_free_number = true;
-  note_closed(fd);
-  sys(SYS_close, fd);
+  close_placeholder(fd);
   return failure;
 }
 

@@ -205,7 +205,7 @@ Outcome open_target(Exchange& exchange, int flags, uint32_t mode) {
           : std::nullopt;
   const bool was_opened = bytes >= 0;
   if (!was_opened || !has_number()) {
-    if (placeholder >= 0) (note_closed(static_cast<int>(placeholder)), sys(SYS_close, placeholder));
+    if (placeholder >= 0) close_placeholder(static_cast<int>(placeholder));
     file->release(was_opened);
     return was_opened ? (placeholder < 0 ? placeholder : -EMFILE) : bytes;
   }

@@ -44,11 +44,12 @@ bool is_spare(int fd) { return std::ranges::count(spares(), fd, &Spare::fd) > 0;
 bool has_spares() { return spare_count > 0; }
 
 void close_spares() {
-  while (spare_count > 0) {
-    const int fd = spare_slots[--spare_count].fd;
-    note_closed(fd);
-    sys(SYS_close, fd);
-  }
+  while (spare_count > 0) close_placeholder(spare_slots[--spare_count].fd);
+}
+
+void close_placeholder(int fd) {
+  note_closed(fd);
+  sys(SYS_close, fd);
 }
 
 void note_allocated(int fd) { first_free_bound.store(fd + 1, std::memory_order_relaxed); }

@@ -16,6 +16,8 @@ bool is_spare(int fd);
 bool has_spares();
 void close_spares();
 
+// Closes it in the kernel, and notes that.
+void close_placeholder(int fd);
 // What the kernel has done with a number. These need no lock.
 void note_allocated(int fd);
 void note_closed(int fd);
