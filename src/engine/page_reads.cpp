@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "base/lifetime.h"
+#include "engine/backend/planned_reads.h"
 #include "engine/segment/block.h"
 
 namespace bigdir {
 namespace {
 
 constexpr uint64_t kMaxRequestBytes = 256 * kKiB;
+constexpr uint64_t kMaxPlannedRequestBytes = 2 * kMiB;
 
 struct RequestBuffer {
   std::string bytes;
@@ -17,12 +19,12 @@ struct RequestBuffer {
 // How many of the reads, from the first, one request can serve.
 size_t stretch_length(std::span<const PageRead> reads) {
   const Pointer& first = reads.front().pointer;
+  const uint64_t most = PlannedReads::is_active() ? kMaxPlannedRequestBytes : kMaxRequestBytes;
   size_t count = 1;
   for (; count < reads.size(); ++count) {
     const Pointer& next = reads[count].pointer;
     const uint64_t gap = next.offset - reads[count - 1].pointer.end();
-    if (next.segment != first.segment || gap > kSectorBytes ||
-        next.end() - first.offset > kMaxRequestBytes)
+    if (next.segment != first.segment || gap > kSectorBytes || next.end() - first.offset > most)
       break;
   }
   return count;

@@ -30,6 +30,8 @@ struct SourceOptions {
   bool mounted = false;
   bool follow = false;
   bool file_clock = false;  // The kernel dates some changes, so the rest must go by its clock.
+  // Nor is this. A reader that does not follow sees the state of this superblock, not the newest.
+  std::string superblock;
   std::optional<Duration> lease;
   std::optional<Duration> grace;
 

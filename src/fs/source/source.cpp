@@ -121,9 +121,9 @@ Result<FilesystemParts> open_source(const Source& source, const SourceOptions& o
 
 Result<OpenedVolume> open_volume_source(const Source& source, const SourceOptions& options) {
   std::unique_ptr<Volume> store = TRY(open_volume_store(source, options));
-  Snapshots& snapshots = store->snapshots();
-  Maintenance& maintenance = store->maintenance();
-  return OpenedVolume{TRY(with_posix_rules(std::move(store), options)), snapshots, maintenance};
+  Volume& volume = *store;
+  return OpenedVolume{TRY(with_posix_rules(std::move(store), options)), volume.snapshots(),
+                      volume.maintenance(), volume};
 }
 
 }  // namespace bigdir

@@ -8,6 +8,8 @@
 
 namespace bigdir {
 
+class Store;
+
 // Where files are kept.
 struct Source {
   SourceKind kind;
@@ -39,6 +41,7 @@ struct OpenedVolume {
   std::unique_ptr<LocalFilesystem> fs;
   Snapshots& snapshots;
   Maintenance& maintenance;
+  Store& store;  // Under `fs`.
 };
 Result<OpenedVolume> open_volume_source(const Source& source, const SourceOptions& options);
 

@@ -5,6 +5,7 @@
 #include "base/machine.h"
 #include "base/size.h"
 #include "engine/backend/file/file_backend.h"
+#include "engine/backend/forwarding_backend.h"
 #include "engine/backend/s3/bucket_backend.h"
 #include "engine/displacement.h"
 
@@ -58,7 +59,27 @@ BucketOptions bucket_options(const SourceOptions& options) {
           .grace = options.grace.value_or(defaults.grace)};
 }
 
+// Shows the state that another opening saw, or that a writer holds.
+class FixedStateBackend final : public ForwardingBackend {
+ public:
+  FixedStateBackend(std::unique_ptr<Backend> stored, std::string superblock)
+      : ForwardingBackend(*stored),
+        stored_(std::move(stored)),
+        superblock_(std::move(superblock)) {}
+
+  Result<std::string> read_superblock() override { return superblock_; }
+
+ private:
+  const std::unique_ptr<Backend> stored_;
+  const std::string superblock_;
+};
+
 }  // namespace
+
+std::unique_ptr<Backend> at_state(std::unique_ptr<Backend> backend, std::string superblock) {
+  if (superblock.empty()) return backend;
+  return std::make_unique<FixedStateBackend>(std::move(backend), std::move(superblock));
+}
 
 Result<std::unique_ptr<Backend>> open_backend(const Source& source, const SourceOptions& options,
                                               OpenMode mode) {
@@ -114,7 +135,8 @@ Result<std::unique_ptr<Volume>> open_volume_store(const Source& source,
   const OpenMode mode = !options.snapshot.empty() ? OpenMode::kSnapshot
                         : options.read_only       ? OpenMode::kRead
                                                   : OpenMode::kWrite;
-  return open_volume(TRY(open_backend(source, options, mode)), wanted, Environment::system());
+  return open_volume(at_state(TRY(open_backend(source, options, mode)), options.superblock), wanted,
+                     Environment::system());
 }
 
 }  // namespace bigdir

@@ -15,6 +15,9 @@ Result<std::unique_ptr<Backend>> open_backend(const Source& source, const Source
 // Never touches an existing volume. Nothing is left of this one unless it is given a superblock.
 Result<std::unique_ptr<Backend>> create_backend(const Source& source, const SourceOptions& options);
 
+// `backend`, showing `superblock` in place of the stored one unless that is empty.
+std::unique_ptr<Backend> at_state(std::unique_ptr<Backend> backend, std::string superblock);
+
 // What `options` mean for the volume, which shares `memory=` with its backend.
 Result<VolumeOptions> volume_options(const Source& source, const SourceOptions& options);
 // Close the result before destroying it.

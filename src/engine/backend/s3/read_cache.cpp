@@ -5,6 +5,7 @@
 #include "base/blocking.h"
 #include "base/units.h"
 #include "base/wait.h"
+#include "engine/backend/planned_reads.h"
 
 namespace bigdir::s3 {
 namespace {
@@ -56,6 +57,8 @@ Result<ReadCache::ChunkRef> ReadCache::obtain(VolumeOffset start, uint64_t lengt
       if (is_new_read) {
         ++reads_;
         chunk->last_read = start.offset;
+      }
+      if (is_new_read && !PlannedReads::is_active()) {
         const uint64_t window = streams_.window_after(start, length, [this](uint64_t serial) {
           mutex_.assume_held();
           return size_of(serial);
