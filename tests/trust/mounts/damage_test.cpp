@@ -2,12 +2,57 @@
 
 #include <fstream>
 
+#include "engine/backend/file/file_backend.h"
+#include "engine/btree/tree.h"
+#include "engine/superblock.h"
 #include "server/mount/support/mount_test.h"
 
 namespace bigdir::test {
 namespace {
 
 using testing::HasSubstr;
+
+// The nanoseconds in the inode of dir/500.
+constexpr std::string_view kMarkedInode = "\x15\xcd\x5b\x07";
+
+// Where the two copies end of the one leaf that has `bytes` in a record. A search of the file
+// would not do: what compression leaves of them depends on the times in the records around.
+std::vector<uint64_t> ends_of_leaf_with(std::string_view bytes) {
+  const auto backend = must(open_file_backend("data.bigdir", OpenMode::kRead));
+  const Pointer root = must(decode_superblock(must(backend->read_superblock()))).checkpoint.tree;
+  const auto read = [&](const Pointer& node) {
+    return read_node(*backend, node, BlockKind::kNode);
+  };
+  std::vector<uint64_t> ends;
+  must(for_each_node(root, read, [&](const Subtree& tree) -> Result<bool> {
+    for (size_t i = 0; tree.node->level() == 0 && i < tree.node->size(); ++i) {
+      if (tree.node->value(i).find(bytes) == std::string_view::npos) continue;
+      for (const Pointer& copy : Copies(tree.pointer)) {
+        ends.push_back((copy.segment.slot + 1) * backend->segment_bytes() + copy.end());
+      }
+    }
+    return true;
+  }));
+  CHECK(ends.size() == 2);
+  return ends;
+}
+
+void flip_byte_at(uint64_t offset) {
+  std::fstream file("data.bigdir");
+  const int byte = file.seekg(static_cast<std::streamoff>(offset)).get();
+  CHECK(file.seekp(static_cast<std::streamoff>(offset)).put(static_cast<char>(~byte)).flush());
+}
+
+void damage_record(std::string_view bytes) {
+  for (const uint64_t end : ends_of_leaf_with(bytes)) flip_byte_at(end - 1);
+}
+
+void damage_contents(std::string_view bytes) {
+  const std::string volume = must(read_text_file("data.bigdir"));
+  size_t offset = volume.find(bytes);
+  ASSERT_NE(offset, std::string::npos);
+  for (; offset != std::string::npos; offset = volume.find(bytes, offset + 1)) flip_byte_at(offset);
+}
 
 class DamagedVolume : public MountTest {
  protected:
@@ -19,14 +64,6 @@ class DamagedVolume : public MountTest {
           cd mnt/dir; touch $(seq 1000)
           touch -d @0.123456789 500; touch $(seq 1001 2000))");
     unmount();
-  }
-
-  static void damage(std::string_view bytes) {
-    std::string contents = must(read_text_file("data.bigdir"));
-    size_t offset = contents.find(bytes);
-    ASSERT_NE(offset, std::string::npos);
-    for (; offset != std::string::npos; offset = contents.find(bytes)) contents[offset] ^= 1;
-    std::ofstream("data.bigdir") << contents;
   }
 
   static Ran ran(const std::string& script) { return Process(script).wait(); }
@@ -47,10 +84,8 @@ TEST_F(DamagedVolume, CheckExitsAsFsckDoes) {
 
 TEST_F(DamagedVolume, OneBadCopyIsReportedAndMendedWhetherItIsMountedOrNot) {
   for (const std::string place : {"data.bigdir", "mnt"}) {
-    sh(R"sh(bigdir compact data.bigdir
-      for at in $(LC_ALL=C grep -aboP '\x15\xcd\x5b\x07' data.bigdir | cut -d: -f1 | tail -1); do
-        printf X | dd of=data.bigdir bs=1 seek=$at conv=notrunc status=none
-      done)sh");
+    sh("bigdir compact data.bigdir");
+    flip_byte_at(ends_of_leaf_with(kMarkedInode)[place == "mnt" ? 1 : 0] - 1);
     if (place == "mnt") mount("data.bigdir");
     const Ran found = ran("bigdir check " + place);
     EXPECT_EQ(found.code, 4);
@@ -61,7 +96,7 @@ TEST_F(DamagedVolume, OneBadCopyIsReportedAndMendedWhetherItIsMountedOrNot) {
 }
 
 TEST_F(DamagedVolume, CheckNamesThePathInTextAndInJson) {
-  damage("marked bytes");
+  damage_contents("marked bytes");
   const Ran text = ran("bigdir check data.bigdir");
   EXPECT_EQ(text.code, 4);
   EXPECT_THAT(text.out, HasSubstr("/dir/bad\\012\\377\": bytes 0 to 12 are lost"));
@@ -72,7 +107,7 @@ TEST_F(DamagedVolume, CheckNamesThePathInTextAndInJson) {
 }
 
 TEST_F(DamagedVolume, SalvageMakesASoundCopyAndOverwritesNothing) {
-  damage("marked bytes");
+  damage_contents("marked bytes");
   sh("cp data.bigdir before");
   const Ran salvaged = ran("bigdir salvage data.bigdir new.bigdir");
   EXPECT_EQ(salvaged.code, 4);
@@ -84,8 +119,8 @@ TEST_F(DamagedVolume, SalvageMakesASoundCopyAndOverwritesNothing) {
 }
 
 TEST_F(DamagedVolume, AMountGivesEioForWhatIsDamagedAndLetsItBeRemoved) {
-  damage("marked bytes");
-  damage("\x15\xcd\x5b\x07");  // The nanoseconds in the inode of 500.
+  damage_contents("marked bytes");
+  damage_record(kMarkedInode);
   Process server("exec bigdir mount -f data.bigdir mnt");
   ASSERT_TRUE(eventually([] { return is_mounted("mnt"); }));
   for (const char* use :
@@ -99,7 +134,7 @@ TEST_F(DamagedVolume, AMountGivesEioForWhatIsDamagedAndLetsItBeRemoved) {
 }
 
 TEST_F(DamagedVolume, TheVerbsRemoveWhatIsDamagedAndCopyRefusesIt) {
-  damage("\x15\xcd\x5b\x07");
+  damage_record(kMarkedInode);
   EXPECT_THAT(refusal("bigdir copy data.bigdir backup"), HasSubstr("no copy was made"));
   sh("test ! -e backup; bigdir rm data.bigdir:/dir/500");
   sh("bigdir mount data.bigdir mnt; bigdir rm mnt/dir/499; bigdir rm -r mnt/dir; bigdir umount "
@@ -110,11 +145,11 @@ TEST_F(DamagedVolume, TheVerbsRemoveWhatIsDamagedAndCopyRefusesIt) {
 
 TEST_F(DamagedVolume, ADirectoryThatHasLostNamesSaysSoAndCanBeRemoved) {
   sh("mkdir -p tree/{a,b,c}; for d in tree/*; do (cd $d; touch $(seq -f name-${d#*/}%g 2000)); "
-     "done; touch tree/b/name-b1000QZXJWK");
+     "done");
   // Which names share the damaged node depends on their order, and a host lists in any.
   sh("cd tree; find * | sort -V | tar -cf ../tree.tar --no-recursion -T -");
   sh("bigdir import tree.tar data.bigdir:/");
-  damage("QZXJWK");  // Compression leaves a part as it is only if it occurs nowhere else.
+  damage_record("name-b1000");
   mount("data.bigdir");
   const Ran listed = ran("ls -f mnt/b");
   EXPECT_THAT(listed.err, HasSubstr("Input/output error"));
