@@ -43,7 +43,7 @@ TEST_F(Monitoring, DamageShowsOnceItIsMet) {
 TEST_F(Monitoring, ASourceThatHangsIsAnOutage) {
   Mounted source("mem:", "source");
   mount("source");
-  source.server().signal(SIGSTOP);
+  stop_process(source.server().pid());
   EXPECT_EQ(status(), "rw outage 1\n");
   source.server().signal(SIGCONT);
   EXPECT_EQ(status(), "rw ok 0\n");

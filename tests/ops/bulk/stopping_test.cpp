@@ -45,7 +45,7 @@ TEST_F(Stopping, CtrlCEndsTheWaitForAServerThatHangs) {
   Process import("exec env --default-signal=INT bigdir import pipe mnt");
   sh("head -c 512 a.tar >pipe");
   ASSERT_TRUE(eventually([] { return std::filesystem::exists("mnt/first"); }));
-  mounted().server().signal(SIGSTOP);
+  stop_process(mounted().server().pid());
   sh("tail -c +513 a.tar >pipe");
   import.signal(SIGINT);
   const Ran ran = import.wait();

@@ -22,9 +22,7 @@ class MountedDirectory : public MountTest {
   // A process that has the kernel waiting for a lock on mnt/a, once this returns.
   std::unique_ptr<Process> start_waiting_for_lock() {
     auto waiter = std::make_unique<Process>("exec flock mnt/a true");
-    const std::string call = "/proc/" + std::to_string(waiter->pid()) + "/syscall";
-    EXPECT_TRUE(
-        eventually([&] { return std::atol(must(read_text_file(call)).c_str()) == SYS_flock; }));
+    EXPECT_TRUE(waiter->enters_call(SYS_flock));
     return waiter;
   }
 };

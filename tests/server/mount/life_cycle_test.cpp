@@ -102,7 +102,7 @@ TEST_F(LifeCycle, AfterSigtermACheckpointStillLandsInTheVolume) {
 TEST_F(LifeCycle, AMountInUseOutlastsOneSigtermButNotTwo) {
   mount("-o quiet=0,linger=1000 mem:");
   const UniqueFd file = open_file("mnt/open", O_CREAT | O_WRONLY);
-  mounted().server().signal(SIGTERM);
+  mounted().server().deliver(SIGTERM);
   sh("sleep 0.2; test -e mnt/open");
   mounted().server().signal(SIGTERM);
   expect_ended_cleanly();

@@ -62,7 +62,10 @@ class AwkwardStore final : public Store {
   bool read_only() const override { return false; }
   bool holds_xattrs() const override { return false; }
   Result<Usage> usage() override { return inner_->usage(); }
-  void report(Stats& stats) override { stats["steps"] = steps_; }
+  void report(Stats& stats) override {
+    stats["steps"] = steps_;
+    stats["waiting"] = waiting_;
+  }
   Status close() override {
     if (!std::filesystem::exists("fail-to-close")) return {};
     std::this_thread::sleep_for(std::chrono::milliseconds(1500));
@@ -76,17 +79,20 @@ class AwkwardStore final : public Store {
                                                        .starts_with(fuse::RequestLoop::kThreadName);
   }
 
-  static Status wait_out_outage() {
-    while (std::filesystem::exists("outage")) {
-      TRY(check_interrupt());
+  Status wait_out_outage() {
+    ++waiting_;
+    Status waited;
+    while (std::filesystem::exists("outage") && (waited = check_interrupt()).ok()) {
       Environment::system().sleep(kInterruptPollGap / 5);
     }
-    return {};
+    --waiting_;
+    return waited;
   }
 
   const std::unique_ptr<Store> inner_ = open_memory({}, Environment::system());
   std::atomic<int> arrived_ = 0;
   std::atomic<uint64_t> steps_ = 0;
+  std::atomic<uint64_t> waiting_ = 0;
 };
 
 // A volume's file, whose host has no space while `host-is-full` exists.
@@ -123,10 +129,11 @@ Mounted mount_awkward_store(uint64_t memory_bytes = kGiB, const std::string& fla
       {.source_name = "awkward", .kernel_flags = {flag}, .memory_bytes = memory_bytes});
 }
 
-bool has_requests(const Mounted& mounted, uint64_t served, uint64_t queued) {
+// The server's own count of served requests will not do, since a caller makes others on its way.
+bool has_waiters(const Mounted& awkward, uint64_t in_store, uint64_t queued = 0) {
   return eventually([&] {
-    Stats stats = mounted.stats();
-    return stats["server.served_requests"] == served && stats["server.queued_requests"] == queued;
+    Stats stats = awkward.stats();
+    return stats["waiting"] == in_store && stats["server.queued_requests"] == queued;
   });
 }
 
@@ -170,7 +177,7 @@ TEST_F(SlowStore, WritersInAnOutageQueueOutsideMemoryAndHoldUpNobody) {
   std::list<Process> writers;
   for (unsigned i = 0; i < kWriters; ++i) {
     writers.emplace_back([&] { return put_file("mnt/" + std::to_string(i), bytes_of(i)), 0; });
-    ASSERT_TRUE(has_requests(awkward, std::min(i + 1, width), i + 1 - std::min(i + 1, width)));
+    ASSERT_TRUE(has_waiters(awkward, std::min(i + 1, width), i + 1 - std::min(i + 1, width)));
   }
   if (!kIsSanitized) {
     EXPECT_LT(awkward.stats()["server.resident_bytes"], resident_before + kMemoryBytes);
@@ -194,9 +201,9 @@ TEST_F(SlowStore, CtrlCEndsAWaitAndTimersDoNot) {
   Mounted awkward = mount_awkward_store();
   put_file("outage", "");
   Process patient(sync_with_handlers);
-  ASSERT_TRUE(has_requests(awkward, 1, 0));
+  ASSERT_TRUE(has_waiters(awkward, 1));
   Process stopped(sync_with_handlers);
-  ASSERT_TRUE(has_requests(awkward, 2, 0));
+  ASSERT_TRUE(has_waiters(awkward, 2));
   for (const int number : {SIGALRM, SIGURG}) {
     patient.signal(number);
     stopped.signal(number);
@@ -213,7 +220,7 @@ TEST_F(SlowStore, AStopSignalEndsTheMountWhileRequestsWait) {
   Mounted awkward = mount_awkward_store();
   put_file("outage", "");
   Process waiting(sync_with_handlers);
-  ASSERT_TRUE(has_requests(awkward, 1, 0));
+  ASSERT_TRUE(has_waiters(awkward, 1));
   put_file("stop", "x");
   awkward.expect_clean_exit();
   EXPECT_EQ(waiting.wait().code, ENOTCONN);
@@ -289,10 +296,17 @@ TEST_F(SlowStore, MoreLockWaitersThanThreadsAllGetTheirTurn) {
   const UniqueFd last = open_file("source/last", O_RDONLY);
   ASSERT_EQ(::flock(oversubscribed.get(), LOCK_EX) + ::flock(last.get(), LOCK_EX), 0);
   std::list<Process> crowd;
+  const auto has_requests = [&](uint64_t queued) {
+    return eventually([&] {
+      Stats stats = mounted().stats();
+      return stats["server.served_requests"] == width && stats["server.queued_requests"] == queued;
+    });
+  };
   while (crowd.size() < width) crowd.emplace_back(lock("mnt/oversubscribed"));
-  ASSERT_TRUE(has_requests(mounted(), width, 0));
+  for (Process& waiter : crowd) ASSERT_TRUE(waiter.enters_call(SYS_flock));
+  ASSERT_TRUE(has_requests(0));
   Process latecomer(lock("mnt/last"));
-  ASSERT_TRUE(has_requests(mounted(), width, 1));
+  ASSERT_TRUE(has_requests(1));
   ::flock(last.get(), LOCK_UN);
   EXPECT_EQ(latecomer.wait().code, 0);
   ::flock(oversubscribed.get(), LOCK_UN);

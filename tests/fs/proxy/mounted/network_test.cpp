@@ -4,8 +4,11 @@
 #include <gmock/gmock.h>
 #include <sys/file.h>
 
+#include <algorithm>
 #include <csignal>
 #include <deque>
+#include <fstream>
+#include <iterator>
 
 #include "server/mount/support/mount_test.h"
 
@@ -30,12 +33,18 @@ class Rig {
     process_.wait();
   }
 
-  void signal_servers(const std::string& signal) {
-    const std::string pid = std::to_string(process_.pid());
-    sh("kill -" + signal + " $(cat /proc/" + pid + "/task/" + pid + "/children)");
+  void stop_servers() const { std::ranges::for_each(servers(), stop_process); }
+  void resume_servers() const {
+    for (const pid_t server : servers()) ::kill(server, SIGCONT);
   }
 
  private:
+  std::vector<pid_t> servers() const {
+    const std::string pid = std::to_string(process_.pid());
+    std::ifstream children("/proc/" + pid + "/task/" + pid + "/children");
+    return {std::istream_iterator<pid_t>(children), {}};
+  }
+
   Process process_;
 };
 
@@ -81,7 +90,7 @@ TEST_F(OverSshfs, AVolumeOnItHasOneWriterWhoIsFencedOnceReplaced) {
   EXPECT_THAT(refusal("bigdir mount remote/v mnt"),
               HasSubstr("its writer is process " + std::to_string(first.server().pid())));
 
-  first.server().signal(SIGSTOP);
+  stop_process(first.server().pid());
   mount("-o lease=3 remote/v");
   sh("echo second >mnt/two; sync mnt/two");
   first.server().signal(SIGCONT);
@@ -117,16 +126,16 @@ TEST_F(OverSshfs, ChangesGoStraightToTheServer) {
 
 TEST_F(OverSshfs, AHungServerGivesErrorsAndCanBeUnmounted) {
   mount("-o timeout=1 sshfs");
-  rig_->signal_servers("STOP");
+  rig_->stop_servers();
   EXPECT_THAT(Process("cat mnt/a/x/1").wait().err, HasSubstr("timed out"));
-  rig_->signal_servers("CONT");
+  rig_->resume_servers();
   EXPECT_EQ(sh("cat mnt/a/x/1"), "remote/a/x1\n");
 
-  rig_->signal_servers("STOP");
+  rig_->stop_servers();
   EXPECT_THAT(Process("ls mnt/b").wait().err, HasSubstr("timed out"));
   sh("bigdir umount mnt");
   EXPECT_FALSE(is_mounted("mnt"));
-  rig_->signal_servers("CONT");
+  rig_->resume_servers();
   mounted().expect_clean_exit();
   forget_mount();
 }

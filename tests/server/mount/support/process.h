@@ -31,6 +31,10 @@ class Process {
   pid_t pid() const { return pid_; }
   bool running();
   void signal(int number);
+  // Returns once it has taken the signal, so that the next cannot merge with it.
+  void deliver(int number);
+  // False if it is never seen waiting in that system call.
+  bool enters_call(long number) const;
   // Kills it if it takes longer than `limit`.
   Ran wait(std::chrono::seconds limit = std::chrono::seconds(120));
 
@@ -40,6 +44,9 @@ class Process {
   pid_t pid_ = 0;
   std::optional<int> code_;
 };
+
+// Sends SIGSTOP and waits for it to act. Until then, the other threads of a process go on.
+void stop_process(pid_t pid);
 
 // Polls `condition` until it holds. False if it never did within `limit`.
 bool eventually(const std::function<bool()>& condition,
