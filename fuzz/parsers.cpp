@@ -70,9 +70,10 @@ void fuzz_node(std::string_view input) {
   fuzz_node_payload(input);
   fuzz_record({}, input);
   std::string scratch;
-  const auto block = decode_block({.checksum = checksum(input)}, input, BlockKind::kNode, scratch);
+  const auto block =
+      decode_block({.checksum = checksum(input)}, input, BlockKind::kNode, nullptr, scratch);
   if (block.ok()) fuzz_node_payload(block->payload);
-  for_each_block(input, is_engine_block, [&](const ScannedBlock& candidate) {
+  for_each_block(input, nullptr, is_engine_block, [&](const ScannedBlock& candidate) {
     CHECK(candidate.offset < input.size());
     return Status();
   }).take();
@@ -89,7 +90,7 @@ Seeds node_seeds() {
   Seeds seeds{builder.take(0, SIZE_MAX)};
   for (const Codec codec : {Codec::kNone, Codec::kZstd}) {
     std::string stored;
-    encode_block({BlockKind::kNode, {}, seeds[0]}, codec, stored);
+    encode_block({BlockKind::kNode, {}, seeds[0]}, codec, nullptr, stored);
     seeds.push_back(stored);
   }
   return seeds;

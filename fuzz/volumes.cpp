@@ -49,7 +49,7 @@ Seeds log_seeds() {
   std::string segment;
   const auto append = [&](BlockKind kind, Key owner, const std::string& payload) {
     const size_t start = segment.size();
-    encode_block({kind, owner, payload}, Codec::kNone, segment);
+    encode_block({kind, owner, payload}, Codec::kNone, nullptr, segment);
     return Pointer{{0, 1},
                    static_cast<uint32_t>(start),
                    static_cast<uint32_t>(segment.size() - start),

@@ -9,7 +9,7 @@ bigdir_layer(engine/backend USES base)
 bigdir_layer(engine/backend/file USES backend)
 bigdir_layer(engine/backend/s3 USES backend
   LIBRARIES CURL::libcurl OpenSSL::Crypto PkgConfig::jsoncpp PkgConfig::pugixml)
-bigdir_layer(engine/segment USES backend LIBRARIES PkgConfig::zstd)
+bigdir_layer(engine/segment USES backend LIBRARIES PkgConfig::sodium PkgConfig::zstd)
 bigdir_layer(engine/btree USES segment)
 bigdir_layer(engine USES btree)
 

@@ -129,7 +129,8 @@ Result<bool> Cleaner::move_page(const ScannedBlock& found, SegmentId segment) {
   TRY(kv::run(context_, kv::LockMode::kExclusive, [&](kv::WriteTransaction& tx) -> Status {
     const std::optional<Pointer> pointer = TRY(tx.page_pointer(key));
     if (!pointer || pointer->segment != segment || pointer->offset != found.offset) return {};
-    const Result<Block> block = decode_block(*pointer, found.stored(), BlockKind::kPage, scratch);
+    const Result<Block> block = decode_block(*pointer, found.stored(), BlockKind::kPage,
+                                             context_.backend.cipher(), scratch);
     // The copy may have been damaged on its way here.
     const std::string_view page = block.ok() ? block->payload : TRY(tx.page(key)).value();
     if (page.size() > kMaxPageBytes) return damaged("page: it is too long");

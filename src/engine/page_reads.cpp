@@ -41,6 +41,7 @@ Status read_pages(Backend& backend, std::span<const PageRead> reads, Pointer& cu
   ThreadScratch<RequestBuffer> request;
   std::string& buffer = request->bytes;
   std::string scratch;
+  const Cipher* cipher = backend.cipher();
   for (const PageRead& read : reads) TRY(check_pointer(backend, culprit = read.pointer));
   while (!reads.empty()) {
     const std::span<const PageRead> stretch = reads.first(stretch_length(reads));
@@ -53,7 +54,7 @@ Status read_pages(Backend& backend, std::span<const PageRead> reads, Pointer& cu
     for (const PageRead& read : stretch) {
       culprit = read.pointer;
       const std::string_view stored(&buffer[read.pointer.offset - start], read.pointer.length);
-      Result<Block> block = decode_block(read.pointer, stored, BlockKind::kPage, scratch);
+      Result<Block> block = decode_block(read.pointer, stored, BlockKind::kPage, cipher, scratch);
       if (!block.ok()) block = read_block(backend, read.pointer, BlockKind::kPage, scratch);
       copy_page(TRY(std::move(block)).payload, read.skip, read.into);
     }

@@ -99,6 +99,8 @@ Result<Superblock> decode_superblock(std::string_view bytes) {
         fmt::format("the volume has a newer format (version {}; this bigdir reads up to {})",
                     superblock.version, kFormatVersion));
   }
+  if (superblock.required_features == kFeatureEnvelope)
+    return Error(ENOKEY, "the volume is encrypted");
   if (const uint64_t unknown = superblock.required_features & ~kKnownRequiredFeatures;
       unknown != 0) {
     return Error(ENOTSUP,

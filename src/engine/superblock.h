@@ -12,6 +12,8 @@ inline constexpr uint32_t kFormatVersion = 2;
 
 // A reader must know every required feature; a writer must know the others too.
 inline constexpr uint64_t kFeatureZstd = 1;
+// Only the envelope of an encrypted superblock has this. See encryption.h.
+inline constexpr uint64_t kFeatureEnvelope = 1 << 4;
 inline constexpr uint64_t kKnownRequiredFeatures = kFeatureZstd;
 inline constexpr uint64_t kKnownWriterFeatures = 0;
 

@@ -2,7 +2,6 @@
 
 #include <absl/container/flat_hash_set.h>
 
-#include "base/hash.h"
 #include "base/interrupt.h"
 #include "engine/btree/tree.h"
 #include "engine/key_space.h"
@@ -28,10 +27,10 @@ Result<bool> has_lost_snapshots(Backend& backend, const Pointer& usage_table) {
   return false;
 }
 
-void collect_snapshots(std::string_view stored, SnapshotTable& found) {
+void collect_snapshots(std::string_view stored, const Cipher* cipher, SnapshotTable& found) {
   std::string scratch;
-  const auto block =
-      decode_block({.checksum = checksum(stored)}, stored, BlockKind::kUsageNode, scratch);
+  const auto block = decode_block({.checksum = block_checksum(stored, cipher)}, stored,
+                                  BlockKind::kUsageNode, cipher, scratch);
   const Result<NodeRef> node = block.ok() ? Node::parse(block->payload) : block.error();
   for (size_t i = 0; node.ok() && (*node)->level() == 0 && i < (*node)->size(); ++i) {
     const Generation generation{(*node)->key(i).offset};
@@ -61,7 +60,8 @@ Result<SnapshotTable> search_for_snapshots(Backend& backend, const UsageTable::S
   for (const WrittenSegment& written : written_segments) {
     TRY(check_interrupt());
     TRY(scan_segment(backend, written, is_engine_block, [&](const ScannedBlock& block) {
-      if (block.kind == BlockKind::kUsageNode) collect_snapshots(block.stored(), found);
+      if (block.kind == BlockKind::kUsageNode)
+        collect_snapshots(block.stored(), backend.cipher(), found);
       return Status();
     }));
   }

@@ -7,7 +7,8 @@ namespace bigdir::cli {
 namespace {
 
 Result<Report> salvage_into(Backend& backend, const Source& target, const Console& console) {
-  const std::unique_ptr<Filesystem> fs = TRY(open_source(target, {.xattrs = true})).fs;
+  const std::unique_ptr<Filesystem> fs =
+      TRY(open_source(target, {.xattrs = true, .cipher = backend.cipher()})).fs;
   Progress progress(console);
   Result<Report> report =
       salvage_volume(backend, *fs, std::bind_front(show_inode_progress, &progress));
@@ -32,7 +33,7 @@ Status salvage_verb(Invocation& call) {
   const Interruption interruption;
   const auto backend = TRY(open_backend(TRY(parse_source(volume)), {}, OpenMode::kRead));
   const Source target = TRY(parse_source(new_volume));
-  TRY(create_source(target, {}));
+  TRY(create_source(target, {.cipher = backend->cipher()}));
   Result<Report> report = salvage_into(*backend, target, call.console);
   // A partial copy could be mistaken for all that can be saved.
   if (!report.ok()) remove_source(target);

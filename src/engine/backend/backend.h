@@ -15,6 +15,8 @@
 
 namespace bigdir {
 
+class Cipher;
+
 // A file finds a segment by its slot, which is reused. A bucket names it by its serial, which never
 // is. Serials start at 1.
 struct SegmentId {
@@ -97,10 +99,14 @@ class Backend {
   // For messages.
   virtual const std::string& name() const = 0;
   virtual uint64_t segment_bytes() const = 0;
+  // What seals the blocks of an encrypted volume, or null. Segments pass through here sealed.
+  virtual Cipher* cipher() const { return nullptr; }
   // The first call on a backend that was just created. The volume exists from its first superblock.
   virtual void format(uint64_t segment_bytes) = 0;
 
   virtual Result<std::string> read_superblock() = 0;
+  // The stored form that opening found, which tells how to decrypt it. This may save a request.
+  virtual Result<std::string> first_superblock() { return read_superblock(); }
   // Replaces the superblock atomically and durably.
   virtual Status write_superblock(std::string_view superblock) = 0;
 

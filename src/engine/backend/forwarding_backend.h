@@ -14,9 +14,11 @@ class ForwardingBackend : public Backend {
   BackendTraits traits() const override { return inner_.traits(); }
   const std::string& name() const override { return inner_.name(); }
   uint64_t segment_bytes() const override { return inner_.segment_bytes(); }
+  Cipher* cipher() const override { return inner_.cipher(); }
   void format(uint64_t segment_bytes) override { inner_.format(segment_bytes); }
 
   Result<std::string> read_superblock() override { return inner_.read_superblock(); }
+  Result<std::string> first_superblock() override { return inner_.first_superblock(); }
   Status write_superblock(std::string_view superblock) override {
     return inner_.write_superblock(superblock);
   }

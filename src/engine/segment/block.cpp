@@ -7,6 +7,7 @@
 
 #include "base/hash.h"
 #include "base/lifetime.h"
+#include "engine/segment/cipher.h"
 
 namespace bigdir {
 namespace {
@@ -16,17 +17,28 @@ constexpr int kZstdLevel = 1;
 // Without entropy coding, which would make a lookup that misses the cache several times as slow.
 constexpr int kZstdLevelOfNodes = -1;
 
-struct StoredBlock {
-  Block block;
+static_assert(kMaxBlockOverheadBytes == kMaxBlockHeaderBytes + Cipher::kOverheadBytes);
+
+struct BlockHeader {
+  BlockKind kind;
   Codec codec;
+  uint64_t payload_bytes;
+  Key owner;
 };
 
-StoredBlock decode_stored(Decoder& in) {
+BlockHeader decode_header(Decoder& in) {
   const uint8_t tag = in.byte();
-  const uint64_t size = in.number();
-  const Key owner = decode_key(in);
-  return {{static_cast<BlockKind>(tag & 0xf), owner, in.bytes(size)},
-          static_cast<Codec>(tag >> kCodecShift)};
+  return {static_cast<BlockKind>(tag & 0xf), static_cast<Codec>(tag >> kCodecShift), in.number(),
+          decode_key(in)};
+}
+
+// Without it, whoever sees the storage could look for two blocks of one checksum, and swap them.
+uint64_t checksum_mask(std::string_view stored, const Cipher* cipher) {
+  return cipher == nullptr ? 0 : cipher->mask_of(stored);
+}
+
+bool is_target_of(const Pointer& pointer, std::string_view stored, const Cipher* cipher) {
+  return checksum_matches(stored, pointer.checksum ^ checksum_mask(stored, cipher));
 }
 
 struct Compressor {
@@ -68,9 +80,7 @@ Error damaged_block(const Pointer& pointer, std::string_view why) {
                              pointer.segment.serial, pointer.segment.slot, pointer.offset, why));
 }
 
-}  // namespace
-
-void encode_block(const Block& block, Codec codec, std::string& out) {
+void append_plain(const Block& block, Codec codec, std::string& out) {
   CHECK(block.payload.size() <= kMaxPayloadBytes);
   if (codec == Codec::kZstd && block.may_compress) {
     ThreadScratch<Compressor> zstd;
@@ -81,14 +91,34 @@ void encode_block(const Block& block, Codec codec, std::string& out) {
   append_stored(block, Codec::kNone, block.payload, out);
 }
 
+}  // namespace
+
+void encode_block(const Block& block, Codec codec, Cipher* cipher, std::string& out) {
+  if (cipher == nullptr) return append_plain(block, codec, out);
+  const size_t start = out.size();
+  out.append(Cipher::kNonceBytes, '\0');
+  append_plain(block, codec, out);
+  out.append(Cipher::kOverheadBytes - Cipher::kNonceBytes, '\0');
+  cipher->seal_in_place(std::span(out).subspan(start));
+}
+
+uint64_t block_checksum(std::string_view stored, const Cipher* cipher) {
+  return checksum(stored) ^ checksum_mask(stored, cipher);
+}
+
 Result<Block> decode_block(const Pointer& pointer, std::string_view stored, BlockKind kind,
-                           std::string& scratch) {
-  if (!checksum_matches(stored, pointer.checksum)) return damaged_block(pointer, "wrong checksum");
-  Decoder in(stored);
-  auto [block, codec] = decode_stored(in);
+                           const Cipher* cipher, std::string& scratch) {
+  if (!is_target_of(pointer, stored, cipher)) return damaged_block(pointer, "wrong checksum");
+  if (cipher != nullptr && !cipher->open(stored, {}, scratch))
+    return damaged_block(pointer, "it fails authentication");
+  Decoder in(cipher == nullptr ? stored : scratch);
+  const BlockHeader header = decode_header(in);
+  Block block{header.kind, header.owner, in.bytes(header.payload_bytes)};
   if (!in.done() || block.kind != kind) return damaged_block(pointer, "bad header");
-  if (codec == Codec::kNone) return block;
-  if (codec != Codec::kZstd || !decompress(block.payload, scratch)) {
+  if (header.codec == Codec::kNone) return block;
+  std::string packed;
+  if (cipher != nullptr) block.payload = packed.assign(block.payload);
+  if (header.codec != Codec::kZstd || !decompress(block.payload, scratch)) {
     return damaged_block(pointer, "bad compression");
   }
   block.payload = scratch;
@@ -96,7 +126,7 @@ Result<Block> decode_block(const Pointer& pointer, std::string_view stored, Bloc
 }
 
 Status check_pointer(const Backend& backend, const Pointer& pointer) {
-  if (pointer.null() || pointer.length > kMaxBlockHeaderBytes + kMaxPayloadBytes ||
+  if (pointer.null() || pointer.length > kMaxBlockOverheadBytes + kMaxPayloadBytes ||
       pointer.end() > backend.segment_bytes() || pointer.segment.serial == 0) {
     return damaged("pointer");
   }
@@ -111,17 +141,18 @@ Result<Block> read_first_copy(Backend& backend, const Pointer& pointer, BlockKin
   buffer.resize(pointer.length);
   TRY(backend.read(pointer.segment, pointer.offset, buffer));
   std::string scratch;
-  Result<Block> decoded = decode_block(pointer, buffer, kind, scratch);
+  const Cipher* cipher = backend.cipher();
+  Result<Block> decoded = decode_block(pointer, buffer, kind, cipher, scratch);
   if (!decoded.ok()) {
     // The damage may be in a cache or a reply, and not in what is stored.
     backend.evict(pointer.segment, pointer.offset, pointer.length);
     TRY(backend.read(pointer.segment, pointer.offset, buffer));
-    decoded = decode_block(pointer, buffer, kind, scratch);
+    decoded = decode_block(pointer, buffer, kind, cipher, scratch);
   }
   Block block = TRY(std::move(decoded));
-  if (block.payload.data() == scratch.data()) {
+  if (cipher != nullptr || block.payload.data() == scratch.data()) {
     buffer = std::move(scratch);
-    block.payload = buffer;
+    block.payload = std::string_view(buffer).substr(buffer.size() - block.payload.size());
   }
   return block;
 }
@@ -142,7 +173,7 @@ Result<std::string> read_stored(Backend& backend, const Pointer& pointer) {
   std::string stored(pointer.length, '\0');
   for (int attempt = 0; attempt < 2; ++attempt) {
     TRY(backend.read(pointer.segment, pointer.offset, stored));
-    if (checksum_matches(stored, pointer.checksum)) return stored;
+    if (is_target_of(pointer, stored, backend.cipher())) return stored;
     backend.evict(pointer.segment, pointer.offset, pointer.length);
   }
   return damaged_block(pointer, "wrong checksum");
@@ -158,20 +189,26 @@ Result<int> count_good_copies(Backend& backend, const Pointer& pointer) {
   return good;
 }
 
-std::optional<ScannedBlock> block_at(std::string_view segment, uint64_t offset) {
-  Decoder in(segment.substr(offset));
-  const auto [block, codec] = decode_stored(in);
+std::optional<ScannedBlock> block_at(std::string_view segment, uint64_t offset,
+                                     const Cipher* cipher) {
+  const std::string_view rest = segment.substr(offset);
+  std::array<char, kMaxBlockHeaderBytes> decrypted;
+  const std::string_view start = cipher == nullptr ? rest : cipher->peek(rest, decrypted);
+  Decoder in(start);
+  const BlockHeader block = decode_header(in);
   if (!in.ok() || block.kind < BlockKind::kPage || block.kind > BlockKind::kLog ||
-      codec > Codec::kZstd || block.payload.size() > kMaxPayloadBytes ||
+      block.codec > Codec::kZstd || block.payload_bytes > kMaxPayloadBytes ||
       (block.kind == BlockKind::kLog && block.owner.id != 0)) {
     return std::nullopt;
   }
-  const auto length = static_cast<uint32_t>(segment.size() - in.remaining() - offset);
+  const uint64_t length = start.size() - in.remaining() + block.payload_bytes +
+                          (cipher == nullptr ? 0 : Cipher::kOverheadBytes);
+  if (length > rest.size()) return std::nullopt;
   return ScannedBlock{block.kind,
                       block.owner,
-                      static_cast<uint32_t>(block.payload.size()),
+                      static_cast<uint32_t>(block.payload_bytes),
                       static_cast<uint32_t>(offset),
-                      length,
+                      static_cast<uint32_t>(length),
                       segment};
 }
 

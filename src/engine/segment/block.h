@@ -15,6 +15,8 @@ enum class Codec : uint8_t { kNone = 0, kZstd = 1 };
 
 inline constexpr uint64_t kMaxPayloadBytes = 64 * kKiB;
 inline constexpr uint64_t kMaxBlockHeaderBytes = 1 + kMaxNumberBytes + kMaxKeyBytes;
+// The most that is stored beside a payload. Encryption adds a nonce and a tag.
+inline constexpr uint64_t kMaxBlockOverheadBytes = kMaxBlockHeaderBytes + 40;
 
 // The unit that is stored and checksummed. It names its owner so that the cleaner, which meets it
 // without a pointer, can ask whether it is still in use.
@@ -26,12 +28,16 @@ struct Block {
   bool is_from_twin = false;  // It was read, and its first copy is damaged.
 };
 
+// Wherever a `cipher` is asked for, it is that of the volume's Backend.
+
 // Appends the stored form. `codec` is used only where it saves space.
-void encode_block(const Block& block, Codec codec, std::string& out);
+void encode_block(const Block& block, Codec codec, Cipher* cipher, std::string& out);
+// What a pointer to these bytes holds.
+uint64_t block_checksum(std::string_view stored, const Cipher* cipher);
 
 // Verifies the bytes that `pointer` leads to. The payload lies in them or in `scratch`.
 Result<Block> decode_block(const Pointer& pointer, std::string_view stored, BlockKind kind,
-                           std::string& scratch);
+                           const Cipher* cipher, std::string& scratch);
 
 // Reads and verifies a block, or else its twin. The payload lies in `buffer`.
 Result<Block> read_block(Backend& backend, const Pointer& pointer, BlockKind kind,
@@ -58,6 +64,7 @@ struct ScannedBlock {
 };
 
 // The block that starts at `offset`, if the bytes there have a valid header.
-std::optional<ScannedBlock> block_at(std::string_view segment, uint64_t offset);
+std::optional<ScannedBlock> block_at(std::string_view segment, uint64_t offset,
+                                     const Cipher* cipher);
 
 }  // namespace bigdir

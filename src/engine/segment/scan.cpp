@@ -14,11 +14,12 @@ std::optional<uint64_t> end_of_padding(std::string_view segment, uint64_t offset
 }
 
 // Random bytes can pass for one header, but hardly for a chain of them.
-bool starts_chain(std::string_view segment, uint64_t offset, BlockFilter is_valid) {
+bool starts_chain(std::string_view segment, uint64_t offset, const Cipher* cipher,
+                  BlockFilter is_valid) {
   constexpr int kConvincingBlocks = 3;
   for (int blocks = 0; blocks < kConvincingBlocks; ++blocks) {
     if (blocks > 0 && end_of_padding(segment, offset)) break;
-    const std::optional<ScannedBlock> block = block_at(segment, offset);
+    const std::optional<ScannedBlock> block = block_at(segment, offset, cipher);
     if (!block || !is_valid(*block)) return false;
     offset += block->length;
   }
@@ -59,22 +60,23 @@ Result<std::vector<WrittenSegment>> list_slots(Backend& backend) {
 
 Status scan_segment(Backend& backend, const WrittenSegment& written, BlockFilter is_valid,
                     ScanVisitor visit) {
-  return for_each_block(TRY(read_segment(backend, written)), is_valid, visit);
+  return for_each_block(TRY(read_segment(backend, written)), backend.cipher(), is_valid, visit);
 }
 
-Status for_each_block(std::string_view segment, BlockFilter is_valid, ScanVisitor visit) {
+Status for_each_block(std::string_view segment, const Cipher* cipher, BlockFilter is_valid,
+                      ScanVisitor visit) {
   uint64_t searched_to = 0;  // No block that was not visited starts before this.
   for (uint64_t offset = 0; offset < segment.size();) {
     if (const std::optional<uint64_t> next = end_of_padding(segment, offset)) {
       offset = *next;
-    } else if (const auto block = block_at(segment, offset); block && is_valid(*block)) {
+    } else if (const auto block = block_at(segment, offset, cipher); block && is_valid(*block)) {
       TRY(visit(*block));
       searched_to = offset + 1;
       offset += block->length;
     } else {
       // The damage may be in the length of the last block, so the search begins inside that.
       offset = searched_to;
-      while (offset < segment.size() && !starts_chain(segment, offset, is_valid)) ++offset;
+      while (offset < segment.size() && !starts_chain(segment, offset, cipher, is_valid)) ++offset;
     }
   }
   return {};

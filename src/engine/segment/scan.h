@@ -16,7 +16,8 @@ using BlockFilter = bool (*)(const ScannedBlock&);
 using ScanVisitor = absl::FunctionRef<Status(const ScannedBlock&)>;
 
 // Visits the blocks of a segment in order. After damage it resumes at the next intact block.
-Status for_each_block(std::string_view segment, BlockFilter is_valid, ScanVisitor visit);
+Status for_each_block(std::string_view segment, const Cipher* cipher, BlockFilter is_valid,
+                      ScanVisitor visit);
 // The same, from storage. Bad sectors read as zeros.
 Status scan_segment(Backend& backend, const WrittenSegment& written, BlockFilter is_valid,
                     ScanVisitor visit);

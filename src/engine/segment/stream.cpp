@@ -1,7 +1,5 @@
 #include "engine/segment/stream.h"
 
-#include "base/hash.h"
-
 namespace bigdir {
 namespace {
 
@@ -11,7 +9,7 @@ constexpr uint64_t kBufferBytes = 256 * kKiB;
 }  // namespace
 
 Stream::Stream(Backend& backend, SlotPool& slots, Codec codec)
-    : backend_(backend), slots_(slots), codec_(codec) {}
+    : backend_(backend), slots_(slots), codec_(codec), cipher_(backend.cipher()) {}
 
 Result<Pointer> Stream::append(const Block& block) {
   // Small files and nodes are likely to be read soon. The log is not, nor is the middle of a file
@@ -20,7 +18,7 @@ Result<Pointer> Stream::append(const Block& block) {
       block.kind == BlockKind::kPage && block.owner == last_owner_.at(last_owner_.offset + 1);
   last_owner_ = block.owner;
   const size_t start = buffer_.size();
-  encode_block(block, codec_, buffer_);
+  encode(block, buffer_);
   return place(start, !continues_file && block.kind != BlockKind::kLog);
 }
 
@@ -44,7 +42,7 @@ Result<Pointer> Stream::place(size_t start, bool is_wanted) {
 
   const std::string_view stored = std::string_view(buffer_).substr(start);
   const Pointer pointer{*segment_, static_cast<uint32_t>(written_ + start),
-                        static_cast<uint32_t>(stored.size()), checksum(stored)};
+                        static_cast<uint32_t>(stored.size()), block_checksum(stored, cipher_)};
   if (written_segments_.empty() || written_segments_.back().segment != pointer.segment)
     written_segments_.push_back({pointer.segment});
   written_segments_.back().length = pointer.end();
@@ -84,7 +82,7 @@ Status Stream::write(uint64_t bytes) {
 Result<Pointer> Mirror::append(const Block& block) const {
   if (twins == nullptr) return first.append(block);
   std::string stored;
-  encode_block(block, first.codec(), stored);
+  first.encode(block, stored);
   Pointer pointer = TRY(first.append_stored(stored, block.kind != BlockKind::kLog));
   const Pointer twin = TRY(twins->append_stored(stored));
   pointer.twin = {twin.segment.slot, twin.offset, twin.segment.serial};

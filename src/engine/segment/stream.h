@@ -19,7 +19,10 @@ class Stream {
   Result<Pointer> append(const Block& block);
   // The same for a block that is in its stored form already. `is_wanted` if it may be read soon.
   Result<Pointer> append_stored(std::string_view stored, bool is_wanted = false);
-  Codec codec() const { return codec_; }
+  // Appends that form to `out`.
+  void encode(const Block& block, std::string& out) const {
+    encode_block(block, codec_, cipher_, out);
+  }
   // Hands everything to the backend, so that a sync makes it durable.
   Status flush();
   // Flushes, and leaves the rest of the present segment unused.
@@ -41,6 +44,7 @@ class Stream {
   Backend& backend_;
   SlotPool& slots_;
   const Codec codec_;
+  Cipher* const cipher_;
   std::optional<SegmentId> segment_;
   uint64_t written_ = 0;  // Of the open segment. `buffer_` follows.
   std::string buffer_;

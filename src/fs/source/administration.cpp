@@ -1,6 +1,7 @@
 #include "fs/source/administration.h"
 
 #include "engine/copy.h"
+#include "engine/encryption.h"
 #include "engine/engine.h"
 #include "fs/posix/posix.h"
 #include "fs/source/volumes.h"
@@ -64,14 +65,20 @@ Status compact_volume(const Source& source, const SourceOptions& options,
 }
 
 Status copy_volume(Backend& from, const Source& to) {
-  Status copied = copy_volume(from, *TRY(create_backend(to, {})), Environment::system());
+  Status copied =
+      copy_volume(from, *TRY(create_backend(to, {.cipher = from.cipher()})), Environment::system());
   if (!copied.ok()) remove_source(to);
   return copied;
 }
 
 Status update_copy(Backend& from, const Source& to) {
   if (to.kind != SourceKind::kVolume || !TRY(source_exists(to, {}))) return copy_volume(from, to);
-  return update_copy(from, *TRY(open_backend(to, {}, OpenMode::kWrite)), Environment::system());
+  const auto copy = TRY(open_backend(to, {.cipher = from.cipher()}, OpenMode::kWrite));
+  TRY(update_copy(from, *copy, Environment::system()));
+  // A backup must open with the passphrase that its owner still knows.
+  if (from.cipher() == nullptr || from.cipher()->key().wrapped == copy->cipher()->key().wrapped)
+    return {};
+  return copy->named(replace_wrapped_key(*copy, from.cipher()->key().wrapped));
 }
 
 Status roll_back(const Source& source, const SourceOptions& options, const std::string& snapshot,

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "fs/proxy/proxy.h"
+#include "fs/source/keys.h"
 #include "fs/volume/volume.h"
 
 namespace bigdir {
@@ -66,6 +67,12 @@ Status set_snapshot(SourceOptions& options, OptionValue value) {
   return {};
 }
 
+Status set_key_file(SourceOptions& options, OptionValue value) {
+  if (value.value_or("").empty()) return Error(EINVAL, "needs the path of a file");
+  options.passphrase = TRY(read_key_file(std::string(*value)));
+  return {};
+}
+
 struct OptionRule {
   std::string_view name;
   unsigned kinds;
@@ -87,6 +94,8 @@ constexpr OptionRule kOptionRules[] = {
     {"snapshot", kForVolumes, set_snapshot},
     {"lease", kForVolumes, set_seconds<&SourceOptions::lease, false>},
     {"grace", kForVolumes, set_seconds<&SourceOptions::grace, true>},
+    {"encrypt", kForVolumes, set_switch<&SourceOptions::encrypt, true>},
+    {"key_file", kForVolumes, set_key_file},
     {"stale", kForDirectories, set_seconds<&SourceOptions::stale, true>},
     {"timeout", kForVolumes | kForDirectories, set_seconds<&SourceOptions::timeout, false>},
     {"threads", kForDirectories, set_threads},

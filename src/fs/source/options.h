@@ -9,6 +9,8 @@
 
 namespace bigdir {
 
+class Cipher;
+
 enum class SourceKind : uint8_t { kMemory, kVolume, kDirectory };
 
 // "mem:", "a volume" or "a directory".
@@ -34,6 +36,11 @@ struct SourceOptions {
   std::string superblock;
   std::optional<Duration> lease;
   std::optional<Duration> grace;
+  bool encrypt = false;
+  std::string passphrase;  // The contents of `key_file`.
+  // Not an option: that of an open volume whose key this one shares, as a copy or a clone does. It
+  // takes the place of a passphrase, and a new volume gets the other's.
+  const Cipher* cipher = nullptr;
 
   std::optional<Duration> stale;
   std::optional<Duration> timeout;

@@ -6,9 +6,11 @@
 
 #include "base/machine.h"
 #include "engine/backend/s3/address.h"
+#include "engine/encryption.h"
 #include "fs/posix/posix.h"
 #include "fs/proxy/proxy.h"
 #include "fs/ram/memory_store.h"
+#include "fs/source/keys.h"
 #include "fs/source/volumes.h"
 
 namespace bigdir {
@@ -75,7 +77,7 @@ Result<Source> parse_source(const std::string& text) {
 
 Result<bool> source_exists(const Source& source, const SourceOptions& options) {
   if (source.in_bucket()) {
-    const Result<std::unique_ptr<Backend>> opened = open_backend(source, options, OpenMode::kRead);
+    const Result<std::unique_ptr<Backend>> opened = open_storage(source, options, OpenMode::kRead);
     if (opened.ok() || opened.code() == ENOENT) return opened.ok();
     return opened.error();
   }
@@ -93,6 +95,10 @@ Status create_source(const Source& source, const SourceOptions& options) {
   if (source.kind == SourceKind::kMemory)
     return Error(EINVAL, "mem: needs no creating; just mount it");
   std::unique_ptr<Backend> backend = TRY(create_backend(source, options));
+  if (backend->cipher() == nullptr && expects_encryption(options)) {
+    const VolumeKey key = TRY(make_volume_key(source, options));
+    backend = create_encrypted(std::move(backend), key, Environment::system());
+  }
   Status formatted = format_volume(
       std::move(backend), {TRY(volume_options(source, options)).cap_bytes, options.compress});
   if (!formatted.ok()) remove_source(source);

@@ -8,6 +8,8 @@
 #include "engine/backend/forwarding_backend.h"
 #include "engine/backend/s3/bucket_backend.h"
 #include "engine/displacement.h"
+#include "engine/encryption.h"
+#include "fs/source/keys.h"
 
 namespace bigdir {
 namespace {
@@ -74,33 +76,25 @@ class FixedStateBackend final : public ForwardingBackend {
   const std::string superblock_;
 };
 
-}  // namespace
-
-std::unique_ptr<Backend> at_state(std::unique_ptr<Backend> backend, std::string superblock) {
-  if (superblock.empty()) return backend;
-  return std::make_unique<FixedStateBackend>(std::move(backend), std::move(superblock));
+// The superblock inside an envelope is checked when the volume is opened.
+Status check_stored_superblock(std::string_view stored) {
+  return is_envelope(stored) ? Status() : check_writable_superblock(stored);
 }
 
-Result<std::unique_ptr<Backend>> open_backend(const Source& source, const SourceOptions& options,
-                                              OpenMode mode) {
-  TRY(check_options(source, options));
-  if (!source.in_bucket()) {
-    const FileOptions defaults;
-    auto file =
-        TRY(open_file_backend(source.location, mode,
-                              {.cache = options.mounted ? HostCache::kNoStreams : HostCache::kAll,
-                               .timeout = options.timeout.value_or(defaults.timeout),
-                               .lease = options.lease.value_or(defaults.lease),
-                               .check_superblock = check_writable_superblock}));
-    return allow_for_displacement(std::move(file), mode, Environment::system());
+Result<std::unique_ptr<Backend>> unlock(std::unique_ptr<Backend> stored, const Source& source,
+                                        const SourceOptions& options) {
+  const std::string superblock = TRY(stored->named(stored->first_superblock()));
+  if (!is_envelope(superblock)) {
+    if (!expects_encryption(options)) return stored;
+    // Otherwise whoever can write the storage could put a volume of their own in its place.
+    return Error(EINVAL, source.name + ": it is not encrypted, though that was expected");
   }
-  Result<std::unique_ptr<Backend>> backend = open_bucket_backend(
-      TRY(s3::connect(source.location)), mode, bucket_options(options), Environment::system());
-  if (backend.code() == ENOENT) TRY(check_not_a_place(source));
-  return backend;
+  const std::string wrapped = TRY(stored->named(wrapped_key_in(superblock)));
+  const VolumeKey key = TRY(find_volume_key(source, options, wrapped));
+  return open_encrypted(std::move(stored), key, Environment::system());
 }
 
-Result<std::unique_ptr<Backend>> create_backend(const Source& source,
+Result<std::unique_ptr<Backend>> create_storage(const Source& source,
                                                 const SourceOptions& options) {
   if (source.kind == SourceKind::kDirectory) return Error(EEXIST).within(source.name);
   TRY(check_options(source, options));
@@ -108,6 +102,44 @@ Result<std::unique_ptr<Backend>> create_backend(const Source& source,
   TRY(check_not_a_place(source));
   return create_bucket_backend(TRY(s3::connect(source.location)), bucket_options(options),
                                Environment::system());
+}
+
+}  // namespace
+
+std::unique_ptr<Backend> at_state(std::unique_ptr<Backend> backend, std::string superblock) {
+  if (superblock.empty()) return backend;
+  return std::make_unique<FixedStateBackend>(std::move(backend), std::move(superblock));
+}
+
+Result<std::unique_ptr<Backend>> open_storage(const Source& source, const SourceOptions& options,
+                                              OpenMode mode) {
+  TRY(check_options(source, options));
+  if (!source.in_bucket()) {
+    const FileOptions defaults;
+    return open_file_backend(source.location, mode,
+                             {.cache = options.mounted ? HostCache::kNoStreams : HostCache::kAll,
+                              .timeout = options.timeout.value_or(defaults.timeout),
+                              .lease = options.lease.value_or(defaults.lease),
+                              .check_superblock = check_stored_superblock});
+  }
+  Result<std::unique_ptr<Backend>> backend = open_bucket_backend(
+      TRY(s3::connect(source.location)), mode, bucket_options(options), Environment::system());
+  if (backend.code() == ENOENT) TRY(check_not_a_place(source));
+  return backend;
+}
+
+Result<std::unique_ptr<Backend>> open_backend(const Source& source, const SourceOptions& options,
+                                              OpenMode mode) {
+  auto backend = TRY(unlock(TRY(open_storage(source, options, mode)), source, options));
+  if (source.in_bucket()) return backend;
+  return allow_for_displacement(std::move(backend), mode, Environment::system());
+}
+
+Result<std::unique_ptr<Backend>> create_backend(const Source& source,
+                                                const SourceOptions& options) {
+  auto stored = TRY(create_storage(source, options));
+  if (options.cipher == nullptr) return stored;
+  return create_encrypted(std::move(stored), options.cipher->key(), Environment::system());
 }
 
 Result<VolumeOptions> volume_options(const Source& source, const SourceOptions& options) {

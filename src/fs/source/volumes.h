@@ -12,7 +12,11 @@ namespace bigdir {
 
 Result<std::unique_ptr<Backend>> open_backend(const Source& source, const SourceOptions& options,
                                               OpenMode mode);
-// Never touches an existing volume. Nothing is left of this one unless it is given a superblock.
+// The same as it is stored, which takes no key.
+Result<std::unique_ptr<Backend>> open_storage(const Source& source, const SourceOptions& options,
+                                              OpenMode mode);
+// Never touches an existing volume. Nothing is left of this one unless it is given a superblock. It
+// is encrypted if `options` have a cipher.
 Result<std::unique_ptr<Backend>> create_backend(const Source& source, const SourceOptions& options);
 
 // `backend`, showing `superblock` in place of the stored one unless that is empty.

@@ -45,6 +45,7 @@ class BucketBackend final : public Backend {
   Status open_for_reading() {
     const SuperblockObject object = TRY(fetch_finished_superblock(client_->full_deadline()));
     volume_id_ = object.volume_id;
+    first_superblock_ = object.superblock;
     format(object.segment_bytes);
     return {};
   }
@@ -102,6 +103,10 @@ class BucketBackend final : public Backend {
     if (object.volume_id != volume_id_)
       return Error(Error::kStale, "another volume has taken its place");
     return object.superblock;
+  }
+
+  Result<std::string> first_superblock() override {
+    return lease_ ? read_superblock() : first_superblock_;
   }
 
   Status write_superblock(std::string_view superblock) override {
@@ -253,6 +258,7 @@ class BucketBackend final : public Backend {
   const std::string name_;
   const BucketOptions options_;
   Environment& environment_;
+  std::string first_superblock_;  // A reader's.
   uint64_t volume_id_ = 0;
   uint64_t segment_bytes_ = 0;
   bool is_unfinished_ = false;  // It was created here, and no superblock can refer to its segments.

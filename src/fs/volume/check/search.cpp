@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/hash.h"
-
 namespace bigdir::check {
 namespace {
 
@@ -33,6 +31,7 @@ bool seems_whole(const ScannedBlock& node) {
 Status Search::visit_segments(std::span<const WrittenSegment> segments, BlockKind kind,
                               Visitor visit) {
   std::string scratch;
+  const Cipher* cipher = backend_.cipher();
   for (const WrittenSegment& written : segments) {
     // In a slot whose segment has an unknown length, nodes that do not follow on from those before
     // them are what an earlier segment left behind.
@@ -44,8 +43,9 @@ Status Search::visit_segments(std::span<const WrittenSegment> segments, BlockKin
         return {};
       end = uint64_t{found.offset} + found.length;
       if (found.kind != kind || (kind == BlockKind::kNode && !seems_whole(found))) return {};
-      const Pointer pointer{written.segment, found.offset, found.length, checksum(found.stored())};
-      const Result<Block> block = decode_block(pointer, found.stored(), kind, scratch);
+      const Pointer pointer{written.segment, found.offset, found.length,
+                            block_checksum(found.stored(), cipher)};
+      const Result<Block> block = decode_block(pointer, found.stored(), kind, cipher, scratch);
       return block.ok() ? visit(pointer, *block) : Status();
     }));
   }

@@ -80,7 +80,7 @@ Status read_stored_pages(
     for (const StoredPage& page : stretch) {
       const Pointer& at = page.pointer;
       const std::string_view part(&stored[at.offset - first.offset], at.length);
-      Result<Block> block = decode_block(at, part, BlockKind::kPage, scratch);
+      Result<Block> block = decode_block(at, part, BlockKind::kPage, backend.cipher(), scratch);
       if (!block.ok()) block = read_block(backend, at, BlockKind::kPage, scratch);
       const Result<std::string_view> bytes = payload_of(page, block);
       if (bytes.ok()) {
