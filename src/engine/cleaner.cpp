@@ -133,7 +133,7 @@ Result<bool> Cleaner::move_page(const ScannedBlock& found, SegmentId segment) {
                                              context_.backend.cipher(), scratch);
     // The copy may have been damaged on its way here.
     const std::string_view page = block.ok() ? block->payload : TRY(tx.page(key)).value();
-    if (page.size() > kMaxPageBytes) return damaged("page: it is too long");
+    if (page.size() > max_bytes(key)) return damaged("page: it is too long");
     tx.write_page(key, {}, 0, page);
     if (pointer->length > page.size()) tx.keep_uncompressed(key);
     moved = true;

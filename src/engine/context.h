@@ -40,6 +40,8 @@ struct EngineSettings {
   // How often nodes and the log are stored: once or twice.
   uint64_t metadata_copies = 1;
   Codec node_codec = Codec::kZstd;
+  // Extents leave too much of a smaller segment unused.
+  uint64_t min_segment_bytes_for_extents = kMiB;
   // Without threads, background work is done only by `run_background_work` and by callers that
   // cannot go on.
   bool threads = true;

@@ -15,6 +15,7 @@ Result<std::unique_ptr<Engine>> Engine::open(std::unique_ptr<Backend> backend,
 
 Status Engine::start() {
   Recovered recovered = TRY(recover(context_));
+  compresses_ = recovered.superblock.codec() != Codec::kNone;
   if (context_.settings.read_only) {
     snapshots_ = recovered.usage_table.list_snapshots();
     for (const auto& [slot, segment] : recovered.usage_table.segments())

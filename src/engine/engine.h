@@ -43,6 +43,12 @@ class Engine {
   // Null unless it follows a writer elsewhere.
   Follower* follower() { return follower_.get(); }
   bool read_only() const { return writer_ == nullptr; }
+  bool compresses() const { return compresses_; }
+  // Whether it is best to write whole runs of pages as extents.
+  bool forms_extents() const {
+    return compresses_ &&
+           backend_->segment_bytes() >= context_.settings.min_segment_bytes_for_extents;
+  }
   Result<Space> space() { return writer_ ? writer_->space() : Space{stored_bytes_, 0}; }
   // Lets it cache pages in memory that the caller has no use for at present.
   void lend_memory(uint64_t bytes) { context_.page_cache.set_capacity(bytes); }
@@ -60,6 +66,7 @@ class Engine {
   EngineContext context_;
   std::unique_ptr<Writer> writer_;
   std::unique_ptr<Follower> follower_;
+  bool compresses_ = false;
   // What a read-only engine keeps of the usage table.
   std::vector<Snapshot> snapshots_;
   uint64_t stored_bytes_ = 0;

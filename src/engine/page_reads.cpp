@@ -4,7 +4,7 @@
 
 #include "base/lifetime.h"
 #include "engine/backend/planned_reads.h"
-#include "engine/segment/block.h"
+#include "engine/key_space.h"
 
 namespace bigdir {
 namespace {
@@ -13,6 +13,12 @@ constexpr uint64_t kMaxRequestBytes = 256 * kKiB;
 constexpr uint64_t kMaxPlannedRequestBytes = 2 * kMiB;
 
 struct RequestBuffer {
+  std::string bytes;
+};
+
+// The extent that this thread last read a part of, since the next read is often for the next part.
+struct LastExtent {
+  Pointer pointer;
   std::string bytes;
 };
 
@@ -42,6 +48,11 @@ Status read_pages(Backend& backend, std::span<const PageRead> reads, Pointer& cu
   std::string& buffer = request->bytes;
   std::string scratch;
   const Cipher* cipher = backend.cipher();
+  ThreadScratch<LastExtent> last;
+  if (!reads.empty() && reads.front().pointer == last->pointer) {
+    copy_page(last->bytes, reads.front().skip, reads.front().into);
+    reads = reads.subspan(1);
+  }
   for (const PageRead& read : reads) TRY(check_pointer(backend, culprit = read.pointer));
   while (!reads.empty()) {
     const std::span<const PageRead> stretch = reads.first(stretch_length(reads));
@@ -56,7 +67,12 @@ Status read_pages(Backend& backend, std::span<const PageRead> reads, Pointer& cu
       const std::string_view stored(&buffer[read.pointer.offset - start], read.pointer.length);
       Result<Block> block = decode_block(read.pointer, stored, BlockKind::kPage, cipher, scratch);
       if (!block.ok()) block = read_block(backend, read.pointer, BlockKind::kPage, scratch);
-      copy_page(TRY(std::move(block)).payload, read.skip, read.into);
+      const std::string_view bytes = TRY(std::move(block)).payload;
+      copy_page(bytes, read.skip, read.into);
+      if (bytes.size() > kMaxPageBytes && read.skip + read.into.size() < bytes.size()) {
+        last->pointer = read.pointer;
+        last->bytes = bytes;
+      }
     }
   }
   return {};

@@ -92,7 +92,7 @@ Status ReadTransaction::fetch(const Pointer& pointer, BlockKind kind) {
     }
     std::string buffer;
     block.page = TRY(read_block(context_.backend, pointer, kind, buffer)).payload;
-    return block.page.size() > kMaxPageBytes ? damaged("page: it is too long") : Status();
+    return {};
   }();
   if (!status.ok()) {
     if (is_overtaken(status)) return {};
@@ -138,6 +138,7 @@ Result<std::optional<std::string_view>> ReadTransaction::page(Key key) {
     });
   }
   if (block->error) return *block->error;
+  if (block->page.size() > max_bytes(key)) return damaged("page: it is too long");
   return block->page;
 }
 

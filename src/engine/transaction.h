@@ -19,6 +19,7 @@ namespace bigdir::kv {
 class WriteTransaction;
 
 enum class LockMode : bool { kShared, kExclusive };
+enum class Holes : bool { kZero, kLeave };
 using Body = absl::FunctionRef<Status(WriteTransaction&)>;
 
 // Runs `body` on `state` until it needs no more restarts. With kShared it may only read.
@@ -40,7 +41,7 @@ class ReadTransaction {
   Result<std::optional<std::string_view>> page(Key key);
   // Reads consecutive pages, from `skip` bytes into the first. Those that are not in memory are
   // read after the lock is released, before `run` returns.
-  Status read(Key first, size_t skip, std::span<char> into);
+  Status read(Key first, size_t skip, std::span<char> into, Holes holes = Holes::kZero);
   // Where a page is stored, unless it is dirty or a hole.
   Result<std::optional<Pointer>> page_pointer(Key key);
   // About how many bytes a page takes up. Zero for a hole.

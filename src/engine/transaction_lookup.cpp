@@ -89,17 +89,18 @@ Status ReadTransaction::scan(KeyRange range, Visitor visit, Status* damage) {
       range, [&](Key key, std::string_view value, bool) { return visit(key, value); }, damage);
 }
 
-Status ReadTransaction::read(Key first, size_t skip, std::span<char> into) {
+Status ReadTransaction::read(Key first, size_t skip, std::span<char> into, Holes holes) {
+  const size_t page_bytes = max_bytes(first);
   size_t filled = 0;
   const auto fill_hole_to = [&](size_t end) {
-    copy_page({}, 0, into.subspan(filled, end - filled));
+    if (holes == Holes::kZero) copy_page({}, 0, into.subspan(filled, end - filled));
   };
-  const Key end = first.at(first.offset + divide_up(skip + into.size(), kMaxPageBytes));
+  const Key end = first.at(first.offset + divide_up(skip + into.size(), page_bytes));
   const auto read_page = [&](Key key, std::string_view value, bool is_dirty) -> Result<bool> {
     const size_t page_skip = key == first ? skip : 0;
-    const size_t start = (key.offset - first.offset) * kMaxPageBytes + page_skip - skip;
+    const size_t start = (key.offset - first.offset) * page_bytes + page_skip - skip;
     const std::span<char> part =
-        into.subspan(start, std::min(kMaxPageBytes - page_skip, into.size() - start));
+        into.subspan(start, std::min(page_bytes - page_skip, into.size() - start));
     fill_hole_to(start);
     filled = start + part.size();
     const auto copy = [&](std::string_view bytes) { copy_page(bytes, page_skip, part); };

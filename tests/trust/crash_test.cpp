@@ -44,6 +44,10 @@ TEST(Crash, KeepsEverySnapshotWhileItsBlocksMove) {
   EXPECT_GT(total["space.repacked_bytes"], 0);
 }
 
+TEST(Crash, LeavesAPrefixWhileExtentsFormAndSplit) {
+  EXPECT_GT(must(run_trial(random_trial(kSeedOfExtents, 50)))["crashes"], 0);
+}
+
 TEST(Crash, TheHarnessCatchesAMissingSync) {
   for (const Sabotage sabotage :
        {Sabotage::kSyncBeforeSuperblock, Sabotage::kSyncAfterSuperblock}) {

@@ -51,12 +51,20 @@ void zero_within_page(kv::WriteTransaction& tx, const Inode& file, uint64_t numb
 
 }  // namespace
 
+Status FilePages::read(kv::ReadTransaction& tx, const Inode& file, uint64_t offset,
+                       std::span<char> into) const {
+  if (into.empty()) return {};
+  TRY(tx.read(page_key(file.ino(), offset / kPageBytes), offset % kPageBytes, into));
+  return extents_.read(tx, file, offset, into);
+}
+
 Status FilePages::write(kv::WriteTransaction& tx, Inode& file, uint64_t offset,
                         std::string_view bytes) {
   if (bytes.empty()) return {};
   const uint64_t end = offset + bytes.size();
   const uint64_t first = offset / kPageBytes;
   const uint64_t last = (end - 1) / kPageBytes;
+  TRY(extents_.split_at_ends(tx, file, offset, end, Intent::kGrow));
 
   const auto bytes_to_keep = [&](uint64_t page) -> Result<std::string_view> {
     const Overlap part(page, offset, end);
@@ -68,28 +76,40 @@ Status FilePages::write(kv::WriteTransaction& tx, Inode& file, uint64_t offset,
   const std::string_view old_last = last == first ? old_first : TRY(bytes_to_keep(last));
   const uint64_t existing = TRY(count(tx, file, first, last + 1, /*stop_at_hole=*/false));
 
+  extents_.erase(tx, file, offset, end);
   for (uint64_t page = first; page <= last; ++page) {
     const Overlap part(page, offset, end);
+    const uint64_t start = page * kPageBytes + part.begin;
+    if (extents_.try_write(tx, file, start, bytes.substr(start - offset))) {
+      page += kPagesPerExtent - 1;
+      continue;
+    }
     const std::string_view old = page == first  ? old_first
                                  : page == last ? old_last
                                                 : std::string_view();
-    const std::string_view piece =
-        bytes.substr(page * kPageBytes + part.begin - offset, part.end - part.begin);
+    const std::string_view piece = bytes.substr(start - offset, part.end - part.begin);
     // A database writes a whole record, which may straddle pages, to change a few of its bytes.
     if (part.end <= old.size() && old.substr(part.begin, piece.size()) == piece) continue;
     tx.write_page(page_key(file.ino(), page), old, part.begin, piece, spacing_of(file));
   }
-  file.attr.blocks += (last + 1 - first - existing) * kBlocksPerPage;
+  const uint64_t added = last + 1 - first - existing;
+  // What is overwritten in pieces will probably be so again.
+  const bool is_new_data = added > 0 || end > file.attr.size;
+  file.attr.blocks += added * kBlocksPerPage;
   file.attr.size = std::max(file.attr.size, end);
+  if (is_new_data && offset % kExtentBytes != 0 && end >= round_up(offset, kExtentBytes))
+    extents_.gather(tx, file, offset);
   return {};
 }
 
 Result<bool> FilePages::is_allocated(kv::ReadTransaction& tx, const Inode& file, uint64_t offset,
-                                     uint64_t end) {
+                                     uint64_t end) const {
   if (end > file.attr.size) return false;
   for (uint64_t page = offset / kPageBytes; page * kPageBytes < end; ++page) {
     const uint64_t footprint = TRY(tx.page_footprint(page_key(file.ino(), page)));
-    if (footprint < full_length(page, file.attr.size)) return false;
+    if (footprint < full_length(page, file.attr.size) &&
+        !TRY(extents_.stores_whole(tx, file, page)))
+      return false;
   }
   return true;
 }
@@ -100,6 +120,7 @@ Status FilePages::allocate(kv::WriteTransaction& tx, Inode& file, uint64_t offse
     uint64_t page;
     std::optional<std::string_view> old;
   };
+  TRY(extents_.split(tx, file, offset / kPageBytes, divide_up(end, kPageBytes), Intent::kGrow));
   const uint64_t size = std::max(file.attr.size, end);
   std::vector<Rewrite> rewrites;
   for (uint64_t page = offset / kPageBytes; page * kPageBytes < end; ++page) {
@@ -137,6 +158,7 @@ Status FilePages::punch(kv::WriteTransaction& tx, Inode& file, uint64_t offset, 
   const uint64_t head = offset / kPageBytes;
   const uint64_t tail = end / kPageBytes;
   const uint64_t first_whole = divide_up(offset, kPageBytes);
+  TRY(extents_.split_at_ends(tx, file, offset, end, Intent::kFree));
 
   const uint64_t freed = TRY(count(tx, file, first_whole, tail, /*stop_at_hole=*/false));
   std::optional<std::string_view> head_page;
@@ -147,7 +169,10 @@ Status FilePages::punch(kv::WriteTransaction& tx, Inode& file, uint64_t offset, 
   if (head_page) zero_within_page(tx, file, head, *head_page, {head, offset, end});
   if (tail_page) zero_within_page(tx, file, tail, *tail_page, {tail, offset, end});
   tx.state().freed_bytes += freed * kPageBytes;
-  if (freed > 0) tx.erase(KeyRange{page_key(file.ino(), first_whole), page_key(file.ino(), tail)});
+  if (freed > 0) {
+    tx.erase(KeyRange{page_key(file.ino(), first_whole), page_key(file.ino(), tail)});
+    extents_.erase(tx, file, offset, end);
+  }
   file.attr.blocks -= std::min(file.attr.blocks, freed * kBlocksPerPage);
   return {};
 }
@@ -167,7 +192,8 @@ Result<uint64_t> FilePages::seek(kv::ReadTransaction& tx, const Inode& file, uin
   if (what == Seek::kHole) {
     found = first + TRY(count(tx, file, first, pages_in(file), /*stop_at_hole=*/true));
   } else {
-    TRY(tx.scan({page_key(file.ino(), first), page_key(file.ino(), found)},
+    found = TRY(extents_.find(tx, file, first, found)).value_or(found);
+    TRY(tx.scan({page_key(file.ino(), first), page_key(file.ino(), std::max(first, found))},
                 [&](Key key, std::string_view /*value*/) -> Result<bool> {
                   found = key.offset;
                   return false;
@@ -187,14 +213,22 @@ Result<uint64_t> FilePages::count(kv::ReadTransaction& tx, const Inode& file, ui
   if (!count_ || count_->file != file || count_->first != first)
     count_ = PageCount{file, first, first};
   const uint64_t yield_at = count_->pages + kPagesPerLock;
-  TRY(tx.scan({page_key(file.ino(), count_->next), page_key(file.ino(), end)},
-              [&](Key key, std::string_view /*value*/) -> Result<bool> {
-                if (stop_at_hole && key.offset != count_->next) return false;
-                if (count_->pages == yield_at) return tx.restart();
-                count_->next = key.offset + 1;
-                ++count_->pages;
-                return true;
-              }));
+  // Counts a run that exists, unless the count ends before it.
+  const auto add = [&](uint64_t begin, uint64_t beyond) -> Result<bool> {
+    if (stop_at_hole && begin != count_->next) return false;
+    if (count_->pages >= yield_at) return tx.restart();
+    count_->pages += beyond - begin;
+    count_->next = beyond;
+    return true;
+  };
+  while (count_->next < end) {
+    const std::optional<uint64_t> extent = TRY(extents_.find(tx, file, count_->next, end));
+    const uint64_t before = std::max(count_->next, extent.value_or(end));
+    TRY(tx.scan(
+        {page_key(file.ino(), count_->next), page_key(file.ino(), before)},
+        [&](Key key, std::string_view /*value*/) { return add(key.offset, key.offset + 1); }));
+    if (!extent || !TRY(add(before, std::min(*extent + kPagesPerExtent, end)))) break;
+  }
   return count_->pages;
 }
 

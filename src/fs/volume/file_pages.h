@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fs/volume/records.h"
+#include "fs/volume/file_extents.h"
 
 namespace bigdir {
 
@@ -10,15 +10,19 @@ namespace bigdir {
 // pages that exist, which shows without a scan whether a file has holes.
 class FilePages {
  public:
+  explicit FilePages(Engine& engine) : extents_(engine) {}
+
+  Status read(kv::ReadTransaction& tx, const Inode& file, uint64_t offset,
+              std::span<char> into) const;
   Status write(kv::WriteTransaction& tx, Inode& file, uint64_t offset, std::string_view bytes);
   static void destroy(kv::WriteTransaction& tx, const Inode& file);
   // With `stores_zeros`, each page takes its full length. Otherwise there is no limit to reserve
   // against, and holes become empty pages.
-  static Status allocate(kv::WriteTransaction& tx, Inode& file, uint64_t offset, uint64_t end,
-                         bool clears, bool stores_zeros);
+  Status allocate(kv::WriteTransaction& tx, Inode& file, uint64_t offset, uint64_t end, bool clears,
+                  bool stores_zeros);
   // Whether writing the range would free as much as it takes.
-  static Result<bool> is_allocated(kv::ReadTransaction& tx, const Inode& file, uint64_t offset,
-                                   uint64_t end);
+  Result<bool> is_allocated(kv::ReadTransaction& tx, const Inode& file, uint64_t offset,
+                            uint64_t end) const;
   Status punch(kv::WriteTransaction& tx, Inode& file, uint64_t offset, uint64_t end);
   Result<uint64_t> seek(kv::ReadTransaction& tx, const Inode& file, uint64_t offset, Seek what);
 
@@ -36,6 +40,7 @@ class FilePages {
   Result<uint64_t> count(kv::ReadTransaction& tx, const Inode& file, uint64_t first, uint64_t end,
                          bool stop_at_hole);
 
+  FileExtents extents_;
   std::optional<PageCount> count_;
 };
 

@@ -35,6 +35,14 @@ constexpr Key entry_key(Ino dir, Position position) {
 constexpr Key page_key(Ino file, uint64_t page) {
   return record_key(RecordKind::kPage, file, page);
 }
+constexpr Key extent_key(Ino file, uint64_t extent) {
+  return page_key(file, kFirstExtentOffset + extent);
+}
+// Which pages of its file a page's or an extent's record holds.
+constexpr uint64_t first_page(Key key) {
+  return is_extent(key) ? (key.offset - kFirstExtentOffset) * kPagesPerExtent : key.offset;
+}
+constexpr uint64_t page_count(Key key) { return is_extent(key) ? kPagesPerExtent : 1; }
 constexpr Key note_record(NoteKey key) {
   return record_key(RecordKind::kNote, key.file, key.number);
 }

@@ -103,12 +103,6 @@ Result<std::string> VolumeTransaction::property(const Inode& inode, Property whi
   return whole;
 }
 
-Status VolumeTransaction::read(const Inode& file, uint64_t offset, std::span<char> into) {
-  return into.empty()
-             ? Status()
-             : reader_->read(page_key(file.ino(), offset / kPageBytes), offset % kPageBytes, into);
-}
-
 Result<std::optional<Locator>> VolumeTransaction::locate(const Inode& file) {
   if (!engine_.read_only() || engine_.follower() != nullptr || file.attr.size > kPageBytes)
     return std::nullopt;
@@ -150,7 +144,7 @@ Result<Mutator*> VolumeTransaction::admit(Demand demand) {
 
 Status VolumeTransaction::admit_pages(const Inode& file, uint64_t offset, uint64_t end) {
   if (!in_place_ || 2 * (end - offset) <= writer_->ticket().spare_bytes) return {};
-  const bool replaces = TRY(FilePages::is_allocated(*writer_, file, offset, end));
+  const bool replaces = TRY(pages_.is_allocated(*writer_, file, offset, end));
   return engine_.admit(*writer_, end - offset, replaces ? Intent::kReplace : Intent::kGrow);
 }
 
@@ -161,8 +155,8 @@ Status VolumeTransaction::write(Inode& file, uint64_t offset, std::string_view b
 
 Status VolumeTransaction::allocate(Inode& file, uint64_t offset, uint64_t end, bool clears) {
   TRY(admit_pages(file, offset, end));
-  return FilePages::allocate(*writer_, file, offset, end, clears,
-                             /*stores_zeros=*/engine_.backend().traits().appends);
+  return pages_.allocate(*writer_, file, offset, end, clears,
+                         /*stores_zeros=*/engine_.backend().traits().appends);
 }
 
 Ino VolumeTransaction::new_ino() {

@@ -9,7 +9,7 @@ namespace bigdir {
 class VolumeTransaction final : public WriteTransaction, private Mutator {
  public:
   VolumeTransaction(Engine& engine, NameIndex& name_index, std::atomic<bool>& holds_xattrs)
-      : engine_(engine), name_index_(name_index), holds_xattrs_(holds_xattrs) {}
+      : engine_(engine), name_index_(name_index), holds_xattrs_(holds_xattrs), pages_(engine) {}
 
   Status view(Store::ReadBody body);
   Status update(Store::WriteBody body);
@@ -24,7 +24,9 @@ class VolumeTransaction final : public WriteTransaction, private Mutator {
   Status list(const Inode& dir, Position after, Stamp horizon, EntryVisitor visit) override;
   Status list_subdirectories(const Inode& dir, Position after, EntryVisitor visit) override;
   Result<std::string> property(const Inode& inode, Property which) override;
-  Status read(const Inode& file, uint64_t offset, std::span<char> into) override;
+  Status read(const Inode& file, uint64_t offset, std::span<char> into) override {
+    return pages_.read(*reader_, file, offset, into);
+  }
   Result<std::optional<Locator>> locate(const Inode& file) override;
   Result<uint64_t> seek(const Inode& file, uint64_t offset, Seek what) override {
     return pages_.seek(*reader_, file, offset, what);

@@ -40,6 +40,7 @@ EngineSettings engine_settings(const VolumeOptions& options, const BackendTraits
           .node_bytes = tuning.node_bytes,
           .metadata_copies = traits.appends && tuning.mirrors_metadata ? 2U : 1U,
           .node_codec = tuning.compresses_nodes ? Codec::kZstd : Codec::kNone,
+          .min_segment_bytes_for_extents = tuning.min_segment_bytes_for_extents,
           .threads = tuning.threads};
 }
 

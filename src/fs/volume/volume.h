@@ -30,6 +30,7 @@ struct NewVolume {
 struct VolumeTuning {
   uint64_t node_bytes = 8 * kKiB;
   bool compresses_nodes = true;
+  uint64_t min_segment_bytes_for_extents = kMiB;
   bool mirrors_metadata = true;  // In a file. A bucket replicates by itself.
   std::optional<uint64_t> memtable_bytes;
   std::optional<uint64_t> cache_bytes;

@@ -119,7 +119,7 @@ TEST_P(StoredFilesystem, BytesHolesAndBlocksMatchAModel) {
   };
   for (int step = 0; step < 2000; ++step) {
     const uint64_t offset = amount(40);
-    const uint64_t length = std::max<uint64_t>(amount(step % 3 == 0 ? 8 : 1), 1);
+    const uint64_t length = std::max<uint64_t>(amount(step % 3 == 0 ? 20 : 1), 1);
     if (const uint64_t choice = random() % 16; choice < 9) {
       const std::string written(length, static_cast<char>('a' + step % 26));
       must(fs().write({}, file, offset, written));

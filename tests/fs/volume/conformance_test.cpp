@@ -1,5 +1,6 @@
 #include "fs/conformance/conformance.h"
 
+#include "engine/key_space.h"
 #include "fs/volume/rig/sim_volume.h"
 #include "support/fake_environment.h"
 
@@ -26,13 +27,14 @@ INSTANTIATE_TEST_SUITE_P(Volume, AnyFilesystem, kShipped);
 INSTANTIATE_TEST_SUITE_P(Volume, StoredFilesystem, kShipped);
 INSTANTIATE_TEST_SUITE_P(Volume, DurableFilesystem, kShipped);
 
-// With its background threads always at work, and compressed.
+// With its background threads always at work, and compressed in extents.
 SubjectFactory tiny_volume() {
   VolumeOptions options = tiny_options();
   options.tuning.threads = true;
   options.tuning.min_run_names = 16;
   options.tuning.max_table_names = 64;
-  return source_of<VolumeSubject>(NewVolume{.compress = true, .segment_bytes = kMinSegmentBytes},
+  options.tuning.min_segment_bytes_for_extents = 0;
+  return source_of<VolumeSubject>(NewVolume{.compress = true, .segment_bytes = 2 * kExtentBytes},
                                   options);
 }
 INSTANTIATE_TEST_SUITE_P(TinyVolume, AnyFilesystem, testing::Values(tiny_volume()));

@@ -100,12 +100,12 @@ std::string describe(const Step& step) {
   return step.kind == kOperation ? describe(step.operation) : kNames[raw(step.kind)];
 }
 
-Script random_script(uint64_t seed, size_t operations) {
+Script random_script(uint64_t seed, size_t operations, size_t max_write_bytes) {
   std::mt19937_64 random(seed);
   Script script{making("churn", S_IFDIR)};
   Churn churn;
-  for (Operation& operation :
-       random_operations({.seed = seed, .operations = operations, .max_write_bytes = 12'000})) {
+  for (Operation& operation : random_operations(
+           {.seed = seed, .operations = operations, .max_write_bytes = max_write_bytes})) {
     if (operation.verb == Verb::kUnlink || operation.verb == Verb::kRmdir) {
       script.push_back({kHold, operation});
     }

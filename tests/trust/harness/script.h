@@ -30,7 +30,7 @@ using Script = std::vector<Step>;
 std::string describe(const Step& step);
 
 // Random operations, among them a directory that fills and empties, with every other kind of step.
-Script random_script(uint64_t seed, size_t operations);
+Script random_script(uint64_t seed, size_t operations, size_t max_write_bytes = 12'000);
 
 // Makes the few files that short scripts work on.
 Script short_script_setup();

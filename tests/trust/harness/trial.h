@@ -37,6 +37,9 @@ struct Trial {
   Sabotage sabotage = Sabotage::kNone;
 };
 
+// Trials whose seed is this, modulo 16, write extents.
+inline constexpr uint64_t kSeedOfExtents = 15;
+
 // A long trial whose script and settings follow from the seed.
 Trial random_trial(uint64_t seed, size_t operations);
 Trial short_trial(uint64_t number);

@@ -1,5 +1,6 @@
 #include <random>
 
+#include "engine/key_space.h"
 #include "trust/harness/trial.h"
 
 namespace bigdir::test {
@@ -18,6 +19,15 @@ Trial random_trial(uint64_t seed, size_t operations) {
   if (one_in(3)) tuning.cache_bytes = one_in(2) ? 0 : kMiB;
   if (one_in(3)) tuning.node_bytes = 128 << random() % 5;
   tuning.compresses_nodes = one_in(3);
+  if (seed % 16 != kSeedOfExtents) return trial;
+  // They need larger writes, and segments that can hold them.
+  constexpr uint64_t kScale = 4;
+  trial.script = random_script(seed, operations, 3 * kExtentBytes);
+  trial.volume.compress = true;
+  trial.volume.segment_bytes = kScale * kMinSegmentBytes;
+  trial.volume.cap_bytes *= kScale;
+  if (trial.host_bytes) *trial.host_bytes *= kScale;
+  tuning.min_segment_bytes_for_extents = 0;
   return trial;
 }
 

@@ -84,11 +84,13 @@ class FileCheck {
     uint64_t pages = 0;
     for (View::Cursor at = view_.all_of(RecordKind::kPage, file.ino()); at.valid(); at.next()) {
       meter_.count_work();
-      ++pages;
+      pages += page_count(at.key());
       const Result<StoredPage> page =
           decode_page(view_.backend(), at.key(), at.value(), file.attr.size);
       if (!page.ok()) {
         findings_.add(file.ino(), page.error().message());
+      } else if (is_extent(at.key()) && overlaps_pages(at.key())) {
+        findings_.add(file.ino(), fmt::format("bytes from {} on are stored twice", page->offset()));
       } else if (!is_known_sound(at)) {
         pending_.push_back(*page);
         if (pending_.size() == kPagesPerBatch) read_pending_pages();
@@ -98,6 +100,11 @@ class FileCheck {
       findings_.add(file.ino(), fmt::format("{} pages of its data can be found, of {}", pages,
                                             file.attr.blocks / kBlocksPerPage));
     }
+  }
+
+  bool overlaps_pages(Key extent) {
+    const uint64_t first = first_page(extent);
+    return View::Cursor(view_, {extent.at(first), extent.at(first + kPagesPerExtent)}).valid();
   }
 
   bool is_known_sound(const View::Cursor& page) {

@@ -167,36 +167,56 @@ class Salvage {
       for (pages.clear(); at.valid() && pages.size() < kPagesPerBatch; at.next()) {
         meter_.count_work();
         const auto page = decode_page(view_.backend(), at.key(), at.value(), attr.size);
-        if (page.ok()) pages.push_back(*page);
+        if (!page.ok()) continue;
+        pages.push_back(*page);
+        found += page_count(page->key);
       }
-      found += pages.size();
       TRY(read_stored_pages(view_.backend(), pages, findings_, write));
     }
     // Without its inode there is no count, but the record of the next page shows any damage.
-    const bool lacks_pages = from.guessed ? !view_.get(page_key(attr.ino, found)).ok()
-                                          : found < attr.blocks / kBlocksPerPage;
+    const bool lacks_pages =
+        from.guessed ? !view_.get(page_key(attr.ino, found)).ok() ||
+                           !view_.get(extent_key(attr.ino, found / kPagesPerExtent)).ok()
+                     : found < attr.blocks / kBlocksPerPage;
     if (lacks_pages) incomplete_[attr.ino] = {from, to, found};
     return {};
+  }
+
+  // Whether a record that can be read holds this page.
+  bool is_recorded(Ino ino, uint64_t page) {
+    return std::ranges::any_of(
+        std::array{page_key(ino, page), extent_key(ino, page / kPagesPerExtent)}, [&](Key key) {
+          const Result<std::optional<std::string_view>> record = view_.get(key);
+          return record.ok() && record->has_value();
+        });
   }
 
   // Looks for the pages whose pointers were lost. The newest of each is the one that was in use.
   Status copy_stray_pages() {
     if (incomplete_.empty()) return {};
-    absl::btree_map<Key, Pointer> strays;
-    TRY(search_.for_each(BlockKind::kPage, [&](const Pointer& pointer, const Block& page) {
-      const auto file = incomplete_.find(Ino{page.owner.object()});
-      if (file != incomplete_.end() && !view_.get(page.owner).ok()) strays[page.owner] = pointer;
+    absl::btree_map<Key, Pointer> strays;  // By page, also of extents.
+    TRY(search_.for_each(BlockKind::kPage, [&](const Pointer& pointer, const Block& block) {
+      const Key key = block.owner;
+      const auto file = incomplete_.find(Ino{key.object()});
+      if (file == incomplete_.end() || view_.get(key).ok() ||
+          !lies_within(key, file->second.from.inode.attr.size))
+        return Status();
+      for (uint64_t page = first_page(key); page < first_page(key) + page_count(key); ++page) {
+        if (!is_recorded(file->first, page)) strays[key.at(page)] = pointer;
+      }
       return Status();
     }));
     std::string buffer;
     for (const auto& [ino, file] : incomplete_) {
       const Attr& attr = file.from.inode.attr;
       uint64_t found = 0;
-      const auto end = strays.lower_bound(page_key(ino, divide_up(attr.size, kPageBytes)));
+      const auto end = strays.lower_bound(extent_key(ino, 0));
       for (auto at = strays.lower_bound(page_key(ino, 0)); at != end; ++at, ++found) {
         const uint64_t offset = at->first.offset * kPageBytes;
-        const Block page = TRY(read_block(view_.backend(), at->second, BlockKind::kPage, buffer));
-        const auto bytes = page.payload.substr(0, std::min(kPageBytes, attr.size - offset));
+        const Block block = TRY(read_block(view_.backend(), at->second, BlockKind::kPage, buffer));
+        const size_t skip =
+            std::min(offset - first_page(block.owner) * kPageBytes, block.payload.size());
+        const auto bytes = block.payload.substr(skip, std::min(kPageBytes, attr.size - offset));
         report_.data_bytes += TRY(target_.write(restorer_, file.to, offset, bytes));
       }
       if (found > 0) {

@@ -18,7 +18,7 @@ class LostStretch {
       begin_ = page.offset();
       cause_ = cause.message();
     }
-    end_ = std::min(page.offset() + kPageBytes, page.file_bytes);
+    end_ = page.end();
   }
 
  private:
@@ -46,9 +46,9 @@ size_t stored_together(std::span<const StoredPage> pages) {
 Result<std::string_view> payload_of(const StoredPage& page, const Result<Block>& block) {
   if (!block.ok()) return block.error();
   if (block->owner != page.key) return damaged("page: it belongs elsewhere");
-  if (block->payload.size() > std::min(kPageBytes, page.file_bytes - page.offset())) {
-    return damaged("page: it is too long");
-  }
+  if (block->payload.size() > page.end() - page.offset()) return damaged("page: it is too long");
+  if (is_extent(page.key) && block->payload.size() != kExtentBytes)
+    return damaged("extent: it is too short");
   return block->payload;
 }
 
@@ -56,9 +56,7 @@ Result<std::string_view> payload_of(const StoredPage& page, const Result<Block>&
 
 Result<StoredPage> decode_page(const Backend& backend, Key key, std::string_view value,
                                uint64_t file_bytes) {
-  if (key.offset >= divide_up(file_bytes, kPageBytes)) {
-    return damaged("page: it lies beyond the end of the file");
-  }
+  if (!lies_within(key, file_bytes)) return damaged("page: it lies beyond the end of the file");
   const Pointer pointer = TRY(parse_pointer(value));
   TRY(check_pointer(backend, pointer));
   return StoredPage{key, pointer, file_bytes};

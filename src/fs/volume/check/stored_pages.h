@@ -8,17 +8,25 @@
 
 namespace bigdir::check {
 
+// A page or an extent.
 struct StoredPage {
   Key key;
   Pointer pointer;
   uint64_t file_bytes = 0;
 
   Ino ino() const { return Ino{key.object()}; }
-  uint64_t offset() const { return key.offset * kPageBytes; }
+  uint64_t offset() const { return first_page(key) * kPageBytes; }
+  uint64_t end() const { return std::min(offset() + max_bytes(key), file_bytes); }
 };
 
 // How many pages are worth gathering before they are read.
 inline constexpr size_t kPagesPerBatch = 1024;
+
+// Whether a file of that size may have this page or extent.
+constexpr bool lies_within(Key key, uint64_t file_bytes) {
+  return is_extent(key) ? key.offset - kFirstExtentOffset < file_bytes / kExtentBytes
+                        : key.offset < divide_up(file_bytes, kPageBytes);
+}
 
 // The page that a record stands for, in a file of `file_bytes`.
 Result<StoredPage> decode_page(const Backend& backend, Key key, std::string_view value,
