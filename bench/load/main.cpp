@@ -8,6 +8,7 @@
 
 #include <atomic>
 #include <map>
+#include <random>
 #include <thread>
 
 #include "base/unique_fd.h"
@@ -137,6 +138,22 @@ Result<uint64_t> read_blocks(Job& job) {
   return job.files;
 }
 
+// Overwrites `sample` of its pages, chosen at random.
+Result<uint64_t> overwrite_pages(Job& job) {
+  std::string page(4096, '\0');
+  const uint64_t pages = job.files * job.bytes.size() / page.size();
+  std::mt19937_64 random(job.files);
+  const UniqueFd file(::open("large", O_WRONLY));
+  for (uint64_t number = 0; number < job.sample; ++number) {
+    fill(page, number);
+    const auto offset = static_cast<off_t>(random() % pages * page.size());
+    TRY(expect(::pwrite(file.get(), page.data(), page.size(), offset) == std::ssize(page),
+               "write"));
+  }
+  TRY(sync_everything());
+  return job.sample;
+}
+
 // Returns the longest that it took to make and remove a small file, in seconds.
 Result<double> stand_by(const std::atomic<bool>& stop) {
   double worst = 0;
@@ -188,7 +205,8 @@ Status run_phase(int argc, char** argv) {
       {"list", list_files<false>}, {"list-stat", list_files<true>},
       {"stat", stat_files},        {"read", read_files},
       {"unlink", unlink_files},    {"write-large", write_blocks},
-      {"read-large", read_blocks}, {"gdbm", build_gdbm}};
+      {"read-large", read_blocks}, {"overwrite-large", overwrite_pages},
+      {"gdbm", build_gdbm}};
   if (argc != 6 || !phases.contains(argv[2]))
     return Error(EINVAL, "usage: load DIRECTORY PHASE FILES BYTES SAMPLE");
   TRY(expect(::chdir(argv[1]) == 0, argv[1]));

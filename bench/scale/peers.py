@@ -15,7 +15,9 @@ MKFS_EXT4 = ["mkfs.ext4", "-q", "-E", "lazy_itable_init=0,lazy_journal_init=0"]
 MKFS = {"ext4": MKFS_EXT4, "xfs": ["mkfs.xfs", "-q"], "btrfs": ["mkfs.btrfs", "-q"]}
 # A volume whose workloads are started by `bigdir run`.
 BYPASS = "bigdir-run"
-VOLUMES = ("volume", BYPASS)
+# A volume that another build of bigdir serves.
+BASELINE = "baseline"
+VOLUMES = ("volume", BYPASS, BASELINE)
 PEERS = (*VOLUMES, "mem:", "ext4", "xfs", "btrfs", "tmpfs", "fuse2fs", "null")
 
 
@@ -25,6 +27,7 @@ class Site:
 
     bigdir: Path
     scratch: Path
+    baseline: Path | None = None
     seconds_mounted: dict[str, float] = field(default_factory=dict)
 
     def program(self, name: str) -> Path:
@@ -37,6 +40,10 @@ class Mount:
     peer: str
     options: str = ""
     cgroup: Path | None = None
+
+    @property
+    def server(self) -> Path | None:
+        return self.site.baseline if self.peer == BASELINE else self.site.bigdir
 
     @property
     def image(self) -> Path:
@@ -60,7 +67,7 @@ class Mount:
         if self.peer in (*VOLUMES, "mem:"):
             source = ["--create", self.image] if self.peer in VOLUMES else ["mem:"]
             options = ["-o", self.options] if self.options else []
-            run(self.site.bigdir, "mount", *options, *source, self.point, cgroup=self.cgroup)
+            run(self.server, "mount", *options, *source, self.point, cgroup=self.cgroup)
         elif self.peer == "null":
             run(self.site.program("null_server"), self.point)
         elif self.peer == "tmpfs":
@@ -83,7 +90,7 @@ class Mount:
 
     def detach(self) -> None:
         if self.peer in (*VOLUMES, "mem:"):
-            run(self.site.bigdir, "umount", self.point)
+            run(self.server, "umount", self.point)
         else:
             run("umount", self.point)
 

@@ -5,7 +5,7 @@ from itertools import product
 
 from context import Context
 from machine import disk_bytes, memory_cgroup, touch_free_memory
-from peers import BYPASS, Mount, mounted
+from peers import BASELINE, BYPASS, Mount, mounted
 from results import Target
 
 FILE_BYTES = 1000
@@ -21,6 +21,10 @@ rm -- *; ls > /dev/null
 
 def bypass_target(row: str, peer: str, ratio: float) -> Target:
     return Target(f"{row}, under bigdir run, against {peer}", (row, BYPASS), (row, peer), ratio)
+
+
+def baseline_target(row: str, ratio: float = 0.9) -> Target:
+    return Target(f"{row}, against the baseline", (row, "volume"), (row, BASELINE), ratio)
 
 
 def files(context: Context) -> None:
@@ -39,6 +43,8 @@ def files(context: Context) -> None:
         results.expect(Target(f"{phase}, against ext4", (phase, "volume"), (phase, "ext4"), ratio))
     for phase, ratio in {"create": 6, "list-stat": 10, "stat": 3, "read": 3, "unlink": 6}.items():
         results.expect(bypass_target(phase, "ext4", ratio))
+    for phase in ("create", "list", "list-stat"):
+        results.expect(baseline_target(phase))
     for peer, phase in product(
         ("volume", "mem:"), ("create", "list-stat", "stat", "read", "unlink")
     ):
@@ -84,6 +90,7 @@ def postmark(context: Context) -> None:
     )
     for row in (small, large):
         context.results.expect(bypass_target(row, "ext4", 2))
+        context.results.expect(baseline_target(row))
 
 
 def postmark_index(context: Context) -> None:
@@ -127,19 +134,22 @@ def gdbm(context: Context) -> None:
 
 
 def large_file(context: Context) -> None:
-    """One large file, written and then read cold, a MiB at a time."""
-    for phase in ("write-large", "read-large"):
-        row = f"{phase}, MiB"
-        context.results.expect(
-            Target(f"{phase}, against ext4", (row, "volume"), (row, "ext4"), 0.6)
-        )
+    """One large file: written and read a MiB at a time, then overwritten at random; each cold."""
+    write, read, overwrite = "write, MiB", "read, MiB", "overwrites of 4 KiB"
+    rows = {"write-large": write, "read-large": read, "overwrite-large": overwrite}
+    sizes = context.sizes
     for peer in context.peers:
         with mounted(context.site, peer) as mount:
-            for phase in ("write-large", "read-large"):
+            for phase, row in rows.items():
                 mount.make_cold()
-                touch_free_memory(context.sizes.large_file_mib * MIB * 5 // 4)
-                found = context.load(mount, phase, context.sizes.large_file_mib, MIB)
-                context.results.add(f"{phase}, MiB", peer, found["per_second"])
+                touch_free_memory(sizes.large_file_mib * MIB * 5 // 4)
+                found = context.load(mount, phase, sizes.large_file_mib, MIB, sizes.sample)
+                context.results.add(row, peer, found["per_second"])
+    for row, ratio in ((write, 0.9), (read, 0.8)):
+        context.results.expect(
+            Target(f"{row}, against ext4", (row, "volume"), (row, "ext4"), ratio)
+        )
+    context.results.expect(baseline_target(overwrite, 1))
 
 
 def shrinking(context: Context) -> None:
