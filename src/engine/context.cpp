@@ -60,7 +60,7 @@ Result<NodeRef> EngineContext::stored_node(const Pointer& pointer) {
   };
   ThreadScratch<Buffer> buffer;
   const Block block = TRY(read_block(backend, pointer, BlockKind::kNode, buffer->bytes));
-  if (block.is_from_twin) weak_nodes.add({block.owner, pointer});
+  if (block.is_from_twin && weak_nodes.add({block.owner, pointer})) ++damaged_blocks;
   return Node::parse(block.payload);
 }
 

@@ -109,7 +109,7 @@ class EngineContext {
   // If set, a read that has failed calls this. It raises the generation if the tree has moved.
   std::function<void()> find_moved_tree;
 
-  std::atomic<uint64_t> damaged_blocks = 0;  // That were reported.
+  std::atomic<uint64_t> damaged_blocks = 0;  // That were reported, or read from their twins.
 
   // Unique within the process, so that thread-local hints can name their engine.
   const uint64_t id = unique_id();

@@ -24,15 +24,17 @@ class WeakNodes {
     wake_ = std::move(wake);
   }
 
-  void add(const WeakNode& node) {
+  // False if it is known already, or too many wait.
+  bool add(const WeakNode& node) {
     constexpr size_t kMaxWaiting = 1024;
     const Lock lock(mutex_);
     if (nodes_.size() == kMaxWaiting ||
         std::ranges::count(nodes_, node.pointer, &WeakNode::pointer) > 0) {
-      return;
+      return false;
     }
     nodes_.push_back(node);
     if (wake_) wake_();
+    return true;
   }
 
   std::vector<WeakNode> take() {

@@ -110,6 +110,7 @@ TEST_F(Mirrored, ANodeThatAReaderFindsDamagedIsMendedInTheBackground) {
   at(name_of(1));
   rest();
   EXPECT_TRUE(log_.mentions("was mended"));
+  EXPECT_EQ(open_.stat("backend.damaged_blocks"), 1);
   unmount();
   must(verify_sim_volume(*disk_));
 }
