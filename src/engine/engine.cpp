@@ -32,6 +32,8 @@ Status Engine::start() {
     const Lock lock(context_.mutex);
     context_.state.counters = counters;
   }
+  const uint64_t table_bytes = recovered.usage_table.memory_bytes();
+  excess_memory_bytes_ = table_bytes - context_.cache.leave_room(table_bytes);
   writer_ = std::make_unique<Writer>(context_, recovered);
   return writer_->open(recovered);
 }

@@ -50,6 +50,8 @@ class Engine {
            backend_->segment_bytes() >= context_.settings.min_segment_bytes_for_extents;
   }
   Result<Space> space() { return writer_ ? writer_->space() : Space{stored_bytes_, 0}; }
+  // How much more than its share of the cache the usage table took at the start.
+  uint64_t excess_memory_bytes() const { return excess_memory_bytes_; }
   // Lets it cache pages in memory that the caller has no use for at present.
   void lend_memory(uint64_t bytes) { context_.page_cache.set_capacity(bytes); }
   void report(Stats& stats);
@@ -67,6 +69,7 @@ class Engine {
   std::unique_ptr<Writer> writer_;
   std::unique_ptr<Follower> follower_;
   bool compresses_ = false;
+  uint64_t excess_memory_bytes_ = 0;
   // What a read-only engine keeps of the usage table.
   std::vector<Snapshot> snapshots_;
   uint64_t stored_bytes_ = 0;

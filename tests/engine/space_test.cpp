@@ -33,6 +33,20 @@ class SpaceOfAVolume : public VolumeTest {
   const std::string chunk_ = noise(1, 64 * kKiB);
 };
 
+TEST_F(SpaceOfAVolume, ALargeUsageTableTakesItsMemoryFromTheCachesAndIndexes) {
+  create_with_cap(0);
+  add_large_file("large", 8 * kMiB);
+  options_.tuning.cache_bytes = 4 * kKiB;
+  options_.dirhash_max_bytes = 16 * kKiB;
+  remount();
+  EXPECT_THAT(open_.stat("dirhash.limit_bytes"),
+              testing::AllOf(testing::Gt(12 * kKiB), testing::Lt(15 * kKiB)));
+  EXPECT_FALSE(log_.mentions("more than memory="));
+  options_.dirhash_max_bytes = kKiB;
+  remount();
+  EXPECT_TRUE(log_.mentions("more than memory="));
+}
+
 TEST_F(SpaceOfAVolume, ACapBelowWhatIsStoredStopsGrowthButNotDeletes) {
   create_with_cap(0);
   for (const char* name : {"a", "b", "c"}) add_large_file(name, 4 * kMiB);

@@ -94,9 +94,10 @@ void NodeCache::erase(const Pointer& pointer) {
   if (const auto found = residents_.find(id_of(pointer)); found != residents_.end()) remove(found);
 }
 
-void NodeCache::leave_room(uint64_t bytes) {
+uint64_t NodeCache::leave_room(uint64_t bytes) {
   const Lock lock(mutex_);
   capacity_bytes_ = budget_bytes_ - std::min(bytes, budget_bytes_ / 4 * 3);
+  return budget_bytes_ - capacity_bytes_;
 }
 
 void NodeCache::evict_or_promote_oldest(Queue& queue) {

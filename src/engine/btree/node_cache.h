@@ -43,7 +43,8 @@ class NodeCache {
   void offer(const Pointer& pointer, NodeRef node, bool continues_scan = false);
   void erase(const Pointer& pointer);
   // Leaves so much of its budget to something else, but keeps a quarter. It shrinks as nodes come.
-  void leave_room(uint64_t bytes);
+  // Returns how much it left.
+  uint64_t leave_room(uint64_t bytes);
   void report(Stats& stats);
 
  private:

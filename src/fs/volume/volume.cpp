@@ -6,6 +6,8 @@
 #include <bit>
 
 #include "base/hash.h"
+#include "base/log.h"
+#include "base/size.h"
 #include "engine/sharing.h"
 #include "fs/volume/transaction.h"
 
@@ -44,8 +46,20 @@ EngineSettings engine_settings(const VolumeOptions& options, const BackendTraits
           .threads = tuning.threads};
 }
 
-IndexLimits index_limits(const VolumeOptions& options, bool can_store) {
-  const uint64_t budget = dirhash_bytes(options);
+// What the usage table of a very large volume leaves to the name indexes: at least a quarter.
+uint64_t index_budget(const VolumeOptions& options, const Engine& engine) {
+  const uint64_t share = dirhash_bytes(options);
+  const uint64_t taken = std::min(engine.excess_memory_bytes(), share / 4 * 3);
+  if (const uint64_t beyond = engine.excess_memory_bytes() - taken; beyond > 0) {
+    log_line(fmt::format("{}: the table of its segments takes {} more than memory= allows",
+                         engine.name(), format_size(beyond)));
+  }
+  return share - taken;
+}
+
+IndexLimits index_limits(const VolumeOptions& options, const Engine& engine) {
+  const uint64_t budget = index_budget(options, engine);
+  const bool can_store = !engine.read_only();
   const VolumeTuning& tuning = options.tuning;
   // A table takes up to 26 bytes a name, and several must fit.
   const uint64_t table_names =
@@ -78,8 +92,8 @@ class EngineVolume final : public Volume, private Snapshots, private Maintenance
   EngineVolume(std::unique_ptr<Engine> engine, const VolumeOptions& options,
                const Counters& counters)
       : engine_(std::move(engine)),
-        name_index_(std::make_unique<NameIndex>(
-            *engine_, index_limits(options, !engine_->read_only()), counters[kHashKey])),
+        name_index_(std::make_unique<NameIndex>(*engine_, index_limits(options, *engine_),
+                                                counters[kHashKey])),
         read_only_(engine_->read_only()),
         generation_(keyed_hash("generation", counters[kHashKey])),
         holds_xattrs_(counters[kHoldsXattrs] != 0) {
