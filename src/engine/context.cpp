@@ -33,15 +33,16 @@ Status EngineContext::check_healthy() {
   return state.failure ? Status(*state.failure) : Status();
 }
 
-Error EngineContext::report_unreadable(const Pointer& pointer, const Error& error) {
+bool EngineContext::is_first_report(const Pointer& pointer) {
   constexpr size_t kRemembered = 4096;
+  const Lock lock(mutex);
+  if (reported_.size() == kRemembered) reported_.clear();
+  return reported_.insert({pointer.checksum, pointer.has_twin()}).second;
+}
+
+Error EngineContext::report_unreadable(const Pointer& pointer, const Error& error) {
   if (error.is(Error::kInterrupted, Error::kCancelled)) return error;
-  bool is_news = false;
-  {
-    const Lock lock(mutex);
-    if (reported_.size() == kRemembered) reported_.clear();
-    is_news = reported_.insert(pointer.checksum).second;
-  }
+  const bool is_news = is_first_report(pointer);
   if (is_news && error.is(Error::kDamage)) ++damaged_blocks;
   if (is_news) log_line(fmt::format("{}: {}", backend.name(), error.message()));
   // Any other code would be taken for a fact about the caller's file.
@@ -60,7 +61,10 @@ Result<NodeRef> EngineContext::stored_node(const Pointer& pointer) {
   };
   ThreadScratch<Buffer> buffer;
   const Block block = TRY(read_block(backend, pointer, BlockKind::kNode, buffer->bytes));
-  if (block.is_from_twin && weak_nodes.add({block.owner, pointer})) ++damaged_blocks;
+  if (block.is_from_twin) {
+    if (is_first_report(pointer.first_copy())) ++damaged_blocks;
+    weak_nodes.add({block.owner, pointer});
+  }
   return Node::parse(block.payload);
 }
 

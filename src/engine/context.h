@@ -119,7 +119,10 @@ class EngineContext {
   State state GUARDED_BY(mutex);
 
  private:
-  absl::flat_hash_set<uint64_t> reported_ GUARDED_BY(mutex);
+  bool is_first_report(const Pointer& pointer) EXCLUDES(mutex);
+
+  // Checksums, and whether it was about two copies.
+  absl::flat_hash_set<std::pair<uint64_t, bool>> reported_ GUARDED_BY(mutex);
 };
 
 }  // namespace bigdir

@@ -24,17 +24,15 @@ class WeakNodes {
     wake_ = std::move(wake);
   }
 
-  // False if it is known already, or too many wait.
-  bool add(const WeakNode& node) {
+  void add(const WeakNode& node) {
     constexpr size_t kMaxWaiting = 1024;
     const Lock lock(mutex_);
     if (nodes_.size() == kMaxWaiting ||
         std::ranges::count(nodes_, node.pointer, &WeakNode::pointer) > 0) {
-      return false;
+      return;
     }
     nodes_.push_back(node);
     if (wake_) wake_();
-    return true;
   }
 
   std::vector<WeakNode> take() {
