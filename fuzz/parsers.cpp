@@ -3,11 +3,13 @@
 #include "base/hash.h"
 #include "client/cli/mount_options.h"
 #include "engine/backend/file/superblock_area.h"
+#include "engine/encryption.h"
 #include "engine/key_space.h"
 #include "fs/posix/xattr_set.h"
 #include "fs/volume/name_index/run.h"
 #include "fs/volume/rig/sample.h"
 #include "fuzz/targets.h"
+#include "support/fake_environment.h"
 
 namespace bigdir::fuzz {
 namespace {
@@ -123,7 +125,40 @@ Seeds run_seeds() {
   return {static_cast<char>(manifest.size()) + manifest + run.encode_bucket(records)};
 }
 
+// As an envelope, a wrapped key and a segment, none of which it can forge, and as a block's
+// payload.
+void fuzz_cipher(std::string_view input) {
+  (void)wrapped_key_in(input);
+  if (input.starts_with('\0')) (void)unwrap_key(input, "passphrase");  // The others take long.
+  test::FakeEnvironment environment;
+  Cipher cipher({}, environment);
+  const std::string_view payload = input.substr(0, kMaxPayloadBytes);
+  std::string segment;
+  encode_block({BlockKind::kNode, {}, payload}, input.size() % 2 == 0 ? Codec::kNone : Codec::kZstd,
+               &cipher, segment);
+  size_t authentic = 0;
+  std::string scratch;
+  for_each_block(segment.append(input), &cipher, is_engine_block, [&](const ScannedBlock& found) {
+    const Result<Block> block = decode_block({.checksum = block_checksum(found.stored(), &cipher)},
+                                             found.stored(), found.kind, &cipher, scratch);
+    if (block.ok()) ++authentic;
+    CHECK(!block.ok() || block->payload == payload);
+    return Status();
+  }).take();
+  CHECK(authentic == 1);
+}
+
+Seeds cipher_seeds() {
+  test::FakeEnvironment environment;
+  const auto disk = std::make_shared<test::SimDisk>();
+  disk->is_encrypted = true;
+  test::format_sim_volume(*disk, test::kTinyVolume, environment).take();
+  return {read_superblock_record(*disk->open())->superblock,
+          *wrap_key({}, "passphrase", {0, 0}, environment)};
+}
+
 void fuzz_options(std::string_view input) {
+  if (input.find("key_file") != std::string_view::npos) return;  // It would open any path.
   for (const SourceKind kind : {SourceKind::kMemory, SourceKind::kVolume, SourceKind::kDirectory}) {
     const auto options = cli::parse_mount_options({kind, "name", "/name"}, {std::string(input)});
     CHECK(options.ok() || !options.error().message().empty());
@@ -140,6 +175,7 @@ Seeds options_seeds() {
 const Target kSuperblock{"superblock", fuzz_superblock, superblock_seeds};
 const Target kNode{"node", fuzz_node, node_seeds};
 const Target kRun{"run", fuzz_run, run_seeds};
+const Target kCipher{"cipher", fuzz_cipher, cipher_seeds};
 const Target kOptions{"options", fuzz_options, options_seeds};
 
 }  // namespace bigdir::fuzz

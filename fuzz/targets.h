@@ -19,11 +19,12 @@ extern const Target kSuperblock;  // The superblock area, and the superblock.
 extern const Target kLog;         // Recovery: the log's blocks and records, and the usage table.
 extern const Target kNode;        // Blocks, tree nodes, and the records of files in them.
 extern const Target kRun;         // The name index.
+extern const Target kCipher;      // The envelope, the wrapped key, and sealed blocks.
 extern const Target kOptions;     // What follows -o.
 extern const Target kVolume;      // A whole volume: checked, salvaged, walked and changed.
 extern const Target kBypass;      // The server's side of the shared memory.
 
-inline constexpr const Target* kTargets[] = {&kSuperblock, &kLog,    &kNode,  &kRun,
-                                             &kOptions,    &kVolume, &kBypass};
+inline constexpr const Target* kTargets[] = {&kSuperblock, &kLog,     &kNode,   &kRun,
+                                             &kCipher,     &kOptions, &kVolume, &kBypass};
 
 }  // namespace bigdir::fuzz

@@ -126,9 +126,11 @@ class Rummage {
 struct Sample {
   std::string contents;
   std::vector<uint64_t> offsets;
+  bool is_encrypted;
 
-  explicit Sample(test::Ending ending) {
-    const std::shared_ptr<test::SimDisk> disk = *test::make_sample_volume(ending);
+  explicit Sample(test::Ending ending, bool encrypts = false) : is_encrypted(encrypts) {
+    const std::shared_ptr<test::SimDisk> disk =
+        *test::make_sample_volume(ending, /*compress=*/false, /*mirrors=*/true, encrypts);
     contents = disk->contents();
     offsets = disk->telling_offsets();
   }
@@ -136,15 +138,18 @@ struct Sample {
 
 // A byte that chooses a sample volume, then changes to it: two bytes for a place and one to add.
 std::shared_ptr<test::SimDisk> altered_sample(std::string_view input) {
-  static const Sample kSamples[] = {Sample(test::Ending::kClosed), Sample(test::Ending::kKilled)};
+  static const Sample kSamples[] = {Sample(test::Ending::kClosed), Sample(test::Ending::kKilled),
+                                    Sample(test::Ending::kKilled, /*encrypts=*/true)};
   Decoder in(input);
-  const Sample& sample = kSamples[in.byte() % 2];
+  const Sample& sample = kSamples[in.byte() % std::size(kSamples)];
   std::string contents = sample.contents;
   while (in.remaining() >= 3) {
     char& byte = contents[sample.offsets[in.fixed(2) % sample.offsets.size()]];
     byte = static_cast<char>(byte + in.byte());
   }
-  return test::SimDisk::holding(std::move(contents));
+  std::shared_ptr<test::SimDisk> disk = test::SimDisk::holding(std::move(contents));
+  disk->is_encrypted = sample.is_encrypted;
+  return disk;
 }
 
 void fuzz_volume(std::string_view input) {
@@ -166,7 +171,8 @@ void fuzz_volume(std::string_view input) {
                       [](const PathChange& /*change*/) { return Status(); });
   }
   const bool rolls_back = input.size() % 3 == 2;
-  if (auto backend = disk->open_backend(OpenMode::kWrite, environment); backend.ok() && rolls_back)
+  if (auto backend = test::open_sim_backend(*disk, OpenMode::kWrite, environment);
+      backend.ok() && rolls_back)
     (void)roll_back_volume(backend.take(), options, test::kSampleSnapshot, environment);
   const Result<test::OpenVolume> open = test::open_sim_volume(*disk, options, environment);
   if (!open.ok()) return;
@@ -186,7 +192,7 @@ void fuzz_volume(std::string_view input) {
   if (was_sound && !rolls_back) CHECK(closed.ok() && test::verify_sim_volume(*disk).ok());
 }
 
-Seeds volume_seeds() { return {"0abc", "1abc", "1abc-"}; }
+Seeds volume_seeds() { return {"0abc", "1abc", "1abc-", "2abc"}; }
 
 }  // namespace
 

@@ -7,7 +7,7 @@ _bigdir_command_index() {
     case ${COMP_WORDS[index]} in
       --) ((index += 1)) && break ;;
       --mount) ((index += 3)) ;;
-      -o | --options | =) ((index += 2)) ;;
+      -o | --options | --key-file | =) ((index += 2)) ;;
       -*) ((index += 1)) ;;
       *) break ;;
     esac

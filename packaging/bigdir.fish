@@ -12,7 +12,7 @@ function __bigdir_command
                 break
             case --mount
                 set index (math $index + 3)
-            case -o --options
+            case -o --options --key-file
                 set index (math $index + 2)
             case '-*'
                 set index (math $index + 1)

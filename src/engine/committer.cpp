@@ -192,6 +192,15 @@ Superblock Committer::superblock() {
   return superblock_;
 }
 
+Status Committer::rewrite_superblock() {
+  return jobs_.run([this]() -> Status {
+    const Lock lock(mutex_);
+    TRY(context_.check_healthy());
+    const Status written = write_superblock(/*twice=*/true);
+    return written.ok() ? written : context_.fail(written.error());
+  });
+}
+
 Status Committer::mark_closed(bool closed) {
   const Lock lock(mutex_);
   TRY(context_.check_healthy());

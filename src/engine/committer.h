@@ -44,6 +44,8 @@ class Committer {
                            const Snapshot* state = nullptr);
   // The last that was written.
   Superblock superblock();
+  // Writes that again, over every copy.
+  Status rewrite_superblock();
   // The first call upgrades a volume of an earlier format.
   Status mark_closed(bool closed);
 

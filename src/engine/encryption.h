@@ -23,6 +23,9 @@ Result<std::unique_ptr<Backend>> open_encrypted(std::unique_ptr<Backend> stored,
 std::unique_ptr<Backend> create_encrypted(std::unique_ptr<Backend> stored, const VolumeKey& key,
                                           Environment& environment);
 
+// A server takes a new wrapped key only if it is sealed with this, and so by one who has the key.
+inline constexpr std::string_view kNewKeyContext = "passwd";
+
 // Changes the passphrase of a volume that is open for writing, and has no engine.
 Status replace_wrapped_key(Backend& backend, std::string wrapped);
 

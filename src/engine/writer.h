@@ -35,6 +35,7 @@ class Writer {
     return admission_.has_room(tx.state(), bytes);
   }
   Status sync() { return committer_.await_commit(); }
+  Status rewrite_superblock() { return committer_.rewrite_superblock(); }
   // Does what is due, for an engine without threads.
   void run_background_work() { scheduler_.run_background_work(); }
   Status checkpoint(bool seal_segments = false);

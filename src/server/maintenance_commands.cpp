@@ -28,6 +28,11 @@ Status compact_segments(const FilesystemParts& source, const ControlCall& call) 
   return source.maintenance->compact([&](uint64_t moved_bytes) { return show(moved_bytes).ok(); });
 }
 
+Status take_new_passphrase(const FilesystemParts& source, const ControlCall& call) {
+  if (call.arguments.size() != 1) return Error(EINVAL);
+  return source.maintenance->change_passphrase(call.arguments[0]);
+}
+
 }  // namespace
 
 std::vector<ControlCommand> maintenance_commands(const FilesystemParts& source) {
@@ -38,6 +43,7 @@ std::vector<ControlCommand> maintenance_commands(const FilesystemParts& source) 
   };
   return {{"hold", on_volume(hold_state)},
           {"mend", on_volume(mend_nodes)},
+          {"passwd", on_volume(take_new_passphrase)},
           {"compact", on_volume(compact_segments)}};
 }
 

@@ -6,7 +6,10 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
+#include "client/cli/mount_options.h"
+#include "client/cli/terminal.h"
 #include "client/cli/verb.h"
+#include "fs/source/keys.h"
 
 namespace bigdir::cli {
 namespace {
@@ -69,8 +72,10 @@ int dispatch(const std::vector<std::string>& arguments, const Console& console) 
     return kExitSuccess;
   }
   for (const Verb& verb : kVerbs) {
-    if (verb.name == first)
-      return invoke({verb, {arguments.begin() + 1, arguments.end()}, console});
+    if (verb.name != first) continue;
+    Keyring keyring;
+    keyring.ask = ask_unseen;
+    return invoke({verb, {arguments.begin() + 1, arguments.end()}, console, keyring});
   }
   console.complain(fmt::format("unknown verb '{}'; see 'bigdir --help'", first));
   return kExitUsage;
@@ -88,6 +93,11 @@ Status Invocation::parse(const Syntax& syntax) {
   for (const Parameter& parameter : syntax.parameters) {
     std::visit(Declaration{app, parameter}, parameter.target);
   }
+  std::vector<std::string> key_files;
+  if (syntax.opens_volumes) {
+    Declaration{app, {"--key-file", {}, "The key or passphrase of an encrypted volume", "FILE"}}(
+        &key_files);
+  }
   if (syntax.expression != nullptr) {
     const auto start = std::ranges::find_if(arguments, starts_expression);
     syntax.expression->assign(start, arguments.end());
@@ -101,6 +111,11 @@ Status Invocation::parse(const Syntax& syntax) {
   } catch (const CLI::ParseError& error) {
     return usage_error(error.what());
   }
+  // A verb may open its volume several times, and not each time with the options.
+  for (const std::string& option : split_option_lists(option_lists)) {
+    if (option.starts_with("key_file=")) key_files.push_back(option.substr(option.find('=') + 1));
+  }
+  for (const std::string& path : key_files) keyring.given.push_back(TRY(read_key_file(path)));
   return {};
 }
 

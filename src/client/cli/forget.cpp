@@ -11,7 +11,8 @@ Status forget_verb(Invocation& call) {
   TRY(call.parse(
       {.parameters = {{"PATH", &path, "A path in the mount, which need not exist yet"}},
        .notes = "Changes made elsewhere, at and below PATH, show as soon as this returns.",
-       .example = "bigdir forget fast/results"}));
+       .example = "bigdir forget fast/results",
+       .opens_volumes = false}));
   // The last names of the path need not exist.
   std::filesystem::path existing = std::filesystem::path(".") / path;
   std::filesystem::path missing;

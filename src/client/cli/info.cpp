@@ -14,6 +14,7 @@ std::string summary_json(const VolumeSummary& volume) {
                               {"stored_bytes", volume.stored_bytes},
                               {"cap_bytes", volume.cap_bytes == 0 ? Json() : volume.cap_bytes},
                               {"compressed", volume.is_compressed},
+                              {"encrypted", volume.is_encrypted},
                               {"snapshots", volume.snapshots},
                               {"space_to_free", volume.has_space_to_free},
                               {"format", volume.format}});
@@ -21,13 +22,15 @@ std::string summary_json(const VolumeSummary& volume) {
 
 std::string summary_text(const VolumeSummary& volume) {
   return fmt::format(
-      "inodes       {}{}\nstored       {}\ncap          {}\ncompression  {}\nsnapshots    {}\n"
+      "inodes       {}{}\nstored       {}\ncap          {}\ncompression  {}\nencryption   "
+      "{}\nsnapshots    {}\n"
       "format       {}\n",
       volume.inodes,
       volume.has_space_to_free ? ", with removed ones that a mount or 'bigdir compact' frees" : "",
       format_size(volume.stored_bytes),
       volume.cap_bytes == 0 ? "none" : format_size(volume.cap_bytes),
-      volume.is_compressed ? "zstd" : "none", volume.snapshots, volume.format);
+      volume.is_compressed ? "zstd" : "none", volume.is_encrypted ? "XChaCha20-Poly1305" : "none",
+      volume.snapshots, volume.format);
 }
 
 }  // namespace

@@ -27,6 +27,8 @@ For a volume:
   snapshot=NAME       that snapshot, read only, even beside the writer
   timeout=SECONDS     how long a caller waits for storage that keeps failing (120)
   lease=SECONDS       how long a silent writer elsewhere keeps the next one out (30)
+  key_file=FILE       the key or passphrase of an encrypted volume
+  encrypt             encrypt a new volume, and refuse one that is not encrypted
 For a volume in a bucket:
   grace=SECONDS       how long the writer leaves dead data for readers (900)
 For a directory:

@@ -31,14 +31,15 @@ Status print_run_help(Invocation& call) {
   bool flag = false;
   call.arguments = {"--help"};
   return call.parse(
-      {.parameters = {{"COMMAND", &command, "A program and its arguments"},
-                      {"--mount", &value, "Mount for this command alone; may be repeated",
-                       "SOURCE DIR"},
-                      {"-o,--options", &value, "For the --mount before it, as for 'bigdir mount'",
-                       "LIST"},
-                      {"--create", &flag, "Make the volume of the --mount before it, if need be"}},
+      {.parameters =
+           {{"COMMAND", &command, "A program and its arguments"},
+            {"--mount", &value, "Mount for this command alone; may be repeated", "SOURCE DIR"},
+            {"-o,--options", &value, "For the --mount before it, as for 'bigdir mount'", "LIST"},
+            {"--key-file", &value, "The key or passphrase of the --mount before it", "FILE"},
+            {"--create", &flag, "Make the volume of the --mount before it, if need be"}},
        .notes = kRunNotes,
-       .example = "bigdir run --mount data.bigdir ./data --create -- python train.py"});
+       .example = "bigdir run --mount data.bigdir ./data --create -- python train.py",
+       .opens_volumes = false});
 }
 
 // Takes one option, with its values, from the front of `words`.
@@ -60,6 +61,11 @@ Status take_run_option(Invocation& call, std::span<const std::string>& words,
   if (option == "-o" || option == "--options") {
     if (!has_value(0)) return call.usage_error(option + " needs a LIST");
     list = take();
+  } else if (option == "--key-file") {
+    if (!has_value(0)) return call.usage_error(option + " needs a FILE");
+    list = "key_file=" + take();
+  } else if (option.starts_with("--key-file=")) {
+    list = "key_file=" + option.substr(option.find('=') + 1);
   } else if (option.starts_with("--options=")) {
     list = option.substr(option.find('=') + 1);
   } else if (option.starts_with("-o")) {

@@ -67,7 +67,8 @@ Status stats_verb(Invocation& call) {
                       {"--interval", &interval, "For --watch; by default 1", "SECONDS"}},
        .notes = "Counts start at the mount. Times are those spent in the server, and what the\n"
                 "kernel answers from its own cache is not counted.",
-       .example = "bigdir stats mnt --json"}));
+       .example = "bigdir stats mnt --json",
+       .opens_volumes = false}));
   if (prometheus && (json || watches)) {
     return call.usage_error("--prometheus goes with neither --json nor --watch");
   }

@@ -61,7 +61,8 @@ Status status_verb(Invocation& call) {
                       {"--json", &json, "Print one JSON object a line"}},
        .notes = "The health is ok, damaged, outage, failed, unresponsive or dead. Any but the\n"
                 "first makes the exit code 1. That of another user's mount is unknown.",
-       .example = "bigdir status --json"}));
+       .example = "bigdir status --json",
+       .opens_volumes = false}));
   const std::vector<MountEntry> mounts = TRY(chosen_mounts(path));
   std::vector<MountStatus> all(mounts.size());
   std::ranges::transform(mounts, all.begin(), status_of);

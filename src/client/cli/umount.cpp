@@ -50,7 +50,8 @@ Status umount_verb(Invocation& call) {
                   .notes =
                       "Succeeds once all is durable and the volume is released. It also removes a\n"
                       "mount whose server has died.",
-                  .example = "bigdir umount mnt"}));
+                  .example = "bigdir umount mnt",
+                  .opens_volumes = false}));
   const MountedPath place = TRY(server::find_bigdir_mountpoint(mountpoint));
   return with_name(mountpoint, unmount_place(place, mountpoint, call.console));
 }

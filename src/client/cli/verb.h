@@ -8,6 +8,10 @@
 #include "base/result.h"
 #include "client/cli/console.h"
 
+namespace bigdir {
+struct Keyring;
+}
+
 namespace bigdir::cli {
 
 // One thing that a verb reads from the command line.
@@ -26,6 +30,7 @@ struct Syntax {
   std::string example;
   // Receives, unparsed, all arguments from the first "-word", "!" or "(" onwards.
   std::vector<std::string>* expression = nullptr;
+  bool opens_volumes = true;  // And so takes --key-file.
 };
 
 struct ExitCodes {
@@ -66,6 +71,7 @@ struct Invocation {
   const Verb& verb;
   std::vector<std::string> arguments;
   const Console& console;
+  Keyring& keyring;
   std::vector<std::string> option_lists;
   std::optional<int> exit_code;
 };
@@ -94,6 +100,7 @@ Status du_verb(Invocation& call);
 Status quota_verb(Invocation& call);
 Status find_verb(Invocation& call);
 Status rm_verb(Invocation& call);
+Status passwd_verb(Invocation& call);
 Status info_verb(Invocation& call);
 Status compact_verb(Invocation& call);
 Status snapshot_verb(Invocation& call);
@@ -120,6 +127,7 @@ inline constexpr Verb kVerbs[] = {
     {"quota", quota_verb, "Limit the space and the files below a directory"},
     {"find", find_verb, "Search trees, and print or delete what is found"},
     {"rm", rm_verb, "Remove files, or whole trees at once"},
+    {"passwd", passwd_verb, "Change the key or passphrase of an encrypted volume"},
     {"info", info_verb, "Describe a volume"},
     {"compact", compact_verb, "Give back all the space that a volume no longer needs"},
     {"snapshot", snapshot_verb, "Create, list, delete or roll back to the snapshots of a volume"},

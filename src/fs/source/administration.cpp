@@ -19,6 +19,7 @@ Result<VolumeSummary> summarize_volume(const Source& source, std::unique_ptr<Bac
 
   VolumeSummary summary{.format = superblock.version,
                         .is_compressed = superblock.codec() != Codec::kNone,
+                        .is_encrypted = backend.cipher() != nullptr,
                         .cap_bytes = superblock.cap_bytes,
                         .inodes = usage.inodes - usage.free_inodes,
                         .stored_bytes = usage.total_bytes,

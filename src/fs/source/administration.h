@@ -9,6 +9,7 @@ namespace bigdir {
 struct VolumeSummary {
   uint32_t format = 0;
   bool is_compressed = false;
+  bool is_encrypted = false;
   uint64_t cap_bytes = 0;  // Zero for none.
   uint64_t inodes = 0;
   uint64_t stored_bytes = 0;  // What its file takes of the host's disk, or its objects of a bucket.

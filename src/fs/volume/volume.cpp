@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/size.h"
+#include "engine/encryption.h"
 #include "engine/sharing.h"
 #include "fs/volume/transaction.h"
 
@@ -200,6 +201,15 @@ class EngineVolume final : public Volume, private Snapshots, private Maintenance
     state = {};
     holder.wake();
     return used;
+  }
+  Status change_passphrase(std::string_view sealed_key) override {
+    Writer& holder = *TRY(writer());
+    Cipher* cipher = engine_->backend().cipher();
+    std::string wrapped;
+    if (cipher == nullptr || !cipher->open(sealed_key, kNewKeyContext, wrapped))
+      return Error(EKEYREJECTED, "it is not encrypted with that key");
+    cipher->set_wrapped_key(std::move(wrapped));
+    return holder.rewrite_superblock();
   }
   Result<uint64_t> mend() override { return TRY(writer())->mend(); }
   Status compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on) override {

@@ -35,6 +35,7 @@ class TrialRun {
 
   Result<Stats> run() {
     use_disk(trial_.blank_disk());
+    disk_->is_encrypted = trial_.encrypts;
     TRY(format_sim_volume(*disk_, trial_.volume, environment_, &clock_));
     if (trial_.host_bytes) disk_->set_capacity(*trial_.host_bytes);
     TRY(open());

@@ -24,6 +24,7 @@ struct Trial {
   Script setup;  // Runs first, without crashes or faults.
   Script script;
   NewVolume volume = kTinyVolume;
+  bool encrypts = false;
   VolumeOptions options = tiny_options();
   std::function<std::shared_ptr<SimDisk>()> blank_disk = [] { return std::make_shared<SimDisk>(); };
   Duration commit_bound = std::chrono::seconds(1);

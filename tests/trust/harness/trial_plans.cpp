@@ -9,6 +9,7 @@ Trial random_trial(uint64_t seed, size_t operations) {
   std::mt19937_64 random(~seed);
   const auto one_in = [&](uint64_t odds) { return random() % odds == 0; };
   Trial trial{.seed = seed, .script = random_script(seed, operations), .interleave = !one_in(4)};
+  trial.encrypts = seed % 3 == 0;
   trial.volume.compress = one_in(4);
   if (one_in(4)) trial.volume.cap_bytes = (17 + random() % 8) * kMinSegmentBytes;
   if (one_in(6)) trial.host_bytes = (17 + random() % 8) * kMinSegmentBytes;

@@ -72,10 +72,13 @@ std::string noise(uint64_t seed, size_t length) {
   return bytes;
 }
 
-Result<std::shared_ptr<SimDisk>> make_sample_volume(Ending ending, bool compress, bool mirrors) {
+Result<std::shared_ptr<SimDisk>> make_sample_volume(Ending ending, bool compress, bool mirrors,
+                                                    bool encrypts) {
   FakeEnvironment environment;
-  const std::shared_ptr<SimDisk> disk =
-      TRY(make_sim_volume({.compress = compress, .segment_bytes = kMinSegmentBytes}, environment));
+  const auto disk = std::make_shared<SimDisk>();
+  disk->is_encrypted = encrypts;
+  TRY(format_sim_volume(*disk, {.compress = compress, .segment_bytes = kMinSegmentBytes},
+                        environment));
   VolumeOptions options = tiny_options();
   options.tuning.mirrors_metadata = mirrors;
   options.tuning.memtable_bytes = kMiB;

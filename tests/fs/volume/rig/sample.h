@@ -24,6 +24,6 @@ enum class Ending : uint8_t {
 //
 //   /data  /sparse  /tagged  /soft  /pipe  /device  /deep/er/linked = /linked  /many/file-N
 Result<std::shared_ptr<SimDisk>> make_sample_volume(Ending ending, bool compress = false,
-                                                    bool mirrors = true);
+                                                    bool mirrors = true, bool encrypts = false);
 
 }  // namespace bigdir::test

@@ -174,6 +174,7 @@ std::shared_ptr<SimDisk> SimDisk::crash(uint64_t seed) {
   const Lock image_lock(image->mutex_);
   image->pages_ = pages_;
   image->capacity_ = capacity_;
+  image->is_encrypted = is_encrypted;
   for (const auto& [number, earlier] : history_) {
     const Page latest = image->pages_[number];
     const auto choose = [&, &versions = earlier] {

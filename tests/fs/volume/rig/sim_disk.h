@@ -51,6 +51,9 @@ class SimDisk : public std::enable_shared_from_this<SimDisk> {
   std::string contents();
   static std::shared_ptr<SimDisk> holding(std::string contents);
 
+  // Whether the functions of sim_volume.h encrypt the volume on it.
+  bool is_encrypted = false;
+
  protected:
   Status before(DiskOp op) { return hook_ ? hook_(op) : Status(); }
 

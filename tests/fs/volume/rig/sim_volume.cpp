@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "engine/encryption.h"
 #include "fs/posix/posix.h"
 
 namespace bigdir::test {
@@ -34,7 +35,7 @@ Result<std::shared_ptr<SimDisk>> make_sim_volume(const NewVolume& what, Environm
 
 Status format_sim_volume(SimDisk& disk, const NewVolume& what, Environment& environment,
                          Environment* clock) {
-  TRY(create_volume(*TRY(disk.create_backend(environment)), what, environment));
+  TRY(create_volume(*TRY(create_sim_backend(disk, environment)), what, environment));
   return TRY(open_sim_volume(disk, tiny_options(), environment, clock)).fs->close();
 }
 
@@ -43,15 +44,29 @@ Result<OpenVolume> open_sim_volume(SimDisk& disk, const VolumeOptions& options,
   const OpenMode mode = !options.snapshot.empty() ? OpenMode::kSnapshot
                         : options.read_only       ? OpenMode::kRead
                                                   : OpenMode::kWrite;
-  auto volume = TRY(open_volume(TRY(disk.open_backend(mode, environment)), options, environment));
+  auto volume =
+      TRY(open_volume(TRY(open_sim_backend(disk, mode, environment)), options, environment));
   Volume* borrowed = volume.get();
   return OpenVolume{
       TRY(open_posix(std::move(volume), {.xattrs = true}, clock != nullptr ? *clock : environment)),
       borrowed};
 }
 
+Result<std::unique_ptr<Backend>> create_sim_backend(SimDisk& disk, Environment& environment) {
+  auto backend = TRY(disk.create_backend(environment));
+  if (!disk.is_encrypted) return backend;
+  return create_encrypted(std::move(backend), {.wrapped = "a key of zeros"}, environment);
+}
+
+Result<std::unique_ptr<Backend>> open_sim_backend(SimDisk& disk, OpenMode mode,
+                                                  Environment& environment) {
+  auto backend = TRY(disk.open_backend(mode, environment));
+  if (!disk.is_encrypted) return backend;
+  return open_encrypted(std::move(backend), {.wrapped = "a key of zeros"}, environment);
+}
+
 Result<std::unique_ptr<Backend>> read_sim_backend(SimDisk& disk) {
-  return disk.open_backend(OpenMode::kRead, Environment::system());
+  return open_sim_backend(disk, OpenMode::kRead, Environment::system());
 }
 
 Result<Report> check_sim_volume(SimDisk& disk) {

@@ -30,6 +30,10 @@ Status format_sim_volume(SimDisk& disk, const NewVolume& what, Environment& envi
 Result<OpenVolume> open_sim_volume(SimDisk& disk, const VolumeOptions& options,
                                    Environment& environment, Environment* clock = nullptr);
 
+// With the key, if the disk is encrypted.
+Result<std::unique_ptr<Backend>> create_sim_backend(SimDisk& disk, Environment& environment);
+Result<std::unique_ptr<Backend>> open_sim_backend(SimDisk& disk, OpenMode mode,
+                                                  Environment& environment);
 Result<std::unique_ptr<Backend>> read_sim_backend(SimDisk& disk);
 Result<Report> check_sim_volume(SimDisk& disk);
 // Fails with the first problem that a check finds.

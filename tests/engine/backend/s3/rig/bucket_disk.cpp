@@ -28,6 +28,7 @@ Result<std::unique_ptr<Backend>> BucketDisk::open_backend(OpenMode mode, Environ
 
 std::shared_ptr<SimDisk> BucketDisk::crash(uint64_t /*seed*/) {
   auto image = std::make_shared<BucketDisk>(options, bucket->clone());
+  image->is_encrypted = is_encrypted;
   image->bucket->pass(std::chrono::hours(1));
   return image;
 }
