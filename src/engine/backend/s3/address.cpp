@@ -33,18 +33,31 @@ std::string take_curl_string(char* text) {
   return text != nullptr ? text : "";
 }
 
-std::string aws_endpoint(const Service& service) {
+std::string_view aws_domain(const std::string& region) {
   // The partitions that have a domain of their own, by how their regions begin.
   constexpr std::pair<std::string_view, std::string_view> kDomains[] = {
       {"cn-", "amazonaws.com.cn"},    {"eusc-", "amazonaws.eu"},
       {"us-iso-", "c2s.ic.gov"},      {"us-isob-", "sc2s.sgov.gov"},
       {"eu-isoe-", "cloud.adc-e.uk"}, {"us-isof-", "csp.hci.ic.gov"}};
-  std::string_view domain = "amazonaws.com";
-  for (const auto& [start, own_domain] : kDomains) {
-    if (service.region.starts_with(start)) domain = own_domain;
+  for (const auto& [start, domain] : kDomains) {
+    if (region.starts_with(start)) return domain;
   }
+  return "amazonaws.com";
+}
+
+std::string aws_endpoint(const Service& service) {
   return fmt::format("https://s3{}{}.{}.{}", service.uses_fips ? "-fips" : "",
-                     service.uses_dualstack ? ".dualstack" : "", service.region, domain);
+                     service.uses_dualstack ? ".dualstack" : "", service.region,
+                     aws_domain(service.region));
+}
+
+}  // namespace
+
+std::string sts_endpoint(const Service& service) {
+  // GovCloud's ordinary endpoints are its FIPS ones.
+  const bool is_marked = service.uses_fips && !service.region.starts_with("us-gov-");
+  return fmt::format("https://sts{}.{}.{}", is_marked ? "-fips" : "", service.region,
+                     aws_domain(service.region));
 }
 
 Result<Url> parse_endpoint(const std::string& text) {
@@ -69,8 +82,6 @@ Result<Url> parse_endpoint(const std::string& text) {
   }
   return url;
 }
-
-}  // namespace
 
 std::string Address::text() const {
   std::string whole = fmt::format("{}{}/{}", kScheme, bucket, prefix);

@@ -32,7 +32,14 @@ struct Service {
   // These two choose among AWS's own endpoints.
   bool uses_fips = false;
   bool uses_dualstack = false;
+  bool requester_pays = false;
+  Headers write_headers;  // They ask the store to encrypt.
 };
+
+// Drops a slash at the end.
+Result<Url> parse_endpoint(const std::string& text);
+// AWS's own, in the service's region.
+std::string sts_endpoint(const Service& service);
 
 // An object's URL is this, a slash, and its encoded key.
 Result<Url> bucket_url(const Service& service, const std::string& bucket);

@@ -9,16 +9,24 @@
 
 namespace bigdir::s3 {
 
-struct Credentials {
-  std::string key_id;  // Empty for none: requests then go unsigned.
-  std::string secret;
-  std::string token;
-  std::optional<Time> expires;
-  // Where they came from, for messages.
+using Variables = std::map<std::string, std::string>;
+
+// A setting that is absent is an empty string.
+std::string word_in(const Settings& settings, const std::string& key);
+std::string first_given(std::initializer_list<std::string> choices);
+bool is_true(const std::string& word);
+
+struct Profile {
+  std::string word(const std::string& key) const { return word_in(merged, key); }
+  bool has(const std::string& key) const { return !word(key).empty(); }
+
+  std::string name;
+  Settings in_credentials;
+  Settings in_config;
+  Settings merged;
+  std::optional<Settings> services;  // The [services] section that it names.
   std::string origin;
 };
-
-using Variables = std::map<std::string, std::string>;
 
 // The settings that AWS's tools share, as botocore reads them: environment variables first, then
 // the chosen profile in the credentials file, then in the config file. Each call reads the files
@@ -29,27 +37,26 @@ class AwsConfig {
   static AwsConfig of_this_process();
 
   Result<Service> service() const;
-  // May run the profile's credential_process. It never asks the network.
-  Result<Credentials> credentials() const;
-
- private:
-  struct Profile;
 
   // Empty if it is not set.
   std::string variable(const std::string& name) const;
-  std::string file_path(const std::string& variable_name, const std::string& usual_name) const;
-  std::string profile_name() const;
+  // The one that the environment chooses.
   Result<Profile> profile() const;
-  Result<std::string> endpoint(const Profile& profile) const;
+  Result<Profile> profile(const std::string& name) const;
+  // Of "s3" or "sts". Empty for AWS's own.
+  Result<std::string> endpoint(const Profile& profile, const std::string& service) const;
+  // From the working directory that this was made in, which a server leaves.
+  std::string absolute_path(const std::string& path) const;
+
+ private:
+  std::string file_path(const std::string& variable_name, const std::string& usual_name) const;
+  // One for which botocore has no name.
+  std::string own_setting(const Profile& profile, const std::string& key) const;
 
   const Variables variables_;
-  // Absolute, since a server leaves its working directory.
+  const std::string directory_;
   const std::string config_path_;
   const std::string credentials_path_;
 };
-
-// Runs `command`, with no shell, and reads the JSON that it prints. Errors quote neither, since
-// they may hold secrets. Only `check_interrupt` ends the wait.
-Result<Credentials> run_credential_process(const std::string& command, const std::string& origin);
 
 }  // namespace bigdir::s3

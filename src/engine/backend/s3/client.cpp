@@ -10,6 +10,7 @@
 #include "base/interrupt.h"
 #include "base/text.h"
 #include "engine/backend/backend.h"
+#include "engine/backend/s3/credential_chain.h"
 #include "engine/backend/s3/signature.h"
 
 namespace bigdir::s3 {
@@ -23,15 +24,15 @@ constexpr Duration kMinTryTimeout = 1s;
 constexpr Duration kConnectTimeout = 10s;
 // A connection may be dead, or the store slow, so this doubles with each stall.
 constexpr Duration kFirstStallTimeout = 30s;
-// Less than any service tolerates.
-constexpr int64_t kHarmlessSkewSeconds = 60;
 
 }  // namespace
 
 Result<Connection> connect(std::string_view address) {
   const AwsConfig config = AwsConfig::of_this_process();
-  Connection connection{TRY(parse_address(address)), TRY(config.service()),
-                        [config] { return config.credentials(); }};
+  Connection connection{TRY(parse_address(address)), TRY(config.service())};
+  connection.credentials = [config, ca_bundle = connection.service.ca_bundle] {
+    return find_credentials(config, {*make_curl_http(ca_bundle), Environment::system()});
+  };
   connection.http = make_curl_http(connection.service.ca_bundle);
   return connection;
 }
@@ -104,6 +105,10 @@ Result<HttpReply> Client::send(Call& call, const Credentials& keys, const Region
   request.connect_limit = std::clamp(deadline.left(), kMinTryTimeout, kConnectTimeout);
   request.stall_limit = std::clamp(timeout_ - deadline.elapsed(), kMinTryTimeout,
                                    kFirstStallTimeout * (1 << std::min(call.stalls, 10)));
+  const Service& service = connection_.service;
+  if (service.requester_pays) request.headers.emplace("x-amz-request-payer", "requester");
+  if (request.method == "PUT")
+    request.headers.insert(service.write_headers.begin(), service.write_headers.end());
   if (!keys.key_id.empty()) {
     if (call.body_hash.empty()) call.body_hash = sha256(request.body);
     sign(request, call.body_hash, keys, region.name, service_time());

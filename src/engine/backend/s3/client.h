@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "base/stats.h"
+#include "engine/backend/s3/address.h"
 #include "engine/backend/s3/credential_cache.h"
 #include "engine/backend/s3/replies.h"
 

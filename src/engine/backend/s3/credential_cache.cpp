@@ -25,7 +25,7 @@ CredentialCache::State CredentialCache::state() {
 Result<CredentialCache::State> CredentialCache::reload(const State& seen) {
   if (seen.was_unchanged && environment_.uptime() - seen.loaded_at < kReloadGap) return seen;
   const Deadline deadline(environment_, timeout_);
-  TRY(reload_mutex_.run(deadline, "the credential_process", [&]() -> Status {
+  TRY(reload_mutex_.run(deadline, "the source of credentials", [&]() -> Status {
     if (state().loads != seen.loads) return {};
     const InterruptScope limit([&] { return deadline.check("it gave no answer"); });
     const Result<Credentials> keys = source_();

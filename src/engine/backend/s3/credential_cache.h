@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "engine/backend/s3/aws_config.h"
+#include "engine/backend/s3/credentials.h"
 #include "engine/backend/s3/waiting.h"
 
 namespace bigdir::s3 {

@@ -1,7 +1,5 @@
-#include <absl/time/time.h>
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <json/reader.h>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -13,7 +11,8 @@
 #include "base/interrupt.h"
 #include "base/unique_fd.h"
 #include "base/units.h"
-#include "engine/backend/s3/aws_config.h"
+#include "engine/backend/s3/credentials.h"
+#include "engine/backend/s3/ini.h"
 
 namespace bigdir::s3 {
 namespace {
@@ -91,49 +90,12 @@ Result<std::string> output_of(const std::string& command) {
                            WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status)));
 }
 
-// The forms of ISO 8601 and RFC 3339 that programs print. Without a zone it is UTC.
-std::optional<Time> parse_expiration(const std::string& text) {
-  for (const char* day_and_time :
-       {"%Y-%m-%d%ET%H:%M:%E*S", "%Y-%m-%d %H:%M:%E*S", "%E4Y%m%d%ET%H%M%S"}) {
-    for (const char* zone : {" %Ez", " UTC", " %Ez UTC", ""}) {
-      if (absl::Time time;
-          absl::ParseTime(std::string(day_and_time) + zone, text, &time, nullptr)) {
-        return Time{absl::ToUnixSeconds(time)};
-      }
-    }
-  }
-  return std::nullopt;
-}
-
-Result<Credentials> parse_credentials(const std::string& text, const std::string& origin) {
-  Json::Value json;
-  bool parsed = false;
-  try {
-    parsed = Json::Reader().parse(text, json);
-  } catch (const Json::Exception&) {
-    // It was nested too deeply.
-  }
-  if (!parsed || !json.isObject()) return Error(EINVAL, "it did not print a JSON object");
-  if (!json["Version"].isInt() || json["Version"].asInt() != 1) {
-    return Error(EINVAL, "it did not print \"Version\": 1");
-  }
-  const auto field = [&](const char* name) {
-    return json[name].isString() ? json[name].asString() : "";
-  };
-  Credentials keys{field("AccessKeyId"), field("SecretAccessKey"), field("SessionToken"),
-                   std::nullopt, origin};
-  if (keys.key_id.empty()) return Error(EINVAL, "it printed no AccessKeyId");
-  if (json["Expiration"].isNull() || json["Expiration"] == "") return keys;
-  keys.expires = parse_expiration(field("Expiration"));
-  if (!keys.expires) return Error(EINVAL, "its Expiration is not a time like 2030-01-31T12:00:00Z");
-  return keys;
-}
-
 }  // namespace
 
 Result<Credentials> run_credential_process(const std::string& command, const std::string& origin) {
   const Result<std::string> output = output_of(command);
-  Result<Credentials> keys = output.ok() ? parse_credentials(*output, origin) : output.error();
+  Result<Credentials> keys =
+      output.ok() ? credentials_in_json(*output, JsonFrom::kProcess, origin) : output.error();
   return keys.ok() ? keys : keys.error().within(origin);
 }
 

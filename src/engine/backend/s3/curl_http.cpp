@@ -148,7 +148,8 @@ class CurlHttp final : public Http {
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request.method.c_str());
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "bigdir");
-    if (request.method == "PUT") {
+    if (request.avoids_proxy) curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    if (request.method == "PUT" || request.method == "POST") {
       curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE,
                        static_cast<curl_off_t>(request.body.size()));
       curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request.body.empty() ? "" : request.body.data());

@@ -36,6 +36,7 @@ struct HttpRequest {
   Duration connect_limit{};
   // How long it may then go without any progress.
   Duration stall_limit{};
+  bool avoids_proxy = false;
 };
 
 struct HttpReply {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "engine/backend/s3/aws_config.h"
+#include "engine/backend/s3/credentials.h"
 #include "engine/backend/s3/http.h"
 
 // What the service's replies mean.

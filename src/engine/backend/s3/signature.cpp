@@ -19,10 +19,11 @@ struct Scheme {
   std::string_view header_prefix;
   std::string_view name;
   std::string_view scope_end;
+  std::string_view service;  // If it has only one.
 };
 
-constexpr Scheme kAwsScheme{"x-amz-", "AWS4", "s3/aws4_request"};
-constexpr Scheme kGoogleScheme{"x-goog-", "GOOG4", "storage/goog4_request"};
+constexpr Scheme kAwsScheme{"x-amz-", "AWS4", "aws4_request"};
+constexpr Scheme kGoogleScheme{"x-goog-", "GOOG4", "goog4_request", "storage"};
 
 const Scheme& scheme_for(const Headers& headers) {
   const auto is_googles = [](const auto& header) {
@@ -65,7 +66,7 @@ std::string sha256(std::string_view bytes) {
 }
 
 void sign(HttpRequest& request, const std::string& body_hash, const Credentials& keys,
-          const std::string& region, Time now) {
+          const std::string& region, Time now, std::string_view service) {
   const std::string moment =
       absl::FormatTime("%Y%m%dT%H%M%SZ", absl::FromUnixSeconds(now.seconds), absl::UTCTimeZone());
   const Scheme& scheme = scheme_for(request.headers);
@@ -85,7 +86,9 @@ void sign(HttpRequest& request, const std::string& body_hash, const Credentials&
       fmt::format("{}\n{}\n{}\n{}\n{}\n{}", request.method, request.url.path, request.url.query,
                   lines, names, body_hash);
 
-  const std::string scope = fmt::format("{}/{}/{}", moment.substr(0, 8), region, scheme.scope_end);
+  const std::string scope =
+      fmt::format("{}/{}/{}/{}", moment.substr(0, 8), region,
+                  scheme.service.empty() ? service : scheme.service, scheme.scope_end);
   std::string key = std::string(scheme.name) + keys.secret;
   for (const std::string_view part : split(scope, '/')) key = hmac(key, part);
   const std::string signature = hmac(key, fmt::format("{}-HMAC-SHA256\n{}\n{}\n{}", scheme.name,

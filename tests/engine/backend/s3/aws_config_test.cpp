@@ -4,6 +4,7 @@
 
 #include "base/interrupt.h"
 #include "engine/backend/s3/credential_cache.h"
+#include "engine/backend/s3/credential_chain.h"
 #include "support/expect.h"
 #include "support/fake_environment.h"
 #include "support/scratch_dir.h"
@@ -24,18 +25,25 @@ class AwsFiles : public testing::Test {
     return AwsConfig(variables);
   }
 
+  static Result<Credentials> credentials(const AwsConfig& of) {
+    struct : Http {
+      Result<HttpReply> send(const HttpRequest& /*request*/) override { return Error(ENETDOWN); }
+    } no_network;
+    return find_credentials(of, {no_network, Environment::system()});
+  }
+
   // Of a profile whose credential_process runs this script.
   Result<Credentials> from_process(const std::string& script) {
     put_file("my helper", script);
     put_file(".aws/config", "[default]\ncredential_process = sh \"my helper\"\n");
-    return config().credentials();
+    return credentials(config());
   }
 
   const test::ScratchDir home_;
 };
 
 TEST_F(AwsFiles, WithNoSettingsRequestsGoUnsigned) {
-  EXPECT_EQ(must(config().credentials()).key_id, "");
+  EXPECT_EQ(must(credentials(config())).key_id, "");
   EXPECT_EQ(must(config().service()).region, "us-east-1");
 }
 
@@ -44,8 +52,8 @@ TEST_F(AwsFiles, TheEnvironmentComesBeforeCredentialsAndThoseBeforeConfig) {
            "[default]\nregion = one\naws_access_key_id = C\naws_secret_access_key = c\n"
            "aws_session_token = of C\nendpoint_url = http://localhost:1\n");
   put_file(".aws/credentials", "[default]\naws_access_key_id = B\naws_secret_access_key = b\n");
-  EXPECT_EQ(must(config().credentials()).secret, "b");
-  EXPECT_EQ(must(config().credentials()).token, "");
+  EXPECT_EQ(must(credentials(config())).secret, "b");
+  EXPECT_EQ(must(credentials(config())).token, "");
   EXPECT_EQ(must(config().service()).endpoint, "http://localhost:1");
 
   const AwsConfig overridden = config({{"AWS_ACCESS_KEY_ID", "A"},
@@ -54,7 +62,7 @@ TEST_F(AwsFiles, TheEnvironmentComesBeforeCredentialsAndThoseBeforeConfig) {
                                        {"AWS_DEFAULT_REGION", "two"},
                                        {"AWS_ENDPOINT_URL", "http://localhost:2"},
                                        {"AWS_ENDPOINT_URL_S3", "http://localhost:3"}});
-  EXPECT_EQ(must(overridden.credentials()).token, "t");
+  EXPECT_EQ(must(credentials(overridden)).token, "t");
   EXPECT_EQ(must(overridden.service()).region, "two");
   EXPECT_EQ(must(overridden.service()).endpoint, "http://localhost:3");
 }
@@ -100,7 +108,7 @@ TEST_F(AwsFiles, TheIdentityIsBotocores) {
   for (const auto& given : cases) {
     put_file(".aws/config", given.config);
     put_file(".aws/credentials", given.credentials);
-    EXPECT_EQ(must(config(given.variables).credentials()).key_id, given.key_id) << given.config;
+    EXPECT_EQ(must(credentials(config(given.variables))).key_id, given.key_id) << given.config;
   }
 }
 
@@ -116,8 +124,20 @@ TEST_F(AwsFiles, TheEndpointIsBotocores) {
               HasSubstr("no [services absent]"));
 }
 
+TEST_F(AwsFiles, TheStoreIsAskedToEncryptAndToChargeTheRequester) {
+  EXPECT_TRUE(must(config().service()).write_headers.empty());
+  put_file(".aws/config", "[default]\ns3 =\n requester_pays = true\n sse_kms_key_id = alias/a\n");
+  EXPECT_TRUE(must(config().service()).requester_pays);
+  EXPECT_EQ(must(config({{"BIGDIR_S3_SSE_KMS_KEY_ID", "alias/b"}}).service()).write_headers,
+            (Headers{{"x-amz-server-side-encryption", "aws:kms"},
+                     {"x-amz-server-side-encryption-aws-kms-key-id", "alias/b"}}));
+  EXPECT_EQ(config({{"BIGDIR_S3_SSE", "kms"}}).service().code(), EINVAL);
+  EXPECT_EQ(config({{"BIGDIR_S3_SSE", "AES256"}}).service().code(), EINVAL);
+  EXPECT_EQ(config({{"BIGDIR_S3_SSE_KMS_KEY_ID", "a\r\nb: c"}}).service().code(), EINVAL);
+}
+
 TEST_F(AwsFiles, AFileThatCannotBeReadIsNamedWhereKeysAreMissed) {
-  EXPECT_THAT(must(config({{"AWS_SHARED_CREDENTIALS_FILE", "/"}}).credentials()).origin,
+  EXPECT_THAT(must(credentials(config({{"AWS_SHARED_CREDENTIALS_FILE", "/"}}))).origin,
               HasSubstr("(/: Is a directory)"));
 }
 
@@ -144,8 +164,8 @@ TEST_F(AwsFiles, AreReadAsPeopleSaveThem) {
         "# mine\n\n [ default ] ; main\n  AWS_ACCESS_KEY_ID : K # old\n"
         "  aws_secret_access_key\t=\u00A0a/b+c#=  "}) {
     put_file(".aws/credentials", text);
-    EXPECT_EQ(must(config().credentials()).key_id, "K") << text;
-    EXPECT_EQ(must(config().credentials()).secret, "a/b+c#=") << text;
+    EXPECT_EQ(must(credentials(config())).key_id, "K") << text;
+    EXPECT_EQ(must(credentials(config())).secret, "a/b+c#=") << text;
   }
 }
 
@@ -158,11 +178,11 @@ TEST_F(AwsFiles, MistakesAreNamedWithoutTheirSecrets) {
       {"[default]\nregion = hush\n[default]\nregion = b", "line 4: this name has another value"},
       {"[default]\ncredential_process = 'hush", "a quote is not closed"},
       {"[default]\ncredential_process = /absent hush", "it cannot be run"},
-      {"[default]\nrole_arn = r", "export-credentials"},
+      {"[default]\nsso_role_name = r", "export-credentials"},
       {std::string("\xFF\xFE[\0d\0", 6), "UTF-16"}};
   for (const auto& [text, message] : mistakes) {
     put_file(".aws/credentials", text);
-    EXPECT_THAT(config().credentials().error().message(),
+    EXPECT_THAT(credentials(config()).error().message(),
                 AllOf(HasSubstr(message), Not(HasSubstr("hush"))));
   }
   put_file(".aws/credentials", "");

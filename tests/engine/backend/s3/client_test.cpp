@@ -47,6 +47,27 @@ class S3Client : public testing::Test {
   std::unique_ptr<Client> client_;
 };
 
+TEST_F(S3Client, EveryRequestOffersToPayAndEveryWriteAsksForEncryption) {
+  std::map<std::string, std::string> signed_by_method;
+  Connection connection = bucket_->connect([&](const HttpRequest& request, const auto& serve) {
+    signed_by_method[request.method] = request.headers.at("authorization");
+    return Result<HttpReply>(serve());
+  });
+  connection.credentials = [this] { return keys_; };
+  connection.service.requester_pays = true;
+  connection.service.write_headers = {{"x-amz-server-side-encryption", "aws:kms"}};
+  client_ = must(Client::make(std::move(connection), 1min, environment_));
+  must(get());
+  must(client_->put("new", "bytes", {}, client_->full_deadline()));
+  must(client_->remove("new", client_->full_deadline()));
+  ASSERT_EQ(signed_by_method.size(), 3);
+  for (const auto& [method, authorization] : signed_by_method) {
+    EXPECT_THAT(authorization, HasSubstr("x-amz-request-payer"));
+    EXPECT_EQ(authorization.find("x-amz-server-side-encryption") != std::string::npos,
+              method == "PUT");
+  }
+}
+
 TEST_F(S3Client, TriesAgainAfterWhatMayPass) {
   replies_ = {test::connection_lost(),
               complaint(503, "SlowDown"),

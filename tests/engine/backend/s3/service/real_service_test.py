@@ -160,6 +160,78 @@ class RealService(unittest.TestCase):
         for shown in (f"/proc/{self.server.pid}/cmdline", "/proc/self/mountinfo", f"{mount}.log"):
             self.assertNotIn(secret, Path(shown).read_text())
 
+    def serve_credentials(self) -> tuple[str, list[str]]:
+        """A mock of STS and of both agents, which gives the writer's keys, and what it is asked."""
+        key, secret = rig.WRITER_KEYS.values()
+        keys = {"AccessKeyId": key, "SecretAccessKey": secret, "Expiration": "2100-01-01T00:00:00Z"}
+        xml = "".join(f"<{name}>{value}</{name}>" for name, value in keys.items())
+        asked: list[str] = []
+
+        class Issuer(BaseHTTPRequestHandler):
+            def do_GET(self) -> None:
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+                asked.append(f"{self.command} {self.path} {self.headers['Content-Type']} {body}")
+                reply = json.dumps(keys) if self.path.endswith("/role") else "role"
+                if body:
+                    reply = f"<Credentials>{xml}</Credentials>"
+                self.wfile.write(f"HTTP/1.0 200 OK\r\n\r\n{reply}".encode())
+
+            do_PUT = do_POST = do_GET
+
+        server = self.stack.enter_context(HTTPServer((rig.LOOPBACK, 0), Issuer))
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        self.stack.callback(server.shutdown)
+        return f"http://{rig.LOOPBACK}:{server.server_port}", asked
+
+    def test_keys_come_from_where_a_job_runs(self) -> None:
+        mock, asked = self.serve_credentials()
+        self.succeed("create", self.volume)
+        self.env |= dict.fromkeys(rig.WRITER_KEYS, "")
+        self.env |= {"AWS_ENDPOINT_URL_STS": mock, "AWS_EC2_METADATA_SERVICE_ENDPOINT": mock}
+        self.assertIn("no key", self.refusal("info", self.volume))
+        self.assertEqual(asked, [])
+        token = self.dir / "token"
+        token.write_text("identity")
+        for settings, request in (
+            (
+                {"AWS_WEB_IDENTITY_TOKEN_FILE": str(token), "AWS_ROLE_ARN": "role"},
+                "POST / application/x-www-form-urlencoded Action=.*Token=identity&",
+            ),
+            ({"AWS_CONTAINER_CREDENTIALS_FULL_URI": f"{mock}/role"}, "GET /role"),
+            ({"BIGDIR_INSTANCE_ROLE": "true"}, "GET /latest/meta-data/.*/role"),
+        ):
+            self.succeed("info", self.volume, **settings)
+            self.assertRegex(asked[-1], request)
+
+    def test_a_role_is_assumed(self) -> None:
+        """MinIO's own STS checks the signature. SeaweedFS is started without one."""
+        is_real = isinstance(self.service, rig.Minio)
+        sts = self.env["AWS_ENDPOINT_URL"] if is_real else self.serve_credentials()[0]
+        key, secret = rig.WRITER_KEYS.values()
+        config = self.dir / "config"
+        config.write_text(
+            "[default]\nrole_arn = arn:aws:iam::0:role/r\nsource_profile = user\n"
+            f"[profile user]\naws_access_key_id = {key}\naws_secret_access_key = {secret}\n"
+        )
+        self.env |= dict.fromkeys(rig.WRITER_KEYS, "")
+        self.succeed("create", self.volume, AWS_CONFIG_FILE=str(config), AWS_ENDPOINT_URL_STS=sts)
+
+    def test_an_encrypted_volume_is_followed_through_a_change_of_its_key(self) -> None:
+        old, new = self.dir / "old.key", self.dir / "new.key"
+        old.write_bytes(b"\xff" * 32)
+        new.write_bytes(b"\xfe" * 32)
+        writer = self.mount(self.volume, f"key_file={old}")
+        reader = self.mount(self.volume, f"ro,key_file={old}")
+        self.succeed("passwd", writer, "--key-file", old, "--new-key-file", new)
+        (writer / "file").write_text("secret")
+        self.succeed("umount", writer)
+        rig.wait_until((reader / "file").exists, "the follower")
+        self.assertIn("wrong key", self.refusal("info", self.volume, "--key-file", old))
+        copy = self.dir / "copy.bigdir"
+        self.succeed("copy", self.volume, copy, "--key-file", new)
+        self.assertNotIn(b"secret", copy.read_bytes())
+        self.assertEqual(self.succeed("cat", f"{copy}:/file", BIGDIR_KEY_FILE=str(new)), "secret")
+
     def test_umount_says_what_an_outage_kept_from_being_stored(self) -> None:
         writer = self.mount(self.volume, "timeout=0.5")
         (writer / "synced").write_text("safe")

@@ -44,7 +44,8 @@ def environment(port: int, keys: Environment) -> Environment:
     kept = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith("AWS_") and not name.lower().endswith("_proxy")
+        if not name.startswith(("AWS_", "BIGDIR_S3_", "BIGDIR_INSTANCE_ROLE"))
+        and not name.lower().endswith("_proxy")
     }
     files = {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull}
     return kept | files | keys | {"AWS_ENDPOINT_URL": f"http://{LOOPBACK}:{port}"}
