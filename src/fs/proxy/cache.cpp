@@ -1,5 +1,7 @@
 #include "fs/proxy/cache.h"
 
+#include <unistd.h>
+
 #include "base/hash.h"
 #include "fs/proxy/name_folding.h"
 
@@ -16,6 +18,28 @@ constexpr Duration kCloseToOpenDelay = std::chrono::seconds(1);
 
 bool same_version(const Attr& a, const Attr& b) {
   return a.size == b.size && a.mtime == b.mtime && a.ctime == b.ctime && a.mode == b.mode;
+}
+
+// Snapshots and controls that NetApp, Isilon, CephFS, GPFS, GlusterFS, ZFS, Lustre and SMB serve
+// by name, but keep out of listings.
+bool may_be_hidden(std::string_view name) {
+  constexpr std::array kPrefixes{".snap", ".zfs",      ".lustre", ".meta",
+                                 ".ckpt", "~snapshot", "@GMT-"};
+  return std::ranges::any_of(kPrefixes,
+                             [&](const char* prefix) { return name.starts_with(prefix); });
+}
+
+// Whether a name that is not in the scan would be there if the source had it.
+bool would_list(const DirScan& scan, std::string_view name) {
+  return scan.fully_cached() && !scan.has_other_spelling(name) && !may_be_short_name(name) &&
+         !may_be_hidden(name);
+}
+
+// Whoever may read a directory but not search it gets EACCES for every name.
+bool may_be_only_readable(const Attr& directory) {
+  const uint32_t unsearchable =
+      directory.mode >> 2 & ~directory.mode & (S_IXUSR | S_IXGRP | S_IXOTH);
+  return unsearchable != 0 && ((unsearchable & S_IXUSR) != 0 || directory.uid != geteuid());
 }
 
 }  // namespace
@@ -47,8 +71,8 @@ CachedInode* Cache::fresh_child(const CachedInode& directory, std::string_view n
 bool Cache::is_absent(const CachedInode& directory, std::string_view name) const {
   if (const CachedInode* inode = fresh_child(directory, name)) return !inode->exists();
   const std::shared_ptr<DirScan> scan = fresh_scan(directory);
-  return scan && scan->fully_cached() && !scan->find(name) && !scan->has_other_spelling(name) &&
-         !may_be_short_name(name);
+  return scan && !scan->find(name) && would_list(*scan, name) &&
+         !may_be_only_readable(directory.attr);
 }
 
 std::shared_ptr<const Contents> Cache::fresh_contents(const CachedInode& inode) const {
@@ -216,8 +240,7 @@ CachedInode& Cache::store_name(CachedInode& directory, std::string_view name,
   inodes.index(inode);
   store_attributes(inode, found, since);
   const std::shared_ptr<DirScan> scan = directory.dir_state->latest_scan.lock();
-  if (scan && (scan->find(name) || (scan->fully_cached() && since.expires > scan->expires &&
-                                    !scan->has_other_spelling(name) && !may_be_short_name(name)))) {
+  if (scan && (scan->find(name) || (since.expires > scan->expires && would_list(*scan, name)))) {
     scan->put(name, inode.attr.source_ino, found.type(), true);
   }
   return inode;

@@ -35,7 +35,8 @@ Result<Attr> finish_making(ProxyState& proxy, Request& request, Ino dir, std::st
   TRY(invalidate_on_error(proxy, dir, name, found));
   const Lock lock(proxy.mutex);
   CachedInode& inode = proxy.cache.created(proxy.inode(dir), name, *found, request.since);
-  if (inode.dir_state) proxy.cache.created_empty(inode, request.since);
+  const bool is_listable = inode.dir_state && (inode.attr.mode & S_IRUSR) != 0;
+  if (is_listable) proxy.cache.created_empty(inode, request.since);
   return proxy.reply_and_retain(request, inode, request.since.expires);
 }
 

@@ -47,6 +47,31 @@ TEST_F(Coherence, ADirectoryThatIsCachedWholeAnswersFailedLookups) {
   EXPECT_EQ(faults_.count(), 0);
 }
 
+TEST_F(Coherence, SnapshotsThatTheSourceDoesNotListAreFoundAndStayUnlisted) {
+  for (const std::string name : {".snapshot", ".snap", ".zfs"}) {
+    const std::string directory = "d" + name;
+    put_file(directory + "/file", "new");
+    put_file(directory + "/" + name + "/file", "old");
+    faults_.hide_name(name);
+    mount();
+    ASSERT_THAT(list(directory), ElementsAre("file"));
+    EXPECT_EQ(read(directory + "/" + name + "/file"), "old");
+    EXPECT_THAT(list(directory), ElementsAre("file"));
+  }
+}
+
+// The injected errors are those that anybody but root gets.
+TEST_F(Coherence, AListingDoesNotAnswerWhereTheSourceWouldRefuse) {
+  mount();
+  const Ino readable = must(fs().make({}, {kRootIno, "readable"}, {S_IFDIR | 0400})).ino;
+  const Ino closed = must(fs().make({}, {kRootIno, "closed"}, {S_IFDIR | 0300})).ino;
+  EXPECT_THAT(list("readable"), IsEmpty());
+  faults_.fail(FaultInjector::only(SourceCall::kStat, "readable/absent"), EACCES);
+  EXPECT_EQ(fs().lookup({}, readable, "absent").code(), EACCES);
+  faults_.fail(FaultInjector::only(SourceCall::kOpenDirectory, "closed"), EACCES);
+  EXPECT_EQ(fs().open_dir({}, closed).code(), EACCES);
+}
+
 TEST_F(Coherence, OwnChangesToWhatWasFetchedAheadShowAtOnce) {
   put_files(".", 30);
   mount();

@@ -58,6 +58,8 @@ void FaultInjector::pause_if_blocked(SourceCall call, std::string_view path, Whe
 
 void FaultInjector::filter_entries(std::vector<proxy::SourceEntry>& entries) {
   const std::lock_guard lock(mutex_);
+  std::erase_if(entries,
+                [&](const proxy::SourceEntry& entry) { return entry.name == hidden_name_; });
   if (!hides_types_) return;
   for (proxy::SourceEntry& entry : entries) entry.type = proxy::kUnknownType;
 }
@@ -70,6 +72,11 @@ void FaultInjector::set_round_trip(Duration round_trip) {
 void FaultInjector::hide_types() {
   const std::lock_guard lock(mutex_);
   hides_types_ = true;
+}
+
+void FaultInjector::hide_name(std::string name) {
+  const std::lock_guard lock(mutex_);
+  hidden_name_ = std::move(name);
 }
 
 void FaultInjector::ignore_case() { ignores_case_ = true; }

@@ -30,6 +30,8 @@ class FaultInjector final : public proxy::SourceHook {
 
   void set_round_trip(Duration round_trip);
   void hide_types();
+  // From listings only.
+  void hide_name(std::string name);
   // As casefolded ext4 does. Only for one request at a time.
   void ignore_case();
   void fail(Match match, int code);
@@ -53,6 +55,7 @@ class FaultInjector final : public proxy::SourceHook {
   std::map<SourceCall, int> counts_;
   Duration round_trip_ = std::chrono::microseconds(200);
   bool hides_types_ = false;
+  std::string hidden_name_;
   std::atomic<bool> ignores_case_ = false;
   Match failing_;
   int failure_ = 0;
