@@ -9,6 +9,7 @@ As a program, it keeps the mounts until SIGTERM or SIGINT. GlusterFS needs root.
 
 import collections
 import contextlib
+import ctypes
 import os
 import re
 import selectors
@@ -23,6 +24,8 @@ from pathlib import Path
 
 SFTP_SERVER = "/usr/lib/openssh/sftp-server"
 PATIENCE_SECONDS = 20
+CLONE_NEWNS = 0x20000
+CLONE_NEWNET = 0x40000000
 
 
 def wait_for(what: str, happened: Callable[[], bool]) -> None:
@@ -212,6 +215,49 @@ class Gluster:
         with self._daemon("glusterfs", mountpoint.name, volume, mountpoint), mounted(mountpoint):
             os.stat(mountpoint)  # Returns once the client has reached its bricks.
             yield mountpoint
+
+
+NFS_SETTINGS = """
+NFS_CORE_PARAM {{
+    Bind_Addr = 127.0.0.1; NFS_Port = 2049; MNT_Port = 2050; Protocols = 3, 4;
+    Enable_NLM = false; Enable_RQUOTA = false; Mount_Path_Pseudo = true;
+}}
+NFSv4 {{ Graceless = true; Only_Numeric_Owners = true; RecoveryRoot = "{state}"; }}
+NFS_KRB5 {{ Active_krb5 = false; }}
+EXPORT {{
+    Export_Id = 1; Path = "{directory}"; Pseudo = /export;
+    Access_Type = RW; Squash = None; SecType = sys; FSAL {{ Name = VFS; }}
+}}
+"""
+
+
+@contextlib.contextmanager
+def ganesha(directory: Path, state: Path) -> Iterator[None]:
+    """Moves this process to namespaces of its own, since the portmapper's addresses are fixed."""
+    if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNET | CLONE_NEWNS) != 0:
+        raise OSError(ctypes.get_errno(), "cannot make namespaces")
+    # With 127.0.0.1 alone, getaddrinfo takes it that there is no IPv4.
+    isolate = """ip link set lo up; ip address add 127.0.0.2/8 dev lo
+        mount --make-rprivate /; mount -t tmpfs none /run"""
+    subprocess.run(["sh", "-ec", isolate], check=True)
+    state.mkdir(exist_ok=True)
+    (state / "settings").write_text(NFS_SETTINGS.format(directory=directory, state=state))
+    with running("rpcbind", "-f"):
+        wait_for("the portmapper", lambda: is_listening(111))
+        with running(
+            "ganesha.nfsd", "-F", "-f", state / "settings", "-L", state / "log", "-p", state / "pid"
+        ):
+            wait_for("NFS to be served", lambda: is_listening(2049))
+            yield
+
+
+@contextlib.contextmanager
+def nfs(client: Path, version: int, mountpoint: Path) -> Iterator[Path]:
+    """Mounts what `ganesha` serves, with the program of nfs_client.cpp."""
+    mountpoint.mkdir(exist_ok=True)
+    url = f"nfs://127.0.0.1/export?version={version}&nfsport=2049&mountport=2050"
+    with running(client, url, mountpoint), mounted(mountpoint):
+        yield mountpoint
 
 
 def main(arguments: list[str]) -> None:
