@@ -28,7 +28,7 @@ inline namespace v2 {
 
 enum class Mode : uint8_t {
   kRead,    // Any number of processes at once. It keeps working in a child after fork.
-  kWrite,   // One process, and no readers. A child cannot use it after fork.
+  kWrite,   // One process, beside any readers. A child cannot use it after fork.
   kCreate,  // Like kWrite, and makes an empty volume if there is none.
 };
 

@@ -150,6 +150,7 @@ Status Admission::reclaim_space(uint64_t bytes, Intent intent) {
 }
 
 Status Admission::free_space(uint64_t bytes) {
+  const auto waiver = checkpointer_.grace().waive();
   const auto generation = [this] { return context_.peek(&State::checkpoint).generation; };
   if (checkpointer_.has_changes()) TRY(checkpointer_.checkpoint());
   uint64_t best = 0;

@@ -128,6 +128,7 @@ Status Checkpointer::replace_trees(const CheckpointPlan& plan, Checkpoint& next)
 Status Checkpointer::checkpoint(CheckpointPlan plan) {
   const BlockingScope blocking;
   const Status status = run(plan);
+  grace_.admit_readers();
   return status.ok() ? status : context_.fail(status.error());
 }
 
@@ -152,7 +153,7 @@ Status Checkpointer::run(CheckpointPlan& plan) {
   if (plan.old_snapshot) usage_table_.remove_snapshot(*plan.old_snapshot);
   open_ = {input.open, nodes_.open_segment(), twin_nodes_.open_segment()};
   const std::vector<SegmentId> retired =
-      usage_table_.retire(open_, held_below(), now, backend_.traits().grace);
+      usage_table_.retire(open_, held_below(), now, grace_.decide(usage_table_, now));
   next.usage_table =
       TRY(usage_table_.save(backend_, node_streams(), next.usage_table, plan.touched_in_usage_table,
                             context_.settings.node_bytes));

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "engine/committer.h"
+#include "engine/grace.h"
 #include "engine/relocation.h"
 
 namespace bigdir {
@@ -55,6 +56,7 @@ class Checkpointer {
   // For work that takes `mutex`, if an interrupt or an outage must be able to end the wait.
   JobQueue& jobs() { return jobs_; }
 
+  Grace& grace() { return grace_; }
   UsageTable& usage_table() REQUIRES(mutex) { return usage_table_; }
   // Whether a stream may still have written to it after the usage table's counts were taken.
   bool is_open(SegmentId segment) const REQUIRES(mutex);
@@ -76,6 +78,7 @@ class Checkpointer {
   Backend& backend_;
   SlotPool& slots_;
   Committer& committer_;
+  Grace grace_{backend_, slots_};
   UsageTable usage_table_ GUARDED_BY(mutex);
   Stream nodes_ GUARDED_BY(mutex);
   Stream twin_nodes_ GUARDED_BY(mutex);

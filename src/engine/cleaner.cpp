@@ -14,8 +14,8 @@ constexpr uint64_t kPagesPerSpaceCheck = 32;
 
 std::vector<Victim> Cleaner::candidates(const Policy& policy) {
   const UsageTable& usage_table = checkpointer_.usage_table();
-  const Duration grace = context_.backend.traits().grace;
   const Time now = context_.environment.now();
+  const Duration grace = checkpointer_.grace().length(usage_table, now);
   const uint64_t held_below = checkpointer_.held_below();
   std::vector<Victim> victims;
   for (const auto& [slot, segment] : usage_table.segments()) {

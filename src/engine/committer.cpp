@@ -97,6 +97,7 @@ Status Committer::finish(Epoch& epoch) {
     return context_.fail(written.error());
   }
   publish(epoch);
+  backend_.set_pending(epoch.number, false);
   durable_epoch_ = epoch.number;
   measure(epoch.bytes, context_.environment.uptime() - start);
   return {};

@@ -1,21 +1,10 @@
 #include "engine/displacement.h"
 
 #include "base/interrupt.h"
+#include "engine/file_reader.h"
 #include "engine/recovery.h"
 
 namespace bigdir {
-namespace {
-
-class DisplacedReader final : public DisplacedBackend {
- public:
-  DisplacedReader(std::unique_ptr<Backend> file, const Displacement& displacement)
-      : DisplacedBackend(*file, displacement), file_(std::move(file)) {}
-
- private:
-  const std::unique_ptr<Backend> file_;
-};
-
-}  // namespace
 
 Status copy_sectors(Backend& from, Backend& to, SegmentId segment, uint64_t begin, uint64_t end) {
   std::string buffer;
@@ -64,12 +53,11 @@ Status pin_snapshots(Backend& backend, const UsageTable& usage_table, PinMode mo
 
 Result<std::unique_ptr<Backend>> allow_for_displacement(std::unique_ptr<Backend> file,
                                                         OpenMode mode, Environment& environment) {
+  if (mode != OpenMode::kWrite) return file_reader(std::move(file), environment);
   // It is for the caller to explain a superblock that cannot be used.
   const Result<std::string> stored = file->read_superblock();
   const Result<Superblock> superblock = stored.ok() ? decode_superblock(*stored) : stored.error();
   if (!superblock.ok() || superblock->displacement == Displacement()) return file;
-  if (mode != OpenMode::kWrite)
-    return std::make_unique<DisplacedReader>(std::move(file), superblock->displacement);
   TRY(settle(*file, environment));
   return file;
 }

@@ -37,7 +37,7 @@ Status pin_snapshots(Backend& backend, const UsageTable& usage_table, PinMode mo
 Status settle(Backend& file, Environment& environment);
 
 // Whoever opens a file calls this, since an update of it may have been cut short. A writer finishes
-// that, and a reader looks for the segments where they are.
+// that, and a reader becomes a `file_reader`.
 Result<std::unique_ptr<Backend>> allow_for_displacement(std::unique_ptr<Backend> file,
                                                         OpenMode mode, Environment& environment);
 

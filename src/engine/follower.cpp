@@ -27,6 +27,25 @@ Result<bool> has_key(EngineContext& context, State& state, Key key) {
   return found;
 }
 
+// Fails for one that cannot be followed.
+Result<bool> is_successor(const Superblock& next, const Superblock& shown) {
+  const auto replaced = [] { return Error(Error::kStale, "another volume has taken its place"); };
+  if (next.uuid != shown.uuid) return replaced();
+  const auto progress = [](const Superblock& of) {
+    return std::pair(of.log.end, of.checkpoint.generation);
+  };
+  // A cache in front of the store might even give an older one.
+  if (progress(next) <= progress(shown)) return false;
+
+  // Names and positions that were given up may come back, which no cache above expects.
+  if (next.timeline != shown.timeline)
+    return Error(Error::kStale, "the volume was rolled back; open it again");
+  // So may serials, in a copy that has diverged.
+  if (!shown.revision().leads_to(next.revision()) && !shown.revision().leads_to(next.origin))
+    return replaced();
+  return true;
+}
+
 }  // namespace
 
 Follower::Follower(EngineContext& context, const Superblock& superblock)
@@ -59,6 +78,11 @@ Status Follower::run(kv::LockMode mode, kv::Body body) {
   }
 }
 
+uint64_t Follower::view() {
+  keep_up();
+  return moves_;
+}
+
 void Follower::keep_up() {
   const Duration overdue = context_.environment.uptime() - next_poll_.load();
   if (overdue < Duration::zero()) return;
@@ -87,17 +111,17 @@ void Follower::poll() {
 }
 
 Status Follower::refresh() {
-  const Superblock superblock = TRY(decode_superblock(TRY(context_.backend.read_superblock())));
-  const auto progress = [](const Superblock& of) {
-    return std::pair(of.log.end, of.checkpoint.generation);
-  };
-  // A cache in front of the store might even give an older one.
-  if (progress(superblock) <= progress(superblock_)) return {};
+  Status outcome;
+  // A checkpoint may free the log as it is read.
+  for (Superblock tried = superblock_;;) {
+    const Superblock superblock = TRY(decode_superblock(TRY(context_.backend.read_superblock())));
+    if (!TRY(is_successor(superblock, tried))) return outcome;
+    outcome = move_to(tried = superblock);
+    if (!outcome.is(Error::kStale)) return outcome;
+  }
+}
 
-  // Names and positions that were given up may come back, which no cache above expects.
-  if (superblock.timeline != superblock_.timeline)
-    return Error(Error::kStale, "the volume was rolled back; open it again");
-
+Status Follower::move_to(const Superblock& superblock) {
   const bool same_start = superblock.log.first == superblock_.log.first;
   LogSpan unread = superblock.log;
   if (same_start) unread.first = log_end_;

@@ -28,12 +28,15 @@ class Follower {
   // Runs `body` on the last state, of those shown here, that had `key`. ESTALE if there was none,
   // or its segments are gone. Once erased, such a key must never have come back.
   Status run_before_erasure(Key key, WasMade was_made, kv::Body body);
+  // The `State::view` that a transaction would see now.
+  uint64_t view();
   void report(Stats& stats);
 
  private:
   void keep_up();
   void poll() REQUIRES(refresh_mutex_);
   Status refresh() REQUIRES(refresh_mutex_);
+  Status move_to(const Superblock& superblock) REQUIRES(refresh_mutex_);
   void begin_interval();
   Result<std::shared_ptr<State>> last_state_with(Key key, WasMade was_made);
   Result<std::shared_ptr<State>> past_state(const Superblock& superblock) REQUIRES(past_mutex_);

@@ -110,6 +110,41 @@ Result<Recovered> recover_snapshot(EngineContext& context) {
   }
 }
 
+Result<Recovered> recover_present(EngineContext& context, std::string_view superblock) {
+  const EngineSettings& settings = context.settings;
+  if (!settings.read_only) TRY(check_writable_superblock(superblock));
+  Recovered recovered{.superblock = TRY(decode_superblock(superblock))};
+  const auto unless_tolerated = [&](const Status& status, std::string_view loss,
+                                    bool tolerated) -> Status {
+    if (!status.is(Error::kDamage)) return status;
+    if (!tolerated) return with_advice(status.error(), "'bigdir salvage' copies what is left");
+    recovered.losses.push_back(fmt::format("{}: {}", loss, status.error().message()));
+    log_line(fmt::format("{}: {}", context.backend.name(), recovered.losses.back()));
+    return {};
+  };
+
+  const Status replayed = replay_log(context, recovered);
+  recovered.log_is_whole = replayed.ok();
+  TRY(unless_tolerated(replayed, "changes since the last checkpoint are lost",
+                       settings.tolerate_damage));
+  // Only a writer needs the usage table.
+  const Status loaded =
+      recovered.usage_table.load(context.backend, recovered.superblock.checkpoint.usage_table);
+  recovered.usage_table_is_whole = loaded.ok();
+  if (loaded.ok() || settings.read_only) {
+    TRY(unless_tolerated(loaded, "the record of space and snapshots is damaged", true));
+  } else {
+    TRY(rebuild_usage_table(context.backend, recovered, loaded.error()));
+  }
+  const Status listed = list_segments(context.backend, recovered);
+  TRY(unless_tolerated(listed, "some segments are lost", settings.tolerate_damage));
+
+  const Lock lock(context.mutex);
+  context.state.checkpoint = recovered.superblock.checkpoint;
+  context.state.counters = recovered.superblock.counters;
+  return recovered;
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Memtable>> replay(EngineContext& context, std::string_view log,
@@ -153,40 +188,21 @@ Result<Recovered> read_usage_table(Backend& backend) {
 }
 
 Result<Recovered> recover(EngineContext& context) {
-  const EngineSettings& settings = context.settings;
-  if (!settings.snapshot.empty()) return recover_snapshot(context);
-
-  const std::string superblock = TRY(context.backend.read_superblock());
-  if (!settings.read_only) TRY(check_writable_superblock(superblock));
-  Recovered recovered{.superblock = TRY(decode_superblock(superblock))};
-  const auto unless_tolerated = [&](const Status& status, std::string_view loss,
-                                    bool tolerated) -> Status {
-    if (!status.is(Error::kDamage)) return status;
-    if (!tolerated) return with_advice(status.error(), "'bigdir salvage' copies what is left");
-    recovered.losses.push_back(fmt::format("{}: {}", loss, status.error().message()));
-    log_line(fmt::format("{}: {}", context.backend.name(), recovered.losses.back()));
-    return {};
-  };
-
-  const Status replayed = replay_log(context, recovered);
-  recovered.log_is_whole = replayed.ok();
-  TRY(unless_tolerated(replayed, "changes since the last checkpoint are lost",
-                       settings.tolerate_damage));
-  // Only a writer needs the usage table.
-  const Status loaded =
-      recovered.usage_table.load(context.backend, recovered.superblock.checkpoint.usage_table);
-  recovered.usage_table_is_whole = loaded.ok();
-  if (loaded.ok() || settings.read_only) {
-    TRY(unless_tolerated(loaded, "the record of space and snapshots is damaged", true));
-  } else {
-    TRY(rebuild_usage_table(context.backend, recovered, loaded.error()));
+  if (!context.settings.snapshot.empty()) return recover_snapshot(context);
+  for (std::string superblock = TRY(context.backend.read_superblock());;) {
+    Result<Recovered> recovered = recover_present(context, superblock);
+    if (!recovered.is(Error::kStale)) return recovered;
+    // A writer elsewhere has moved on meanwhile.
+    std::string newer = TRY(context.backend.read_superblock());
+    if (newer == superblock) return recovered;
+    superblock = std::move(newer);
   }
-  const Status listed = list_segments(context.backend, recovered);
-  TRY(unless_tolerated(listed, "some segments are lost", settings.tolerate_damage));
+}
 
-  const Lock lock(context.mutex);
-  context.state.checkpoint = recovered.superblock.checkpoint;
-  context.state.counters = recovered.superblock.counters;
+Result<Recovered> recover_segments(EngineContext& context) {
+  Recovered recovered = TRY(read_usage_table(context.backend));
+  TRY(replay_log(context, recovered));
+  TRY(list_segments(context.backend, recovered));
   return recovered;
 }
 

@@ -20,6 +20,9 @@ struct Recovered {
 // nothing: recovery from a crash is no more than replaying the log into the memtable.
 Result<Recovered> recover(EngineContext& context);
 
+// The same, as far as to know `segments`. It tolerates no damage.
+Result<Recovered> recover_segments(EngineContext& context);
+
 // Those of the usage table, and those that the log adds.
 Result<UsageTable::Segments> segments_in_use(const Recovered& recovered);
 

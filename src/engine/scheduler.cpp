@@ -66,6 +66,7 @@ void Scheduler::expect_change(State& state) {
   if (!state.epoch_began) {
     const Duration now = context_.environment.uptime();
     state.epoch_began = now;
+    context_.backend.set_pending(state.epoch, true);
     if (!state.is_closing) state.open_since = context_.environment.now();
     commit_worker_.wake();
     // Otherwise it is awake already, watching for the volume to fall idle.
@@ -158,8 +159,9 @@ Scheduler::PendingDeletions Scheduler::count_pending_deletions() {
   PendingDeletions pending;
   if (traits_.grace == Duration::zero()) return pending;
   const Time now = context_.environment.now();
+  const Duration grace = checkpointer_.grace().length(checkpointer_.usage_table(), now);
   for (const auto& [slot, segment] : checkpointer_.usage_table().segments()) {
-    if (segment.is_past_grace(now, traits_.grace)) {
+    if (segment.is_past_grace(now, grace)) {
       pending.past_grace_bytes += segment.length;
     } else if (segment.unneeded_since != 0) {
       pending.any_in_grace = true;

@@ -75,6 +75,7 @@ Status Writer::checkpoint(bool seal_segments) {
 }
 
 Status Writer::compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on, bool recounts) {
+  const auto waiver = checkpointer_.grace().waive();
   const uint64_t moved_before = cleaner_.moved_bytes();
   const auto clean = [&](Cleaner::Policy policy) -> Status {
     policy.below_serial = slots_.next_serial();

@@ -9,7 +9,7 @@ namespace {
 
 constexpr const char* kMountNotes =
     R"(Returns when the mount is ready. Mount options:
-  ro                  read only; any number of these can share a volume
+  ro                  read only; any number of these can follow a volume's writer
   size=SIZE           the most that it may hold (mem: takes half the RAM by default)
   memory=SIZE         the server's caches and tables (by default an eighth of the RAM)
   noxattr             no extended attributes or ACLs, which saves round trips
@@ -29,7 +29,7 @@ For a volume:
   lease=SECONDS       how long a silent writer elsewhere keeps the next one out (30)
   key_file=FILE       the key or passphrase of an encrypted volume
   encrypt             encrypt a new volume, and refuse one that is not encrypted
-For a volume in a bucket:
+  wait=SECONDS        how long to wait for a volume that another writer holds
   grace=SECONDS       how long the writer leaves dead data for readers (900)
 For a directory:
   stale=SECONDS       how late a change made elsewhere may show (30)

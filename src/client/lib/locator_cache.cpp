@@ -35,4 +35,10 @@ void LocatorCache::add(Id id, const Locator& locator) {
   is_full_ = locators_.size() >= capacity_;
 }
 
+void LocatorCache::clear() {
+  const Lock lock(mutex_);
+  locators_.clear();
+  is_full_ = false;
+}
+
 }  // namespace bigdir

@@ -10,7 +10,7 @@
 
 namespace bigdir {
 
-// Caches the Locator of each small file by path, for a volume that cannot change. Reading one again
+// Caches the Locator of each small file by path, until the volume changes. Reading one again
 // then takes one probe instead of four searches of the tree.
 //
 // It never evicts, which is optimal for a program that reads all the files in repeated passes. Any
@@ -26,6 +26,7 @@ class LocatorCache {
   // Many at once, so that their cache misses overlap.
   void find(std::span<const Id> ids, std::span<std::optional<Locator>> found);
   void add(Id id, const Locator& locator);
+  void clear();
 
  private:
   const Id keys_;

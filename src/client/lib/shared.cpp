@@ -20,8 +20,8 @@ Result<SourceOptions> source_options_for(const Source& source, Mode mode, const 
   if (options.umask > ACCESSPERMS) return Error(EINVAL, "a umask is at most 0777");
 
   SourceOptions wanted{.read_only = mode == Mode::kRead, .compress = options.compress};
-  // A bucket keeps an old state only for a while, and a program may read for days.
-  wanted.follow = wanted.read_only && source.in_bucket();
+  // A writer keeps an old state only for a while, and a program may read for days.
+  wanted.follow = wanted.read_only;
   const auto apply = [&](std::string_view name, const auto& value) {
     return apply_source_option(wanted, source.kind, fmt::format("{}={}", name, value));
   };

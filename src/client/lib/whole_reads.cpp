@@ -53,6 +53,7 @@ class WholeReader {
         const Status read = session_.fs->read_located(*locator, into);
         if (read.gave_up()) return read;
         if (read.ok()) continue;
+        if (read.is(Error::kStale)) cache_.clear();
       }
       unknown.push_back({at_, names[at_], ids[at_], &into});
     }

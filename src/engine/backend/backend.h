@@ -38,12 +38,15 @@ inline constexpr Duration kNoticeTime = std::chrono::seconds(2);
 inline constexpr Duration kClosingTime = std::chrono::minutes(10);
 
 enum class OpenMode : uint8_t {
-  kWrite,     // Alone.
-  kRead,      // Beside other readers.
-  kSnapshot,  // Beside anybody. Only what is pinned stays in place.
+  kWrite,      // The one writer.
+  kRead,       // Beside anybody. What it reads stays in place for the grace period.
+  kSnapshot,   // The same, but only what is pinned or held stays in place.
+  kReadAlone,  // Keeps a file's writer out, for reading bytes that no checksum vouches for.
 };
 
 enum class PinMode : uint8_t { kNone, kShared, kExclusive };
+// Stands for the present state among the pins. No snapshot has this number.
+inline constexpr uint64_t kPresentPin = 0;
 
 struct BackendTraits {
   // Whether a segment can grow after a sync. If not, each commit seals what it wrote.
@@ -60,6 +63,8 @@ struct BackendTraits {
   uint64_t max_log_blocks = 0;
   // How long a dead segment must stay, for readers that cannot pin it.
   Duration grace{};
+  // Whether every such reader holds `kPresentPin`, so that without one no grace is needed.
+  bool sees_readers = false;
   // Unless this is zero, a writer elsewhere may replace the superblock, which is worth reading this
   // often.
   Duration poll_gap{};
@@ -112,7 +117,8 @@ class Backend {
 
   // Fills all of `into`, or fails. What was written can be read at once. The error is kDamage only
   // if the bytes are gone for good, and kStale if a writer elsewhere may have freed the segment.
-  // With nothing to fill, a file checks that it reaches so far.
+  // With nothing to fill, a file checks that it reaches so far or, at offset 0, that the segment
+  // has not been freed.
   virtual Status read(SegmentId segment, uint64_t offset, std::span<char> into) = 0;
   // These bytes failed their checksum. Drops any cached copy, so that the next read fetches them.
   virtual void evict(SegmentId /*segment*/, uint64_t /*offset*/, uint64_t /*length*/) {}
@@ -140,6 +146,9 @@ class Backend {
   // A reader pins a snapshot shared, and the writer pins it exclusively to delete it. EBUSY if
   // another process holds a pin that conflicts.
   virtual Status pin(uint64_t snapshot, PinMode mode) = 0;
+  // While an epoch is pending, a reader that opens the volume may wait for its commit. Never
+  // blocks.
+  virtual void set_pending(uint64_t /*epoch*/, bool /*is_pending*/) {}
   // Makes whoever opens the volume next wait instead of failing.
   virtual void begin_closing() = 0;
   virtual void report(Stats& stats) = 0;

@@ -48,6 +48,9 @@ class ForwardingBackend : public Backend {
   Result<uint64_t> free_bytes() override { return inner_.free_bytes(); }
 
   Status pin(uint64_t snapshot, PinMode mode) override { return inner_.pin(snapshot, mode); }
+  void set_pending(uint64_t epoch, bool is_pending) override {
+    inner_.set_pending(epoch, is_pending);
+  }
   void begin_closing() override { inner_.begin_closing(); }
   void report(Stats& stats) override { inner_.report(stats); }
 

@@ -148,6 +148,7 @@ Result<Block> read_first_copy(Backend& backend, const Pointer& pointer, BlockKin
     backend.evict(pointer.segment, pointer.offset, pointer.length);
     TRY(backend.read(pointer.segment, pointer.offset, buffer));
     decoded = decode_block(pointer, buffer, kind, cipher, scratch);
+    if (!decoded.ok()) TRY(backend.read(pointer.segment, 0, {}));  // It may have been freed.
   }
   Block block = TRY(std::move(decoded));
   if (cipher != nullptr || block.payload.data() == scratch.data()) {
@@ -176,6 +177,7 @@ Result<std::string> read_stored(Backend& backend, const Pointer& pointer) {
     if (is_target_of(pointer, stored, backend.cipher())) return stored;
     backend.evict(pointer.segment, pointer.offset, pointer.length);
   }
+  TRY(backend.read(pointer.segment, 0, {}));  // It may have been freed.
   return damaged_block(pointer, "wrong checksum");
 }
 

@@ -96,6 +96,7 @@ constexpr OptionRule kOptionRules[] = {
     {"grace", kForVolumes, set_seconds<&SourceOptions::grace, true>},
     {"encrypt", kForVolumes, set_switch<&SourceOptions::encrypt, true>},
     {"key_file", kForVolumes, set_key_file},
+    {"wait", kForVolumes, set_seconds<&SourceOptions::wait, true>},
     {"stale", kForDirectories, set_seconds<&SourceOptions::stale, true>},
     {"timeout", kForVolumes | kForDirectories, set_seconds<&SourceOptions::timeout, false>},
     {"threads", kForDirectories, set_threads},

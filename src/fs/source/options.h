@@ -41,6 +41,9 @@ struct SourceOptions {
   // Not an option: that of an open volume whose key this one shares, as a copy or a clone does. It
   // takes the place of a passphrase, and a new volume gets the other's.
   const Cipher* cipher = nullptr;
+  std::optional<Duration> wait;
+  std::string cache;  // An absolute path, or empty for none.
+  std::optional<uint64_t> cache_bytes;
 
   std::optional<Duration> stale;
   std::optional<Duration> timeout;

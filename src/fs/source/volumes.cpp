@@ -29,10 +29,7 @@ Status check_options(const Source& source, const SourceOptions& options) {
                  fmt::format("{}: not a volume, but {}", source.name,
                              source.kind == SourceKind::kMemory ? "memory" : "a directory"));
   }
-  if (!source.in_bucket()) {
-    if (!options.grace) return {};
-    return Error(EINVAL, "option 'grace' does not apply to a volume in a file");
-  }
+  if (!source.in_bucket()) return {};
   if (options.memory_bytes.value_or(UINT64_MAX) < 2 * kMinMemoryBytes) {
     return Error(EINVAL, "option 'memory' must be at least " + format_size(2 * kMinMemoryBytes) +
                              " for a bucket");
@@ -53,11 +50,17 @@ uint64_t bucket_share(const SourceOptions& options) {
   return memory_budget(options, usable_memory_bytes()) / 4;
 }
 
+// Of one try to become the writer.
+Duration patience(const SourceOptions& options) {
+  return std::min(options.wait.value_or(kNoticeTime), kNoticeTime);
+}
+
 BucketOptions bucket_options(const SourceOptions& options) {
   const BucketOptions defaults;
   return {.memory_bytes = bucket_share(options),
           .timeout = options.timeout.value_or(defaults.timeout),
           .lease = options.lease.value_or(defaults.lease),
+          .patience = patience(options),
           .grace = options.grace.value_or(defaults.grace)};
 }
 
@@ -94,6 +97,24 @@ Result<std::unique_ptr<Backend>> unlock(std::unique_ptr<Backend> stored, const S
   return open_encrypted(std::move(stored), key, Environment::system());
 }
 
+Result<std::unique_ptr<Backend>> try_storage(const Source& source, const SourceOptions& options,
+                                             OpenMode mode) {
+  if (!source.in_bucket()) {
+    const FileOptions defaults;
+    return open_file_backend(source.location, mode,
+                             {.cache = options.mounted ? HostCache::kNoStreams : HostCache::kAll,
+                              .timeout = options.timeout.value_or(defaults.timeout),
+                              .lease = options.lease.value_or(defaults.lease),
+                              .patience = patience(options),
+                              .grace = options.grace,
+                              .check_superblock = check_stored_superblock});
+  }
+  Result<std::unique_ptr<Backend>> backend = open_bucket_backend(
+      TRY(s3::connect(source.location)), mode, bucket_options(options), Environment::system());
+  if (backend.code() == ENOENT) TRY(check_not_a_place(source));
+  return backend;
+}
+
 Result<std::unique_ptr<Backend>> create_storage(const Source& source,
                                                 const SourceOptions& options) {
   if (source.kind == SourceKind::kDirectory) return Error(EEXIST).within(source.name);
@@ -114,18 +135,13 @@ std::unique_ptr<Backend> at_state(std::unique_ptr<Backend> backend, std::string 
 Result<std::unique_ptr<Backend>> open_storage(const Source& source, const SourceOptions& options,
                                               OpenMode mode) {
   TRY(check_options(source, options));
-  if (!source.in_bucket()) {
-    const FileOptions defaults;
-    return open_file_backend(source.location, mode,
-                             {.cache = options.mounted ? HostCache::kNoStreams : HostCache::kAll,
-                              .timeout = options.timeout.value_or(defaults.timeout),
-                              .lease = options.lease.value_or(defaults.lease),
-                              .check_superblock = check_stored_superblock});
+  Environment& environment = Environment::system();
+  const Duration deadline = environment.uptime() + options.wait.value_or(Duration::zero());
+  for (;;) {
+    Result<std::unique_ptr<Backend>> backend = try_storage(source, options, mode);
+    if (backend.code() != EBUSY || environment.uptime() >= deadline) return backend;
+    TRY(pause_for(environment, kInterruptPollGap));
   }
-  Result<std::unique_ptr<Backend>> backend = open_bucket_backend(
-      TRY(s3::connect(source.location)), mode, bucket_options(options), Environment::system());
-  if (backend.code() == ENOENT) TRY(check_not_a_place(source));
-  return backend;
 }
 
 Result<std::unique_ptr<Backend>> open_backend(const Source& source, const SourceOptions& options,

@@ -126,18 +126,20 @@ Result<Entry> decode_entry(Key key, std::string_view value) {
   return entry;
 }
 
-Locator locator_of(const Pointer& page, uint32_t size) {
-  const auto serial = std::bit_cast<std::array<uint32_t, 2>>(page.segment.serial);
+Locator locator_of(const Pointer& page, uint32_t size, uint32_t view) {
+  // What does not fit only fails its checksum.
+  const auto both = std::bit_cast<std::array<uint32_t, 2>>(page.segment.serial << 16 | page.length);
   const auto sum = std::bit_cast<std::array<uint32_t, 2>>(page.checksum);
-  return {{page.segment.slot, serial[0], serial[1], page.offset, page.length, sum[0], sum[1]},
-          size};
+  return {{page.segment.slot, both[0], both[1], page.offset, sum[0], sum[1], view}, size};
 }
 
+uint32_t view_of(const Locator& locator) { return locator.place.back(); }
+
 Pointer page_of(const Locator& locator) {
-  const auto& [slot, serial_low, serial_high, offset, length, sum_low, sum_high] = locator.place;
-  return {{slot, uint64_t{serial_high} << 32 | serial_low},
+  const auto& [slot, both_low, both_high, offset, sum_low, sum_high, view] = locator.place;
+  return {{slot, uint64_t{both_high} << 16 | both_low >> 16},
           offset,
-          length,
+          both_low & 0xffff,
           uint64_t{sum_high} << 32 | sum_low};
 }
 

@@ -18,6 +18,7 @@ Status VolumeTransaction::view(Store::ReadBody body) {
   const auto attempt = [&](kv::ReadTransaction& tx) {
     reader_ = &tx;
     missing_ = kNoIno;
+    lifetime_ = tx.lifetime();
     return body(*this);
   };
   return retry_in_past(engine_.view(attempt), attempt);
@@ -27,6 +28,7 @@ Status VolumeTransaction::update(Store::WriteBody body) {
   const auto attempt = [&](kv::WriteTransaction& tx) {
     reader_ = writer_ = &tx;
     missing_ = kNoIno;
+    lifetime_ = tx.lifetime();
     return body(*this);
   };
   return retry_in_past(engine_.update(attempt), attempt);
@@ -55,7 +57,7 @@ Result<Inode> VolumeTransaction::inode(Ino ino) {
   Result<Inode> inode = stored_inode(ino);
   // The name indexes describe the current state, so a past directory cannot be read.
   if (inode.ok() && in_past_ && inode->attr.is_directory()) inode = Error(Error::kNoInode);
-  if (inode.ok()) inode->attr.lifetime.left = reader_->lifetime();
+  if (inode.ok()) inode->attr.lifetime.left = lifetime_;
   return inode;
 }
 
@@ -104,11 +106,10 @@ Result<std::string> VolumeTransaction::property(const Inode& inode, Property whi
 }
 
 Result<std::optional<Locator>> VolumeTransaction::locate(const Inode& file) {
-  if (!engine_.read_only() || engine_.follower() != nullptr || file.attr.size > kPageBytes)
-    return std::nullopt;
+  if (!engine_.read_only() || in_past_ || file.attr.size > kPageBytes) return std::nullopt;
   const std::optional<Pointer> page = TRY(reader_->page_pointer(page_key(file.ino(), 0)));
   if (!page) return std::nullopt;
-  return locator_of(*page, file.attr.size);
+  return locator_of(*page, file.attr.size, reader_->state().view);
 }
 
 Result<Ino> VolumeTransaction::next_orphan(Ino after) {

@@ -78,6 +78,7 @@ class VolumeTransaction final : public WriteTransaction, private Mutator {
   Ino missing_ = kNoIno;                    // The last inode that this attempt did not find.
   bool in_place_ = false;                   // How this attempt was admitted.
   bool in_past_ = false;
+  Duration lifetime_{};  // Of what this attempt reads.
   // A listing that is restarted goes on from where it was, which may be past the damage.
   Ino listed_ = kNoIno;
   Status listing_damage_;

@@ -112,6 +112,10 @@ class EngineVolume final : public Volume, private Snapshots, private Maintenance
   }
 
   Status read_located(const Locator& locator, std::span<char> into) override {
+    if (Follower* const follower = engine_->follower();
+        follower != nullptr && static_cast<uint32_t>(follower->view()) != view_of(locator)) {
+      return Error(Error::kStale);
+    }
     const PageRead read{page_of(locator), 0, into};
     Pointer culprit;
     return read_pages(engine_->backend(), {&read, 1}, culprit);

@@ -37,6 +37,17 @@ Status reply_negative_entry(Request& request, Ino dir, std::string_view name) {
   return request.reply(fuse_reply_entry, &entry);
 }
 
+// A name stays missing for as long as the state does. Only attributes tell how long that is.
+Status reply_negative_entry_of_follower(Request& request, Ino dir, std::string_view name) {
+  const Duration left = TRY(request.fs.get_attr(dir)).lifetime.left;
+  const Duration expiry = Environment::system().uptime() + left;
+  const Result<Attr> found = request.fs.lookup(kKernelCaller, dir, name);
+  if (found.code() != ENOENT) return request.reply_entry(TRY(found));
+  const std::chrono::duration<double> timeout = expiry - Environment::system().uptime();
+  const fuse_entry_param entry{.ino = 0, .entry_timeout = std::max(timeout.count(), 0.0)};
+  return request.reply(fuse_reply_entry, &entry);
+}
+
 Status on_lookup(Request& request, fuse_ino_t dir, const char* bytes) {
   const std::string_view name = bytes;
   // The kernel looks up "." and ".." only to resolve a file handle, and the path to it.
@@ -52,8 +63,10 @@ Status on_lookup(Request& request, fuse_ino_t dir, const char* bytes) {
     request.context.advisor.looked_up(Ino{dir}, found->type());
     return request.reply_entry(*found);
   }
-  const bool may_cache = request.context.traits.cache_policy == CachePolicy::kUntilInvalidated;
-  if (found.code() != ENOENT || !may_cache) return found.error();
+  const CachePolicy policy = request.context.traits.cache_policy;
+  if (found.code() != ENOENT || policy == CachePolicy::kCloseToOpen) return found.error();
+  if (policy == CachePolicy::kRevalidate)
+    return reply_negative_entry_of_follower(request, Ino{dir}, name);
   return reply_negative_entry(request, Ino{dir}, name);
 }
 

@@ -161,8 +161,10 @@ TEST_F(LyingLocks, ARefusalByTheHostsLockNamesItsHolder) {
     const std::unique_ptr<Backend> first = must(open_here(holder));
     return open_here(newcomer).error().message();
   };
-  EXPECT_THAT(refusal(OpenMode::kRead, OpenMode::kWrite), HasSubstr(own_process() + " is reading"));
-  EXPECT_THAT(refusal(OpenMode::kWrite, OpenMode::kRead), HasSubstr("writer is " + own_process()));
+  EXPECT_THAT(refusal(OpenMode::kReadAlone, OpenMode::kWrite),
+              HasSubstr(own_process() + " is reading"));
+  EXPECT_THAT(refusal(OpenMode::kWrite, OpenMode::kReadAlone),
+              HasSubstr("writer is " + own_process()));
 }
 
 }  // namespace

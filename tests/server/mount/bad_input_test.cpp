@@ -73,14 +73,10 @@ TEST_F(BadInput, CreateNeedsAPlaceAndASensibleSize) {
   EXPECT_THAT(harmless_refusal("bigdir create mem:"), HasSubstr("mem:"));
 }
 
-TEST_F(BadInput, AVolumeHasOneWriterOrManyReaders) {
+TEST_F(BadInput, AVolumeHasOneWriter) {
   sh("mkdir second");
   mount("--create data.bigdir");
   EXPECT_THAT(refusal("bigdir mount data.bigdir second"), HasSubstr("in use"));
-  EXPECT_THAT(refusal("bigdir mount -o ro data.bigdir second"), HasSubstr("in use"));
-  unmount();
-  mount("-o ro data.bigdir");
-  EXPECT_THAT(harmless_refusal("bigdir mount data.bigdir second"), HasSubstr("in use"));
 }
 
 TEST_F(BadInput, ABadOptionCreatesNothing) {

@@ -85,7 +85,6 @@ TEST_F(SnapshotVerb, MistakesAreNamed) {
       {"diff mnt two", "no snapshot named 'two'"},
       {"snapshot list mem:", "not a volume"},
       {"mount -o snapshot=two data.bigdir other", "no snapshot named 'two'"},
-      {"mount -o grace=1 data.bigdir other", "does not apply to a volume in a file"},
       {"copy other copy.bigdir", "not a volume"}};
   for (const auto& [command, message] : mistakes) {
     EXPECT_THAT(refusal(std::string("bigdir ") + command), HasSubstr(message)) << command;

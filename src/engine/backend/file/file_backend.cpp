@@ -1,59 +1,22 @@
 #include "engine/backend/file/file_backend.h"
 
+#include <absl/container/flat_hash_set.h>
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <atomic>
+#include <thread>
 #include <vector>
 
-#include "base/interrupt.h"
 #include "base/mutex.h"
 #include "base/sharded_counter.h"
 #include "engine/backend/file/file_lease.h"
+#include "engine/backend/file/file_locks.h"
 #include "engine/backend/file/superblock_area.h"
 
 namespace bigdir {
 namespace {
 
 using namespace std::chrono_literals;
-
-constexpr uint64_t kUseLock = 0;
-// Held, shared, by every user of the volume until it begins to close.
-constexpr uint64_t kStayLock = 1;
-constexpr uint64_t kFirstSnapshotLock = 16;
-// Each user also holds the one of these that has its process id, so that a refusal can name it.
-constexpr uint64_t kFirstProcessLock = uint64_t{1} << 62;
-constexpr uint64_t kProcessLocks = uint64_t{1} << 32;
-
-Error explain_conflict(Disk& disk) {
-  const Result<bool> can_read = disk.try_lock(kUseLock, PinMode::kShared);
-  const bool has_writer = !can_read.ok() || !*can_read;
-  if (const std::optional<ProcessId> writer = has_writer ? FileLease::holder(disk) : std::nullopt) {
-    return FileLease::in_use_by(*writer);
-  }
-  const Result<std::optional<uint64_t>> lock = disk.find_lock(kFirstProcessLock, kProcessLocks);
-  const std::string user = lock.ok() && *lock >= kFirstProcessLock
-                               ? fmt::format("process {}", **lock - kFirstProcessLock)
-                               : "another process";
-  return {EBUSY, fmt::format("the volume is in use: {} {}", user,
-                             has_writer ? "is writing to it"
-                                        : "is reading it, and a writer needs it alone")};
-}
-
-Status lock_for_use(Disk& disk, OpenMode mode, Environment& environment) {
-  if (mode == OpenMode::kSnapshot) return {};
-  const PinMode wanted = mode == OpenMode::kWrite ? PinMode::kExclusive : PinMode::kShared;
-  const Duration start = environment.uptime();
-  while (!TRY(disk.try_lock(kUseLock, wanted))) {
-    const Duration timeout = TRY(disk.find_lock(kStayLock, 1)) ? kNoticeTime : kClosingTime;
-    if (environment.uptime() - start > timeout) return explain_conflict(disk);
-    TRY(check_interrupt());
-    environment.sleep(5ms);
-  }
-  TRY(disk.try_lock(kStayLock, PinMode::kShared));
-  (void)disk.try_lock(kFirstProcessLock + ::getpid(), PinMode::kShared);
-  return {};
-}
 
 class FileBackend final : public Backend {
  public:
@@ -65,18 +28,21 @@ class FileBackend final : public Backend {
         environment_(environment) {}
 
   Status create() {
-    TRY(lock_for_use(*disk_, OpenMode::kWrite, environment_));
+    TRY(locks_.take(OpenMode::kWrite, options_.patience));
+    locks_.set_pending(1, true);  // There is nothing to read before the first commit.
     return take_lease();
   }
 
   Status open(OpenMode mode) {
-    TRY(lock_for_use(*disk_, mode, environment_));
+    TRY(locks_.take(mode, options_.patience));
     if (mode == OpenMode::kWrite) {
       const SuperblockRecord before = TRY(read_superblock_record(*disk_));
       if (options_.check_superblock != nullptr) TRY(options_.check_superblock(before.superblock));
       TRY(take_lease());
     }
-    const SuperblockRecord record = TRY(read_superblock_record(*disk_));
+    SuperblockRecord record = TRY(read_record());
+    // It may only have met the writer.
+    if (!lease_ && record.damaged_copies > 0) record = TRY(read_record());
     segment_bytes_ = record.segment_bytes;
     damaged_superblocks_ = record.damaged_copies;
     // Skip ahead of any superblock that the previous writer may still have in flight. The margin is
@@ -92,6 +58,9 @@ class FileBackend final : public Backend {
             .best_segment_bytes = 2 * kMiB,
             .commit_delay = 500ms,
             .max_log_blocks = 2048,
+            .grace = options_.grace.value_or(15min),
+            .sees_readers = !options_.grace && !disk_->is_shared(),
+            .poll_gap = lease_ ? 0s : 3s,
             .timeout = options_.timeout};
   }
   const std::string& name() const override { return name_; }
@@ -99,7 +68,8 @@ class FileBackend final : public Backend {
   void format(uint64_t segment_bytes) override { segment_bytes_ = segment_bytes; }
 
   Result<std::string> read_superblock() override {
-    return TRY(read_superblock_record(*disk_)).superblock;
+    locks_.remind_writer();
+    return TRY(read_record()).superblock;
   }
 
   Status write_superblock(std::string_view superblock) override {
@@ -120,9 +90,10 @@ class FileBackend final : public Backend {
     reads_.tally();
     read_bytes_.tally(into.size());
     const uint64_t start = start_of(segment.slot) + offset;
-    if (into.empty() ? TRY(disk_->size()) >= start
-                     : TRY(read_or_diagnose(*disk_, start, into)) == into.size()) {
-      return {};
+    if (TRY(try_read(start, into))) return {};
+    if (may_be_outdated()) {
+      disk_->revalidate();  // The file may have grown.
+      if (TRY(try_read(start, into))) return {};
     }
     return Error(Error::kDamage,
                  fmt::format("the volume file is truncated: it has {} bytes and needs at least {}",
@@ -133,6 +104,11 @@ class FileBackend final : public Backend {
     const uint64_t start = start_of(segment.slot) + offset;
     disk_->uncache(start - start % kSectorBytes,
                    round_up(length + start % kSectorBytes, kSectorBytes));
+    if (!may_be_outdated()) return;
+    // The host keeps a large page unless all of it goes, and a share's client may have a cache too.
+    disk_->uncache(start_of(segment.slot), segment_bytes_);
+    const Lock lock(mutex_);
+    retrying_.insert(std::this_thread::get_id());
   }
 
   Status write(SegmentId segment, uint64_t offset, std::string_view bytes) override {
@@ -185,13 +161,13 @@ class FileBackend final : public Backend {
   Status release_from(uint32_t slot) override { return shrink_to(start_of(slot)); }
   Result<uint64_t> free_bytes() override { return disk_->free_bytes(); }
 
-  Status pin(uint64_t snapshot, PinMode mode) override {
-    if (TRY(disk_->try_lock(kFirstSnapshotLock + snapshot, mode))) return {};
-    return Error(EBUSY);
+  Status pin(uint64_t snapshot, PinMode mode) override { return locks_.pin(snapshot, mode); }
+  void set_pending(uint64_t epoch, bool is_pending) override {
+    locks_.set_pending(epoch, is_pending);
   }
 
   void begin_closing() override {
-    (void)disk_->try_lock(kStayLock, PinMode::kNone);
+    locks_.begin_closing();
     if (lease_) lease_->begin_closing();
   }
 
@@ -209,8 +185,34 @@ class FileBackend final : public Backend {
   // The superblock area has the place of a slot before the first.
   uint64_t start_of(uint32_t slot) const { return (uint64_t{slot} + 1) * segment_bytes_; }
 
+  // Whether a writer on another machine may have changed what this one has cached.
+  bool may_be_outdated() const { return !lease_ && disk_->is_shared(); }
+
+  Result<SuperblockRecord> read_record() {
+    return read_superblock_record(*disk_, /*direct=*/may_be_outdated());
+  }
+
+  // False if the file ends too soon.
+  Result<bool> try_read(uint64_t start, std::span<char> into) {
+    if (into.empty()) return TRY(disk_->size()) >= start;
+    if (may_be_outdated() && take_retry()) {
+      const uint64_t skip = start % kSectorBytes;
+      std::string sectors(round_up(skip + into.size(), kSectorBytes), '\0');
+      if (const Result<size_t> count = disk_->read_direct(start - skip, sectors); count.ok()) {
+        sectors.copy(into.data(), into.size(), skip);
+        return *count >= skip + into.size();
+      }
+    }
+    return TRY(read_or_diagnose(*disk_, start, into)) == into.size();
+  }
+
+  bool take_retry() {
+    const Lock lock(mutex_);
+    return retrying_.erase(std::this_thread::get_id()) > 0;
+  }
+
   Status take_lease() {
-    TRY(lease_.emplace(*disk_, name_, environment_).acquire(options_.lease));
+    TRY(lease_.emplace(*disk_, name_, environment_).acquire(options_.lease, options_.patience));
     if (options_.threads) lease_->start_renewing();
     return {};
   }
@@ -236,12 +238,15 @@ class FileBackend final : public Backend {
   const std::string name_;
   const FileOptions options_;
   Environment& environment_;
+  FileLocks locks_{*disk_, environment_};
   std::optional<FileLease> lease_;  // A writer's.
   uint64_t segment_bytes_ = 0;
   uint64_t next_sequence_ = 0;
   uint64_t damaged_superblocks_ = 0;
   Mutex mutex_;
   Stretches unwanted_ GUARDED_BY(mutex_);  // To be dropped from the host's cache once synced.
+  // The threads whose next read goes past every cache.
+  absl::flat_hash_set<std::thread::id> retrying_ GUARDED_BY(mutex_);
   std::atomic<bool> makes_holes_ = true;
   ShardedCounter reads_;
   ShardedCounter read_bytes_;

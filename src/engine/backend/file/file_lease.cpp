@@ -133,9 +133,9 @@ Error FileLease::in_use_by(const ProcessId& writer) {
   return {EBUSY, "the volume is in use: its writer is " + writer.describe()};
 }
 
-Status FileLease::acquire(Duration time_to_answer) {
+Status FileLease::acquire(Duration time_to_answer, Duration patience) {
   for (bool must_fence = false;; must_fence = true) {
-    const Sectors seen = TRY(await_vacancy(time_to_answer));
+    const Sectors seen = TRY(await_vacancy(time_to_answer, patience));
     const Result<bool> claimed = claim(seen);
     if (may_do_without(claimed) || TRY(claimed)) {
       is_held_ = true;
@@ -160,7 +160,7 @@ bool FileLease::may_do_without(const Result<bool>& claimed) const {
   return is_lack_of_space(claimed.code()) && !disk_.is_shared();
 }
 
-Result<FileLease::Sectors> FileLease::await_vacancy(Duration time_to_answer) {
+Result<FileLease::Sectors> FileLease::await_vacancy(Duration time_to_answer, Duration patience) {
   const Duration start = environment_.uptime();
   std::optional<Sectors> knocked_at;
   Duration deadline{};
@@ -180,7 +180,7 @@ Result<FileLease::Sectors> FileLease::await_vacancy(Duration time_to_answer) {
       continue;
     }
     const bool is_closing = now.state_of(*rival) == State::kClosing;
-    if (is_same_owner && waited > (is_closing ? kClosingTime : kNoticeTime)) {
+    if (is_same_owner && waited > (is_closing ? kClosingTime : patience)) {
       return in_use_by(rival->process);
     }
     TRY(knock());

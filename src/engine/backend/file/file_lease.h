@@ -24,7 +24,7 @@ class FileLease {
   ~FileLease();
 
   // The first call, with the host's lock held. EBUSY, naming the holder, if that answers in time.
-  Status acquire(Duration time_to_answer);
+  Status acquire(Duration time_to_answer, Duration patience);
   // From here on a thread answers newcomers.
   void start_renewing();
   // Call just before each change to the file. Fatal once another writer has taken over.
@@ -43,7 +43,7 @@ class FileLease {
   struct Sectors;
 
   // Returns the owner's sector as it is once its writer has left, or has failed to answer.
-  Result<Sectors> await_vacancy(Duration time_to_answer);
+  Result<Sectors> await_vacancy(Duration time_to_answer, Duration patience);
   // False if another is claiming it at the same moment.
   Result<bool> claim(const Sectors& seen);
   bool may_do_without(const Result<bool>& claimed) const;

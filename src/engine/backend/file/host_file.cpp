@@ -182,6 +182,8 @@ class HostFile final : public Disk {
 
   void revalidate() override {
     const BlockingScope blocking;
+    // Only at an open does sshfs pass its own cache of attributes.
+    const UniqueFd again = reopen_direct(fd_->get(), path_);
     struct statx status{};
     ::statx(fd_->get(), "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_SIZE, &status);
     uncache(0, 0);

@@ -48,7 +48,11 @@ std::optional<SuperblockRecord> read_far_copies(Disk& disk, uint64_t segment_byt
   return newest;
 }
 
-Result<SuperblockRecord> read_near_copies(Disk& disk) {
+Result<SuperblockRecord> read_near_copies(Disk& disk, bool direct) {
+  std::string area(direct ? kAreaBytes : 0, '\0');
+  const Result<size_t> at_once = direct ? disk.read_direct(0, area) : 0;
+  const bool has_area = at_once.ok() && *at_once == kAreaBytes;
+
   std::optional<SuperblockRecord> newest;
   std::optional<Error> unreadable;
   bool has_magic = false;
@@ -56,7 +60,8 @@ Result<SuperblockRecord> read_near_copies(Disk& disk) {
   uint64_t intact = 0;
   for (uint64_t offset = 0; offset < kAreaBytes; offset += kSectorBytes) {
     std::string sector(kSectorBytes, '\0');
-    const Result<size_t> count = disk.read(offset, sector);
+    const Result<size_t> count =
+        has_area ? area.copy(sector.data(), kSectorBytes, offset) : disk.read(offset, sector);
     if (!count.ok()) {
       // The other copy will do, but with neither the older record must not pass for the newest.
       if (unreadable && offset % kRecordBytes != 0) return count.error();
@@ -81,8 +86,8 @@ Result<SuperblockRecord> read_near_copies(Disk& disk) {
 
 }  // namespace
 
-Result<SuperblockRecord> read_superblock_record(Disk& disk) {
-  Result<SuperblockRecord> near = read_near_copies(disk);
+Result<SuperblockRecord> read_superblock_record(Disk& disk, bool direct) {
+  Result<SuperblockRecord> near = read_near_copies(disk, direct);
   if (near.ok()) {
     if (near->damaged_copies == 0) return near;
     std::optional<SuperblockRecord> far = read_far_copies(disk, near->segment_bytes);
@@ -95,7 +100,7 @@ Result<SuperblockRecord> read_superblock_record(Disk& disk) {
   for (uint64_t size = kMinSegmentWithFarCopies; size <= kMaxSegmentBytes; size *= 2) {
     if (std::optional<SuperblockRecord> far = read_far_copies(disk, size)) {
       far->damaged_copies = kAreaBytes / kSectorBytes;
-      near = read_near_copies(disk);  // The host may only have been out of reach.
+      near = read_near_copies(disk, direct);  // The host may only have been out of reach.
       return near.ok() ? near : *far;
     }
   }

@@ -14,8 +14,8 @@ struct SuperblockRecord {
   uint64_t damaged_copies = 0;  // Of any record, as found by reading.
 };
 
-// The intact record with the highest sequence.
-Result<SuperblockRecord> read_superblock_record(Disk& disk);
+// The intact record with the highest sequence. A `direct` read goes past the caches of a share.
+Result<SuperblockRecord> read_superblock_record(Disk& disk, bool direct = false);
 
 // Writes two copies, over those of the record before the last. A torn write thus leaves the last
 // record whole, and damage to one copy cannot pass for a torn write. A third copy lies far from

@@ -52,7 +52,7 @@ class BucketBackend final : public Backend {
 
   Status open_for_writing(Lease::Purpose purpose) {
     auto lease = std::make_unique<Lease>(*client_, name_, options_.lease, environment_);
-    const Result<SuperblockObject> before = lease->acquire(purpose);
+    const Result<SuperblockObject> before = lease->acquire(purpose, options_.patience);
     if (!before.ok()) return before.code() == ENOENT ? no_volume() : before.error();
     lease_ = std::move(lease);
     if (options_.threads) lease_->start_renewing();

@@ -14,6 +14,8 @@ struct BucketOptions {
   Duration timeout = std::chrono::minutes(2);
   // How long a writer may be silent before another may take its place.
   Duration lease = std::chrono::seconds(30);
+  // How long a new writer waits for one that is not closing.
+  Duration patience = kNoticeTime;
   // How long a dead segment stays, for readers.
   Duration grace = std::chrono::minutes(15);
   // Without threads a run can be replayed exactly, and only commits renew the lease.

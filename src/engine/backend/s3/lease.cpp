@@ -32,7 +32,7 @@ Duration Lease::time_left(const FetchedSuperblock& found) const {
   return holder.lease + 1s - std::max(found.age.value_or(1s * own_estimate), Duration::zero());
 }
 
-Result<FetchedSuperblock> Lease::await_release(Purpose purpose) {
+Result<FetchedSuperblock> Lease::await_release(Purpose purpose, Duration patience) {
   for (const Duration start = environment_.uptime();;) {
     Result<FetchedSuperblock> found = fetch_superblock(client_, client_.full_deadline());
     if (!found.ok() && found.code() != ENOENT) return found;
@@ -45,7 +45,7 @@ Result<FetchedSuperblock> Lease::await_release(Purpose purpose) {
     if (left <= Duration::zero()) return found;
     const LeaseHolder& holder = found->object.holder;
     const bool is_closing = holder.state == LeaseHolder::State::kClosing;
-    if (environment_.uptime() - start > (is_closing ? kClosingTime : kNoticeTime)) {
+    if (environment_.uptime() - start > (is_closing ? kClosingTime : patience)) {
       return Error(EBUSY, fmt::format("the volume is in use: its writer is {}; if that has died, "
                                       "its lease ends in {} s",
                                       holder.process.describe(),
@@ -55,8 +55,8 @@ Result<FetchedSuperblock> Lease::await_release(Purpose purpose) {
   }
 }
 
-Result<SuperblockObject> Lease::acquire(Purpose purpose) {
-  const FetchedSuperblock found = TRY(await_release(purpose));
+Result<SuperblockObject> Lease::acquire(Purpose purpose, Duration patience) {
+  const FetchedSuperblock found = TRY(await_release(purpose, patience));
   write_mutex_.assume_held();  // No other thread has this object yet.
   support_ = TRY(probe_conditions(client_, environment_));
   version_ = found.version;

@@ -21,7 +21,7 @@ class Lease {
 
   // The first call. EBUSY, naming the holder, unless the last lease has ended. Returns the
   // superblock object that was there, which for kCreate can only be that of an unfinished volume.
-  Result<SuperblockObject> acquire(Purpose purpose);
+  Result<SuperblockObject> acquire(Purpose purpose, Duration patience);
   // From here on a thread renews it whenever nothing else has.
   void start_renewing();
   SuperblockObject object();
@@ -37,7 +37,7 @@ class Lease {
   void release();
 
  private:
-  Result<FetchedSuperblock> await_release(Purpose purpose);
+  Result<FetchedSuperblock> await_release(Purpose purpose, Duration patience);
   Duration time_left(const FetchedSuperblock& found) const;
   // Waits for earlier writes, and then calls `is_needed`.
   Status store_if(const Deadline& deadline, absl::FunctionRef<bool()> is_needed);
