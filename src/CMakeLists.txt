@@ -7,6 +7,7 @@ bigdir_layer(base LIBRARIES Threads::Threads fmt::fmt PkgConfig::mount PkgConfig
 
 bigdir_layer(engine/backend USES base)
 bigdir_layer(engine/backend/file USES backend)
+bigdir_layer(engine/backend/cache USES file)
 bigdir_layer(engine/backend/s3 USES backend
   LIBRARIES CURL::libcurl OpenSSL::Crypto PkgConfig::jsoncpp PkgConfig::pugixml)
 bigdir_layer(engine/segment USES backend LIBRARIES PkgConfig::sodium PkgConfig::zstd)
@@ -19,7 +20,7 @@ bigdir_layer(fs/ram USES posix)
 bigdir_layer(fs/volume PARTS name_index USES posix engine)
 bigdir_layer(fs/volume/check USES volume)
 bigdir_layer(fs/proxy USES fs)
-bigdir_layer(fs/source USES ram volume check proxy file s3)
+bigdir_layer(fs/source USES ram volume check proxy file cache s3)
 
 bigdir_layer(ops/path USES fs)
 

@@ -31,6 +31,8 @@ For a volume:
   encrypt             encrypt a new volume, and refuse one that is not encrypted
   wait=SECONDS        how long to wait for a volume that another writer holds
   grace=SECONDS       how long the writer leaves dead data for readers (900)
+  cache=DIR           keep what is read from a bucket or a slow share on a local disk
+  cache_size=SIZE     the most that the cache may take (10G, or half of the room there)
 For a directory:
   stale=SECONDS       how late a change made elsewhere may show (30)
   nocto               let stale= cover the bytes that an open gives too

@@ -124,13 +124,16 @@ Result<OpenPlace> Places::open_in_volume(const VolumePath& where, LastLink last_
     TRY(close());
     SourceOptions options = TRY(parse_mount_options(source, option_lists_)).source;
     options.read_only |= use_ != PlaceUse::kChange;
-    volume_ = TRY(open_volume_source(source, options)).fs;
+    OpenedVolume opened = TRY(open_volume_source(source, options));
+    volume_ = std::move(opened.fs);
+    store_ = &opened.store;
     location_ = source.location;
   }
   return OpenPlace{ops::local_place(paths(), where.path, last_link),
                    last_name_of(where.path),
                    {},
-                   source.in_bucket() ? ops::HostId() : ops::HostId::at(source.location)};
+                   source.in_bucket() ? ops::HostId() : ops::HostId::at(source.location),
+                   store_};
 }
 
 Status Places::create_volume(const std::string& text) const {

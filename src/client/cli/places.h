@@ -24,6 +24,7 @@ struct OpenPlace {
   std::string top_name;              // Its last name.
   std::filesystem::path mounted_at;  // The place itself, if it is in a mount.
   ops::HostId volume_file;           // Zeros for mem: and for a bucket.
+  Store* store = nullptr;            // Of a volume that was opened here.
 
   bool is_mounted() const { return !mounted_at.empty(); }
 };
@@ -61,6 +62,7 @@ class Places {
   const std::vector<std::string> option_lists_;
   std::string location_;
   std::unique_ptr<LocalFilesystem> volume_;
+  Store* store_ = nullptr;  // Under it.
 };
 
 }  // namespace bigdir::cli

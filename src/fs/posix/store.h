@@ -216,6 +216,8 @@ class Store {
   virtual bool read_only() const = 0;
   // Whether it moves on, between transactions, to what a writer elsewhere has committed.
   virtual bool follows() const { return false; }
+  // Reads what lookups in this directory need and a listing does not, for the caches below.
+  virtual Status fetch_name_index(Ino /*dir*/) { return {}; }
   // Whether any inode was ever given extended attributes.
   virtual bool holds_xattrs() const = 0;
   // As Traits::generation.

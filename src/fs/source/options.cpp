@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "base/size.h"
 #include "base/text.h"
@@ -73,6 +74,14 @@ Status set_key_file(SourceOptions& options, OptionValue value) {
   return {};
 }
 
+Status set_cache(SourceOptions& options, OptionValue value) {
+  if (value.value_or("").empty() || value->find('\0') != std::string_view::npos)
+    return Error(EINVAL, "needs a directory");
+  std::error_code error;
+  options.cache = std::filesystem::absolute(*value, error);
+  return error ? Error(error.value()) : Status();
+}
+
 struct OptionRule {
   std::string_view name;
   unsigned kinds;
@@ -97,6 +106,8 @@ constexpr OptionRule kOptionRules[] = {
     {"encrypt", kForVolumes, set_switch<&SourceOptions::encrypt, true>},
     {"key_file", kForVolumes, set_key_file},
     {"wait", kForVolumes, set_seconds<&SourceOptions::wait, true>},
+    {"cache", kForVolumes, set_cache},
+    {"cache_size", kForVolumes, set_size<&SourceOptions::cache_bytes, 16 * kMiB>},
     {"stale", kForDirectories, set_seconds<&SourceOptions::stale, true>},
     {"timeout", kForVolumes | kForDirectories, set_seconds<&SourceOptions::timeout, false>},
     {"threads", kForDirectories, set_threads},

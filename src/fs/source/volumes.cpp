@@ -2,8 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <filesystem>
+
+#include "base/hash.h"
 #include "base/machine.h"
 #include "base/size.h"
+#include "engine/backend/cache/caching_backend.h"
 #include "engine/backend/file/file_backend.h"
 #include "engine/backend/forwarding_backend.h"
 #include "engine/backend/s3/bucket_backend.h"
@@ -29,6 +33,8 @@ Status check_options(const Source& source, const SourceOptions& options) {
                  fmt::format("{}: not a volume, but {}", source.name,
                              source.kind == SourceKind::kMemory ? "memory" : "a directory"));
   }
+  if (options.cache_bytes && options.cache.empty())
+    return Error(EINVAL, "option 'cache_size' needs 'cache', which names the directory");
   if (!source.in_bucket()) return {};
   if (options.memory_bytes.value_or(UINT64_MAX) < 2 * kMinMemoryBytes) {
     return Error(EINVAL, "option 'memory' must be at least " + format_size(2 * kMinMemoryBytes) +
@@ -62,6 +68,17 @@ BucketOptions bucket_options(const SourceOptions& options) {
           .lease = options.lease.value_or(defaults.lease),
           .patience = patience(options),
           .grace = options.grace.value_or(defaults.grace)};
+}
+
+// Copies share a UUID, and the same serials once they diverge, so the place counts too.
+CacheOptions cache_options(const Source& source, const SourceOptions& options) {
+  std::error_code error;
+  std::string place = source.in_bucket() ? "" : std::filesystem::canonical(source.location, error);
+  if (place.empty()) place = source.location;
+  return {options.cache, options.cache_bytes, [place](std::string_view stored) -> uint64_t {
+            const Result<Superblock> superblock = decode_superblock(stored);
+            return superblock.ok() ? keyed_hash(place, superblock->uuid[0]) : 0;
+          }};
 }
 
 // Shows the state that another opening saw, or that a writer holds.
@@ -147,8 +164,11 @@ Result<std::unique_ptr<Backend>> open_storage(const Source& source, const Source
 Result<std::unique_ptr<Backend>> open_backend(const Source& source, const SourceOptions& options,
                                               OpenMode mode) {
   auto backend = TRY(unlock(TRY(open_storage(source, options, mode)), source, options));
-  if (source.in_bucket()) return backend;
-  return allow_for_displacement(std::move(backend), mode, Environment::system());
+  if (!source.in_bucket())
+    backend = TRY(allow_for_displacement(std::move(backend), mode, Environment::system()));
+  if (options.cache.empty()) return backend;
+  // Up here it can read the UUID, and segments are still as they are stored.
+  return with_disk_cache(std::move(backend), cache_options(source, options));
 }
 
 Result<std::unique_ptr<Backend>> create_backend(const Source& source,

@@ -121,6 +121,18 @@ class EngineVolume final : public Volume, private Snapshots, private Maintenance
     return read_pages(engine_->backend(), {&read, 1}, culprit);
   }
 
+  Status fetch_name_index(Ino dir) override {
+    KeyRange unread = KeyRange::from(record_key(RecordKind::kIndex, dir));
+    return engine_->view([&](kv::ReadTransaction& tx) {
+      Status damage;  // A lookup does without.
+      const auto pass = [&](Key key, std::string_view /*value*/) -> Result<bool> {
+        unread.begin = key.at(key.offset + 1);
+        return true;
+      };
+      return tx.scan(unread, pass, &damage);
+    });
+  }
+
   Status sync() override { return engine_->sync(); }
   bool read_only() const override { return read_only_; }
   bool follows() const override { return engine_->follower() != nullptr; }

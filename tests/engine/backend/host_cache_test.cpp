@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <random>
+
 #include "engine/backend/file/host_cache.h"
 
 namespace bigdir {
@@ -37,6 +39,32 @@ TEST(HostCache, ARegionIsFetchedAtItsSixthMissAndLaterTheNextTime) {
   EXPECT_EQ(misses_until_fetch(), 6);
   EXPECT_EQ(misses_until_fetch(), 6);
   EXPECT_EQ(misses_until_fetch(), 12);
+}
+
+TEST(ShareReadAround, ASecondPieceBringsTheWholeRegionOnce) {
+  using enum ShareReadAround::Extent;
+  ShareReadAround guesses;
+  EXPECT_EQ(guesses.around(5 * kMiB, 1000), kPiece);
+  EXPECT_EQ(guesses.around(5 * kMiB + 100'000, 1000), kNothing);
+  EXPECT_EQ(guesses.around(4 * kMiB, 1000), kRegion);
+  EXPECT_EQ(guesses.around(6 * kMiB - 1000, 1000), kNothing);
+}
+
+TEST(ShareReadAround, ReadsThatAreSpreadThinlyFetchLittleAndDenseOnesFetchAll) {
+  using enum ShareReadAround::Extent;
+  const auto fetched_bytes = [](uint64_t file_bytes) {
+    ShareReadAround guesses;
+    std::mt19937_64 random(1);
+    uint64_t bytes = 0;
+    for (int i = 0; i < 50'000; ++i) {
+      const ShareReadAround::Extent extent = guesses.around(random() % file_bytes, 1000);
+      if (extent == kPiece) bytes += ShareReadAround::kPieceBytes;
+      if (extent == kRegion) bytes += kHostRegionBytes - ShareReadAround::kPieceBytes;
+    }
+    return bytes;
+  };
+  EXPECT_LT(fetched_bytes(1000 * kGiB), 200 * kMiB);
+  EXPECT_EQ(fetched_bytes(256 * kMiB), 256 * kMiB);
 }
 
 }  // namespace

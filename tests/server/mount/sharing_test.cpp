@@ -31,5 +31,28 @@ TEST_F(SharedFile, AWriterWaitsForItsTurnIfItIsToldTo) {
   EXPECT_EQ(sh("bigdir ls data.bigdir:/"), "");
 }
 
+TEST_F(SharedFile, WarmFillsADiskCacheForEveryLaterProcess) {
+  sh(R"(mkdir files; cd files; seq 3000 | xargs touch; head -c 300K /dev/urandom >large; cd ..
+        bigdir create data.bigdir; bigdir import files data.bigdir:/
+        bigdir warm -o cache=by-verb data.bigdir:/ &
+        bigdir warm -o cache=by-verb data.bigdir:/; wait $!)");
+  mount("-o ro,cache=by-verb data.bigdir");
+  sh("cmp files/large mnt/large; cd mnt; seq 3000 -50 1 | xargs cat");
+  EXPECT_EQ(mounted().stats().at("disk_cache.misses"), 0U);
+  unmount();
+
+  mount("-o ro,cache=by-mount data.bigdir");
+  sh("bigdir warm mnt");
+  unmount();
+  mount("-o ro,cache=by-mount data.bigdir");
+  sh("cmp files/large mnt/large");
+  EXPECT_LT(mounted().stats().at("backend.read_bytes"), 100'000U);
+
+  EXPECT_THAT(refusal("bigdir ls -o cache=files/large data.bigdir:/"),
+              testing::HasSubstr("the cache"));
+  EXPECT_THAT(refusal("bigdir ls -o cache_size=1G data.bigdir:/"),
+              testing::HasSubstr("needs 'cache'"));
+}
+
 }  // namespace
 }  // namespace bigdir::test

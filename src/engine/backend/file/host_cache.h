@@ -13,6 +13,8 @@
 namespace bigdir {
 
 inline constexpr uint64_t kHostRegionBytes = 2 * kMiB;
+// A read or write of this size is part of a stream.
+inline constexpr size_t kLongBytes = 64 * kKiB;
 
 // Decides when scattered reads of a cold file have hit one region often enough that fetching all of
 // it is cheaper than waiting for the rest one by one. Any thread may call.
@@ -48,6 +50,45 @@ class ReadAround {
   // gain anyway.
   std::array<Region, 2048> regions_ GUARDED_BY(mutex_);
   uint32_t misses_needed_ GUARDED_BY(mutex_) = kFewestMisses;
+};
+
+// Decides what to fetch around the reads of a file on a share, where a round trip costs as much as
+// hundreds of kilobytes. A read brings its piece of a region, and one of a second piece all of it.
+// Guesses are paid for by those that were right, so reads that are spread too thinly soon get
+// none. Any thread may call.
+class ShareReadAround {
+ public:
+  static constexpr uint64_t kPieceBytes = 256 * kKiB;
+
+  enum class Extent : uint8_t { kNothing, kPiece, kRegion };
+
+  // Records a read. Returns what to fetch around `offset`.
+  Extent around(uint64_t offset, uint64_t length) {
+    const uint64_t number = offset / kHostRegionBytes;
+    const unsigned piece = 1U << (offset % kHostRegionBytes / kPieceBytes);
+    const Lock lock(mutex_);
+    Region& region = regions_[number % regions_.size()];
+    if (region.number != number) region = {number};
+    const bool was_fetched = (region.pieces & piece) != 0;
+    credit_ = std::min(credit_ + 2 * length + (was_fetched ? kPieceBytes / 4 : 0), kMostCredit);
+    const uint64_t cost = region.pieces == 0 ? kPieceBytes : kHostRegionBytes - kPieceBytes;
+    if (was_fetched || credit_ < cost) return Extent::kNothing;
+    credit_ -= cost;
+    region.pieces = region.pieces == 0 ? piece : ~0U;
+    return region.pieces == piece ? Extent::kPiece : Extent::kRegion;
+  }
+
+ private:
+  static constexpr uint64_t kMostCredit = 64 * kMiB;
+
+  struct Region {
+    uint64_t number = 0;
+    unsigned pieces = 0;  // A bit for each that was fetched.
+  };
+
+  Mutex mutex_;
+  std::array<Region, 2048> regions_ GUARDED_BY(mutex_);  // Direct-mapped.
+  uint64_t credit_ GUARDED_BY(mutex_) = kMostCredit;
 };
 
 // Finds the regions of a file that long reads have streamed through. Behind a mount the kernel

@@ -2,27 +2,22 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <sched.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <sys/uio.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
-#include <thread>
 
 #include "base/blocking.h"
 #include "base/unique_fd.h"
 #include "engine/backend/file/change_watch.h"
-#include "engine/backend/file/host_cache.h"
+#include "engine/backend/file/host_reader.h"
 
 namespace bigdir {
 namespace {
-
-constexpr size_t kLongBytes = 64 * kKiB;
 
 struct flock lock_request(uint64_t lock, PinMode mode, uint64_t count = 1) {
   struct flock request{};
@@ -41,10 +36,6 @@ Status sync_directory_of(const std::string& path) {
   // A directory may be writable without being readable, and not every filesystem can sync one.
   if (fd.valid() && ::fsync(fd.get()) != 0 && errno != EINVAL) return Error::from_errno("sync");
   return {};
-}
-
-void advise(int fd, uint64_t offset, uint64_t length, int advice) {
-  ::posix_fadvise(fd, static_cast<off_t>(offset), static_cast<off_t>(length), advice);
 }
 
 // Any filesystem that is not known to be local is taken for a shared one.
@@ -101,20 +92,7 @@ class HostFile final : public Disk {
         uncache(*start, kHostRegionBytes);
       }
     }
-    size_t done = read_cached(offset, into);
-    if (done == into.size()) return done;
-    const BlockingScope blocking;
-    // The host reads ahead of long reads by itself.
-    if (reads_without_waiting_ && into.size() < kLongBytes && read_around_.missed(offset))
-      fetch_region(offset);
-    while (done < into.size()) {
-      const ssize_t count = TEMP_FAILURE_RETRY(
-          ::pread(fd_->get(), &into[done], into.size() - done, static_cast<off_t>(offset + done)));
-      if (count < 0) return Error::from_errno("read");
-      if (count == 0) break;
-      done += count;
-    }
-    return done;
+    return reader_.read(fd_, offset, into);
   }
 
   Status write(uint64_t offset, std::string_view bytes) override {
@@ -144,7 +122,8 @@ class HostFile final : public Disk {
   }
 
   void uncache(uint64_t offset, uint64_t length) override {
-    advise(fd_->get(), offset, length, POSIX_FADV_DONTNEED);
+    ::posix_fadvise(fd_->get(), static_cast<off_t>(offset), static_cast<off_t>(length),
+                    POSIX_FADV_DONTNEED);
   }
 
   bool is_shared() const override { return is_shared_; }
@@ -244,35 +223,6 @@ class HostFile final : public Disk {
  private:
   int direct_fd() const { return direct_fd_.valid() ? direct_fd_.get() : fd_->get(); }
 
-  // As much as the host has in memory. Most reads end here, without blocking.
-  size_t read_cached(uint64_t offset, std::span<char> into) {
-    if (!reads_without_waiting_.load(std::memory_order_relaxed)) return 0;
-    const iovec buffer{into.data(), into.size()};
-    const ssize_t count = ::preadv2(fd_->get(), &buffer, 1, static_cast<off_t>(offset), RWF_NOWAIT);
-    if (count < 0 && errno == EOPNOTSUPP) reads_without_waiting_ = false;
-    return count < 0 ? 0 : count;
-  }
-
-  // Even submitting the read-ahead is slow, so a short-lived thread does it. None stays, because a
-  // process may fork with a volume open for reading.
-  void fetch_region(uint64_t offset) {
-    auto fetch = [fd = fd_, start = offset - offset % kHostRegionBytes] {
-      // Read-ahead must not take the processor from the callers that it is meant to help.
-      const sched_param no_priority{};
-      ::sched_setscheduler(0, SCHED_IDLE, &no_priority);
-      // The host grants only so much to one request.
-      constexpr uint64_t kPieceBytes = 128 * kKiB;
-      for (uint64_t at = 0; at < kHostRegionBytes; at += kPieceBytes) {
-        advise(fd->get(), start + at, kPieceBytes, POSIX_FADV_WILLNEED);
-      }
-    };
-    try {
-      std::thread(std::move(fetch)).detach();
-    } catch (const std::system_error&) {
-      return;  // It was only a guess.
-    }
-  }
-
   bool change_space(int mode, uint64_t offset, uint64_t length) {
     return TEMP_FAILURE_RETRY(::fallocate(fd_->get(), mode, static_cast<off_t>(offset),
                                           static_cast<off_t>(length))) == 0;
@@ -285,11 +235,10 @@ class HostFile final : public Disk {
   const pid_t opener_ = ::getpid();
   const HostCache cache_;
   ChangeWatch watch_{fd_->get()};
-  ReadAround read_around_;
+  HostReader reader_{is_shared_};
   DropBehind drop_behind_;
   bool is_new_;
   std::atomic<int> missed_sync_error_ = 0;
-  std::atomic<bool> reads_without_waiting_ = true;
 };
 
 }  // namespace

@@ -5,7 +5,6 @@
 #include <random>
 
 #include "engine/backend/file/file_backend.h"
-#include "engine/file_reader.h"
 
 namespace bigdir::test {
 
@@ -160,8 +159,7 @@ Result<std::unique_ptr<Backend>> SimDisk::create_backend(Environment& /*environm
 }
 
 Result<std::unique_ptr<Backend>> SimDisk::open_backend(OpenMode mode, Environment& environment) {
-  auto file = TRY(open_disk_backend(open(), "sim", mode, environment));
-  return mode == OpenMode::kWrite ? std::move(file) : file_reader(std::move(file), environment);
+  return open_disk_backend(open(), "sim", mode, environment);
 }
 
 std::shared_ptr<SimDisk> SimDisk::crash(uint64_t seed) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "engine/encryption.h"
+#include "engine/file_reader.h"
 #include "fs/posix/posix.h"
 
 namespace bigdir::test {
@@ -61,8 +62,10 @@ Result<std::unique_ptr<Backend>> create_sim_backend(SimDisk& disk, Environment& 
 Result<std::unique_ptr<Backend>> open_sim_backend(SimDisk& disk, OpenMode mode,
                                                   Environment& environment) {
   auto backend = TRY(disk.open_backend(mode, environment));
-  if (!disk.is_encrypted) return backend;
-  return open_encrypted(std::move(backend), {.wrapped = "a key of zeros"}, environment);
+  if (disk.is_encrypted)
+    backend = TRY(open_encrypted(std::move(backend), {.wrapped = "a key of zeros"}, environment));
+  if (mode == OpenMode::kWrite || !backend->traits().appends) return backend;
+  return file_reader(std::move(backend), environment);
 }
 
 Result<std::unique_ptr<Backend>> read_sim_backend(SimDisk& disk) {
