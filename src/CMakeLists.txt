@@ -37,7 +37,7 @@ if(BIGDIR_PROGRAM)
   bigdir_layer(server/bypass PARTS protocol USES fuse)
   bigdir_layer(server USES control bypass)
 
-  bigdir_layer(client/preload/plan USES base LIBRARIES ${zydis} ${CMAKE_DL_LIBS})
+  bigdir_layer(client/preload/plan USES base LIBRARIES ${CMAKE_DL_LIBS})
   if(BIGDIR_BYPASS)
     add_subdirectory(client/preload)
   endif()

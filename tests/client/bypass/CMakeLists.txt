@@ -18,9 +18,9 @@ if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   return()
 endif()
 
-bigdir_tests(bypass bigdir_mount_support bigdir_operations)
+bigdir_tests(bypass bigdir_mount_support bigdir_operations bigdir_plan)
 target_compile_definitions(bypass_tests PRIVATE BYPASS_PROGRAMS="${programs}")
-bigdir_label(bypass sweep two_thousand_short_processes)
+bigdir_label(bypass sweep two_thousand_short_processes AgreesWithObjdump)
 bigdir_label(bypass twin "[_/]Memory$")
 
 file(GLOB scenarios CONFIGURE_DEPENDS cases/*.cpp)

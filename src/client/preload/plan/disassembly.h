@@ -30,9 +30,10 @@ struct Instruction {
 
 // The x86-64 code around each `syscall` of a library. All of it would take several times as long.
 struct Disassembly {
-  // `whole` reaches from the library's base to the end of its code. `functions` are offsets at
-  // which an instruction is known to start, in order. The first is the start of the code.
-  Disassembly(std::string_view whole, std::span<const uint32_t> functions);
+  // `whole` reaches from the library's base at least to `end`, where its code ends. `functions` are
+  // offsets at which an instruction is known to start, in order. The first is the start of the
+  // code.
+  Disassembly(std::string_view whole, std::span<const uint32_t> functions, uint32_t end);
 
   std::string_view bytes_of(const Instruction& one) const {
     return image.substr(one.offset, one.length);

@@ -159,11 +159,36 @@ class Planner {
   std::string trampolines_;
 };
 
+struct CodeRange {
+  uint32_t start = UINT32_MAX;
+  uint32_t end = 0;
+};
+
+// By its sections, since older linkers put tables and constants in the executable segment too.
+CodeRange find_code(std::istream& file) {
+  const auto read_at = [&](auto& value, uint64_t offset) {
+    return file.seekg(static_cast<std::streamoff>(offset))
+        .read(reinterpret_cast<char*>(&value), sizeof value)
+        .good();
+  };
+  CodeRange code;
+  Elf64_Ehdr header{};
+  Elf64_Shdr section{};
+  read_at(header, 0);
+  for (size_t i = 0; i < header.e_shnum && read_at(section, header.e_shoff + i * sizeof section);
+       ++i) {
+    if ((section.sh_flags & SHF_EXECINSTR) == 0) continue;
+    code.start = std::min<uint32_t>(code.start, section.sh_offset);
+    code.end = std::max<uint32_t>(code.end, section.sh_offset + section.sh_size);
+  }
+  return code;
+}
+
 // The start of its code, and of each function in its table for unwinding.
-std::vector<uint32_t> function_starts(const LibcImage& libc) {
+std::vector<uint32_t> function_starts(const LibcImage& libc, uint32_t code_start) {
   // The version, and the encodings that every linker uses. An address and a count follow.
   constexpr std::string_view kHead = "\x01\x1b\x03\x3b";
-  std::vector<uint32_t> starts{static_cast<uint32_t>(libc.text.data() - libc.base)};
+  std::vector<uint32_t> starts{code_start};
   if (libc.unwind_table == nullptr || std::string_view(libc.unwind_table, kHead.size()) != kHead)
     return starts;
   const auto* words = reinterpret_cast<const int32_t*>(libc.unwind_table);
@@ -171,7 +196,7 @@ std::vector<uint32_t> function_starts(const LibcImage& libc) {
     const char* function = libc.unwind_table + words[3 + 2 * i];
     // The entry of a return from a signal begins a byte early, inside the instruction before.
     const bool is_aligned = reinterpret_cast<uintptr_t>(function) % 16 == 0;
-    if (is_aligned && function > libc.text.data()) starts.push_back(function - libc.base);
+    if (is_aligned && function > libc.base + code_start) starts.push_back(function - libc.base);
   }
   return starts;
 }
@@ -186,13 +211,16 @@ std::optional<std::string> plan_libc_patches(std::string_view token) {
   const size_t text_start = libc->text.data() - libc->base;
   std::string image(text_start + libc->text.size(), '\0');
   const std::string_view build_id(libc->build_id.data(), sizeof(uint64_t));
-  if (!std::ifstream(loaded.dli_fname).read(image.data(), std::ssize(image)) ||
-      image.find(build_id) == std::string::npos || libc->text_file_offset != text_start) {
+  std::ifstream file(loaded.dli_fname);
+  if (!file.read(image.data(), std::ssize(image)) || image.find(build_id) == std::string::npos ||
+      libc->text_file_offset != text_start) {
     return std::nullopt;
   }
+  const CodeRange code = find_code(file);
+  if (code.start >= code.end) return std::nullopt;
   Plan plan{.build_id = libc->build_id};
   token.copy(plan.token.data(), plan.token.size());
-  return Planner(Disassembly(image, function_starts(*libc))).write(plan);
+  return Planner(Disassembly(image, function_starts(*libc, code.start), code.end)).write(plan);
 }
 
 }  // namespace bigdir::preload
