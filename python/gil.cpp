@@ -4,6 +4,8 @@
 
 #include <csignal>
 
+#include "base/linux_compat.h"
+
 namespace bigdir::python {
 
 void wait_for_exit() {
@@ -25,7 +27,7 @@ Status ReleasedGil::poll_signal() {
   const Duration now = Environment::system().uptime();
   if (now < next_poll_) return {};
   const bool is_first = std::exchange(next_poll_, now + kInterruptPollGap) == Duration::zero();
-  if (is_first || ::gettid() != ::getpid()) return {};
+  if (is_first || thread_id() != ::getpid()) return {};
 
   take_gil();
   interrupted_ = PyOS_InterruptOccurred() != 0;

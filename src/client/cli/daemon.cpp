@@ -10,8 +10,10 @@
 #include <array>
 #include <atomic>
 #include <csignal>
+#include <filesystem>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "client/cli/console.h"
 
 namespace bigdir::cli {
@@ -29,14 +31,15 @@ void on_stop_signal(int signal) {
 }
 
 // The daemon must not keep its caller's pipes open, or its locks held.
-void close_inherited_except(std::vector<int> kept) {
-  std::ranges::sort(kept);
-  int first = STDERR_FILENO + 1;
-  for (const int fd : kept) {
-    if (fd > first) ::close_range(first, fd - 1, 0);
-    first = fd + 1;
+// Before Linux 5.9 there is no close_range.
+void close_inherited_except(const std::vector<int>& kept) {
+  std::vector<int> inherited;
+  std::error_code unknown;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", unknown)) {
+    const int fd = parse_number<int>(entry.path().filename().native()).value_or(0);
+    if (fd > STDERR_FILENO && std::ranges::count(kept, fd) == 0) inherited.push_back(fd);
   }
-  ::close_range(first, ~0U, 0);
+  for (const int fd : inherited) ::close(fd);
 }
 
 void leave_terminal() {
@@ -53,7 +56,7 @@ void leave_terminal() {
 // Reports to the parent when it is ready, and when it has ended.
 [[noreturn]] void be_daemon(Service service, UniqueFd to_parent, std::vector<int> kept) {
   kept.push_back(to_parent.get());
-  close_inherited_except(std::move(kept));
+  close_inherited_except(kept);
   const ControlSocket parent(std::move(to_parent));
   bool was_ready = false;
   const Status outcome = service([&] {

@@ -74,6 +74,13 @@ bool is_clone(const Call& call) {
   return number == SYS_clone || number == SYS_clone3 || number == SYS_fork || number == SYS_vfork;
 }
 
+// A new thread is watched from its first call in libc. Until glibc 2.34 it starts in libpthread, and
+// may read and write from there.
+bool threads_start_in_libc() {
+  const char* version = gnu_get_libc_version();
+  return version[0] > '2' || (version[2] - '0') * 10 + (version[3] - '0') >= 34;
+}
+
 // Returns whether the new task is a thread, which needs nothing realized.
 bool prepare_for_clone(const Call& call) {
   if (has_spares()) (StateLock(), close_spares());
@@ -83,7 +90,7 @@ bool prepare_for_clone(const Call& call) {
   if (call.number == SYS_clone3) load(flags, call.pointer(0));
   constexpr uint64_t kThread = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_THREAD | CLONE_SETTLS;
   const uint64_t shared = flags & (kThread | CLONE_VFORK);
-  if (shared == kThread) return has_threads = true;
+  if (shared == kThread && threads_start_in_libc()) return has_threads = true;
   if ((flags & CLONE_VM) != 0) vfork_checks = kCallsNearVfork;
   const bool is_vfork = shared == (CLONE_VM | CLONE_VFORK);
   if (!is_vfork && (shared & ~CLONE_VFORK) != 0) turn_off();

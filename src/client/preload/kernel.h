@@ -11,6 +11,8 @@
 #include <optional>
 #include <string_view>
 
+#include "base/linux_compat.h"
+
 // The library's whole runtime. It runs inside libc's system calls, so it can use nothing of libc.
 namespace bigdir::preload {
 

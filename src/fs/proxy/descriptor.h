@@ -6,6 +6,8 @@
 
 #include <string>
 
+#include "base/linux_compat.h"
+
 namespace bigdir::proxy {
 
 // A path for calls that take no descriptor. It leads to the inode itself, even a symbolic link.

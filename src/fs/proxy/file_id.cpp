@@ -8,6 +8,7 @@
 #include <array>
 
 #include "base/hash.h"
+#include "base/linux_compat.h"
 #include "base/unique_fd.h"
 #include "fs/proxy/descriptor.h"
 

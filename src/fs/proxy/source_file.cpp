@@ -162,7 +162,7 @@ Result<std::vector<SourceEntry>> SourceDirectory::read(size_t buffer_bytes) {
   std::vector<SourceEntry> entries;
   for (ssize_t length = 1; length > 0 && entries.empty();) {
     TRY(source.send(SourceCall::kReadDirectory, file_.path_, [&] {
-      length = getdents64(file_.descriptor(), buffer.get(), buffer_bytes);
+      length = syscall(SYS_getdents64, file_.descriptor(), buffer.get(), buffer_bytes);
       // A directory that has been removed is empty.
       return length < 0 && errno == ENOENT ? length = 0 : length;
     }));

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <linux/limits.h>
+#include <sys/syscall.h>
 #include <sys/xattr.h>
 
 #include "base/text.h"
@@ -161,7 +162,8 @@ Result<std::vector<HostEntry>> next_host_entries(int dir) {
   alignas(dirent64) std::array<char, 4 * kKiB> buffer;
   std::vector<HostEntry> entries;
   while (entries.empty()) {
-    const ssize_t size = TEMP_FAILURE_RETRY(::getdents64(dir, buffer.data(), buffer.size()));
+    const ssize_t size =
+        TEMP_FAILURE_RETRY(::syscall(SYS_getdents64, dir, buffer.data(), buffer.size()));
     if (size < 0) return Error(errno);
     if (size == 0) break;
     for (ssize_t at = 0; at < size;) {

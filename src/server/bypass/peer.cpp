@@ -14,6 +14,7 @@
 
 #include <filesystem>
 
+#include "base/linux_compat.h"
 #include "base/text.h"
 
 namespace bigdir::bypass {

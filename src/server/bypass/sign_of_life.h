@@ -7,6 +7,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include "base/linux_compat.h"
+
 namespace bigdir::bypass {
 
 // Puts this thread's id in `word`, and has the kernel set FUTEX_OWNER_DIED there if the thread dies
@@ -20,7 +22,7 @@ class SignOfLife {
                                                reinterpret_cast<uintptr_t>(&entry_))};
     entry_.next = &list_.list;
     ::syscall(SYS_set_robust_list, &list_, sizeof list_);
-    word = ::gettid();
+    word = thread_id();
   }
   ~SignOfLife() { ::syscall(SYS_set_robust_list, nullptr, sizeof list_); }
   SignOfLife(const SignOfLife&) = delete;

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "base/units.h"
+#include "server/fuse/raw_request.h"
 
 namespace bigdir::fuse {
 namespace {
@@ -57,7 +58,7 @@ constexpr std::pair<uint32_t, const char*> kRequestNames[] = {
     {FUSE_SETXATTR, "setxattr"},
     {FUSE_STATFS, "statfs"},
     {FUSE_SYMLINK, "symlink"},
-    {FUSE_TMPFILE, "tmpfile"},
+    {kTmpfileOpcode, "tmpfile"},
     {FUSE_UNLINK, "unlink"},
     {FUSE_WRITE, "write"},
 };

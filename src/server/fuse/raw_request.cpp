@@ -21,7 +21,7 @@ RawRequest::RawRequest(std::span<char> bytes, Ino root) {
   renumber(current_header->nodeid);
   if (current_header->opcode == FUSE_RENAME) renumber(current_body<fuse_rename_in>().newdir);
   if (current_header->opcode == FUSE_RENAME2) renumber(current_body<fuse_rename2_in>().newdir);
-  if (current_header->opcode == FUSE_TMPFILE) {
+  if (current_header->opcode == kTmpfileOpcode) {
     current_header->opcode = FUSE_CREATE;
     current_body<fuse_create_in>().flags |= O_TMPFILE;  // overlayfs leaves it out.
   }

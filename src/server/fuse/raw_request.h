@@ -6,6 +6,8 @@
 
 namespace bigdir::fuse {
 
+inline constexpr uint32_t kTmpfileOpcode = 51;  // FUSE_TMPFILE, which older headers lack.
+
 // The bytes of the request that this thread is serving, for what libfuse 3.14 does not pass on.
 // The same path is used with later releases.
 class RawRequest {

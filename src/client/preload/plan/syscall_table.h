@@ -1,8 +1,8 @@
 #pragma once
 
-#include <sys/syscall.h>
-
 #include <cstdint>
+
+#include "base/linux_compat.h"
 
 // What each system call may do with descriptors and paths. One that is not listed may do anything.
 namespace bigdir::preload {

@@ -12,6 +12,7 @@
 #include "base/no_fork.h"
 #include "base/text.h"
 #include "engine/backend/backend.h"
+#include "engine/backend/s3/certificates.h"
 #include "engine/backend/s3/http.h"
 
 namespace bigdir::s3 {
@@ -197,6 +198,7 @@ std::unique_ptr<Http> make_curl_http(std::string ca_bundle) {
   const NoForkScope no_fork;
   static const CURLcode kStarted = curl_global_init(CURL_GLOBAL_DEFAULT);
   CHECK(kStarted == CURLE_OK);
+  if (ca_bundle.empty()) ca_bundle = find_system_certificates();
   return std::make_unique<CurlHttp>(std::move(ca_bundle));
 }
 
