@@ -7,10 +7,23 @@ install(EXPORT bigdir NAMESPACE bigdir:: FILE bigdirConfig.cmake DESTINATION ${c
 write_basic_package_version_file(bigdirConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/bigdirConfigVersion.cmake DESTINATION ${config_directory})
 
+# The component `wheel` is what a wheel holds besides the Python sources.
+set(in_wheel COMPONENT wheel EXCLUDE_FROM_ALL)
+if(BIGDIR_PYTHON)
+  install(TARGETS bigdir_python DESTINATION bigdir ${in_wheel})
+endif()
+
 if(NOT BIGDIR_PROGRAM)
   return()
 endif()
 
+install(FILES _bigdir_command.py DESTINATION . ${in_wheel})
+install(TARGETS bigdir DESTINATION bigdir/bin ${in_wheel})
+if(BIGDIR_BYPASS)
+  install(TARGETS bigdir_preload DESTINATION bigdir/bin ${in_wheel})
+endif()
+
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME program)
 install(TARGETS bigdir)
 if(BIGDIR_BYPASS)
   install(TARGETS bigdir_preload DESTINATION ${BIGDIR_PRELOAD_DIR})

@@ -16,7 +16,3 @@ file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} bigdir/
 foreach(source IN LISTS sources)
   configure_file(${source} ${source} COPYONLY)
 endforeach()
-
-if(SKBUILD)
-  install(TARGETS bigdir_python DESTINATION bigdir COMPONENT python)
-endif()

@@ -1,10 +1,20 @@
 # Sanitized builds are never packaged.
-if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES sanitize)
-  add_test(NAME packaging.the_deb_serves_fstab_and_cmake
-    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/deb_test ${bigdir_SOURCE_DIR} ${bigdir_BINARY_DIR})
-  add_test(NAME packaging.zsh_fish_and_promtool_take_what_is_made_for_them
-    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/integrations_test $<TARGET_FILE:bigdir> ${bigdir_SOURCE_DIR})
-  set_tests_properties(packaging.the_deb_serves_fstab_and_cmake
-    packaging.zsh_fish_and_promtool_take_what_is_made_for_them PROPERTIES
-    TIMEOUT 300 SKIP_RETURN_CODE 77)
+if(CMAKE_CXX_FLAGS_RELEASE MATCHES sanitize)
+  return()
+endif()
+
+function(bigdir_packaging_test name script)
+  add_test(NAME packaging.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN})
+  set_tests_properties(packaging.${name} PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
+endfunction()
+
+set(build ${bigdir_SOURCE_DIR} ${bigdir_BINARY_DIR})
+bigdir_packaging_test(the_deb_serves_fstab_and_cmake deb_test ${build})
+bigdir_packaging_test(zsh_fish_and_promtool_take_what_is_made_for_them
+  integrations_test $<TARGET_FILE:bigdir> ${bigdir_SOURCE_DIR})
+bigdir_packaging_test(the_tarball_needs_only_libc
+  bundle_test ${build} ${CMAKE_CXX_COMPILER} tarball)
+if(BIGDIR_PYTHON)
+  bigdir_packaging_test(the_wheel_needs_only_python
+    bundle_test ${build} ${CMAKE_CXX_COMPILER} wheel ${Python_EXECUTABLE})
 endif()
