@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/blocking.h"
 #include "base/log.h"
 #include "server/bypass/service.h"
 #include "server/commands.h"
@@ -70,6 +71,7 @@ class Server {
     // Without a server, any use of the mount would hang.
     if (!started.ok()) connection_.reset();
     if (started.ok()) started = start_serving(mountpoint);
+    set_stage(started.ok() ? Stage::kServing : Stage::kClosing);
     if (!started.ok() && !is_passed()) (void)unmount(mountpoint, IfBusy::kDetach);
     return started;
   }
@@ -108,7 +110,7 @@ class Server {
   }
 
  private:
-  enum class Stage : uint8_t { kServing, kClosing, kClosed };
+  enum class Stage : uint8_t { kStarting, kServing, kClosing, kClosed };
 
   // What programs under `bigdir run` have posted comes before any other work.
   template <class Work>
@@ -163,13 +165,13 @@ class Server {
     UniqueFd listener = TRY(ControlSocket::listen(device_));
     control_ = std::make_unique<ControlServer>(std::move(listener), std::move(commands),
                                                options.allow_other);
-    takes_verbs_ = true;
     return {};
   }
 
   Status call_verb_back(const fuse::Ioctl& call) {
     if (call.command != kCallBackCommand) return Error(ENOTTY);
-    if (!takes_verbs_) return Error(ECONNREFUSED);
+    await_start();
+    if (control_ == nullptr) return Error(ECONNREFUSED);
     control_->add_client(TRY(call_back(call.thread, call.user, call.argument)));
     return {};
   }
@@ -207,6 +209,13 @@ class Server {
     stage_changed_.notify_all();
   }
 
+  // The mount shows, and serves requests, a moment before it can take verbs.
+  void await_start() {
+    const BlockingScope blocking;
+    const Lock lock(mutex_);
+    while (stage_ == Stage::kStarting) stage_changed_.wait(mutex_);
+  }
+
   Status await_close(const ControlCall& call) {
     // A mount namespace that is being torn down keeps the filesystem for a moment.
     constexpr std::chrono::seconds kGrace{1};
@@ -223,11 +232,10 @@ class Server {
   const FilesystemParts& source_;
   fuse::SpillFile spill_file_;  // Made before mounting, so that it cannot lie in this mount.
   std::string device_;
-  std::atomic<bool> takes_verbs_ = false;
 
   Mutex mutex_;
   Condition stage_changed_;
-  Stage stage_ GUARDED_BY(mutex_) = Stage::kServing;
+  Stage stage_ GUARDED_BY(mutex_) = Stage::kStarting;
   Status outcome_ GUARDED_BY(mutex_);
 
   // Each needs those above it.

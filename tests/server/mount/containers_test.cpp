@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <sys/mount.h>
+#include <sys/syscall.h>
 
 #include <csignal>
 
@@ -54,6 +55,16 @@ TEST_F(Containers, AfterSigtermItIsLeftToWhoeverMountedIt) {
   EXPECT_EQ(server.wait().code, 0);
   EXPECT_TRUE(is_mounted("mnt"));
   EXPECT_EQ(sh("bigdir cat data.bigdir:/file"), "kept\n");
+}
+
+TEST_F(Containers, AVerbThatComesBeforeTheServerWaitsForIt) {
+  const UniqueFd device = mount_descriptor();
+  Process verb("exec bigdir stats mnt");
+  ASSERT_TRUE(verb.enters_call(SYS_openat));
+  sh("bigdir mount mem: " + path_of(device));
+  const Ran ran = verb.wait();
+  EXPECT_EQ(ran.code, 0) << ran.err;
+  sh("bigdir umount mnt");
 }
 
 TEST_F(Containers, ModesHoldThoughTheMounterDidNotAskForThat) {
