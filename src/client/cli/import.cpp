@@ -6,6 +6,7 @@
 #include "client/cli/transfer.h"
 #include "ops/archive/host_place.h"
 #include "ops/archive/host_tree.h"
+#include "ops/bulk/filters.h"
 
 namespace bigdir::cli {
 namespace {
@@ -37,28 +38,6 @@ class HostTreeCounter {
   ops::Tally whole_;  // Only the thread uses it until `is_complete_` is set.
   std::atomic<bool> is_complete_ = false;
   std::jthread thread_;
-};
-
-// Leaves out the members of an archive that are excluded.
-class ExcludingSink final : public ops::ForwardingSink {
- public:
-  ExcludingSink(ops::MemberSink& next, const ops::Exclusions& excluded)
-      : ForwardingSink(next), excluded_(excluded) {}
-
-  Status add(const ops::Member& member) override {
-    skips_ = excluded_.cover(member.path, member.attr.is_directory());
-    return skips_ ? Status() : ForwardingSink::add(member);
-  }
-  Status write(uint64_t offset, std::string_view bytes) override {
-    return skips_ ? Status() : ForwardingSink::write(offset, bytes);
-  }
-  Status end_contents(std::optional<uint64_t> size) override {
-    return skips_ ? Status() : ForwardingSink::end_contents(size);
-  }
-
- private:
-  const ops::Exclusions& excluded_;
-  bool skips_ = false;
 };
 
 // Copies a directory, an archive or a file of the host into a place.
@@ -133,7 +112,7 @@ class HostImport {
 
     PlaceImport importer(job, place_, *target.place, rules_);
     const Status outcome = importer.run([&](ops::MemberSink& sink) {
-      ExcludingSink included(sink, rules_.excluded);
+      ops::ExcludingSink included(sink, rules_.excluded);
       ProgressSink counted(
           included, job.progress(), [&](const ops::Tally&) -> std::optional<double> {
             if (size == 0) return std::nullopt;

@@ -5,25 +5,11 @@
 
 #include "client/cli/mount_options.h"
 #include "fs/name.h"
+#include "ops/bulk/filters.h"
 #include "ops/bulk/relay.h"
 
 namespace bigdir::cli {
 namespace {
-
-// Gives a name to the one member of a stream, so that it is created inside the destination.
-class TopNamer final : public ops::ForwardingSink {
- public:
-  TopNamer(ops::MemberSink& next, std::string_view name) : ForwardingSink(next), name_(name) {}
-
-  Status add(const ops::Member& member) override {
-    ops::Member file = member;
-    file.path = name_;
-    return ForwardingSink::add(file);
-  }
-
- private:
-  const std::string_view name_;
-};
 
 // The last name of a place, if that is to be the name of a file.
 Result<std::optional<std::string>> new_file_name(Places& places, const std::string& text) {
@@ -92,17 +78,10 @@ Status PlaceImport::begin() {
 Result<std::vector<bool>> PlaceImport::find_unchanged(std::span<const ops::Member> members) {
   TRY(begin());
   const InterruptScope at_once(Interruption::check);
-  std::vector<bool> answers;
-  ops::BatchWriter writer([&](std::string& batch) -> Status {
-    const Lock lock(mutex_);
-    const std::vector<bool> more = TRY(with_name(name_, import_->find_unchanged(batch)));
-    answers.insert(answers.end(), more.begin(), more.end());
-    return {};
-  });
-  for (const ops::Member& member : members) TRY(writer.add(member));
-  TRY(writer.flush());
-  if (answers.size() != members.size()) return Error(EPROTO).within(name_);
-  return answers;
+  return with_name(name_, ops::find_unchanged(members, [&](std::string_view batch) {
+                     const Lock lock(mutex_);
+                     return import_->find_unchanged(batch);
+                   }));
 }
 
 Status PlaceImport::run(absl::FunctionRef<Status(ops::MemberSink&)> produce) {
@@ -153,7 +132,7 @@ Status copy_one_file(Job& job, const Transfer& transfer, const OpenPlace& from) 
   const ops::Member header{.path = *name, .attr = attr};
   const bool is_unchanged = transfer.rules.updates && TRY(importer.find_unchanged({&header, 1}))[0];
   return importer.with_tally(importer.run([&](ops::MemberSink& sink) {
-    TopNamer namer(sink, *name);
+    ops::TopNamer namer(sink, *name);
     if (is_unchanged) return Status();
     return send_place(job, source, *from.place, {.wanted = ops::Wanted::kContents}, namer);
   }));

@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include "base/result.h"
+#include "base/with_name.h"
 #include "client/cli/console.h"
 
 namespace bigdir {
@@ -75,13 +75,6 @@ struct Invocation {
   std::vector<std::string> option_lists;
   std::optional<int> exit_code;
 };
-
-// `outcome`, with any error prefixed by `name`.
-template <class T>
-Result<T> with_name(std::string_view name, Result<T> outcome) {
-  if (!outcome.ok()) return outcome.error().within(name);
-  return outcome;
-}
 
 // Each is in the file of its name.
 Status create_verb(Invocation& call);

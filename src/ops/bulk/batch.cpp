@@ -135,4 +135,19 @@ Status replay(std::string_view batch, MemberSink& sink, Problems& problems) {
   return {};
 }
 
+Result<std::vector<bool>> find_unchanged(
+    std::span<const Member> members,
+    absl::FunctionRef<Result<std::vector<bool>>(std::string_view batch)> ask) {
+  std::vector<bool> answers;
+  BatchWriter writer([&](std::string& batch) -> Status {
+    const std::vector<bool> more = TRY(ask(batch));
+    answers.insert(answers.end(), more.begin(), more.end());
+    return {};
+  });
+  for (const Member& member : members) TRY(writer.add(member));
+  TRY(writer.flush());
+  if (answers.size() != members.size()) return Error(EPROTO);
+  return answers;
+}
+
 }  // namespace bigdir::ops

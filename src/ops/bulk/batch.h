@@ -35,4 +35,9 @@ class BatchWriter final : public MemberSink, public Problems {
 // Decodes a batch, which may be untrusted, into calls on `sink` and `problems`.
 Status replay(std::string_view batch, MemberSink& sink, Problems& problems);
 
+// Puts `members` to `ask`, which is an Import::find_unchanged, in as many batches as they take.
+Result<std::vector<bool>> find_unchanged(
+    std::span<const Member> members,
+    absl::FunctionRef<Result<std::vector<bool>>(std::string_view batch)> ask);
+
 }  // namespace bigdir::ops
