@@ -7,7 +7,7 @@ find_package(pybind11 2.10 CONFIG REQUIRED)
 
 # The package is laid out under python/ in the build directory, ready for PYTHONPATH.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/bigdir)
-pybind11_add_module(bigdir_python NO_EXTRAS gil.cpp native.cpp)
+pybind11_add_module(bigdir_python NO_EXTRAS dataset.cpp gil.cpp native.cpp)
 bigdir_configure(bigdir_python)
 target_link_libraries(bigdir_python PRIVATE bigdir_lib)
 target_link_options(bigdir_python PRIVATE LINKER:--exclude-libs,ALL)

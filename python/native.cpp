@@ -1,67 +1,14 @@
 // The C++ library as bigdir._native. Arguments are converted with the GIL, and the work is done
 // without it. What is easier to say in Python is said in the package around this.
 
-#include <pybind11/pybind11.h>
-#include <pybind11/stl.h>
-
+#include "arguments.h"
 #include "base/lifetime.h"
-#include "bigdir/bigdir.h"
 #include "client/lib/exit.h"
 #include "client/lib/stream.h"
-#include "gil.h"
-
-namespace py = pybind11;
 
 namespace {
 
-using bigdir::python::unless_finalizing;
-using bigdir::python::without_gil;
-
-template <class T>
-using Class = py::class_<T, std::unique_ptr<T, bigdir::python::DeleteWithoutGil>>;
-
-// A path as os.fsencode would give it.
-struct Path {
-  std::string bytes;
-};
-
-py::object checked(PyObject* made) {
-  if (made == nullptr) throw py::error_already_set();
-  return py::reinterpret_steal<py::object>(made);
-}
-
-std::string encoded(py::handle path) {
-  if (PyUnicode_CheckExact(path.ptr()) && PyUnicode_IS_COMPACT_ASCII(path.ptr())) {
-    return {static_cast<const char*>(PyUnicode_DATA(path.ptr())),
-            static_cast<size_t>(PyUnicode_GET_LENGTH(path.ptr()))};
-  }
-  PyObject* bytes = nullptr;
-  if (unless_finalizing([&] { return PyUnicode_FSConverter(path.ptr(), &bytes); }) == 0)
-    throw py::error_already_set();
-  return py::reinterpret_steal<py::bytes>(bytes);
-}
-
-py::object decoded(std::string_view name) {
-  return checked(PyUnicode_DecodeFSDefaultAndSize(name.data(), static_cast<ssize_t>(name.size())));
-}
-
-// The bytes of an object, which cannot move while this exists.
-class Buffer {
- public:
-  explicit Buffer(py::handle object, int flags = PyBUF_SIMPLE) {
-    if (PyObject_GetBuffer(object.ptr(), &view_, flags) != 0) throw py::error_already_set();
-  }
-  Buffer(Buffer&& other) noexcept : view_(std::exchange(other.view_, {})) {}
-  ~Buffer() { PyBuffer_Release(&view_); }
-
-  std::span<char> span() const {
-    return {static_cast<char*>(view_.buf), static_cast<size_t>(view_.len)};
-  }
-  std::string_view text() const { return {span().data(), span().size()}; }
-
- private:
-  Py_buffer view_{};
-};
+using namespace bigdir::python;
 
 // The fields of os.stat_result, in its order.
 py::tuple stat_fields(const struct stat& status) {
@@ -77,18 +24,6 @@ py::tuple stat_fields(const struct stat& status) {
       seconds(status.st_atim), seconds(status.st_mtim), seconds(status.st_ctim),
       nanoseconds(status.st_atim), nanoseconds(status.st_mtim), nanoseconds(status.st_ctim),
       status.st_blksize, status.st_blocks, status.st_rdev);
-}
-
-// OSError picks its own subclass by the number.
-void raise_os_error(const std::filesystem::filesystem_error& error) {
-  std::string_view text = error.what();
-  const std::string usual = error.code().message();
-  text = text.substr(0, text.rfind(": " + usual));
-  text.remove_prefix(std::min(text.find(": ") + 2, text.size()));
-  const py::tuple arguments =
-      py::make_tuple(error.code().value(), decoded(text == "bigdir" ? usual : text),
-                     decoded(error.path1().native()));
-  PyErr_SetObject(PyExc_OSError, arguments.ptr());
 }
 
 struct SpareStrings {
@@ -110,8 +45,7 @@ py::list read_many(const bigdir::Volume& volume, py::handle paths) {
     std::vector<std::string> contents = std::exchange(spare->strings, {});
     without_gil([&] { volume.read_many(slice, contents); });
     for (std::string& bytes : contents) {
-      all.append(
-          checked(PyBytes_FromStringAndSize(bytes.data(), static_cast<ssize_t>(bytes.size()))));
+      all.append(bytes_of(bytes));
       if (bytes.capacity() > kMaxKeptBytes) std::string().swap(bytes);
     }
     spare->strings = std::move(contents);
@@ -153,29 +87,10 @@ py::list next_entries(bigdir::Directory& listing) {
   });
   py::list all;
   for (const auto& [name, type, inode] : entries) {
-    using enum std::filesystem::file_type;
-    const mode_t bits = type == regular     ? S_IFREG
-                        : type == directory ? S_IFDIR
-                        : type == symlink   ? S_IFLNK
-                                            : 0;
-    all.append(py::make_tuple(decoded(name), bits, inode));
+    all.append(py::make_tuple(decoded(name), bits_of(type), inode));
   }
   return all;
 }
-
-}  // namespace
-
-template <>
-struct pybind11::detail::type_caster<Path> {
-  PYBIND11_TYPE_CASTER(Path, const_name("os.PathLike"));
-
-  bool load(handle source, bool /*convert*/) {
-    value.bytes = encoded(source);
-    return true;
-  }
-};
-
-namespace {
 
 void define_stream(py::module_& module) {
   using bigdir::Stream;
@@ -208,17 +123,13 @@ void define_stream(py::module_& module) {
 }
 
 Class<bigdir::Volume>::holder_type open_volume(const Path& location, bool writable, bool create,
-                                               uint64_t memory, bool compress,
-                                               std::optional<double> timeout,
-                                               std::optional<std::string> snapshot,
-                                               std::optional<mode_t> umask) {
+                                               bool compress, std::optional<mode_t> umask,
+                                               const std::vector<Path>& mount_options) {
   using enum bigdir::Mode;
   const bigdir::Mode mode = create ? kCreate : writable ? kWrite : kRead;
-  const bigdir::Options options{.memory_bytes = memory,
-                                .compress = compress,
-                                .timeout = std::optional<std::chrono::duration<double>>(timeout),
-                                .snapshot = std::move(snapshot),
-                                .umask = umask};
+  bigdir::Options options = options_of(mount_options);
+  options.compress = compress;
+  options.umask = umask;
   using Made = Class<bigdir::Volume>::holder_type;
   return without_gil([&] { return Made(new bigdir::Volume(location.bytes, mode, options)); });
 }
@@ -231,10 +142,100 @@ auto on_path(Method method, Default... defaults) {
   };
 }
 
+template <class Method>
+auto on_two_paths(Method method) {
+  return [=](bigdir::Volume& volume, const Path& first, const Path& second) {
+    without_gil([&] { (volume.*method)(first.bytes, second.bytes); });
+  };
+}
+
+bigdir::Link link_of(bool follows) {
+  return follows ? bigdir::Link::kFollow : bigdir::Link::kNoFollow;
+}
+
+void define_attributes(Class<bigdir::Volume>& type) {
+  using bigdir::Volume;
+  using Moment = std::pair<time_t, long>;
+  type.def("set_attributes",
+           [](Volume& volume, const Path& path, bool follows, std::optional<mode_t> mode,
+              std::optional<std::pair<uid_t, gid_t>> ids,
+              std::optional<std::pair<Moment, Moment>> times) {
+             bigdir::Attributes attributes{.mode = mode};
+             if (ids) std::tie(attributes.owner, attributes.group) = *ids;
+             if (times) {
+               attributes.accessed = {times->first.first, times->first.second};
+               attributes.modified = {times->second.first, times->second.second};
+             }
+             without_gil([&] { volume.set_attributes(path.bytes, attributes, link_of(follows)); });
+           })
+      .def("get_xattr",
+           [](const Volume& volume, const Path& path, const Path& name, bool follows) {
+             return bytes_of(without_gil(
+                 [&] { return volume.get_xattr(path.bytes, name.bytes, link_of(follows)); }));
+           })
+      .def("list_xattrs",
+           [](const Volume& volume, const Path& path, bool follows) {
+             py::list names;
+             for (const std::string& name :
+                  without_gil([&] { return volume.list_xattrs(path.bytes, link_of(follows)); })) {
+               names.append(decoded(name));
+             }
+             return names;
+           })
+      .def("set_xattr",
+           [](Volume& volume, const Path& path, const Path& name, py::handle value, int flags,
+              bool follows) {
+             const Buffer buffer(value);
+             without_gil([&] {
+               volume.set_xattr(path.bytes, name.bytes, buffer.text(), flags, link_of(follows));
+             });
+           })
+      .def("remove_xattr", [](Volume& volume, const Path& path, const Path& name, bool follows) {
+        without_gil([&] { volume.remove_xattr(path.bytes, name.bytes, link_of(follows)); });
+      });
+}
+
+void define_trees(Class<bigdir::Volume>& type) {
+  using bigdir::Volume;
+  type.def("import_from",
+           [](Volume& volume, const Path& source, const Path& path, bool updates, bool deletes,
+              bool unpacks, const std::vector<Path>& exclude) {
+             const bigdir::ImportOptions options{updates, deletes, unpacks, texts_of(exclude)};
+             without_gil([&] { volume.import_from(source.bytes, path.bytes, options); });
+           })
+      .def("export_to",
+           [](const Volume& volume, const Path& destination, const Path& path,
+              const std::vector<Path>& exclude) {
+             without_gil(
+                 [&] { volume.export_to(destination.bytes, path.bytes, texts_of(exclude)); });
+           })
+      .def("create_snapshot", on_path(&Volume::create_snapshot))
+      .def("remove_snapshot", on_path(&Volume::remove_snapshot))
+      .def("snapshots",
+           [](const Volume& volume) {
+             py::list all;
+             for (const auto& [name, created] : without_gil([&] { return volume.snapshots(); })) {
+               all.append(py::make_tuple(name, std::chrono::system_clock::to_time_t(created)));
+             }
+             return all;
+           })
+      .def("diff", [](const Volume& volume, const std::string& from,
+                      const std::optional<std::string>& to) {
+        py::list all;
+        for (const bigdir::Difference& one : without_gil([&] { return volume.diff(from, to); })) {
+          all.append(py::make_tuple(static_cast<char>(one.kind), decoded(one.path),
+                                    decoded(one.new_path), bits_of(one.type)));
+        }
+        return all;
+      });
+}
+
 void define_volume(py::module_& module) {
   using bigdir::Volume;
-  Class<Volume>(module, "Volume")
-      .def(py::init(&open_volume))
+  Class<Volume> type(module, "Volume");
+  define_attributes(type);
+  define_trees(type);
+  type.def(py::init(&open_volume))
       .def("read_bytes",
            [](const Volume& volume, const Path& path) {
              return py::bytes(without_gil([&] { return volume.read(path.bytes); }));
@@ -251,10 +252,17 @@ void define_volume(py::module_& module) {
              return stat_fields(without_gil(
                  [&] { return follows ? volume.stat(path.bytes) : volume.lstat(path.bytes); }));
            })
-      .def("rename",
-           [](Volume& volume, const Path& from, const Path& to) {
-             without_gil([&] { volume.rename(from.bytes, to.bytes); });
+      .def("exists",
+           [](const Volume& volume, const Path& path, bool follows) {
+             return without_gil([&] { return volume.exists(path.bytes, link_of(follows)); });
            })
+      .def("read_link",
+           [](const Volume& volume, const Path& path) {
+             return decoded(without_gil([&] { return volume.read_link(path.bytes); }));
+           })
+      .def("rename", on_two_paths(&Volume::rename))
+      .def("make_symlink", on_two_paths(&Volume::make_symlink))
+      .def("make_hard_link", on_two_paths(&Volume::make_hard_link))
       .def("open_directory", on_path(&Volume::list))
       .def("count", on_path(&Volume::count))
       .def("make_directory", on_path(&Volume::make_directory, mode_t{ACCESSPERMS}))
@@ -279,6 +287,7 @@ PYBIND11_MODULE(_native, module) {
   Class<bigdir::Directory>(module, "Directory").def("next_entries", next_entries);
   define_volume(module);
   define_stream(module);
+  define_dataset(module);
   module.def("close_all", [] { without_gil(bigdir::close_all_at_exit); });
   module.def("exit_status_for", bigdir::exit_status_for);
   // After a KeyboardInterrupt, Python ends by a signal, which runs no exit handlers of C's.

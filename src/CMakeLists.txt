@@ -23,15 +23,14 @@ bigdir_layer(fs/proxy USES fs)
 bigdir_layer(fs/source USES ram volume check proxy file cache s3)
 
 bigdir_layer(ops/path USES fs)
+bigdir_layer(ops/bulk USES path)
+bigdir_layer(ops/archive USES bulk
+  LIBRARIES PkgConfig::libarchive PkgConfig::libzip PkgConfig::zlib PkgConfig::zstd)
 
-bigdir_layer(client/lib USES path source)
+bigdir_layer(client/lib USES archive source)
 add_subdirectory(client/lib)
 
 if(BIGDIR_PROGRAM)
-  bigdir_layer(ops/bulk USES path)
-  bigdir_layer(ops/archive USES bulk
-    LIBRARIES PkgConfig::libarchive PkgConfig::libzip PkgConfig::zlib PkgConfig::zstd)
-
   bigdir_layer(server/control USES bulk)
   bigdir_layer(server/fuse USES fs LIBRARIES PkgConfig::fuse3)
   bigdir_layer(server/bypass PARTS protocol USES fuse)

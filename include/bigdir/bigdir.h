@@ -46,6 +46,10 @@ struct Options {
   // Asked several times a second during a long call, on the calling thread. True ends the call with
   // EINTR; have it read a flag that the handler of SIGINT sets. It must not call this library.
   std::function<bool()> interrupted = nullptr;
+  // Opens an encrypted volume, or encrypts one that is made now. "key_file=" below does the same.
+  std::optional<std::string> passphrase = std::nullopt;
+  // Any other that `bigdir mount -o` takes for a volume, one in each: "cache=/tmp/c", "branch".
+  std::vector<std::string> mount_options = {};
 };
 
 struct DirEntry {
@@ -57,6 +61,40 @@ struct DirEntry {
 struct FileContents {
   std::string_view path;
   std::string_view bytes;
+};
+
+enum class Link : bool { kFollow, kNoFollow };
+
+// What is not given stays as it is. A time may be UTIME_NOW.
+struct Attributes {
+  std::optional<mode_t> mode = std::nullopt;
+  std::optional<uid_t> owner = std::nullopt;
+  std::optional<gid_t> group = std::nullopt;
+  std::optional<timespec> accessed = std::nullopt;
+  std::optional<timespec> modified = std::nullopt;
+};
+
+// As the options of `bigdir import`.
+struct ImportOptions {
+  bool update = false;
+  bool delete_extra = false;
+  bool unpack = true;
+  std::vector<std::string> exclude = {};
+};
+
+struct SnapshotEntry {
+  std::string name;
+  std::chrono::system_clock::time_point created;
+};
+
+// One line of `bigdir diff`. Paths start with a slash.
+struct Difference {
+  enum class Kind : char { kAdded = '+', kRemoved = '-', kModified = 'M', kRenamed = 'R' };
+
+  Kind kind;
+  std::filesystem::file_type type;
+  std::string path;
+  std::string new_path;  // If it was renamed.
 };
 
 // One pass over a directory, in constant memory and without "." and "..". A name that exists all
@@ -137,6 +175,8 @@ class Volume {
 
   struct stat stat(std::string_view path) const;
   struct stat lstat(std::string_view path) const;
+  // False only if nothing is there. A failure of the storage is thrown.
+  bool exists(std::string_view path, Link link = Link::kFollow) const;
   Directory list(std::string_view path) const;
   // The entries of a directory, in the same time at any size.
   uint64_t count(std::string_view path) const;
@@ -163,11 +203,42 @@ class Volume {
   // With its parents. It may exist already.
   void make_directories(std::string_view path);
   void make_symlink(std::string_view target, std::string_view path);
+  void make_hard_link(std::string_view existing, std::string_view path);
   void rename(std::string_view from, std::string_view to);
   // A file or an empty directory.
   void remove(std::string_view path);
   // A whole tree at once. Its space is freed in the background, or when the volume is next open.
   void remove_tree(std::string_view path);
+
+  void set_attributes(std::string_view path, const Attributes& attributes,
+                      Link link = Link::kFollow);
+  // As the system calls for extended attributes. `flags` may be XATTR_CREATE or XATTR_REPLACE.
+  std::string get_xattr(std::string_view path, std::string_view name,
+                        Link link = Link::kFollow) const;
+  std::vector<std::string> list_xattrs(std::string_view path, Link link = Link::kFollow) const;
+  void set_xattr(std::string_view path, std::string_view name, std::string_view value,
+                 int flags = 0, Link link = Link::kFollow);
+  void remove_xattr(std::string_view path, std::string_view name, Link link = Link::kFollow);
+
+  // These two are the verbs `import` and `export`. They go on past a file that fails, and then
+  // throw the first such failure.
+  //
+  // Puts the contents of a directory or an archive of the host, or any other file under its own
+  // name, into the directory `path`, which is made if it is missing.
+  void import_from(const std::filesystem::path& source, std::string_view path,
+                   const ImportOptions& options = {});
+  // `destination` is a directory of the host, unless it is named like an archive.
+  void export_to(const std::filesystem::path& destination, std::string_view path,
+                 const std::vector<std::string>& exclude = {}) const;
+
+  // It has all that was written before, and is durable.
+  void create_snapshot(const std::string& name);
+  void remove_snapshot(const std::string& name);
+  // Oldest first.
+  std::vector<SnapshotEntry> snapshots() const;
+  // What leads from one snapshot to another, or to the present.
+  std::vector<Difference> diff(const std::string& from,
+                               const std::optional<std::string>& to = std::nullopt) const;
 
   // Returns once every earlier change is durable.
   void sync();

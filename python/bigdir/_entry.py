@@ -38,10 +38,7 @@ class DirEntry:
     def _resolved_type(self, follow_symlinks: bool) -> int:
         if not (follow_symlinks and self.is_symlink()):
             return self._type
-        try:
-            return stat.S_IFMT(self.stat().st_mode)
-        except FileNotFoundError:
-            return 0
+        return stat.S_IFMT(self.stat().st_mode) if self._volume.exists(self.path, True) else 0
 
     def __fspath__(self) -> str:
         return self.path

@@ -1,4 +1,5 @@
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import SupportsIndex
 
 from _typeshed import ReadableBuffer, StrOrBytesPath, WriteableBuffer
 
@@ -23,11 +24,9 @@ class Volume:
         location: StrOrBytesPath,
         writable: bool,
         create: bool,
-        memory: int,
         compress: bool,
-        timeout: float | None,
-        snapshot: str | None,
         umask: int | None,
+        mount_options: list[str],
         /,
     ) -> None: ...
     def read_bytes(self, path: StrOrBytesPath, /) -> bytes: ...
@@ -44,3 +43,84 @@ class Volume:
     def sync(self) -> None: ...
     def close(self) -> None: ...
     def open_directory(self, path: StrOrBytesPath, /) -> Directory: ...
+    def exists(self, path: StrOrBytesPath, follows: bool, /) -> bool: ...
+    def read_link(self, path: StrOrBytesPath, /) -> str: ...
+    def make_symlink(self, target: StrOrBytesPath, path: StrOrBytesPath, /) -> None: ...
+    def make_hard_link(self, existing: StrOrBytesPath, path: StrOrBytesPath, /) -> None: ...
+    def set_attributes(
+        self,
+        path: StrOrBytesPath,
+        follows: bool,
+        mode: int | None,
+        ids: tuple[int, int] | None,
+        times: tuple[tuple[int, int], tuple[int, int]] | None,
+        /,
+    ) -> None: ...
+    def get_xattr(self, path: StrOrBytesPath, name: StrOrBytesPath, follows: bool, /) -> bytes: ...
+    def list_xattrs(self, path: StrOrBytesPath, follows: bool, /) -> list[str]: ...
+    def set_xattr(
+        self,
+        path: StrOrBytesPath,
+        name: StrOrBytesPath,
+        value: ReadableBuffer,
+        flags: int,
+        follows: bool,
+        /,
+    ) -> None: ...
+    def remove_xattr(
+        self, path: StrOrBytesPath, name: StrOrBytesPath, follows: bool, /
+    ) -> None: ...
+    def import_from(
+        self,
+        source: StrOrBytesPath,
+        path: StrOrBytesPath,
+        updates: bool,
+        deletes: bool,
+        unpacks: bool,
+        exclude: list[str],
+        /,
+    ) -> None: ...
+    def export_to(
+        self, destination: StrOrBytesPath, path: StrOrBytesPath, exclude: list[str], /
+    ) -> None: ...
+    def create_snapshot(self, name: str, /) -> None: ...
+    def remove_snapshot(self, name: str, /) -> None: ...
+    def snapshots(self) -> list[tuple[str, int]]: ...
+    def diff(self, earlier: str, later: str | None, /) -> list[tuple[str, str, str, int]]: ...
+
+class Dataset:
+    def __init__(
+        self,
+        location: str,
+        path: str,
+        patterns: list[str],
+        state: bytes,
+        mount_options: list[str],
+        /,
+    ) -> None: ...
+    def size(self) -> int: ...
+    def state(self) -> bytes: ...
+    def reader(self) -> Callable[[SupportsIndex], tuple[str, bytes]]: ...
+    def read_many(self, indices: Iterable[SupportsIndex], /) -> list[tuple[str, bytes]]: ...
+    def close(self) -> None: ...
+
+class Loader:
+    def __init__(
+        self,
+        dataset: Dataset,
+        *,
+        shuffle: bool,
+        seed: int,
+        epoch: int,
+        rank: int,
+        ranks: int,
+        drop_last: bool,
+        worker: int,
+        workers: int,
+        batch_size: int,
+        window: int,
+        start: int,
+    ) -> None: ...
+    def next(self) -> tuple[str, bytes] | None: ...
+    def size(self) -> int: ...
+    def position(self) -> int: ...

@@ -3,7 +3,7 @@ target_include_directories(bigdir_lib PUBLIC $<BUILD_INTERFACE:${bigdir_SOURCE_D
 # The layers and their dependencies stay inside, so a user needs none of them.
 add_library(bigdir_library SHARED $<TARGET_OBJECTS:bigdir_lib>)
 add_library(bigdir::bigdir ALIAS bigdir_library)
-target_link_libraries(bigdir_library PRIVATE bigdir_path bigdir_source)
+target_link_libraries(bigdir_library PRIVATE bigdir_archive bigdir_source)
 target_compile_features(bigdir_library INTERFACE cxx_std_20)
 target_include_directories(bigdir_library INTERFACE
   $<BUILD_INTERFACE:${bigdir_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)

@@ -47,9 +47,10 @@ Status Descriptor::truncate(Session& session, uint64_t size) {
 
 Status Descriptor::prepare_change(Session& session) {
   if (!writes()) return Error(EBADF);
-  if (has_dropped_privileges_) return {};
+  const uint64_t grants = session.privilege_grants;
+  if (dropped_at_ == grants) return {};
   TRY(drop_privileges(*session.fs, ino_));
-  has_dropped_privileges_ = true;
+  dropped_at_ = grants;
   return {};
 }
 

@@ -44,8 +44,8 @@ class Descriptor {
   Ino ino_ = kNoIno;
   // A child of fork needs no lookup count of its own, since nothing can be removed there.
   Session* opened_in_ = nullptr;
-  // Once is enough: the library has no call that restores set-id bits or capabilities.
-  std::atomic<bool> has_dropped_privileges_ = false;
+  // Session::privilege_grants when the file last lost its privileges, which need not be repeated.
+  std::atomic<uint64_t> dropped_at_ = 0;
 };
 
 }  // namespace v2

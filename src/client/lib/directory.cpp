@@ -4,7 +4,6 @@
 
 namespace bigdir {
 inline namespace v2 {
-namespace {
 
 std::filesystem::file_type standard_type(FileType type) {
   using enum std::filesystem::file_type;
@@ -12,8 +11,6 @@ std::filesystem::file_type standard_type(FileType type) {
                                unknown, regular, unknown,   symlink, unknown,   socket};
   return raw(type) < kByType.size() ? kByType[raw(type)] : unknown;
 }
-
-}  // namespace
 
 struct Directory::State {
   std::shared_ptr<Volume::Shared> shared;

@@ -67,4 +67,21 @@ Result<size_t> read_fully(Filesystem& fs, Ino file, uint64_t offset, std::span<c
   return done;
 }
 
+Status make_room(std::string& contents, uint64_t size) {
+  try {
+    contents.resize(size);
+  } catch (const std::exception&) {
+    return Error(ENOMEM, "the file is too large to read whole");
+  }
+  return {};
+}
+
+Status read_whole(Session& session, std::string_view path, std::string& contents) {
+  Filesystem& fs = *session.fs;
+  const InodeRef file(fs, TRY(open_regular(session, path, O_RDONLY, 0)));
+  TRY(make_room(contents, TRY(fs.get_attr(file.ino())).size));
+  contents.resize(TRY(read_fully(fs, file.ino(), 0, contents)));
+  return {};
+}
+
 }  // namespace bigdir

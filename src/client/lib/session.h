@@ -10,6 +10,7 @@
 #include "client/lib/exit.h"
 #include "client/lib/locator_cache.h"
 #include "client/lib/this_process.h"
+#include "fs/source/source.h"
 #include "ops/path/paths.h"
 
 namespace bigdir {
@@ -27,9 +28,11 @@ class WriteBuffer {
 // One opening of a volume, by one process. Locks are taken in declaration order, and a
 // WriteBuffer's before `appends`.
 struct Session {
-  Session(std::unique_ptr<LocalFilesystem> opened, std::optional<uint32_t> umask,
-          uint64_t spare_bytes)
-      : fs(std::move(opened)),
+  Session(OpenedVolume opened, std::optional<uint32_t> umask, uint64_t spare_bytes)
+      : fs(std::move(opened.fs)),
+        store(opened.store),
+        snapshots(opened.snapshots),
+        maintenance(opened.maintenance),
         paths(*fs, kRootIno, Caller::checked(), Escape::kStayAtRoot),
         process(std::in_place, fs->traits().read_only ? 0 : umask),
         locators(spare_bytes) {}
@@ -41,6 +44,9 @@ struct Session {
   Status sync(bool is_last);
 
   std::unique_ptr<LocalFilesystem> fs;  // Null once it is closed.
+  Store& store;                         // These three are parts of `fs`.
+  Snapshots& snapshots;
+  Maintenance& maintenance;
   const Paths paths;
   std::optional<ThisProcess> process;
   UniqueFd host_file;
@@ -48,6 +54,8 @@ struct Session {
   LocatorCache locators;
   // Whether the program's last call was a sync that failed, so that it knows of the loss.
   std::atomic<bool> is_failure_reported = false;
+  // Counts from 1 the calls that may have given a file set-id bits or capabilities.
+  std::atomic<uint64_t> privilege_grants = 1;
 
   std::timed_mutex closing;
   SharedMutex calls;  // Shared by calls, so that closing waits for them.

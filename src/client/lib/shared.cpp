@@ -12,11 +12,15 @@ namespace bigdir {
 inline namespace v2 {
 namespace {
 
+Result<Source> parse_location(const std::string& location) {
+  if (location.find('\0') != std::string::npos) return Error(EINVAL);
+  return parse_source(location);
+}
+
 Result<SourceOptions> source_options_for(const Source& source, Mode mode, const Options& options) {
   if (source.kind != SourceKind::kVolume) {
     return Error(source.kind == SourceKind::kDirectory ? EISDIR : EINVAL, "not a volume");
   }
-  if (options.snapshot && mode != Mode::kRead) return Error(EROFS, "a snapshot cannot be written");
   if (options.umask > ACCESSPERMS) return Error(EINVAL, "a umask is at most 0777");
 
   SourceOptions wanted{.read_only = mode == Mode::kRead, .compress = options.compress};
@@ -28,6 +32,16 @@ Result<SourceOptions> source_options_for(const Source& source, Mode mode, const 
   if (options.memory_bytes != 0) TRY(apply("memory", options.memory_bytes));
   if (options.timeout) TRY(apply("timeout", options.timeout->count()));
   if (options.snapshot) TRY(apply("snapshot", *options.snapshot));
+  if (options.passphrase == "") return Error(EINVAL, "the passphrase is empty");
+  wanted.passphrase = options.passphrase.value_or("");
+  for (const std::string& option : options.mount_options) {
+    if (option.find('\0') != std::string::npos) return Error(EINVAL, "an option holds a NUL");
+    TRY(apply_source_option(wanted, source.kind, option));
+  }
+  if (!wanted.snapshot.empty() && mode != Mode::kRead)
+    return Error(EROFS, "a snapshot cannot be written");
+  if (wanted.read_only != (mode == Mode::kRead))
+    return Error(EINVAL, "an option contradicts the mode");
   return wanted;
 }
 
@@ -35,11 +49,31 @@ Result<SourceOptions> source_options_for(const Source& source, Mode mode, const 
 
 Result<std::shared_ptr<Volume::Shared>> Volume::Shared::open(const std::string& location, Mode mode,
                                                              const Options& options) {
-  if (location.find('\0') != std::string::npos) return Error(EINVAL);
-  const Source source = TRY(parse_source(location));
-  SourceOptions wanted = TRY(source_options_for(source, mode, options));
+  const Source source = TRY(parse_location(location));
+  return start(source, TRY(source_options_for(source, mode, options)), mode, options);
+}
+
+Result<std::shared_ptr<Volume::Shared>> Volume::Shared::open_state(const std::string& location,
+                                                                   const Options& options,
+                                                                   std::string superblock) {
+  const Source source = TRY(parse_location(location));
+  SourceOptions wanted = TRY(source_options_for(source, Mode::kRead, options));
+  wanted.follow = false;
+  wanted.superblock = std::move(superblock);
+  std::unique_ptr<Backend> holder;  // Keeps that state in place until the session does.
+  if (wanted.superblock.empty() && wanted.snapshot.empty()) {
+    holder = TRY(open_backend(source, wanted, OpenMode::kRead));
+    wanted.superblock = TRY(holder->named(holder->read_superblock()));
+  }
+  return start(source, std::move(wanted), Mode::kRead, options);
+}
+
+Result<std::shared_ptr<Volume::Shared>> Volume::Shared::start(const Source& source,
+                                                              SourceOptions wanted, Mode mode,
+                                                              const Options& options) {
   std::shared_ptr<Shared> shared(new Shared(source, std::move(wanted), options), release);
-  TRY(shared->open_first(mode));
+  if (const Status opened = shared->open_first(mode); !opened.ok())
+    return shared->explain(opened.error());
   shared->register_for_exit();
   block_during_exit();  // It may have registered after the exit handler ran.
   return shared;
@@ -56,10 +90,23 @@ Volume::Shared::Shared(Source source, SourceOptions source_options, Options opti
       options_(std::move(options)) {}
 
 Result<std::unique_ptr<Session>> Volume::Shared::open_session(const Source& source) const {
-  // A volume leaves an eighth of its memory budget to the layers above.
-  return std::make_unique<Session>(TRY(open_volume_source(source, source_options_)).fs,
-                                   options_.umask,
-                                   memory_budget(source_options_, usable_memory_bytes()) / 8);
+  return std::make_unique<Session>(TRY(open_volume_source(source, source_options_)), options_.umask,
+                                   spare_bytes());
+}
+
+uint64_t Volume::Shared::spare_bytes() const {
+  return memory_budget(source_options_, usable_memory_bytes()) / 8;
+}
+
+Error Volume::Shared::explain(const Error& error) const {
+  if (source_options_.superblock.empty() || !error.is(Error::kDamage, Error::kStale)) return error;
+  const auto backend = open_backend(source_, source_options_, OpenMode::kSnapshot);
+  if (!backend.ok()) return error;
+  const Result<std::string> newest = (*backend)->read_superblock();
+  if (!newest.ok() || *newest == source_options_.superblock) return error;
+  return Error(Error::kStale,
+               "the volume has changed, and its earlier state is gone; read a snapshot (" +
+                   error.message() + ")");
 }
 
 Status Volume::Shared::open_first(Mode mode) {

@@ -5,7 +5,7 @@
 #include <atomic>
 
 #include "client/lib/session.h"
-#include "fs/source/source.h"
+#include "fs/source/volumes.h"
 #include "fs/stat.h"
 
 // Last, since the layers have a Volume of their own.
@@ -19,16 +19,22 @@ inline namespace v2 {
 struct Volume::Shared final : private ClosedAtExit {
   static Result<std::shared_ptr<Shared>> open(const std::string& location, Mode mode,
                                               const Options& options);
+  // For reading one state, also after a fork: that of `superblock`, or if it is empty the newest.
+  static Result<std::shared_ptr<Shared>> open_state(const std::string& location,
+                                                    const Options& options, std::string superblock);
   // Throws if `volume` was moved from.
   static const std::shared_ptr<Shared>& of(const Volume& volume);
 
-  // Returns the Result of `work`, which is given the session.
+  // Returns the Result of `work`, which is given the session. Only the program's own threads ask
+  // Options::interrupted.
   template <class Work>
-  auto attempt(Work work) -> std::invoke_result_t<Work, Session&> {
+  auto attempt(Work work, bool is_background = false) -> std::invoke_result_t<Work, Session&> {
     if (entered_ != nullptr) return reentered_error();
     const Entry entry(*this);
-    const InterruptScope scope(
-        [this] { return is_closed_ ? Error(Error::kInterrupted) : poll_interrupted(); });
+    const InterruptScope scope([this, is_background]() -> Status {
+      if (is_closed_) return Error(Error::kInterrupted);
+      return is_background ? Status() : poll_interrupted();
+    });
     Session& session = *TRY(current());
     const SharedLock lock(session.calls);
     if (is_closed_) return closed_error();
@@ -53,6 +59,11 @@ struct Volume::Shared final : private ClosedAtExit {
   Status poll_interrupted() const;
   bool is_closed() const { return is_closed_; }
   const Source& source() const { return source_; }
+  const SourceOptions& source_options() const { return source_options_; }
+  // What a volume leaves of its memory budget to the layers above.
+  uint64_t spare_bytes() const;
+  // A fixed state that a writer has since freed looks damaged. This gives the true cause.
+  Error explain(const Error& error) const;
 
   template <class T>
   static T value_of(Result<T> result, std::string_view path) {
@@ -72,6 +83,8 @@ struct Volume::Shared final : private ClosedAtExit {
 
   Shared(Source source, SourceOptions source_options, Options options);
   ~Shared() = default;
+  static Result<std::shared_ptr<Shared>> start(const Source& source, SourceOptions wanted,
+                                               Mode mode, const Options& options);
   static void release(Shared* shared);
   void close_at_exit() override;
   void report_close_failure(const Status& closed) const;
@@ -96,6 +109,12 @@ struct Volume::Shared final : private ClosedAtExit {
   int host_fd_ = -1;  // Owned by the first session, so that no child closes it.
   struct stat host_status_{};
 };
+
+std::filesystem::file_type standard_type(FileType type);
+
+inline LastLink last_link_of(Link link) {
+  return link == Link::kFollow ? LastLink::kFollow : LastLink::kKeep;
+}
 
 }  // namespace v2
 }  // namespace bigdir

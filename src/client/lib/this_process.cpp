@@ -63,6 +63,10 @@ Status drop_privileges(Filesystem& fs, Ino file) {
   if (const uint32_t mode = mode_after_write(attr); mode != attr.mode) {
     TRY(fs.set_attr(Caller::checked(), file, {.mode = mode}));
   }
+  return drop_capabilities(fs, file);
+}
+
+Status drop_capabilities(Filesystem& fs, Ino file) {
   const Status removed = fs.remove_xattr(Caller::checked(), file, kCapabilityXattr);
   return removed.code() == ENODATA ? Status() : removed;
 }

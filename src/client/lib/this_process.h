@@ -30,5 +30,6 @@ uint32_t mode_after_write(const Attr& attr);
 
 // Clears the set-id bits and capabilities that a write would clear.
 Status drop_privileges(Filesystem& fs, Ino file);
+Status drop_capabilities(Filesystem& fs, Ino file);
 
 }  // namespace bigdir

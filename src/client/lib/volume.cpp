@@ -37,6 +37,17 @@ struct stat Volume::lstat(std::string_view path) const {
   return stat_of(*Shared::of(*this)->call(path, find).attr);
 }
 
+bool Volume::exists(std::string_view path, Link link) const {
+  return Shared::of(*this)->call(path, [&](Session& session) -> Result<bool> {
+    const Result<Located> found = session.paths.find(path, last_link_of(link));
+    for (const int absence : {ENOENT, ENOTDIR, ELOOP, ENAMETOOLONG}) {
+      if (found.code() == absence) return false;
+    }
+    TRY(found);
+    return true;
+  });
+}
+
 uint64_t Volume::count(std::string_view path) const {
   return Shared::of(*this)->call(path, [&](Session& session) -> Result<uint64_t> {
     return session.fs->count_entries(session.paths.caller(),
@@ -68,6 +79,17 @@ void Volume::make_directories(std::string_view path) {
 void Volume::make_symlink(std::string_view target, std::string_view path) {
   Shared::of(*this)->call(path, [&](Session& session) {
     return make_at(session, path, {.mode = S_IFLNK, .symlink_target = target});
+  });
+}
+
+void Volume::make_hard_link(std::string_view existing, std::string_view path) {
+  const Ino file{lstat(existing).st_ino};
+  Shared::of(*this)->call(path, [&](Session& session) -> Status {
+    const Located place = TRY(session.paths.locate(path, LastLink::kName));
+    if (place.attr) return Error(EEXIST);
+    if (place.ends_in_slash) return Error(ENOENT);
+    TRY(session.fs->link(session.paths.caller(), file, {place.dir, place.name}));
+    return {};
   });
 }
 

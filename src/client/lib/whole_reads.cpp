@@ -7,7 +7,6 @@
 #include "client/lib/last_directory.h"
 #include "client/lib/parallel_batch.h"
 #include "client/lib/regular_file.h"
-#include "ops/path/inode_ref.h"
 
 #include "client/lib/shared.h"
 
@@ -18,19 +17,6 @@ namespace {
 // Bounds the read buffer.
 constexpr size_t kFilesPerRead = 32;
 constexpr size_t kFilesPerInterruptCheck = 256;
-
-Status read_slow_path(Session& session, std::string_view path, std::string& contents) {
-  Filesystem& fs = *session.fs;
-  const InodeRef file(fs, TRY(open_regular(session, path, O_RDONLY, 0)));
-  const uint64_t size = TRY(fs.get_attr(file.ino())).size;
-  try {
-    contents.resize(size);
-  } catch (const std::exception&) {
-    return Error(ENOMEM, "the file is too large to read whole");
-  }
-  contents.resize(TRY(read_fully(fs, file.ino(), 0, contents)));
-  return {};
-}
 
 // Reads files for one thread, up to kFilesPerRead at a time.
 class WholeReader {
@@ -95,7 +81,7 @@ class WholeReader {
   Status finish(const Unknown& file, const FileRead& read) {
     if (read.outcome.gave_up()) return read.outcome;
     if (!read.contents) {
-      return by_path([&] { return read_slow_path(session_, file.path, *file.into); });
+      return by_path([&] { return read_whole(session_, file.path, *file.into); });
     }
     *file.into = *read.contents;
     if (read.locator) cache_.add(file.id, *read.locator);

@@ -1,6 +1,7 @@
 bigdir_tests(lib bigdir::bigdir bigdir_source)
-# The library does not export it.
-target_sources(lib_tests PRIVATE ${bigdir_SOURCE_DIR}/src/client/lib/parallel_batch.cpp)
+# The library does not export these.
+target_sources(lib_tests PRIVATE ${bigdir_SOURCE_DIR}/src/client/lib/epoch_order.cpp
+  ${bigdir_SOURCE_DIR}/src/client/lib/parallel_batch.cpp)
 
 add_subdirectory(${bigdir_SOURCE_DIR}/examples/cpp example)
 set_target_properties(notes PROPERTIES CXX_STANDARD 20)

@@ -25,6 +25,7 @@ class Bucket(ThreadingHTTPServer):
     def __init__(self, test: unittest.TestCase) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.objects: dict[str, bytes] = {}
+        self.sent: list[int] = []  # The length of each reply.
         self.lock = threading.Lock()
         # Sees the method and key of each request first, and may answer it.
         self.intercept: Callable[[str, str], Reply | None] = lambda method, key: None
@@ -61,6 +62,7 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self.server.intercept(self.command, key[0])
         with self.server.lock:
             status, headers, content = reply or self._answer(key[0], body)
+            self.server.sent.append(len(content))
         self.send_response(status)
         for name, value in (headers | {"Content-Length": str(len(content))}).items():
             self.send_header(name, value)

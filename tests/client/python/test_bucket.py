@@ -59,7 +59,8 @@ class BucketTest(unittest.TestCase):
             waiting.append(key)
             if len(waiting) >= 12:
                 crowded.set()
-            crowded.wait(0.1)
+            # The longer the first waits, the more threads are started.
+            crowded.wait(0.1 if len(waiting) == 1 else 5)
             waiting.pop()
 
         with bigdir.Volume(URL) as volume:

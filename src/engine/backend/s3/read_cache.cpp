@@ -34,6 +34,8 @@ Status ReadCache::read(VolumeOffset start, std::span<char> into, const Deadline&
     const uint64_t skip = start.offset - chunk->start.offset;
     if (skip >= bytes.size()) return Error(ERANGE);
     const size_t copied = bytes.copy(into.data(), into.size(), skip);
+    // It will not be read again soon, and its memory serves the next fetch.
+    if (PlannedReads::is_active() && copied > kSmallSegmentBytes / 2) evict(start, 1);
     start.offset += copied;
     into = into.subspan(copied);
   }
