@@ -19,6 +19,9 @@ class Opening:
     """One volume, opened on demand: for reading, until something is written."""
 
     _all: dict[tuple[str, bool], Opening] = {}
+    _writer: Volume | None
+    _readers: dict[tuple[str, ...], Volume]
+    _file: tuple[int, int] | None  # The device and inode that were opened.
 
     def __init__(self, location: str) -> None:
         self._location = location
@@ -30,20 +33,23 @@ class Opening:
 
     def reader(self, options: dict[str, Any]) -> Volume:
         with self._lock:
-            if self._writer is not None and options.get("snapshot") is None:
+            self._follow_name()
+            if self._writer is not None and options["snapshot"] is None:
                 return self._writer
-            key = tuple(mount_options(**options | {"branch": False}))
+            key = tuple(mount_options(snapshot=options["snapshot"], options=options["options"]))
             if key not in self._readers:
                 self._readers[key] = Volume(self._location, options=key)
             return self._readers[key]
 
     def writer(self, options: dict[str, Any]) -> Volume:
         with self._lock:
-            if options.get("snapshot") is not None:
+            self._follow_name()
+            if options["snapshot"] is not None:
                 return Volume(self._location, writable=True, **options)  # It says why not.
             if self._writer is None:
                 self._readers.clear()
                 self._writer = Volume(self._location, writable=True, **options)
+                self._file = self._file_named()
             return self._writer
 
     def refresh(self) -> None:
@@ -63,10 +69,26 @@ class Opening:
             if writer is not None:
                 writer.close()
 
+    def _file_named(self) -> tuple[int, int] | None:
+        if self._location.startswith("s3://"):
+            return None
+        try:
+            status = os.stat(self._location)
+        except FileNotFoundError:
+            return None
+        return status.st_dev, status.st_ino
+
+    def _follow_name(self) -> None:
+        """Once the file is removed or replaced, what is open is no longer what URLs name."""
+        named = self._file_named()
+        if named != self._file:
+            self._file = named
+            self.close()
+
     def _forget(self) -> None:
         self._lock = threading.RLock()
-        self._writer: Volume | None = None
-        self._readers: dict[tuple[str, ...], Volume] = {}
+        self._writer = self._file = None
+        self._readers = {}
 
 
 def _before_fork() -> None:

@@ -64,7 +64,7 @@ class BigdirFileSystem(AbstractFileSystem):
         }
         self._writing = self._reading | {"create": create, "compress": compress, "umask": umask}
         self._opening = Opening.of(self.location, branch)
-        vars(self)["_strip_protocol"] = self._own_path
+        self.__dict__["_strip_protocol"] = self._own_path
 
     @classmethod
     def _strip_protocol(cls, path: Any) -> Any:

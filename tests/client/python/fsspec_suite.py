@@ -107,6 +107,13 @@ def test_other_processes_see_what_was_written_before_they_began(fs):
     assert pickle.loads(pickle.dumps(fs)).cat_file("/d/e/b") == b"b"
 
 
+def test_a_volume_that_was_removed_is_made_anew(fs):
+    os.remove(fs.location)
+    fs.pipe_file("/again", b"")
+    fs.close()
+    assert bigdir.Volume(fs.location).listdir() == ["again"]
+
+
 def test_ranges_and_batches(fs):
     assert fs.cat_ranges(["/d/a"] * 4, [2, -3, 8, None], [4, None, 3, -8]) == [
         b"23",
