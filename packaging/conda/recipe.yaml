@@ -10,10 +10,11 @@ build:
   number: 0
   skip: not linux
   script:
-    - $PYTHON -m pip install . --no-deps --no-build-isolation --config-settings build-dir=build
+    - $PYTHON -m pip install . --no-deps --no-build-isolation
+        --config-settings build-dir=build/recipe
         --config-settings cmake.define.CMAKE_INSTALL_LIBDIR=lib
     # The program itself takes the place of the wheel's script, and brings its manual.
-    - cmake --install build --component program --prefix $PREFIX --strip
+    - cmake --install build/recipe --component program --prefix $PREFIX --strip
     - rm -r $SP_DIR/bigdir/bin $SP_DIR/_bigdir_command.py
 
 requirements:

@@ -15,6 +15,7 @@ bigdir_packaging_test(zsh_fish_and_promtool_take_what_is_made_for_them
 bigdir_packaging_test(the_tarball_needs_only_libc
   bundle_test ${build} ${CMAKE_CXX_COMPILER} tarball)
 if(BIGDIR_PYTHON)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
   bigdir_packaging_test(the_wheel_needs_only_python
     bundle_test ${build} ${CMAKE_CXX_COMPILER} wheel ${Python_EXECUTABLE})
 endif()
