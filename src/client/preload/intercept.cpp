@@ -74,8 +74,8 @@ bool is_clone(const Call& call) {
   return number == SYS_clone || number == SYS_clone3 || number == SYS_fork || number == SYS_vfork;
 }
 
-// A new thread is watched from its first call in libc. Until glibc 2.34 it starts in libpthread, and
-// may read and write from there.
+// A new thread is watched from its first call in libc. Until glibc 2.34 it starts in libpthread,
+// and may read and write from there.
 bool threads_start_in_libc() {
   const char* version = gnu_get_libc_version();
   return version[0] > '2' || (version[2] - '0') * 10 + (version[3] - '0') >= 34;
