@@ -184,6 +184,7 @@ void Checkpointer::install(const Checkpoint& checkpoint, const Snapshot* state) 
   std::unique_ptr<Memtable> merged;  // Freed after the lock is released.
   const Lock lock(context_.mutex);
   context_.state.checkpoint = checkpoint;
+  context_.state.is_unchanged_copy = false;
   if (state != nullptr) context_.state.counters = state->counters;
   merged = std::move(context_.state.frozen);
 }

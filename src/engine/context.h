@@ -67,6 +67,8 @@ struct State {
   std::optional<Time> open_since;
   std::optional<Time> committing_since;
   bool is_closing = false;  // What changes then is housekeeping, which does not set those.
+  // A copy that has not been changed can still be updated, so housekeeping waits for a change.
+  bool is_unchanged_copy = false;
   // About how much file data the active memtable has deleted.
   uint64_t freed_bytes = 0;
   // Once set, nothing more is written.

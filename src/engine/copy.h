@@ -13,6 +13,9 @@ Status copy_volume(Backend& from, Backend& to, Environment& environment);
 // the new one. EINVAL unless it is unchanged, and a state that `from` has had.
 Status update_copy(Backend& from, Backend& to, Environment& environment);
 
+// Whether it is still the state that it was copied from.
+bool is_unchanged_copy(const Superblock& superblock);
+
 // The steps that those two share.
 Result<Recovered> recover_to_copy(EngineContext& context);
 // For a last segment that is not copied. A file that ends before it would pass for truncated.

@@ -10,6 +10,7 @@ namespace bigdir {
 namespace {
 
 constexpr size_t kPagesPerVerification = 1024;
+constexpr size_t kSegmentsToCompare = 3;
 
 Error diverged() {
   return {EINVAL, "it is newer than the source, or has changes that the source lacks"};
@@ -17,14 +18,26 @@ Error diverged() {
 
 Status check_is_earlier_copy(const Superblock& copy, const Superblock& source) {
   if (copy.uuid != source.uuid) return Error(EINVAL, "it is a copy of another volume, or of none");
+  if (!is_unchanged_copy(copy)) return Error(EINVAL, "it has changes of its own, or is not a copy");
   const Revision has = copy.revision();
-  if (has != copy.origin || copy.branch == 0) {
-    return Error(EINVAL, "it has changes of its own, or is not a copy");
+  if (has == source.revision() &&
+      (copy.checkpoint.tree != source.checkpoint.tree || copy.log.last != source.log.last)) {
+    return diverged();
   }
   // A volume that was restored from a copy goes on from where that was.
   if (has.leads_to(source.revision()) || (source.branch != 0 && has.leads_to(source.origin)))
     return {};
   return diverged();
+}
+
+// Of the segments that are needed. That is the order of a bucket's read-ahead.
+using Slots = absl::btree_multimap<uint64_t, uint32_t>;
+Slots slots_by_serial(const UsageTable::Segments& segments) {
+  Slots slots;
+  for (const auto& [slot, segment] : segments) {
+    if (segment.unneeded_since == 0) slots.emplace(segment.serial, slot);
+  }
+  return slots;
 }
 
 class CopyUpdate {
@@ -47,6 +60,7 @@ class CopyUpdate {
     present_ = TRY(to_.named(segments_in_use(copy_)));
     for (const auto& [slot, segment] : present_)
       first_new_serial_ = std::max(first_new_serial_, segment.serial + 1);
+    TRY(check_same_history());
     TRY(pin_snapshots(to_, copy_.usage_table, PinMode::kExclusive));
 
     Superblock superblock = superblock_for_copy(source_.superblock, from_, to_, environment_);
@@ -71,6 +85,40 @@ class CopyUpdate {
     return found == present_.end() || found->second.unneeded_since != 0 ? nullptr : &found->second;
   }
 
+  // Revisions cannot tell apart two volumes that went on from one file, as after cp or the
+  // restoring of a virtual machine. From then on, each has given the same serials to other
+  // segments.
+  Status check_same_history() {
+    const Slots in_source = slots_by_serial(wanted_);
+    const Slots in_copy = slots_by_serial(present_);
+    size_t compared = 0;
+    for (auto newest = in_copy.rbegin(); newest != in_copy.rend(); ++newest) {
+      const auto [serial, slot] = *newest;
+      const auto same = in_source.find(serial);
+      if (same == in_source.end()) continue;
+      if (same->second != slot ||
+          (compared++ < kSegmentsToCompare && TRY(ends_differently({slot, serial})))) {
+        return diverged().within(to_.name());
+      }
+    }
+    return {};
+  }
+
+  // Compares the last sector that both have of a segment.
+  Result<bool> ends_differently(SegmentId id) {
+    const uint64_t length = std::min(wanted_.at(id.slot).length, present_.at(id.slot).length);
+    if (length == 0) return false;
+    const auto sector_in = [&](Backend& backend) -> Result<std::string> {
+      std::string sector(kSectorBytes, '\0');
+      TRY(backend.named(backend.read(id, round_up(length, kSectorBytes) - kSectorBytes, sector)));
+      return sector;
+    };
+    const Result<std::string> ours = sector_in(from_);
+    const Result<std::string> theirs = sector_in(to_);
+    if (ours.is(Error::kDamage) || theirs.is(Error::kDamage)) return false;
+    return TRY(ours) != TRY(theirs);
+  }
+
   // The source may have reused slots whose earlier segments the copy needs until the end.
   Result<Displacement> avoid_present_segments() const {
     Displacement around{.first_serial = first_new_serial_, .first_slot = UINT32_MAX};
@@ -90,11 +138,7 @@ class CopyUpdate {
   }
 
   Status send(Backend& target) {
-    absl::btree_multimap<uint64_t, uint32_t> slots;  // By serial, the order of read-ahead.
-    for (const auto& [slot, segment] : wanted_) {
-      if (segment.unneeded_since == 0) slots.emplace(segment.serial, slot);
-    }
-    for (const auto& [serial, slot] : slots) {
+    for (const auto& [serial, slot] : slots_by_serial(wanted_)) {
       const SegmentId id{slot, serial};
       const Segment* present = present_in(slot);
       const bool has_start = present != nullptr && present->serial == serial;
@@ -174,6 +218,10 @@ class CopyUpdate {
 };
 
 }  // namespace
+
+bool is_unchanged_copy(const Superblock& superblock) {
+  return superblock.branch != 0 && superblock.revision() == superblock.origin;
+}
 
 Status update_copy(Backend& from, Backend& to, Environment& environment) {
   return CopyUpdate(from, to, environment).run();

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/copy.h"
+
 namespace bigdir {
 
 Result<std::unique_ptr<Engine>> Engine::open(std::unique_ptr<Backend> backend,
@@ -31,6 +33,10 @@ Status Engine::start() {
                            std::plus());
     const Lock lock(context_.mutex);
     context_.state.counters = counters;
+  }
+  if (is_unchanged_copy(recovered.superblock)) {
+    const Lock lock(context_.mutex);
+    context_.state.is_unchanged_copy = true;
   }
   const uint64_t table_bytes = recovered.usage_table.memory_bytes();
   excess_memory_bytes_ = table_bytes - context_.cache.leave_room(table_bytes);

@@ -43,6 +43,7 @@ class Engine {
   // Null unless it follows a writer elsewhere.
   Follower* follower() { return follower_.get(); }
   bool read_only() const { return writer_ == nullptr; }
+  bool defers_housekeeping() { return context_.peek(&State::is_unchanged_copy); }
   bool compresses() const { return compresses_; }
   // Whether it is best to write whole runs of pages as extents.
   bool forms_extents() const {

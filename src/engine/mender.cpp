@@ -36,7 +36,7 @@ Status Mender::rewrite(const std::vector<WeakNode>& nodes) {
 Result<bool> Mender::mend_some() {
   if (context_.settings.metadata_copies == 1) return false;
   const std::vector<WeakNode> weak = context_.weak_nodes.take();
-  if (weak.empty()) return add_twins();
+  if (weak.empty()) return context_.peek(&State::is_unchanged_copy) ? false : add_twins();
   const uint64_t before = mended_nodes_;
   // If it fails, the next read of such a node reports it again.
   const Status rewritten = rewrite(weak);

@@ -71,6 +71,7 @@ void Scheduler::expect_change(State& state) {
     commit_worker_.wake();
     // Otherwise it is awake already, watching for the volume to fall idle.
     if (now - std::exchange(last_change_, now) >= kIdleTime) checkpoint_worker_.wake();
+    if (std::exchange(state.is_unchanged_copy, false)) checkpoint_worker_.wake();
   }
   if (woken_for_epoch_ != state.epoch && commit_is_urgent(state)) {
     woken_for_epoch_ = state.epoch;
@@ -114,6 +115,7 @@ NextRun Scheduler::checkpoint_if_due() {
 Result<NextRun> Scheduler::maintain() {
   const Lock checkpointing(checkpointer_.mutex);
   TRY(context_.check_healthy());
+  if (context_.peek(&State::is_unchanged_copy) && !TRY(mender_.mend_some())) return NextRun();
   const Duration now = context_.environment.uptime();
   bool idle = false;
   bool urgent = false;

@@ -42,10 +42,12 @@ class JointWalk {
     int level = 0;
     uint64_t serial = 0;
     uint32_t offset = 0;
+    uint64_t checksum = 0;  // The trees of two volumes may have different blocks in one place.
 
     bool operator<(const Place& other) const {
       if (key != other.key) return key < other.key;
-      return std::tie(other.level, serial, offset) < std::tie(level, other.serial, other.offset);
+      return std::tie(other.level, serial, offset, checksum) <
+             std::tie(level, other.serial, other.offset, other.checksum);
     }
   };
   struct Queued {
@@ -67,7 +69,8 @@ class JointWalk {
   }
 
   void add(Key key, int level, const Queued& block) {
-    const Place place{key, level, block.pointer.segment.serial, block.pointer.offset};
+    const Pointer& pointer = block.pointer;
+    const Place place{key, level, pointer.segment.serial, pointer.offset, pointer.checksum};
     Queued& known = queue_.try_emplace(place, block).first->second;
     known.holders = {std::min(known.holders.first, block.holders.first),
                      std::max(known.holders.last, block.holders.last)};

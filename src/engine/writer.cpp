@@ -140,7 +140,8 @@ Result<HeldState> Writer::hold() {
   const auto state = std::make_shared<HeldState>();
   TRY(checkpointer_.jobs().run([this, state]() -> Status {
     const Lock lock(checkpointer_.mutex);
-    if (checkpointer_.has_changes()) TRY(checkpointer_.checkpoint());
+    if (checkpointer_.has_changes() && !context_.peek(&State::is_unchanged_copy))
+      TRY(checkpointer_.checkpoint());
     state->superblock = committer_.superblock();
     state->hold = checkpointer_.hold();
     return {};
@@ -160,7 +161,9 @@ void Writer::begin_closing() {
 Status Writer::close() {
   stop_threads();
   const Lock lock(checkpointer_.mutex);
-  const bool is_dirty = checkpointer_.has_changes() || slots_.next_serial() != first_serial_;
+  const bool is_dirty =
+      (checkpointer_.has_changes() && !context_.peek(&State::is_unchanged_copy)) ||
+      slots_.next_serial() != first_serial_;
   Status stored = is_dirty ? checkpointer_.checkpoint({.seal_segments = true}) : Status();
   if (stored.ok()) stored = committer_.mark_closed(true);
   if (!stored.ok()) return explain_failure(stored.error());

@@ -4,6 +4,7 @@
 #include "client/cli/live_volume.h"
 #include "client/cli/report_format.h"
 #include "client/cli/verb.h"
+#include "engine/copy.h"
 #include "fs/source/administration.h"
 #include "server/control/client.h"
 
@@ -20,14 +21,29 @@ Result<uint64_t> repair_live_volume(const LiveVolume& volume) {
   return mended;
 }
 
+// A repair is a change, after which a backup cannot be updated. So that must be known to need one.
+Result<bool> may_need_no_repair(const LiveVolume& volume) {
+  const std::unique_ptr<Backend> stored = TRY(open_for_reading(volume));
+  const Superblock superblock = TRY(decode_superblock(TRY(stored->read_superblock())));
+  return is_unchanged_copy(superblock) &&
+         (volume.source.in_bucket() || !superblock.checkpoint.has_single_nodes);
+}
+
 Result<Report> check_named_volume(const std::string& name, bool repairs, const Console& console) {
   const LiveVolume volume = TRY(find_volume(name));
+  const auto check = [&]() -> Result<Report> {
+    Progress progress(console);
+    return check_volume(*TRY(open_for_reading(volume)),
+                        std::bind_front(show_inode_progress, &progress));
+  };
+  if (const Result<bool> spares = repairs ? may_need_no_repair(volume) : false;
+      spares.ok() && *spares) {
+    if (Result<Report> first = check(); first.ok() && first->problem_count == 0) return first;
+  }
   // Damage that keeps a writer out is for the check to describe.
   const Result<uint64_t> mended = repairs ? repair_live_volume(volume) : 0;
   if (!mended.ok() && !mended.is(Error::kDamage)) return mended.error();
-  Progress progress(console);
-  Report report = TRY(check_volume(*TRY(open_for_reading(volume)),
-                                   std::bind_front(show_inode_progress, &progress)));
+  Report report = TRY(check());
   if (!mended.ok()) {
     report.notes.push_back("it could not be repaired: " + mended.error().message());
   } else if (*mended > 0) {

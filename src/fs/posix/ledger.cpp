@@ -54,7 +54,7 @@ void Ledger::set_counted(Mutator& store, bool is_counted) {
 }
 
 void Ledger::fold(Store& store) {
-  if (is_folding_.exchange(true)) return;
+  if (store.defers_housekeeping() || is_folding_.exchange(true)) return;
   Result<Ino> last = kNoIno;
   for (int sweep = 0; sweep < kMaxSweeps && last.ok() && is_due(0); ++sweep) {
     last = Ino{UINT64_MAX};

@@ -56,7 +56,11 @@ void PosixFilesystem::reclaim_all_orphans() {
     if (!next.ok()) log_line(next.error().within("cannot look for deleted inodes").message());
     if (!next.ok() || *next <= last) return;
     last = *next;
-    failures = reclaim_orphan(last).ok() ? 0 : failures + 1;
+    if (store().defers_housekeeping()) {
+      reclaimer_.add_tree(last);
+    } else {
+      failures = reclaim_orphan(last).ok() ? 0 : failures + 1;
+    }
   }
 }
 

@@ -16,6 +16,7 @@ constexpr Duration kFirstPause = 200ms;
 // The store's lock is not fair: without a pause, nobody else would get it.
 constexpr Duration kPauseBetweenSlices = 20us;
 constexpr Duration kPauseAfterError = 10s;
+constexpr Duration kPauseWhileDeferred = 1s;
 
 constexpr Caller kBackground = Caller::checked();
 
@@ -92,6 +93,7 @@ void Reclaimer::stop() {
 
 NextRun Reclaimer::run_in_background() {
   if (!std::exchange(has_waited_, true)) return kFirstPause;
+  if (state_.store->defers_housekeeping()) return kPauseWhileDeferred;
   const Result<std::optional<uint64_t>> freed = free_some();
   if (freed.ok()) return freed->has_value() ? NextRun(kPauseBetweenSlices) : std::nullopt;
   if (std::exchange(last_error_, freed.code()) != freed.code()) {

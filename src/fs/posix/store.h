@@ -218,6 +218,8 @@ class Store {
   virtual bool follows() const { return false; }
   // Reads what lookups in this directory need and a listing does not, for the caches below.
   virtual Status fetch_name_index(Ino /*dir*/) { return {}; }
+  // Whether it should change only when a user asks for that.
+  virtual bool defers_housekeeping() const { return false; }
   // Whether any inode was ever given extended attributes.
   virtual bool holds_xattrs() const = 0;
   // As Traits::generation.

@@ -136,6 +136,7 @@ class EngineVolume final : public Volume, private Snapshots, private Maintenance
   Status sync() override { return engine_->sync(); }
   bool read_only() const override { return read_only_; }
   bool follows() const override { return engine_->follower() != nullptr; }
+  bool defers_housekeeping() const override { return engine_->defers_housekeeping(); }
   Snapshots& snapshots() override { return *this; }
   Maintenance& maintenance() override { return *this; }
   bool holds_xattrs() const override { return holds_xattrs_; }

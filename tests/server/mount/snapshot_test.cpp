@@ -68,6 +68,7 @@ TEST_F(SnapshotVerb, ChangesAreListedBackedUpAndRolledBack) {
   unmount();
   sh("bigdir snapshot rollback data.bigdir then /dir");
   EXPECT_EQ(sh("bigdir cat data.bigdir:/dir/file data.bigdir:/$'a\\nb'"), "old\nold\n");
+  sh("bigdir check --repair backup.bigdir");  // That is no change while nothing is wrong.
   sh("bigdir snapshot rollback data.bigdir then; bigdir copy --update data.bigdir backup.bigdir");
   EXPECT_EQ(sh("bigdir check backup.bigdir >/dev/null; bigdir diff --json backup.bigdir then"), "");
 }

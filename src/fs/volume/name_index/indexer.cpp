@@ -48,6 +48,7 @@ void Indexer::run_background_work() {
 }
 
 bool Indexer::run_slice() {
+  if (engine_.defers_housekeeping()) return false;
   const Lock lock(mutex_);
   // Tables come first: they hold memory, and each slows every lookup.
   return store_queued() || advance_merge() || begin_merge();

@@ -137,6 +137,81 @@ TEST_F(CopyUpdate, RefusesATargetThatItWouldLoseSomethingOf) {
   EXPECT_THAT(complaint(*file_, *older), HasSubstr("changes of its own"));
 }
 
+TEST_F(CopyUpdate, RefusesASourceThatWentAnotherWayFromTheSameFile) {
+  const auto add = [&](SimDisk& disk, const std::string& name) {
+    const OpenVolume writer = must(open_sim_volume(disk, tiny_options(), environment_));
+    must(store(writer, name, noise(++changes_, 5000)));
+    must(writer.fs->close());
+  };
+  add(*file_, "a");
+  const std::shared_ptr<SimDisk> restored = SimDisk::holding(file_->contents());
+  add(*file_, "b");
+  const auto bucket = std::make_shared<BucketDisk>();
+  copy(*file_, *bucket);
+  copy(*file_, *backup_);
+  // After the first, both have made as many commits and checkpoints.
+  for (const char* name : {"c", "d"}) {
+    add(*restored, name);
+    for (SimDisk* target : {static_cast<SimDisk*>(bucket.get()), backup_.get()}) {
+      const Status updated = update(*restored, *target);
+      ASSERT_FALSE(updated.ok()) << name;
+      EXPECT_THAT(updated.error().message(), HasSubstr("changes that the source lacks"));
+      EXPECT_EQ(digest(*target), digest(*file_));
+    }
+  }
+}
+
+TEST_F(CopyUpdate, GoesOnAfterAWriterHasOnlyLookedAtTheCopy) {
+  // The copy gets a log, dead space, names without a stored index, and files that are to be freed.
+  change(*file_, 12);
+  {
+    const OpenVolume writer = must(open_sim_volume(*file_, tiny_options(), environment_));
+    for (int i = 0; i < 70; ++i) {
+      const Ino dir = must(add_directory(*writer.fs, kRootIno, "dir" + std::to_string(i)));
+      must(add_file(*writer.fs, dir, "file"));
+    }
+    must(writer.fs->lookup({}, kRootIno, "0"));
+    must(unlink(writer, "0"));
+    must(writer.fs->sync(kRootIno));
+  }
+  const auto bucket = std::make_shared<BucketDisk>();
+  copy(*file_, *bucket);
+  copy(*bucket, *backup_);
+  const uint64_t copied = digest(*backup_);
+  change(*file_, 1);
+  for (SimDisk* target : {static_cast<SimDisk*>(bucket.get()), backup_.get()}) {
+    {
+      const OpenVolume writer = must(open_sim_volume(*target, tiny_options(), environment_));
+      EXPECT_EQ(must(digest_of(*writer.fs)), copied);
+      EXPECT_EQ(must(writer.fs->totals({}, kRootIno)).directories, 71);
+      must(writer.volume->maintenance().hold([](std::string_view) { return Status(); }));
+      pass(std::chrono::seconds(60));
+      writer.volume->run_background_work();
+      must(writer.fs->close());
+    }
+    EXPECT_EQ(digest(*target), copied);
+    must(update(*file_, *target));
+    EXPECT_EQ(digest(*target), digest(*file_));
+  }
+}
+
+TEST_F(CopyUpdate, ACopyFreesWhatWasRemovedBeforeItOnceThatIsAskedFor) {
+  {
+    const OpenVolume writer = must(open_sim_volume(*file_, tiny_options(), environment_));
+    must(store(writer, "open", "bytes"));
+    must(writer.fs->lookup({}, kRootIno, "open"));
+    must(unlink(writer, "open"));
+    must(writer.fs->sync(kRootIno));
+  }
+  copy(*file_, *backup_);
+  const OpenVolume writer = must(open_sim_volume(*backup_, tiny_options(), environment_));
+  EXPECT_EQ(writer.stat("space.inodes"), 2);
+  must(writer.fs->reclaim([](uint64_t) { return Status(); }));
+  EXPECT_EQ(writer.stat("space.inodes"), 1);
+  must(writer.fs->close());
+  digest(*backup_);
+}
+
 TEST_F(CopyUpdate, GoesOnFromAVolumeThatWasRestoredFromTheCopy) {
   change(*file_, 1);
   copy(*file_, *backup_);
