@@ -32,6 +32,17 @@ Status print_change(Job& job, const PathChange& change, bool json) {
   return is_rename ? print_path(job, change.new_path, "\n") : Status();
 }
 
+// Two snapshots need no server. But one that holds them cannot move their blocks meanwhile.
+Result<std::unique_ptr<Backend>> open_to_compare(const LiveVolume& volume,
+                                                 const SourceOptions& options,
+                                                 bool only_snapshots) {
+  if (volume.mount || !only_snapshots) {
+    Result<std::unique_ptr<Backend>> held = open_for_reading(volume);
+    if (held.ok() || !only_snapshots) return held;
+  }
+  return open_backend(volume.source, options, OpenMode::kSnapshot);
+}
+
 }  // namespace
 
 Status diff_verb(Invocation& call) {
@@ -52,9 +63,7 @@ Status diff_verb(Invocation& call) {
   return Job::run(call, PlaceUse::kRead, [&](Job& job) -> Status {
     const LiveVolume volume = TRY(find_volume(name));
     const SourceOptions options = TRY(parse_mount_options(volume.source, call.option_lists)).source;
-    // Two snapshots need neither the server nor the volume to themselves.
-    const std::unique_ptr<Backend> backend = TRY(
-        to ? open_backend(volume.source, options, OpenMode::kSnapshot) : open_for_reading(volume));
+    const std::unique_ptr<Backend> backend = TRY(open_to_compare(volume, options, to.has_value()));
     return diff_volume(*backend, from, to.value_or(""), TRY(volume_options(volume.source, options)),
                        Environment::system(),
                        [&](const PathChange& change) { return print_change(job, change, json); });

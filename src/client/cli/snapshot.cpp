@@ -93,8 +93,8 @@ Status prune_snapshots(Snapshots& snapshots, uint64_t keep, const Console& conso
 Status roll_back_to(Invocation& call, const Source& source, const std::string& name,
                     const std::string& path) {
   if (const std::optional<std::string> mountpoint = mountpoint_of(source)) {
-    TRY(server::find_bigdir_mount(*mountpoint));
-    return Error(EBUSY, "a rollback needs the volume to itself; unmount it, and name the volume")
+    const std::string volume = TRY(server::find_bigdir_mount(*mountpoint)).mount.source;
+    return Error(EBUSY, "a rollback needs the volume to itself; unmount it, and name " + volume)
         .within(*mountpoint);
   }
   const Interruption interruption;

@@ -37,6 +37,7 @@ Status PosixFilesystem::start() {
 }
 
 Status PosixFilesystem::ensure_totals() {
+  if (!options_.enforces_quotas) state_.quotas.waive_limits();
   Status counted = store().update([&](WriteTransaction& tx) -> Status {
     const Status quotas = state_.quotas.load(tx);
     TRY(ignoring_damage(quotas));

@@ -14,6 +14,9 @@ struct PosixOptions {
   // may add some: without its ACL, a file is open to users whom that keeps out.
   bool xattrs = true;
 
+  // If not, quotas only count, and still keep names from crossing them.
+  bool enforces_quotas = true;
+
   // For the root of a new store.
   uint32_t root_uid = 0;
   uint32_t root_gid = 0;

@@ -82,6 +82,7 @@ Status Quotas::update_usage(ReadTransaction& tx, Account& account) {
 
 Result<Usage> Quotas::room_in(ReadTransaction& tx, Ino dir) {
   Usage room{Quota::kNoLimit, Quota::kNoLimit, Quota::kNoLimit, Quota::kNoLimit};
+  if (!limits_apply_) return room;
   for (Account* at = TRY(account_for(tx, dir)); at != nullptr; at = at->outer) {
     if (at->epoch != epoch_) TRY(update_usage(tx, *at));
     const auto& [bytes, inodes] = at->quota;

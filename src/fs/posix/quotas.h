@@ -28,6 +28,8 @@ class Quotas {
   Status load(ReadTransaction& tx);
   bool empty() const { return accounts_.empty(); }
   Quota quota_of(Ino dir) const;
+  // From now on there is always room.
+  void waive_limits() { limits_apply_ = false; }
 
   // These come before `admit`.
   // The innermost account at or above `dir`, or null.
@@ -67,6 +69,7 @@ class Quotas {
   absl::flat_hash_map<Ino, Account*> by_directory_;
   absl::flat_hash_map<Ino, Held> held_;
   uint64_t epoch_ = 1;
+  bool limits_apply_ = true;
 };
 
 }  // namespace bigdir::posix

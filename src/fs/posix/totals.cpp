@@ -157,7 +157,7 @@ Status PosixFilesystem::set_quota(const Caller& caller, Ino dir, const QuotaChan
     const Quota quota{change.bytes.value_or(old.bytes), change.inodes.value_or(old.inodes)};
     Editor editor = TRY(update.admit({.frees_space = true}));
     if (quota == Quota() && old == Quota()) return Error(ENOENT, "it has no quota");
-    if (quota != Quota() && !state_.ledger.is_counted()) {
+    if (quota != Quota() && options_.enforces_quotas && !state_.ledger.is_counted()) {
       return Error(ENODATA, "it has no totals until it is next opened for writing");
     }
     state_.quotas.set(editor.store, dir, quota);

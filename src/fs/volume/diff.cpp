@@ -14,6 +14,8 @@ using ChangeKind = PathChange::Kind;
 // To pair a file's old names with its new ones takes all of them. Past so many, each is told as
 // removed or added.
 constexpr uint32_t kMaxPairedLinks = 64;
+// To list the pages of such a file is quicker than to go down both trees for what they share.
+constexpr uint64_t kMaxScannedFileBytes = kMiB;
 
 bool has_name(const std::vector<NameIn>& names, const NameIn& name) {
   return std::ranges::find(names, name) != names.end();
@@ -22,6 +24,18 @@ bool has_name(const std::vector<NameIn>& names, const NameIn& name) {
 Result<std::string> xattrs_in(PathFinder& state, const Inode& inode) {
   return state.volume().view(
       [&](ReadTransaction& tx) { return tx.property(inode, Property::kXattrs); });
+}
+
+Result<std::vector<std::pair<Key, std::string>>> records_in(Engine& engine, KeyRange range) {
+  std::vector<std::pair<Key, std::string>> records;
+  TRY(engine.view([&](kv::ReadTransaction& tx) {
+    return tx.scan(range, [&](Key key, std::string_view value) -> Result<bool> {
+      records.emplace_back(key, value);
+      range.begin = key.successor();
+      return true;
+    });
+  }));
+  return records;
 }
 
 // What has become, in one state, of a name that another has.
@@ -209,9 +223,25 @@ class Diff {
     }
     if (a.is_directory()) return false;
     if (a.size != b.size || a.blocks != b.blocks || a.mtime != b.mtime) return true;
-    // Only the ctime tells of a write whose mtime was set back. A change of names moves it too.
-    return a.ctime != b.ctime && a.links == b.links &&
-           TRY(from_.names_of(before)) == TRY(to_.names_of(after));
+    if (a.ctime == b.ctime) return false;
+    if (a.links == b.links && TRY(from_.names_of(before)) == TRY(to_.names_of(after))) return true;
+    // A change of names explains the ctime, but may hide a write whose mtime was set back.
+    return has_other_pages(a);
+  }
+
+  Result<bool> has_other_pages(const Attr& file) {
+    const KeyRange pages = KeyRange::from(page_key(file.ino, 0));
+    Engine& first = from_.volume().engine();
+    Engine& second = to_.volume().engine();
+    if (file.blocks == 0) return false;
+    if (file.blocks * S_BLKSIZE <= kMaxScannedFileBytes)
+      return TRY(records_in(first, pages)) != TRY(records_in(second, pages));
+    bool differs = false;
+    TRY(for_each_difference(first, second, pages, [&](Key, StoredValue, StoredValue) {
+      differs = true;
+      return Status();
+    }));
+    return differs;
   }
 
   Status report_inode(const Inode& before, const Inode& after) {

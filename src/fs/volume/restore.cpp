@@ -9,6 +9,7 @@
 #include <map>
 
 #include "base/interrupt.h"
+#include "base/text.h"
 #include "engine/backend/forwarding_backend.h"
 #include "engine/backend/staging_backend.h"
 #include "engine/superblock.h"
@@ -29,6 +30,30 @@ std::unique_ptr<Backend> borrow(Backend& backend) {
 
 using PathSet = absl::btree_set<std::string>;
 
+Result<Attr> look_up(Filesystem& fs, std::span<const std::string_view> names) {
+  Attr found = TRY(fs.get_attr(kRootIno));
+  for (const std::string_view name : names)
+    found = TRY(fs.lookup(Caller::checked().counting_lookups(false), found.ino, name));
+  return found;
+}
+
+// Visits a file's bytes, but not its holes.
+Status for_each_run(LocalFilesystem& fs, Ino file,
+                    absl::FunctionRef<Status(uint64_t offset, std::string_view bytes)> visit) {
+  std::string buffer;
+  for (uint64_t offset = 0;;) {
+    const Result<uint64_t> data = fs.seek(file, offset, Seek::kData);
+    if (data.code() == ENXIO) return {};
+    const uint64_t end = TRY(fs.seek(file, TRY(Result<uint64_t>(data)), Seek::kHole));
+    for (offset = *data; offset < end; offset += buffer.size()) {
+      TRY(check_interrupt());
+      buffer.resize(std::min(end - offset, kMiB));
+      TRY(fs.read(file, offset, buffer));
+      TRY(visit(offset, buffer));
+    }
+  }
+}
+
 // Makes files of the present what they are in the past, and leaves those alone that still are.
 class Restore {
  public:
@@ -48,7 +73,6 @@ class Restore {
       }
       parent = below(parent, name, old, now->ino);
     }
-    TRY(past_.lookup(caller_, parent.old.ino, names.back()));
     TRY(restore(parent, names.back()));
 
     // Without recursion, since a tree may be of any depth.
@@ -62,7 +86,7 @@ class Restore {
         levels_.pop_back();
       }
     }
-    return {};
+    return restore_quotas();
   }
 
  private:
@@ -146,12 +170,15 @@ class Restore {
 
   Status restore_file(const Attr& old, Ino dir, std::string_view name) {
     if (const auto copy = copies_.find(old.ino); copy != copies_.end()) {
-      TRY(present_.link(caller_, copy->second, {dir, name}));
-      return {};
-    }
-    if (old.links > 1 && TRY(is_as_it_was(old))) {
-      const Result<Attr> linked = present_.link(caller_, old.ino, {dir, name});
+      const Result<Attr> linked = present_.link(caller_, copy->second, {dir, name});
       if (linked.code() != EXDEV) return linked.ok() ? Status() : linked.error();
+    }
+    // Its last name may be in a removed tree, which is being freed meanwhile.
+    const Result<bool> is_kept = old.links > 1 ? is_as_it_was(old) : false;
+    if (!is_kept.is(Error::kNoInode) && TRY(is_kept)) {
+      const Result<Attr> linked = present_.link(caller_, old.ino, {dir, name});
+      if (linked.code() != EXDEV && !linked.is(Error::kNoInode))
+        return linked.ok() ? Status() : linked.error();
     }
     const Ino copy = TRY(make_like(old, dir, name)).ino;
     if (old.links > 1) copies_[old.ino] = copy;
@@ -161,47 +188,60 @@ class Restore {
 
   // Whether the file is still there under another name, and differs in nothing but its names.
   Result<bool> is_as_it_was(const Attr& old) {
-    Result<Attr> found = present_.get_attr(old.ino);
-    if (found.is(Error::kNoInode)) return false;
-    Attr now = TRY(found);
+    Attr now = TRY(present_.get_attr(old.ino));
     if (now.links == 0) return false;
     now.links = old.links;
     now.ctime = old.ctime;
     if (now != old || TRY(xattrs_of(past_, old.ino)) != TRY(xattrs_of(present_, old.ino)))
       return false;
     // An mtime can be set back.
-    std::string ours(std::min<uint64_t>(S_ISREG(old.mode) ? old.size : 0, kMiB), '\0');
-    std::string theirs = ours;
-    for (uint64_t offset = 0; !ours.empty() && offset < old.size && ours == theirs;
-         offset += ours.size()) {
-      TRY(past_.read(old.ino, offset, ours));
-      TRY(present_.read(old.ino, offset, theirs));
-    }
-    return ours == theirs;
+    return !S_ISREG(old.mode) || (TRY(has_data_of(present_, past_, old.ino)) &&
+                                  TRY(has_data_of(past_, present_, old.ino)));
+  }
+
+  static Result<bool> has_data_of(LocalFilesystem& fs, LocalFilesystem& other, Ino file) {
+    bool is_same = true;
+    std::string own;
+    TRY(for_each_run(other, file, [&](uint64_t offset, std::string_view bytes) -> Status {
+      own.resize(bytes.size());
+      TRY(fs.read(file, offset, own));
+      is_same &= own == bytes;
+      return {};
+    }));
+    return is_same;
   }
 
   Result<Attr> make_like(const Attr& old, Ino dir, std::string_view name) {
     const std::string target = S_ISLNK(old.mode) ? TRY(past_.read_link(old.ino)) : "";
-    return present_.make(caller_, {dir, name},
-                         {.mode = old.mode,
-                          .device = old.device,
-                          .symlink_target = target,
-                          .original = Original{old.uid, old.gid, old.atime, old.mtime}});
+    const NewInode what{.mode = old.mode,
+                        .device = old.device,
+                        .symlink_target = target,
+                        .original = Original{old.uid, old.gid, old.atime, old.mtime}};
+    const Attr made = TRY(present_.make(caller_, {dir, name}, what));
+    if (made.is_directory() && first_new_directory_ == kNoIno) first_new_directory_ = made.ino;
+    return made;
   }
 
   Status copy_contents(const Attr& old, Ino copy) {
-    std::string buffer;
-    for (uint64_t offset = 0;;) {
-      const Result<uint64_t> data = past_.seek(old.ino, offset, Seek::kData);
-      if (data.code() == ENXIO) return {};
-      const uint64_t end = TRY(past_.seek(old.ino, TRY(Result<uint64_t>(data)), Seek::kHole));
-      for (offset = *data; offset < end; offset += buffer.size()) {
-        TRY(check_interrupt());
-        buffer.resize(std::min(end - offset, kMiB));
-        TRY(past_.read(old.ino, offset, buffer));
-        TRY(present_.write(caller_, copy, offset, buffer));
-      }
+    return for_each_run(past_, old.ino, [&](uint64_t offset, std::string_view bytes) -> Status {
+      TRY(present_.write(caller_, copy, offset, bytes));
+      return {};
+    });
+  }
+
+  // Of the directories that were made anew. The others keep those that they have.
+  Status restore_quotas() {
+    if (first_new_directory_ == kNoIno) return {};
+    const Result<std::vector<QuotaReport>> reports = past_.list_quotas(caller_, kRootIno);
+    // Damage had cost that state its totals, or has cost it the list.
+    if (reports.code() == ENODATA || reports.is(Error::kDamage)) return {};
+    for (const QuotaReport& report : TRY(reports)) {
+      const Result<Attr> dir = look_up(present_, split(report.path, '/'));
+      if (dir.code() == ENOENT || dir.code() == ENOTDIR || dir.is(Error::kDamage)) continue;
+      if (TRY(dir).ino >= first_new_directory_ && dir->is_directory())
+        TRY(present_.set_quota(caller_, dir->ino, {report.quota.bytes, report.quota.inodes}));
     }
+    return {};
   }
 
   Result<std::map<std::string, std::string>> xattrs_of(LocalFilesystem& fs, Ino ino) const {
@@ -230,6 +270,7 @@ class Restore {
   const Caller caller_ = Caller::checked().counting_lookups(false);
   std::deque<Level> levels_;
   absl::flat_hash_map<Ino, Ino> copies_;  // Of files with several names.
+  Ino first_new_directory_ = kNoIno;
 };
 
 // The paths at and below `top` that have changed, and their ancestors. Nothing if there are too
@@ -270,22 +311,29 @@ Status roll_back_path(std::unique_ptr<Backend> backend, const VolumeOptions& opt
   }
   if (names.empty()) return roll_back_volume(std::move(backend), options, snapshot, environment);
 
+  VolumeOptions past_options = options;
+  past_options.snapshot = snapshot;
+  const auto open_past = [&](Backend& stored) -> Result<std::unique_ptr<LocalFilesystem>> {
+    return open_posix(TRY(open_volume(borrow(stored), past_options, environment)), {}, environment);
+  };
+  // A mistyped name must leave the volume as it is.
+  if (const Result<Attr> old = look_up(*TRY(open_past(*backend)), names); !old.ok()) {
+    if (old.code() != ENOENT && old.code() != ENOTDIR) return old.error().within(top);
+    return Error(ENOENT, fmt::format("snapshot '{}' has no {}", snapshot, top));
+  }
+
   // The changes are ordinary ones. They count all at once, since no superblock tells of them until
   // the last is made, and the state before them is held.
   StagingBackend staging(*backend);
   std::unique_ptr<Volume> volume = TRY(open_volume(borrow(staging), options, environment));
   Maintenance& maintenance = volume->maintenance();
-  const auto present = TRY(open_posix(std::move(volume), {}, environment));
+  // On the way it may have both the old files and the new.
+  const auto present = TRY(open_posix(std::move(volume), {.enforces_quotas = false}, environment));
   const auto restore = [&]() -> Status {
     const std::optional<PathSet> changed =
         TRY(changed_paths(staging, snapshot, top, options, environment));
-    VolumeOptions past_options = options;
-    past_options.snapshot = snapshot;
-    const auto past = TRY(
-        open_posix(TRY(open_volume(borrow(staging), past_options, environment)), {}, environment));
+    const auto past = TRY(open_past(staging));
     const Status restored = Restore(*past, *present, changed ? &*changed : nullptr).run(names);
-    if (restored.code() == ENOENT)
-      return Error(ENOENT, fmt::format("snapshot '{}' has no {}", snapshot, top));
     return restored.ok() ? present->sync(kRootIno) : restored.error().within(top);
   };
   TRY(maintenance.hold([&](std::string_view held) -> Status {

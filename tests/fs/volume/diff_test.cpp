@@ -101,6 +101,25 @@ TEST_F(SinceASnapshot, DiffNamesEveryLinkOfAFileAndAllOfARemovedTree) {
                                                  "M /file", "M /other/link"));
 }
 
+TEST_F(SinceASnapshot, DiffSeesAWriteThatARenameAndAnOldMtimeWouldHide) {
+  const std::string small = "old";
+  const std::string large(kMiB + 1, 'x');
+  for (const char* name : {"small", "small-kept"}) must(add_file(fs(), kRootIno, name, small));
+  for (const char* name : {"large", "large-kept"}) must(add_file(fs(), kRootIno, name, large));
+  snapshot("then");
+  for (const char* name : {"small", "large"}) {
+    const Time mtime = must(fs().get_attr(at(name))).mtime;
+    write(name, "new");
+    must(fs().set_attr({}, at(name), {.mtime = mtime}));
+  }
+  for (const std::string name : {"small", "small-kept", "large", "large-kept"})
+    run({.verb = Verb::kRename, .path = name, .other = name + "2"});
+  kill();
+  std::vector<std::string> lines = diff("then");
+  std::erase_if(lines, [](const std::string& line) { return line.starts_with('R'); });
+  EXPECT_THAT(lines, UnorderedElementsAre("M /small2", "M /large2"));
+}
+
 TEST_F(SinceASnapshot, DiffReadsLittleOfWhatIsShared) {
   for (int i = 0; i < 1500; ++i) must(add_file(fs(), kRootIno, std::to_string(i)));
   snapshot("then");
@@ -216,6 +235,48 @@ TEST_F(SinceASnapshot, RollingBackAPathKeepsItsHardLinksAndMakesItsParents) {
   EXPECT_EQ(at("a/b/one"), at("a/b/two"));
   EXPECT_EQ(at("a/b/shared"), at("outside"));
   EXPECT_EQ(ino_at(fs(), "a/other").code(), ENOENT);
+}
+
+TEST_F(SinceASnapshot, RollingBackAPathPassesAFullQuotaAndBringsBackThoseOfItsDirectories) {
+  add_directories({"home", "home/inner"});
+  add_files({"home/a", "home/inner/file"});
+  must(fs().set_quota({}, at("home"), {.inodes = 100}));
+  must(fs().set_quota({}, at("home/inner"), {.bytes = kMiB}));
+  snapshot("then");
+  must(fs().remove({}, at("home"), "inner", {.reach = Reach::kTree}));
+  run({.verb = Verb::kUnlink, .path = "home/a"});
+  add_files({"home/x", "home/y", "home/z"});
+  must(fs().set_quota({}, at("home"), {3 * kPageBytes, 3}));
+  unmount();
+  must(roll_back("home"));
+  EXPECT_EQ(stored_tree(*disk_), stored_tree(*disk_, "then"));
+  mount();
+  const std::vector<QuotaReport> reports = must(fs().list_quotas({}, kRootIno));
+  ASSERT_EQ(reports.size(), 2);
+  EXPECT_EQ(reports[0].quota, (Quota{3 * kPageBytes, 3}));
+  EXPECT_EQ(reports[1].quota, Quota{.bytes = kMiB});
+}
+
+TEST_F(SinceASnapshot, RollingBackALinkToAHugeSparseFileReadsOnlyItsData) {
+  add_files({"image"});
+  must(fs().set_attr({}, at("image"), {.size = uint64_t{1} << 50}));
+  run({.verb = Verb::kLink, .path = "image", .other = "link"});
+  snapshot("then");
+  run({.verb = Verb::kUnlink, .path = "link"});
+  unmount();
+  must(roll_back("link"));
+  mount();
+  EXPECT_EQ(at("link"), at("image"));
+}
+
+TEST_F(SinceASnapshot, RollingBackAMistypedPathWritesNothing) {
+  add_files({"file"});
+  snapshot("then");
+  unmount();
+  const auto superblock = [&] { return must(must(read_sim_backend(*disk_))->read_superblock()); };
+  const std::string before = superblock();
+  for (const char* path : {"other", "file/below"}) EXPECT_EQ(roll_back(path).code(), ENOENT);
+  EXPECT_EQ(superblock(), before);
 }
 
 TEST_F(SinceASnapshot, ACrashLeavesAPathRolledBackWhollyOrNotAtAll) {
