@@ -4,13 +4,16 @@
 
 #include "base/hash.h"
 #include "engine/backend/file/file_backend.h"
+#include "engine/copy.h"
 #include "engine/engine.h"
 #include "engine/recovery.h"
 #include "engine/usage_records.h"
 #include "fs/local_filesystem.h"
+#include "fs/posix/notes.h"
 #include "fs/posix/posix.h"
 #include "fs/ram/memory_store.h"
 #include "fs/volume/diff.h"
+#include "fs/volume/restore.h"
 #include "fs/volume/rig/sample.h"
 #include "fuzz/targets.h"
 #include "support/fake_environment.h"
@@ -128,18 +131,44 @@ struct Sample {
   std::vector<uint64_t> offsets;
   bool is_encrypted;
 
-  explicit Sample(test::Ending ending, bool encrypts = false) : is_encrypted(encrypts) {
-    const std::shared_ptr<test::SimDisk> disk =
-        *test::make_sample_volume(ending, /*compress=*/false, /*mirrors=*/true, encrypts);
-    contents = disk->contents();
-    offsets = disk->telling_offsets();
-  }
+  explicit Sample(const std::shared_ptr<test::SimDisk>& disk)
+      : contents(disk->contents()),
+        offsets(disk->telling_offsets()),
+        is_encrypted(disk->is_encrypted) {}
 };
+
+// With extents and a quota. As format 1 leaves a volume, it has no twins and is yet to be counted.
+Result<std::shared_ptr<test::SimDisk>> make_uncounted_sample() {
+  test::FakeEnvironment environment;
+  const std::shared_ptr<test::SimDisk> disk = TRY(test::make_sim_volume(
+      {.compress = true, .segment_bytes = 4 * kMinSegmentBytes}, environment));
+  VolumeOptions options = test::tiny_options();
+  options.tuning.mirrors_metadata = false;
+  options.tuning.min_segment_bytes_for_extents = 0;
+  const test::OpenVolume open = TRY(test::open_sim_volume(*disk, options, environment));
+  const Ino deep = TRY(test::add_directory(*open.fs, kRootIno, "deep"));
+  const Ino large =
+      TRY(test::add_file(*open.fs, deep, "large", std::string(3 * kExtentBytes, 'x')));
+  TRY(open.fs->link(Caller().counting_lookups(false), large, {kRootIno, "linked"}));
+  TRY(open.fs->set_quota({}, deep, {.bytes = kMiB}));
+  TRY(open.volume->snapshots().create(test::kSampleSnapshot));
+  TRY(open.fs->write({}, large, kExtentBytes + 1, "split"));
+  TRY(open.volume->update([](WriteTransaction& tx) -> Status {
+    TRY(tx.admit({}))->put_note(posix::note_key(posix::NoteList::kCounted), {});
+    return {};
+  }));
+  TRY(open.fs->close());
+  return disk;
+}
 
 // A byte that chooses a sample volume, then changes to it: two bytes for a place and one to add.
 std::shared_ptr<test::SimDisk> altered_sample(std::string_view input) {
-  static const Sample kSamples[] = {Sample(test::Ending::kClosed), Sample(test::Ending::kKilled),
-                                    Sample(test::Ending::kKilled, /*encrypts=*/true)};
+  static const Sample kSamples[] = {
+      Sample(*test::make_sample_volume(test::Ending::kClosed)),
+      Sample(*test::make_sample_volume(test::Ending::kKilled)),
+      Sample(*test::make_sample_volume(test::Ending::kKilled, /*compress=*/false, /*mirrors=*/true,
+                                       /*encrypts=*/true)),
+      Sample(*make_uncounted_sample())};
   Decoder in(input);
   const Sample& sample = kSamples[in.byte() % std::size(kSamples)];
   std::string contents = sample.contents;
@@ -150,6 +179,17 @@ std::shared_ptr<test::SimDisk> altered_sample(std::string_view input) {
   std::shared_ptr<test::SimDisk> disk = test::SimDisk::holding(std::move(contents));
   disk->is_encrypted = sample.is_encrypted;
   return disk;
+}
+
+// Makes a copy, or updates the one that there is.
+void back_up(test::SimDisk& disk, test::SimDisk& backup, Environment& environment) {
+  const auto source = test::read_sim_backend(disk);
+  if (!source.ok()) return;
+  if (const auto copy = test::open_sim_backend(backup, OpenMode::kWrite, environment); copy.ok()) {
+    (void)update_copy(**source, **copy, environment);
+  } else if (const auto blank = test::create_sim_backend(backup, environment); blank.ok()) {
+    (void)copy_volume(**source, **blank, environment);
+  }
 }
 
 void fuzz_volume(std::string_view input) {
@@ -170,10 +210,16 @@ void fuzz_volume(std::string_view input) {
     (void)diff_volume(**backend, test::kSampleSnapshot, "", options, environment,
                       [](const PathChange& /*change*/) { return Status(); });
   }
-  const bool rolls_back = input.size() % 3 == 2;
+  const auto backup = std::make_shared<test::SimDisk>();
+  backup->set_capacity(64 * kMiB);
+  backup->is_encrypted = disk->is_encrypted;
+  back_up(*disk, *backup, environment);
+  const bool rolls_back = input.size() % 3 != 1;
   if (auto backend = test::open_sim_backend(*disk, OpenMode::kWrite, environment);
-      backend.ok() && rolls_back)
-    (void)roll_back_volume(backend.take(), options, test::kSampleSnapshot, environment);
+      backend.ok() && rolls_back) {
+    const char* const path = input.size() % 3 == 2 ? "/" : input.size() % 2 == 0 ? "deep" : "many";
+    (void)roll_back_path(backend.take(), options, test::kSampleSnapshot, path, environment);
+  }
   const Result<test::OpenVolume> open = test::open_sim_volume(*disk, options, environment);
   if (!open.ok()) return;
   (void)open->volume->engine().writer()->mend();
@@ -188,11 +234,12 @@ void fuzz_volume(std::string_view input) {
   open->volume->run_background_work();
   (void)open->volume->engine().writer()->compact([](uint64_t /*moved_bytes*/) { return true; });
   const Status closed = open->fs->close();
+  back_up(*disk, *backup, environment);
   // What passes the check must be fit for use. It does not go through a snapshot's records.
   if (was_sound && !rolls_back) CHECK(closed.ok() && test::verify_sim_volume(*disk).ok());
 }
 
-Seeds volume_seeds() { return {"0abc", "1abc", "1abc-", "2abc"}; }
+Seeds volume_seeds() { return {"0abc", "1abc-", "2abc", "3abc--"}; }
 
 }  // namespace
 

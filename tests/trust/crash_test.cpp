@@ -48,6 +48,12 @@ TEST(Crash, LeavesAPrefixWhileExtentsFormAndSplit) {
   EXPECT_GT(must(run_trial(random_trial(kSeedOfExtents, 50)))["crashes"], 0);
 }
 
+TEST(Crash, LeavesAPrefixAcrossRollbacksAndUnderAQuotaAndEitherStateOfABackup) {
+  Stats counts = must(run_trial(random_trial(kSeedOfRollbacks, 40)));
+  for (const char* name : {"crashes", "rollbacks", "updates", "over_quota"})
+    EXPECT_GT(counts[name], 0) << name;
+}
+
 TEST(Crash, TheHarnessCatchesAMissingSync) {
   for (const Sabotage sabotage :
        {Sabotage::kSyncBeforeSuperblock, Sabotage::kSyncAfterSuperblock}) {

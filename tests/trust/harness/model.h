@@ -1,6 +1,7 @@
 #pragma once
 
 #include "fs/conformance/operations/operation.h"
+#include "fs/local_filesystem.h"
 
 namespace bigdir::test {
 
@@ -22,7 +23,8 @@ class OperationClock final : public Environment {
 // A filesystem in RAM that knows every state that it has been in. State 0 is the empty one.
 class Model {
  public:
-  Model();
+  // With that quota on its root.
+  explicit Model(const Quota& quota);
 
   // `number` is for the clock. The operation must outlive the model.
   Result<std::string> run(const Operation& operation, uint64_t number);
@@ -30,20 +32,29 @@ class Model {
   uint64_t digest(size_t state) const { return states_[state].digest; }
   // The newest state from `first` to `last` that has this digest.
   std::optional<size_t> find(uint64_t digest, size_t first, size_t last) const;
+  // Forgets the later states, as a crash does.
   void roll_back_to(size_t state);
+  // Adds a state that is like an earlier one, except that no inode number is used again.
+  void return_to(size_t state);
 
  private:
   struct State {
     const Operation* operation;
     uint64_t number;
     uint64_t digest;
+    size_t like = 0;  // Without an operation: the state that it returned to.
+    uint64_t skipped_inos = 0;
   };
 
-  void start_afresh();
+  void rebuild(size_t state);
+  // It leaves `fs_` to be rebuilt.
+  Ino next_ino_in(size_t state);
+  Ino use_up_ino();
   Result<std::string> apply(const Operation& operation, uint64_t number);
 
+  const Quota quota_;
   OperationClock clock_;
-  std::unique_ptr<Filesystem> fs_;
+  std::unique_ptr<LocalFilesystem> fs_;
   std::vector<State> states_;
 };
 

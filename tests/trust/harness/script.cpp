@@ -94,9 +94,9 @@ const Script& short_script_alphabet() {
 }  // namespace
 
 std::string describe(const Step& step) {
-  constexpr std::array kNames = {"",        "hold", "tick",     "checkpoint",
-                                 "compact", "mend", "snapshot", "drop snapshot",
-                                 "remount", "kill", "power cut"};
+  constexpr std::array kNames = {"",        "hold",     "tick",          "checkpoint", "compact",
+                                 "mend",    "snapshot", "drop snapshot", "roll back",  "back up",
+                                 "remount", "kill",     "power cut"};
   return step.kind == kOperation ? describe(step.operation) : kNames[raw(step.kind)];
 }
 
@@ -114,6 +114,18 @@ Script random_script(uint64_t seed, size_t operations, size_t max_write_bytes) {
     add_events(random, script);
   }
   return script;
+}
+
+Script with_snapshots_in_use(uint64_t seed, Script script) {
+  constexpr std::array kRound = {kSnapshot, kBackUp, kRollBack, kBackUp, kSnapshot, kDropSnapshot};
+  std::mt19937_64 random(seed);
+  Script mixed;
+  size_t added = 0;
+  for (Step& step : script) {
+    if (step.kind != kHold) mixed.push_back(std::move(step));
+    if (random() % 10 == 0) mixed.push_back({kRound[added++ % kRound.size()]});
+  }
+  return mixed;
 }
 
 Script short_script_setup() {

@@ -17,6 +17,8 @@ struct Step {
     kMend,
     kSnapshot,
     kDropSnapshot,  // The oldest.
+    kRollBack,      // To the newest, between two mounts.
+    kBackUp,        // Makes or updates a copy of what is durable.
     kRemount,
     kKill,      // The process dies, and the volume is opened again.
     kPowerCut,  // The same, and the disk loses some of what was not synced.
@@ -31,6 +33,9 @@ std::string describe(const Step& step);
 
 // Random operations, among them a directory that fills and empties, with every other kind of step.
 Script random_script(uint64_t seed, size_t operations, size_t max_write_bytes = 12'000);
+
+// Adds snapshots, rollbacks and backups, and takes out the holds, which a quota would count.
+Script with_snapshots_in_use(uint64_t seed, Script script);
 
 // Makes the few files that short scripts work on.
 Script short_script_setup();

@@ -8,6 +8,7 @@
 #include "fs/conformance/operations/executors.h"
 #include "support/fake_environment.h"
 #include "support/log_capture.h"
+#include "trust/harness/backups.h"
 #include "trust/harness/inquest.h"
 #include "trust/harness/sidecar.h"
 
@@ -25,6 +26,7 @@ class TrialRun {
       : trial_(trial),
         random_(trial.seed),
         environment_(trial.seed),
+        model_(trial.quota),
         inquest_(model_, trial.options, trial.seed) {}
 
   // A bucket's backend sends one last request as it goes.
@@ -38,6 +40,11 @@ class TrialRun {
     disk_->is_encrypted = trial_.encrypts;
     TRY(format_sim_volume(*disk_, trial_.volume, environment_, &clock_));
     if (trial_.host_bytes) disk_->set_capacity(*trial_.host_bytes);
+    if (const Quota& quota = trial_.quota; quota != Quota()) {
+      const OpenVolume first = TRY(open_sim_volume(*disk_, trial_.options, environment_, &clock_));
+      TRY(first.fs->set_quota({}, kRootIno, {quota.bytes, quota.inodes}));
+      TRY(first.fs->close());
+    }
     TRY(open());
     TRY(play(trial_.setup));
     armed_ = true;
@@ -97,6 +104,9 @@ class TrialRun {
         return take_snapshot(engine);
       case kDropSnapshot:
         return drop_snapshot(engine);
+      case kBackUp:
+        return back_up();
+      case kRollBack:
       case kRemount:
       case kKill:
       case kPowerCut:
@@ -118,6 +128,7 @@ class TrialRun {
       promise_.newest = model_.newest();
       return {};
     }
+    if (got.code() == EDQUOT) ++counts_["over_quota"];
     // Operations that ran during a sync may have changed where its path leads.
     if (syncs && got.ok()) promise_.durable = std::max(promise_.durable, before);
     if (!syncs) {
@@ -178,15 +189,40 @@ class TrialRun {
     Stats stats;
     open_.fs->report(stats);
     for (const auto& [name, value] : stats) counts_[name] += value;
-    if (how == Step::Kind::kRemount) {
+    const std::vector<Snapshot> snapshots = open_.volume->engine().snapshots();
+    if (how == Step::Kind::kRemount || how == Step::Kind::kRollBack) {
       const Status closed = open_.fs->close();
       if (closed.ok()) promise_.durable = model_.newest();
       if (!is_failing()) TRY(closed);
     }
     open_ = {};
+    if (how == Step::Kind::kRollBack && !snapshots.empty() && !is_failing())
+      TRY(roll_back(snapshots.back().name));
     crashes_.push_back({disk_->crash(random_()), promise_});
     if (how == Step::Kind::kPowerCut) use_disk(disk_->crash(random_()));
     return open();
+  }
+
+  Status roll_back(const std::string& name) {
+    model_.return_to(promise_.snapshots.at(name).state);
+    promise_.newest = model_.newest();
+    auto backend = open_sim_backend(*disk_, OpenMode::kWrite, environment_);
+    const Status done = backend.ok()
+                            ? roll_back_volume(backend.take(), trial_.options, name, environment_)
+                            : backend.error();
+    if (!done.ok()) return unless_excused(done);
+    promise_.durable = model_.newest();
+    ++counts_["rollbacks"];
+    return {};
+  }
+
+  Status back_up() {
+    // What a failed sync leaves on the disk may be lost later.
+    if (sync_failed_) return {};
+    const std::shared_ptr<SimDisk> source = disk_->crash(random_());
+    if (backup_ == nullptr) return make_backup(*source, *(backup_ = trial_.blank_disk()));
+    ++counts_["updates"];
+    return update_backup(*source, *backup_, random_());
   }
 
   Status open() {
@@ -315,6 +351,7 @@ class TrialRun {
   Model model_;
   Inquest inquest_;
   std::shared_ptr<SimDisk> disk_;
+  std::shared_ptr<SimDisk> backup_;
   OpenVolume open_;
 
   std::span<const Step> ahead_;

@@ -34,19 +34,23 @@ struct Trial {
   // Whether operations also run in the middle of commits, checkpoints and index merges.
   bool interleave = false;
   std::optional<uint64_t> host_bytes;
+  Quota quota;  // Of the root.
   std::optional<Fault> fault;
   Sabotage sabotage = Sabotage::kNone;
 };
 
 // Trials whose seed is this, modulo 16, write extents.
 inline constexpr uint64_t kSeedOfExtents = 15;
+// And these roll back, are backed up, and have a quota.
+inline constexpr uint64_t kSeedOfRollbacks = 14;
 
 // A long trial whose script and settings follow from the seed.
 Trial random_trial(uint64_t seed, size_t operations);
 Trial short_trial(uint64_t number);
 
-// Counts of "crashes", "interleaved", "refused" (operations), "faults", "disk.N" (calls, for each
-// DiskOp), and the sums of the volume's own counters. An error says what went wrong, and where.
+// Counts of "crashes", "interleaved", "refused" and "over_quota" (operations), "rollbacks",
+// "updates" (of a backup), "faults", "disk.N" (calls, for each DiskOp), and the sums of the
+// volume's own counters. An error says what went wrong, and where.
 Result<Stats> run_trial(const Trial& trial);
 
 inline std::string disk_counter(DiskOp op) { return "disk." + std::to_string(raw(op)); }

@@ -20,6 +20,10 @@ Trial random_trial(uint64_t seed, size_t operations) {
   if (one_in(3)) tuning.cache_bytes = one_in(2) ? 0 : kMiB;
   if (one_in(3)) tuning.node_bytes = 128 << random() % 5;
   tuning.compresses_nodes = one_in(3);
+  if (seed % 16 == kSeedOfRollbacks) {
+    trial.script = with_snapshots_in_use(seed, std::move(trial.script));
+    trial.quota = {operations * (100 + random() % 400), operations / (4 + random() % 4)};
+  }
   if (seed % 16 != kSeedOfExtents) return trial;
   // They need larger writes, and segments that can hold them.
   constexpr uint64_t kScale = 4;

@@ -52,6 +52,11 @@ TEST(BucketTrials, ACrashAtAnyRequestLeavesAPromisedState) {
   EXPECT_GT(total["space.cleaned_bytes"], 0U);
 }
 
+TEST(BucketTrials, ACrashInARollbackOrABackupLeavesAPromisedState) {
+  Stats counts = must(run_trial(bucket_trial(kSeedOfRollbacks, 40)));
+  for (const char* name : {"rollbacks", "updates"}) EXPECT_GT(counts[name], 0U) << name;
+}
+
 TEST(BucketTrials, ARequestThatFailsLosesNothingThatWasSynced) {
   for (const DiskOp op : {DiskOp::kRead, DiskOp::kWrite, DiskOp::kPunch}) {
     EXPECT_GT(must(fail_in_turn(bucket_trial(6, 100), op, 3))["faults"], 3U);
