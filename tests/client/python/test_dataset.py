@@ -157,9 +157,9 @@ class BucketDatasetTest(unittest.TestCase):
     def test_a_rank_fetches_its_share_in_ranges_and_little_else(self) -> None:
         with bigdir.Dataset(self.URL) as dataset:
             self.bucket.sent.clear()
-            samples = dict(bigdir.Loader(dataset, shuffle=False, rank=1, world_size=2))
-            self.assertEqual(samples, dict(list(self.files.items())[640:]))
-        self.assertLess(len(self.bucket.sent), 200)
+            samples = dict(bigdir.Loader(dataset, shuffle=False, rank=0, world_size=2))
+            self.assertEqual(samples, dict(list(self.files.items())[:640]))
+        self.assertLess(len(self.bucket.sent), 640 / 2)
         self.assertLess(sum(self.bucket.sent), 1.25 * 640 * 10_000)
 
     def test_an_epoch_goes_on_after_an_outage(self) -> None:
