@@ -92,9 +92,9 @@ bool Checkpointer::is_open(SegmentId segment) const {
   return std::ranges::count(open_, segment) > 0;
 }
 
-Checkpointer::Hold Checkpointer::hold() {
+Checkpointer::Hold Checkpointer::hold_below(uint64_t limit) {
   std::erase_if(holds_, [](const auto& held) { return held.expired(); });
-  auto serial = std::make_shared<const uint64_t>(slots_.next_serial());
+  auto serial = std::make_shared<const uint64_t>(limit);
   holds_.push_back(serial);
   return serial;
 }

@@ -49,7 +49,9 @@ class Checkpointer {
   // Whether anything has changed since the last one.
   bool has_changes();
 
-  Hold hold() REQUIRES(mutex);
+  Hold hold() REQUIRES(mutex) { return hold_below(slots_.next_serial()); }
+  // The same for the segments that are yet to come, too.
+  Hold hold_all() REQUIRES(mutex) { return hold_below(kHoldsAll); }
   // The segments with lower serials are held. Zero if none is.
   uint64_t held_below() const REQUIRES(mutex);
 
@@ -69,6 +71,7 @@ class Checkpointer {
   class TreeWriter;
 
   Status run(CheckpointPlan& plan) REQUIRES(mutex);
+  Hold hold_below(uint64_t limit) REQUIRES(mutex);
   Mirror node_streams() REQUIRES(mutex);
   Status replace_trees(const CheckpointPlan& plan, Checkpoint& next) REQUIRES(mutex);
   void install(const Checkpoint& checkpoint, const Snapshot* state);

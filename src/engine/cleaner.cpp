@@ -86,12 +86,14 @@ Result<bool> Cleaner::clean_unshared(const Policy& policy) {
 Status Cleaner::evacuate(const Victim& victim, CheckpointPlan& plan) {
   if (victim.segment.used_bytes() == 0) return {};
   uint64_t moved = 0;
-  const auto move = [&](const ScannedBlock& block) -> Status {
+  const UsageTable& usage_table = checkpointer_.usage_table();
+  const auto move = [&](ScannedBlock block) -> Status {
     if (block.kind == BlockKind::kNode) return touch_node(block, victim.id, plan);
     if (block.kind == BlockKind::kUsageNode && victim.segment.usage_table_bytes > 0) {
       plan.touched_in_usage_table.push_back(block.owner);
     }
     if (block.kind != BlockKind::kPage) return {};
+    block.owner = usage_table.key_of_page(victim.id, block.owner);
     const bool is_due = TRY(move_page(block, victim.id)) && ++moved % kPagesPerSpaceCheck == 0;
     return is_due ? throttle_moves() : Status();
   };

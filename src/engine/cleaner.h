@@ -33,7 +33,7 @@ class Cleaner {
   Result<bool> clean_unshared(const Policy& policy) REQUIRES(checkpointer_.mutex);
   std::vector<Victim> candidates(const Policy& policy) REQUIRES(checkpointer_.mutex);
   // ENOSPC if only a part could be moved for now. Damaged blocks stay where they are.
-  Status evacuate(const Victim& victim, CheckpointPlan& plan);
+  Status evacuate(const Victim& victim, CheckpointPlan& plan) REQUIRES(checkpointer_.mutex);
   Status touch_node(const ScannedBlock& node, SegmentId segment, CheckpointPlan& plan);
   // Keeps the moved pages within the limits on memory and space. ENOSPC if the round must end.
   Status throttle_moves();

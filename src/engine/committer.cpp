@@ -11,6 +11,8 @@ namespace {
 // dead space there after the next checkpoint.
 constexpr uint64_t kLongLogBytes = 32 * kKiB;
 constexpr size_t kPagesPerLock = 1024;
+// Far fewer than a writer skips after a crash.
+constexpr uint64_t kMaxUnnotedSerials = 4096;
 
 }  // namespace
 
@@ -142,7 +144,11 @@ Mirror Committer::streams_for_log(uint64_t bytes) {
 Status Committer::write_superblock(bool twice) {
   TRY(backend_.sync());
   superblock_.next_serial = slots_.next_serial();
-  const std::string stored = encode_superblock(superblock_);
+  if (shown_) {
+    if (!twice && superblock_.next_serial - shown_->next_serial < kMaxUnnotedSerials) return {};
+    shown_->next_serial = superblock_.next_serial;
+  }
+  const std::string stored = encode_superblock(shown_ ? *shown_ : superblock_);
   if (twice) TRY(backend_.write_superblock(stored));
   return backend_.write_superblock(stored);
 }
@@ -185,6 +191,27 @@ Status Committer::commit_checkpoint(const Checkpoint& checkpoint, uint64_t log_e
   superblock_.log.first = log_end;
   // Damage makes a file fall back to the superblock before, whose slots are about to be reused.
   const Status written = write_superblock(/*twice=*/backend_.traits().appends);
+  return written.ok() ? written : context_.fail(written.error());
+}
+
+void Committer::begin_staging() {
+  const Lock lock(mutex_);
+  shown_ = superblock_;
+}
+
+Status Committer::end_staging() {
+  const Lock lock(mutex_);
+  TRY(context_.check_healthy());
+  shown_.reset();
+  const Status written = write_superblock(/*twice=*/backend_.traits().appends);
+  return written.ok() ? written : context_.fail(written.error());
+}
+
+Status Committer::note_serials() {
+  const Lock lock(mutex_);
+  if (slots_.next_serial() - superblock_.next_serial < kMaxUnnotedSerials) return {};
+  TRY(context_.check_healthy());
+  const Status written = write_superblock();
   return written.ok() ? written : context_.fail(written.error());
 }
 

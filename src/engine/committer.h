@@ -42,6 +42,13 @@ class Committer {
   // A rollback brings counters and a timeline of its own, as `state`.
   Status commit_checkpoint(const Checkpoint& checkpoint, uint64_t log_end,
                            const Snapshot* state = nullptr);
+  // Between these two, the stored superblock goes on showing the state of the first, whose blocks
+  // the caller keeps in place. So all commits and checkpoints count at once, or not at all.
+  void begin_staging();
+  Status end_staging();
+  // Call between segments that no commit follows soon, so that a crash cannot reuse their serials.
+  Status note_serials();
+
   // The last that was written.
   Superblock superblock();
   // Writes that again, over every copy.
@@ -85,6 +92,7 @@ class Committer {
   // Held for the whole of a commit. Taken before the context's.
   Mutex mutex_;
   Superblock superblock_ GUARDED_BY(mutex_);
+  std::optional<Superblock> shown_ GUARDED_BY(mutex_);  // While commits are staged.
   Stream data_ GUARDED_BY(mutex_);
   Stream logs_ GUARDED_BY(mutex_);
   Stream twin_logs_ GUARDED_BY(mutex_);

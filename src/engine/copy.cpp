@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "engine/clone.h"
 #include "engine/displacement.h"
+#include "engine/engine.h"
 #include "engine/page_reads.h"
 
 namespace bigdir {
@@ -56,6 +58,49 @@ Status verify_blocks(Backend& backend, const Recovered& recovered, EngineContext
   return read_pending();
 }
 
+// Keeps the superblock in memory, so that what is stored is not yet a volume.
+class UnpublishedBackend final : public ForwardingBackend {
+ public:
+  UnpublishedBackend(Backend& stored, std::string superblock)
+      : ForwardingBackend(stored), superblock_(std::move(superblock)) {}
+
+  Result<std::string> read_superblock() override { return superblock_; }
+  Status write_superblock(std::string_view superblock) override {
+    superblock_ = superblock;
+    return {};
+  }
+
+ private:
+  std::string superblock_;
+};
+
+// `to` has the clone's own segments. Its parent's cannot join them, since their slots are taken.
+Status finish_copy_of_clone(Backend& from, Backend& to, const Superblock& clone,
+                            Environment& environment) {
+  UnpublishedBackend copy(to, encode_superblock(clone));
+  const auto engine =
+      TRY(Engine::open(with_parent(borrow(copy), borrow(from), clone.parent.first_serial),
+                       {.cap_bytes = ~uint64_t{0} / 2,
+                        .metadata_copies = to.traits().appends ? 2U : 1U,
+                        .threads = false},
+                       environment));
+  TRY(to.named(engine->writer()->copy_inherited()));
+  TRY(engine->close());
+
+  EngineContext context(copy, {.read_only = true}, environment);
+  Recovered copied = TRY(recover_to_copy(context));
+  // What could not be read has stayed in the parent.
+  const Status sound = verify_blocks(*with_parent(borrow(copy), nullptr, clone.parent.first_serial),
+                                     copied, context);
+  TRY((sound.is(Error::kDamage) ? from : to).named(sound));
+  Superblock& superblock = copied.superblock;
+  superblock.required_features &= ~kFeatureClone;
+  superblock.parent = {};
+  superblock.cap_bytes = 0;  // It counted only the clone's own blocks.
+  superblock.uuid = {environment.random(), environment.random()};
+  return to.named(to.write_superblock(encode_superblock(superblock)));
+}
+
 }  // namespace
 
 Result<Recovered> recover_to_copy(EngineContext& context) {
@@ -103,6 +148,8 @@ Status copy_volume(Backend& from, Backend& to, Environment& environment) {
   to.format(from.segment_bytes());
   TRY(copy_segments(from, to, TRY(segments_in_use(recovered))));
 
+  if (recovered.superblock.is_clone())
+    return finish_copy_of_clone(from, to, recovered.superblock, environment);
   // Verify the copy, unless it is an upload of a file: uploads have checksums of their own, and the
   // file is quicker to read.
   const bool reads_original = from.traits().appends && !to.traits().appends;

@@ -6,7 +6,7 @@ namespace bigdir {
 
 // Copies the committed state, with its snapshots, to a backend that was just created. Segments go
 // as they are, every block in use is verified, and the superblock goes last.
-// Errors name the side that failed.
+// The copy of a clone is a new volume, which needs no parent. Errors name the side that failed.
 Status copy_volume(Backend& from, Backend& to, Environment& environment);
 
 // Brings a copy up to date by sending the bytes that it lacks. It is the earlier state until it is

@@ -17,6 +17,7 @@ Error diverged() {
 }
 
 Status check_is_earlier_copy(const Superblock& copy, const Superblock& source) {
+  if (source.is_clone()) return Error(EINVAL, "the copy of a clone cannot be updated");
   if (copy.uuid != source.uuid) return Error(EINVAL, "it is a copy of another volume, or of none");
   if (!is_unchanged_copy(copy)) return Error(EINVAL, "it has changes of its own, or is not a copy");
   const Revision has = copy.revision();

@@ -28,17 +28,17 @@ class FileReader final : public ForwardingBackend {
 
   Status read(SegmentId segment, uint64_t offset, std::span<char> into) override {
     if (into.empty() && offset == 0) return check_not_freed(segment);
-    const SegmentId place = place_of(segment);
+    const SegmentId place = displaced(segment);
     Status status = file_->read(place, offset, into);
     if (!status.is(Error::kDamage)) return status;
     TRY(check_not_freed(segment));
-    const SegmentId now = place_of(segment);
+    const SegmentId now = displaced(segment);
     return now == place ? status : file_->read(now, offset, into);
   }
 
   void evict(SegmentId segment, uint64_t offset, uint64_t length) override {
     if (is_displaced_) (void)read_superblock();  // The writer may have moved it back.
-    file_->evict(place_of(segment), offset, length);
+    file_->evict(displaced(segment), offset, length);
   }
 
  private:
@@ -55,7 +55,7 @@ class FileReader final : public ForwardingBackend {
     }
   };
 
-  SegmentId place_of(SegmentId segment) {
+  SegmentId displaced(SegmentId segment) {
     if (!is_displaced_) return segment;
     const Lock lock(mutex_);
     return displacement_.place_of(segment);
@@ -95,8 +95,8 @@ class FileReader final : public ForwardingBackend {
   }
 
   Status take_census(const Displacement& displacement) REQUIRES(census_mutex_) {
-    DisplacedBackend displaced(*file_, displacement);
-    EngineContext context(displaced, {.read_only = true}, environment_);
+    DisplacedBackend moved(*file_, displacement);
+    EngineContext context(moved, {.read_only = true}, environment_);
     const Recovered recovered = TRY(recover_segments(context));
     census_ = {recovered.superblock.checkpoint.generation, recovered.superblock.next_serial,
                recovered.segments};

@@ -114,6 +114,7 @@ Result<Recovered> recover_present(EngineContext& context, std::string_view super
   const EngineSettings& settings = context.settings;
   if (!settings.read_only) TRY(check_writable_superblock(superblock));
   Recovered recovered{.superblock = TRY(decode_superblock(superblock))};
+  recovered.usage_table = UsageTable(recovered.superblock.parent.first_serial);
   const auto unless_tolerated = [&](const Status& status, std::string_view loss,
                                     bool tolerated) -> Status {
     if (!status.is(Error::kDamage)) return status;
@@ -178,6 +179,7 @@ Result<UsageTable::Segments> segments_in_use(const Recovered& recovered) {
 Result<Recovered> read_usage_table(Backend& backend) {
   for (;;) {
     Recovered recovered{.superblock = TRY(decode_superblock(TRY(backend.read_superblock())))};
+    recovered.usage_table = UsageTable(recovered.superblock.parent.first_serial);
     const Pointer usage_table = recovered.superblock.checkpoint.usage_table;
     const Status loaded = recovered.usage_table.load(backend, usage_table);
     if (loaded.ok()) return recovered;

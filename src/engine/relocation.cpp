@@ -36,7 +36,7 @@ class TreeRewrite {
   using Id = std::pair<uint64_t, uint32_t>;
 
   virtual Result<NodeRef> read(const Pointer& node) = 0;
-  virtual Result<Pointer> copy_page(const Pointer& page) = 0;
+  virtual Result<Pointer> copy_page(Key key, const Pointer& page) = 0;
   virtual Result<Pointer> replace_node(const Pointer& old, Key first, std::string_view payload) = 0;
 
   static Id id_of(const Pointer& block) { return {block.segment.serial, block.offset}; }
@@ -58,16 +58,16 @@ class TreeRewrite {
     return moved_[id_of(pointer)] = moved;
   }
 
-  Result<Moved> move_page(const Pointer& page) {
+  Result<Moved> move_page(Key key, const Pointer& page) {
     if (const auto known = moved_.find(id_of(page)); known != moved_.end()) return known->second;
-    const Result<Pointer> copy = copy_page(page);
+    const Result<Pointer> copy = copy_page(key, page);
     const Moved moved{copy.is(Error::kDamage) ? page : TRY(copy)};
     return moved_[id_of(page)] = moved;
   }
 
   Result<Moved> move_below(const Subtree& parent, size_t index, const Pointer& below) {
-    if (parent.node->level() == 0)
-      return selects(parent.node->key(index), below) ? move_page(below) : Moved{below};
+    if (const Key key = parent.node->key(index); parent.node->level() == 0)
+      return selects(key, below) ? move_page(key, below) : Moved{below};
     if (!has_owner_in(parent.child_range(index))) return Moved{below};
     return move_node(below, [&] {
       return parent.child(index, [this](const Pointer& child) { return read(child); });
@@ -115,7 +115,9 @@ class DryRun final : public TreeRewrite {
     TRY(check_interrupt());
     return context_.node(node);
   }
-  Result<Pointer> copy_page(const Pointer& page) override { return pretend(page, page.length); }
+  Result<Pointer> copy_page(Key /*key*/, const Pointer& page) override {
+    return pretend(page, page.length);
+  }
   Result<Pointer> replace_node(const Pointer& old, Key /*first*/,
                                std::string_view /*payload*/) override {
     return pretend(old, old.length * context_.settings.metadata_copies);
@@ -145,6 +147,7 @@ class BlockMover final : public TreeRewrite {
 
     std::vector<Generation> changed;
     for (Snapshot& snapshot : usage_table_.list_snapshots()) {
+      if (usage_table_.is_pinned(snapshot.checkpoint.generation)) continue;
       if (!TRY(apply(snapshot.checkpoint))) continue;
       usage_table_.add_snapshot(snapshot);
       changed.push_back(snapshot.checkpoint.generation);
@@ -160,7 +163,10 @@ class BlockMover final : public TreeRewrite {
   Result<NodeRef> read(const Pointer& node) override {
     return read_node(backend_, node, BlockKind::kNode);
   }
-  Result<Pointer> copy_page(const Pointer& page) override {
+  Result<Pointer> copy_page(Key key, const Pointer& page) override {
+    // Only these may name another owner.
+    if (usage_table_.is_adopted(page.segment) || usage_table_.is_inherited(page.segment))
+      return count(page, TRY(copy_page_as(key, backend_, page, streams_.first)));
     return count(page, TRY(streams_.first.append_stored(TRY(read_stored(backend_, page)))));
   }
   Result<Pointer> replace_node(const Pointer& old, Key first, std::string_view payload) override {
@@ -186,12 +192,23 @@ class BlockMover final : public TreeRewrite {
 
 }  // namespace
 
+Result<Pointer> copy_page_as(Key owner, Backend& from, const Pointer& page, Stream& to) {
+  std::string buffer;
+  Block block = TRY(read_block(from, page, BlockKind::kPage, buffer));
+  block.owner = owner;
+  block.may_compress = page.length <= block.payload.size();
+  return to.append(block);
+}
+
 Result<uint64_t> relocation_bytes(EngineContext& context, const UsageTable& usage_table,
                                   const Relocation& relocation) {
   DryRun dry_run(context, relocation);
   Checkpoint present = context.peek(&State::checkpoint);
   TRY(dry_run.apply(present));
-  for (Snapshot& snapshot : usage_table.list_snapshots()) TRY(dry_run.apply(snapshot.checkpoint));
+  for (Snapshot& snapshot : usage_table.list_snapshots()) {
+    if (!usage_table.is_pinned(snapshot.checkpoint.generation))
+      TRY(dry_run.apply(snapshot.checkpoint));
+  }
   return dry_run.bytes();
 }
 

@@ -6,7 +6,7 @@
 #include "engine/usage_table.h"
 
 // Moving blocks in the present tree and in the snapshots together. What the trees shared before,
-// they share afterwards.
+// they share afterwards. A pinned snapshot stays as it is.
 
 namespace bigdir {
 
@@ -15,6 +15,9 @@ struct Relocation {
   std::vector<Key> owners;  // Sorted.
   std::function<bool(const Pointer&)> selects;
 };
+
+// Writes a page anew, compressed only if it was.
+Result<Pointer> copy_page_as(Key owner, Backend& from, const Pointer& page, Stream& to);
 
 // How much `relocate` would write. It reads only nodes.
 Result<uint64_t> relocation_bytes(EngineContext& context, const UsageTable& usage_table,

@@ -35,13 +35,18 @@ Result<bool> Repacker::repack(const CleaningPolicy& policy) {
   return is_under_way_;
 }
 
+bool Repacker::may_move(SegmentId id, const Segment& segment) {
+  const UsageTable& usage_table = checkpointer_.usage_table();
+  return usage_table.held_by_snapshot(segment) && !usage_table.held_by_pin(segment) &&
+         !checkpointer_.is_open(id);
+}
+
 uint64_t Repacker::unexplained_bytes(const CleaningPolicy& policy) {
   const UsageTable& usage_table = checkpointer_.usage_table();
   uint64_t bytes = 0;
   for (const auto& [slot, segment] : usage_table.segments()) {
     const Victim at_best{{slot, segment.serial}, segment, segment.used_bytes()};
-    if (usage_table.held_by_snapshot(segment) && !checkpointer_.is_open(at_best.id) &&
-        policy.wants(at_best, context_.backend)) {
+    if (may_move(at_best.id, segment) && policy.wants(at_best, context_.backend)) {
       bytes += footprint_of(segment, context_.backend) - segment.used_bytes();
     }
   }
@@ -55,8 +60,7 @@ Status Repacker::take_census() {
   usage_table.forget_census();
   absl::flat_hash_map<uint32_t, uint64_t> needed;  // By slot.
   for (const auto& [slot, segment] : usage_table.segments()) {
-    if (usage_table.held_by_snapshot(segment) && !checkpointer_.is_open({slot, segment.serial}))
-      needed[slot] = segment.live_bytes;
+    if (may_move({slot, segment.serial}, segment)) needed[slot] = segment.live_bytes;
   }
 
   // Writers must not wait for the end of it, so it makes the checkpoints that they need.
@@ -71,6 +75,7 @@ Status Repacker::take_census() {
   TRY(for_each_held_block(
       trees, read, [&](Holders holders) { return holders.last + 1 < trees.size(); },
       [&](const HeldBlock& block) {
+        if (usage_table.is_inherited(block.pointer.segment)) return Status();
         for (const Pointer& copy : Copies(block.pointer)) {
           if (const auto found = needed.find(copy.segment.slot); found != needed.end())
             found->second += copy.length;
@@ -99,10 +104,13 @@ Result<CheckpointPlan> Repacker::plan_for(std::vector<Victim>& victims) {
   std::vector<Key> owners;
   absl::flat_hash_set<uint64_t> serials;
   uint64_t moving = 0;
+  const UsageTable& usage_table = checkpointer_.usage_table();
+  SegmentId scanned;
   const auto note = [&](const ScannedBlock& block) {
     if (block.kind == BlockKind::kUsageNode) plan.touched_in_usage_table.push_back(block.owner);
-    if (block.kind == BlockKind::kPage || block.kind == BlockKind::kNode)
-      owners.push_back(block.owner);
+    if (block.kind == BlockKind::kNode) owners.push_back(block.owner);
+    if (block.kind == BlockKind::kPage)
+      owners.push_back(usage_table.key_of_page(scanned, block.owner));
     return Status();
   };
   for (const Victim& victim : victims) {
@@ -110,6 +118,7 @@ Result<CheckpointPlan> Repacker::plan_for(std::vector<Victim>& victims) {
         owners.size() * kMemoryPerBlock > context_.settings.memtable_bytes) {
       break;
     }
+    scanned = victim.id;
     serials.insert(victim.id.serial);
     moving += victim.needed_bytes;
     if (victim.needed_bytes > 0)

@@ -20,12 +20,14 @@ class Repacker {
   uint64_t moved_bytes() const { return moved_bytes_; }
 
  private:
+  // Snapshots hold it, and no clone reads it.
+  bool may_move(SegmentId id, const Segment& segment) REQUIRES(checkpointer_.mutex);
   // What those segments take beyond the present tree's blocks. It bounds the gain.
   uint64_t unexplained_bytes(const CleaningPolicy& policy) REQUIRES(checkpointer_.mutex);
   Status take_census() REQUIRES(checkpointer_.mutex);
   std::vector<Victim> candidates(const CleaningPolicy& policy) REQUIRES(checkpointer_.mutex);
   // Shortens `victims` to those that one round can take.
-  Result<CheckpointPlan> plan_for(std::vector<Victim>& victims);
+  Result<CheckpointPlan> plan_for(std::vector<Victim>& victims) REQUIRES(checkpointer_.mutex);
   Result<bool> empty(std::vector<Victim> victims) REQUIRES(checkpointer_.mutex);
 
   EngineContext& context_;

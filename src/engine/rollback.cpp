@@ -20,6 +20,7 @@ Result<UsageTable::LiveBytes> live_bytes_by_difference(EngineContext& context,
       trees, [&](const Pointer& node) { return context.node(node); },
       [](Holders holders) { return holders.is_one(); },
       [&](const HeldBlock& block) {
+        if (usage_table.is_inherited(block.pointer.segment)) return Status();
         const int64_t length = block.pointer.length;
         for (const Pointer& copy : Copies(block.pointer))
           live[copy.segment.slot] += block.holders.first == 0 ? -length : length;
@@ -35,6 +36,7 @@ Result<UsageTable::LiveBytes> live_bytes_by_walk(Backend& backend, const UsageTa
   UsageTable::LiveBytes live;
   TRY(for_each_block_in_tree(backend, tree,
                              [&](BlockKind /*kind*/, const Pointer& block) -> Result<bool> {
+                               if (usage_table.is_inherited(block.segment)) return false;
                                for (const Pointer& copy : Copies(block))
                                  live[copy.segment.slot] += copy.length;
                                return true;

@@ -159,6 +159,7 @@ Result<NextRun> Scheduler::maintain() {
 
 Scheduler::PendingDeletions Scheduler::count_pending_deletions() {
   PendingDeletions pending;
+  if (checkpointer_.held_below() == kHoldsAll) return pending;
   if (traits_.grace == Duration::zero()) return pending;
   const Time now = context_.environment.now();
   const Duration grace = checkpointer_.grace().length(checkpointer_.usage_table(), now);

@@ -19,7 +19,9 @@ enum SuperblockTag : uint8_t {
   kCountersTag = 3,
   kSingleNodesTag = 4,
   kOriginTag = 16,
-  kDisplacementTag = 17
+  kDisplacementTag = 17,
+  kParentTag = 18,
+  kParentLocationTag = 19
 };
 
 void decode_superblock_field(uint64_t tag, Decoder& in, Superblock& superblock) {
@@ -33,6 +35,12 @@ void decode_superblock_field(uint64_t tag, Decoder& in, Superblock& superblock) 
   if (tag == kDisplacementTag) {
     superblock.displacement = {in.number(), in.number<uint32_t>(), in.number<uint32_t>(),
                                in.number<uint32_t>()};
+  }
+  if (Parent& parent = superblock.parent; tag == kParentTag) {
+    parent = {{in.number(), in.number()}, in.number(), in.number(), in.number() != 0};
+  } else if (tag == kParentLocationTag) {
+    parent.location = in.rest();
+    if (parent.location.size() > kMaxLocationBytes) in.fail();
   }
   if (tag != kCountersTag) return;
   for (uint64_t& counter : std::span(superblock.counters).subspan(kFormatOneCounters))
@@ -78,6 +86,12 @@ std::string encode_superblock(const Superblock& superblock) {
     encode_numbers(out, kDisplacementTag,
                    std::array<uint64_t, 4>{moved.first_serial, moved.first_slot, moved.end_slot,
                                            moved.distance});
+  }
+  if (const Parent& parent = superblock.parent; superblock.is_clone()) {
+    encode_numbers(out, kParentTag,
+                   std::array<uint64_t, 5>{parent.uuid[0], parent.uuid[1], parent.pin,
+                                           parent.first_serial, parent.is_merged ? 1U : 0U});
+    encode_field(out, kParentLocationTag, parent.location);
   }
   out.fixed(checksum(out.view()), 8);
   return std::string(out.view());

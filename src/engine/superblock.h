@@ -14,7 +14,8 @@ inline constexpr uint32_t kFormatVersion = 2;
 inline constexpr uint64_t kFeatureZstd = 1;
 // Only the envelope of an encrypted superblock has this. See encryption.h.
 inline constexpr uint64_t kFeatureEnvelope = 1 << 4;
-inline constexpr uint64_t kKnownRequiredFeatures = kFeatureZstd;
+inline constexpr uint64_t kFeatureClone = 2;
+inline constexpr uint64_t kKnownRequiredFeatures = kFeatureZstd | kFeatureClone;
 inline constexpr uint64_t kKnownWriterFeatures = 0;
 
 // Numbers that the layer above keeps with each commit. The first is above the object of every key.
@@ -71,6 +72,18 @@ struct Displacement {
   friend bool operator==(const Displacement&, const Displacement&) = default;
 };
 
+inline constexpr size_t kMaxLocationBytes = 1024;
+
+// The volume that a clone was made from.
+struct Parent {
+  Uuid uuid{};
+  uint64_t pin = 0;  // That of the clone, there.
+  // The segments with lower serials are the parent's. Zero in a volume that is no clone.
+  uint64_t first_serial = 0;
+  bool is_merged = false;  // Its pin may have gone.
+  std::string location;
+};
+
 // The one record that is ever replaced. Everything else is reached from it.
 struct Superblock {
   uint32_t version = kFormatVersion;  // As it was read.
@@ -89,7 +102,9 @@ struct Superblock {
   uint64_t branch = 0;
   Revision origin;
   Displacement displacement;
+  Parent parent;
 
+  bool is_clone() const { return parent.first_serial != 0; }
   Revision revision() const {
     const bool is_as_copied =
         checkpoint.generation == origin.generation && log.end == origin.log_end;

@@ -9,20 +9,27 @@ namespace bigdir {
 
 inline constexpr uint8_t kSegmentRecord = 1;
 inline constexpr uint8_t kSnapshotRecord = 2;
+inline constexpr uint8_t kPinRecord = 3;
 
 inline Key segment_key(uint32_t slot) { return Key::of(kSegmentRecord, 0, slot); }
 inline Key snapshot_key(Generation generation) {
   return Key::of(kSnapshotRecord, 0, raw(generation));
 }
 
-inline std::string encode_segment(const Segment& segment) {
-  Encoder<6 * kMaxNumberBytes> out;
+inline Key pin_key(uint64_t id) { return Key::of(kPinRecord, 0, id); }
+
+inline std::string encode_segment(const Segment& segment, const Renumbering* renumbering) {
+  Encoder<8 * kMaxNumberBytes> out;
   out.number(segment.serial);
   out.number(segment.length);
   out.number(segment.live_bytes);
   out.number(raw(segment.born));
   out.number(raw(segment.died));
   out.number(segment.unneeded_since);
+  if (renumbering != nullptr) {
+    out.number(renumbering->from);
+    out.number(renumbering->to);
+  }
   return std::string(out.view());
 }
 
@@ -71,6 +78,21 @@ inline Snapshot decode_snapshot(Generation generation, Decoder& in) {
   });
   if (snapshot.name.size() > kMaxSnapshotNameBytes) in.fail();
   return snapshot;
+}
+
+inline std::string encode_pin(const Pin& pin) {
+  Encoder<kMaxSuperblockBytes> out;
+  out.number(raw(pin.base));
+  out.signed_number(pin.created.seconds);
+  out.number(pin.merged_state);
+  out.bytes(pin.location);
+  return std::string(out.view());
+}
+
+inline Pin decode_pin(uint64_t id, Decoder& in) {
+  Pin pin{id, Generation{in.number()}, {in.signed_number()}, in.number(), std::string(in.rest())};
+  if (pin.location.size() > kMaxLocationBytes) in.fail();
+  return pin;
 }
 
 }  // namespace bigdir

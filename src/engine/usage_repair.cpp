@@ -10,7 +10,11 @@
 namespace bigdir {
 namespace {
 
-using SnapshotTable = std::map<Generation, Snapshot>;
+// What any copy of the usage table lists, however old.
+struct FoundSnapshots {
+  std::map<Generation, Snapshot> snapshots;
+  std::map<uint64_t, Pin> pins;
+};
 
 // When a segment is taken to have been born, if its record is lost.
 constexpr Generation kFirstGeneration{1};
@@ -27,28 +31,32 @@ Result<bool> has_lost_snapshots(Backend& backend, const Pointer& usage_table) {
   return false;
 }
 
-void collect_snapshots(std::string_view stored, const Cipher* cipher, SnapshotTable& found) {
+void collect_snapshots(std::string_view stored, const Cipher* cipher, FoundSnapshots& found) {
   std::string scratch;
   const auto block = decode_block({.checksum = block_checksum(stored, cipher)}, stored,
                                   BlockKind::kUsageNode, cipher, scratch);
   const Result<NodeRef> node = block.ok() ? Node::parse(block->payload) : block.error();
   for (size_t i = 0; node.ok() && (*node)->level() == 0 && i < (*node)->size(); ++i) {
-    const Generation generation{(*node)->key(i).offset};
-    if ((*node)->key(i) != snapshot_key(generation)) continue;
+    const Key key = (*node)->key(i);
     Decoder in((*node)->value(i));
+    if (key == pin_key(key.offset)) {
+      const Pin pin = decode_pin(key.offset, in);
+      if (in.done() && found.pins[pin.id].merged_state == 0) found.pins[pin.id] = pin;
+    }
+    const Generation generation{key.offset};
+    if (key != snapshot_key(generation)) continue;
     const Snapshot snapshot = decode_snapshot(generation, in);
     if (!in.done()) continue;
     // Its tree may have been moved, so the record with the newest root counts.
     const auto age = [](const Snapshot& of) {
       return std::pair(of.checkpoint.tree.segment.serial, of.checkpoint.tree.offset);
     };
-    Snapshot& known = found.emplace(generation, snapshot).first->second;
+    Snapshot& known = found.snapshots.emplace(generation, snapshot).first->second;
     if (age(known) < age(snapshot)) known = snapshot;
   }
 }
 
-// Those that any copy of the usage table lists, however old.
-Result<SnapshotTable> search_for_snapshots(Backend& backend, const UsageTable::Segments& known) {
+Result<FoundSnapshots> search_for_snapshots(Backend& backend, const UsageTable::Segments& known) {
   std::vector<WrittenSegment> written_segments;
   if (backend.traits().appends) {
     written_segments = TRY(list_slots(backend));
@@ -56,7 +64,7 @@ Result<SnapshotTable> search_for_snapshots(Backend& backend, const UsageTable::S
     for (const auto& [slot, segment] : known)
       written_segments.push_back({{slot, segment.serial}, segment.length});
   }
-  SnapshotTable found;
+  FoundSnapshots found;
   for (const WrittenSegment& written : written_segments) {
     TRY(check_interrupt());
     TRY(scan_segment(backend, written, is_engine_block, [&](const ScannedBlock& block) {
@@ -88,7 +96,7 @@ Status for_each_block_in_tree(Backend& backend, const Pointer& tree, BlockVisito
 }
 
 Status UsageTable::recount(Backend& backend, Checkpoint& checkpoint) {
-  UsageTable counted;
+  UsageTable counted(first_serial_);
   uint64_t tree_bytes = 0;
   TRY(for_each_block_in_tree(backend, checkpoint.tree,
                              [&](BlockKind kind, const Pointer& block) -> Result<bool> {
@@ -120,9 +128,9 @@ Status UsageTable::rebuild(Backend& backend, Checkpoint& checkpoint) {
 }
 
 Status UsageTable::recover_snapshots(Backend& backend, const Checkpoint& checkpoint) {
-  const SnapshotTable found = TRY(search_for_snapshots(backend, segments_));
+  const FoundSnapshots found = TRY(search_for_snapshots(backend, segments_));
   SeenNodes seen;
-  for (auto at = found.rbegin(); at != found.rend(); ++at) {
+  for (auto at = found.snapshots.rbegin(); at != found.snapshots.rend(); ++at) {
     const Snapshot& snapshot = at->second;
     if (checkpoint.generation < at->first || snapshots_.contains(at->first) ||
         find_snapshot(snapshot.name) != nullptr) {
@@ -139,6 +147,10 @@ Status UsageTable::recover_snapshots(Backend& backend, const Checkpoint& checkpo
     } else {
       return held;
     }
+  }
+  // One that was released may come back, which costs only space.
+  for (const auto& [id, pin] : found.pins) {
+    if (snapshots_.contains(pin.base) && !pins_.contains(id)) set_pin(pin);
   }
   return {};
 }

@@ -8,6 +8,18 @@
 
 namespace bigdir {
 
+namespace {
+
+template <class ByGeneration>
+bool is_held_by_any(const Segment& segment, const ByGeneration& trees) {
+  if (segment.born == Generation{}) return false;
+  const auto first_since = trees.lower_bound(segment.born);
+  return first_since != trees.end() &&
+         (segment.live_bytes > 0 || first_since->first < segment.died);
+}
+
+}  // namespace
+
 bool Segment::is_past_grace(Time now, Duration grace) const {
   const int64_t seconds = std::chrono::ceil<std::chrono::seconds>(grace).count();
   return unneeded_since != 0 && (seconds == 0 || now.seconds - seconds > unneeded_since);
@@ -77,13 +89,31 @@ Status UsageTable::check_sizes(uint64_t segment_bytes) const {
 Status UsageTable::load_record(Key key, std::string_view value) {
   Decoder in(value);
   if (key == segment_key(key.offset)) {
-    if ((segments_[key.offset] = decode_segment(in)).serial == 0) in.fail();
+    const Segment& segment = segments_[key.offset] = decode_segment(in);
+    if (segment.serial == 0) in.fail();
+    if (in.remaining() > 0) adopted_[segment.serial] = {in.number(), in.number()};
+  } else if (key == pin_key(key.offset)) {
+    const Pin pin = decode_pin(key.offset, in);
+    if (pins_.emplace(pin.id, pin).second) ++pinned_[pin.base];
   } else if (const Generation generation{key.offset}; key == snapshot_key(generation)) {
     snapshots_[generation] = decode_snapshot(generation, in);
   } else {
     in.fail();
   }
   return in.done() ? Status() : damaged("usage table record");
+}
+
+std::string UsageTable::encode_record(Key key) const {
+  if (key.kind() == kPinRecord)
+    return pins_.contains(key.offset) ? encode_pin(pins_.at(key.offset)) : "";
+  if (key.kind() == kSnapshotRecord) {
+    const auto found = snapshots_.find(Generation{key.offset});
+    return found == snapshots_.end() ? "" : encode_snapshot(found->second);
+  }
+  const auto found = segments_.find(key.offset);
+  if (found == segments_.end()) return "";
+  const auto adopted = adopted_.find(found->second.serial);
+  return encode_segment(found->second, adopted == adopted_.end() ? nullptr : &adopted->second);
 }
 
 Result<Pointer> UsageTable::save(Backend& backend, Mirror streams, const Pointer& root,
@@ -98,6 +128,7 @@ Result<Pointer> UsageTable::save(Backend& backend, Mirror streams, const Pointer
     unsaved_.insert(segment_key(slot));
   }
   for (const auto& [generation, snapshot] : snapshots_) unsaved_.insert(snapshot_key(generation));
+  for (const auto& [id, pin] : pins_) unsaved_.insert(pin_key(id));
   return save_changes(backend, streams, {}, {}, node_bytes);
 }
 
@@ -106,14 +137,7 @@ Result<Pointer> UsageTable::save_changes(Backend& backend, Mirror streams, const
   ChangeSet changes;
   std::deque<std::string> values;
   for (const Key key : std::exchange(unsaved_, {})) {
-    std::string& value = values.emplace_back();
-    if (key.kind() == kSegmentRecord) {
-      if (const auto found = segments_.find(key.offset); found != segments_.end())
-        value = encode_segment(found->second);
-    } else if (const auto found = snapshots_.find(Generation{key.offset});
-               found != snapshots_.end()) {
-      value = encode_snapshot(found->second);
-    }
+    std::string& value = values.emplace_back(encode_record(key));
     *changes.emplace(key).first = {
         value.data(), static_cast<uint16_t>(value.size()),
         value.empty() ? KeyChange::State::kErased : KeyChange::State::kValue};
@@ -145,10 +169,16 @@ std::vector<Pointer> UsageTable::trees(const Checkpoint& present) const {
 }
 
 bool UsageTable::held_by_snapshot(const Segment& segment) const {
-  if (segment.born == Generation{}) return false;
-  const auto first_since = snapshots_.lower_bound(segment.born);
-  return first_since != snapshots_.end() &&
-         (segment.live_bytes > 0 || first_since->first < segment.died);
+  return is_held_by_any(segment, snapshots_);
+}
+
+bool UsageTable::held_by_pin(const Segment& segment) const {
+  return is_held_by_any(segment, pinned_);
+}
+
+Key UsageTable::key_of_page(SegmentId segment, Key owner) const {
+  const auto found = adopted_.find(segment.serial);
+  return found == adopted_.end() ? owner : found->second.apply(owner);
 }
 
 Result<Segment*> UsageTable::note(const WrittenSegment& written) {
@@ -172,6 +202,7 @@ Result<Segment*> UsageTable::holder_of(const Pointer& block) {
 }
 
 Status UsageTable::add(const Pointer& block, Generation now) {
+  if (is_inherited(block.segment)) return {};
   if (block.has_twin()) TRY(add(block.second_copy(), now));
   Segment& segment = *TRY(note({block.segment, block.end()}));
   segment.live_bytes += block.length;
@@ -181,6 +212,7 @@ Status UsageTable::add(const Pointer& block, Generation now) {
 }
 
 Status UsageTable::drop(const Pointer& block, Generation now) {
+  if (is_inherited(block.segment)) return {};
   if (block.has_twin()) TRY(drop(block.second_copy(), now));
   Segment& segment = *TRY(holder_of(block));
   if (segment.live_bytes < block.length)
@@ -192,6 +224,7 @@ Status UsageTable::drop(const Pointer& block, Generation now) {
 }
 
 Status UsageTable::keep(const WrittenSegment& written, Generation first, Generation last) {
+  if (is_inherited(written.segment)) return {};
   Segment& segment = *TRY(note(written));
   segment.born = segment.born == Generation{} ? first : std::min(segment.born, first);
   segment.died = std::max(segment.died, Generation{raw(last) + 1});
@@ -253,13 +286,40 @@ void UsageTable::add_snapshot(const Snapshot& snapshot) {
 }
 
 void UsageTable::remove_snapshot(Generation generation) {
-  snapshots_.erase(generation);
+  if (is_pinned(generation)) {
+    snapshots_.at(generation).name = std::string(kBasePrefix) + std::to_string(raw(generation));
+  } else {
+    snapshots_.erase(generation);
+  }
   unsaved_.insert(snapshot_key(generation));
+}
+
+void UsageTable::set_pin(const Pin& pin) {
+  if (pins_.insert_or_assign(pin.id, pin).second) ++pinned_[pin.base];
+  unsaved_.insert(pin_key(pin.id));
+  forget_census();  // It assumed that what moves in one tree moves in all.
+}
+
+void UsageTable::remove_pin(uint64_t id) {
+  const auto pin = pins_.extract(id);
+  if (pin.empty()) return;
+  unsaved_.insert(pin_key(id));
+  const Generation base = pin.mapped().base;
+  if (--pinned_[base] > 0) return;
+  pinned_.erase(base);
+  if (snapshots_.contains(base) && snapshots_.at(base).is_hidden()) remove_snapshot(base);
+}
+
+Status UsageTable::adopt(const WrittenSegment& written, Renumbering renumbering) {
+  TRY(note(written));
+  adopted_[written.segment.serial] = renumbering;
+  return {};
 }
 
 std::vector<SegmentId> UsageTable::retire(std::span<const std::optional<SegmentId>> open,
                                           uint64_t held_below, Time now, Duration grace) {
   std::vector<SegmentId> retired;
+  if (held_below == kHoldsAll) return retired;
   for (auto& [slot, segment] : segments_) {
     const SegmentId id{slot, segment.serial};
     if (segment.census_bytes == 0 && segment.died != segment.born) {
@@ -278,6 +338,7 @@ std::vector<SegmentId> UsageTable::retire(std::span<const std::optional<SegmentI
   }
   for (const SegmentId& id : retired) {
     segments_.erase(id.slot);
+    adopted_.erase(id.serial);
     unsaved_.insert(segment_key(id.slot));
   }
   return retired;

@@ -6,6 +6,7 @@
 #include <absl/container/flat_hash_set.h>
 #include <absl/functional/function_ref.h>
 
+#include <algorithm>
 #include <map>
 #include <span>
 #include <string>
@@ -15,6 +16,9 @@
 #include "engine/superblock.h"
 
 namespace bigdir {
+
+// As a limit below which serials are held: nothing at all is freed, not even after its grace.
+inline constexpr uint64_t kHoldsAll = ~uint64_t{0};
 
 struct Segment {
   uint64_t serial = 0;
@@ -36,7 +40,20 @@ struct Segment {
   bool is_past_grace(Time now, Duration grace) const;
 };
 
+// The pages of a segment that came from a clone name their owners by the clone's numbers.
+struct Renumbering {
+  uint64_t from = 0;  // The objects from this one on are now those from `to` on.
+  uint64_t to = 0;
+
+  Key apply(Key owner) const {
+    if (owner.object() < from) return owner;
+    return Key::of(owner.kind(), (owner.object() - from + to) & Key::kMaxObject, owner.offset);
+  }
+};
+
 inline constexpr size_t kMaxSnapshotNameBytes = 255;
+// A user cannot give a snapshot such a name.
+inline constexpr std::string_view kBasePrefix = "base of clones ";
 
 struct Snapshot {
   std::string name;
@@ -44,6 +61,22 @@ struct Snapshot {
   Checkpoint checkpoint;  // Without a usage table.
   Counters counters{};
   Timeline timeline{};
+
+  // Whether it is there only for its pins, and goes with the last.
+  bool is_hidden() const { return name.starts_with(kBasePrefix); }
+};
+
+inline uint64_t count_shown(std::span<const Snapshot> snapshots) {
+  return snapshots.size() - std::ranges::count_if(snapshots, &Snapshot::is_hidden);
+}
+
+// A clone's claim on a snapshot, whose blocks then stay exactly where they are.
+struct Pin {
+  uint64_t id = 0;
+  Generation base{};
+  Time created;
+  uint64_t merged_state = 0;  // The `state_digest` of the clone when it was last merged, or zero.
+  std::string location;
 };
 
 // The segments in use and the snapshots, as of a checkpoint. One thread at a time.
@@ -53,6 +86,10 @@ class UsageTable {
  public:
   using Segments = absl::btree_map<uint32_t, Segment>;       // By slot.
   using LiveBytes = absl::flat_hash_map<uint32_t, int64_t>;  // By slot.
+
+  UsageTable() = default;
+  // It keeps no count of the segments below `first_serial`, which are a parent's.
+  explicit UsageTable(uint64_t first_serial) : first_serial_(first_serial) {}
 
   // After damage it holds what could be read.
   Status load(Backend& backend, const Pointer& root);
@@ -69,7 +106,11 @@ class UsageTable {
   void store_anew() { is_stored_whole_ = false; }
   bool is_stored_whole() const { return is_stored_whole_; }
 
-  uint64_t memory_bytes() const { return segments_.size() * sizeof(Segments::value_type) * 5 / 4; }
+  uint64_t memory_bytes() const {
+    return (segments_.size() * sizeof(Segments::value_type) +
+            adopted_.size() * sizeof(decltype(adopted_)::value_type)) *
+           5 / 4;
+  }
   const Segments& segments() const { return segments_; }
   const std::map<Generation, Snapshot>& snapshots() const { return snapshots_; }
   // Oldest first.
@@ -78,6 +119,13 @@ class UsageTable {
   // The roots of the snapshots, oldest first, and then that of `present`.
   std::vector<Pointer> trees(const Checkpoint& present) const;
   bool held_by_snapshot(const Segment& segment) const;
+  bool is_inherited(SegmentId segment) const { return segment.serial < first_serial_; }
+  const std::map<uint64_t, Pin>& pins() const { return pins_; }
+  bool is_pinned(Generation snapshot) const { return pinned_.contains(snapshot); }
+  bool held_by_pin(const Segment& segment) const;
+  bool is_adopted(SegmentId segment) const { return adopted_.contains(segment.serial); }
+  // The key of a page that a scan of the segment has found with this owner.
+  Key key_of_page(SegmentId segment, Key owner) const;
 
   // Records that a segment exists, and is at least so long.
   Result<Segment*> note(const WrittenSegment& written);
@@ -100,7 +148,11 @@ class UsageTable {
 
   void mark_stuck(uint32_t slot) { segments_[slot].stuck = true; }
   void add_snapshot(const Snapshot& snapshot);
+  // One that is pinned is only hidden.
   void remove_snapshot(Generation generation);
+  void set_pin(const Pin& pin);
+  void remove_pin(uint64_t id);
+  Status adopt(const WrittenSegment& written, Renumbering renumbering);
 
   // Takes out, and returns, the segments that nothing has needed for `grace`, except the `open`.
   // Those with a serial below `held_below` count as needed, if they were until now.
@@ -112,6 +164,8 @@ class UsageTable {
   using SeenNodes = absl::flat_hash_set<std::pair<uint64_t, uint32_t>>;  // By serial and offset.
 
   Status load_record(Key key, std::string_view value);
+  // Empty if there is no such record.
+  std::string encode_record(Key key) const;
   Result<Pointer> save_changes(Backend& backend, Mirror streams, const Pointer& root,
                                std::span<const Key> touched, size_t node_bytes);
   // Call it for the newest snapshot first, so that nodes in `seen` can be skipped.
@@ -121,8 +175,12 @@ class UsageTable {
   Status add_own_node(const Pointer& node);
   Result<Segment*> holder_of(const Pointer& block);
 
+  uint64_t first_serial_ = 0;
   Segments segments_;
+  absl::btree_map<uint64_t, Renumbering> adopted_;  // By serial.
   std::map<Generation, Snapshot> snapshots_;
+  std::map<uint64_t, Pin> pins_;
+  std::map<Generation, uint64_t> pinned_;  // How many pins each has.
   absl::btree_set<Key> unsaved_;
   bool is_stored_whole_ = true;
 };

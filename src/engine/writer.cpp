@@ -102,6 +102,16 @@ Status Writer::compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on, bool
   return checkpointer_.jobs().run([this] { return erase_unused_space(); });
 }
 
+Status Writer::join_small_segments() {
+  TRY(checkpoint(/*seal_segments=*/true));
+  const Cleaner::Policy policy{.max_live_percent = 20,
+                               .min_gain_bytes = backend_.segment_bytes() / 4,
+                               .below_serial = slots_.next_serial()};
+  while (TRY(clean_once(policy))) {
+  }
+  return {};
+}
+
 // A slot that is reused still has the bytes of earlier segments beyond the end of its own.
 Status Writer::erase_unused_space() {
   const Lock lock(checkpointer_.mutex);

@@ -18,6 +18,12 @@ struct HeldState {
   Checkpointer::Hold hold;
 };
 
+// A clone's pin, and the superblock that the clone starts with but for its own identity.
+struct PinnedState {
+  Pin pin;
+  Superblock superblock;
+};
+
 // The parts of the engine that a read-only volume does without. Any thread may call.
 class Writer {
  public:
@@ -43,6 +49,8 @@ class Writer {
   // byte is left but in segments that snapshots hold, where moving would cost more than it frees.
   // With `recounts`, it also frees the blocks that damage had lost track of.
   Status compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on, bool recounts = true);
+  // Joins the segments that are so small or empty that at most a fifth of their cost is needed.
+  Status join_small_segments();
   // Counts the live bytes anew, unless the tree has damage. Writers wait.
   Status recount() EXCLUDES(checkpointer_.mutex);
   // See Mender::mend_all.
@@ -63,11 +71,21 @@ class Writer {
   Status roll_back(const std::string& name);
   std::vector<Snapshot> snapshots();
 
+  // Pins that snapshot, or the present if the name is empty. A pin that exists stays as it is.
+  Status add_pins(std::vector<Pin> pins, const std::string& snapshot);
+  Status remove_pins(std::vector<uint64_t> ids);
+  Result<std::optional<PinnedState>> pinned_state(uint64_t pin);
+  // Copies into a clone all that its trees have of its parent's, and drops the pins on them. It
+  // needs an engine without threads, and waits out no outage.
+  Status copy_inherited();
+
   // What is not yet written, and the reserve, count as used.
   Result<Space> space();
   void report(Stats& stats);
 
  private:
+  friend class Adoption;
+
   // Only a file's cap counts slots.
   uint64_t slot_cap_bytes() const { return context_.backend.traits().appends ? cap_bytes_ : 0; }
   void stop_threads();
@@ -91,6 +109,7 @@ class Writer {
   Mender mender_;
   Scheduler scheduler_;
   Admission admission_;
+  Checkpointer::Hold abandoned_;  // The hold of a merge that failed.
 };
 
 }  // namespace bigdir

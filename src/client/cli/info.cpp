@@ -1,3 +1,4 @@
+#include <absl/time/time.h>
 #include <fmt/core.h>
 
 #include "base/size.h"
@@ -10,14 +11,24 @@ namespace bigdir::cli {
 namespace {
 
 std::string summary_json(const VolumeSummary& volume) {
-  return json_line(JsonObject{{"inodes", volume.inodes},
-                              {"stored_bytes", volume.stored_bytes},
-                              {"cap_bytes", volume.cap_bytes == 0 ? Json() : volume.cap_bytes},
-                              {"compressed", volume.is_compressed},
-                              {"encrypted", volume.is_encrypted},
-                              {"snapshots", volume.snapshots},
-                              {"space_to_free", volume.has_space_to_free},
-                              {"format", volume.format}});
+  JsonArray clones;
+  for (const CloneSummary& clone : volume.clones) {
+    clones.emplace_back(JsonObject{{"id", clone.id},
+                                   {"location", clone.location},
+                                   {"created", clone.created.seconds},
+                                   {"merged", clone.is_merged}});
+  }
+  return json_line(
+      JsonObject{{"inodes", volume.inodes},
+                 {"stored_bytes", volume.stored_bytes},
+                 {"cap_bytes", volume.cap_bytes == 0 ? Json() : volume.cap_bytes},
+                 {"compressed", volume.is_compressed},
+                 {"encrypted", volume.is_encrypted},
+                 {"snapshots", volume.snapshots},
+                 {"space_to_free", volume.has_space_to_free},
+                 {"format", volume.format},
+                 {"parent", volume.parent.empty() ? Json() : Json(std::string_view(volume.parent))},
+                 {"clones", std::move(clones)}});
 }
 
 std::string summary_text(const VolumeSummary& volume) {
@@ -33,6 +44,17 @@ std::string summary_text(const VolumeSummary& volume) {
       volume.snapshots, volume.format);
 }
 
+std::string family_text(const VolumeSummary& volume) {
+  std::string text = volume.parent.empty() ? "" : "parent       " + one_line(volume.parent) + "\n";
+  for (const CloneSummary& clone : volume.clones) {
+    const std::string time = absl::FormatTime(
+        "%Y-%m-%dT%H:%M:%SZ", absl::FromUnixSeconds(clone.created.seconds), absl::UTCTimeZone());
+    text += fmt::format("clone        {} {} {}{}\n", clone.id, time, one_line(clone.location),
+                        clone.is_merged ? " (merged)" : "");
+  }
+  return text;
+}
+
 }  // namespace
 
 Status info_verb(Invocation& call) {
@@ -44,7 +66,7 @@ Status info_verb(Invocation& call) {
                   .example = "bigdir info data.bigdir"}));
   const LiveVolume found = TRY(find_volume(volume));
   const VolumeSummary summary = TRY(summarize_volume(found.source, TRY(open_for_reading(found))));
-  call.console.print(json ? summary_json(summary) : summary_text(summary));
+  call.console.print(json ? summary_json(summary) : summary_text(summary) + family_text(summary));
   return {};
 }
 

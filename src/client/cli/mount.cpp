@@ -25,6 +25,7 @@ For a volume:
   dirhash_min=SIZE    directories smaller than this are searched without an index
   dirhash_max=SIZE    memory for the indexes of all directories
   snapshot=NAME       that snapshot, read only, even beside the writer
+  branch              write to a new clone, and merge that at the end, beside other writers
   timeout=SECONDS     how long a caller waits for storage that keeps failing (120)
   lease=SECONDS       how long a silent writer elsewhere keeps the next one out (30)
   key_file=FILE       the key or passphrase of an encrypted volume

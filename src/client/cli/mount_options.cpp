@@ -9,6 +9,7 @@
 #include "base/machine.h"
 #include "base/mount_table.h"
 #include "base/text.h"
+#include "fs/source/clones.h"
 
 namespace bigdir::cli {
 namespace {
@@ -146,6 +147,9 @@ Result<MountOptions> parse_mount_options(const Source& source,
     if (is_fixed(option)) options.fuse.fixed.push_back(option);
   }
   if (options.source.read_only) options.fuse.kernel_flags.emplace_back("ro");
+  // Verbs find a volume's server by this name.
+  if (options.source.branch)
+    options.fuse.source_name = options.source.branch_location = new_branch_location(source);
   options.source.file_clock = options.fuse.writeback;
   options.fuse.memory_bytes = memory_budget(options.source, usable_memory_bytes());
   options.fuse.max_kernel_inodes = max_cached_inodes(options.fuse.memory_bytes);

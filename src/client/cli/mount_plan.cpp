@@ -123,7 +123,9 @@ Status serve_mount(const MountPlan& plan, absl::FunctionRef<Result<MountEnding>(
     on_ready();
   });
   // EBUSY: another mount got to the new volume first, and it is theirs now.
-  if (plan.is_new && !was_ready && outcome.code() != EBUSY) remove_source(plan.source);
+  // A branch cannot tell whether others have begun.
+  if (plan.is_new && !was_ready && outcome.code() != EBUSY && !plan.options.source.branch)
+    remove_source(plan.source);
   return outcome;
 }
 

@@ -99,6 +99,8 @@ Status compact_verb(Invocation& call);
 Status snapshot_verb(Invocation& call);
 Status diff_verb(Invocation& call);
 Status copy_verb(Invocation& call);
+Status clone_verb(Invocation& call);
+Status merge_verb(Invocation& call);
 Status check_verb(Invocation& call);
 Status salvage_verb(Invocation& call);
 
@@ -126,6 +128,8 @@ inline constexpr Verb kVerbs[] = {
     {"snapshot", snapshot_verb, "Create, list, delete or roll back to the snapshots of a volume"},
     {"diff", diff_verb, "List the paths that have changed since a snapshot"},
     {"copy", copy_verb, "Copy a whole volume, between files and buckets"},
+    {"clone", clone_verb, "Make a writable volume that shares the blocks of another"},
+    {"merge", merge_verb, "Apply the changes of a clone to its parent"},
     {"check", check_verb, "Verify all that a volume holds", kFsckExitCodes},
     {"salvage", salvage_verb, "Copy what can be read of a damaged volume to a new one",
      kFsckExitCodes},

@@ -72,6 +72,13 @@ struct BackendTraits {
   Duration timeout = std::chrono::minutes(2);
 };
 
+// Where a segment's bytes are, in terms that let the host or the service copy them.
+struct SegmentPlace {
+  std::string object;  // BUCKET/KEY, or else it is in a file:
+  int descriptor = -1;
+  uint64_t offset = 0;
+};
+
 constexpr bool is_lack_of_space(int code) {
   return code == ENOSPC || code == EDQUOT || code == EFBIG;
 }
@@ -128,6 +135,12 @@ class Backend {
   virtual void expect_no_reads(SegmentId /*segment*/, uint64_t /*offset*/, uint64_t /*length*/) {}
   // Nothing more will be written to this segment.
   virtual Status seal(SegmentId segment) = 0;
+  virtual SegmentPlace place_of(SegmentId /*segment*/) const { return {}; }
+  // Writes and seals a whole segment, whose bytes do not pass through this process. After an error
+  // it can still be written.
+  virtual Status copy_segment(const SegmentPlace& /*from*/, SegmentId /*to*/, uint64_t /*length*/) {
+    return Error(ENOTSUP);
+  }
   // Makes sealed segments durable and, if the backend appends, all the others.
   virtual Status sync() = 0;
   // No superblock refers to this segment any more.

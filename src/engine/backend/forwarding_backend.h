@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "engine/backend/backend.h"
 
 namespace bigdir {
@@ -36,6 +38,10 @@ class ForwardingBackend : public Backend {
     inner_.expect_no_reads(segment, offset, length);
   }
   Status seal(SegmentId segment) override { return inner_.seal(segment); }
+  SegmentPlace place_of(SegmentId segment) const override { return inner_.place_of(segment); }
+  Status copy_segment(const SegmentPlace& from, SegmentId to, uint64_t length) override {
+    return inner_.copy_segment(from, to, length);
+  }
   Status sync() override { return inner_.sync(); }
   Status remove(SegmentId segment) override { return inner_.remove(segment); }
   Status remove_all_but(std::span<const SegmentId> keep) override {
@@ -60,5 +66,10 @@ class ForwardingBackend : public Backend {
  private:
   Backend& inner_;
 };
+
+// For whatever wants to own a backend, when this one outlives it.
+inline std::unique_ptr<Backend> borrow(Backend& backend) {
+  return std::make_unique<ForwardingBackend>(backend);
+}
 
 }  // namespace bigdir

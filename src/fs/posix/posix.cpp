@@ -15,6 +15,10 @@ Result<std::unique_ptr<LocalFilesystem>> open_posix(std::unique_ptr<Store> store
   return filesystem;
 }
 
+void wrap_close(LocalFilesystem& fs, CloseWrapper wrapper) {
+  static_cast<posix::PosixFilesystem&>(fs).wrap_close(std::move(wrapper));
+}
+
 namespace posix {
 
 PosixFilesystem::PosixFilesystem(std::unique_ptr<Store> opened, const PosixOptions& options,
@@ -85,6 +89,11 @@ void PosixFilesystem::report(Stats& stats) {
 }
 
 Status PosixFilesystem::close() {
+  if (!close_wrapper_) return close_store();
+  return std::exchange(close_wrapper_, nullptr)([this] { return close_store(); });
+}
+
+Status PosixFilesystem::close_store() {
   store().begin_closing();
   reclaimer_.stop();
   reclaim_all_orphans();

@@ -32,4 +32,9 @@ Result<std::unique_ptr<LocalFilesystem>> open_posix(std::unique_ptr<Store> store
                                                     const PosixOptions& options,
                                                     Environment& environment);
 
+// Has `wrapper` run in place of `close`, which it must call. It is destroyed before `fs`, which is
+// from `open_posix`, so it may own a thread that uses that.
+using CloseWrapper = std::function<Status(absl::FunctionRef<Status()> close)>;
+void wrap_close(LocalFilesystem& fs, CloseWrapper wrapper);
+
 }  // namespace bigdir

@@ -32,6 +32,7 @@ class PosixFilesystem final : public LocalFilesystem {
   Status start();
   void report(Stats& stats) override;
   Status close() override;
+  void wrap_close(CloseWrapper wrapper) { close_wrapper_ = std::move(wrapper); }
 
   // lookup.cpp
   Result<Attr> lookup(const Caller& caller, Ino dir, std::string_view name) override;
@@ -102,6 +103,7 @@ class PosixFilesystem final : public LocalFilesystem {
   Result<Usage> usage_at(Ino ino) override;
 
  private:
+  friend class Batch;
   struct Removal;
   // The range of a file that a change stores. Without an offset, it is appended.
   struct Filled {
@@ -118,6 +120,7 @@ class PosixFilesystem final : public LocalFilesystem {
   }
 
   Status ensure_root();
+  Status close_store();
   // Loads the ledger and the quotas, and counts a store that has no totals.
   Status ensure_totals();
   Result<std::string> totals_xattr(const Caller& caller, Ino ino, std::string_view figure);
@@ -151,7 +154,9 @@ class PosixFilesystem final : public LocalFilesystem {
   State state_;
   const PosixOptions options_;
   const Traits traits_;
-  Reclaimer reclaimer_;  // Last, since its thread uses the others.
+  // Last, since their threads use the others.
+  Reclaimer reclaimer_;
+  CloseWrapper close_wrapper_;
 };
 
 }  // namespace bigdir::posix

@@ -1,5 +1,6 @@
 #include "fs/posix/quotas.h"
 
+#include "fs/posix/batch.h"
 #include "fs/posix/rules.h"
 
 namespace bigdir::posix {
@@ -101,6 +102,7 @@ Result<Usage> Quotas::room_in(ReadTransaction& tx, Ino dir) {
 }
 
 Status Quotas::check_room(ReadTransaction& tx, Ino dir, uint64_t bytes, uint64_t inodes) {
+  if (Batch::current() != nullptr) return {};
   const Usage room = TRY(room_in(tx, dir));
   return bytes > room.free_bytes || inodes > room.free_inodes ? Error(EDQUOT) : Status();
 }
@@ -117,6 +119,7 @@ Status Quotas::check_write(ReadTransaction& tx, const Inode& file, uint64_t offs
 }
 
 Status Quotas::check_move(ReadTransaction& tx, Ino from_dir, Ino to_dir) {
+  if (Batch::current() != nullptr) return {};
   const Account* from = TRY(account_for(tx, from_dir));
   return from == TRY(account_for(tx, to_dir)) ? Status() : Error(EXDEV);
 }

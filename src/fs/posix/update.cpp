@@ -1,5 +1,6 @@
 #include "fs/posix/update.h"
 
+#include "fs/posix/batch.h"
 #include "fs/posix/rules.h"
 
 namespace bigdir::posix {
@@ -172,7 +173,8 @@ void Update::record(Change change) {
 void Update::finish() {
   state_.feed.note_update();
   if (!changes_.empty()) {
-    state_.feed.raise({caller_.client, changes_});
+    Batch* const batch = Batch::current();
+    batch != nullptr ? batch->withhold(changes_) : state_.feed.raise({caller_.client, changes_});
     changes_.clear();
     names_.clear();
   }

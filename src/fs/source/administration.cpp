@@ -5,9 +5,27 @@
 #include "engine/engine.h"
 #include "fs/posix/posix.h"
 #include "fs/source/volumes.h"
+#include "fs/volume/clone/clones.h"
 #include "fs/volume/restore.h"
 
 namespace bigdir {
+
+namespace {
+
+Result<std::vector<CloneSummary>> list_clones(Backend& backend) {
+  std::vector<CloneSummary> clones;
+  const Result<Recovered> recovered = read_usage_table(backend);
+  if (recovered.is(Error::kDamage)) return clones;  // Opening has said so.
+  if (!recovered.ok()) return recovered.error();
+  for (const auto& [id, pin] : recovered->usage_table.pins()) {
+    clones.push_back({cloning::id_of_pin(id), cloning::place_named_by(pin.location), pin.created,
+                      pin.merged_state != 0});
+  }
+  std::ranges::sort(clones, {}, &CloneSummary::created);
+  return clones;
+}
+
+}  // namespace
 
 Result<VolumeSummary> summarize_volume(const Source& source, std::unique_ptr<Backend> opened) {
   const SourceOptions options{.read_only = true};
@@ -23,7 +41,9 @@ Result<VolumeSummary> summarize_volume(const Source& source, std::unique_ptr<Bac
                         .cap_bytes = superblock.cap_bytes,
                         .inodes = usage.inodes - usage.free_inodes,
                         .stored_bytes = usage.total_bytes,
-                        .snapshots = volume->engine().snapshots().size()};
+                        .snapshots = count_shown(volume->engine().snapshots()),
+                        .parent = cloning::place_named_by(superblock.parent.location)};
+  summary.clones = TRY(list_clones(backend));
   TRY(volume->view([&](ReadTransaction& tx) -> Status {
     summary.has_space_to_free = TRY(tx.next_orphan(kNoIno)) != kNoIno;
     return {};

@@ -6,6 +6,13 @@
 // Work on a whole volume that is not mounted for writing.
 namespace bigdir {
 
+struct CloneSummary {
+  std::string id;
+  std::string location;
+  Time created;
+  bool is_merged = false;
+};
+
 struct VolumeSummary {
   uint32_t format = 0;
   bool is_compressed = false;
@@ -14,7 +21,9 @@ struct VolumeSummary {
   uint64_t inodes = 0;
   uint64_t stored_bytes = 0;  // What its file takes of the host's disk, or its objects of a bucket.
   uint64_t snapshots = 0;
-  bool has_space_to_free = false;  // Removed files still count among the others.
+  bool has_space_to_free = false;    // Removed files still count among the others.
+  std::string parent;                // Empty unless it is a clone.
+  std::vector<CloneSummary> clones;  // Oldest first.
 };
 
 // `opened` is that source, open for reading.

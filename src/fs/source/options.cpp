@@ -101,6 +101,7 @@ constexpr OptionRule kOptionRules[] = {
     {"dirhash_min", kForVolumes, set_size<&SourceOptions::dirhash_min_bytes, 0>},
     {"dirhash_max", kForVolumes, set_size<&SourceOptions::dirhash_max_bytes, 0>},
     {"snapshot", kForVolumes, set_snapshot},
+    {"branch", kForVolumes, set_switch<&SourceOptions::branch, true>},
     {"lease", kForVolumes, set_seconds<&SourceOptions::lease, false>},
     {"grace", kForVolumes, set_seconds<&SourceOptions::grace, true>},
     {"encrypt", kForVolumes, set_switch<&SourceOptions::encrypt, true>},

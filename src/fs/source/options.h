@@ -28,6 +28,8 @@ struct SourceOptions {
   std::optional<uint64_t> dirhash_min_bytes;
   std::optional<uint64_t> dirhash_max_bytes;
   std::string snapshot;
+  bool branch = false;
+  std::string branch_location;  // Not an option. If it is empty, a new one is chosen.
   // These three are not options: a mount sets them. A verb sees one state of a bucket throughout.
   bool mounted = false;
   bool follow = false;

@@ -11,6 +11,7 @@
 #include "fs/proxy/proxy.h"
 #include "fs/ram/memory_store.h"
 #include "fs/source/keys.h"
+#include "fs/source/site.h"
 #include "fs/source/volumes.h"
 
 namespace bigdir {
@@ -126,10 +127,16 @@ Result<FilesystemParts> open_source(const Source& source, const SourceOptions& o
 }
 
 Result<OpenedVolume> open_volume_source(const Source& source, const SourceOptions& options) {
+  const auto add_rules = [&](std::unique_ptr<Store> store) {
+    return with_posix_rules(std::move(store), options);
+  };
+  if (!options.read_only && options.snapshot.empty())
+    return open_for_writing(source, options, add_rules);
+  if (options.branch) return Error(EINVAL, "option 'branch' is for writing");
   std::unique_ptr<Volume> store = TRY(open_volume_store(source, options));
   Volume& volume = *store;
-  return OpenedVolume{TRY(with_posix_rules(std::move(store), options)), volume.snapshots(),
-                      volume.maintenance(), volume};
+  return OpenedVolume{TRY(add_rules(std::move(store))), volume.snapshots(), volume.maintenance(),
+                      volume};
 }
 
 }  // namespace bigdir

@@ -9,11 +9,12 @@
 #include "base/size.h"
 #include "engine/backend/cache/caching_backend.h"
 #include "engine/backend/file/file_backend.h"
-#include "engine/backend/forwarding_backend.h"
+#include "engine/backend/fixed_state_backend.h"
 #include "engine/backend/s3/bucket_backend.h"
 #include "engine/displacement.h"
 #include "engine/encryption.h"
 #include "fs/source/keys.h"
+#include "fs/source/site.h"
 
 namespace bigdir {
 namespace {
@@ -81,21 +82,6 @@ CacheOptions cache_options(const Source& source, const SourceOptions& options) {
           }};
 }
 
-// Shows the state that another opening saw, or that a writer holds.
-class FixedStateBackend final : public ForwardingBackend {
- public:
-  FixedStateBackend(std::unique_ptr<Backend> stored, std::string superblock)
-      : ForwardingBackend(*stored),
-        stored_(std::move(stored)),
-        superblock_(std::move(superblock)) {}
-
-  Result<std::string> read_superblock() override { return superblock_; }
-
- private:
-  const std::unique_ptr<Backend> stored_;
-  const std::string superblock_;
-};
-
 // The superblock inside an envelope is checked when the volume is opened.
 Status check_stored_superblock(std::string_view stored) {
   return is_envelope(stored) ? Status() : check_writable_superblock(stored);
@@ -161,14 +147,20 @@ Result<std::unique_ptr<Backend>> open_storage(const Source& source, const Source
   }
 }
 
-Result<std::unique_ptr<Backend>> open_backend(const Source& source, const SourceOptions& options,
-                                              OpenMode mode) {
+Result<std::unique_ptr<Backend>> open_without_parent(const Source& source,
+                                                     const SourceOptions& options, OpenMode mode) {
   auto backend = TRY(unlock(TRY(open_storage(source, options, mode)), source, options));
   if (!source.in_bucket())
     backend = TRY(allow_for_displacement(std::move(backend), mode, Environment::system()));
   if (options.cache.empty()) return backend;
   // Up here it can read the UUID, and segments are still as they are stored.
   return with_disk_cache(std::move(backend), cache_options(source, options));
+}
+
+Result<std::unique_ptr<Backend>> open_backend(const Source& source, const SourceOptions& options,
+                                              OpenMode mode) {
+  return add_ancestors(*make_site(options, /*caches=*/true),
+                       TRY(open_without_parent(source, options, mode)), site_location(source));
 }
 
 Result<std::unique_ptr<Backend>> create_backend(const Source& source,

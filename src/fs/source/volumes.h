@@ -12,6 +12,9 @@ namespace bigdir {
 
 Result<std::unique_ptr<Backend>> open_backend(const Source& source, const SourceOptions& options,
                                               OpenMode mode);
+// The same, but a clone lacks the blocks of its parent.
+Result<std::unique_ptr<Backend>> open_without_parent(const Source& source,
+                                                     const SourceOptions& options, OpenMode mode);
 // The same as it is stored, which takes no key.
 Result<std::unique_ptr<Backend>> open_storage(const Source& source, const SourceOptions& options,
                                               OpenMode mode);

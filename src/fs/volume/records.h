@@ -67,7 +67,7 @@ constexpr Position end_position(const Inode& dir) { return Position{raw(dir.next
 constexpr Position next_position(Position position) { return Position{raw(position) + 1}; }
 
 // The meaning of the engine's counters.
-enum Counter : uint8_t { kNextIno, kInodeCount, kHashKey, kHoldsXattrs };
+enum Counter : uint8_t { kNextIno, kInodeCount, kHashKey, kHoldsXattrs, kHasMerged };
 
 constexpr bool has_sound_counters(const Counters& counters) {
   return counters[kNextIno] != 0 && counters[kNextIno] < kInoLimit / 2;

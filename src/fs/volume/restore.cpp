@@ -24,10 +24,6 @@ namespace {
 constexpr size_t kMaxGuidingPaths = 1'000'000;
 constexpr size_t kNamesPerListing = 64;
 
-std::unique_ptr<Backend> borrow(Backend& backend) {
-  return std::make_unique<ForwardingBackend>(backend);
-}
-
 using PathSet = absl::btree_set<std::string>;
 
 Result<Attr> look_up(Filesystem& fs, std::span<const std::string_view> names) {

@@ -10,6 +10,7 @@
 #include "base/size.h"
 #include "engine/encryption.h"
 #include "engine/sharing.h"
+#include "fs/volume/gate.h"
 #include "fs/volume/transaction.h"
 
 namespace bigdir {
@@ -82,6 +83,7 @@ bool suits_snapshot_name(char c) {
 std::vector<SnapshotInfo> describe_snapshots(const UsageTable& usage_table) {
   std::vector<SnapshotInfo> list;
   for (Snapshot& snapshot : usage_table.list_snapshots()) {
+    if (snapshot.is_hidden()) continue;
     std::ranges::replace_if(snapshot.name, std::not_fn(suits_snapshot_name), '?');
     list.push_back({std::move(snapshot.name), snapshot.created});
   }
@@ -103,12 +105,14 @@ class EngineVolume final : public Volume, private Snapshots, private Maintenance
 
   Status run_view(ReadBody body) override {
     if (engine_ == nullptr) return Error(EBADF, "the volume is closed");
+    TRY(gate_.pass_view());
     return VolumeTransaction(*engine_, *name_index_, holds_xattrs_).view(body);
   }
 
   Status run_update(WriteBody body) override {
     if (engine_ == nullptr) return Error(EBADF, "the volume is closed");
-    return VolumeTransaction(*engine_, *name_index_, holds_xattrs_).update(body);
+    return gate_.pass_update(
+        [&] { return VolumeTransaction(*engine_, *name_index_, holds_xattrs_).update(body); });
   }
 
   Status read_located(const Locator& locator, std::span<char> into) override {
@@ -142,6 +146,7 @@ class EngineVolume final : public Volume, private Snapshots, private Maintenance
   bool holds_xattrs() const override { return holds_xattrs_; }
   uint32_t generation() const override { return generation_; }
   Engine& engine() override { return *engine_; }
+  Gate& gate() override { return gate_; }
 
   Result<Usage> usage() override {
     // There is no limit on inodes but space.
@@ -194,15 +199,17 @@ class EngineVolume final : public Volume, private Snapshots, private Maintenance
 
   Status create(const std::string& name) override {
     Writer* const writer = TRY(snapshot_writer());
-    if (std::ranges::all_of(name, suits_snapshot_name)) return writer->create_snapshot(name);
+    if (std::ranges::all_of(name, suits_snapshot_name))
+      return gate_.pass_update([&] { return writer->create_snapshot(name); });
     return Error(EINVAL, "a snapshot's name can have only A-Z, a-z, 0-9 and . _ - + : @");
   }
   Status remove(const std::string& name) override {
-    return TRY(snapshot_writer())->delete_snapshot(name);
+    Writer* const writer = TRY(snapshot_writer());
+    return gate_.pass_update([&] { return writer->delete_snapshot(name); });
   }
   Result<std::vector<SnapshotInfo>> list() override { return list_snapshots(engine_->backend()); }
   Result<std::vector<SnapshotInfo>> measure() override {
-    const HeldState held = read_only_ ? HeldState() : TRY(engine_->writer()->hold());
+    const HeldState held = read_only_ ? HeldState() : TRY(hold_between_merges());
     return measure_snapshots(engine_->backend());
   }
 
@@ -211,9 +218,18 @@ class EngineVolume final : public Volume, private Snapshots, private Maintenance
     return Error(EROFS, "it is open only for reading");
   }
 
+  Result<HeldState> hold_between_merges() {
+    HeldState state;
+    TRY(gate_.pass_update([&]() -> Status {
+      state = TRY(engine_->writer()->hold());
+      return {};
+    }));
+    return state;
+  }
+
   Status hold(absl::FunctionRef<Status(std::string_view superblock)> use) override {
     Writer& holder = *TRY(writer());
-    HeldState state = TRY(holder.hold());
+    HeldState state = TRY(hold_between_merges());
     Status used = use(encode_superblock(state.superblock));
     state = {};
     holder.wake();
@@ -238,6 +254,7 @@ class EngineVolume final : public Volume, private Snapshots, private Maintenance
   const bool read_only_;
   const uint32_t generation_;
   std::atomic<bool> holds_xattrs_;
+  Gate gate_;
 };
 
 }  // namespace
@@ -299,7 +316,11 @@ Result<std::vector<SnapshotInfo>> measure_snapshots(Backend& backend) {
       continue;
     }
     const std::vector<uint64_t> bytes = TRY(std::move(counted));
-    for (size_t i = 0; i < list.size(); ++i) list[i].exclusive_bytes = bytes[i];
+    auto shown = list.begin();
+    for (size_t i = 0; const auto& [generation, snapshot] : recovered.usage_table.snapshots()) {
+      if (!snapshot.is_hidden()) shown++->exclusive_bytes = bytes[i];
+      ++i;
+    }
     return list;
   }
 }

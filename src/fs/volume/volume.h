@@ -12,6 +12,7 @@
 namespace bigdir {
 
 class Engine;
+class Gate;
 
 inline constexpr uint64_t kMinCapBytes = 8 * kMiB;
 inline constexpr uint64_t kMinMemoryBytes = 16 * kMiB;
@@ -72,10 +73,11 @@ class Volume : public Store {
  public:
   // Does the background work that is due, for a volume without threads.
   virtual void run_background_work() = 0;
-  // These three are valid until `close`.
+  // These four are valid until `close`.
   virtual Snapshots& snapshots() = 0;
   virtual Maintenance& maintenance() = 0;
   virtual Engine& engine() = 0;
+  virtual Gate& gate() = 0;
 };
 
 // Writes an empty volume, without even a root directory, to a backend that was just created.

@@ -4,8 +4,11 @@
 
 namespace bigdir {
 
-// Lets a thread sleep until a local file is written, by this machine's programs or its file
-// servers.
+// Any filesystem that is not known to be local is taken for a shared one.
+bool is_on_shared_filesystem(int fd);
+
+// Lets a thread sleep until a local file is written or touched, by this machine's programs or its
+// file servers.
 class ChangeWatch {
  public:
   explicit ChangeWatch(int file);

@@ -17,6 +17,11 @@ class Disk {
   virtual Result<size_t> read(uint64_t offset, std::span<char> into) = 0;
   virtual Status write(uint64_t offset, std::string_view bytes) = 0;
   virtual Status sync() = 0;
+  // These two let the host copy between its files, and share their blocks if it can.
+  virtual int descriptor() const { return -1; }
+  virtual Status copy(const SegmentPlace& /*from*/, uint64_t /*offset*/, uint64_t /*length*/) {
+    return Error(ENOTSUP);
+  }
   // A hint that synced bytes need not stay in memory.
   virtual void uncache(uint64_t /*offset*/, uint64_t /*length*/) {}
 

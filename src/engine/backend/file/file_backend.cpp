@@ -126,6 +126,16 @@ class FileBackend final : public Backend {
 
   Status seal(SegmentId /*segment*/) override { return {}; }
 
+  SegmentPlace place_of(SegmentId segment) const override {
+    return {.descriptor = disk_->descriptor(), .offset = start_of(segment.slot)};
+  }
+
+  Status copy_segment(const SegmentPlace& from, SegmentId to, uint64_t length) override {
+    if (from.descriptor < 0) return Error(ENOTSUP);
+    TRY(check_lease());
+    return disk_->copy(from, start_of(to.slot), length);
+  }
+
   Status sync() override {
     ++syncs_;
     const Stretches unwanted = [this] {

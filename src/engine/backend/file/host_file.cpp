@@ -1,7 +1,6 @@
 #include "engine/backend/file/host_file.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/vfs.h>
@@ -36,19 +35,6 @@ Status sync_directory_of(const std::string& path) {
   // A directory may be writable without being readable, and not every filesystem can sync one.
   if (fd.valid() && ::fsync(fd.get()) != 0 && errno != EINVAL) return Error::from_errno("sync");
   return {};
-}
-
-// Any filesystem that is not known to be local is taken for a shared one.
-bool is_on_shared_filesystem(int fd) {
-  constexpr uint32_t kZfs = 0x2fc12fc1;
-  constexpr uint32_t kBcachefs = 0xca451a4e;
-  constexpr uint32_t kExfat = 0x2011bab0;
-  constexpr auto kLocal = std::to_array<uint32_t>(
-      {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC, TMPFS_MAGIC,
-       RAMFS_MAGIC, OVERLAYFS_SUPER_MAGIC, MSDOS_SUPER_MAGIC, kZfs, kBcachefs, kExfat});
-  struct statfs status{};
-  return ::fstatfs(fd, &status) != 0 ||
-         std::ranges::find(kLocal, static_cast<uint32_t>(status.f_type)) == kLocal.end();
 }
 
 // The same file again, with O_DIRECT if the host has that.
@@ -108,6 +94,21 @@ class HostFile final : public Disk {
       // leaves errors for the sync to report.
       ::sync_file_range(fd_->get(), static_cast<off_t>(offset), static_cast<off_t>(bytes.size()),
                         SYNC_FILE_RANGE_WRITE);
+    }
+    return {};
+  }
+
+  int descriptor() const override { return fd_->get(); }
+
+  Status copy(const SegmentPlace& from, uint64_t offset, uint64_t length) override {
+    const BlockingScope blocking;
+    auto source = static_cast<off_t>(from.offset);
+    auto target = static_cast<off_t>(offset);
+    while (length > 0) {
+      const ssize_t count = TEMP_FAILURE_RETRY(
+          ::copy_file_range(from.descriptor, &source, fd_->get(), &target, length, 0));
+      if (count <= 0) return count < 0 ? Error::from_errno("copy") : Error(EIO);
+      length -= count;
     }
     return {};
   }

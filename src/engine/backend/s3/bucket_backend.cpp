@@ -147,6 +147,17 @@ class BucketBackend final : public Backend {
     return as_storage_error(uploads_->seal(segment.serial));
   }
 
+  SegmentPlace place_of(SegmentId segment) const override {
+    return {.object = client_->path_of(segment_name(volume_id_, segment.serial))};
+  }
+
+  Status copy_segment(const SegmentPlace& from, SegmentId to, uint64_t /*length*/) override {
+    if (from.object.empty()) return Error(ENOTSUP);
+    TRY(check_writable());
+    TRY(lease_->renew_if_lapsed());
+    return client_->copy(from.object, segment_name(volume_id_, to.serial));
+  }
+
   Status sync() override {
     TRY(check_writable());
     TRY(as_storage_error(uploads_->wait()));

@@ -230,6 +230,16 @@ Result<Version> Client::put(const std::string& name, std::string_view bytes,
                                                        : outcome.error();
 }
 
+Status Client::copy(const std::string& from_path, const std::string& name) {
+  HttpRequest request = request_for("PUT", name);
+  request.headers["x-amz-copy-source"] = "/" + encode_path(from_path);
+  // A store that ignores the header has made an empty object.
+  const auto read = [](HttpReply& reply) {
+    return reply.body.find("</CopyObjectResult>") == std::string::npos ? Error(ENOTSUP) : Status();
+  };
+  return send_with_retries({std::move(request), puts_, read}, full_deadline());
+}
+
 Status Client::remove(const std::string& name, const Deadline& deadline) {
   const Status outcome = send_with_retries(
       {request_for("DELETE", name), deletes_, [](HttpReply&) { return Status(); }}, deadline);

@@ -48,6 +48,11 @@ class Client {
   // repeatedly has a `limiter`, and caches are told not to keep it.
   Result<Version> put(const std::string& name, std::string_view bytes, const Version& replaced,
                       const Deadline& deadline, RateLimiter* limiter = nullptr);
+  // Has the service copy an object of any bucket, which is named as by `path_of`.
+  Status copy(const std::string& from_path, const std::string& name);
+  std::string path_of(const std::string& name) const {
+    return connection_.address.bucket + "/" + connection_.address.prefix + name;
+  }
   // Whether conditions give an ETag as it came, which is the default, or without its quotes.
   void quote_etags(bool quotes) { quotes_etags_ = quotes; }
   // Succeeds if it is not there.
@@ -120,6 +125,8 @@ class Client {
   std::atomic<uint64_t> received_bytes_ = 0;
   std::atomic<uint64_t> sent_bytes_ = 0;
 };
+
+inline constexpr char kProbeName[] = "bigdir.probe";
 
 struct ConditionSupport {
   // Some stores, such as older releases of MinIO, let If-Match pass where there is no object.

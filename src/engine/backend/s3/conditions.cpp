@@ -5,7 +5,6 @@
 namespace bigdir::s3 {
 namespace {
 
-constexpr char kProbeName[] = "bigdir.probe";
 constexpr std::string_view kProbeText = "Shows that this store honours conditional writes.\n";
 
 Result<ConditionSupport> probe(Client& client, uint64_t nonce) {

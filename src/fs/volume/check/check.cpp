@@ -29,7 +29,7 @@ Result<Report> check_volume(Backend& stored, const Progress& progress) {
   RecoveredVolume volume(backend);
   const Recovered recovered = TRY(volume.recover());
   const std::vector<Snapshot> snapshots = recovered.usage_table.list_snapshots();
-  Report report{.snapshots = snapshots.size()};
+  Report report{.snapshots = count_shown(snapshots)};
   add_notes(backend, recovered.superblock, report);
 
   View present = volume.present();

@@ -85,8 +85,7 @@ class FileCheck {
     for (View::Cursor at = view_.all_of(RecordKind::kPage, file.ino()); at.valid(); at.next()) {
       meter_.count_work();
       pages += page_count(at.key());
-      const Result<StoredPage> page =
-          decode_page(view_.backend(), at.key(), at.value(), file.attr.size);
+      const Result<StoredPage> page = decode_page(view_, at.key(), at.value(), file.attr.size);
       if (!page.ok()) {
         findings_.add(file.ino(), page.error().message());
       } else if (is_extent(at.key()) && overlaps_pages(at.key())) {

@@ -166,7 +166,7 @@ class Salvage {
     for (View::Cursor at = view_.all_of(RecordKind::kPage, attr.ino); at.valid();) {
       for (pages.clear(); at.valid() && pages.size() < kPagesPerBatch; at.next()) {
         meter_.count_work();
-        const auto page = decode_page(view_.backend(), at.key(), at.value(), attr.size);
+        const auto page = decode_page(view_, at.key(), at.value(), attr.size);
         if (!page.ok()) continue;
         pages.push_back(*page);
         found += page_count(page->key);

@@ -33,6 +33,8 @@ Status Search::visit_segments(std::span<const WrittenSegment> segments, BlockKin
   std::string scratch;
   const Cipher* cipher = backend_.cipher();
   for (const WrittenSegment& written : segments) {
+    // Its nodes and its log are those of a clone.
+    if (kind != BlockKind::kPage && recovered_.usage_table.is_adopted(written.segment)) continue;
     // In a slot whose segment has an unknown length, nodes that do not follow on from those before
     // them are what an earlier segment left behind.
     const bool may_have_tail = kind == BlockKind::kNode && !recovered_.usage_table_is_whole &&
@@ -45,8 +47,11 @@ Status Search::visit_segments(std::span<const WrittenSegment> segments, BlockKin
       if (found.kind != kind || (kind == BlockKind::kNode && !seems_whole(found))) return {};
       const Pointer pointer{written.segment, found.offset, found.length,
                             block_checksum(found.stored(), cipher)};
-      const Result<Block> block = decode_block(pointer, found.stored(), kind, cipher, scratch);
-      return block.ok() ? visit(pointer, *block) : Status();
+      Result<Block> block = decode_block(pointer, found.stored(), kind, cipher, scratch);
+      if (!block.ok()) return {};
+      if (kind == BlockKind::kPage)
+        block->owner = recovered_.usage_table.key_of_page(written.segment, block->owner);
+      return visit(pointer, *block);
     }));
   }
   return {};

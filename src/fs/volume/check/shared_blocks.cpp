@@ -7,6 +7,7 @@
 namespace bigdir::check {
 
 bool is_covered(const UsageTable& usage_table, const Pointer& block, Generation generation) {
+  if (usage_table.is_inherited(block.segment)) return true;
   return std::ranges::all_of(Copies(block), [&](const Pointer& copy) {
     const auto found = usage_table.segments().find(copy.segment.slot);
     if (found == usage_table.segments().end()) return false;

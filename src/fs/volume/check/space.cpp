@@ -63,7 +63,7 @@ class SpaceCheck {
   }
 
   void count(const Pointer& block) {
-    if (usage_table_ == nullptr) return;
+    if (usage_table_ == nullptr || usage_table_->is_inherited(block.segment)) return;
     if (!is_covered(*usage_table_, block, view_.checkpoint().generation)) {
       ++strays_;
       return;

@@ -45,7 +45,8 @@ size_t stored_together(std::span<const StoredPage> pages) {
 
 Result<std::string_view> payload_of(const StoredPage& page, const Result<Block>& block) {
   if (!block.ok()) return block.error();
-  if (block->owner != page.key) return damaged("page: it belongs elsewhere");
+  if ((page.may_name_another ? page.key.at(block->owner.offset) : block->owner) != page.key)
+    return damaged("page: it belongs elsewhere");
   if (block->payload.size() > page.end() - page.offset()) return damaged("page: it is too long");
   if (is_extent(page.key) && block->payload.size() != kExtentBytes)
     return damaged("extent: it is too short");
@@ -54,12 +55,12 @@ Result<std::string_view> payload_of(const StoredPage& page, const Result<Block>&
 
 }  // namespace
 
-Result<StoredPage> decode_page(const Backend& backend, Key key, std::string_view value,
+Result<StoredPage> decode_page(const View& view, Key key, std::string_view value,
                                uint64_t file_bytes) {
   if (!lies_within(key, file_bytes)) return damaged("page: it lies beyond the end of the file");
   const Pointer pointer = TRY(parse_pointer(value));
-  TRY(check_pointer(backend, pointer));
-  return StoredPage{key, pointer, file_bytes};
+  TRY(check_pointer(view.backend(), pointer));
+  return StoredPage{key, pointer, file_bytes, view.counters()[kHasMerged] != 0};
 }
 
 Status read_stored_pages(

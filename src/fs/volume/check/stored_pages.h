@@ -5,6 +5,7 @@
 #include <span>
 
 #include "fs/volume/check/findings.h"
+#include "fs/volume/check/view.h"
 
 namespace bigdir::check {
 
@@ -13,6 +14,7 @@ struct StoredPage {
   Key key;
   Pointer pointer;
   uint64_t file_bytes = 0;
+  bool may_name_another = false;  // A page from a clone names its file by the number there.
 
   Ino ino() const { return Ino{key.object()}; }
   uint64_t offset() const { return first_page(key) * kPageBytes; }
@@ -29,7 +31,7 @@ constexpr bool lies_within(Key key, uint64_t file_bytes) {
 }
 
 // The page that a record stands for, in a file of `file_bytes`.
-Result<StoredPage> decode_page(const Backend& backend, Key key, std::string_view value,
+Result<StoredPage> decode_page(const View& view, Key key, std::string_view value,
                                uint64_t file_bytes);
 
 // Reads and verifies pages, with one request for those that are stored together. Those that are

@@ -81,6 +81,34 @@ class RealService(unittest.TestCase):
         self.assertEqual(ran.returncode, 0, ran.stdout + ran.stderr)
         self.assertIn("/RealBucket", ran.stdout)
 
+    def test_merges_run_side_by_side_and_the_service_copies_the_data(self) -> None:
+        source = self.dir / "source"
+        source.mkdir()
+        contents = random.Random(1).randbytes(4 << 20)
+        (source / "file").write_bytes(contents)
+        self.succeed("create", self.volume)
+
+        def branch(name: str) -> None:
+            self.succeed("clone", self.volume, f"{self.volume}/{name}")
+            self.succeed("import", source, f"{self.volume}/{name}:/{name}")
+
+        def merge(name: str) -> None:
+            self.succeed("merge", "--delete", f"{self.volume}/{name}", self.volume)
+
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(branch, "abc"))
+            before = self.proxy.body_bytes
+            list(pool.map(merge, "ab"))
+        mounted = self.mount(self.volume)
+        merge("c")
+        self.assertLess(self.proxy.body_bytes - before, len(contents))
+        for name in "abc":
+            self.assertEqual((mounted / name / "file").read_bytes(), contents)
+        self.succeed("umount", mounted)
+        self.succeed("check", self.volume)
+        listing = f"{rig.BUCKET}?list-type=2&prefix={self.dir.name}%2Fa%2F"
+        self.assertNotIn("bigdir.", self.service.request("GET", listing)[1])
+
     def test_a_follower_is_within_ten_seconds_despite_the_kernels_caches(self) -> None:
         writer = self.mount(self.volume)
         for name in ("grows", "keeps_its_times", "goes"):

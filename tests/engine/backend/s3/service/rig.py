@@ -198,6 +198,7 @@ class Proxy(socketserver.ThreadingTCPServer):
         self.delay = 0.0
         self.fault: Callable[[], Fault] = lambda: "none"
         self.counts: Counter[str] = Counter()
+        self.body_bytes = 0  # In both directions. Those of replies include their headers.
         self.counting = threading.Lock()
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
@@ -236,6 +237,7 @@ class _Relay(socketserver.StreamRequestHandler):
         fault = self.server.fault()
         with self.server.counting:
             self.server.counts.update([head.split()[0].decode(), fault])
+            self.server.body_bytes += length
         time.sleep(self.server.delay)
         self.drops_reply = fault == "drop_reply"
         if fault == "throttle":
@@ -249,6 +251,8 @@ class _Relay(socketserver.StreamRequestHandler):
         buffer = memoryview(bytearray(1 << 20))
         with contextlib.suppress(OSError):
             while (count := service.recv_into(buffer)) and not self.drops_reply:
+                with self.server.counting:
+                    self.server.body_bytes += count
                 self.connection.sendall(buffer[:count])
         with contextlib.suppress(OSError):
             self.connection.shutdown(socket.SHUT_RDWR)
