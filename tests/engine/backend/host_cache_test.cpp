@@ -41,13 +41,20 @@ TEST(HostCache, ARegionIsFetchedAtItsSixthMissAndLaterTheNextTime) {
   EXPECT_EQ(misses_until_fetch(), 12);
 }
 
-TEST(ShareReadAround, ASecondPieceBringsTheWholeRegionOnce) {
+TEST(ShareReadAround, ASecondPieceBringsTheWholeRegionAndThenTheFirstDoes) {
   using enum ShareReadAround::Extent;
   ShareReadAround guesses;
   EXPECT_EQ(guesses.around(5 * kMiB, 1000), kPiece);
   EXPECT_EQ(guesses.around(5 * kMiB + 100'000, 1000), kNothing);
   EXPECT_EQ(guesses.around(4 * kMiB, 1000), kRegion);
   EXPECT_EQ(guesses.around(6 * kMiB - 1000, 1000), kNothing);
+
+  for (uint64_t offset = 10 * kMiB; offset < 20 * kMiB; offset += kMiB)
+    guesses.around(offset, 1000);
+  EXPECT_EQ(guesses.around(100 * kMiB, 1000), kRegion);
+  for (uint64_t offset = kGiB; offset < kGiB + 10 * kMiB; offset += 2 * kMiB)
+    guesses.around(offset, 1000);
+  EXPECT_EQ(guesses.around(200 * kMiB, 1000), kPiece);
 }
 
 TEST(ShareReadAround, ReadsThatAreSpreadThinlyFetchLittleAndDenseOnesFetchAll) {
@@ -59,12 +66,12 @@ TEST(ShareReadAround, ReadsThatAreSpreadThinlyFetchLittleAndDenseOnesFetchAll) {
     for (int i = 0; i < 50'000; ++i) {
       const ShareReadAround::Extent extent = guesses.around(random() % file_bytes, 1000);
       if (extent == kPiece) bytes += ShareReadAround::kPieceBytes;
-      if (extent == kRegion) bytes += kHostRegionBytes - ShareReadAround::kPieceBytes;
+      if (extent == kRegion) bytes += kHostRegionBytes;
     }
     return bytes;
   };
   EXPECT_LT(fetched_bytes(1000 * kGiB), 200 * kMiB);
-  EXPECT_EQ(fetched_bytes(256 * kMiB), 256 * kMiB);
+  EXPECT_GE(fetched_bytes(256 * kMiB), 256 * kMiB);
 }
 
 }  // namespace

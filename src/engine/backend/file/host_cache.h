@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <optional>
 #include <vector>
 
@@ -54,8 +55,8 @@ class ReadAround {
 
 // Decides what to fetch around the reads of a file on a share, where a round trip costs as much as
 // hundreds of kilobytes. A read brings its piece of a region, and one of a second piece all of it.
-// Guesses are paid for by those that were right, so reads that are spread too thinly soon get
-// none. Any thread may call.
+// While most regions get that far, the first read does. Guesses are paid for by those that were
+// right, so reads that are spread too thinly soon get none. Any thread may call.
 class ShareReadAround {
  public:
   static constexpr uint64_t kPieceBytes = 256 * kKiB;
@@ -69,26 +70,39 @@ class ShareReadAround {
     const Lock lock(mutex_);
     Region& region = regions_[number % regions_.size()];
     if (region.number != number) region = {number};
-    const bool was_fetched = (region.pieces & piece) != 0;
+    if (region.read == 0) density_ = std::max(density_ - 1, 0);
+    if (std::has_single_bit(region.read) && region.read != piece)
+      density_ = std::min(density_ + 2, 2 * kDense);
+    region.read |= piece;
+
+    const bool was_fetched = (region.fetched & piece) != 0;
     credit_ = std::min(credit_ + 2 * length + (was_fetched ? kPieceBytes / 4 : 0), kMostCredit);
-    const uint64_t cost = region.pieces == 0 ? kPieceBytes : kHostRegionBytes - kPieceBytes;
+    const bool wants_all = region.read != piece || density_ >= kDense;
+    const unsigned wanted = (wants_all ? kAllPieces : piece) & ~region.fetched;
+    const uint64_t cost = std::popcount(wanted) * kPieceBytes;
     if (was_fetched || credit_ < cost) return Extent::kNothing;
     credit_ -= cost;
-    region.pieces = region.pieces == 0 ? piece : ~0U;
-    return region.pieces == piece ? Extent::kPiece : Extent::kRegion;
+    region.fetched |= wanted;
+    return wants_all ? Extent::kRegion : Extent::kPiece;
   }
 
  private:
+  static constexpr unsigned kAllPieces = (1U << kHostRegionBytes / kPieceBytes) - 1;
   static constexpr uint64_t kMostCredit = 64 * kMiB;
+  static constexpr int kDense = 4;
 
   struct Region {
     uint64_t number = 0;
-    unsigned pieces = 0;  // A bit for each that was fetched.
+    // Each has a bit for each piece.
+    unsigned read = 0;
+    unsigned fetched = 0;
   };
 
   Mutex mutex_;
   std::array<Region, 2048> regions_ GUARDED_BY(mutex_);  // Direct-mapped.
   uint64_t credit_ GUARDED_BY(mutex_) = kMostCredit;
+  int density_ GUARDED_BY(mutex_) =
+      0;  // Rises while over half of the regions have two pieces read.
 };
 
 // Finds the regions of a file that long reads have streamed through. Behind a mount the kernel

@@ -51,14 +51,14 @@ Result<size_t> read_rest(int fd, uint64_t offset, std::span<char> into, size_t d
 
 Result<size_t> HostReader::read(const File& file, uint64_t offset, std::span<char> into,
                                 uint64_t number) {
-  if (is_on_share_) return read_from_share(file, offset, into);
+  if (is_on_share_) fetch_from_share(file, offset, into.size());
   const std::optional<size_t> cached = read_cached(file->get(), offset, into);
   if (cached == into.size()) return into.size();
   const BlockingScope blocking;
   // More than any segment, in a number of regions that is odd.
   constexpr uint64_t kFileSpacing = 35 * kHostRegionBytes;
   // The host reads ahead of long reads by itself, and there is nothing past the end.
-  if (reads_without_waiting_ && cached != 0 && into.size() < kLongBytes &&
+  if (!is_on_share_ && reads_without_waiting_ && cached != 0 && into.size() < kLongBytes &&
       read_around_.missed(number * kFileSpacing + offset)) {
     // Read-ahead must not take the processor from the callers that it is meant to help.
     fetch_region(file, offset - offset % kHostRegionBytes, SCHED_IDLE);
@@ -67,20 +67,15 @@ Result<size_t> HostReader::read(const File& file, uint64_t offset, std::span<cha
 }
 
 // Many shares cannot say what they have in memory, but asking for that again costs little.
-Result<size_t> HostReader::read_from_share(const File& file, uint64_t offset,
-                                           std::span<char> into) {
+void HostReader::fetch_from_share(const File& file, uint64_t offset, uint64_t length) {
   using Extent = ShareReadAround::Extent;
   constexpr uint64_t kPieceBytes = ShareReadAround::kPieceBytes;
-  const Extent extent = share_read_around_.around(offset, into.size());
-  const std::optional<size_t> cached = read_cached(file->get(), offset, into);
-  if (cached == into.size()) return into.size();
+  const Extent extent = share_read_around_.around(offset, length);
+  if (extent == Extent::kNothing) return;
   const BlockingScope blocking;
-  if (extent != Extent::kNothing) {
-    const uint64_t piece = offset - offset % kPieceBytes;
-    ask_for(file->get(), piece, std::max(piece + kPieceBytes, offset + into.size()));
-    if (extent == Extent::kRegion) fetch_region(file, piece, SCHED_BATCH);
-  }
-  return read_rest(file->get(), offset, into, cached.value_or(0));
+  const uint64_t piece = offset - offset % kPieceBytes;
+  ask_for(file->get(), piece, std::max(piece + kPieceBytes, offset + length));
+  if (extent == Extent::kRegion) fetch_region(file, piece, SCHED_BATCH);
 }
 
 // As much as the host has in memory. Most reads end here, without blocking.

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "base/result.h"
@@ -22,7 +23,7 @@ class HostReader {
   Result<size_t> read(const File& file, uint64_t offset, std::span<char> into, uint64_t number = 0);
 
  private:
-  Result<size_t> read_from_share(const File& file, uint64_t offset, std::span<char> into);
+  void fetch_from_share(const File& file, uint64_t offset, uint64_t length);
   std::optional<size_t> read_cached(int fd, uint64_t offset, std::span<char> into);
 
   const bool is_on_share_;
