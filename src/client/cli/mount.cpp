@@ -30,6 +30,7 @@ For a volume:
   lease=SECONDS       how long a silent writer elsewhere keeps the next one out (30)
   key_file=FILE       the key or passphrase of an encrypted volume
   encrypt             encrypt a new volume, and refuse one that is not encrypted
+  nofollow            with ro: keep the state at the mount, which the kernel caches for good
   wait=SECONDS        how long to wait for a volume that another writer holds
   grace=SECONDS       how long the writer leaves dead data for readers (900)
   cache=DIR           keep what is read from a bucket or a slow share on a local disk

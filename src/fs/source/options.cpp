@@ -106,6 +106,7 @@ constexpr OptionRule kOptionRules[] = {
     {"grace", kForVolumes, set_seconds<&SourceOptions::grace, true>},
     {"encrypt", kForVolumes, set_switch<&SourceOptions::encrypt, true>},
     {"key_file", kForVolumes, set_key_file},
+    {"nofollow", kForVolumes, set_switch<&SourceOptions::follow, false>},
     {"wait", kForVolumes, set_seconds<&SourceOptions::wait, true>},
     {"cache", kForVolumes, set_cache},
     {"cache_size", kForVolumes, set_size<&SourceOptions::cache_bytes, 16 * kMiB>},

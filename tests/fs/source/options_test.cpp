@@ -34,6 +34,17 @@ TEST(SourceOptions, EachSetsItsOwnField) {
   EXPECT_EQ(options.threads, 3U);
 }
 
+TEST(SourceOptions, ThoseForSharingSetTheirs) {
+  SourceOptions options{.follow = true};
+  for (const char* option : {"nofollow", "wait=0", "cache=/scratch", "cache_size=1G"})
+    test::must(apply_source_option(options, SourceKind::kVolume, option));
+  EXPECT_FALSE(options.follow);
+  EXPECT_EQ(options.wait, Duration::zero());
+  EXPECT_EQ(options.cache, "/scratch");
+  EXPECT_EQ(options.cache_bytes, kGiB);
+  EXPECT_EQ(complaint_about(SourceKind::kVolume, "cache="), "option 'cache': needs a directory");
+}
+
 TEST(SourceOptions, MistakesAreNamed) {
   using enum SourceKind;
   EXPECT_EQ(complaint_about(kMemory, "sise=1G"), "unknown option 'sise'");
