@@ -33,7 +33,7 @@ add_subdirectory(client/lib)
 
 if(BIGDIR_PROGRAM)
   bigdir_layer(server/control USES bulk)
-  bigdir_layer(server/fuse USES fs LIBRARIES PkgConfig::fuse3)
+  bigdir_layer(server/fuse USES fs LIBRARIES PkgConfig::fuse3 PkgConfig::sodium)
   bigdir_layer(server/bypass PARTS protocol USES fuse)
   bigdir_layer(server USES control bypass)
 

@@ -19,6 +19,7 @@ class Maintenance {
   virtual Result<uint64_t> mend() = 0;
   // Packs the live data, for as long as `go_on` agrees.
   virtual Status compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on) = 0;
+  virtual bool is_encrypted() const = 0;
   // Takes the volume's key under a new passphrase, sealed as engine/encryption.h says.
   virtual Status change_passphrase(std::string_view sealed_key) = 0;
 

@@ -59,7 +59,8 @@ class Server {
  public:
   Server(const FilesystemParts& source, const fuse::Options& options)
       : source_(source),
-        spill_file_(kSpillDirectory),
+        spill_file_(kSpillDirectory,
+                    source.maintenance != nullptr && source.maintenance->is_encrypted()),
         context_(std::make_unique<fuse::Context>(*source.fs, options)) {
     if (source.local != nullptr) context_->bypass = &bypass_.emplace(*source.local, *context_);
     context_->on_ioctl = [this](const fuse::Ioctl& call) { return call_verb_back(call); };

@@ -235,6 +235,7 @@ class EngineVolume final : public Volume, private Snapshots, private Maintenance
     holder.wake();
     return used;
   }
+  bool is_encrypted() const override { return engine_->backend().cipher() != nullptr; }
   Status change_passphrase(std::string_view sealed_key) override {
     Writer& holder = *TRY(writer());
     Cipher* cipher = engine_->backend().cipher();
