@@ -10,7 +10,7 @@ bigdir_layer(engine/backend/file USES backend)
 bigdir_layer(engine/backend/cache USES file)
 bigdir_layer(engine/backend/s3 USES backend
   LIBRARIES CURL::libcurl OpenSSL::Crypto PkgConfig::jsoncpp PkgConfig::pugixml)
-bigdir_layer(engine/segment USES backend LIBRARIES PkgConfig::sodium PkgConfig::zstd)
+bigdir_layer(engine/segment USES backend LIBRARIES OpenSSL::Crypto PkgConfig::sodium PkgConfig::zstd)
 bigdir_layer(engine/btree USES segment)
 bigdir_layer(engine USES btree)
 

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/no_fork.h"
 #include "base/units.h"
+#include "engine/segment/xchacha.h"
 
 namespace bigdir {
 namespace {
@@ -139,19 +140,18 @@ void Cipher::seal_in_place(std::span<char> message, std::string_view context) {
                         nonce_key_.bytes.data(), nullptr);
   if (nonce[0] == 0) nonce[0] = 1;  // In a segment it would pass for padding.
   std::copy_n(nonce.begin(), kNonceBytes, message.begin());
-  crypto_aead_xchacha20poly1305_ietf_encrypt_detached(
-      writable_data(text), writable_data(message.last(kTagBytes)), nullptr, writable_data(text),
-      text.size(), unsigned_data(context), context.size(), nullptr, nonce.data(),
-      message_key_.bytes.data());
+  const xchacha::Tag tag =
+      xchacha::encrypt({message_key_.bytes, message.first<kNonceBytes>(), context}, text);
+  std::ranges::copy(tag, message.end() - kTagBytes);
 }
 
 bool Cipher::open(std::string_view sealed, std::string_view context, std::string& plain) const {
   if (sealed.size() < kOverheadBytes) return false;
   plain.resize(sealed.size() - kOverheadBytes);
-  return crypto_aead_xchacha20poly1305_ietf_decrypt(
-             writable_data(plain), nullptr, nullptr, unsigned_data(sealed) + kNonceBytes,
-             sealed.size() - kNonceBytes, unsigned_data(context), context.size(),
-             unsigned_data(sealed), message_key_.bytes.data()) == 0;
+  xchacha::Tag tag{};
+  std::ranges::copy(sealed.substr(sealed.size() - kTagBytes), tag.begin());
+  return xchacha::decrypt({message_key_.bytes, std::span(sealed).first<kNonceBytes>(), context},
+                          sealed.substr(kNonceBytes, plain.size()), tag, plain.data());
 }
 
 std::string_view Cipher::peek(std::string_view bytes, std::span<char> into) const {

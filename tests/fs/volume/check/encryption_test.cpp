@@ -1,5 +1,7 @@
 #include "engine/encryption.h"
 
+#include <sodium.h>
+
 #include "fs/posix/posix.h"
 #include "fs/ram/memory_store.h"
 #include "fs/volume/rig/volume_test.h"
@@ -131,6 +133,32 @@ TEST_F(EncryptedVolume, APowerCutInAChangeOfPassphraseLeavesOneOfTheTwo) {
     found.insert(must(read_sim_backend(*image))->cipher()->key().wrapped);
   }
   EXPECT_THAT(found, testing::UnorderedElementsAre(before, "the new one"));
+}
+
+TEST(SealedMessage, IsLibsodiumsAtEveryLength) {
+  FakeEnvironment environment;
+  const VolumeKey key = VolumeKey::generate(environment);
+  Cipher cipher(key, environment);
+  SecretKey subkey;
+  crypto_kdf_derive_from_key(subkey.bytes.data(), subkey.bytes.size(), 1, "bigdir v",
+                             key.secret.bytes.data());
+  for (size_t length = 0; length < kMaxPayloadBytes; length += 1 + length / 8) {
+    const std::string plain = noise(length, length);
+    std::string sealed = cipher.seal(plain, "");
+    std::string opened(length, '?');
+    const auto* nonce = reinterpret_cast<const unsigned char*>(sealed.data());
+    EXPECT_EQ(crypto_aead_xchacha20poly1305_ietf_decrypt(
+                  reinterpret_cast<unsigned char*>(opened.data()), nullptr, nullptr,
+                  nonce + Cipher::kNonceBytes, sealed.size() - Cipher::kNonceBytes, nullptr, 0,
+                  nonce, subkey.bytes.data()),
+              0);
+    EXPECT_EQ(opened, plain);
+    opened.clear();
+    EXPECT_TRUE(cipher.open(sealed, "", opened) && opened == plain) << length;
+    EXPECT_FALSE(cipher.open(sealed, "another context", opened)) << length;
+    sealed[sealed.size() / 2] ^= 1;
+    EXPECT_FALSE(cipher.open(sealed, "", opened)) << length;
+  }
 }
 
 TEST(WrappedKey, OpensWithItsPassphraseAlone) {
