@@ -89,6 +89,13 @@ TEST_F(Encryption, EveryVerbWorksAndWhatItMakesIsEncrypted) {
       HasSubstr("another volume"));
 }
 
+TEST_F(Encryption, TheDiskCacheHoldsOnlyCiphertext) {
+  sh("bigdir import --create tree plain:/; bigdir cat plain:/secret-name -o cache=$PWD/clear;"
+     "bigdir cat v:/secret-name -o key_file=key,cache=$PWD/sealed");
+  EXPECT_NE(sh("find sealed -type f -size +1"), "");
+  EXPECT_EQ(sh("grep -rl 'secret contents' clear sealed | cut -d/ -f1 | uniq"), "clear\n");
+}
+
 TEST_F(Encryption, VerbsWorkOnALiveMount) {
   mount("-o key_file=key v");
   sh("echo new >mnt/new; bigdir snapshot create mnt then; bigdir ls mnt;"
