@@ -1,7 +1,7 @@
 #include "client/cli/interruption.h"
 #include "client/cli/report_format.h"
 #include "client/cli/verb.h"
-#include "fs/source/volumes.h"
+#include "fs/source/administration.h"
 
 namespace bigdir::cli {
 namespace {
@@ -31,7 +31,7 @@ Status salvage_verb(Invocation& call) {
                 "lost, 4 if something was, 8 if the copy failed, and 16 for bad usage.",
        .example = "bigdir salvage data.bigdir rescued.bigdir"}));
   const Interruption interruption;
-  const auto backend = TRY(open_backend(TRY(parse_source(volume)), {}, OpenMode::kReadAlone));
+  const auto backend = TRY(open_for_salvage(TRY(parse_source(volume))));
   const Source target = TRY(parse_source(new_volume));
   TRY(create_source(target, {.cipher = backend->cipher()}));
   Result<Report> report = salvage_into(*backend, target, call.console);

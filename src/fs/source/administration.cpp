@@ -1,5 +1,7 @@
 #include "fs/source/administration.h"
 
+#include "base/log.h"
+#include "engine/clone.h"
 #include "engine/copy.h"
 #include "engine/encryption.h"
 #include "engine/engine.h"
@@ -53,6 +55,15 @@ Result<VolumeSummary> summarize_volume(const Source& source, std::unique_ptr<Bac
   }
   TRY(volume->close());
   return summary;
+}
+
+Result<std::unique_ptr<Backend>> open_for_salvage(const Source& source) {
+  Result<std::unique_ptr<Backend>> whole = open_backend(source, {}, OpenMode::kReadAlone);
+  if (whole.code() != ENOLINK) return whole;
+  log_line(whole.error().message() + "; only its own blocks are read");
+  auto own = TRY(open_without_parent(source, {}, OpenMode::kReadAlone));
+  const uint64_t first_serial = TRY(cloning::superblock_of(*own)).parent.first_serial;
+  return with_parent(std::move(own), nullptr, first_serial);
 }
 
 Result<uint64_t> repair_volume(const Source& source) {

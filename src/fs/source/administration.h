@@ -29,6 +29,9 @@ struct VolumeSummary {
 // `opened` is that source, open for reading.
 Result<VolumeSummary> summarize_volume(const Source& source, std::unique_ptr<Backend> opened);
 
+// In a clone that has lost its parent, the parent's blocks count as damaged.
+Result<std::unique_ptr<Backend>> open_for_salvage(const Source& source);
+
 // Renews the superblock, the usage table and each node that has one good copy. Returns how many
 // nodes that were. It frees nothing that anything leads to.
 Result<uint64_t> repair_volume(const Source& source);

@@ -75,9 +75,11 @@ TEST_F(CloneVerbs, AnEncryptedVolumeTakesMergesThroughItsInbox) {
 
 TEST_F(CloneVerbs, AFamilyCanMoveTogetherAndACopyStandsAlone) {
   sh("mkdir a; bigdir import in data.bigdir:/; mv data.bigdir a; bigdir clone a/data.bigdir a/job;"
-     "mv a b; bigdir copy b/job alone; rm b/data.bigdir");
+     "mv a b; bigdir copy b/job alone; bigdir import in b/job:/own; rm b/data.bigdir");
   EXPECT_THAT(refusal("bigdir ls b/job:/"), HasSubstr("is gone"));
   EXPECT_EQ(sh("bigdir check alone >/dev/null; bigdir cat alone:/file"), "new\n");
+  EXPECT_EQ(Process("bigdir salvage b/job rescued").wait().code, 4);
+  EXPECT_EQ(sh("bigdir cat rescued:/own/file"), "new\n");
 }
 
 TEST_F(CloneVerbs, KilledMergesAreAllOrNothing) {
