@@ -230,6 +230,27 @@ void define_trees(Class<bigdir::Volume>& type) {
       });
 }
 
+void define_clones(py::module_& module) {
+  using bigdir::Volume;
+  const auto on_two_volumes = [](auto function) {
+    return [=](const Path& volume, const Path& clone, const std::vector<Path>& mount_options) {
+      without_gil([&] { function(volume.bytes, clone.bytes, options_of(mount_options)); });
+    };
+  };
+  module.def("clone", on_two_volumes(&Volume::clone));
+  module.def("release_clone", on_two_volumes(&Volume::release_clone));
+  module.def("merge", [](const Path& clone, const Path& volume, uint8_t winner, bool deletes,
+                         const std::vector<Path>& mount_options) {
+    const bigdir::MergeResult result = without_gil([&] {
+      return Volume::merge(clone.bytes, volume.bytes, bigdir::Winner{winner}, deletes,
+                           options_of(mount_options));
+    });
+    py::list conflicts;
+    for (const std::string& path : result.conflicts) conflicts.append(decoded(path));
+    return py::make_tuple(result.is_applied, result.changes, result.conflict_count, conflicts);
+  });
+}
+
 void define_volume(py::module_& module) {
   using bigdir::Volume;
   Class<Volume> type(module, "Volume");
@@ -288,6 +309,7 @@ PYBIND11_MODULE(_native, module) {
   define_volume(module);
   define_stream(module);
   define_dataset(module);
+  define_clones(module);
   module.def("close_all", [] { without_gil(bigdir::close_all_at_exit); });
   module.def("exit_status_for", bigdir::exit_status_for);
   // After a KeyboardInterrupt, Python ends by a signal, which runs no exit handlers of C's.

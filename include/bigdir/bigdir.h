@@ -97,6 +97,16 @@ struct Difference {
   std::string new_path;  // If it was renamed.
 };
 
+// Whose version a merge takes, where both have changed a path.
+enum class Winner : uint8_t { kNeither, kClone, kVolume };
+
+struct MergeResult {
+  bool is_applied = false;  // If not, there are conflicts, and nothing has changed.
+  uint64_t changes = 0;
+  uint64_t conflict_count = 0;
+  std::vector<std::string> conflicts;  // The first thousand or so. They start with a slash.
+};
+
 // One pass over a directory, in constant memory and without "." and "..". A name that exists all
 // the while comes exactly once; one added after the first was read does not. One thread at a time.
 class Directory {
@@ -172,6 +182,18 @@ class Volume {
   // `location` is a file, or s3://BUCKET/PREFIX. EBUSY if another process is in the way.
   explicit Volume(const std::string& location, Mode mode = Mode::kRead,
                   const Options& options = {});
+
+  // These three are the verbs `clone`, `merge` and `clone --release`, and work beside the writer of
+  // `volume`. The mount option "branch" clones at the opening, and merges at `close`.
+  //
+  // From `options.snapshot`, or else from the present.
+  static void clone(const std::string& volume, const std::string& clone,
+                    const Options& options = {});
+  [[nodiscard]] static MergeResult merge(const std::string& clone, const std::string& volume,
+                                         Winner winner = Winner::kNeither,
+                                         bool deletes_clone = false, const Options& options = {});
+  static void release_clone(const std::string& volume, const std::string& clone,
+                            const Options& options = {});
 
   struct stat stat(std::string_view path) const;
   struct stat lstat(std::string_view path) const;

@@ -1,5 +1,6 @@
-// Snapshots, and the differences between them.
+// Snapshots, the differences between them, and clones.
 
+#include "fs/source/clones.h"
 #include "fs/volume/diff.h"
 
 #include "client/lib/shared.h"
@@ -13,6 +14,22 @@ template <class Work>
 auto on_volume(const Volume& volume, Work work) {
   Volume::Shared& shared = *Volume::Shared::of(volume);
   return Volume::Shared::value_of(shared.attempt(work), shared.source().name);
+}
+
+// Returns the value of `work`, which is given a volume that is not open, with its options.
+template <class Work>
+auto on_location(const std::string& location, const Options& options, Work work) {
+  const InterruptScope scope([&] {
+    return options.interrupted && options.interrupted() ? Error(Error::kInterrupted) : Status();
+  });
+  const auto run = [&]() -> std::invoke_result_t<Work, const Source&, const SourceOptions&> {
+    const Source source = TRY(parse_location(location));
+    // Only a reader may name a snapshot.
+    SourceOptions wanted = TRY(source_options_for(source, Mode::kRead, options));
+    wanted.read_only = wanted.follow = false;
+    return work(source, wanted);
+  };
+  return Volume::Shared::value_of(run(), location);
 }
 
 }  // namespace
@@ -47,6 +64,8 @@ std::vector<Difference> Volume::diff(const std::string& from,
   options.read_only = true;
   options.follow = false;
   options.snapshot.clear();
+  Source source = shared.source();
+  if (std::exchange(options.branch, false)) source.location = options.branch_location;
 
   std::vector<Difference> differences;
   const auto add = [&](const PathChange& change) {
@@ -56,8 +75,8 @@ std::vector<Difference> Volume::diff(const std::string& from,
   };
   const auto compare = [&](OpenMode mode, std::string_view superblock) -> Status {
     const auto backend =
-        at_state(TRY(open_backend(shared.source(), options, mode)), std::string(superblock));
-    return diff_volume(*backend, from, later, TRY(volume_options(shared.source(), options)),
+        at_state(TRY(open_backend(source, options, mode)), std::string(superblock));
+    return diff_volume(*backend, from, later, TRY(volume_options(source, options)),
                        Environment::system(), add);
   };
   on_volume(*this, [&](Session& session) -> Status {
@@ -69,6 +88,35 @@ std::vector<Difference> Volume::diff(const std::string& from,
         [&](std::string_view superblock) { return compare(OpenMode::kSnapshot, superblock); });
   });
   return differences;
+}
+
+void Volume::clone(const std::string& volume, const std::string& clone, const Options& options) {
+  on_location(volume, options, [&](const Source& source, const SourceOptions& wanted) -> Status {
+    return clone_volume(source, TRY(parse_location(clone)), wanted);
+  });
+}
+
+MergeResult Volume::merge(const std::string& clone, const std::string& volume, Winner winner,
+                          bool deletes_clone, const Options& options) {
+  const Prefer prefer = winner == Winner::kClone    ? Prefer::kClone
+                        : winner == Winner::kVolume ? Prefer::kVolume
+                                                    : Prefer::kNeither;
+  MergeReport report =
+      on_location(clone, options,
+                  [&](const Source& source, const SourceOptions& wanted) -> Result<MergeReport> {
+                    if (!wanted.snapshot.empty()) return Error(EINVAL, "a merge takes no snapshot");
+                    return merge_clone(source, TRY(parse_location(volume)), wanted,
+                                       {.prefer = prefer, .deletes_clone = deletes_clone});
+                  });
+  return {report.is_applied, report.changes, report.conflict_count, std::move(report.conflicts)};
+}
+
+void Volume::release_clone(const std::string& volume, const std::string& clone,
+                           const Options& options) {
+  on_location(volume, options, [&](const Source& source, const SourceOptions& wanted) -> Status {
+    TRY(parse_location(clone));
+    return bigdir::release_clone(source, clone, wanted);
+  });
 }
 
 }  // namespace v2

@@ -7,10 +7,10 @@
 
 #include "base/log.h"
 #include "base/machine.h"
+#include "fs/source/clones.h"
 
 namespace bigdir {
 inline namespace v2 {
-namespace {
 
 Result<Source> parse_location(const std::string& location) {
   if (location.find('\0') != std::string::npos) return Error(EINVAL);
@@ -42,10 +42,9 @@ Result<SourceOptions> source_options_for(const Source& source, Mode mode, const 
     return Error(EROFS, "a snapshot cannot be written");
   if (wanted.read_only != (mode == Mode::kRead))
     return Error(EINVAL, "an option contradicts the mode");
+  if (wanted.branch) wanted.branch_location = new_branch_location(source);
   return wanted;
 }
-
-}  // namespace
 
 Result<std::shared_ptr<Volume::Shared>> Volume::Shared::open(const std::string& location, Mode mode,
                                                              const Options& options) {
@@ -198,7 +197,9 @@ Status Volume::Shared::close() {
   session.host_file = {};
   session.process.reset();
   TRY(stored);
-  return closed.is(Error::kInterrupted) ? Status() : closed;  // The data is already durable.
+  if (!closed.is(Error::kInterrupted)) return closed;
+  // The data is already durable, but a branch's is not yet where it belongs.
+  return source_options_.branch ? Error(EIO, closed.error().message()) : Status();
 }
 
 void Volume::Shared::release(Shared* shared) {

@@ -110,6 +110,9 @@ struct Volume::Shared final : private ClosedAtExit {
   struct stat host_status_{};
 };
 
+Result<Source> parse_location(const std::string& location);
+Result<SourceOptions> source_options_for(const Source& source, Mode mode, const Options& options);
+
 std::filesystem::file_type standard_type(FileType type);
 
 inline LastLink last_link_of(Link link) {

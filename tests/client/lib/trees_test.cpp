@@ -91,6 +91,20 @@ TEST_F(Trees, DifferFromASnapshotAlsoBesideTheWriter) {
   EXPECT_EQ(lines(reader.diff(reader.snapshots()[0].name)), "+/d ");
 }
 
+TEST_F(Trees, AreMergedFromClones) {
+  volume.close();
+  for (const std::string name : {"first", "second"}) {
+    Volume::clone("v.bigdir", name);
+    Volume(name, Mode::kWrite).write("f", name);
+  }
+  EXPECT_EQ(Volume::merge("first", "v.bigdir").changes, 1);
+  EXPECT_EQ(Volume::merge("second", "v.bigdir").conflicts, std::vector<std::string>{"/f"});
+  EXPECT_TRUE(Volume::merge("second", "v.bigdir", Winner::kVolume).is_applied);
+  Volume("v.bigdir", Mode::kWrite, {.mount_options = {"branch"}}).write("g", "branch");
+  EXPECT_EQ(Volume("v.bigdir").read_many(std::vector<std::string>{"f", "g"}),
+            (std::vector<std::string>{"first", "branch"}));
+}
+
 TEST_F(Trees, TakeMountOptionsThatAgreeWithTheMode) {
   EXPECT_ERRNO(EINVAL, Volume("w", Mode::kCreate, {.mount_options = {"ro"}}));
   EXPECT_ERRNO(EINVAL, Volume("w", Mode::kCreate, {.mount_options = {"unheard_of"}}));
