@@ -50,7 +50,7 @@ Result<UsageTable::LiveBytes> live_bytes_by_walk(Backend& backend, const UsageTa
 Status Writer::roll_back(const std::string& name) {
   CHECK(!context_.settings.threads);
   const Lock lock(checkpointer_.mutex);
-  const UsageTable& usage_table = checkpointer_.usage_table();
+  UsageTable& usage_table = checkpointer_.usage_table();
   Rollback rollback{*TRY(snapshot_named(name))};
   if (checkpointer_.has_changes()) TRY(checkpointer_.checkpoint());
 
@@ -63,6 +63,10 @@ Status Writer::roll_back(const std::string& name) {
   rollback.state.counters[0] = context_.peek(&State::counters)[0];
   rollback.state.timeline = Timeline{context_.environment.random() | 1};
   cleaner_.expect_dead_blocks();
+  // Their merges may be undone now.
+  for (auto [id, pin] : std::map(usage_table.pins())) {
+    if (std::exchange(pin.merged_state, 0) != 0) usage_table.set_pin(pin);
+  }
   return checkpointer_.checkpoint({.rollback = std::move(rollback)});
 }
 

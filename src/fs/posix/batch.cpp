@@ -24,6 +24,11 @@ void Batch::withhold(std::span<const Change> changes) {
   for (const auto& [kind, ino, name] : changes) withheld_.push_back({kind, ino, std::string(name)});
 }
 
+void Batch::collect_writes(Ino ino) {
+  if (ino != kNoIno && state_.references.contains(ino))
+    state_.feed.raise(Change{Change::Kind::kContents, ino});
+}
+
 Status Batch::assign(Ino ino, const Attr& like, std::string_view xattrs) {
   const Caller caller = Caller::checked();
   Update update(state_, caller);

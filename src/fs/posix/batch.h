@@ -24,6 +24,9 @@ class Batch {
   static Batch* current();
   void withhold(std::span<const Change> changes);
 
+  // Has the subscriber write what it has cached of a file. Call it while others are still let in.
+  void collect_writes(Ino ino);
+
   // Gives an inode that mode, owner, times and stored xattrs, whatever the rules say. A regular
   // file also gets the size and blocks, for which the caller has given it the pages.
   Status assign(Ino ino, const Attr& like, std::string_view xattrs);

@@ -90,9 +90,10 @@ Result<OpenedVolume> open_for_writing(const Source& source, const SourceOptions&
   if (!fs.ok()) return fs.error();
 
   const VolumeOptions tuned = volume_options(opened, options).take();
-  attendants->clerk.emplace(site, location,
-                            cloning::OpenParent{**fs, *volume, tuned, site.environment()},
-                            cloning::Clerk::Stay::kResident);
+  attendants->clerk.emplace(
+      site, location,
+      cloning::OpenParent{**fs, *volume, tuned, site.environment(), options.file_clock},
+      cloning::Clerk::Stay::kResident);
   attendants->clerk->start();
   wrap_close(**fs, [=, in_bucket = opened.in_bucket()](absl::FunctionRef<Status()> close) {
     attendants->clerk->stop();

@@ -1,4 +1,6 @@
+#include <fcntl.h>
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include "server/mount/support/mount_test.h"
 
@@ -31,6 +33,16 @@ TEST_F(CloneVerbs, AMergeShowsInAMountThatHadCachedTheFiles) {
   }));
 
   EXPECT_THAT(sh("bigdir check mnt; bigdir info mnt"), Not(HasSubstr("clone")));
+}
+
+TEST_F(CloneVerbs, AMergeHeedsWhatTheKernelsWritebackCacheHolds) {
+  mount("-o writeback data.bigdir");
+  sh("echo old | tee mnt/log >mnt/busy; bigdir clone mnt job; mkdir other;"
+     "bigdir run --mount job other -- sh -c 'echo more | tee -a other/log >>other/busy'");
+  const UniqueFd busy = open_file("mnt/busy", O_RDWR);
+  ASSERT_EQ(::write(busy.get(), "OLD", 3), 3);
+  EXPECT_EQ(sh("bigdir merge --prefer volume job data.bigdir"), "/busy\n");
+  EXPECT_TRUE(eventually([] { return sh("cat mnt/log mnt/busy") == "old\nmore\nOLD\n"; }));
 }
 
 TEST_F(CloneVerbs, AConflictKeepsTheBranchForAMergeThatDecides) {

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/unique_fd.h"
@@ -79,14 +80,31 @@ class FileInbox final : public Inbox {
   // The classes of user that may write the volume, as write bits.
   mode_t writers() const { return S_IWUSR | (volume_.st_mode & (S_IWGRP | S_IWOTH)); }
 
+  bool stat_volume() {
+    if (::stat(volume_path_.c_str(), &volume_) != 0) return false;
+    // With an ACL, those bits are its mask and say nothing of the group.
+    if (::getxattr(volume_path_.c_str(), "system.posix_acl_access", nullptr, 0) > 0)
+      volume_.st_mode &= ~S_IWGRP;
+    return true;
+  }
+
+  // Whether its group shows that a member made it.
+  bool is_group_earned(int directory, const struct stat& status) const {
+    constexpr mode_t kGivesGroupToAll = S_ISGID | S_IWOTH;
+    struct stat above{};
+    return status.st_uid == volume_.st_uid || status.st_uid == 0 ||
+           (::fstatat(directory, "..", &above, 0) == 0 &&
+            (above.st_mode & kGivesGroupToAll) != kGivesGroupToAll);
+  }
+
   Result<UniqueFd> open_directory() {
     UniqueFd directory(::open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
     struct stat status{};
-    if (!directory.valid() || ::fstat(directory.get(), &status) != 0 ||
-        ::stat(volume_path_.c_str(), &volume_) != 0) {
+    if (!directory.valid() || ::fstat(directory.get(), &status) != 0 || !stat_volume()) {
       return Error(errno);
     }
-    const bool group_may = (writers() & S_IWGRP) != 0 && status.st_gid == volume_.st_gid;
+    const bool group_may = (writers() & S_IWGRP) != 0 && status.st_gid == volume_.st_gid &&
+                           is_group_earned(directory.get(), status);
     const bool owner_may = status.st_uid == volume_.st_uid || status.st_uid == 0 || group_may;
     const bool lets_others_in = (status.st_mode & (group_may ? S_IWOTH : S_IWOTH | S_IWGRP)) != 0;
     if ((writers() & S_IWOTH) != 0 || (owner_may && !lets_others_in)) return directory;
@@ -101,7 +119,7 @@ class FileInbox final : public Inbox {
   }
 
   Status try_put(const std::string& name, std::string_view message) {
-    if (::stat(volume_path_.c_str(), &volume_) != 0) return Error(errno);
+    if (!stat_volume()) return Error(errno);
     const bool is_new = ::mkdir(path_.c_str(), S_IRWXU) == 0;
     if (!is_new && errno != EEXIST) return Error(errno);
     if (is_new) {

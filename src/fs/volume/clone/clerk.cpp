@@ -45,7 +45,8 @@ Result<Reply> Clerk::merge(const Request& request) {
   for (const std::string& place : places_of(request.clone, location_)) {
     const auto clone = site_.open(place, OpenMode::kSnapshot, parent_.backend().cipher());
     const Result<Superblock> found = clone.ok() ? superblock_of(**clone) : clone.error();
-    if (!found.ok() && is_transient(found.error())) return found.error();
+    // One that is out of reach must not hold up the requests after it.
+    if (found.is(Error::kInterrupted, Error::kCancelled)) return found.error();
     if (found.ok() && found->parent.pin == request.pin &&
         found->parent.uuid == pinned->superblock.parent.uuid &&
         state_digest(*found) == request.state) {

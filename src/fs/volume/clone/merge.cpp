@@ -63,6 +63,10 @@ class Merge {
     Gate& gate = parent_.volume.gate();
     const absl::Cleanup reopen = [&] { gate.set(Gate::Bars::kNone); };
     const auto make_plan = [&]() -> Result<bool> {
+      // What the kernel still holds of these files is a change too.
+      for (const auto& [dir, names] : changed) {
+        for (const auto& [name, inos] : names) batch_.collect_writes(inos.before);
+      }
       TRY(gate.close());
       TRY(parent_.volume.sync());  // So that every page has a pointer.
       plan_ = TRY(plan_merge(sides_, changed, prefer));
@@ -138,7 +142,7 @@ class Merge {
       if (file.way == Way::kLinked) continue;
       const auto copy = [&, way = file.way, to = number_of(ino)](uint64_t offset,
                                                                  const Pointer& page) -> Status {
-        if (way != Way::kUpdated || is_own(page)) ++new_pages_;
+        ++page_records_;
         if (!place_of(page, way))
           rewritten_.push_back(TRY(adoption_.copy_page(page, page_key(to, offset))));
         return {};
@@ -167,7 +171,7 @@ class Merge {
       tree_bytes = tx.state().checkpoint.tree_bytes;
       return Status();
     });
-    return 4 * (160 * paths + 40 * new_pages_ + name_bytes + plan_.property_bytes) +
+    return 4 * (160 * paths + 40 * page_records_ + name_bytes + plan_.property_bytes) +
            2 * std::min(4 * scattered * parent_.options.tuning.node_bytes, 2 * tree_bytes);
   }
 
@@ -287,7 +291,7 @@ class Merge {
   Renumbering renumbering_;
   absl::flat_hash_map<Ino, Ino> copies_;
   std::deque<Pointer> rewritten_;  // In the order of files and offsets.
-  uint64_t new_pages_ = 0;
+  uint64_t page_records_ = 0;
 };
 
 }  // namespace
@@ -309,7 +313,7 @@ Result<MergeReport> merge_into(const OpenParent& parent, const PinnedState& pinn
       TRY(open_volume(std::make_unique<WindowedReads>(clone_state, state.usage_table), options,
                       parent.environment));
   const Sides sides{TreeReader(*base), TreeReader(*changed), TreeReader(parent.volume),
-                    Ino{pinned.superblock.counters[kNextIno]}};
+                    Ino{pinned.superblock.counters[kNextIno]}, !parent.kernel_owns_sizes};
   return Merge(parent, sides, *whole, state).run(pinned.pin, prefer);
 }
 

@@ -13,6 +13,9 @@ struct OpenParent {
   Volume& volume;
   VolumeOptions options;
   Environment& environment;
+  // With its writeback cache the kernel takes no size from here, so a file that changes is
+  // replaced.
+  bool kernel_owns_sizes = false;
 
   Writer& writer() const { return *volume.engine().writer(); }
   Backend& backend() const { return volume.engine().backend(); }

@@ -190,7 +190,8 @@ class Planner {
             [&](ReadTransaction& tx) { return posix::path_upwards(tx, name.dir, is_dropped); }));
         going += is_dropped(up.back()) ? 1 : 0;
       }
-      if (going == names.size()) file.way = MergePlan::File::Way::kUpdated;
+      if (going == names.size() && sides_.may_update_in_place)
+        file.way = MergePlan::File::Way::kUpdated;
     }
     return {};
   }

@@ -16,6 +16,7 @@ struct Sides {
   TreeReader clone;
   TreeReader volume;
   Ino first_new;  // The clone and the volume give the numbers from here on to different files.
+  bool may_update_in_place;
 };
 
 // What a merge will do to the volume. It holds names and numbers: the rest stays in the clone.

@@ -238,6 +238,20 @@ TEST_P(Family, ACloneWithASnapshotIsKeptAndMergedOnlyOnce) {
   EXPECT_EQ(tree("/c").size(), 2);
 }
 
+TEST_P(Family, AMergeThatWasRolledBackCanBeMadeAgain) {
+  clone("/c");
+  edit("/c", [](Member& side) {
+    side.write("file", "x");
+    must(side.volume->snapshots().create("keeps-it"));
+  });
+  edit("/v", [](Member& volume) { must(volume.volume->snapshots().create("before")); });
+  merge("/c");
+  must(roll_back_volume(must(site_->open("/v", OpenMode::kWrite, nullptr)), tiny_options(),
+                        "before", site_->environment()));
+  EXPECT_EQ(merge("/c").changes, 1);
+  EXPECT_TRUE(tree("/v").contains("/file"));
+}
+
 TEST_P(Family, MergesPassUpAChainOfClones) {
   edit("/v", [](Member& volume) { volume.write("old", noise(1, 40'000)); });
   clone("/c");
