@@ -77,8 +77,10 @@ Result<bool> Cleaner::clean_unshared(const Policy& policy) {
   UsageTable& usage_table = checkpointer_.usage_table();
   for (const uint32_t slot : emptied) {
     const auto left = usage_table.segments().find(slot);
-    if (left != usage_table.segments().end() && left->second.used_bytes() > 0)
-      usage_table.mark_stuck(slot);
+    if (left == usage_table.segments().end() || left->second.used_bytes() == 0) continue;
+    // A scan has no checksums, so a cache may have shown it other bytes.
+    context_.backend.evict({slot, left->second.serial}, 0, left->second.length);
+    usage_table.mark_stuck(slot);
   }
   return true;
 }

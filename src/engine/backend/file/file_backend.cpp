@@ -87,6 +87,7 @@ class FileBackend final : public Backend {
   }
 
   Status read(SegmentId segment, uint64_t offset, std::span<char> into) override {
+    locks_.remind_writer();
     reads_.tally();
     read_bytes_.tally(into.size());
     const uint64_t start = start_of(segment.slot) + offset;
