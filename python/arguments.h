@@ -2,6 +2,7 @@
 
 // Converts between Python's objects and the library's. All of this needs the GIL.
 
+#include <absl/strings/escaping.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
@@ -70,11 +71,11 @@ inline std::vector<std::string> texts_of(const std::vector<Path>& paths) {
 
 // From what bigdir._options.mount_options returns.
 inline Options options_of(const std::vector<Path>& texts) {
-  constexpr std::string_view kPassphrase = "passphrase=";
+  constexpr std::string_view kPassphrase = "passphrase_hex=";  // A key may hold any byte.
   Options options;
   for (const auto& [text] : texts) {
     if (text.starts_with(kPassphrase)) {
-      options.passphrase = text.substr(kPassphrase.size());
+      options.passphrase = absl::HexStringToBytes(text.substr(kPassphrase.size()));
     } else {
       options.mount_options.push_back(text);
     }

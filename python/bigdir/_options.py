@@ -54,5 +54,5 @@ def mount_options(
     given = [f"{name}={value!s}" for name, value in values.items() if value is not None]
     given += [name for name, is_on in {"branch": branch, "encrypt": encrypt}.items() if is_on]
     if passphrase is not None:
-        given.append(_Secret("passphrase=" + os.fsdecode(passphrase)))
+        given.append(_Secret("passphrase_hex=" + os.fsencode(passphrase).hex()))
     return given + as_list(options)

@@ -64,6 +64,8 @@ Status diff_verb(Invocation& call) {
     const LiveVolume volume = TRY(find_volume(name));
     const SourceOptions options = TRY(parse_mount_options(volume.source, call.option_lists)).source;
     const std::unique_ptr<Backend> backend = TRY(open_to_compare(volume, options, to.has_value()));
+    if (options.encrypt && backend->cipher() == nullptr)
+      return Error(EINVAL, name + ": it is not encrypted, though that was expected");
     return diff_volume(*backend, from, to.value_or(""), TRY(volume_options(volume.source, options)),
                        Environment::system(),
                        [&](const PathChange& change) { return print_change(job, change, json); });

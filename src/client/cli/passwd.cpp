@@ -1,6 +1,7 @@
 #include "client/cli/live_volume.h"
 #include "client/cli/verb.h"
 #include "engine/encryption.h"
+#include "fs/source/clones.h"
 #include "fs/source/keys.h"
 #include "fs/source/volumes.h"
 #include "server/control/client.h"
@@ -17,6 +18,8 @@ Status passwd_verb(Invocation& call) {
                 "clones that were made earlier still open with the old one.",
        .example = "bigdir passwd data.bigdir --key-file old.key --new-key-file new.key"}));
   const LiveVolume volume = TRY(find_volume(name));
+  if (volume.mount && is_branch_location(volume.source))
+    return Error(EINVAL, name + ": a branch's passphrase ends with it; name the volume itself");
   std::string passphrase = new_key_file ? TRY(read_key_file(*new_key_file)) : "";
   const auto backend = TRY(volume.mount ? open_for_reading(volume)
                                         : open_backend(volume.source, {}, OpenMode::kWrite));

@@ -32,8 +32,10 @@ Result<SourceOptions> source_options_for(const Source& source, Mode mode, const 
   if (options.memory_bytes != 0) TRY(apply("memory", options.memory_bytes));
   if (options.timeout) TRY(apply("timeout", options.timeout->count()));
   if (options.snapshot) TRY(apply("snapshot", *options.snapshot));
-  if (options.passphrase == "") return Error(EINVAL, "the passphrase is empty");
   wanted.passphrase = options.passphrase.value_or("");
+  if (wanted.passphrase.ends_with('\n')) wanted.passphrase.pop_back();  // As in a key file.
+  if (options.passphrase && wanted.passphrase.empty())
+    return Error(EINVAL, "the passphrase is empty");
   for (const std::string& option : options.mount_options) {
     if (option.find('\0') != std::string::npos) return Error(EINVAL, "an option holds a NUL");
     TRY(apply_source_option(wanted, source.kind, option));

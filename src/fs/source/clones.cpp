@@ -1,6 +1,7 @@
 #include "fs/source/clones.h"
 
 #include <fmt/core.h>
+#include <fnmatch.h>
 
 #include "base/log.h"
 #include "fs/posix/posix.h"
@@ -66,6 +67,10 @@ Status release_clone(const Source& volume, const std::string& clone, const Sourc
 std::string new_branch_location(const Source& volume) {
   return fmt::format("{}{}branch-{:016x}", site_location(volume), volume.in_bucket() ? "/" : ".",
                      Environment::system().random());
+}
+
+bool is_branch_location(const Source& source) {
+  return ::fnmatch("*[./]branch-????????????????", source.location.c_str(), 0) == 0;
 }
 
 Result<OpenedVolume> open_for_writing(const Source& source, const SourceOptions& options,

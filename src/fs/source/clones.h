@@ -24,5 +24,6 @@ Status release_clone(const Source& volume, const std::string& clone, const Sourc
 
 // A new place for the clone that `-o branch` makes, beside the volume.
 std::string new_branch_location(const Source& volume);
+bool is_branch_location(const Source& source);
 
 }  // namespace bigdir

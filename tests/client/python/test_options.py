@@ -39,6 +39,14 @@ class OptionsTest(unittest.TestCase):
         self.assertNotIn(b"sesame", pickled)
         self.assertEqual(list(pickle.loads(pickled)), [("name", b"very private")])
 
+    def test_the_bytes_of_a_key_file_serve_as_a_passphrase(self) -> None:
+        key, key_file = b"\0" + b"\xff" * 32 + b"\n", self.scratch / "key"
+        key_file.write_bytes(key)
+        with bigdir.Volume(self.location, create=True, passphrase=key) as volume:
+            volume.write_bytes("name", b"private")
+        with bigdir.Volume(self.location, key_file=key_file) as volume:
+            self.assertEqual(volume.read_bytes("name"), b"private")
+
     def test_a_disk_cache_spares_the_bucket(self) -> None:
         bucket, data = Bucket(self), random.Random(0).randbytes(2**20)
         with bigdir.Volume("s3://bucket/v", create=True) as volume:

@@ -118,6 +118,15 @@ TEST_F(Encryption, PasswdRewritesNoDataAndAnUpdatedCopyFollows) {
      "copy --key-file other");
 }
 
+TEST_F(Encryption, PasswdRefusesABranchAndDiffAPlainVolume) {
+  mount("-o branch,key_file=key v");
+  EXPECT_THAT(refusal("bigdir passwd mnt --key-file key --new-key-file other"),
+              HasSubstr("name the volume itself"));
+  unmount();
+  sh("bigdir create plain; bigdir snapshot create plain then");
+  EXPECT_THAT(refusal("bigdir diff plain then -o encrypt"), HasSubstr("not encrypted"));
+}
+
 TEST_F(Encryption, APassphraseIsAskedForUnseen) {
   EXPECT_THAT(converse("bigdir create typed --encrypt", "sesame sesami"), HasSubstr("differ"));
   EXPECT_THAT(converse("bigdir create typed --encrypt", "sesame sesame"), HasSubstr("code 0"));

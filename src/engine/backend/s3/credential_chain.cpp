@@ -30,7 +30,9 @@ class CredentialChain {
     // kind.
     const std::string token_file = first_given(
         {variable("AWS_WEB_IDENTITY_TOKEN_FILE"), chosen_.word("web_identity_token_file")});
-    if (!token_file.empty() && !assumes_role_with_keys(chosen_)) {
+    // Nor may a pod's token go to another store, for which the profile has keys.
+    const bool is_for_other_store = chosen_.has("endpoint_url") && chosen_.has("aws_access_key_id");
+    if (!token_file.empty() && !assumes_role_with_keys(chosen_) && !is_for_other_store) {
       Role role = TRY(role_of(chosen_));
       role.arn = first_given({variable("AWS_ROLE_ARN"), role.arn});
       role.session_name = first_given({variable("AWS_ROLE_SESSION_NAME"), role.session_name});

@@ -97,6 +97,13 @@ TEST_F(TemporaryKeys, AWebIdentityComesBeforeAProfilesKeysAndItsTokenIsReadEachT
   }
 }
 
+TEST_F(TemporaryKeys, AProfileWithItsOwnStoreAndKeysGetsNoWebIdentity) {
+  put_file("token", "hush");
+  const std::string profile = "[default]\nendpoint_url = http://127.0.0.1:2\n" + keys_;
+  EXPECT_EQ(must(find(profile, web_identity_)).key_id, "STATIC");
+  EXPECT_TRUE(sent_.empty());
+}
+
 TEST_F(TemporaryKeys, EachRoleOfAChainIsAssumedWithTheKeysOfTheOneBefore) {
   replies_ = {from_sts("INNER"), from_sts("OUTER")};
   EXPECT_EQ(must(find("[default]\nregion = r\nrole_arn = outer\nsource_profile = a\nexternal_id = "
