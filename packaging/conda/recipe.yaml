@@ -10,7 +10,7 @@ build:
   number: 0
   skip: not linux
   script:
-    - $PYTHON -m pip install . --no-deps --no-build-isolation
+    - CMAKE_GENERATOR=Ninja $PYTHON -m pip install . --no-deps --no-build-isolation
         --config-settings build-dir=build/recipe
         --config-settings cmake.define.CMAKE_INSTALL_LIBDIR=lib
     # The program itself takes the place of the wheel's script, and brings its manual.
