@@ -60,7 +60,7 @@ Seeds log_seeds() {
   };
   Superblock superblock{.next_serial = 2};
   NodeBuilder usage_table;
-  usage_table.add(segment_key(0), encode_segment({.serial = 1, .length = 1000}));
+  usage_table.add(segment_key(0), encode_segment({.serial = 1, .length = 1000}, nullptr));
   usage_table.add(snapshot_key(Generation{1}), encode_snapshot({.name = "name"}));
   superblock.checkpoint.usage_table =
       append(BlockKind::kUsageNode, {}, usage_table.take(0, SIZE_MAX));
