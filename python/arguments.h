@@ -89,16 +89,17 @@ inline mode_t bits_of(std::filesystem::file_type type) {
   return type == regular ? S_IFREG : type == directory ? S_IFDIR : type == symlink ? S_IFLNK : 0;
 }
 
-// OSError picks its own subclass by the number.
+// OSError picks its own subclass by the number. It is made here, since Python 3.10 would otherwise
+// match an `except` against OSError itself.
 inline void raise_os_error(const std::filesystem::filesystem_error& error) {
   std::string_view text = error.what();
   const std::string usual = error.code().message();
   text = text.substr(0, text.rfind(": " + usual));
   text.remove_prefix(std::min(text.find(": ") + 2, text.size()));
-  const py::tuple arguments =
-      py::make_tuple(error.code().value(), decoded(text == "bigdir" ? usual : text),
-                     decoded(error.path1().native()));
-  PyErr_SetObject(PyExc_OSError, arguments.ptr());
+  const py::object raised =
+      py::handle(PyExc_OSError)(error.code().value(), decoded(text == "bigdir" ? usual : text),
+                                decoded(error.path1().native()));
+  PyErr_SetObject(py::type::handle_of(raised).ptr(), raised.ptr());
 }
 
 void define_dataset(py::module_& module);
