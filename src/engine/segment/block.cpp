@@ -14,8 +14,9 @@ namespace {
 
 constexpr int kCodecShift = 4;
 constexpr int kZstdLevel = 1;
-// Without entropy coding, which would make a lookup that misses the cache several times as slow.
-constexpr int kZstdLevelOfNodes = -1;
+// Without entropy coding, which slows each lookup that misses the cache. So a node gets that only
+// if it cannot be halved otherwise, as with names of random digits.
+constexpr int kQuickZstdLevel = -1;
 
 static_assert(kMaxBlockOverheadBytes == kMaxBlockHeaderBytes + Cipher::kOverheadBytes);
 
@@ -84,8 +85,10 @@ void append_plain(const Block& block, Codec codec, std::string& out) {
   CHECK(block.payload.size() <= kMaxPayloadBytes);
   if (codec == Codec::kZstd && block.may_compress) {
     ThreadScratch<Compressor> zstd;
-    const std::string_view packed = zstd->compress(
-        block.payload, block.kind == BlockKind::kNode ? kZstdLevelOfNodes : kZstdLevel);
+    std::string_view packed;
+    if (block.kind == BlockKind::kNode) packed = zstd->compress(block.payload, kQuickZstdLevel);
+    if (packed.empty() || packed.size() > block.payload.size() / 2)
+      packed = zstd->compress(block.payload, kZstdLevel);
     if (!packed.empty()) return append_stored(block, Codec::kZstd, packed, out);
   }
   append_stored(block, Codec::kNone, block.payload, out);
