@@ -97,13 +97,19 @@ Status Admission::admit_to_disk(kv::WriteTransaction& tx, uint64_t bytes, Intent
   kv::WriteTransaction::Ticket& ticket = tx.ticket();
   const uint64_t to_grow = needed + reserve.grow_bytes();
   ticket.spare_bytes = std::max(available_for(Intent::kGrow), to_grow) - to_grow;
-  if (ticket.spare_bytes > 0) return {};
+  // With little space to spare, each write must read the tree to learn whether it is an overwrite.
+  const bool wants_spare = intent == Intent::kUndecided &&
+                           ticket.spare_bytes < context_.backend.segment_bytes() &&
+                           !ticket.has_asked_host && !slots_.is_at_cap();
+  if (!wants_spare && ticket.spare_bytes > 0) return {};
   const bool is_last_resort = ticket.may_use_reserve && intent != Intent::kGrow;
-  if (available_for(intent) >=
-      needed + (is_last_resort ? reserve.last_resort_bytes() : reserve.bytes_for(intent))) {
+  if (!wants_spare &&
+      available_for(intent) >=
+          needed + (is_last_resort ? reserve.last_resort_bytes() : reserve.bytes_for(intent))) {
     return {};
   }
 
+  ticket.has_asked_host = true;
   return tx.restart([this, &ticket, reserve, needed, bytes, intent]() -> Status {
     // A little more than is needed now, so that the next caller need not ask.
     TRY(slots_.reserve(needed + reserve.grow_bytes() + 2 * context_.backend.segment_bytes()));

@@ -128,6 +128,7 @@ class WriteTransaction final : public ReadTransaction {
   // What admission has already done for this transaction.
   struct Ticket {
     bool throttled = false;
+    bool has_asked_host = false;
     bool may_use_reserve = false;
     uint64_t spare_bytes = 0;  // Free space beyond the whole reserve.
   };

@@ -70,6 +70,17 @@ TEST_F(SpaceOfAVolume, TheUsageTableTakesItsMemoryFromTheNodeCache) {
   EXPECT_LT(open_.stat("cache.limit_bytes"), when_empty - 20 * sizeof(Segment));
 }
 
+TEST_F(SpaceOfAVolume, OverwritesReadNoLeavesWhileThereIsSpace) {
+  create_with_cap(0);
+  const Ino file = add_large_file("large", 16 * kMiB);
+  remount();
+  const auto overwrite = [&](uint64_t at) { must(fs().write({}, file, at, noise(at, 4096))); };
+  overwrite(0);
+  const uint64_t reads = open_.stat("backend.reads");
+  for (uint64_t at = 0; at < 16 * kMiB; at += 8 * chunk_.size()) overwrite(at);
+  EXPECT_EQ(open_.stat("backend.reads"), reads);
+}
+
 TEST_F(SpaceOfAVolume, WhatADeleteFreesShowsAtOnce) {
   create_with_cap(kMinCapBytes);
   const uint64_t when_empty = free_bytes();
