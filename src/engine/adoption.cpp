@@ -2,7 +2,7 @@
 
 #include "base/blocking.h"
 #include "base/thread_pool.h"
-#include "engine/backend/planned_reads.h"
+#include "engine/backend/read_hints.h"
 
 namespace bigdir {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/backend/read_hints.h"
 #include "engine/space_reserve.h"
 #include "engine/transaction.h"
 
@@ -75,11 +76,15 @@ Result<bool> Cleaner::clean_unshared(const Policy& policy) {
   TRY(checkpointer_.checkpoint(std::move(plan)));
   moved_bytes_ += moving;
   UsageTable& usage_table = checkpointer_.usage_table();
-  for (const uint32_t slot : emptied) {
+  for (Status reread; const uint32_t slot : emptied) {
     const auto left = usage_table.segments().find(slot);
     if (left == usage_table.segments().end() || left->second.used_bytes() == 0) continue;
-    // A scan has no checksums, so a cache may have shown it other bytes.
-    context_.backend.evict({slot, left->second.serial}, 0, left->second.length);
+    // A scan has no checksums, so a cache may have shown it other bytes. They must not last.
+    const FreshReads fresh;
+    const PlannedReads planned;
+    std::string bytes(left->second.length, '\0');
+    if (!reread.is(Error::kTimedOut))
+      reread = context_.backend.read({slot, left->second.serial}, 0, bytes);
     usage_table.mark_stuck(slot);
   }
   return true;

@@ -22,11 +22,6 @@ class CloneBackend final : public ForwardingBackend {
     return parent_->named(parent_->read(segment, offset, into));
   }
 
-  void evict(SegmentId segment, uint64_t offset, uint64_t length) override {
-    Backend* const holder = is_inherited(segment) ? parent_.get() : own_.get();
-    if (holder != nullptr) holder->evict(segment, offset, length);
-  }
-
   void report(Stats& stats) override {
     inner().report(stats);
     Stats inherited;

@@ -16,9 +16,6 @@ class DisplacedBackend : public ForwardingBackend {
   Status read(SegmentId segment, uint64_t offset, std::span<char> into) override {
     return inner().read(displacement_.place_of(segment), offset, into);
   }
-  void evict(SegmentId segment, uint64_t offset, uint64_t length) override {
-    inner().evict(displacement_.place_of(segment), offset, length);
-  }
   Status write(SegmentId segment, uint64_t offset, std::string_view bytes) override {
     return inner().write(displacement_.place_of(segment), offset, bytes);
   }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/blocking.h"
+#include "engine/backend/read_hints.h"
 #include "engine/displacement.h"
 #include "engine/recovery.h"
 
@@ -28,17 +29,14 @@ class FileReader final : public ForwardingBackend {
 
   Status read(SegmentId segment, uint64_t offset, std::span<char> into) override {
     if (into.empty() && offset == 0) return check_not_freed(segment);
+    // The writer may have moved it back.
+    if (is_displaced_ && FreshReads::is_active()) (void)read_superblock();
     const SegmentId place = displaced(segment);
     Status status = file_->read(place, offset, into);
     if (!status.is(Error::kDamage)) return status;
     TRY(check_not_freed(segment));
     const SegmentId now = displaced(segment);
     return now == place ? status : file_->read(now, offset, into);
-  }
-
-  void evict(SegmentId segment, uint64_t offset, uint64_t length) override {
-    if (is_displaced_) (void)read_superblock();  // The writer may have moved it back.
-    file_->evict(displaced(segment), offset, length);
   }
 
  private:

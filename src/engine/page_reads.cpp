@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/lifetime.h"
-#include "engine/backend/planned_reads.h"
+#include "engine/backend/read_hints.h"
 #include "engine/key_space.h"
 
 namespace bigdir {

@@ -6,7 +6,7 @@
 #include "base/wait.h"
 #include "client/lib/regular_file.h"
 #include "client/lib/samples.h"
-#include "engine/backend/planned_reads.h"
+#include "engine/backend/read_hints.h"
 
 #include "client/lib/epoch_order.h"
 

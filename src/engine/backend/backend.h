@@ -125,10 +125,8 @@ class Backend {
   // Fills all of `into`, or fails. What was written can be read at once. The error is kDamage only
   // if the bytes are gone for good, and kStale if a writer elsewhere may have freed the segment.
   // With nothing to fill, a file checks that it reaches so far or, at offset 0, that the segment
-  // has not been freed.
+  // has not been freed. It heeds the scopes of read_hints.h.
   virtual Status read(SegmentId segment, uint64_t offset, std::span<char> into) = 0;
-  // These bytes failed their checksum. Drops any cached copy, so that the next read fetches them.
-  virtual void evict(SegmentId /*segment*/, uint64_t /*offset*/, uint64_t /*length*/) {}
   // Adds whole sectors to the end of a segment. `offset` is its length so far.
   virtual Status write(SegmentId segment, uint64_t offset, std::string_view bytes) = 0;
   // A hint that what was just written will not be read soon, so it need not be cached.

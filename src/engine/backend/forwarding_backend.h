@@ -28,9 +28,6 @@ class ForwardingBackend : public Backend {
   Status read(SegmentId segment, uint64_t offset, std::span<char> into) override {
     return inner_.read(segment, offset, into);
   }
-  void evict(SegmentId segment, uint64_t offset, uint64_t length) override {
-    inner_.evict(segment, offset, length);
-  }
   Status write(SegmentId segment, uint64_t offset, std::string_view bytes) override {
     return inner_.write(segment, offset, bytes);
   }

@@ -7,6 +7,7 @@
 
 #include "base/hash.h"
 #include "base/lifetime.h"
+#include "engine/backend/read_hints.h"
 #include "engine/segment/cipher.h"
 
 namespace bigdir {
@@ -138,6 +139,11 @@ Status check_pointer(const Backend& backend, const Pointer& pointer) {
 
 namespace {
 
+Status read_afresh(Backend& backend, const Pointer& pointer, std::span<char> into) {
+  const FreshReads fresh;
+  return backend.read(pointer.segment, pointer.offset, into);
+}
+
 Result<Block> read_first_copy(Backend& backend, const Pointer& pointer, BlockKind kind,
                               std::string& buffer) {
   TRY(check_pointer(backend, pointer));
@@ -148,8 +154,7 @@ Result<Block> read_first_copy(Backend& backend, const Pointer& pointer, BlockKin
   Result<Block> decoded = decode_block(pointer, buffer, kind, cipher, scratch);
   if (!decoded.ok()) {
     // The damage may be in a cache or a reply, and not in what is stored.
-    backend.evict(pointer.segment, pointer.offset, pointer.length);
-    TRY(backend.read(pointer.segment, pointer.offset, buffer));
+    TRY(read_afresh(backend, pointer, buffer));
     decoded = decode_block(pointer, buffer, kind, cipher, scratch);
     if (!decoded.ok()) TRY(backend.read(pointer.segment, 0, {}));  // It may have been freed.
   }
@@ -175,11 +180,10 @@ Result<Block> read_block(Backend& backend, const Pointer& pointer, BlockKind kin
 Result<std::string> read_stored(Backend& backend, const Pointer& pointer) {
   TRY(check_pointer(backend, pointer));
   std::string stored(pointer.length, '\0');
-  for (int attempt = 0; attempt < 2; ++attempt) {
-    TRY(backend.read(pointer.segment, pointer.offset, stored));
-    if (is_target_of(pointer, stored, backend.cipher())) return stored;
-    backend.evict(pointer.segment, pointer.offset, pointer.length);
-  }
+  TRY(backend.read(pointer.segment, pointer.offset, stored));
+  if (is_target_of(pointer, stored, backend.cipher())) return stored;
+  TRY(read_afresh(backend, pointer, stored));
+  if (is_target_of(pointer, stored, backend.cipher())) return stored;
   TRY(backend.read(pointer.segment, 0, {}));  // It may have been freed.
   return damaged_block(pointer, "wrong checksum");
 }

@@ -5,6 +5,7 @@
 #include <random>
 #include <thread>
 
+#include "engine/backend/read_hints.h"
 #include "fs/source/administration.h"
 #include "fs/source/volumes.h"
 #include "support/expect.h"
@@ -130,6 +131,25 @@ TEST_F(CachedVolume, DamageOnlyCostsReads) {
   EXPECT_GT(pass(1), 0U);
   EXPECT_EQ(pass(1), 0U);
   EXPECT_TRUE(log_.lines().empty());
+}
+
+TEST_F(CachedVolume, AFreshReadReplacesWhatIsCached) {
+  fill(1);
+  const auto cached = must(open_backend(source(), options_, OpenMode::kRead));
+  const auto read = [&] {
+    std::string bytes(3, '?');
+    must(cached->read({2, 100}, 10, bytes));
+    return bytes;
+  };
+  const std::string old = read();
+  std::fstream("data").seekp(static_cast<std::streamoff>(3 * cached->segment_bytes() + 10))
+      << "new";
+  EXPECT_EQ(read(), old);
+  {
+    const FreshReads fresh;
+    EXPECT_EQ(read(), "new");
+  }
+  EXPECT_EQ(read(), "new");
 }
 
 TEST_F(CachedVolume, OneThatIsDeletedInUseIsMadeAgain) {

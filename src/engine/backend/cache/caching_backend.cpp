@@ -3,6 +3,7 @@
 #include "base/sharded_counter.h"
 #include "engine/backend/cache/disk_cache.h"
 #include "engine/backend/forwarding_backend.h"
+#include "engine/backend/read_hints.h"
 
 namespace bigdir {
 namespace {
@@ -29,11 +30,11 @@ class CachingBackend final : public ForwardingBackend {
     const DiskCache::Key key{volume_, segment.serial};
     if (key.volume == 0) return inner().read(segment, offset, into);
 
-    const DiskCache::Range missing =
-        std::exchange(is_retry_, false)
-            ? DiskCache::Range{offset - offset % kSectorBytes,
-                               round_up(offset + into.size(), kSectorBytes)}
-            : cache_.read(key, offset, into);
+    // A fresh read does not look again, since another reader may add the same bad bytes.
+    if (FreshReads::is_active()) cache_.remove(key);
+    const DiskCache::Range missing = FreshReads::is_active()
+                                         ? DiskCache::Range::around(offset, into.size())
+                                         : cache_.read(key, offset, into);
     (missing.end == 0 ? hits_ : misses_).tally();
     if (missing.end == 0) return {};
     std::string sectors(missing.end - missing.begin, '\0');
@@ -44,13 +45,6 @@ class CachingBackend final : public ForwardingBackend {
     copy_overlap(sectors, missing.begin, into, offset);
     cache_.add(key, missing.begin, sectors);
     return {};
-  }
-
-  void evict(SegmentId segment, uint64_t offset, uint64_t length) override {
-    cache_.remove({volume_, segment.serial});
-    is_retry_ = true;
-    const uint64_t skip = offset % kSectorBytes;
-    inner().evict(segment, offset - skip, round_up(skip + length, kSectorBytes));
   }
 
   Status remove(SegmentId segment) override {
@@ -65,9 +59,6 @@ class CachingBackend final : public ForwardingBackend {
   }
 
  private:
-  // The read after an eviction goes to the source, since another reader may add the same bad bytes.
-  static inline thread_local bool is_retry_ = false;
-
   const std::unique_ptr<Backend> stored_;
   const std::function<uint64_t(std::string_view)> identify_;
   DiskCache cache_;

@@ -9,7 +9,6 @@
 #include "base/hash.h"
 #include "base/lifetime.h"
 #include "base/log.h"
-#include "engine/backend/backend.h"
 
 namespace bigdir {
 namespace {
@@ -50,7 +49,7 @@ Status DiskCache::open() {
 }
 
 DiskCache::Range DiskCache::read(Key key, uint64_t offset, std::span<char> into) {
-  const Range all{offset - offset % kSectorBytes, round_up(offset + into.size(), kSectorBytes)};
+  const Range all = Range::around(offset, into.size());
   const Result<File> file = file_of(key, /*creates=*/false);
   if (!file.ok()) return all;
   ThreadScratch<CachedSectors> buffer;

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "base/environment.h"
+#include "engine/backend/backend.h"
 #include "engine/backend/cache/cache_directory.h"
 #include "engine/backend/file/host_reader.h"
 
@@ -26,6 +27,10 @@ class DiskCache {
   };
   // Of whole sectors.
   struct Range {
+    static Range around(uint64_t offset, uint64_t length) {
+      return {offset - offset % kSectorBytes, round_up(offset + length, kSectorBytes)};
+    }
+
     uint64_t begin = 0;
     uint64_t end = 0;
   };

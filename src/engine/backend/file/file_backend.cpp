@@ -1,10 +1,8 @@
 #include "engine/backend/file/file_backend.h"
 
-#include <absl/container/flat_hash_set.h>
 #include <fmt/core.h>
 
 #include <atomic>
-#include <thread>
 #include <vector>
 
 #include "base/mutex.h"
@@ -12,6 +10,7 @@
 #include "engine/backend/file/file_lease.h"
 #include "engine/backend/file/file_locks.h"
 #include "engine/backend/file/superblock_area.h"
+#include "engine/backend/read_hints.h"
 
 namespace bigdir {
 namespace {
@@ -91,6 +90,7 @@ class FileBackend final : public Backend {
     reads_.tally();
     read_bytes_.tally(into.size());
     const uint64_t start = start_of(segment.slot) + offset;
+    if (FreshReads::is_active()) uncache(segment.slot, start, into.size());
     if (TRY(try_read(start, into))) return {};
     if (may_be_outdated()) {
       disk_->revalidate();  // The file may have grown.
@@ -99,17 +99,6 @@ class FileBackend final : public Backend {
     return Error(Error::kDamage,
                  fmt::format("the volume file is truncated: it has {} bytes and needs at least {}",
                              TRY(disk_->size()), start + into.size()));
-  }
-
-  void evict(SegmentId segment, uint64_t offset, uint64_t length) override {
-    const uint64_t start = start_of(segment.slot) + offset;
-    disk_->uncache(start - start % kSectorBytes,
-                   round_up(length + start % kSectorBytes, kSectorBytes));
-    if (!may_be_outdated()) return;
-    // The host keeps a large page unless all of it goes, and a share's client may have a cache too.
-    disk_->uncache(start_of(segment.slot), segment_bytes_);
-    const Lock lock(mutex_);
-    retrying_.insert(std::this_thread::get_id());
   }
 
   Status write(SegmentId segment, uint64_t offset, std::string_view bytes) override {
@@ -203,10 +192,17 @@ class FileBackend final : public Backend {
     return read_superblock_record(*disk_, /*direct=*/may_be_outdated());
   }
 
+  void uncache(uint32_t slot, uint64_t start, uint64_t length) {
+    // The host keeps a large page unless all of it goes.
+    if (may_be_outdated()) return disk_->uncache(start_of(slot), segment_bytes_);
+    const uint64_t skip = start % kSectorBytes;
+    disk_->uncache(start - skip, round_up(skip + length, kSectorBytes));
+  }
+
   // False if the file ends too soon.
   Result<bool> try_read(uint64_t start, std::span<char> into) {
     if (into.empty()) return TRY(disk_->size()) >= start;
-    if (may_be_outdated() && take_retry()) {
+    if (may_be_outdated() && FreshReads::is_active()) {  // A share's client may have a cache too.
       const uint64_t skip = start % kSectorBytes;
       std::string sectors(round_up(skip + into.size(), kSectorBytes), '\0');
       if (const Result<size_t> count = disk_->read_direct(start - skip, sectors); count.ok()) {
@@ -215,11 +211,6 @@ class FileBackend final : public Backend {
       }
     }
     return TRY(read_or_diagnose(*disk_, start, into)) == into.size();
-  }
-
-  bool take_retry() {
-    const Lock lock(mutex_);
-    return retrying_.erase(std::this_thread::get_id()) > 0;
   }
 
   Status take_lease() {
@@ -256,8 +247,6 @@ class FileBackend final : public Backend {
   uint64_t damaged_superblocks_ = 0;
   Mutex mutex_;
   Stretches unwanted_ GUARDED_BY(mutex_);  // To be dropped from the host's cache once synced.
-  // The threads whose next read goes past every cache.
-  absl::flat_hash_set<std::thread::id> retrying_ GUARDED_BY(mutex_);
   std::atomic<bool> makes_holes_ = true;
   ShardedCounter reads_;
   ShardedCounter read_bytes_;

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "base/interrupt.h"
+#include "engine/backend/read_hints.h"
 #include "engine/backend/s3/delete_queue.h"
 #include "engine/backend/s3/lease.h"
 #include "engine/backend/s3/read_cache.h"
@@ -119,19 +120,16 @@ class BucketBackend final : public Backend {
 
   Status read(SegmentId segment, uint64_t offset, std::span<char> into) override {
     if (uploads_ && uploads_->read(segment.serial, offset, into)) return {};
+    if (FreshReads::is_active()) cache_->evict({segment.serial, offset}, into.size());
     const Deadline deadline = client_->full_deadline();
     Status outcome = cache_->read({segment.serial, offset}, into, deadline);
     if (outcome.code() == ERANGE) {  // What is cached may be a reply that was cut short.
-      evict(segment, offset, into.size());
+      cache_->evict({segment.serial, offset}, into.size());
       outcome = cache_->read({segment.serial, offset}, into, deadline);
     }
     if (outcome.code() == ENOENT) return explain_absence(segment);
     if (outcome.code() != ERANGE) return as_storage_error(std::move(outcome));
     return Error(Error::kDamage, segment_name(volume_id_, segment.serial) + " is truncated");
-  }
-
-  void evict(SegmentId segment, uint64_t offset, uint64_t length) override {
-    cache_->evict({segment.serial, offset}, length);
   }
 
   Status write(SegmentId segment, uint64_t offset, std::string_view bytes) override {

@@ -5,7 +5,7 @@
 #include "base/blocking.h"
 #include "base/units.h"
 #include "base/wait.h"
-#include "engine/backend/planned_reads.h"
+#include "engine/backend/read_hints.h"
 
 namespace bigdir::s3 {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "engine/adoption.h"
 #include "engine/backend/fixed_state_backend.h"
-#include "engine/backend/planned_reads.h"
+#include "engine/backend/read_hints.h"
 #include "engine/clone.h"
 #include "engine/copy.h"
 #include "fs/posix/batch.h"
