@@ -27,10 +27,10 @@ void ThreadPool::submit(Task task, Priority priority) {
   grow(unfinished_);
 }
 
-void ThreadPool::submit_or_run(Task task) {
+void ThreadPool::submit_or_run(Task task, Priority priority) {
   {
     const Lock lock(mutex_);
-    if (grow(unfinished_ + 1) > 0 || stopping_) return enqueue(std::move(task), kLow);
+    if (grow(unfinished_ + 1) > 0 || stopping_) return enqueue(std::move(task), priority);
   }
   task();
 }

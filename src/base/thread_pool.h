@@ -28,7 +28,7 @@ class ThreadPool {
   // If no thread can be started, the task waits for a busy one or for the next submission.
   void submit(Task task, Priority priority = kLow) EXCLUDES(mutex_);
   // The same, but a pool that has no thread and can start none runs the task on the caller's.
-  void submit_or_run(Task task) EXCLUDES(mutex_);
+  void submit_or_run(Task task, Priority priority = kLow) EXCLUDES(mutex_);
   // Drops the task and returns false unless a thread can take it at once.
   bool try_submit(Task task) EXCLUDES(mutex_);
   // The running tasks may never end, so their threads stop counting toward the maximum.

@@ -94,10 +94,10 @@ struct CopyRange {
   uint64_t length = 0;
 };
 
-// Where all of a small file is kept, in a store that never changes.
+// Where a page of a file is kept, in a store that never changes.
 struct Locator {
   std::array<uint32_t, 7> place{};  // Means something only to that store.
-  uint32_t size = 0;
+  uint32_t size = 0;                // Of the page.
 };
 
 }  // namespace bigdir

@@ -14,7 +14,7 @@ Result<uint64_t> typical_bytes_of(const Dataset::State& dataset, Session& sessio
   SampleList first;
   TRY(dataset.list(session, 0, probes, /*locates=*/false, first));
   uint64_t bytes = 0;
-  for (const SampleRecord& record : first.records) bytes += record.locator.size;
+  for (const SampleRecord& record : first.records) bytes += record.size;
   const Result<Totals> totals = session.fs->totals(session.paths.caller(), top);
   if (totals.code() == ENODATA) return bytes / probes;
   return std::max(bytes / probes,

@@ -85,7 +85,7 @@ class Loader::State {
     if (holds(fetched, item)) {
       const SampleRecord& record = fetched.samples.records[item];
       sample_.path.assign(dataset_->index.path_of(record.directory)).append(record.name);
-      view_ = {index, sample_.path, {&fetched.bytes[fetched.offsets[item]], record.locator.size}};
+      view_ = {index, sample_.path, {&fetched.bytes[fetched.offsets[item]], record.size}};
       ++position_;
       return &view_;
     }
@@ -136,15 +136,17 @@ class Loader::State {
     }
   }
 
-  void ask_for(FetchedRange& fetched) {
+  void ask_for(FetchedRange& fetched, ThreadPool::Priority priority = ThreadPool::kLow) {
     fetched.is_done = false;
-    pool_.submit_or_run([this, &fetched] {
-      fetched.outcome = dataset_->shared->attempt(
-          [&](Session& session) { return fetch(session, fetched); }, /*is_background=*/true);
-      const Lock lock(mutex_);
-      fetched.is_done = true;
-      arrived_.notify_all();
-    });
+    pool_.submit_or_run(
+        [this, &fetched] {
+          fetched.outcome = dataset_->shared->attempt(
+              [&](Session& session) { return fetch(session, fetched); }, /*is_background=*/true);
+          const Lock lock(mutex_);
+          fetched.is_done = true;
+          arrived_.notify_all();
+        },
+        priority);
   }
 
   Status fetch(Session& session, FetchedRange& fetched) const {
@@ -154,7 +156,7 @@ class Loader::State {
     fetched.offsets.clear();
     uint64_t total = 0;
     for (const SampleRecord& record : fetched.samples.records) {
-      fetched.offsets.push_back(std::exchange(total, total + record.locator.size));
+      fetched.offsets.push_back(std::exchange(total, total + record.size));
     }
     // Otherwise each buffer would in time grow to the largest range of all.
     if (total < fetched.bytes.capacity() / 2 || total > fetched.bytes.capacity())
@@ -164,22 +166,26 @@ class Loader::State {
     return Dataset::State::read_together(session, fetched.samples.records, fetched.bytes);
   }
 
-  // A fetch that timed out is reported once, and begins again.
+  // A timeout that nobody has waited for is old news, since the outage may be over.
   Status await(FetchedRange& fetched) {
+    if (has_timed_out(fetched)) {
+      ask_for(fetched, ThreadPool::kHigh);
+      for (const Window& window : windows_) {
+        for (const std::unique_ptr<FetchedRange>& other : window.ranges) {
+          if (other.get() != &fetched && has_timed_out(*other)) ask_for(*other);
+        }
+      }
+    }
     if (!fetched.is_done) {
       const InterruptScope scope([this] { return dataset_->shared->poll_interrupted(); });
       const Lock lock(mutex_);
       TRY(wait_until(arrived_, mutex_, [&] { return fetched.is_done.load(); }));
     }
-    if (!fetched.outcome.is(Error::kTimedOut)) return {};
-    Status late = fetched.outcome;
-    // The outage may be over by the next call, and then the others must not repeat the news.
-    for (const Window& window : windows_) {
-      for (const std::unique_ptr<FetchedRange>& other : window.ranges) {
-        if (other->is_done && other->outcome.is(Error::kTimedOut)) ask_for(*other);
-      }
-    }
-    return late;
+    return has_timed_out(fetched) ? fetched.outcome : Status();
+  }
+
+  static bool has_timed_out(const FetchedRange& fetched) {
+    return fetched.is_done && fetched.outcome.is(Error::kTimedOut);
   }
 
   const std::shared_ptr<Dataset::State> dataset_;

@@ -13,7 +13,33 @@ constexpr size_t kSamplesPerTransaction = 1024;
 void describe_sample(const Attr& attr, SampleRecord& record) {
   if (!S_ISREG(attr.mode) || attr.size > UINT32_MAX) return;
   record.ino = attr.ino;
-  record.locator.size = attr.size;
+  record.size = attr.size;
+}
+
+Status locate_sample(ReadTransaction& tx, const Inode& file, SampleRecord& record) {
+  // A larger one takes far longer to read than to find.
+  constexpr uint64_t kMaxLocatedBytes = 64 * kKiB;
+  if (record.size > kMaxLocatedBytes) return {};
+  const uint64_t pages = divide_up(record.size, kPageBytes);
+  record.pages.reserve(pages);
+  for (uint64_t page = 0; page < pages; ++page) {
+    const Result<std::optional<Locator>> locator = tx.locate(file, page);
+    if (!locator.ok() && !locator.is(Error::kDamage)) return locator.error();
+    if (!locator.ok() || !locator->has_value()) {
+      record.pages.clear();
+      break;
+    }
+    record.pages.push_back(**locator);
+  }
+  return {};
+}
+
+uint64_t memory_bytes_of(const SampleList& list) {
+  uint64_t bytes = list.records.capacity() * sizeof(SampleRecord) + list.names.capacity();
+  for (const SampleRecord& record : list.records) {
+    if (record.pages.size() > 1) bytes += (record.pages.capacity() + 1) * sizeof(Locator);
+  }
+  return bytes;
 }
 
 }  // namespace
@@ -36,8 +62,7 @@ const SampleRecord& SampleCache::add(uint64_t index, std::unique_ptr<SampleList>
   Slot& slot = slots_[index / kGroupSamples];
   const SampleRecord* none = nullptr;
   if (slot.records.compare_exchange_strong(none, group->records.data())) {
-    free_bytes_ -= static_cast<int64_t>(group->records.capacity() * sizeof(SampleRecord) +
-                                        group->names.capacity());
+    free_bytes_ -= static_cast<int64_t>(memory_bytes_of(*group));
     slot.owner = std::move(group);
   }
   return *find(index);
@@ -63,13 +88,8 @@ Status Dataset::State::list(Session& session, uint64_t first, uint64_t end, bool
     const Result<Inode> inode = tx.inode(entry.ino);
     if (!inode.ok() && !inode.is(Error::kDamage, Error::kNoInode)) return inode.error();
     if (inode.ok()) describe_sample(inode->attr, record);
-    if (locates && record.ino != kNoIno) {
-      const Result<std::optional<Locator>> locator = tx.locate(*inode);
-      if (!locator.ok() && !locator.is(Error::kDamage)) return locator.error();
-      record.is_located = locator.ok() && locator->has_value();
-      if (record.is_located) record.locator = **locator;
-    }
-    into.records.push_back(record);
+    if (locates && record.ino != kNoIno) TRY(locate_sample(tx, *inode, record));
+    into.records.push_back(std::move(record));
     names.append(entry.name).push_back('\0');
     return {};
   };
@@ -108,14 +128,13 @@ Status Dataset::State::read(Session& session, uint64_t number, Sample& into) {
   }
 
   prefetch_line(record->name.data());
-  Status outcome = make_room(into.bytes, record->locator.size);
-  if (outcome.ok() && record->is_located)
-    outcome = session.store.read_located(record->locator, into.bytes);
+  const bool is_located = !record->pages.empty();
+  Status outcome = make_room(into.bytes, record->size);
+  if (outcome.ok() && is_located) outcome = session.store.read_located(record->pages, into.bytes);
   into.path.append(index.path_of(record->directory)).append(record->name);
   if (record->ino == kNoIno) return read_whole(session, into.path, into.bytes);
   // The blocks of a snapshot can move.
-  const bool asks_tree =
-      record->is_located ? outcome.is(Error::kDamage, Error::kStale) : outcome.ok();
+  const bool asks_tree = is_located ? outcome.is(Error::kDamage, Error::kStale) : outcome.ok();
   return asks_tree ? read_together(session, {record, 1}, into.bytes) : outcome;
 }
 
@@ -134,14 +153,13 @@ Status Dataset::State::read_together(Session& session, std::span<const SampleRec
       Progress at = done;
       while (at.files < last_file && at.bytes < last_byte) {
         const SampleRecord& record = records[at.files];
-        const uint64_t length =
-            std::min(record.locator.size - at.of_next_file, last_byte - at.bytes);
+        const uint64_t length = std::min(record.size - at.of_next_file, last_byte - at.bytes);
         if (length > 0) {
           TRY(tx.read(TRY(tx.inode(record.ino)), at.of_next_file, into.subspan(at.bytes, length)));
         }
         at.bytes += length;
         at.of_next_file += length;
-        if (at.of_next_file == record.locator.size) at = {at.files + 1, 0, at.bytes};
+        if (at.of_next_file == record.size) at = {at.files + 1, 0, at.bytes};
       }
       return at;
     }));

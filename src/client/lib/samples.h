@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
 #include <atomic>
 
 #include "client/lib/sample_index.h"
@@ -11,12 +13,11 @@ namespace bigdir {
 
 // What it takes to read one sample.
 struct SampleRecord {
-  // Unless `is_located`, only its size is set, and the tree is asked for the rest.
-  Locator locator;
+  absl::InlinedVector<Locator, 1> pages;  // All or none. Without them the tree is asked.
   Ino ino = kNoIno;  // kNoIno unless it is, or leads to, a regular file of under 4 GiB.
   std::string_view name;
   uint32_t directory = 0;
-  bool is_located = false;
+  uint32_t size = 0;
 };
 
 // The records of consecutive samples, with their names.

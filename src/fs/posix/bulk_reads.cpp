@@ -77,7 +77,8 @@ Result<size_t> PosixFilesystem::read_group(ReadTransaction& tx, const Caller& ca
     read.contents.reset();
     if (!is_small_file(read.attr) || !TRY(is_permitted(tx, caller, *found, R_OK))) continue;
     read.contents.emplace();
-    if (read.wants_locator) read.locator = TRY(tx.locate(*found));
+    if (read.wants_locator && found->attr.size <= kPageBytes)
+      read.locator = TRY(tx.locate(*found, 0));
     files.push_back(*found);
     end += read.attr.size;
   }

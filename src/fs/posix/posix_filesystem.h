@@ -22,7 +22,7 @@ class PosixFilesystem final : public LocalFilesystem {
   Result<Usage> usage() override { return store().usage(); }
   void subscribe(ChangeSubscriber* subscriber) override { state_.feed.subscribe(subscriber); }
   Status read_located(const Locator& locator, std::span<char> into) override {
-    return store().read_located(locator, into);
+    return store().read_located({&locator, 1}, into);
   }
   Status reclaim(absl::FunctionRef<Status(uint64_t files)> on_progress) override {
     return reclaimer_.finish(on_progress);

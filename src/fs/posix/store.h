@@ -100,8 +100,10 @@ class ReadTransaction {
   virtual Result<std::string> property(const Inode& inode, Property which) = 0;
   // The range lies within the file. `into` is filled by the time that `view` returns.
   virtual Status read(const Inode& file, uint64_t offset, std::span<char> into) = 0;
-  // Nothing unless the file is stored in one piece, and the store never changes.
-  virtual Result<std::optional<Locator>> locate(const Inode& /*file*/) { return std::nullopt; }
+  // Nothing unless that page is stored by itself, and the store never changes.
+  virtual Result<std::optional<Locator>> locate(const Inode& /*file*/, uint64_t /*page*/) {
+    return std::nullopt;
+  }
   // The first offset at or after `offset` (which is below the size) that is in data, or in a hole.
   // The file's size if there is none.
   virtual Result<uint64_t> seek(const Inode& file, uint64_t offset, Seek what) = 0;
@@ -206,8 +208,8 @@ class Store {
   virtual Status run_view(ReadBody body) = 0;
   virtual Status run_update(WriteBody body) = 0;
 
-  // Needs no transaction.
-  virtual Status read_located(const Locator& /*locator*/, std::span<char> /*into*/) {
+  // Reads the pages end to end. It needs no transaction.
+  virtual Status read_located(std::span<const Locator> /*pages*/, std::span<char> /*into*/) {
     return Error(ENOTSUP);
   }
   // Returns once every earlier update is durable.

@@ -80,7 +80,7 @@ Encoder<1 + kMaxNumberBytes + kMaxNameBytes> encode_entry(std::string_view name,
                                                           FileType type);
 Result<Entry> decode_entry(Key key, std::string_view value);
 
-// For a file of one page. These are never stored.
+// These are never stored.
 Locator locator_of(const Pointer& page, uint32_t size, uint32_t view);
 // It holds only until a follower moves on from this `State::view`.
 uint32_t view_of(const Locator& locator);

@@ -105,11 +105,12 @@ Result<std::string> VolumeTransaction::property(const Inode& inode, Property whi
   return whole;
 }
 
-Result<std::optional<Locator>> VolumeTransaction::locate(const Inode& file) {
-  if (!engine_.read_only() || in_past_ || file.attr.size > kPageBytes) return std::nullopt;
-  const std::optional<Pointer> page = TRY(reader_->page_pointer(page_key(file.ino(), 0)));
-  if (!page) return std::nullopt;
-  return locator_of(*page, file.attr.size, reader_->state().view);
+Result<std::optional<Locator>> VolumeTransaction::locate(const Inode& file, uint64_t page) {
+  if (!engine_.read_only() || in_past_) return std::nullopt;
+  const std::optional<Pointer> pointer = TRY(reader_->page_pointer(page_key(file.ino(), page)));
+  if (!pointer) return std::nullopt;
+  const uint64_t size = std::min(file.attr.size - page * kPageBytes, kPageBytes);
+  return locator_of(*pointer, size, reader_->state().view);
 }
 
 Result<Ino> VolumeTransaction::next_orphan(Ino after) {

@@ -27,7 +27,7 @@ class VolumeTransaction final : public WriteTransaction, private Mutator {
   Status read(const Inode& file, uint64_t offset, std::span<char> into) override {
     return pages_.read(*reader_, file, offset, into);
   }
-  Result<std::optional<Locator>> locate(const Inode& file) override;
+  Result<std::optional<Locator>> locate(const Inode& file, uint64_t page) override;
   Result<uint64_t> seek(const Inode& file, uint64_t offset, Seek what) override {
     return pages_.seek(*reader_, file, offset, what);
   }

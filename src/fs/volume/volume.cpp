@@ -1,5 +1,6 @@
 #include "fs/volume/volume.h"
 
+#include <absl/container/inlined_vector.h>
 #include <absl/strings/ascii.h>
 #include <fmt/core.h>
 
@@ -115,14 +116,17 @@ class EngineVolume final : public Volume, private Snapshots, private Maintenance
         [&] { return VolumeTransaction(*engine_, *name_index_, holds_xattrs_).update(body); });
   }
 
-  Status read_located(const Locator& locator, std::span<char> into) override {
-    if (Follower* const follower = engine_->follower();
-        follower != nullptr && static_cast<uint32_t>(follower->view()) != view_of(locator)) {
-      return Error(Error::kStale);
+  Status read_located(std::span<const Locator> pages, std::span<char> into) override {
+    Follower* const follower = engine_->follower();
+    absl::InlinedVector<PageRead, 16> reads;
+    for (const Locator& page : pages) {
+      if (follower != nullptr && static_cast<uint32_t>(follower->view()) != view_of(page))
+        return Error(Error::kStale);
+      reads.push_back({page_of(page), 0, into.first(page.size)});
+      into = into.subspan(page.size);
     }
-    const PageRead read{page_of(locator), 0, into};
     Pointer culprit;
-    return read_pages(engine_->backend(), {&read, 1}, culprit);
+    return read_pages(engine_->backend(), reads, culprit);
   }
 
   Status fetch_name_index(Ino dir) override {

@@ -1,4 +1,5 @@
 #include <bigdir/dataset.h>
+#include <fcntl.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -110,6 +111,19 @@ class Samples : public testing::Test {
   Volume volume{"v.bigdir", Mode::kCreate};
   Files files;
 };
+
+TEST_F(Samples, OfManyPagesAreWholeWithHolesAndExtents) {
+  for (const bool compress : {false, true}) {
+    files.clear();
+    const std::string location = compress ? "packed.bigdir" : "plain.bigdir";
+    volume = Volume(location, Mode::kCreate, {.compress = compress});
+    for (size_t size = 4000; size < 80'000; size += 4096) write(std::to_string(size), size);
+    volume.open("sparse", O_WRONLY | O_CREAT).write(10'000, "end");
+    files["sparse"] = std::string(10'000, '\0') + "end";
+    volume.close();
+    expect_files(Dataset(location, ""));
+  }
+}
 
 TEST_F(Samples, AreAllTheFilesOfATreeWithGapsAndLinks) {
   for (const char* directory : {"d/packed/empty", "d/gaps"}) volume.make_directories(directory);

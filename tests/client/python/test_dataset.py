@@ -1,4 +1,3 @@
-import contextlib
 import errno
 import itertools
 import multiprocessing
@@ -9,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import types
+import threading
 import unittest
 from abc import ABC
 from unittest import mock
@@ -163,14 +163,16 @@ class BucketDatasetTest(unittest.TestCase):
         self.assertLess(sum(self.bucket.sent), 1.25 * 640 * 10_000)
 
     def test_an_epoch_goes_on_after_an_outage(self) -> None:
-        with bigdir.Dataset(self.URL, timeout=0.3) as dataset:
-            self.bucket.intercept = lambda method, key: refusal(503, "SlowDown")
+        with bigdir.Dataset(self.URL, timeout=2) as dataset:
+            asked = threading.Event()
+            self.bucket.intercept = lambda method, key: asked.set() or refusal(503, "SlowDown")
             samples, seen = dataset.shuffled(rank=0, world_size=1).share(0, 1), []
             self.assertRaises(TimeoutError, seen.extend, samples)
+            # The other ranges time out too, and nobody waits for them.
+            while asked.wait(2.5):
+                asked.clear()
             self.bucket.intercept = lambda method, key: None
-            while len(seen) < len(self.files):
-                with contextlib.suppress(TimeoutError):
-                    seen.extend(samples)
+            seen.extend(samples)
         self.assertEqual(sorted(seen), sorted(self.files.items()))
 
     def test_every_process_sees_one_state_or_is_told_that_it_is_gone(self) -> None:
