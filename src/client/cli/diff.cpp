@@ -37,7 +37,7 @@ Result<std::unique_ptr<Backend>> open_to_compare(const LiveVolume& volume,
                                                  const SourceOptions& options,
                                                  bool only_snapshots) {
   if (volume.mount || !only_snapshots) {
-    Result<std::unique_ptr<Backend>> held = open_for_reading(volume);
+    Result<std::unique_ptr<Backend>> held = open_for_reading(volume, options);
     if (held.ok() || !only_snapshots) return held;
   }
   return open_backend(volume.source, options, OpenMode::kSnapshot);
@@ -64,8 +64,6 @@ Status diff_verb(Invocation& call) {
     const LiveVolume volume = TRY(find_volume(name));
     const SourceOptions options = TRY(parse_mount_options(volume.source, call.option_lists)).source;
     const std::unique_ptr<Backend> backend = TRY(open_to_compare(volume, options, to.has_value()));
-    if (options.encrypt && backend->cipher() == nullptr)
-      return Error(EINVAL, name + ": it is not encrypted, though that was expected");
     return diff_volume(*backend, from, to.value_or(""), TRY(volume_options(volume.source, options)),
                        Environment::system(),
                        [&](const PathChange& change) { return print_change(job, change, json); });

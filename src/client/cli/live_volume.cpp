@@ -83,19 +83,20 @@ Result<LiveVolume> find_volume(const std::string& name) {
   return volume;
 }
 
-Result<std::unique_ptr<Backend>> open_for_reading(const LiveVolume& volume) {
-  if (!volume.mount) return open_backend(volume.source, {}, OpenMode::kRead);
+Result<std::unique_ptr<Backend>> open_for_reading(const LiveVolume& volume,
+                                                  const SourceOptions& options) {
+  if (!volume.mount) return open_backend(volume.source, options, OpenMode::kRead);
   const std::string& mountpoint = volume.mount->mountpoint;
   Result<ControlClient> holder = ControlClient::connect(*volume.mount);
   if (!holder.ok()) return holder.error().within(mountpoint);
   TRY(holder->start({"hold"}));
   std::string reply;
   const Result<bool> is_held = holder->socket().receive(reply);
-  if (is_held.code() == EROFS) return open_backend(volume.source, {}, OpenMode::kRead);
+  if (is_held.code() == EROFS) return open_backend(volume.source, options, OpenMode::kRead);
   if (!is_held.ok()) return is_held.error().within(mountpoint);
 
   std::string superblock = TRY(decode_words(reply)).front();
-  std::unique_ptr<Backend> stored = TRY(open_backend(volume.source, {}, OpenMode::kSnapshot));
+  std::unique_ptr<Backend> stored = TRY(open_backend(volume.source, options, OpenMode::kSnapshot));
   TRY(stored->named(check_same_volume(superblock, *stored)));
   return std::make_unique<HeldBackend>(std::move(stored), holder.take(), std::move(superblock));
 }

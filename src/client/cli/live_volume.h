@@ -24,6 +24,7 @@ Result<LiveVolume> find_volume(const std::string& name);
 
 // One state of it, which stays as it is. A mount's server keeps the blocks in place, and this
 // process reads them.
-Result<std::unique_ptr<Backend>> open_for_reading(const LiveVolume& volume);
+Result<std::unique_ptr<Backend>> open_for_reading(const LiveVolume& volume,
+                                                  const SourceOptions& options = {});
 
 }  // namespace bigdir::cli
