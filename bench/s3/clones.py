@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import IO
 
 import rig
+from merge_trial import MergeTrial
 from results import Results, Target
 from workloads import DELAY_SECONDS, FILE_BYTES, Site, write_tar
 
@@ -131,4 +132,11 @@ def merge(site: Site, results: Results, _rounds: int) -> None:
     results.expect(Target("Per cent of the bytes", ("Per cent of the bytes", "merge"), at_most=5))
 
 
-GROUPS = {group.__name__: group for group in (clone, branches, merge)}
+def merge_faults(site: Site, results: Results, rounds: int) -> None:
+    """What clones, merges and their parent's cleaner went through with no promise broken."""
+    trial = MergeTrial(str(site.bigdir), site.service, new_address(site), site.new_directory())
+    for name, count in sorted(trial.run(8 * rounds).items()):
+        results.add(name, "Count", count)
+
+
+GROUPS = {group.__name__: group for group in (clone, branches, merge, merge_faults)}

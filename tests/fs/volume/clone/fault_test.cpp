@@ -164,6 +164,21 @@ TEST_P(Family, AMountedWriterMergesAllOrNothingBesideItsOwnChanges) {
   for (const auto& image : images) expect_all_or_nothing(*image, trees);
 }
 
+TEST_P(Family, ACloneThatTheWriterCannotReachIsRefusedAndKept) {
+  const Prepared trees = prepare(*site_);
+  Member mounted = must(open_member(*site_, "/v"));
+  Clerk clerk(*site_, "/v", {*mounted.fs, *mounted.volume, tiny_options(), site_->environment()},
+              Clerk::Stay::kResident);
+  site_->while_waiting = [&] {
+    site_->out_of_reach = "/c";
+    must(clerk.answer_bell());
+    site_->out_of_reach.clear();
+  };
+  EXPECT_THAT(merge_and_delete(*site_).error().message(), testing::HasSubstr("cannot read"));
+  must(mounted.fs->close());
+  EXPECT_FALSE(expect_all_or_nothing(*site_->crash(0), trees));
+}
+
 TEST_P(Family, AKilledCloneLeavesNoneOrAWholeOne) {
   edit("/v", [](Member& volume) { volume.write("file", noise(1, 20'000)); });
   const Tree base = tree("/v");

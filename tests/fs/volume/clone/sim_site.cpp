@@ -56,6 +56,7 @@ void SimSite::add(const std::string& location, std::shared_ptr<SimDisk> disk) {
 Result<std::unique_ptr<Backend>> SimSite::open(const std::string& location, OpenMode mode,
                                                const Cipher* /*cipher*/) {
   if (!has(location)) return Error(ENOENT).within(location);
+  if (location == out_of_reach) return Error(Error::kTimedOut, "no answer");
   return disk(location).open_backend(mode, environment_);
 }
 

@@ -41,6 +41,8 @@ class SimSite final : public cloning::Site {
   SimDisk::Hook hook;
   // Runs whenever somebody looks for a reply that is not there.
   std::function<void()> while_waiting;
+  // Opening the volume there times out.
+  std::string out_of_reach;
 
  private:
   class SimInbox;

@@ -21,6 +21,7 @@ from pathlib import Path
 
 import rig
 from fault_trial import FaultTrial
+from merge_trial import MergeTrial
 
 SKIPPED = 77
 SERVICES: dict[str, Callable[[str, Path], rig.Service]] = {
@@ -352,6 +353,9 @@ class RealService(unittest.TestCase):
 
     def test_eight_followers_see_only_commits_while_writers_fail(self) -> None:
         FaultTrial(self.bigdir, self.proxy, self.volume, self.dir).run(rounds=1)
+
+    def test_merges_are_all_or_nothing_while_they_and_the_cleaner_fail(self) -> None:
+        MergeTrial(self.bigdir, self.service, self.volume, self.dir).run(rounds=1)
 
 
 def run_all(names: list[str]) -> bool:
