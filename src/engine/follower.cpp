@@ -54,11 +54,11 @@ Follower::Follower(EngineContext& context, const Superblock& superblock)
       last_contact_(context.environment.uptime()),
       superblock_(superblock),
       log_end_(superblock.log.first) {
-  begin_interval();
+  begin_interval(poll_gap_);
 }
 
-void Follower::begin_interval() {
-  const Duration end = context_.environment.uptime() + poll_gap_;
+void Follower::begin_interval(Duration length) {
+  const Duration end = context_.environment.uptime() + length;
   const Lock lock(context_.mutex);
   context_.state.steady_until = end - kReplyMargin;
   next_poll_ = end;
@@ -85,36 +85,74 @@ uint64_t Follower::view() {
 
 void Follower::keep_up() {
   const Duration overdue = context_.environment.uptime() - next_poll_.load();
-  if (overdue < Duration::zero()) return;
+  if (overdue < Duration::zero() || is_held_) return;
   const BlockingScope blocking;
   if (!refresh_mutex_.try_lock()) {
     // Another thread is polling. Wait for it only if this state is old and polls have been working.
     if (overdue < poll_gap_ / 2 || out_of_touch_) return;
     refresh_mutex_.lock();
   }
-  if (context_.environment.uptime() >= next_poll_.load()) poll();
+  if (context_.environment.uptime() >= next_poll_.load() && !is_held_) poll();
   refresh_mutex_.unlock();
+}
+
+bool Follower::hold(std::function<void()> on_move) {
+  const Lock lock(refresh_mutex_);
+  if (context_.environment.uptime() >= next_poll_.load()) poll();
+  if (has_just_moved_) return false;
+  const Lock state_lock(context_.mutex);
+  on_move_ = std::move(on_move);
+  return is_held_ = true;
+}
+
+void Follower::release() {
+  const Lock lock(context_.mutex);
+  on_move_ = nullptr;
+  is_held_ = false;
+}
+
+std::optional<Duration> Follower::check(Duration notice) {
+  const Lock lock(refresh_mutex_);
+  if (has_just_moved_) return std::nullopt;
+  const Duration start = context_.environment.uptime();
+  if (const Duration due = next_poll_.load() - notice; start < due) return due - start;
+  const Result<Superblock> newest = read_superblock();
+  const Result<bool> is_behind = newest.ok() ? is_successor(*newest, superblock_) : newest.error();
+  if (is_behind.ok() && *is_behind) return std::nullopt;
+  if (is_behind.is(Error::kCancelled)) return poll_gap_;
+  note_contact(start, is_behind.ok() ? Status() : is_behind.error());
+  begin_interval(poll_gap_ + notice);
+  return poll_gap_;
 }
 
 void Follower::poll() {
   const Duration start = context_.environment.uptime();
+  const uint64_t moves_before = moves_;
   const Status refreshed = refresh();
-  if (refreshed.is(Error::kInterrupted)) return;
-  if (refreshed.ok()) last_contact_ = start;
-  if (out_of_touch_.exchange(!refreshed.ok()) == refreshed.ok()) {
-    log_line(fmt::format("{}: {}", context_.backend.name(),
-                         refreshed.ok()
-                             ? "following the writer again"
-                             : "cannot follow the writer: " + refreshed.error().message()));
-  }
-  begin_interval();
+  if (refreshed.is(Error::kInterrupted, Error::kCancelled)) return;
+  // A hold must learn of a move, even if another poll comes first.
+  has_just_moved_ = moves_ != moves_before || (has_just_moved_ && is_held_);
+  note_contact(start, refreshed);
+  begin_interval(poll_gap_);
+}
+
+void Follower::note_contact(Duration start, const Status& outcome) {
+  if (outcome.ok()) last_contact_ = start;
+  if (out_of_touch_.exchange(!outcome.ok()) != outcome.ok()) return;
+  log_line(fmt::format("{}: {}", context_.backend.name(),
+                       outcome.ok() ? "following the writer again"
+                                    : "cannot follow the writer: " + outcome.error().message()));
+}
+
+Result<Superblock> Follower::read_superblock() {
+  return decode_superblock(TRY(context_.backend.read_superblock()));
 }
 
 Status Follower::refresh() {
   Status outcome;
   // A checkpoint may free the log as it is read.
   for (Superblock tried = superblock_;;) {
-    const Superblock superblock = TRY(decode_superblock(TRY(context_.backend.read_superblock())));
+    const Superblock superblock = TRY(read_superblock());
     if (!TRY(is_successor(superblock, tried))) return outcome;
     outcome = move_to(tried = superblock);
     if (!outcome.is(Error::kStale)) return outcome;
@@ -142,6 +180,7 @@ Status Follower::move_to(const Superblock& superblock) {
   state.checkpoint = superblock.checkpoint;
   state.counters = superblock.counters;
   state.view = ++moves_;
+  if (on_move_) on_move_();
   return {};
 }
 

@@ -14,7 +14,7 @@ namespace bigdir {
 //
 // It moves at most once in each `poll_gap`, and transactions see when the interval ends. So every
 // cached reply expires before the next state shows. The first transaction after that reads the
-// superblock, and an idle follower sends no requests.
+// superblock, and an idle follower sends no requests. Under a hold, only `check` reads it.
 class Follower {
  public:
   // Whether a record had been made by the commit with these counters.
@@ -32,12 +32,19 @@ class Follower {
   uint64_t view();
   void report(Stats& stats);
 
+  // As in fs/following.h.
+  bool hold(std::function<void()> on_move);
+  std::optional<Duration> check(Duration notice);
+  void release();
+
  private:
   void keep_up();
   void poll() REQUIRES(refresh_mutex_);
+  void note_contact(Duration start, const Status& outcome);
+  Result<Superblock> read_superblock();
   Status refresh() REQUIRES(refresh_mutex_);
   Status move_to(const Superblock& superblock) REQUIRES(refresh_mutex_);
-  void begin_interval();
+  void begin_interval(Duration length);
   Result<std::shared_ptr<State>> last_state_with(Key key, WasMade was_made);
   Result<std::shared_ptr<State>> past_state(const Superblock& superblock) REQUIRES(past_mutex_);
 
@@ -47,10 +54,13 @@ class Follower {
   std::atomic<Duration> last_contact_{};
   std::atomic<uint64_t> moves_ = 0;
   std::atomic<bool> out_of_touch_ = false;
+  std::atomic<bool> is_held_ = false;
+  std::function<void()> on_move_ GUARDED_BY(context_.mutex);
 
   // Each of the two is held across reads, and taken before the context's.
   Mutex refresh_mutex_;
   Superblock superblock_ GUARDED_BY(refresh_mutex_);
+  bool has_just_moved_ GUARDED_BY(refresh_mutex_) = false;  // At the last poll.
   // The log of `superblock_`, from its first block up to this one.
   std::string log_ GUARDED_BY(refresh_mutex_);
   uint64_t log_end_ GUARDED_BY(refresh_mutex_);

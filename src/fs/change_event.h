@@ -17,7 +17,7 @@ struct Change {
     kContents,    // And attributes.
     // The rest concern `name` in the directory `ino`.
     kEntry,         // It was added, removed or replaced. Implies the directory's attributes.
-    kEntryStale,    // It may have changed at a proxy's source, and must be looked up again.
+    kEntryStale,    // It may have changed elsewhere, and must be looked up again.
     kEntryEvicted,  // A proxy wants the lookup count back that came with it.
   };
 
@@ -40,6 +40,8 @@ class ChangeSubscriber {
   virtual void on_change(const ChangeEvent& event) = 0;
   // The same after every change of a local filesystem, by any client and to any inode.
   virtual void on_update() {}
+  // Returns once the changes so far have taken effect. It may wait for other calls.
+  virtual void flush() {}
 
  protected:
   ~ChangeSubscriber() = default;
@@ -64,6 +66,10 @@ class ChangeFeed {
     if (!has_subscriber()) return;
     const std::shared_lock lock(mutex_);
     if (has_subscriber()) subscriber_.load()->on_update();
+  }
+  void flush() {
+    const std::shared_lock lock(mutex_);
+    if (has_subscriber()) subscriber_.load()->flush();
   }
 
  private:

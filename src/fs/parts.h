@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "fs/following.h"
 #include "fs/local_filesystem.h"
 #include "fs/maintenance.h"
 #include "fs/snapshots.h"
@@ -14,6 +15,7 @@ struct FilesystemParts {
   LocalFilesystem* local = nullptr;    // The same object, unless the source is a directory.
   Snapshots* snapshots = nullptr;      // For a volume. Valid until `fs` is closed.
   Maintenance* maintenance = nullptr;  // The same.
+  Following* following = nullptr;      // The same, if it follows a file's writer.
 };
 
 }  // namespace bigdir

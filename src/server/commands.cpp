@@ -37,6 +37,7 @@ Status send_stats(fuse::Context& context, const Reporter& report, const ControlC
   context.latencies.report(stats);
   context.kernel_inodes.report(stats);
   context.advisor.report(stats);
+  context.delegations.report(stats);
   report(stats);
   if (const Result<ResidentMemory> memory = resident_memory(); memory.ok()) {
     stats["server.resident_bytes"] = memory->bytes;

@@ -97,6 +97,7 @@ class Server {
   Status close() {
     if (bypass_) bypass_->stop();
     source_.fs->subscribe(nullptr);
+    context_->delegations.stop();
     context_->invalidator.stop();
     loop_.reset();
     dispatcher_.reset();
@@ -134,6 +135,8 @@ class Server {
     context_->invalidator.start(connection_->device(), context_->protocol_minor);
     source_.fs->subscribe(bypass_ ? &*bypass_
                                   : static_cast<ChangeSubscriber*>(&context_->invalidator));
+    if (source_.following != nullptr && context_->protocol_minor >= fuse::kFirstProtocolThatExpires)
+      context_->delegations.start(*source_.following, [this] { bypass_->on_update(); });
     loop_ = TRY(fuse::RequestLoop::start(connection_->device(), [this](fuse::Buffer request) {
       dispatcher_->dispatch(std::move(request));
     }));

@@ -90,6 +90,15 @@ TEST_F(Readers, SpaceIsKeptOnlyWhileThereIsOne) {
   EXPECT_LT(open_.stat("space.segment_bytes"), 2 * alone);
 }
 
+TEST_F(Readers, OneThatMissedItsPinAtOpeningTakesItAtItsNextRead) {
+  start();
+  must(engine().backend().pin(kPresentPin, PinMode::kExclusive));
+  const OpenVolume reader = open_reader(/*follows=*/false);
+  must(engine().backend().pin(kPresentPin, PinMode::kNone));
+  must(load(reader, "file"));
+  EXPECT_EQ(engine().backend().pin(kPresentPin, PinMode::kExclusive).code(), EBUSY);
+}
+
 TEST_F(Readers, AWriterOnAShareKeepsSpaceForThoseItCannotSeeAndSoDoesTheNext) {
   start();
   unmount();
@@ -174,6 +183,44 @@ TEST_F(Readers, ALocatorHoldsUntilItsFollowerMoves) {
   must(fs().sync(kRootIno));
   environment_.sleep(4s);
   EXPECT_TRUE(reader.fs->read_located(*read.locator, bytes).is(Error::kStale));
+}
+
+TEST_F(Readers, AHeldFollowerStaysAndTellsOfTheNextCommit) {
+  start();
+  const OpenVolume reader = open_reader(/*follows=*/true);
+  Following& following = *reader.volume->following();
+  const auto shows = [&](uint64_t seed) {
+    return must(load(reader, "file")) == noise(seed, kFileBytes);
+  };
+  ASSERT_TRUE(following.hold([] {}));
+  environment_.sleep(*following.check(1s));
+  EXPECT_EQ(following.check(1s), 3s);
+  replace("file", 2);
+  must(fs().sync(kRootIno));
+  environment_.sleep(1min);
+  EXPECT_TRUE(shows(1));
+  EXPECT_EQ(following.check(1s), std::nullopt);
+  EXPECT_TRUE(shows(1));
+  following.release();
+  EXPECT_TRUE(shows(2));
+  EXPECT_FALSE(following.hold([] {}));
+  environment_.sleep(3s);
+  EXPECT_TRUE(following.hold([] {}));
+}
+
+TEST_F(Readers, AHeldFollowerLeavesAStateThatWasFreedAndTellsOfIt) {
+  start();
+  const OpenVolume reader = open_reader(/*follows=*/true, /*is_elsewhere=*/true);
+  bool has_told = false;
+  ASSERT_TRUE(reader.volume->following()->hold([&] { has_told = true; }));
+  churn();
+  replace("file", 2);
+  must(fs().sync(kRootIno));
+  const Result<std::string> first_try = load(reader, "file");
+  EXPECT_TRUE(first_try.ok() || first_try.is(Error::kStale));
+  EXPECT_TRUE(must(load(reader, "file")) == noise(2, kFileBytes));
+  EXPECT_TRUE(has_told);
+  EXPECT_EQ(reader.volume->following()->check(1s), std::nullopt);
 }
 
 // The writer sees no reader, so it reuses slots at once. It works between any two of their reads.

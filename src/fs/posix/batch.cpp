@@ -16,6 +16,7 @@ Batch::Batch(LocalFilesystem& fs) : state_(static_cast<PosixFilesystem&>(fs).sta
 Batch::~Batch() {
   current_batch = nullptr;
   for (const auto& [kind, ino, name] : withheld_) state_.feed.raise(Change{kind, ino, name});
+  state_.feed.flush();
 }
 
 Batch* Batch::current() { return current_batch; }

@@ -15,7 +15,7 @@ class Batch {
  public:
   // `fs` is from `open_posix`.
   explicit Batch(LocalFilesystem& fs);
-  // Raises the events, so let the others in first.
+  // Raises the events and waits for their effect, so let the others in first.
   ~Batch();
   Batch(const Batch&) = delete;
   Batch& operator=(const Batch&) = delete;

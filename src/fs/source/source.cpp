@@ -123,6 +123,8 @@ Result<FilesystemParts> open_source(const Source& source, const SourceOptions& o
   OpenedVolume volume = TRY(open_volume_source(source, options));
   FilesystemParts parts = local_parts(std::move(volume.fs), &volume.snapshots);
   parts.maintenance = &volume.maintenance;
+  // A recall waits for lookups, which in a bucket would keep the next commit out of sight too long.
+  if (!source.in_bucket()) parts.following = volume.following;
   return parts;
 }
 
@@ -136,7 +138,7 @@ Result<OpenedVolume> open_volume_source(const Source& source, const SourceOption
   std::unique_ptr<Volume> store = TRY(open_volume_store(source, options));
   Volume& volume = *store;
   return OpenedVolume{TRY(add_rules(std::move(store))), volume.snapshots(), volume.maintenance(),
-                      volume};
+                      volume, volume.following()};
 }
 
 }  // namespace bigdir

@@ -42,6 +42,7 @@ struct OpenedVolume {
   Snapshots& snapshots;
   Maintenance& maintenance;
   Store& store;  // Under `fs`.
+  Following* following = nullptr;
 };
 Result<OpenedVolume> open_volume_source(const Source& source, const SourceOptions& options);
 

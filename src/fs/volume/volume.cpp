@@ -91,7 +91,10 @@ std::vector<SnapshotInfo> describe_snapshots(const UsageTable& usage_table) {
   return list;
 }
 
-class EngineVolume final : public Volume, private Snapshots, private Maintenance {
+class EngineVolume final : public Volume,
+                           private Snapshots,
+                           private Maintenance,
+                           private Following {
  public:
   EngineVolume(std::unique_ptr<Engine> engine, const VolumeOptions& options,
                const Counters& counters)
@@ -145,6 +148,7 @@ class EngineVolume final : public Volume, private Snapshots, private Maintenance
   bool read_only() const override { return read_only_; }
   bool follows() const override { return engine_->follower() != nullptr; }
   bool defers_housekeeping() const override { return engine_->defers_housekeeping(); }
+  Following* following() override { return follows() ? this : nullptr; }
   Snapshots& snapshots() override { return *this; }
   Maintenance& maintenance() override { return *this; }
   bool holds_xattrs() const override { return holds_xattrs_; }
@@ -253,6 +257,14 @@ class EngineVolume final : public Volume, private Snapshots, private Maintenance
   Status compact(absl::FunctionRef<bool(uint64_t moved_bytes)> go_on) override {
     return TRY(writer())->compact(go_on, /*recounts=*/false);
   }
+
+  bool hold(std::function<void()> on_move) override {
+    return engine_->follower()->hold(std::move(on_move));
+  }
+  std::optional<Duration> check(Duration notice) override {
+    return engine_->follower()->check(notice);
+  }
+  void release() override { engine_->follower()->release(); }
 
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<NameIndex> name_index_;

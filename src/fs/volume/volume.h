@@ -5,6 +5,7 @@
 #include <string>
 
 #include "engine/backend/backend.h"
+#include "fs/following.h"
 #include "fs/maintenance.h"
 #include "fs/posix/store.h"
 #include "fs/snapshots.h"
@@ -73,7 +74,8 @@ class Volume : public Store {
  public:
   // Does the background work that is due, for a volume without threads.
   virtual void run_background_work() = 0;
-  // These four are valid until `close`.
+  // These five are valid until `close`. The first is null unless it `follows`.
+  virtual Following* following() = 0;
   virtual Snapshots& snapshots() = 0;
   virtual Maintenance& maintenance() = 0;
   virtual Engine& engine() = 0;

@@ -49,7 +49,8 @@ void Executor::serve() {
   const WriteBehind::Visit visit(mount_.write_behind, &channel_);
   std::memcpy(&request_, &channel_.request, sizeof request_);
   std::atomic_signal_fence(std::memory_order_seq_cst);  // Nothing may be read from there again.
-  reply_ = {.is_cacheable = mount_.traits.cache_policy == CachePolicy::kUntilInvalidated};
+  reply_ = {.is_cacheable = mount_.traits.cache_policy == CachePolicy::kUntilInvalidated ||
+                            mount_.is_delegating()};
   if (request_.recheck != 0) recheck_mounts();
   if (!only_looks(request_.op)) mount_.write_behind.end(channel_);
 

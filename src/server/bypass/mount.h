@@ -30,6 +30,8 @@ struct Mount {
   // Whether the kernel, or the FUSE adapter, makes changes durable before they return.
   const std::function<bool()> is_synchronous;
   const std::function<bool()> is_oversubscribed;
+  // For a follower: whether the epochs will be raised before it moves on.
+  const std::function<bool()> is_delegating;
   // Ends the life of all that the other clients have cached.
   const std::function<void(const Channel&)> expire_other_caches;
   const Handovers::Invalidate invalidate;

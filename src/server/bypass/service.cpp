@@ -30,6 +30,7 @@ Service::Service(LocalFilesystem& fs, fuse::Context& context)
              .in_kernel = [&context](Ino ino) { return kernel_state(context, ino); },
              .is_synchronous = [&context] { return context.dirsync.load(); },
              .is_oversubscribed = fuse::oversubscription_probe(),
+             .is_delegating = [&context] { return context.delegations.is_granting(); },
              .expire_other_caches = [this](const Channel& own) { raise_epochs(&own); },
              .invalidate =
                  [&context](const Change& change) { context.invalidator.invalidate(change); },

@@ -38,6 +38,7 @@ class Service final : public fuse::BypassHooks, public ChangeSubscriber {
 
   void on_change(const ChangeEvent& event) override;
   void on_update() override;
+  void flush() override { context_.invalidator.flush(); }
 
  private:
   using Sessions = std::list<Session>;

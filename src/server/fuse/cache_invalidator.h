@@ -40,7 +40,7 @@ class CacheInvalidator final : public ChangeSubscriber {
   void on_change(const ChangeEvent& event) override;
   void invalidate(const Change& change);
   // Returns once everything queued so far has taken effect. Not for request handlers.
-  void flush();
+  void flush() override;
 
   // Has the kernel write back the dirty pages of a range, and drop all its pages and the
   // attributes. A length of 0 reaches to the end. False after `stop`.

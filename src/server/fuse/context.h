@@ -5,6 +5,7 @@
 
 #include "fs/filesystem.h"
 #include "server/fuse/bypass_hooks.h"
+#include "server/fuse/delegations.h"
 #include "server/fuse/direct_writes.h"
 #include "server/fuse/file_versions.h"
 #include "server/fuse/handles.h"
@@ -16,11 +17,7 @@
 
 namespace bigdir::fuse {
 
-// The kernel never reads one open directory from two threads at once.
-struct OpenDirectory {
-  std::unique_ptr<Listing> listing;
-  uint64_t bare_run = 0;  // Entries listed without attributes, in a row.
-};
+class OpenDirectory;
 
 struct Ioctl {
   pid_t thread;
@@ -90,11 +87,13 @@ struct Context {
 
   KernelInodes kernel_inodes;
   CacheInvalidator invalidator{kernel_inodes, options.root};
+  Delegations delegations{invalidator, options.memory_bytes / 16};
   KernelDirtyPages dirty_pages{invalidator};
   DirectWrites direct_writes{kernel_inodes, dirty_pages};
   FileVersions versions;
   ListingAdvisor advisor;
   RequestLatencies latencies;
+  std::atomic<unsigned> prepared_listings = 0;  // Replies that wait to be asked for.
   Handles<OpenDirectory> directories;
   Handles<OpenFile> files;
   std::atomic<uint64_t> lost_capabilities = 0;     // See set_id.cpp.

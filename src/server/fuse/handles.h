@@ -13,7 +13,7 @@ namespace bigdir::fuse {
 template <class T>
 class Handles {
  public:
-  uint64_t add(std::unique_ptr<T> object) {
+  uint64_t add(std::shared_ptr<T> object) {
     const auto handle = reinterpret_cast<uintptr_t>(object.get());
     const Lock lock(mutex_);
     open_.emplace(handle, std::move(object));
@@ -24,7 +24,7 @@ class Handles {
   static T* get(uint64_t handle) { return reinterpret_cast<T*>(static_cast<uintptr_t>(handle)); }
 
   void remove(uint64_t handle) {
-    std::unique_ptr<T> object;  // Destroyed after the lock is released: closing may wait.
+    std::shared_ptr<T> object;  // Destroyed after the lock is released: closing may wait.
     const Lock lock(mutex_);
     if (auto node = open_.extract(handle)) object = std::move(node.mapped());
   }
@@ -36,7 +36,7 @@ class Handles {
 
  private:
   mutable Mutex mutex_;
-  absl::flat_hash_map<uint64_t, std::unique_ptr<T>> open_ GUARDED_BY(mutex_);
+  absl::flat_hash_map<uint64_t, std::shared_ptr<T>> open_ GUARDED_BY(mutex_);
 };
 
 }  // namespace bigdir::fuse

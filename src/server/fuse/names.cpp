@@ -61,7 +61,7 @@ Status on_lookup(Request& request, fuse_ino_t dir, const char* bytes) {
   if (found.is(Error::kDamage)) found = request.fs.lookup_damaged(kKernelCaller, Ino{dir}, name);
   if (found.ok()) {
     request.context.advisor.looked_up(Ino{dir}, found->type());
-    return request.reply_entry(*found);
+    return request.reply_entry(*found, nullptr, Ino{dir}, name);
   }
   const CachePolicy policy = request.context.traits.cache_policy;
   if (found.code() != ENOENT || policy == CachePolicy::kCloseToOpen) return found.error();

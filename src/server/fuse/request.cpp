@@ -12,6 +12,13 @@ double timeout_of(const Attr& attr) {
   return std::min(std::chrono::duration<double>(attr.lifetime.left).count(), kForeverSeconds);
 }
 
+// What may not be cached at all stays so.
+void lengthen(fuse_entry_param& entry, std::chrono::duration<double> granted) {
+  for (double* timeout : {&entry.entry_timeout, &entry.attr_timeout}) {
+    if (*timeout > 0) *timeout = std::max(*timeout, granted.count());
+  }
+}
+
 }  // namespace
 
 fuse_entry_param entry_of(const Context& context, const Attr& attr) {
@@ -55,9 +62,11 @@ Error Request::refusal_of_new_name(const Error& cause) const {
   return cause.code() == EEXIST && context.bypass != nullptr ? Error(Error::kStale) : cause;
 }
 
-Status Request::reply_entry(const Attr& attr, const fuse_file_info* opened) {
-  const fuse_entry_param entry = entry_of(context, attr);
+Status Request::reply_entry(const Attr& attr, const fuse_file_info* opened, Ino dir,
+                            std::string_view name) {
+  fuse_entry_param entry = entry_of(context, attr);
   if (context.has_stale_pages(attr)) context.invalidator.invalidate_pages(attr.ino);
+  if (!name.empty()) lengthen(entry, delegate(attr.ino, dir, name));
   Status sent = opened != nullptr ? reply(fuse_reply_create, &entry, opened)
                                   : reply(fuse_reply_entry, &entry);
   context.account_lookups({&attr.ino, 1}, sent.ok());
@@ -69,6 +78,7 @@ Status Request::reply_attr(const Attr& attr, bool is_getattr) {
   // The kernel discards this one reply if a notification has overtaken it.
   if (is_getattr && attr.is_directory()) entry.attr_timeout = timeout_of(attr);
   if (context.has_stale_pages(attr)) context.invalidator.invalidate_pages(attr.ino);
+  lengthen(entry, delegate(attr.ino));
   return reply(fuse_reply_attr, &entry.attr, entry.attr_timeout);
 }
 

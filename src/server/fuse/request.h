@@ -17,7 +17,8 @@ class Request {
   explicit Request(fuse_req_t request)
       : context(*static_cast<Context*>(fuse_req_userdata(request))),
         fs(context.fs),
-        request_(request) {}
+        request_(request),
+        term_(context.delegations.term()) {}
 
   Caller caller() const;
   pid_t thread() const { return fuse_req_ctx(request_)->pid; }
@@ -35,14 +36,21 @@ class Request {
   // What to tell the kernel when a name that it took to be free could not be made.
   Error refusal_of_new_name(const Error& cause) const;
 
+  // As `Delegations::grant`.
+  std::chrono::seconds delegate(Ino ino, Ino dir = kNoIno, std::string_view name = {}) const {
+    return context.delegations.grant(term_, ino, dir, name);
+  }
+
   // Replies through one of libfuse's fuse_reply_* functions. Fails if the kernel rejects the reply.
   template <class Function, class... Args>
   Status reply(Function function, Args... args) {
     const int result = function(std::exchange(request_, nullptr), args...);
     return result == 0 ? Status() : Error(-result);
   }
-  // Passes the lookup count of `attr.ino` to the kernel. With `opened`, this answers a CREATE.
-  Status reply_entry(const Attr& attr, const fuse_file_info* opened = nullptr);
+  // Passes the lookup count of `attr.ino` to the kernel. With `opened`, this answers a CREATE,
+  // and with `name` a LOOKUP.
+  Status reply_entry(const Attr& attr, const fuse_file_info* opened = nullptr, Ino dir = kNoIno,
+                     std::string_view name = {});
   Status reply_attr(const Attr& attr, bool is_getattr = false);
   Status reply_nothing() {
     fuse_reply_none(std::exchange(request_, nullptr));
@@ -56,6 +64,7 @@ class Request {
 
  private:
   fuse_req_t request_;
+  const Delegations::Term term_;
 };
 
 // Turns `Status handler(Request&, ARGS...)` into a callback for libfuse. A handler that returns

@@ -27,11 +27,8 @@ TEST_F(CloneVerbs, AMergeShowsInAMountThatHadCachedTheFiles) {
   job.unmount();
   EXPECT_THAT(sh("bigdir info mnt"), HasSubstr(scratch_.path() + "/job\n"));
   EXPECT_THAT(sh("bigdir info job"), HasSubstr("parent       " + scratch_.path() + "/data.bigdir"));
-  sh("bigdir merge --delete job data.bigdir; test ! -e job");
-  EXPECT_TRUE(eventually([] {
-    return Process("test ! -e mnt/goes; cmp large mnt/comes; grep newer mnt/file").wait().code == 0;
-  }));
-
+  sh("test ! -e mnt/comes; bigdir merge --delete job data.bigdir; cmp large mnt/comes");
+  sh("test ! -e mnt/goes; grep newer mnt/file; test ! -e job");
   EXPECT_THAT(sh("bigdir check mnt; bigdir info mnt"), Not(HasSubstr("clone")));
 }
 
@@ -42,7 +39,7 @@ TEST_F(CloneVerbs, AMergeHeedsWhatTheKernelsWritebackCacheHolds) {
   const UniqueFd busy = open_file("mnt/busy", O_RDWR);
   ASSERT_EQ(::write(busy.get(), "OLD", 3), 3);
   EXPECT_EQ(sh("bigdir merge --prefer volume job data.bigdir"), "/busy\n");
-  EXPECT_TRUE(eventually([] { return sh("cat mnt/log mnt/busy") == "old\nmore\nOLD\n"; }));
+  EXPECT_EQ(sh("cat mnt/log mnt/busy"), "old\nmore\nOLD\n");
 }
 
 TEST_F(CloneVerbs, AConflictKeepsTheBranchForAMergeThatDecides) {

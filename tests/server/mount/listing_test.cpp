@@ -67,6 +67,17 @@ TEST_P(EveryStore, AListingEndsWhileItsNamesAreRenamed) {
   EXPECT_EQ(Lister().take(6000, for_good), names);
 }
 
+TEST_P(EveryStore, AReplyThatWasPreparedAheadHasNoNamesThatWereRemovedSince) {
+  mount_with();
+  make_files(5000);
+  const UniqueFd dir = open_file("mnt", O_RDONLY);
+  std::vector<char> buffer(1 << 20);
+  const auto read_more = [&] { return ::getdents64(dir.get(), buffer.data(), buffer.size()); };
+  for (int replies = 0; replies < 5; ++replies) ASSERT_GT(read_more(), 0);
+  sh("bigdir find mnt -type f -delete");
+  EXPECT_EQ(read_more(), 0);
+}
+
 TEST_P(EveryStore, RewindingShowsNewNames) {
   mount_with();
   Names names = make_files(10);
