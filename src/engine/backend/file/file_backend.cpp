@@ -47,6 +47,7 @@ class FileBackend final : public Backend {
     // Skip ahead of any superblock that the previous writer may still have in flight. The margin is
     // even, so that the pairs of copies keep alternating.
     next_sequence_ = record.sequence + 1 + (expects_stray_writes() ? 1024 : 0);
+    first_superblock_ = std::move(record.superblock);
     return {};
   }
 
@@ -69,6 +70,10 @@ class FileBackend final : public Backend {
   Result<std::string> read_superblock() override {
     locks_.remind_writer();
     return TRY(read_record()).superblock;
+  }
+
+  Result<std::string> first_superblock() override {
+    return lease_ ? read_superblock() : first_superblock_;
   }
 
   Status write_superblock(std::string_view superblock) override {
@@ -245,6 +250,7 @@ class FileBackend final : public Backend {
   uint64_t segment_bytes_ = 0;
   uint64_t next_sequence_ = 0;
   uint64_t damaged_superblocks_ = 0;
+  std::string first_superblock_;
   Mutex mutex_;
   Stretches unwanted_ GUARDED_BY(mutex_);  // To be dropped from the host's cache once synced.
   std::atomic<bool> makes_holes_ = true;
