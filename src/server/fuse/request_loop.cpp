@@ -53,14 +53,14 @@ RequestLoop::~RequestLoop() {
 void RequestLoop::blocking_begins() {
   const Lock lock(mutex_);
   if (--running_ > 0) return;
-  // If no thread can be started, requests wait for the first handler to finish.
+  // If no thread can be started or no watch added, requests wait for the first handler to finish.
   if (standbys_ == 0) add_standby();
-  watch_device(true);
+  watch_device();
 }
 
 void RequestLoop::blocking_ends() {
   const Lock lock(mutex_);
-  if (running_++ == 0) watch_device(false);
+  if (running_++ == 0) ignore_device();
 }
 
 void RequestLoop::work() {
@@ -150,9 +150,16 @@ bool RequestLoop::add_standby() {
   return true;
 }
 
-void RequestLoop::watch_device(bool watch) {
-  const uint32_t events = watch ? EPOLLONESHOT | EPOLLIN : EPOLLONESHOT;
-  CHECK(change_watch(standby_set_.get(), EPOLL_CTL_MOD, device_, events) == 0);
+void RequestLoop::watch_device() {
+  const int operation = is_device_in_set_ ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+  if (change_watch(standby_set_.get(), operation, device_, EPOLLIN | EPOLLONESHOT) == 0)
+    is_device_in_set_ = true;
+}
+
+// A watch for no events would not do: FUSE names none, so each request would still wake a standby.
+void RequestLoop::ignore_device() {
+  if (std::exchange(is_device_in_set_, false))
+    change_watch(standby_set_.get(), EPOLL_CTL_DEL, device_, 0);
 }
 
 void RequestLoop::end() {

@@ -53,7 +53,8 @@ class RequestLoop final : private BlockingObserver {
 
   bool step_down();
   bool add_standby() REQUIRES(mutex_);
-  void watch_device(bool watch) REQUIRES(mutex_);
+  void watch_device() REQUIRES(mutex_);
+  void ignore_device() REQUIRES(mutex_);
   void end();
 
   const int device_;
@@ -65,6 +66,7 @@ class RequestLoop final : private BlockingObserver {
 
   Mutex mutex_;
   Condition thread_exited_;
+  bool is_device_in_set_ GUARDED_BY(mutex_) = true;
   unsigned standbys_ GUARDED_BY(mutex_) = 0;
   // Written under the mutex, and read without it.
   std::atomic<unsigned> threads_ = 0;
