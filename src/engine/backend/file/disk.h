@@ -24,6 +24,8 @@ class Disk {
   }
   // A hint that synced bytes need not stay in memory.
   virtual void uncache(uint64_t /*offset*/, uint64_t /*length*/) {}
+  // The same for a writer, which need not wait for it.
+  virtual void uncache_soon(uint64_t offset, uint64_t length) { uncache(offset, length); }
 
   // Whether other machines may have the file too, with caches and locks that this one cannot see.
   virtual bool is_shared() const { return false; }

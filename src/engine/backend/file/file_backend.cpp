@@ -140,7 +140,7 @@ class FileBackend final : public Backend {
     // The host may have dropped what it could not write, so a later success would mean nothing.
     if (const Status synced = disk_->sync(); !synced.ok())
       return Error(Error::kFatal, synced.error().message());
-    for (const auto& [start, end] : unwanted) disk_->uncache(start, end - start);
+    for (const auto& [start, end] : unwanted) disk_->uncache_soon(start, end - start);
     return {};
   }
 

@@ -11,6 +11,7 @@
 #include <cstdlib>
 
 #include "base/blocking.h"
+#include "base/thread_pool.h"
 #include "base/unique_fd.h"
 #include "engine/backend/file/change_watch.h"
 #include "engine/backend/file/host_reader.h"
@@ -65,7 +66,11 @@ class HostFile final : public Disk {
         is_new_(is_new) {}
 
   ~HostFile() override {
-    if (::getpid() != opener_) return;
+    if (::getpid() != opener_) {
+      std::ignore = hints_.release();  // Its thread is the parent's.
+      return;
+    }
+    hints_.reset();
     if (is_new_) ::unlink(path_.c_str());
     // Closing would leave the locks to any child that was forked meanwhile.
     struct flock all = lock_request(0, PinMode::kNone, /*count=*/0);
@@ -92,8 +97,10 @@ class HostFile final : public Disk {
     if (bytes.size() >= kLongBytes) {
       // The next sync then has little left to wait for. This is only a hint: without a wait flag it
       // leaves errors for the sync to report.
-      ::sync_file_range(fd_->get(), static_cast<off_t>(offset), static_cast<off_t>(bytes.size()),
-                        SYNC_FILE_RANGE_WRITE);
+      hints_->submit([this, offset, length = bytes.size()] {
+        ::sync_file_range(fd_->get(), static_cast<off_t>(offset), static_cast<off_t>(length),
+                          SYNC_FILE_RANGE_WRITE);
+      });
     }
     return {};
   }
@@ -125,6 +132,10 @@ class HostFile final : public Disk {
   void uncache(uint64_t offset, uint64_t length) override {
     ::posix_fadvise(fd_->get(), static_cast<off_t>(offset), static_cast<off_t>(length),
                     POSIX_FADV_DONTNEED);
+  }
+
+  void uncache_soon(uint64_t offset, uint64_t length) override {
+    hints_->submit([this, offset, length] { uncache(offset, length); }, ThreadPool::kHigh);
   }
 
   bool is_shared() const override { return is_shared_; }
@@ -240,6 +251,8 @@ class HostFile final : public Disk {
   DropBehind drop_behind_;
   bool is_new_;
   std::atomic<int> missed_sync_error_ = 0;
+  // They would take a third of the time of a thread that writes a stream.
+  std::unique_ptr<ThreadPool> hints_ = std::make_unique<ThreadPool>("bigdir-hints", 1);
 };
 
 }  // namespace
