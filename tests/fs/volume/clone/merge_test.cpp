@@ -308,5 +308,34 @@ TEST_P(Family, AMergeThatDoesNotFitChangesNothing) {
   expect_sound(*site_, "/v");
 }
 
+TEST_P(Family, AMergeOfNamesAloneFitsWholeOrChangesNothing) {
+  constexpr size_t kNames = 600;
+  must(site_->remove("/v"));
+  must(create_volume(*must(site_->create("/v", nullptr)),
+                     {.cap_bytes = 2 * kMiB, .segment_bytes = kMinSegmentBytes},
+                     site_->environment()));
+  clone("/c");
+  edit("/c", [](Member& side) {
+    for (size_t i = 0; i < kNames; ++i) side.mkdir(std::to_string(i) + std::string(200, 'n'));
+  });
+  size_t fillers = 0;
+  edit("/v", [&](Member& volume) {
+    for (bool fits = true; fits; ++fillers) {
+      volume.write(std::to_string(fillers), "x");
+      fits = volume.fs->write({}, volume.ino(std::to_string(fillers)), 0, noise(1, 50'000)).ok();
+    }
+  });
+  const size_t fillers_when_full = fillers;
+  for (Result<MergeReport> merged = merge_clone(*site_, "/c", "/v", {}); !merged.ok();
+       merged = merge_clone(*site_, "/c", "/v", {})) {
+    ASSERT_EQ(merged.code(), ENOSPC) << merged.error().message();
+    ASSERT_EQ(tree("/v").size(), 1 + fillers);
+    edit("/v", [&](Member& volume) { volume.remove(std::to_string(--fillers)); });
+  }
+  EXPECT_LT(fillers, fillers_when_full);
+  EXPECT_EQ(tree("/v").size(), 1 + fillers + kNames);
+  expect_sound(*site_, "/v");
+}
+
 }  // namespace
 }  // namespace bigdir::test
