@@ -251,7 +251,7 @@ class HostFile final : public Disk {
   DropBehind drop_behind_;
   bool is_new_;
   std::atomic<int> missed_sync_error_ = 0;
-  // They would take a third of the time of a thread that writes a stream.
+  // Hints would cost the thread that writes a stream a third of its time.
   std::unique_ptr<ThreadPool> hints_ = std::make_unique<ThreadPool>("bigdir-hints", 1);
 };
 
