@@ -101,13 +101,11 @@ Status Admission::admit_to_disk(kv::WriteTransaction& tx, uint64_t bytes, Intent
   const bool wants_spare = intent == Intent::kUndecided &&
                            ticket.spare_bytes < context_.backend.segment_bytes() &&
                            !ticket.has_asked_host && !slots_.is_at_cap();
-  if (!wants_spare && ticket.spare_bytes > 0) return {};
   const bool is_last_resort = ticket.may_use_reserve && intent != Intent::kGrow;
-  if (!wants_spare &&
-      available_for(intent) >=
-          needed + (is_last_resort ? reserve.last_resort_bytes() : reserve.bytes_for(intent))) {
-    return {};
-  }
+  const bool fits = ticket.spare_bytes > 0 ||
+                    available_for(intent) >= needed + (is_last_resort ? reserve.last_resort_bytes()
+                                                                      : reserve.bytes_for(intent));
+  if (fits && !wants_spare) return {};
 
   ticket.has_asked_host = true;
   return tx.restart([this, &ticket, reserve, needed, bytes, intent]() -> Status {

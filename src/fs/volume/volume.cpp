@@ -121,10 +121,10 @@ class EngineVolume final : public Volume,
 
   Status read_located(std::span<const Locator> pages, std::span<char> into) override {
     Follower* const follower = engine_->follower();
+    const auto view = static_cast<uint32_t>(follower != nullptr ? follower->view() : 0);
     absl::InlinedVector<PageRead, 16> reads;
     for (const Locator& page : pages) {
-      if (follower != nullptr && static_cast<uint32_t>(follower->view()) != view_of(page))
-        return Error(Error::kStale);
+      if (follower != nullptr && view != view_of(page)) return Error(Error::kStale);
       reads.push_back({page_of(page), 0, into.first(page.size)});
       into = into.subspan(page.size);
     }
